@@ -1,0 +1,47 @@
+#include "base/file.hpp"
+
+#include <fcntl.h>
+
+#include <array>
+
+#include "base/system_error.hpp"
+
+namespace lockfilter {
+
+Fd open_for_reading(const std::string& path) {
+  Fd fd{::open(path.c_str(), O_RDONLY | O_CLOEXEC)};
+  if (!fd) throw errno_error("cannot open ", path);
+  return fd;
+}
+
+std::string read_file(const std::string& path, std::size_t limit) {
+  const Fd fd = open_for_reading(path);
+  std::string content;
+  std::array<char, 1 << 16> chunk;
+  while (const ssize_t count = TEMP_FAILURE_RETRY(::read(fd.get(), chunk.data(), chunk.size()))) {
+    if (count < 0) throw errno_error("cannot read ", path);
+    if (content.size() + count > limit) {
+      throw Error(ErrorKind::usage, concat(path, " is larger than the limit of ", limit, " bytes"));
+    }
+    content.append(chunk.data(), count);
+  }
+  return content;
+}
+
+std::optional<std::string> try_read_file(const std::string& path) {
+  try {
+    return read_file(path);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+void write_all(int fd, std::string_view bytes, std::string_view what) {
+  while (!bytes.empty()) {
+    const ssize_t count = TEMP_FAILURE_RETRY(::write(fd, bytes.data(), bytes.size()));
+    if (count < 0) throw errno_error("cannot write ", what);
+    bytes.remove_prefix(count);
+  }
+}
+
+}  // namespace lockfilter

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/fd.hpp"
+
+namespace lockfilter {
+
+Fd open_for_reading(const std::string& path);
+
+/// A whole file, also one whose size is not known ahead. More than `limit` bytes is an error.
+std::string read_file(const std::string& path, std::size_t limit = std::size_t{256} << 20);
+
+/// For files that may well be absent or forbidden.
+std::optional<std::string> try_read_file(const std::string& path);
+
+/// `what` names the destination in the error.
+void write_all(int fd, std::string_view bytes, std::string_view what);
+
+}  // namespace lockfilter

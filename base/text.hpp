@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <vector>
+
+namespace lockfilter {
+
+/// Joins strings, characters and integers. The library links nothing but libbpf, which rules out fmt.
+template <class... Parts>
+std::string concat(const Parts&... parts) {
+  std::string text;
+  const auto append = [&text]<class Part>(const Part& part) {
+    if constexpr (std::is_integral_v<Part> && !std::is_same_v<Part, char>) {
+      text += std::to_string(part);
+    } else {
+      text += part;
+    }
+  };
+  (append(parts), ...);
+  return text;
+}
+
+template <class Strings>
+std::string join(const Strings& strings, std::string_view separator) {
+  std::string text;
+  std::string_view before;
+  for (const auto& string : strings) {
+    text.append(before).append(string);
+    before = separator;
+  }
+  return text;
+}
+
+/// "0x7b"
+std::string hex(std::uint64_t value);
+
+/// Nothing unless all of `digits` is one number that fits.
+std::optional<std::uint64_t> parse_unsigned(std::string_view digits, int base = 10);
+
+std::string_view trim(std::string_view text);
+
+/// The non-empty pieces between separators.
+std::vector<std::string_view> split(std::string_view text, char separator);
+
+/// Untrusted bytes as valid UTF-8 that is safe on a terminal: control characters and invalid
+/// sequences become \xNN.
+std::string printable(std::string_view bytes);
+
+}  // namespace lockfilter

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace lockfilter::cli {
+
+/// A flag, an option or a positional argument, and where its value goes.
+struct Option {
+  using Parser = std::function<void(const std::string&)>;  ///< Called for each use. Throws Error.
+
+  std::string names;       ///< "-o,--output", or "EXPR" for a positional argument.
+  std::string value_name;  ///< Empty for a flag.
+  std::string help;
+  std::variant<bool*, std::string*, Parser> target;
+  bool required = false;
+};
+
+/// One subcommand. It describes its arguments as data, so that only command_line.cpp compiles CLI11.
+class Command {
+ public:
+  struct Description {
+    std::string name;
+    std::string summary;
+    std::string example;
+    std::vector<Option> options;
+    bool takes_workload = false;  ///< Whether "-- CMD" may follow.
+  };
+
+  virtual ~Command() = default;
+  virtual Description describe() = 0;
+  /// Returns the exit status.
+  virtual int run(const std::vector<std::string>& workload) = 0;
+
+  /// The text that an Error's span points into.
+  const std::string& expression() const { return expression_; }
+
+ protected:
+  Option expression_argument();
+
+ private:
+  std::string expression_;
+};
+
+using Duration = std::chrono::nanoseconds;
+
+/// "5s", "1.5m", "20ms". `option` is named in the error.
+Duration parse_duration(const std::string& text, const std::string& option);
+
+Option duration_option(std::optional<Duration>& duration);
+
+/// --format, one of `choices`. Sets `format` to the first, which is the default.
+Option format_option(std::string& format, std::vector<std::string> choices = {"text", "json"});
+
+}  // namespace lockfilter::cli

@@ -1,0 +1,45 @@
+#include <algorithm>
+#include <exception>
+#include <string>
+#include <vector>
+
+#include "cli/command_line.hpp"
+#include "cli/commands.hpp"
+#include "cli/output.hpp"
+
+namespace lockfilter::cli {
+namespace {
+
+/// With a workload, whose status passes through, our own failures get the status that timeout(1) uses.
+constexpr int failure_beside_workload = 125;
+
+std::vector<std::unique_ptr<Command>> all_commands() {
+  std::vector<std::unique_ptr<Command>> commands;
+  return commands;
+}
+
+int run_command_line(const std::vector<std::string>& words) {
+  // Split here, since CLI11 swallows "--" after an option that takes several values.
+  const auto dashes = std::ranges::find(words, "--");
+  const std::vector<std::string> workload(dashes == words.end() ? dashes : dashes + 1, words.end());
+
+  const auto commands = all_commands();
+  Invocation invocation;
+  const auto fail = [&](const Error& error) {
+    print_error(error, invocation.command ? invocation.command->expression() : "");
+    return workload.empty() ? static_cast<int>(error.kind()) : failure_beside_workload;
+  };
+  try {
+    invocation = parse_command_line(commands, {words.begin(), dashes}, !workload.empty());
+    return invocation.command ? invocation.command->run(workload) : 0;
+  } catch (const Error& error) {
+    return fail(error);
+  } catch (const std::exception& error) {
+    return fail(Error(ErrorKind::failure, error.what()));
+  }
+}
+
+}  // namespace
+}  // namespace lockfilter::cli
+
+int main(int argc, char** argv) { return lockfilter::cli::run_command_line({argv + 1, argv + argc}); }

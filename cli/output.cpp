@@ -1,0 +1,94 @@
+#include "cli/output.hpp"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <nlohmann/json.hpp>
+
+#include "base/file.hpp"
+#include "base/text.hpp"
+
+namespace lockfilter::cli {
+namespace {
+
+enum class Colour { red = 31, yellow = 33, cyan = 36 };
+
+std::string coloured(std::string_view text, Colour colour) {
+  const bool plain = ::isatty(STDERR_FILENO) == 0 || std::getenv("NO_COLOR") != nullptr;
+  return plain ? std::string(text) : fmt::format("\033[1;{}m{}\033[0m", static_cast<int>(colour), text);
+}
+
+void print_line(const std::string& line) { std::fputs((line + '\n').c_str(), stderr); }
+
+std::size_t columns_of(std::string_view utf8) {
+  return std::ranges::count_if(utf8, [](char byte) { return (byte & 0xc0) != 0x80; });
+}
+
+std::string on_one_line(std::string_view text) {
+  std::string line(text);
+  std::ranges::replace_if(
+      line, [](char c) { return c == '\n' || c == '\r' || c == '\t'; }, ' ');
+  return printable(line);
+}
+
+void print_underlined(std::string_view text, Span span) {
+  constexpr std::size_t context = 60;
+  const std::size_t begin = std::min(span.begin, text.size());
+  const std::size_t end = std::clamp(span.end, begin, std::min(begin + context, text.size()));
+  const std::size_t first = begin - std::min(begin, context);
+  const std::string before = (first > 0 ? "..." : "") + on_one_line(text.substr(first, begin - first));
+  const std::string fault = on_one_line(text.substr(begin, end - begin));
+  const std::string after =
+      on_one_line(text.substr(end, context)) + (end + context < text.size() ? "..." : "");
+  const std::string caret = fmt::format("{:~<{}}", '^', std::max<std::size_t>(columns_of(fault), 1));
+  print_line(concat("  ", before, fault, after));
+  print_line(concat("  ", std::string(columns_of(before), ' '), coloured(caret, Colour::red)));
+}
+
+}  // namespace
+
+void print_data(std::string_view text) { write_all(STDOUT_FILENO, text, "the output"); }
+
+void print_table(const Table& rows, std::string_view indent) {
+  std::vector<std::size_t> widths;
+  for (const auto& row : rows) {
+    widths.resize(std::max(widths.size(), row.size()));
+    for (std::size_t i = 0; i < row.size(); ++i)
+      widths[i] = std::max(widths[i], columns_of(printable(row[i])));
+  }
+  std::string text;
+  for (const auto& row : rows) {
+    std::string line(indent);
+    for (std::size_t i = 0; i < row.size(); ++i)
+      line += fmt::format("{:{}}", printable(row[i]), widths[i] + 2);
+    text += line.erase(line.find_last_not_of(' ') + 1) + '\n';
+  }
+  print_data(text);
+}
+
+void print_json(const Json& body, const std::vector<std::string>& warnings) {
+  Json document{{"version", 1}};
+  document.update(body);
+  document["warnings"] = warnings;
+  print_data(document.dump(2, ' ', false, Json::error_handler_t::replace) + '\n');
+}
+
+void print_note(std::string_view message) { print_line("lockfilter: " + printable(message)); }
+
+void print_warnings(const std::vector<std::string>& warnings) {
+  for (const std::string& warning : warnings) {
+    print_line(concat("lockfilter: ", coloured("warning:", Colour::yellow), " ", printable(warning)));
+  }
+}
+
+void print_error(const Error& error, std::string_view expression) {
+  print_line(concat("lockfilter: ", coloured("error:", Colour::red), " ", printable(error.what())));
+  if (const auto span = error.span(); span && !expression.empty()) print_underlined(expression, *span);
+  if (!error.hint().empty())
+    print_line(concat(coloured("hint:", Colour::cyan), " ", printable(error.hint())));
+}
+
+}  // namespace lockfilter::cli

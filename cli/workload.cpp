@@ -1,0 +1,85 @@
+#include "cli/workload.hpp"
+
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include <array>
+
+#include "base/system_error.hpp"
+
+namespace lockfilter::cli {
+namespace {
+
+[[noreturn]] void execute_when_told(const std::vector<std::string>& command, int channel) {
+  std::vector<char*> argv;
+  argv.reserve(command.size() + 1);
+  for (const std::string& word : command) argv.push_back(const_cast<char*>(word.c_str()));
+  argv.push_back(nullptr);
+
+  char go = 0;
+  if (TEMP_FAILURE_RETRY(::read(channel, &go, 1)) == 1) {
+    ::execvp(argv[0], argv.data());
+    const int code = errno;
+    ::send(channel, &code, sizeof code, MSG_NOSIGNAL);
+  }
+  ::_exit(127);
+}
+
+}  // namespace
+
+Workload::Workload(const std::vector<std::string>& command, const StopSignals& signals,
+                   const std::function<void()>& prepare)
+    : name_(command.at(0)) {
+  std::array<int, 2> ends{};
+  if (::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    throw errno_error("cannot start ", name_);
+  }
+  channel_.reset(ends[0]);
+  Fd child_end{ends[1]};
+
+  pid_ = ::fork();
+  if (pid_ < 0) throw errno_error("cannot start ", name_);
+  if (pid_ == 0) {
+    channel_.reset();
+    ::sigprocmask(SIG_SETMASK, &signals.original_mask(), nullptr);
+    if (prepare) prepare();
+    execute_when_told(command, child_end.get());
+  }
+  child_end.reset();
+  pidfd_.reset(static_cast<int>(::syscall(SYS_pidfd_open, pid_, 0)));
+  if (!pidfd_) throw errno_error("cannot watch ", name_);
+}
+
+Workload::~Workload() {
+  if (status_) return;
+  ::kill(pid_, SIGTERM);
+  pollfd ended{pidfd_.get(), POLLIN};
+  if (::poll(&ended, 1, 2000) != 1) ::kill(pid_, SIGKILL);
+  wait();
+}
+
+void Workload::start() {
+  const char go = 1;
+  ::send(channel_.get(), &go, 1, MSG_NOSIGNAL);
+  int code = 0;
+  const bool failed = TEMP_FAILURE_RETRY(::read(channel_.get(), &code, sizeof code)) == sizeof code;
+  channel_.reset();
+  if (failed) throw system_error(code, "cannot run " + name_);
+}
+
+void Workload::forward(StopSignals::Request request) const {
+  if (!request.from_terminal && !status_) ::kill(pid_, request.signal);
+}
+
+int Workload::wait() {
+  if (!status_) {
+    int status = 0;
+    TEMP_FAILURE_RETRY(::waitpid(pid_, &status, 0));
+    status_ = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+  }
+  return *status_;
+}
+
+}  // namespace lockfilter::cli

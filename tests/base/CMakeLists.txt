@@ -1,0 +1,1 @@
+lockfilter_test(base_test SOURCES layering_test.cpp text_test.cpp)

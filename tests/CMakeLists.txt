@@ -23,3 +23,4 @@ function(lockfilter_test name)
 endfunction()
 
 add_subdirectory(base)
+add_subdirectory(unwind)

@@ -1,0 +1,101 @@
+#include "profile/unwind/binaries.hpp"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "base/file.hpp"
+#include "base/text.hpp"
+
+namespace lockfilter::unwind {
+namespace {
+
+/// Every 64-bit process has the same vdso as ours.
+Fd copy_of_vdso() {
+  const auto* image = reinterpret_cast<const Elf64_Ehdr*>(::getauxval(AT_SYSINFO_EHDR));
+  Fd copy{image ? ::memfd_create("vdso", MFD_CLOEXEC) : -1};
+  if (copy) {
+    const std::size_t size = image->e_shoff + image->e_shnum * image->e_shentsize;
+    write_all(copy.get(), {reinterpret_cast<const char*>(image), size}, "a copy of the vdso");
+  }
+  return copy;
+}
+
+bool is_after(const timespec& stamp, const MappedCode& mapped) {
+  const auto since_epoch = std::chrono::seconds{stamp.tv_sec} + std::chrono::nanoseconds{stamp.tv_nsec};
+  return mapped.time && since_epoch > mapped.time->time_since_epoch();
+}
+
+/// Btrfs and overlayfs give stat() another device than the mapping has, and overlayfs other high bits.
+bool has_inode_of(const struct stat& file, const MappedCode& mapped) {
+  return S_ISREG(file.st_mode) && static_cast<std::uint32_t>(file.st_ino ^ mapped.inode) == 0;
+}
+
+/// `in_use`: the path is one of /proc's links to a file that is mapped now.
+Fd open_if_mapped_file(const std::string& path, const MappedCode& mapped, bool in_use) {
+  struct stat file {};
+  // Look first, since opening a device can have effects.
+  if (::stat(path.c_str(), &file) != 0 || !has_inode_of(file, mapped)) return {};
+  Fd fd{::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY)};
+  if (!fd || ::fstat(fd.get(), &file) != 0 || !has_inode_of(file, mapped)) return {};
+  // A file can be overwritten, and a deleted one's inode number reused, with any modification time.
+  const bool changed = is_after(file.st_ctim, mapped) && (!in_use || is_after(file.st_mtim, mapped));
+  return changed ? Fd{} : std::move(fd);
+}
+
+Fd open_mapped_file(const MappedCode& mapped) {
+  const std::string process = concat("/proc/", mapped.pid);
+  const std::string range = concat(hex(mapped.start).substr(2), '-', hex(mapped.end).substr(2));
+  const std::string path{mapped.path};
+  // The first needs CAP_SYS_ADMIN or CAP_CHECKPOINT_RESTORE; only the last outlives the process.
+  if (Fd fd = open_if_mapped_file(concat(process, "/map_files/", range), mapped, true)) return fd;
+  if (Fd fd = open_if_mapped_file(process + "/exe", mapped, true)) return fd;
+  if (Fd fd = open_if_mapped_file(concat(process, "/root", path), mapped, false)) return fd;
+  return open_if_mapped_file(path, mapped, false);
+}
+
+}  // namespace
+
+std::string_view original_path(std::string_view mapped_path) {
+  constexpr std::string_view mark = " (deleted)";
+  if (mapped_path.ends_with(mark)) mapped_path.remove_suffix(mark.size());
+  return mapped_path;
+}
+
+std::shared_ptr<Binary> Binaries::find(const MappedCode& mapped) {
+  if (mapped.path == "[vdso]" && mapped.start >> 32 != 0) {
+    if (!vdso_) vdso_ = std::make_shared<Binary>(copy_of_vdso(), "[vdso]", ++opened_);
+    return vdso_;
+  }
+  if (mapped.inode == 0) return nullptr;
+
+  // While a file is open, no other can take its inode number.
+  const std::pair key{mapped.device, mapped.inode};
+  auto found = files_.find(key);
+  if (found == files_.end() || found->second.binary->overwritten()) {
+    Fd file = open_mapped_file(mapped);
+    if (!file) return nullptr;
+    if (files_.size() >= sweep_at_) close_unused();
+    auto binary =
+        std::make_shared<Binary>(std::move(file), std::string(original_path(mapped.path)), ++opened_);
+    found = files_.insert_or_assign(key, Entry{std::move(binary)}).first;
+  }
+  found->second.last_use = ++uses_;
+  return found->second.binary;
+}
+
+void Binaries::close_unused() {
+  std::vector<decltype(files_)::iterator> unused;
+  for (auto file = files_.begin(); file != files_.end(); ++file) {
+    if (file->second.binary.use_count() == 1) unused.push_back(file);
+  }
+  std::ranges::sort(unused, std::greater{}, [](auto file) { return file->second.last_use; });
+  for (std::size_t i = spare_ / 2; i < unused.size(); ++i) files_.erase(unused[i]);
+  sweep_at_ = files_.size() + spare_ / 2;
+}
+
+}  // namespace lockfilter::unwind

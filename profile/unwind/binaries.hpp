@@ -1,0 +1,59 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string_view>
+
+#include "profile/unwind/binary.hpp"
+
+namespace lockfilter::unwind {
+
+/// An executable mapping, as the kernel describes it.
+struct MappedCode {
+  pid_t pid = 0;
+  std::uint64_t start = 0;
+  std::uint64_t end = 0;
+  std::uint64_t file_offset = 0;
+  dev_t device = 0;
+  std::uint64_t inode = 0;  ///< 0 unless it is of a file.
+  std::string_view path;
+  /// When it was made, if known. A file that has changed since is not the one that was mapped.
+  std::optional<std::chrono::system_clock::time_point> time;
+};
+
+/// Opens each mapped file once, however many processes map it and wherever they see it.
+class Binaries {
+ public:
+  /// It keeps about `spare` files open that nobody else holds, for the next process that maps them.
+  explicit Binaries(std::size_t spare = 128) : spare_(spare), sweep_at_(spare) {}
+
+  /// Null for anonymous memory, and for a file that has gone or that we may not read.
+  std::shared_ptr<Binary> find(const MappedCode& mapped);
+
+  std::uint32_t opened() const { return opened_; }
+
+ private:
+  struct Entry {
+    std::shared_ptr<Binary> binary;
+    std::uint64_t last_use = 0;
+  };
+
+  void close_unused();
+
+  std::size_t spare_;
+  std::size_t sweep_at_;
+  std::map<std::pair<dev_t, std::uint64_t>, Entry> files_;
+  std::shared_ptr<Binary> vdso_;
+  std::uint32_t opened_ = 0;
+  std::uint64_t uses_ = 0;
+};
+
+/// The path without the " (deleted)" that the kernel adds.
+std::string_view original_path(std::string_view mapped_path);
+
+}  // namespace lockfilter::unwind

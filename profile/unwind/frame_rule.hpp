@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+
+namespace lockfilter::unwind {
+
+/// The x86-64 registers that unwinding names, by their DWARF numbers.
+namespace reg {
+inline constexpr std::uint8_t fp = 6;
+inline constexpr std::uint8_t sp = 7;
+inline constexpr std::uint8_t pc = 16;
+inline constexpr std::uint8_t count = 17;
+/// Not a register: the canonical frame address, which is the stack pointer before the call.
+inline constexpr std::uint8_t cfa = count;
+}  // namespace reg
+
+/// How to compute a value in a frame: `base + offset`, or the word stored there, plus `addend`.
+struct Recovery {
+  std::int32_t offset = 0;
+  std::int16_t addend = 0;
+  std::uint8_t base = 0;
+  bool load = false;
+
+  static constexpr Recovery value(std::uint8_t base, std::int32_t offset = 0) {
+    return {.offset = offset, .base = base};
+  }
+  static constexpr Recovery stored_at(std::uint8_t base, std::int32_t offset) {
+    return {.offset = offset, .base = base, .load = true};
+  }
+  bool operator==(const Recovery&) const = default;
+};
+
+enum class RuleSource : std::uint8_t { frame_pointer, sframe, eh_frame, convention };
+
+/// How to get from a frame to its caller's. The default suits a function that keeps a frame pointer.
+struct FrameRule {
+  Recovery cfa = Recovery::value(reg::fp, 16);
+  Recovery pc = Recovery::stored_at(reg::cfa, -8);
+  Recovery sp = Recovery::value(reg::cfa);
+  Recovery fp = Recovery::stored_at(reg::cfa, -16);
+  RuleSource source = RuleSource::frame_pointer;
+  bool outermost = false;
+  bool signal = false;  ///< The "caller" was interrupted, and made no call.
+
+  bool keeps_frame_pointer() const {
+    constexpr FrameRule usual;
+    return cfa == usual.cfa && pc == usual.pc && fp == usual.fp && !outermost;
+  }
+};
+
+}  // namespace lockfilter::unwind

@@ -1,0 +1,214 @@
+#include "profile/unwind/sframe.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <limits>
+#include <string_view>
+
+#include "base/text.hpp"
+#include "lockfilter/error.hpp"
+
+namespace lockfilter::unwind {
+namespace {
+
+constexpr std::uint16_t sframe_magic = 0xdee2;
+constexpr std::uint8_t abi_x86_64 = 3;
+constexpr std::uint8_t flag_sorted = 1;
+constexpr std::uint8_t flag_field_relative = 4;
+constexpr std::uint8_t plt_entry_size = 16;
+
+template <class... Parts>
+Error malformed(const Parts&... parts) {
+  return {ErrorKind::failure, concat(parts...)};
+}
+
+/// Reads forward, and throws rather than pass the end.
+class Cursor {
+ public:
+  Cursor(std::string_view bytes, std::size_t offset) : bytes_(bytes), offset_(offset) {}
+
+  std::size_t offset() const { return offset_; }
+  bool at_end() const { return offset_ == bytes_.size(); }
+
+  std::string_view take(std::size_t size) {
+    if (offset_ + size > bytes_.size()) throw malformed("it ends in the middle of an entry");
+    offset_ += size;
+    return bytes_.substr(offset_ - size, size);
+  }
+  template <class T>
+  T read() {
+    T value;
+    std::memcpy(&value, take(sizeof value).data(), sizeof value);
+    return value;
+  }
+  std::uint32_t read_unsigned(std::size_t size) {
+    return size == 1 ? read<std::uint8_t>() : size == 2 ? read<std::uint16_t>() : read<std::uint32_t>();
+  }
+  std::int32_t read_signed(std::size_t size) {
+    return size == 1 ? read<std::int8_t>() : size == 2 ? read<std::int16_t>() : read<std::int32_t>();
+  }
+
+ private:
+  std::string_view bytes_;
+  std::size_t offset_;
+};
+
+std::uint8_t decode_size(unsigned code) {
+  if (code > 2) throw malformed("it has a field of unknown size");
+  return 1 << code;
+}
+
+/// What holds from `start` in a function until the next row.
+struct Row {
+  std::uint32_t start;
+  std::uint8_t cfa_base;
+  std::uint8_t word_size;
+  std::string_view words;
+};
+
+Row read_row(Cursor& cursor, std::size_t address_size) {
+  const std::uint32_t start = cursor.read_unsigned(address_size);
+  const auto info = cursor.read<std::uint8_t>();
+  const std::uint8_t word_size = decode_size(info >> 5 & 3);
+  return {start, info & 1 ? reg::sp : reg::fp, word_size, cursor.take((info >> 1 & 15) * word_size)};
+}
+
+/// A flexible row gives each value as a control word and an offset. A lone 0 keeps the default.
+void read_flexible(Cursor& words, std::size_t word_size, Recovery& recovery) {
+  if (words.at_end()) return;
+  const std::uint32_t control = words.read_unsigned(word_size);
+  if (control == 0) return;
+  const bool from_register = control & 1;
+  if (from_register && control >> 3 >= reg::count) throw malformed("it names register ", control >> 3);
+  recovery = {.offset = words.read_signed(word_size),
+              .base = from_register ? static_cast<std::uint8_t>(control >> 3) : reg::cfa,
+              .load = (control & 2) != 0};
+}
+
+FrameRule rule_of(const Row& row, bool flexible) {
+  FrameRule rule{.fp = Recovery::value(reg::fp), .source = RuleSource::sframe};
+  Cursor words{row.words, 0};
+  if (words.at_end()) {
+    rule.outermost = true;
+  } else if (flexible) {
+    for (Recovery* recovery : {&rule.cfa, &rule.pc, &rule.fp}) read_flexible(words, row.word_size, *recovery);
+    if (rule.cfa.base == reg::cfa) throw malformed("it defines a frame address by itself");
+  } else {
+    rule.cfa = Recovery::value(row.cfa_base, words.read_signed(row.word_size));
+    if (!words.at_end()) rule.fp = Recovery::stored_at(reg::cfa, words.read_signed(row.word_size));
+  }
+  return rule;
+}
+
+}  // namespace
+
+struct SFrame::Header {
+  std::uint16_t magic;
+  std::uint8_t version;
+  std::uint8_t flags;
+  std::uint8_t abi;
+  std::int8_t fixed_fp_offset;
+  std::int8_t fixed_return_offset;
+  std::uint8_t extra_size;
+  std::uint32_t function_count;
+  std::uint32_t row_count;
+  std::uint32_t rows_size;
+  std::uint32_t functions_offset;
+  std::uint32_t rows_offset;
+
+  // From the start of the table:
+  std::size_t function(std::size_t index) const {
+    const std::size_t entry_size = version == 1 ? 17 : version == 2 ? 20 : 16;
+    return sizeof(Header) + extra_size + functions_offset + index * entry_size;
+  }
+  std::size_t rows() const { return sizeof(Header) + extra_size + rows_offset; }
+  std::size_t end() const { return std::max(function(function_count), rows() + rows_size); }
+
+  /// An assembler counts each function's address from the field that holds it, and gold and lld leave
+  /// it so. GNU ld sorts the table, and until binutils 2.45 counted from the table's start.
+  bool field_relative() const { return (flags & flag_field_relative) || !(flags & flag_sorted); }
+};
+
+SFrame::SFrame(std::string section, std::uint64_t address) : section_(std::move(section)), address_(address) {
+  if (section_.size() > std::numeric_limits<std::uint32_t>::max()) throw malformed("it is too large");
+  // Zeros between tables are alignment.
+  for (std::size_t offset = 0; (offset = section_.find_first_not_of('\0', offset)) != std::string::npos;) {
+    offset = read_table(offset);
+  }
+  std::ranges::sort(functions_, {}, &Function::start);
+}
+
+std::size_t SFrame::read_table(std::size_t offset) {
+  const auto header = Cursor{section_, offset}.read<Header>();
+  if (header.magic != sframe_magic) throw malformed("it has no table at offset ", offset);
+  if (header.version < 1 || header.version > 3) throw malformed("its version is ", header.version);
+  if (header.abi != abi_x86_64 || header.fixed_return_offset != -8) throw malformed("it is not for x86-64");
+  const std::size_t end = offset + header.end();
+  if (end > section_.size()) throw malformed("a table is longer than the section");
+
+  // Functions that shared rows could make this check take quadratic time.
+  std::size_t rows_left = header.rows_size / 2;
+  for (std::size_t index = 0; index < header.function_count; ++index) {
+    const Function function = read_function(header, offset, index);
+    if (function.row_count > rows_left) throw malformed("it counts more rows than it holds");
+    rows_left -= function.row_count;
+
+    Cursor rows{std::string_view(section_).substr(0, end), function.first_row};
+    for (std::uint32_t i = 0, previous = 0; i < function.row_count; ++i) {
+      const Row row = read_row(rows, function.row_address_size);
+      if (row.start < std::exchange(previous, row.start)) throw malformed("its rows are out of order");
+      if (function.flexible) rule_of(row, true);
+    }
+    if (function.size > 0 && function.row_count > 0) functions_.push_back(function);
+  }
+  return end;
+}
+
+SFrame::Function SFrame::read_function(const Header& header, std::size_t table, std::size_t index) const {
+  Cursor entry{section_, table + header.function(index)};
+  Function function{.start = address_ + (header.field_relative() ? entry.offset() : table)};
+  function.start += header.version == 3 ? entry.read<std::int64_t>() : entry.read<std::int32_t>();
+  function.size = entry.read<std::uint32_t>();
+  const auto rows_offset = entry.read<std::uint32_t>();
+  if (rows_offset > header.rows_size) throw malformed("a function's rows are outside its table");
+  Cursor rows{section_, table + header.rows() + rows_offset};
+
+  // Version 3 moved the rest of the entry to just before the rows.
+  Cursor& rest = header.version == 3 ? rows : entry;
+  function.row_count = rest.read_unsigned(header.version == 3 ? 2 : 4);
+  const auto info = rest.read<std::uint8_t>();
+  if (header.version == 3) {
+    const unsigned type = rest.read<std::uint8_t>() & 31;
+    if (type > 1) throw malformed("it has a function of type ", type);
+    function.flexible = type == 1;
+    function.signal = info & 0x80;
+  }
+  const std::uint8_t period = header.version == 1 ? plt_entry_size : rest.read<std::uint8_t>();
+  if (info & 0x10) function.period = period == 0 ? plt_entry_size : period;
+  function.row_address_size = decode_size(info & 15);
+  function.first_row = rows.offset();
+  return function;
+}
+
+std::optional<FrameRule> SFrame::rule_at(std::uint64_t address) const {
+  const auto after = std::ranges::upper_bound(functions_, address, {}, &Function::start);
+  if (after == functions_.begin()) return std::nullopt;
+  const Function& function = *std::prev(after);
+  std::uint64_t offset = address - function.start;
+  if (offset >= function.size) return std::nullopt;
+  if (function.period != 0) offset %= function.period;
+
+  std::optional<Row> current;
+  Cursor rows{section_, function.first_row};
+  for (std::uint32_t i = 0; i < function.row_count; ++i) {
+    const Row row = read_row(rows, function.row_address_size);
+    if (row.start > offset) break;
+    current = row;
+  }
+  if (!current) return std::nullopt;
+  FrameRule rule = rule_of(*current, function.flexible);
+  rule.signal = function.signal;
+  return rule;
+}
+
+}  // namespace lockfilter::unwind

@@ -8,10 +8,12 @@ lockfilter_executable(lockfilter_cli
     command_line.cpp
     main.cpp
     output.cpp
+    report.cpp
     stop_signals.cpp
     workload.cpp
   USES
     lockfilter_base
+    lockfilter_report
     CLI11::CLI11
     fmt::fmt
     nlohmann_json::nlohmann_json)

@@ -1,1 +1,3 @@
 add_subdirectory(unwind)
+add_subdirectory(perfdata)
+add_subdirectory(report)

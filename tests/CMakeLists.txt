@@ -24,3 +24,4 @@ endfunction()
 
 add_subdirectory(base)
 add_subdirectory(unwind)
+add_subdirectory(report)

@@ -1,0 +1,164 @@
+#include <fcntl.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <limits>
+#include <nlohmann/json.hpp>
+
+#include "base/file.hpp"
+#include "base/suggest.hpp"
+#include "base/system_error.hpp"
+#include "cli/commands.hpp"
+#include "cli/output.hpp"
+#include "profile/report/formats.hpp"
+
+namespace lockfilter::cli {
+namespace {
+
+using report::Key;
+
+Json json_of(const report::Row& row, Key key) {
+  if (key == Key::pid) return row.pid.value_or(-1);
+  if (key == Key::tid) return row.tid.value_or(-1);
+  if (key == Key::stack) {
+    Json names = Json::array();
+    for (const report::Frame* frame : *row.stack) names.push_back(frame->function);
+    return names;
+  }
+  const std::string value = value_of(row, key);
+  return value.empty() ? Json() : Json(value);
+}
+
+Json json_of(const report::Profile& profile, const report::Keys& keys) {
+  Json events = Json::array();
+  for (const report::Metric& metric : profile.metrics) {
+    const char* weight = metric.is_time ? "time_ns" : "count";
+    Json rows = Json::array();
+    for (const report::Row& row : group_by(metric.rows, keys)) {
+      Json& object = rows.emplace_back(Json{{"samples", row.samples}, {weight, row.weight}});
+      for (const Key key : keys) object[std::string(name_of(key))] = json_of(row, key);
+    }
+    events.push_back({{"name", metric.name}, {"samples", metric.samples}, {weight, metric.weight}});
+    events.back()["rows"] = std::move(rows);
+  }
+  Json body{{"samples", profile.samples},
+            {"lost", profile.lost},
+            {"filter", profile.filter.empty() ? Json() : Json(profile.filter)},
+            {"duration_ns", profile.duration_ns ? Json(*profile.duration_ns) : Json()}};
+  body["events"] = std::move(events);
+  return body;
+}
+
+void keep_only_event(report::Profile& profile, const std::string& event) {
+  std::vector<std::string_view> names;
+  for (const report::Metric& metric : profile.metrics) {
+    const auto parts = split(metric.name, '+');
+    if (metric.name == event || (!parts.empty() && parts.front() == event)) {
+      profile.samples = metric.samples;
+      profile.metrics = {metric};
+      return;
+    }
+    names.push_back(metric.name);
+  }
+  throw Error(ErrorKind::usage, concat("the recording has no samples of '", event, "'"),
+              did_you_mean(event, names, names.empty() ? "" : "it has " + join(names, ", ")));
+}
+
+/// For the formats that hold one.
+const report::Metric& only_metric(report::Profile& profile) {
+  if (profile.metrics.empty()) profile.metrics.push_back({.name = "events"});
+  if (profile.metrics.size() > 1) {
+    profile.warnings.push_back(concat("this shows ", profile.metrics[0].name,
+                                      " only; --event chooses another, such as ", profile.metrics[1].name));
+  }
+  return profile.metrics.front();
+}
+
+class Report : public Command {
+ public:
+  Description describe() override {
+    return {"report",
+            "Show a recording's time by lock, task and stack",
+            "lockfilter report --format html -o holders.html",
+            {{"-i,--input", "FILE", "The recording, perf.data by default; - is standard input", &input_},
+             {"-o,--output", "FILE", "Write here instead of to standard output", &output_},
+             format_option(format_, {"text", "json", "folded", "pprof", "html"}),
+             {"--by", "KEYS", "Group by some of lock,comm,pid,tid,cgroup,state,stack",
+              [this](const std::string& list) { keys_ = report::parse_keys(list); }},
+             {"-e,--event", "NAME", "Show only this event", &event_},
+             {"--top", "N", "Rows of text for each event; 0 shows all",
+              [this](const std::string& text) { set_top(text); }}}};
+  }
+
+  int run(const std::vector<std::string>& /*workload*/) override {
+    if (format_ == "pprof" && output_ == "-" && ::isatty(STDOUT_FILENO) != 0) {
+      throw Error(ErrorKind::usage, "the pprof format is binary", "name a file with -o");
+    }
+    const Fd input = open_input();
+    report::Profile profile = report::read_profile(input.get(), input_ == "-" ? "standard input" : input_);
+    if (!event_.empty()) keep_only_event(profile, event_);
+    if (output_ != "-") redirect_output(input);
+    print(profile);
+    print_warnings(profile.warnings);
+    return 0;
+  }
+
+ private:
+  void set_top(const std::string& text) {
+    const auto rows = parse_unsigned(text);
+    if (!rows) throw Error(ErrorKind::usage, concat("--top: '", text, "' is not a number"));
+    screen_.rows = *rows == 0 ? std::numeric_limits<std::size_t>::max() : *rows;
+  }
+
+  Fd open_input() const {
+    if (input_ == "-") return Fd{::dup(STDIN_FILENO)};
+    if (::access(input_.c_str(), F_OK) != 0) {
+      throw Error(ErrorKind::usage, concat("there is no recording at ", input_),
+                  "make one with lockfilter record, or name one with -i");
+    }
+    return open_for_reading(input_);
+  }
+
+  void redirect_output(const Fd& input) const {
+    struct stat recording {
+    }, existing{};
+    if (::fstat(input.get(), &recording) == 0 && ::stat(output_.c_str(), &existing) == 0 &&
+        recording.st_dev == existing.st_dev && recording.st_ino == existing.st_ino) {
+      throw Error(ErrorKind::usage, concat("-o ", output_, " would overwrite the recording"));
+    }
+    const Fd file{::open(output_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)};
+    if (!file || ::dup2(file.get(), STDOUT_FILENO) < 0) throw errno_error("cannot create ", output_);
+  }
+
+  report::Keys keys_or(std::string_view usual) const {
+    return keys_.empty() ? report::parse_keys(usual) : keys_;
+  }
+
+  void print(report::Profile& profile) {
+    if (format_ == "json") {
+      print_json(json_of(profile, keys_or("lock,comm,pid,tid,cgroup,state,stack")), profile.warnings);
+    } else if (format_ == "folded") {
+      print_data(folded(only_metric(profile), keys_or("lock,comm,state")));
+    } else if (format_ == "html") {
+      print_data(html(profile, only_metric(profile), keys_or("lock,comm")));
+    } else if (format_ == "pprof") {
+      print_data(pprof(profile, only_metric(profile), keys_or("lock,comm,pid,cgroup,state")));
+    } else {
+      winsize terminal{};
+      if (::ioctl(STDOUT_FILENO, TIOCGWINSZ, &terminal) == 0 && terminal.ws_col > 0)
+        screen_.columns = terminal.ws_col;
+      print_data(text(profile, keys_, screen_));
+    }
+  }
+
+  std::string input_ = "perf.data", output_ = "-", format_, event_;
+  report::Keys keys_;
+  report::Screen screen_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> report_command() { return std::make_unique<Report>(); }
+
+}  // namespace lockfilter::cli

@@ -1,0 +1,111 @@
+// Folded stacks, and the HTML page that draws them.
+
+#include <algorithm>
+#include <array>
+#include <flame_graph_page.hpp>
+#include <map>
+#include <unordered_map>
+
+#include "base/text.hpp"
+#include "profile/report/formats.hpp"
+
+namespace lockfilter::report {
+namespace {
+
+/// The values of `keys`, then the stack from its root.
+std::vector<std::string> path_of(const Row& row, const Keys& keys) {
+  std::vector<std::string> path;
+  for (const Key key : keys) {
+    if (std::string value = value_of(row, key); !value.empty()) path.push_back(std::move(value));
+  }
+  std::transform(row.stack->rbegin(), row.stack->rend(), std::back_inserter(path),
+                 [](const Frame* frame) { return frame->function; });
+  return path;
+}
+
+/// As JSON that is safe inside a script element. The text is printable already.
+std::string quoted(std::string_view text) {
+  std::string json = "\"";
+  for (const char c : text) {
+    if (c == '"' || c == '\\') json += '\\';
+    json += c == '<' ? std::string_view("\\u003c") : std::string_view(&c, 1);
+  }
+  return json + '"';
+}
+
+/// Paths that share a start share its boxes.
+class Boxes {
+ public:
+  void add(const std::vector<std::string>& path, const Row& row) {
+    const std::size_t state = row.state ? static_cast<std::size_t>(*row.state) : unknown_state;
+    std::size_t box = 0;
+    boxes_[box].weights[state] += row.weight;
+    for (const std::string& name : path) {
+      const std::size_t name_index = names_.try_emplace(name, names_.size()).first->second;
+      const auto [child, is_new] = children_.try_emplace({box, name_index}, boxes_.size());
+      if (is_new) boxes_.push_back({box, name_index});
+      box = child->second;
+      boxes_[box].weights[state] += row.weight;
+    }
+  }
+
+  /// "names": [...], "boxes": [[parent, name, weight of each state...], ...]
+  std::string json_members() const {
+    std::vector<std::string> names(names_.size());
+    for (const auto& [name, index] : names_) names[index] = quoted(name);
+    std::string json = concat("\"names\":[", join(names, ","), "],\n\"boxes\":[");
+    for (const Box& box : boxes_) {
+      json += concat("[", box.parent, ",", box.name);
+      for (const std::uint64_t weight : box.weights) json += concat(",", weight);
+      json += "],";
+    }
+    json.back() = ']';
+    return json;
+  }
+
+ private:
+  static constexpr std::size_t unknown_state = std::size(perfdata::state_names);
+  struct Box {
+    std::size_t parent = 0, name = 0;
+    std::array<std::uint64_t, unknown_state + 1> weights{};
+  };
+
+  std::vector<Box> boxes_{1};
+  std::unordered_map<std::string, std::size_t> names_{{"all", 0}};
+  std::map<std::pair<std::size_t, std::size_t>, std::size_t> children_;
+};
+
+}  // namespace
+
+std::string folded(const Metric& metric, const Keys& keys) {
+  std::map<std::string, std::uint64_t> weights;
+  for (const Row& row : metric.rows) {
+    std::string line;
+    for (const std::string& name : path_of(row, keys)) {
+      if (!line.empty()) line += ';';
+      for (const char c : name) line += c == ';' ? std::string_view("\\x3b") : std::string_view(&c, 1);
+    }
+    weights[line] += row.weight;
+  }
+  std::string out;
+  for (const auto& [line, weight] : weights) out += concat(line, " ", weight, "\n");
+  return out;
+}
+
+std::string html(const Profile& profile, const Metric& metric, const Keys& keys) {
+  Boxes boxes;
+  for (const Row& row : metric.rows) boxes.add(path_of(row, keys), row);
+  std::vector<std::string> warnings;
+  warnings.reserve(profile.warnings.size());
+  for (const std::string& warning : profile.warnings) warnings.push_back(quoted(printable(warning)));
+
+  constexpr std::string_view slot = "PROFILE_JSON";
+  std::string page(flame_graph_page);
+  return page.replace(
+      page.find(slot), slot.size(),
+      concat("{\"filter\":", quoted(profile.filter), ",\"event\":", quoted(metric.name),
+             ",\"isTime\":", metric.is_time ? "true" : "false", ",\"samples\":", metric.samples,
+             ",\"warnings\":[", join(warnings, ","), "],\n", boxes.json_members(), "}"));
+}
+
+}  // namespace lockfilter::report

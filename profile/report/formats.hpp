@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "profile/report/grouping.hpp"
+#include "profile/report/profile.hpp"
+
+namespace lockfilter::report {
+
+struct Screen {
+  std::size_t rows = 18;  ///< At most this many for each metric.
+  std::size_t columns = 100;
+};
+
+/// With no `keys`, a tree of locks, their holders and the holders' stacks. Otherwise a table.
+std::string text(const Profile& profile, const Keys& keys, Screen screen);
+
+// In these two, the values of `keys` are the outermost frames.
+/// Lines of "outer;inner weight", as flame graph tools read.
+std::string folded(const Metric& metric, const Keys& keys);
+/// A flame graph in one page that loads nothing.
+std::string html(const Profile& profile, const Metric& metric, const Keys& keys);
+
+/// A gzipped profile.proto. `keys` become labels.
+std::string pprof(const Profile& profile, const Metric& metric, const Keys& keys);
+
+/// "1.52 s", "830 us"
+std::string format_time(std::uint64_t nanoseconds);
+
+}  // namespace lockfilter::report

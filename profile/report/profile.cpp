@@ -1,0 +1,162 @@
+#include "profile/report/profile.hpp"
+
+#include <algorithm>
+#include <map>
+#include <unordered_set>
+#include <utility>
+
+#include "base/text.hpp"
+#include "profile/perfdata/own_fields.hpp"
+#include "profile/perfdata/reader.hpp"
+#include "profile/report/grouping.hpp"
+#include "profile/report/symbolizer.hpp"
+
+namespace lockfilter::report {
+namespace {
+
+struct StackHash {
+  std::size_t operator()(const Stack& stack) const {
+    return std::hash<std::string_view>{}(
+        {reinterpret_cast<const char*>(stack.data()), stack.size() * sizeof(void*)});
+  }
+};
+
+struct Storage {
+  std::set<Frame> frames;
+  std::unordered_set<Stack, StackHash> stacks;
+  std::map<std::string, std::string, std::less<>> printable_texts;
+
+  std::string_view intern(std::string_view bytes) {
+    const auto found = printable_texts.find(bytes);
+    return (found != printable_texts.end() ? found : printable_texts.emplace(bytes, printable(bytes)).first)
+        ->second;
+  }
+};
+
+bool is_off_cpu(const perfdata::Event& event) { return event.name.starts_with(perfdata::off_cpu_event_name); }
+
+/// Takes a recording's records, one overload for each kind.
+class Tally {
+ public:
+  explicit Tally(const perfdata::Reader& reader) : reader_(reader) { comms_[0] = "swapper"; }
+
+  void operator()(const perfdata::Sample& sample) {
+    const perfdata::Event& event = reader_.events()[sample.event];
+    symbolizer_.symbolize(sample, stack_);
+    Row row{{.comm = "[unknown]", .pid = sample.pid, .tid = sample.tid}, 1, sample.period};
+    row.stack = &*storage_->stacks.insert(stack_).first;
+    if (!sample.hold.lock.empty()) row.lock = storage_->intern(sample.hold.lock);
+    if (const auto comm = comms_.find(sample.tid); comm != comms_.end()) row.comm = comm->second;
+    if (const auto cgroup = cgroups_.find(sample.cgroup); cgroup != cgroups_.end())
+      row.cgroup = cgroup->second;
+    // perf does not record why a task was off the CPU.
+    if (perfdata::is_ours(event.attr) || !is_off_cpu(event)) row.state = sample.hold.state;
+    rows_of_event_[sample.event].add(row);
+  }
+  void operator()(const perfdata::Comm& comm) {
+    comms_[comm.tid] = storage_->intern(comm.name);
+    if (comm.exec) symbolizer_.exec(comm.pid);
+  }
+  void operator()(const perfdata::Fork& fork) {
+    const auto parent = comms_.find(fork.parent_tid);
+    if (parent != comms_.end() && fork.parent_tid != 0)
+      comms_.insert_or_assign(fork.tid, std::string_view(parent->second));
+    symbolizer_.add(fork);
+  }
+  void operator()(const perfdata::Mmap& mmap) { symbolizer_.add(mmap); }
+  void operator()(const perfdata::KernelSymbol& symbol) { symbolizer_.add(symbol); }
+  void operator()(const perfdata::BuildId& file) { symbolizer_.add(file); }
+  void operator()(const perfdata::Cgroup& cgroup) { cgroups_[cgroup.id] = storage_->intern(cgroup.path); }
+  void operator()(const perfdata::Lost& lost) {
+    (lost.in_ring ? lost_in_rings_ : lost_by_events_) += lost.count;
+  }
+  void operator()(const perfdata::Throttle&) { ++throttles_; }
+  void operator()(const perfdata::Note& note) {
+    if (note.key == perfdata::note::filter) profile_.filter = printable(note.value);
+    if (note.key == perfdata::note::warning) profile_.warnings.push_back(printable(note.value));
+    if (note.key == perfdata::note::duration) profile_.duration_ns = parse_unsigned(note.value);
+  }
+  void operator()(const perfdata::Exit&) {}  // A task's last samples may follow.
+  void operator()(std::monostate) {}
+
+  Profile finish(const std::string& name) && {
+    add_metrics();
+    profile_.lost = std::max(lost_in_rings_, lost_by_events_);
+    add_warnings(name);
+    profile_.storage = storage_;
+    return std::move(profile_);
+  }
+
+ private:
+  /// The event whose metric the samples of `event` go to.
+  std::size_t metric_event(std::size_t event) const {
+    const auto& events = reader_.events();
+    if (!is_off_cpu(events[event])) return event;
+    const auto clock = std::ranges::find_if(events, perfdata::period_is_time, &perfdata::Event::attr);
+    return clock == events.end() ? event : clock - events.begin();
+  }
+
+  void add_metrics() {
+    std::map<std::size_t, std::string> names;
+    for (auto& [event, rows] : rows_of_event_) {
+      const std::size_t leader = metric_event(event);
+      if (leader == event) continue;
+      for (const Row& row : std::exchange(rows, {}).sorted()) rows_of_event_[leader].add(row);
+      names[leader] = "+" + reader_.events()[event].name;
+    }
+    for (auto& [index, rows] : rows_of_event_) {
+      const perfdata::Event& event = reader_.events()[index];
+      Metric metric{printable(event.name + names[index]),
+                    perfdata::period_is_time(event.attr) || is_off_cpu(event)};
+      metric.rows = std::move(rows).sorted();
+      for (const Row& row : metric.rows) {
+        metric.samples += row.samples;
+        metric.weight += row.weight;
+      }
+      profile_.samples += metric.samples;
+      if (metric.samples > 0) profile_.metrics.push_back(std::move(metric));
+    }
+  }
+
+  void add_warnings(const std::string& name) {
+    std::vector<std::string>& warnings = profile_.warnings;
+    const auto any_event = [this](auto test) {
+      return std::ranges::any_of(reader_.events(), test, &perfdata::Event::attr);
+    };
+    const bool ours = any_event(perfdata::is_ours);
+    if (reader_.truncated() || (ours && !profile_.duration_ns)) {
+      warnings.push_back(name + " is truncated: this is what it holds up to where it ends");
+    }
+    // A recording of ours that ended in order has given its losses in its own warnings.
+    if (profile_.lost > 0 && !profile_.duration_ns) {
+      warnings.push_back(concat(profile_.lost, " records were lost while recording"));
+    }
+    if (throttles_ > 0) warnings.push_back(concat("the kernel throttled sampling ", throttles_, " times"));
+    if (any_event(
+            [](const perf_event_attr& attr) { return (attr.sample_type & PERF_SAMPLE_STACK_USER) != 0; })) {
+      warnings.emplace_back("user stacks that perf copied with --call-graph dwarf are not unwound");
+    }
+    for (std::string& warning : symbolizer_.warnings()) warnings.push_back(std::move(warning));
+  }
+
+  const perfdata::Reader& reader_;
+  std::shared_ptr<Storage> storage_ = std::make_shared<Storage>();
+  Symbolizer symbolizer_{storage_->frames};
+  Stack stack_;
+  std::unordered_map<std::int32_t, std::string_view> comms_;
+  std::unordered_map<std::uint64_t, std::string_view> cgroups_;
+  std::map<std::size_t, RowSums> rows_of_event_;
+  std::uint64_t lost_in_rings_ = 0, lost_by_events_ = 0, throttles_ = 0;
+  Profile profile_;
+};
+
+}  // namespace
+
+Profile read_profile(int fd, const std::string& name) {
+  perfdata::Reader reader(fd, name);
+  Tally tally(reader);
+  reader.read([&tally](const perfdata::Record& record) { std::visit(tally, record); });
+  return std::move(tally).finish(name);
+}
+
+}  // namespace lockfilter::report

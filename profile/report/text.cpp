@@ -1,0 +1,193 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include "base/text.hpp"
+#include "profile/report/formats.hpp"
+
+namespace lockfilter::report {
+namespace {
+
+std::size_t columns_of(std::string_view utf8) {
+  return std::ranges::count_if(utf8, [](char byte) { return (byte & 0xc0) != 0x80; });
+}
+
+std::string shortened(std::string text, std::size_t columns) {
+  if (columns_of(text) <= columns) return text;
+  std::size_t size = columns - 3;
+  while (size > 0 && (text[size] & 0xc0) == 0x80) --size;
+  return text.erase(size) + "...";
+}
+
+/// Frames that are at the top of every task that is off the CPU, and so say nothing about this one.
+bool is_scheduler(const Frame* frame) {
+  constexpr std::array prefixes{
+      "__schedule",         "schedule",          "preempt_schedule",   "__cond_resched",
+      "irqentry_exit",      "raw_irqentry",      "asm_sysvec_",        "asm_common_interrupt",
+      "finish_task_switch", "__wait_for_common", "wait_for_completion"};
+  return frame->in_kernel && std::ranges::any_of(prefixes, [&](const char* prefix) {
+           return frame->function.starts_with(prefix);
+         });
+}
+
+/// "leaf < caller < ...", as much of it as fits.
+std::string stack_text(const Row& row, std::size_t columns) {
+  const Stack& stack = *row.stack;
+  auto frame = stack.begin();
+  if (row.state != State::running) frame = std::find_if_not(frame, stack.end() - 1, is_scheduler);
+  std::string text = shortened((*frame)->function, columns);
+  while (++frame != stack.end()) {
+    if (columns_of(text) + 3 + columns_of((*frame)->function) > columns) break;
+    text.append(" < ").append((*frame)->function);
+  }
+  return text;
+}
+
+double percent(std::uint64_t part, std::uint64_t whole) { return whole == 0 ? 0 : 100.0 * part / whole; }
+
+std::string amount(const Metric& metric, std::uint64_t weight) {
+  return metric.is_time ? format_time(weight) : concat(weight);
+}
+
+/// The columns that start every line.
+std::string share(const Metric& metric, std::uint64_t weight) {
+  const std::size_t width = metric.is_time ? 7 : concat(metric.weight).size();
+  return fmt::format("{:5.1f}%  {:>{}}  ", percent(weight, metric.weight), amount(metric, weight), width);
+}
+
+/// A lock, a task that held it, or what the task was doing.
+struct Branch {
+  std::uint64_t weight = 0;
+  std::array<std::uint64_t, std::size(perfdata::state_names)> weight_of_state{};
+  std::map<std::string, Branch> children;
+  bool shown = false;
+
+  Branch& add(const std::string& label, const Row& row) {
+    Branch& child = children[label];
+    child.weight += row.weight;
+    if (row.state) child.weight_of_state[static_cast<int>(*row.state)] += row.weight;
+    return child;
+  }
+};
+
+/// "  (69% sleeping, 31% running)"
+std::string states_of(const Branch& branch) {
+  std::multimap<std::uint64_t, std::string_view, std::greater<>> states;
+  for (std::size_t state = 0; state < branch.weight_of_state.size(); ++state) {
+    states.emplace(branch.weight_of_state[state], perfdata::state_names[state]);
+  }
+  std::vector<std::string> parts;
+  for (const auto& [weight, name] : states) {
+    const double part = percent(weight, branch.weight);
+    if (part >= 0.5) parts.push_back(fmt::format("{:.0f}% {}", part, name));
+  }
+  return parts.empty() ? "" : concat("  (", join(parts, ", "), ")");
+}
+
+/// Marks the `count` heaviest branches, each after its parent. Returns whether that is all of them.
+bool choose_branches(Branch& root, std::size_t count) {
+  std::multimap<std::uint64_t, Branch*, std::greater<>> candidates{{0, &root}};
+  for (std::size_t chosen = 0; chosen <= count && !candidates.empty(); ++chosen) {
+    Branch* branch = candidates.extract(candidates.begin()).mapped();
+    branch->shown = true;
+    for (auto& [label, child] : branch->children) candidates.emplace(child.weight, &child);
+  }
+  return candidates.empty();
+}
+
+void append_branches(std::string& out, const Metric& metric, const Branch& parent, const std::string& indent,
+                     bool with_states) {
+  std::multimap<std::uint64_t, const std::pair<const std::string, Branch>*, std::greater<>> children;
+  for (const auto& child : parent.children) {
+    if (child.second.shown) children.emplace(child.second.weight, &child);
+  }
+  for (const auto& [weight, child] : children) {
+    const auto& [label, branch] = *child;
+    const bool is_stack = branch.children.empty();
+    out +=
+        concat(share(metric, weight), indent, label, with_states && !is_stack ? states_of(branch) : "", "\n");
+    append_branches(out, metric, branch, indent + "  ", with_states);
+  }
+}
+
+constexpr std::string_view more_rows = "(--top 0 shows the rest)\n";
+
+std::string tree(const Metric& metric, Screen screen) {
+  const bool with_locks = std::ranges::any_of(metric.rows, [](const Row& row) { return !row.lock.empty(); });
+  const bool with_states =
+      std::ranges::any_of(metric.rows, [](const Row& row) { return row.state != State::running; });
+  const std::size_t used = share(metric, 0).size() + 4 + (with_states ? 11 : 0);
+  const std::size_t columns = std::max(screen.columns, used + 20) - used;
+
+  Branch root;
+  for (const Row& row : metric.rows) {
+    Branch& lock = with_locks ? root.add(row.lock.empty() ? "(no lock)" : std::string(row.lock), row) : root;
+    const std::string state =
+        with_states ? fmt::format("{:11}", row.state ? name_of(*row.state) : "off-CPU") : "";
+    lock.add(concat(row.comm, "[", value_of(row, Key::pid), "]"), row)
+        .add(state + stack_text(row, columns), row);
+  }
+  const bool complete = choose_branches(root, screen.rows);
+  std::string out;
+  append_branches(out, metric, root, "", with_states);
+  return out.append(complete ? "" : more_rows);
+}
+
+std::string table(const Metric& metric, const Keys& keys, Screen screen) {
+  std::vector<Row> rows = group_by(metric.rows, keys);
+  const bool complete = rows.size() <= screen.rows;
+  rows.resize(std::min(rows.size(), screen.rows));
+
+  std::vector<std::string> lines{
+      fmt::format("{:>{}}  ", metric.is_time ? "time" : "", share(metric, 0).size() - 2)};
+  for (const Row& row : rows) lines.push_back(share(metric, row.weight));
+  for (const Key key : keys) {
+    const std::size_t used = columns_of(lines[0]);
+    std::vector<std::string> cells{std::string(name_of(key))};
+    for (const Row& row : rows) {
+      cells.push_back(key == Key::stack ? stack_text(row, std::max(screen.columns, used + 20) - used)
+                                        : value_of(row, key));
+    }
+    const std::size_t width = columns_of(std::ranges::max(cells, {}, columns_of));
+    for (std::size_t i = 0; i < cells.size(); ++i) {
+      const std::string& cell = cells[i].empty() ? cells[i] = "-" : cells[i];
+      lines[i].append(cell).append(width - columns_of(cell) + 2, ' ');
+    }
+  }
+  for (std::string& line : lines) line.erase(line.find_last_not_of(' ') + 1);
+  return concat(join(lines, "\n"), "\n", complete ? "" : more_rows);
+}
+
+}  // namespace
+
+std::string format_time(std::uint64_t nanoseconds) {
+  if (nanoseconds < 1000) return concat(nanoseconds, " ns");
+  double value = nanoseconds / 1e3;
+  std::string_view unit = "us";
+  for (const std::string_view larger : {"ms", "s"}) {
+    if (value < 999.5) break;
+    value /= 1000;
+    unit = larger;
+  }
+  return fmt::format("{:.{}f} {}", value, (value < 9.995) + (value < 99.95), unit);
+}
+
+std::string text(const Profile& profile, const Keys& keys, Screen screen) {
+  std::string out;
+  if (!profile.filter.empty()) {
+    const std::string length =
+        profile.duration_ns ? ", recorded for " + format_time(*profile.duration_ns) : "";
+    out = concat(shortened(profile.filter, 200), length, "\n");
+  }
+  if (profile.metrics.empty()) return out + "no samples\n";
+  for (const Metric& metric : profile.metrics) {
+    out += fmt::format("{}{}: {} in {} samples\n", out.empty() ? "" : "\n", metric.name,
+                       amount(metric, metric.weight), metric.samples);
+    out += keys.empty() ? tree(metric, screen) : table(metric, keys, screen);
+  }
+  return out;
+}
+
+}  // namespace lockfilter::report

@@ -23,7 +23,7 @@ Json json_of(const report::Row& row, Key key) {
   if (key == Key::tid) return row.tid.value_or(-1);
   if (key == Key::stack) {
     Json names = Json::array();
-    for (const report::Frame* frame : *row.stack) names.push_back(frame->function);
+    for (const report::Frame* frame : *row.stack) names.push_back(frame->label());
     return names;
   }
   const std::string value = value_of(row, key);
@@ -78,25 +78,33 @@ const report::Metric& only_metric(report::Profile& profile) {
 class Report : public Command {
  public:
   Description describe() override {
-    return {"report",
-            "Show a recording's time by lock, task and stack",
-            "lockfilter report --format html -o holders.html",
-            {{"-i,--input", "FILE", "The recording, perf.data by default; - is standard input", &input_},
-             {"-o,--output", "FILE", "Write here instead of to standard output", &output_},
-             format_option(format_, {"text", "json", "folded", "pprof", "html"}),
-             {"--by", "KEYS", "Group by some of lock,comm,pid,tid,cgroup,state,stack",
-              [this](const std::string& list) { keys_ = report::parse_keys(list); }},
-             {"-e,--event", "NAME", "Show only this event", &event_},
-             {"--top", "N", "Rows of text for each event; 0 shows all",
-              [this](const std::string& text) { set_top(text); }}}};
+    return {
+        "report",
+        "Show a recording's time by lock, task and stack",
+        "lockfilter report --format html -o holders.html",
+        {{"-i,--input", "FILE", "The recording, perf.data by default; - is standard input", &input_},
+         {"-o,--output", "FILE", "Write here instead of to standard output", &output_},
+         format_option(format_, {"text", "json", "folded", "pprof", "html"}),
+         {"--by", "KEYS", "Group by some of lock,comm,pid,tid,cgroup,state,stack",
+          [this](const std::string& list) { keys_ = report::parse_keys(list); }},
+         {"-e,--event", "NAME", "Show only this event", &event_},
+         {"--lines", "", "Give user frames their file and line, and show inlined calls", &naming_.lines},
+         {"--debuginfod", "", "Fetch missing files from the servers in DEBUGINFOD_URLS", &naming_.debuginfod},
+         {"--top", "N", "Rows of text for each event; 0 shows all",
+          [this](const std::string& text) { set_top(text); }}}};
   }
 
   int run(const std::vector<std::string>& /*workload*/) override {
     if (format_ == "pprof" && output_ == "-" && ::isatty(STDOUT_FILENO) != 0) {
       throw Error(ErrorKind::usage, "the pprof format is binary", "name a file with -o");
     }
+    if (const char* urls = std::getenv("DEBUGINFOD_URLS");
+        naming_.debuginfod && trim(urls ? urls : "").empty()) {
+      throw Error(ErrorKind::usage, "--debuginfod has no server to ask", "list some in DEBUGINFOD_URLS");
+    }
     const Fd input = open_input();
-    report::Profile profile = report::read_profile(input.get(), input_ == "-" ? "standard input" : input_);
+    report::Profile profile =
+        report::read_profile(input.get(), input_ == "-" ? "standard input" : input_, naming_);
     if (!event_.empty()) keep_only_event(profile, event_);
     if (output_ != "-") redirect_output(input);
     print(profile);
@@ -155,6 +163,7 @@ class Report : public Command {
   std::string input_ = "perf.data", output_ = "-", format_, event_;
   report::Keys keys_;
   report::Screen screen_;
+  report::Naming naming_;
 };
 
 }  // namespace

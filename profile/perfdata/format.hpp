@@ -15,6 +15,9 @@ inline constexpr std::size_t max_record_size = 0xfff8;
 /// Stock perf refuses an attr that is larger than its own.
 inline constexpr std::size_t written_attr_size = PERF_ATTR_SIZE_VER7;
 inline constexpr std::string_view kernel_file = "[kernel.kallsyms]";
+
+/// Ends a callchain that goes on beyond what could be unwound. No code can be at this address.
+inline constexpr std::uint64_t truncated_stack_mark = 0x7fff'ffff'ffff'ffff;
 inline constexpr std::string_view off_cpu_event_name = "offcpu-time";
 
 struct PipeHeader {

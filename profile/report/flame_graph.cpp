@@ -19,7 +19,7 @@ std::vector<std::string> path_of(const Row& row, const Keys& keys) {
     if (std::string value = value_of(row, key); !value.empty()) path.push_back(std::move(value));
   }
   std::transform(row.stack->rbegin(), row.stack->rend(), std::back_inserter(path),
-                 [](const Frame* frame) { return frame->function; });
+                 [](const Frame* frame) { return frame->label(); });
   return path;
 }
 

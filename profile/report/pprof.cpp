@@ -21,8 +21,8 @@ namespace in_sample { enum { location_id = 1, value, label }; }
 namespace in_label { enum { key = 1, text }; }
 namespace in_mapping { enum { id = 1, filename = 5, has_functions = 7 }; }
 namespace in_location { enum { id = 1, mapping_id, line = 4 }; }
-namespace in_line { enum { function_id = 1 }; }
-namespace in_function { enum { id = 1, name }; }
+namespace in_line { enum { function_id = 1, line }; }
+namespace in_function { enum { id = 1, name, filename = 4 }; }
 // clang-format on
 
 /// Strings, mappings and locations are each written when first referred to.
@@ -85,17 +85,20 @@ class ProfileMessage {
     const auto [entry, is_new] = locations_.try_emplace(frame, locations_.size() + 1);
     const std::uint64_t id = entry->second;
     if (!is_new) return id;
-    const std::int64_t name = string_index(frame->function);
+    const std::int64_t name = string_index(frame->function), source = string_index(frame->source);
     const std::uint64_t mapping = mapping_id(frame->file);
     {
       pbf_writer function(profile_, in_profile::function);
       function.add_uint64(in_function::id, id);
       function.add_int64(in_function::name, name);
+      if (source != 0) function.add_int64(in_function::filename, source);
     }
     pbf_writer location(profile_, in_profile::location);
     location.add_uint64(in_location::id, id);
     location.add_uint64(in_location::mapping_id, mapping);
-    pbf_writer(location, in_location::line).add_uint64(in_line::function_id, id);
+    pbf_writer line(location, in_location::line);
+    line.add_uint64(in_line::function_id, id);
+    if (frame->line != 0) line.add_int64(in_line::line, frame->line);
     return id;
   }
 

@@ -1,5 +1,7 @@
 #include "profile/report/profile.hpp"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <map>
 #include <unordered_set>
@@ -38,7 +40,10 @@ bool is_off_cpu(const perfdata::Event& event) { return event.name.starts_with(pe
 /// Takes a recording's records, one overload for each kind.
 class Tally {
  public:
-  explicit Tally(const perfdata::Reader& reader) : reader_(reader) { comms_[0] = "swapper"; }
+  Tally(const perfdata::Reader& reader, const Naming& naming)
+      : reader_(reader), symbolizer_(storage_->frames, naming) {
+    comms_[0] = "swapper";
+  }
 
   void operator()(const perfdata::Sample& sample) {
     const perfdata::Event& event = reader_.events()[sample.event];
@@ -141,7 +146,7 @@ class Tally {
 
   const perfdata::Reader& reader_;
   std::shared_ptr<Storage> storage_ = std::make_shared<Storage>();
-  Symbolizer symbolizer_{storage_->frames};
+  Symbolizer symbolizer_;
   Stack stack_;
   std::unordered_map<std::int32_t, std::string_view> comms_;
   std::unordered_map<std::uint64_t, std::string_view> cgroups_;
@@ -152,9 +157,17 @@ class Tally {
 
 }  // namespace
 
-Profile read_profile(int fd, const std::string& name) {
+std::string Frame::label() const {
+  return line == 0 ? function : concat(function, " (", source.substr(source.rfind('/') + 1), ':', line, ')');
+}
+
+Profile read_profile(int fd, const std::string& name, Naming naming) {
+  if (struct stat file{}; ::fstat(fd, &file) == 0 && S_ISREG(file.st_mode)) {
+    naming.recording_ended =
+        std::chrono::seconds{file.st_mtim.tv_sec} + std::chrono::nanoseconds{file.st_mtim.tv_nsec};
+  }
   perfdata::Reader reader(fd, name);
-  Tally tally(reader);
+  Tally tally(reader, naming);
   reader.read([&tally](const perfdata::Record& record) { std::visit(tally, record); });
   return std::move(tally).finish(name);
 }

@@ -2,6 +2,7 @@
 
 // A recording, summed. Every name in it has been through printable().
 
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -20,9 +21,15 @@ struct Frame {
   std::string function;  ///< Where it has no name: "libc.so.6+0x1234", or an address.
   std::string file;
   bool in_kernel = false;
+  std::string source;  ///< Only with Naming::lines, and where it is known.
+  int line = 0;
+
+  /// The function, followed by " (main.c:12)" if there is a line.
+  std::string label() const;
 
   bool operator<(const Frame& other) const {
-    return std::tie(function, file, in_kernel) < std::tie(other.function, other.file, other.in_kernel);
+    return std::tie(function, file, in_kernel, source, line) <
+           std::tie(other.function, other.file, other.in_kernel, other.source, other.line);
   }
 };
 
@@ -61,7 +68,15 @@ struct Profile {
   std::shared_ptr<const void> storage;  ///< What the rows point into.
 };
 
+/// How user frames get their names.
+struct Naming {
+  bool lines = false;       ///< Give each its source line, and inlined functions frames of their own.
+  bool debuginfod = false;  ///< Ask the servers in DEBUGINFOD_URLS for what is not on this machine.
+  /// Since the epoch. read_profile() fills it in.
+  std::optional<std::chrono::nanoseconds> recording_ended;
+};
+
 /// Reads a whole recording. Memory grows with the number of rows, not of samples.
-Profile read_profile(int fd, const std::string& name);
+Profile read_profile(int fd, const std::string& name, Naming naming = {});
 
 }  // namespace lockfilter::report

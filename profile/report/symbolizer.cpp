@@ -4,25 +4,10 @@
 
 #include "base/file.hpp"
 #include "base/text.hpp"
-#include "lockfilter/error.hpp"
 #include "profile/perfdata/format.hpp"
+#include "profile/report/file_search.hpp"
 
 namespace lockfilter::report {
-namespace {
-
-/// Old recordings pad a short ID with zeros.
-bool same_build(std::string_view recorded, std::string_view actual) {
-  actual = actual.substr(0, perfdata::max_build_id_size);
-  return !actual.empty() && recorded.starts_with(actual) &&
-         recorded.find_first_not_of('\0', actual.size()) == std::string_view::npos;
-}
-
-/// As opposed to "[vdso]", "//anon" and the like.
-bool is_path(std::string_view name) { return name.starts_with('/') && !name.starts_with("//"); }
-
-std::string_view last_component(std::string_view path) { return path.substr(path.rfind('/') + 1); }
-
-}  // namespace
 
 void Symbolizer::add(const perfdata::Mmap& mmap) {
   if (mmap.pid != -1) {
@@ -43,38 +28,27 @@ void Symbolizer::add(const perfdata::KernelSymbol& symbol) {
 void Symbolizer::symbolize(const perfdata::Sample& sample, Stack& stack) {
   stack.clear();
   bool in_kernel = sample.in_kernel;
-  std::uint64_t past_call = 0;  // A return address may be the first byte of the next function.
+  bool past_call = false;  // A return address may be the first byte of the next function.
   for (const std::uint64_t address : sample.callchain) {
     if (address >= PERF_CONTEXT_MAX) {
       in_kernel = address == PERF_CONTEXT_KERNEL;
-      past_call = 0;
+      past_call = false;
     } else if (address != 0) {
-      stack.push_back(in_kernel ? kernel_frame(address) : user_frame(sample.pid, address - past_call));
-      past_call = 1;
+      append_frames(sample, in_kernel, address, past_call, stack);
+      past_call = true;
     }
   }
-  if (stack.empty())
-    stack.push_back(sample.in_kernel ? kernel_frame(sample.ip) : user_frame(sample.pid, sample.ip));
+  if (stack.empty()) append_frames(sample, sample.in_kernel, sample.ip, false, stack);
 }
 
-const Frame* Symbolizer::intern(std::string_view function, std::string_view file, bool in_kernel) {
-  return &*frames_.insert({printable(function), printable(file), in_kernel}).first;
-}
-
-const Frame* Symbolizer::user_frame(std::int32_t pid, std::uint64_t address) {
-  const auto& mmap = spaces_.find(pid, address);
-  // Following frame pointers through code that has none gives arbitrary numbers, not worth telling apart.
-  if (!mmap) return intern("[unknown]", "", false);
-
-  File& file = file_of(mmap);
-  const std::uint64_t offset = address - mmap->start + mmap->file_offset;
-  const Frame*& frame = file.frame_at_offset[offset];
-  if (frame == nullptr) {
-    const std::string name = file.functions ? file.functions->name_at(offset) : "";
-    frame =
-        intern(name.empty() ? concat(last_component(mmap->path), "+", hex(offset)) : name, mmap->path, false);
+void Symbolizer::append_frames(const perfdata::Sample& sample, bool in_kernel, std::uint64_t address,
+                               bool past_call, Stack& stack) {
+  if (in_kernel) {
+    stack.push_back(kernel_frame(address));
+    return;
   }
-  return frame;
+  if (past_call && address != perfdata::truncated_stack_mark) --address;
+  user_frames_.append(sample.pid, spaces_.find(sample.pid, address), address, stack);
 }
 
 std::string Symbolizer::build_id_of(const perfdata::Mmap& mmap, const std::string& path) const {
@@ -82,30 +56,11 @@ std::string Symbolizer::build_id_of(const perfdata::Mmap& mmap, const std::strin
   return mmap.build_id.empty() && listed != build_ids_.end() ? listed->second : mmap.build_id;
 }
 
-Symbolizer::File& Symbolizer::file_of(const std::shared_ptr<const perfdata::Mmap>& mmap) {
-  File*& file = file_of_mmap_[mmap];
-  if (file == nullptr) {
-    const auto [entry, is_new] = files_.try_emplace({mmap->path, build_id_of(*mmap, mmap->path)});
-    file = &entry->second;
-    if (is_new && is_path(mmap->path)) file->functions = read_functions(mmap->path, entry->first.second);
-  }
-  return *file;
-}
-
-std::optional<ElfFunctions> Symbolizer::read_functions(const std::string& path, const std::string& build_id) {
-  try {
-    ElfFunctions functions(path);
-    if (build_id.empty() || same_build(build_id, functions.build_id())) return functions;
-    unread_files_.push_back(path + " is not the file that was recorded");
-  } catch (const Error& error) {
-    unread_files_.emplace_back(error.what());
-  }
-  return std::nullopt;
-}
-
 const Frame* Symbolizer::kernel_frame(std::uint64_t address) {
   const Frame*& frame = kernel_frames_[address];
-  if (frame == nullptr) frame = intern(kernel_function(address), perfdata::kernel_file, true);
+  if (frame == nullptr)
+    frame = &*frames_.insert({printable(kernel_function(address)), std::string(perfdata::kernel_file), true})
+                  .first;
   return frame;
 }
 
@@ -144,13 +99,8 @@ void Symbolizer::read_kallsyms() {
 }
 
 std::vector<std::string> Symbolizer::warnings() const {
-  std::vector<std::string> warnings;
+  std::vector<std::string> warnings = user_frames_.warnings();
   if (!kernel_warning_.empty()) warnings.push_back(kernel_warning_);
-  if (!unread_files_.empty()) {
-    const std::size_t others = unread_files_.size() - 1;
-    warnings.push_back(concat("some frames have no names: ", unread_files_.front(),
-                              others > 0 ? concat(" (and ", others, " more)") : ""));
-  }
   return warnings;
 }
 

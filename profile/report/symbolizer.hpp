@@ -9,8 +9,8 @@
 
 #include "profile/perfdata/address_spaces.hpp"
 #include "profile/perfdata/kernel_functions.hpp"
-#include "profile/report/elf_functions.hpp"
 #include "profile/report/profile.hpp"
+#include "profile/report/user_frames.hpp"
 
 namespace lockfilter::report {
 
@@ -18,7 +18,8 @@ namespace lockfilter::report {
 class Symbolizer {
  public:
   /// Frames are kept in `frames`.
-  explicit Symbolizer(std::set<Frame>& frames) : frames_(frames) {}
+  Symbolizer(std::set<Frame>& frames, const Naming& naming)
+      : frames_(frames), user_frames_(frames, build_ids_, naming) {}
 
   void add(const perfdata::Mmap& mmap);
   void add(const perfdata::Fork& fork) { spaces_.fork(fork); }
@@ -33,19 +34,13 @@ class Symbolizer {
   std::vector<std::string> warnings() const;
 
  private:
-  struct File {
-    std::optional<ElfFunctions> functions;
-    std::unordered_map<std::uint64_t, const Frame*> frame_at_offset;
-  };
   struct RecordedSymbol {
     std::uint32_t size;
     std::string name;
   };
 
-  const Frame* intern(std::string_view function, std::string_view file, bool in_kernel);
-  const Frame* user_frame(std::int32_t pid, std::uint64_t address);
-  File& file_of(const std::shared_ptr<const perfdata::Mmap>& mmap);
-  std::optional<ElfFunctions> read_functions(const std::string& path, const std::string& build_id);
+  void append_frames(const perfdata::Sample& sample, bool in_kernel, std::uint64_t address, bool past_call,
+                     Stack& stack);
   const Frame* kernel_frame(std::uint64_t address);
   std::string kernel_function(std::uint64_t address);
   void read_kallsyms();
@@ -55,9 +50,7 @@ class Symbolizer {
   std::map<std::string, std::string> build_ids_;  ///< By path.
 
   perfdata::AddressSpaces spaces_;
-  std::map<std::pair<std::string, std::string>, File> files_;  ///< By path and build ID.
-  std::unordered_map<std::shared_ptr<const perfdata::Mmap>, File*> file_of_mmap_;
-  std::vector<std::string> unread_files_;
+  UserFrames user_frames_;
 
   std::optional<perfdata::Mmap> kernel_mmap_;
   std::map<std::uint64_t, RecordedSymbol> recorded_symbols_;

@@ -37,10 +37,10 @@ std::string stack_text(const Row& row, std::size_t columns) {
   const Stack& stack = *row.stack;
   auto frame = stack.begin();
   if (row.state != State::running) frame = std::find_if_not(frame, stack.end() - 1, is_scheduler);
-  std::string text = shortened((*frame)->function, columns);
+  std::string text = shortened((*frame)->label(), columns);
   while (++frame != stack.end()) {
-    if (columns_of(text) + 3 + columns_of((*frame)->function) > columns) break;
-    text.append(" < ").append((*frame)->function);
+    if (columns_of(text) + 3 + columns_of((*frame)->label()) > columns) break;
+    text.append(" < ").append((*frame)->label());
   }
   return text;
 }

@@ -14,17 +14,6 @@
 namespace lockfilter::unwind {
 namespace {
 
-/// Every 64-bit process has the same vdso as ours.
-Fd copy_of_vdso() {
-  const auto* image = reinterpret_cast<const Elf64_Ehdr*>(::getauxval(AT_SYSINFO_EHDR));
-  Fd copy{image ? ::memfd_create("vdso", MFD_CLOEXEC) : -1};
-  if (copy) {
-    const std::size_t size = image->e_shoff + image->e_shnum * image->e_shentsize;
-    write_all(copy.get(), {reinterpret_cast<const char*>(image), size}, "a copy of the vdso");
-  }
-  return copy;
-}
-
 bool is_after(const timespec& stamp, const MappedCode& mapped) {
   const auto since_epoch = std::chrono::seconds{stamp.tv_sec} + std::chrono::nanoseconds{stamp.tv_nsec};
   return mapped.time && since_epoch > mapped.time->time_since_epoch();
@@ -59,6 +48,16 @@ Fd open_mapped_file(const MappedCode& mapped) {
 }
 
 }  // namespace
+
+Fd copy_of_vdso() {
+  const auto* image = reinterpret_cast<const Elf64_Ehdr*>(::getauxval(AT_SYSINFO_EHDR));
+  Fd copy{image ? ::memfd_create("vdso", MFD_CLOEXEC) : -1};
+  if (copy) {
+    const std::size_t size = image->e_shoff + image->e_shnum * image->e_shentsize;
+    write_all(copy.get(), {reinterpret_cast<const char*>(image), size}, "a copy of the vdso");
+  }
+  return copy;
+}
 
 std::string_view original_path(std::string_view mapped_path) {
   constexpr std::string_view mark = " (deleted)";

@@ -53,6 +53,9 @@ class Binaries {
   std::uint64_t uses_ = 0;
 };
 
+/// Our own, which every 64-bit process on this kernel shares.
+Fd copy_of_vdso();
+
 /// The path without the " (deleted)" that the kernel adds.
 std::string_view original_path(std::string_view mapped_path);
 

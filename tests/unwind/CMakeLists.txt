@@ -12,5 +12,7 @@ add_custom_target(unwind_fixtures DEPENDS v1-bfd v1-gold v1-lld frame-pointers)
 
 lockfilter_library(unwind_reference SOURCES libdw_unwinder.cpp tracee.cpp USES lockfilter_unwind)
 
-lockfilter_test(unwind_test SOURCES binaries_test.cpp sframe_test.cpp unwinder_test.cpp USES unwind_reference)
+lockfilter_test(unwind_test
+  SOURCES binaries_test.cpp naming_test.cpp sframe_test.cpp unwinder_test.cpp
+  USES lockfilter_perfdata unwind_reference)
 add_dependencies(unwind_test unwind_fixtures)

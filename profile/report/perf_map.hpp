@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+
+namespace lockfilter::report {
+
+/// The names that a JIT compiler gives its code in /tmp/perf-PID.map: "START SIZE NAME" a line.
+class PerfMap {
+ public:
+  explicit PerfMap(std::int32_t pid);
+
+  /// Empty if it has none. The file may still be growing, so a miss reads on.
+  std::string name_at(std::uint64_t address);
+  /// About lines that are not entries. Usually empty.
+  std::string warning() const;
+
+ private:
+  struct Entry {
+    std::uint64_t end;
+    std::string name;
+  };
+
+  const Entry* find(std::uint64_t address) const;
+  void read_more();
+  void add_line(std::string_view line);
+
+  std::string path_;
+  std::uint64_t bytes_read_ = 0, bad_lines_ = 0;
+  std::map<std::uint64_t, Entry> entries_;
+};
+
+}  // namespace lockfilter::report

@@ -1,0 +1,100 @@
+#include "profile/unwind/build_id_cache.hpp"
+
+#include <fcntl.h>
+#include <linux/fs.h>
+#include <pwd.h>
+#include <sys/ioctl.h>
+#include <sys/sendfile.h>
+
+#include <cstdlib>
+
+#include "base/system_error.hpp"
+
+namespace lockfilter::unwind {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Copying more would keep the recorder from its rings for too long.
+constexpr std::uint64_t prefer_link_above = 64 << 20;
+
+/// Under "sudo -E", $HOME is somebody else's, and no place for root's files.
+fs::path own_home() {
+  const char* home = std::getenv("HOME");
+  struct stat folder {};
+  if (home && ::stat(home, &folder) == 0 && folder.st_uid == ::geteuid()) return home;
+  const passwd* user = ::getpwuid(::geteuid());
+  return user ? user->pw_dir : "/";
+}
+
+std::string hex_digits(std::string_view bytes) {
+  std::string digits;
+  for (const unsigned char byte : bytes) digits += hex(0x100 | byte).substr(3);
+  return digits;
+}
+
+void create_folder(const fs::path& folder) {
+  std::error_code code;
+  fs::create_directories(folder, code);
+  if (code) throw system_error(code.value(), "cannot create " + folder.string());
+}
+
+bool link_into_place(int fd, const fs::path& path) {
+  const std::string source = concat("/proc/self/fd/", fd);
+  return ::linkat(AT_FDCWD, source.c_str(), AT_FDCWD, path.c_str(), AT_SYMLINK_FOLLOW) == 0;
+}
+
+void copy_contents(const Binary& binary, int copy) {
+  if (::ioctl(copy, FICLONE, binary.fd()) == 0) return;
+  for (off_t offset = 0; static_cast<std::uint64_t>(offset) < binary.size();) {
+    const ssize_t count = TEMP_FAILURE_RETRY(::sendfile(copy, binary.fd(), &offset, binary.size() - offset));
+    if (count < 0) throw errno_error("cannot copy it");
+    if (count == 0) return;
+  }
+}
+
+/// Nobody sees a partial copy under `path`.
+void copy_into_place(const Binary& binary, const fs::path& path) {
+  std::string temporary = path.string() + ".XXXXXX";
+  const Fd copy{::mkostemp(temporary.data(), O_CLOEXEC)};
+  if (!copy) throw errno_error("cannot create ", path.string());
+  try {
+    copy_contents(binary, copy.get());
+    if (binary.overwritten()) throw Error(ErrorKind::failure, "it has been overwritten");
+    if (::rename(temporary.c_str(), path.c_str()) != 0) throw errno_error("cannot create ", path.string());
+  } catch (const Error&) {
+    ::unlink(temporary.c_str());
+    throw;
+  }
+}
+
+}  // namespace
+
+std::string build_id_path(std::string_view build_id) {
+  return concat(".build-id/", hex_digits(build_id.substr(0, 1)), '/', hex_digits(build_id.substr(1)));
+}
+
+BuildIdCache::BuildIdCache() : root_(own_home() / ".debug") {}
+
+fs::path BuildIdCache::entry(std::string_view build_id) const { return root_ / build_id_path(build_id); }
+
+void BuildIdCache::add(const Binary& binary) const {
+  const char* name = binary.path() == "[vdso]" ? "vdso" : "elf";
+  const fs::path link = entry(binary.build_id());
+  if (::access((link / name).c_str(), F_OK) == 0) return;
+
+  const fs::path folder =
+      fs::path(binary.path()).lexically_normal().relative_path() / hex_digits(binary.build_id());
+  create_folder(root_ / folder);
+  const fs::path file = root_ / folder / name;
+  if (binary.size() <= prefer_link_above || !link_into_place(binary.fd(), file))
+    copy_into_place(binary, file);
+
+  create_folder(link.parent_path());
+  ::unlink(link.c_str());  // It may lead nowhere.
+  if (::symlink(("../.." / folder).c_str(), link.c_str()) != 0 && errno != EEXIST) {
+    throw errno_error("cannot create ", link.string());
+  }
+}
+
+}  // namespace lockfilter::unwind

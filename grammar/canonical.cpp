@@ -1,0 +1,78 @@
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "grammar/lock_names.hpp"
+#include "grammar/operators.hpp"
+#include "grammar/syntax.hpp"
+
+namespace lockfilter::grammar {
+namespace {
+
+std::string in_quotes(std::string_view text) {
+  std::string escaped;
+  for (const char c : text) escaped += concat(c == '"' || c == '\\' ? "\\" : "", c);
+  return concat('"', printable(escaped), '"');
+}
+
+std::string value_text(const Comparison& comparison) {
+  const Field& field = comparison.field;
+  if (field.type == FieldType::text || field.type == FieldType::cgroup) return in_quotes(comparison.text);
+  const auto constant = std::ranges::find(field.constants, comparison.number, &Constant::value);
+  if (constant != field.constants.end()) return std::string(constant->name);
+  if (field.type == FieldType::signed_number) return concat(static_cast<std::int64_t>(comparison.number));
+  const bool reads_better_in_hex = field.type == FieldType::address || comparison.op == Operator::has_bits;
+  return reads_better_in_hex ? hex(comparison.number) : concat(comparison.number);
+}
+
+std::string unstated(const LockName& lock) {
+  switch (lock.form) {
+    case LockForm::symbol: {
+      // A single letter after ':' would be read as a mode.
+      const bool needs_offset = lock.number || (!lock.module.empty() && lock.name.size() == 1);
+      return concat(lock.module, lock.module.empty() ? "" : ":", lock.name,
+                    needs_offset ? concat("+", lock.number.value_or(0)) : "");
+    }
+    case LockForm::address: return hex(*lock.number);
+    case LockForm::path: return "current->" + lock.name;
+    case LockForm::kind: return std::string(to_string(*lock.kind));
+    case LockForm::slab: return "&" + lock.name;
+    case LockForm::mmap_lock_of_process: return concat("mmap_lock@", *lock.number);
+    case LockForm::mmap_lock_any: return "mmap_lock@any";
+    default: return std::string(std::ranges::find(lock_words(), lock.form, &LockWord::form)->name);
+  }
+}
+
+std::string operand_text(const Node& operand, Connective parent) {
+  const auto* connective = std::get_if<Connective>(&operand.content);
+  const bool binds_tighter =
+      connective ? *connective == Connective::negation || parent == Connective::any
+                 : parent != Connective::negation || std::holds_alternative<LockTest>(operand.content);
+  return binds_tighter ? canonical(operand) : concat("(", canonical(operand), ")");
+}
+
+}  // namespace
+
+std::string canonical(const LockName& lock) {
+  const bool stated = lock.kind && lock.form != LockForm::kind;
+  return stated ? concat(unstated(lock), " as ", to_string(*lock.kind)) : unstated(lock);
+}
+
+std::string canonical(const Node& node) {
+  if (const auto* test = std::get_if<LockTest>(&node.content)) {
+    constexpr std::array modes{"", ":R", ":W"};
+    return concat(relation_spellings[static_cast<int>(test->relation)], "(", canonical(test->lock), ")",
+                  modes[static_cast<int>(test->mode)]);
+  }
+  if (const auto* comparison = std::get_if<Comparison>(&node.content)) {
+    return concat(comparison->field.name, " ", operator_spellings[static_cast<int>(comparison->op)], " ",
+                  value_text(*comparison));
+  }
+  const auto connective = std::get<Connective>(node.content);
+  std::vector<std::string> operands;
+  operands.reserve(node.children.size());
+  for (const Node& child : node.children) operands.push_back(operand_text(child, connective));
+  if (connective == Connective::negation) return "!" + operands.front();
+  return join(operands, connective == Connective::all ? " && " : " || ");
+}
+
+}  // namespace lockfilter::grammar

@@ -1,0 +1,155 @@
+// Gives a meaning to lock_held(L):MODE and its kin.
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <climits>
+
+#include "base/suggest.hpp"
+#include "base/text.hpp"
+#include "grammar/lock_names.hpp"
+#include "grammar/operators.hpp"
+#include "grammar/tokens.hpp"
+
+namespace lockfilter::grammar {
+namespace {
+
+constexpr std::array<std::pair<std::string_view, Mode>, 5> function_suffixes{{{"", Mode::either},
+                                                                              {"_read", Mode::read},
+                                                                              {"_shared", Mode::read},
+                                                                              {"_write", Mode::write},
+                                                                              {"_exclusive", Mode::write}}};
+
+LockTest read_function(const Token& name) {
+  std::vector<std::string> known;
+  for (std::size_t relation = 0; relation < relation_spellings.size(); ++relation) {
+    for (const auto& [suffix, mode] : function_suffixes) {
+      if (known.emplace_back(concat(relation_spellings[relation], suffix)) == name.text) {
+        return {.relation = static_cast<Relation>(relation), .mode = mode};
+      }
+    }
+  }
+  name.reject(concat("unknown predicate '", name.text, "'"),
+              did_you_mean(name.text, {known.begin(), known.end()}, "use " + join(relation_spellings, ", ")));
+}
+
+void narrow_mode(LockTest& test, Mode mode, const Token& token) {
+  if (test.mode != Mode::either && test.mode != mode) {
+    token.reject("contradictory modes", "give one mode, or none for either");
+  }
+  test.mode = mode;
+}
+
+void read_mode(LockTest& test, const Token& token) {
+  if (!token) return;
+  const std::string_view letter = trim(token.text.substr(1));
+  const bool reads = letter == "R" || letter == "r";
+  if (!reads && letter != "W" && letter != "w") token.reject("a mode is R or W", "write :R or :W");
+  narrow_mode(test, reads ? Mode::read : Mode::write, token);
+}
+
+LockKind read_kind(const Token& kind) {
+  if (const LockWord* word = find_lock_word(kind.text); word && word->kind) return *word->kind;
+  std::vector<std::string_view> kinds;
+  for (const LockWord& word : lock_words()) {
+    if (word.kind) kinds.push_back(word.name);
+  }
+  kind.reject(concat("unknown kind of lock '", kind.text, "'"),
+              did_you_mean(kind.text, kinds, "the kinds are " + join(kinds, ", ")));
+}
+
+LockName read_process(const Token& process) {
+  if (process.text == "any") return {LockForm::mmap_lock_any};
+  const auto pid = parse_unsigned(process.text);
+  if (!pid || *pid == 0 || *pid > INT_MAX) {
+    process.reject(concat("'", process.text, "' is not a pid"), "write mmap_lock@1234 or mmap_lock@any");
+  }
+  return {.form = LockForm::mmap_lock_of_process, .number = pid};
+}
+
+LockName read_word(const PredicateTokens& tokens) {
+  const Token& symbol = tokens.symbol;
+  const LockWord* word = tokens.module ? nullptr : find_lock_word(symbol.text);
+  if (tokens.process) {
+    if (!word || word->form != LockForm::mmap_lock) tokens.lock.reject("only mmap_lock takes @", "remove it");
+    return read_process(tokens.process);
+  }
+  std::optional<std::uint64_t> offset;
+  if (tokens.offset) offset = read_plain_number(tokens.offset);
+  if (word && !offset) return {.form = word->form, .kind = word->kind};
+
+  std::optional<std::uint64_t> address;
+  if (symbol.text.starts_with("0x") || symbol.text.starts_with("0X")) address = read_plain_number(symbol);
+  if (!address && symbol.text.size() == 16 && !tokens.module) address = parse_unsigned(symbol.text, 16);
+  if (address) return {.form = LockForm::address, .number = *address + offset.value_or(0)};
+  if (std::isdigit(static_cast<unsigned char>(symbol.text[0])) != 0) {
+    symbol.reject(concat("'", symbol.text, "' is not a lock"),
+                  "an address starts with 0x, or has 16 hex digits");
+  }
+
+  LockName lock{LockForm::symbol, std::string(symbol.text), std::string(tokens.module.text), offset};
+  std::replace(lock.module.begin(), lock.module.end(), '-', '_');  // as the kernel does
+  return lock;
+}
+
+LockName read_lock(const PredicateTokens& tokens) {
+  LockName lock = tokens.path   ? LockName{LockForm::path, std::string(tokens.path.text)}
+                  : tokens.slab ? LockName{LockForm::slab, std::string(tokens.slab.text)}
+                                : read_word(tokens);
+  lock.span = tokens.lock.span;
+  if (tokens.kind) {
+    using enum LockForm;
+    if (lock.form != symbol && lock.form != address && lock.form != path && lock.form != slab) {
+      tokens.kind.reject("'as' applies to a symbol, an address, a path or a slab cache", "remove it");
+    }
+    lock.kind = read_kind(tokens.kind);
+  }
+  return lock;
+}
+
+bool holds(std::uint64_t left, Operator op, std::uint64_t right) {
+  switch (op) {
+    case Operator::unequal: return left != right;
+    case Operator::less: return left < right;
+    case Operator::at_most: return left <= right;
+    case Operator::greater: return left > right;
+    case Operator::at_least: return left >= right;
+    case Operator::has_bits: return (left & right) != 0;
+    default: return left == right;
+  }
+}
+
+}  // namespace
+
+void check_function(const Token& name) { read_function(name); }
+
+LockTest read_lock_test(const PredicateTokens& tokens) {
+  LockTest test = read_function(tokens.name);
+  test.lock = read_lock(tokens);
+  if (test.lock.form == LockForm::any && test.relation == Relation::held) {
+    tokens.lock.reject("lock_held does not take 'any'",
+                       "name a kind, such as mutex, or use lock_blocking(any)");
+  }
+  if (test.lock.form == LockForm::rcu && tokens.symbol.text == "rcu_read_lock") {
+    narrow_mode(test, Mode::read, tokens.symbol);
+  }
+  read_mode(test, tokens.inner_mode);
+  read_mode(test, tokens.outer_mode);
+  return test;
+}
+
+bool comparison_negates(const PredicateTokens& tokens) {
+  if (!tokens.op) return false;
+  const Operator op = read_operator(tokens.op);
+  if (op == Operator::has_bits && std::isdigit(static_cast<unsigned char>(tokens.value.text[0])) == 0) {
+    tokens.op.reject("& tests bits", "did you mean &&?");
+  }
+  const std::uint64_t value = read_plain_number(tokens.value);
+  if (op == Operator::matches || value > 1 || holds(0, op, value) == holds(1, op, value)) {
+    const Token comparison{{}, {tokens.op.span.begin, tokens.value.span.end}};
+    comparison.reject("a predicate is 0 or 1, so this comparison cannot tell them apart",
+                      "leave the comparison out, or put ! in front");
+  }
+  return holds(0, op, value);
+}
+
+}  // namespace lockfilter::grammar

@@ -1,0 +1,73 @@
+// The syntax tree of a filter. Aliases, units and constants are already resolved in it.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "grammar/fields.hpp"
+#include "lockfilter/error.hpp"
+#include "lockfilter/lock.hpp"
+
+namespace lockfilter::grammar {
+
+enum class LockForm {
+  symbol,
+  address,
+  path,
+  kind,
+  slab,
+  any,
+  mmap_lock,
+  mmap_lock_of_process,
+  mmap_lock_any,
+  siglock,
+  rq_lock,
+  zone_lock,
+  rcu,
+  rcu_trace,
+};
+
+struct LockName {
+  LockForm form = LockForm::symbol;
+  std::string name;                     ///< A symbol, a slab cache, or a path without "current->".
+  std::string module;                   ///< Of a symbol, if given.
+  std::optional<std::uint64_t> number;  ///< An offset into a symbol, an address, or a pid.
+  std::optional<LockKind> kind;         ///< The kind of that form, or the one stated with "as".
+  Span span;
+};
+
+enum class Relation { held, blocking, waiting };
+enum class Mode { either, read, write };
+
+struct LockTest {
+  Relation relation = Relation::held;
+  LockName lock;
+  Mode mode = Mode::either;
+};
+
+enum class Operator { equal, unequal, less, at_most, greater, at_least, has_bits, matches };
+
+struct Comparison {
+  Field field;
+  Operator op = Operator::equal;
+  std::uint64_t number = 0;
+  std::string text;  ///< For text and cgroup fields.
+  Span value_span;
+};
+
+enum class Connective { negation, all, any };
+
+struct Node {
+  std::variant<Connective, LockTest, Comparison> content;
+  std::vector<Node> children;  ///< Of a connective.
+  Span span;
+};
+
+/// Texts that differ only in spelling print the same, and the result parses to the same tree.
+std::string canonical(const Node& node);
+std::string canonical(const LockName& lock);
+
+}  // namespace lockfilter::grammar

@@ -1,0 +1,42 @@
+// What the grammar hands on for each predicate: its pieces, not yet given a meaning.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "grammar/syntax.hpp"
+
+namespace lockfilter::grammar {
+
+/// Empty if that piece is absent.
+struct Token {
+  std::string_view text;
+  Span span;
+
+  explicit operator bool() const { return !text.empty(); }
+  [[noreturn]] void reject(const std::string& cause, std::string hint = {}) const {
+    throw Error(ErrorKind::usage, cause, std::move(hint), span);
+  }
+};
+
+struct PredicateTokens {
+  Token name;  ///< A field, or a function such as lock_held.
+  Token op, value;
+  Token lock, path, slab, module, symbol, offset, process, kind, inner_mode, outer_mode;
+};
+
+Operator read_operator(const Token& op);
+Comparison read_comparison(const PredicateTokens& tokens, const std::vector<Field>& event_fields);
+
+/// Throws unless `name` is lock_held or one of its kin.
+void check_function(const Token& name);
+LockTest read_lock_test(const PredicateTokens& tokens);
+/// Whether what follows a lock test, such as "== 0", negates it.
+bool comparison_negates(const PredicateTokens& tokens);
+
+/// A decimal or 0x number with nothing after it.
+std::uint64_t read_plain_number(const Token& token);
+
+}  // namespace lockfilter::grammar

@@ -1,0 +1,157 @@
+#include "kallsyms/call_sites.hpp"
+
+#include <algorithm>
+#include <set>
+#include <unordered_map>
+#include <utility>
+
+namespace lockfilter::kallsyms {
+namespace {
+
+constexpr Address page_size = 4096;
+/// Text is read in batches, so that memory use does not grow with the kernel.
+constexpr Address batch_size = 256 << 10;
+/// How many instructions an address is followed for.
+constexpr std::size_t longest_trail = 400;
+
+Address end_of(const Symbol& function) {
+  // The last function of a module has no symbol after it to end it.
+  return function.address + std::min<Address>(function.size > 0 ? function.size : page_size, batch_size);
+}
+
+Code part_of(const Code& batch, const Symbol& function) {
+  return {batch.bytes.subspan(function.address - batch.address, end_of(function) - function.address),
+          function.address, batch.relocation};
+}
+
+Findings in_order(Findings findings) {
+  std::ranges::sort(findings.mentioned);
+  return findings;
+}
+
+}  // namespace
+
+bool Findings::mentions(Address begin, Address end) const {
+  const auto first = std::ranges::lower_bound(mentioned, begin);
+  return first != mentioned.end() && *first < end;
+}
+
+CallSiteScanner::CallSiteScanner(const SymbolTable& symbols, const Memory& memory) : memory_(memory) {
+  std::unordered_map<std::string_view, const LockFunction*> by_name;
+  for (const LockFunction& function : lock_functions()) {
+    if (function.lock_class != LF_RCU_WRITE) by_name.emplace(function.name, &function);  // It takes no lock.
+  }
+  // Init text lies after _etext, and is freed once the kernel has booted.
+  const Symbol* text_end = symbols.unique("_etext");
+  for (const Symbol& symbol : symbols.all()) {
+    const bool is_own = symbol.module.empty();
+    if (!symbol.is_function || (is_own && text_end && symbol.address >= text_end->address)) continue;
+    if (functions_.empty() || functions_.back()->address != symbol.address) functions_.push_back(&symbol);
+    if (const auto found = by_name.find(symbol.name); is_own && found != by_name.end()) {
+      lock_functions_.emplace(symbol.address, found->second);
+    }
+  }
+}
+
+bool CallSiteScanner::readable() const {
+  return !lock_functions_.empty() && memory_.value_at<std::uint64_t>(lock_functions_.begin()->first);
+}
+
+std::vector<std::uint8_t> CallSiteScanner::read(Address begin, Address end) const {
+  std::vector<std::uint8_t> bytes(end - begin);
+  if (memory_.read(begin, bytes)) return bytes;
+  for (Address page = begin, next = 0; page < end && page >= begin; page = next) {
+    next = (page | (page_size - 1)) + 1;
+    const auto part = std::span(bytes).subspan(page - begin, std::min(next - page, end - page));
+    if (!memory_.read(page, part)) std::ranges::fill(part, 0);
+  }
+  return bytes;
+}
+
+template <class Visit>
+void CallSiteScanner::each_batch(const Visit& visit) const {
+  for (auto first = functions_.begin(); first != functions_.end();) {
+    const Address begin = (*first)->address;
+    Address end = end_of(**first);
+    auto last = first + 1;
+    for (; last != functions_.end() && (*last)->address - begin < batch_size; ++last) {
+      end = std::max(end, end_of(**last));
+    }
+    if (end > begin && begin >= lowest_static_address) {
+      const auto bytes = read(begin, end);
+      visit(std::span(first, last), Code{bytes, begin, memory_.relocation()});
+    }
+    first = last;
+  }
+}
+
+Findings CallSiteScanner::everything() const {
+  Findings findings;
+  each_batch([&](std::span<const Symbol* const> functions, const Code& batch) {
+    for (const Symbol* function : functions) scan(*function, part_of(batch, *function), findings);
+  });
+  return in_order(std::move(findings));
+}
+
+Findings CallSiteScanner::around(Address begin, Address end) const {
+  Findings findings;
+  each_batch([&](std::span<const Symbol* const> functions, const Code& batch) {
+    const Symbol* scanned = nullptr;
+    for (const Address place : possible_mentions(batch, begin, end)) {
+      const Symbol* function = std::ranges::upper_bound(functions, place, {}, &Symbol::address)[-1];
+      if (std::exchange(scanned, function) != function) scan(*function, part_of(batch, *function), findings);
+    }
+  });
+  return in_order(std::move(findings));
+}
+
+Findings CallSiteScanner::in(const Symbol& function) const {
+  Findings findings;
+  if (end_of(function) < function.address) return findings;
+  const auto bytes = read(function.address, end_of(function));
+  scan(function, {bytes, function.address, memory_.relocation()}, findings);
+  return in_order(std::move(findings));
+}
+
+void CallSiteScanner::scan(const Symbol& function, const Code& code, Findings& findings) const {
+  for (std::size_t offset = 0; const auto instruction = decode(code, offset);) {
+    offset += instruction->length;
+    if (instruction->mentioned != 0) findings.mentioned.push_back(instruction->mentioned);
+    if (instruction->loaded != 0) follow(function, code, offset, *instruction, findings);
+  }
+}
+
+/// Follows the address that `load` put in a register down every path, until no register holds it.
+void CallSiteScanner::follow(const Symbol& function, const Code& code, std::size_t offset,
+                             const Instruction& load, Findings& findings) const {
+  std::vector<std::pair<std::size_t, Registers>> pending{{offset, load.loaded}};
+  std::set<std::pair<std::size_t, Registers>> branches_taken;
+  for (std::size_t steps = 0; !pending.empty() && steps < longest_trail; ++steps) {
+    auto [at, holders] = pending.back();
+    pending.pop_back();
+    const auto instruction = decode(code, at);
+    if (!instruction || instruction->flow == Flow::stop) continue;
+
+    const bool stays_inside = instruction->target - code.address < code.bytes.size();
+    if (const LockFunction* callee = stays_inside ? nullptr : lock_function_at(instruction->target)) {
+      if ((holders & argument_register(callee->action == LF_USE_SECOND)) != 0) {
+        findings.locks[load.mentioned].push_back({callee, &function});
+      }
+    } else if (instruction->flow == Flow::branch || instruction->flow == Flow::jump) {
+      const std::pair branch{instruction->target - code.address, holders};
+      if (branches_taken.insert(branch).second) pending.emplace_back(branch);
+    }
+    const Registers copies = (holders & instruction->copied_from) != 0 ? instruction->copied_to : 0;
+    holders = (holders & ~instruction->overwritten) | copies;
+    if (holders != 0 && instruction->flow != Flow::jump)
+      pending.emplace_back(at + instruction->length, holders);
+  }
+}
+
+const LockFunction* CallSiteScanner::lock_function_at(Address target) const {
+  if (target == 0) return nullptr;
+  const auto found = lock_functions_.lower_bound(target);
+  return found != lock_functions_.end() && enters(target, found->first) ? found->second : nullptr;
+}
+
+}  // namespace lockfilter::kallsyms

@@ -1,0 +1,184 @@
+#include "kallsyms/classify.hpp"
+
+#include <algorithm>
+
+#include "base/suggest.hpp"
+#include "base/text.hpp"
+#include "grammar/lock_names.hpp"
+#include "kallsyms/evidence.hpp"
+#include "kallsyms/famous_locks.hpp"
+
+namespace lockfilter::kallsyms {
+namespace {
+
+using grammar::LockName;
+
+/// Enough of a variable to see whether it goes on after a lock.
+constexpr Address inspected_bytes = 4096;
+
+struct Place {
+  Address address = 0;
+  const Symbol* variable = nullptr;  ///< The one that it lies in, if known.
+};
+
+[[noreturn]] void refuse(const std::string& cause, std::string hint) {
+  throw Error(ErrorKind::usage, cause, std::move(hint));
+}
+
+std::string_view home_of(const Symbol& symbol) { return symbol.module.empty() ? "vmlinux" : symbol.module; }
+
+std::vector<std::string_view> reserved_words() {
+  std::vector<std::string_view> words;
+  for (const auto& word : grammar::lock_words()) words.push_back(word.name);
+  return words;
+}
+
+Place locate_without_variables(const LockName& name, const KernelView& kernel) {
+  std::vector<std::string_view> known = reserved_words();
+  for (const FamousLock& lock : famous_locks()) {
+    if (lock.name != name.name) {
+      known.push_back(lock.name);
+    } else if (const auto address = locate(lock, kernel)) {
+      return {*address + name.number.value_or(0)};
+    }
+  }
+  if (const std::string hint = did_you_mean(name.name, known); !hint.empty()) {
+    refuse(concat("no lock is known as ", name.name), hint);
+  }
+  throw Error(
+      ErrorKind::unsupported,
+      concat("cannot find ", name.name, ": this kernel lists no variables, as it lacks CONFIG_KALLSYMS_ALL"),
+      "give its System.map or vmlinux with --system-map, or take an address from lockfilter locks");
+}
+
+[[noreturn]] void refuse_missing(const LockName& name, const SymbolTable& symbols) {
+  std::vector<std::string_view> names = reserved_words();
+  bool module_exists = name.module.empty();
+  for (const Symbol& symbol : symbols.all()) {
+    const bool in_scope = name.module.empty() || name.module == home_of(symbol);
+    module_exists |= in_scope;
+    if (in_scope && !symbol.is_function) names.push_back(symbol.name);
+  }
+  if (!module_exists) refuse(concat("no module ", name.module, " is loaded"), "load it first");
+  refuse(concat("no symbol ", name.name, name.module.empty() ? "" : " in ", name.module),
+         did_you_mean(name.name, names, "lockfilter locks lists the names"));
+}
+
+[[noreturn]] void refuse_ambiguous(const LockName& name, const std::vector<const Symbol*>& variables) {
+  std::vector<std::string> places;
+  places.reserve(variables.size());
+  for (const Symbol* variable : variables)
+    places.push_back(concat(hex(variable->address), " in ", home_of(*variable)));
+  refuse(concat(variables.size(), " variables are named ", name.name, ": ", join(places, ", ")),
+         concat("give an address or MODULE:", name.name, "; lockfilter locks ", name.name,
+                " shows who takes each"));
+}
+
+Place locate_symbol(const LockName& name, const KernelView& kernel) {
+  const SymbolTable& symbols = kernel.symbols();
+  std::vector<const Symbol*> found = symbols.named(name.name);
+  std::erase_if(found, [&](const Symbol* s) { return !name.module.empty() && name.module != home_of(*s); });
+  const bool names_function = std::erase_if(found, [](const Symbol* s) { return s->is_function; }) > 0;
+  if (found.empty() && names_function) {
+    refuse(name.name + " is a function, not a lock",
+           "lockfilter locks lists each lock with a function that takes it");
+  }
+  if (found.empty() && !symbols.lists_variables()) return locate_without_variables(name, kernel);
+  if (found.empty()) refuse_missing(name, symbols);
+  if (found.size() > 1) refuse_ambiguous(name, found);
+
+  const Symbol& variable = *found.front();
+  const Types* types = variable.module.empty() ? kernel.try_types() : nullptr;
+  if (variable.address < lowest_kernel_address || (types && types->find_per_cpu_variable(name.name))) {
+    refuse(name.name + " is a per-CPU variable, so it has no one address",
+           "use its kind, such as spinlock, or rq_lock");
+  }
+  const Address offset = name.number.value_or(0);
+  if (offset > 0 && variable.size > 0 && offset >= variable.size) {
+    refuse(concat(name.name, " has at most ", variable.size, " bytes"), "give an offset inside it");
+  }
+  return {variable.address + offset, &variable};
+}
+
+Place locate_address(const LockName& name, const KernelView& kernel) {
+  const Address address = *name.number;
+  if (address < lowest_kernel_address)
+    refuse(hex(address) + " is not a kernel address", "those start with 0xff");
+  if (address < lowest_static_address || (name.kind && !kernel.try_symbols())) return {address};
+  const Symbol* symbol = kernel.symbols().containing(address);
+  // Without variables in the list, a module's last function seems to go on through its data.
+  if (symbol && symbol->is_function && (symbol->module.empty() || kernel.symbols().lists_variables())) {
+    refuse(concat(hex(address), " is in the function ", symbol->name, ", not a lock"),
+           "lockfilter locks lists them");
+  }
+  return {address, symbol && !symbol->is_function ? symbol : nullptr};
+}
+
+void note_interrupts(const std::vector<CallSite>& sites, StaticLock& lock) {
+  unsigned ever_on = 0;
+  for (const CallSite& site : sites) {
+    if (!site.callee->acquires()) continue;
+    (site.callee->disables_interrupts ? lock.interrupts_ever_off : ever_on) |=
+        LF_BIT(site.callee->lock_class);
+  }
+  lock.interrupts_always_off = lock.interrupts_ever_off & ~ever_on;
+}
+
+Evidence check_stated(LockKind kind, const std::vector<Evidence>& known, const std::string& subject) {
+  if (!known.empty() && std::ranges::count(known, kind, &Evidence::kind) == 0) {
+    refuse(concat("the kernel uses ", subject, " as a ", to_string(known[0].kind), ": ", known[0].detail),
+           concat("leave out 'as ", to_string(kind), "'"));
+  }
+  return {kind, "stated", known.empty() ? "nothing confirms it" : "the kernel agrees"};
+}
+
+}  // namespace
+
+StaticLock resolve_static_lock(const LockName& name, const KernelView& kernel,
+                               std::vector<std::string>& warnings) {
+  const bool by_symbol = name.form == grammar::LockForm::symbol;
+  const auto [address, variable] = by_symbol ? locate_symbol(name, kernel) : locate_address(name, kernel);
+  const std::string subject = canonical(LockName{name.form, name.name, name.module, name.number});
+  if (address % 4 != 0) refuse(subject + " is not aligned as a lock would be", "check the last digit");
+  const bool at_start = variable && variable->address == address;
+
+  StaticLock result;
+  Findings findings;
+  std::vector<Evidence> known;
+  if (const auto typed = at_start ? evidence_from_types(*variable, kernel) : std::nullopt) {
+    known = {*typed};
+  } else if (address >= lowest_static_address && kernel.try_scanner()) {
+    const Address extent = at_start ? std::clamp<Address>(variable->size, 1, inspected_bytes) : 1;
+    findings = kernel.scanner().around(address, address + extent);
+    known = evidence_from_calls(findings.locks[address], kernel.is_realtime());
+    note_interrupts(findings.locks[address], result);
+  } else if (address >= lowest_static_address && !name.kind) {
+    warnings.push_back(warn_of_no_call_sites(kernel));
+  }
+
+  if (name.kind) known = {check_stated(*name.kind, known, subject)};
+  const std::string state_it = concat("if you know its kind, state it: ", subject, " as mutex");
+  if (known.size() > 1) refuse(describe_conflict(subject, known), state_it);
+  if (const auto guess = known.empty() && at_start ? evidence_from_name(*variable, kernel) : std::nullopt) {
+    known = {*guess};
+    warnings.push_back(
+        concat(subject, " is taken for a ", to_string(guess->kind), " only because ", guess->detail));
+  }
+  if (known.empty()) {
+    const bool unread = address >= lowest_static_address && !kernel.try_scanner();
+    refuse(concat(subject, " is not known to be a lock", unread ? ", and " + kernel.why_no_scanner() : ""),
+           state_it);
+  }
+
+  const Evidence& evidence = known.front();
+  if (at_start && by_symbol && !name.number && holds_more_than(evidence.kind, *variable, findings, kernel)) {
+    warnings.push_back(concat(subject, " is more than a lock; using the ", to_string(evidence.kind),
+                              " at its start, ", subject, "+0"));
+  }
+  result.lock = {canonical(name), std::string(variable ? variable->module : ""),
+                 evidence.kind,   address,
+                 evidence.source, evidence.detail};
+  return result;
+}
+
+}  // namespace lockfilter::kallsyms

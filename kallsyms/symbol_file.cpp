@@ -1,0 +1,94 @@
+#include "kallsyms/symbol_file.hpp"
+
+#include <algorithm>
+
+#include "base/file.hpp"
+#include "base/text.hpp"
+#include "kallsyms/vmlinux.hpp"
+#include "lockfilter/error.hpp"
+
+namespace lockfilter::kallsyms {
+namespace {
+
+[[noreturn]] void reject_other_build(const std::string& path, std::string_view evidence) {
+  throw Error(ErrorKind::usage, concat(path, " is from another kernel: ", evidence),
+              "give the file that was built with this very kernel");
+}
+
+/// The bytes of the GNU build ID among ELF notes, or nothing.
+std::string_view build_id_in(std::string_view notes) {
+  using namespace std::string_view_literals;
+  constexpr auto header = "\4\0\0\0\x14\0\0\0\3\0\0\0GNU\0"sv;
+  const std::size_t at = notes.find(header);
+  return at == std::string_view::npos ? "" : notes.substr(at + header.size(), 0x14);
+}
+
+}  // namespace
+
+SymbolTable read_symbol_list(const std::string& path) {
+  if (Vmlinux::is_elf(path)) {
+    throw Error(ErrorKind::usage, path + " is an ELF file, not a list of symbols",
+                "give a vmlinux with --vmlinux");
+  }
+  SymbolTable symbols = SymbolTable::parse(read_file(path), path);
+  // A list that is cut at the end of a line still parses. Every whole one has these marks.
+  const auto lacks = [&](std::string_view mark) { return symbols.named(mark).empty(); };
+  const bool cut_in_text = !lacks("_stext") && lacks("_etext");
+  const bool cut_in_data = !lacks("_sdata") && lacks("_end") && lacks("__bss_stop");
+  const bool cut_between = !lacks("__start_rodata") && lacks("_einittext");
+  if (cut_in_text || cut_in_data || cut_between) {
+    throw Error(ErrorKind::usage, concat(path, " is truncated: it ends at ", symbols.all().back().name),
+                "copy it again");
+  }
+  return symbols;
+}
+
+Address slide_between(const SymbolTable& booted, const SymbolTable& linked, const std::string& path) {
+  const Symbol* booted_start = booted.unique("_stext");
+  const Symbol* linked_start = linked.unique("_stext");
+  if (!booted_start || !linked_start) reject_other_build(path, "there is no _stext to compare");
+  const Address slide = booted_start->address - linked_start->address;
+
+  // Init text comes after the variables, so this also notices a change in their total size.
+  std::size_t functions = 0, renamed = 0;
+  for (const Symbol& symbol : booted.all()) {
+    if (!symbol.is_function || !symbol.module.empty()) continue;
+    const auto there = linked.at(symbol.address - slide);
+    if (there.empty()) reject_other_build(path, concat(symbol.name, " is at another address"));
+    ++functions;
+    // kallsyms drops the suffixes that LTO adds.
+    renamed +=
+        std::ranges::none_of(there, [&](const Symbol& other) { return other.name.starts_with(symbol.name); });
+  }
+  if (renamed > functions / 100) reject_other_build(path, "its functions have other names");
+  return slide;
+}
+
+SymbolTable add_variables(const SymbolTable& booted, const std::string& path, std::string_view notes) {
+  const SymbolTable linked = [&] {
+    if (!Vmlinux::is_elf(path)) return read_symbol_list(path);
+    const Vmlinux image(path);
+    const std::string_view ours = build_id_in(notes), theirs = build_id_in(image.section(".notes"));
+    if (!ours.empty() && !theirs.empty() && ours != theirs) reject_other_build(path, "its build ID differs");
+    return image.symbols();
+  }();
+  if (!linked.lists_variables()) {
+    throw Error(ErrorKind::usage, path + " lists no variables",
+                "give the System.map or vmlinux of the kernel's build");
+  }
+  return booted.with_variables_of(linked, slide_between(booted, linked, path));
+}
+
+std::vector<std::string> usual_symbol_files(const std::string& release) {
+  const std::string modules = "/lib/modules/" + release;
+  return {"/usr/lib/debug/boot/System.map-" + release,
+          "/boot/System.map-" + release,
+          modules + "/System.map",
+          modules + "/build/System.map",
+          "/usr/lib/debug/boot/vmlinux-" + release,
+          "/usr/lib/debug" + modules + "/vmlinux",
+          "/boot/vmlinux-" + release,
+          modules + "/build/vmlinux"};
+}
+
+}  // namespace lockfilter::kallsyms

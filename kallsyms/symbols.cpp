@@ -1,0 +1,162 @@
+#include "kallsyms/symbols.hpp"
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "lockfilter/error.hpp"
+
+namespace lockfilter::kallsyms {
+namespace {
+
+/// No static variable or function comes near this, so a longer gap is a hole in the layout.
+constexpr Address largest_symbol = 8 << 20;
+
+std::string_view take_word(std::string_view& line) {
+  const auto* end = std::find_if(line.begin(), line.end(), [](char c) { return c == ' ' || c == '\t'; });
+  const std::string_view word(line.begin(), end);
+  line = trim({end, line.end()});
+  return word;
+}
+
+std::optional<Symbol> parse_line(std::string_view line) {
+  const auto address = parse_unsigned(take_word(line), 16);
+  const std::string_view type = take_word(line);
+  const std::string_view name = take_word(line);
+  const bool in_module = line.starts_with('[') && line.ends_with(']');
+  if (!address || type.size() != 1 || name.empty() || !(line.empty() || in_module)) return std::nullopt;
+  const bool is_function = std::string_view("tTwW").find(type[0]) != std::string_view::npos;
+  return Symbol{*address, name, in_module ? line.substr(1, line.size() - 2) : "", 0, is_function};
+}
+
+/// What nm prints for a symbol that has no address.
+bool is_undefined(std::string_view line) { return line.starts_with("U ") || line.starts_with("w "); }
+
+bool is_generated_code(const Symbol& symbol) {
+  return symbol.module == "bpf" || symbol.module.starts_with("__builtin__");
+}
+
+/// Windows shells save redirected output as UTF-16.
+void decode_text(std::string& text) {
+  if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
+  if (!text.starts_with("\xff\xfe") && !text.starts_with("\xfe\xff")) return;
+  std::size_t length = 0;
+  for (std::size_t i = text[0] == '\xff' ? 2 : 3; i < text.size(); i += 2) text[length++] = text[i];
+  text.resize(length);
+}
+
+}  // namespace
+
+bool is_function_prefix(std::string_view name) {
+  return name.starts_with("__pfx_") || name.starts_with("__cfi_");
+}
+
+SymbolTable::SymbolTable(std::vector<Symbol> symbols, std::vector<std::shared_ptr<const void>> storage)
+    : symbols_(std::move(symbols)), storage_(std::move(storage)) {
+  // Usually only the modules at the end are out of order.
+  const auto by_address = [](const Symbol& a, const Symbol& b) { return a.address < b.address; };
+  const auto unsorted = std::is_sorted_until(symbols_.begin(), symbols_.end(), by_address);
+  std::stable_sort(unsorted, symbols_.end(), by_address);
+  std::inplace_merge(symbols_.begin(), unsorted, symbols_.end(), by_address);
+
+  // With LTO a variable can have a function's type letter, so the text's bounds decide.
+  const Symbol* text_end = unique("_etext");
+  const Symbol* init_text = unique("_sinittext");
+  const Symbol* init_text_end = unique("_einittext");
+  Address next = 0;
+  for (std::size_t i = symbols_.size(); i-- > 0;) {
+    Symbol& symbol = symbols_[i];
+    if (i + 1 < symbols_.size() && symbols_[i + 1].address > symbol.address) next = symbols_[i + 1].address;
+    if (symbol.size == 0 && next != 0 && next - symbol.address <= largest_symbol)
+      symbol.size = next - symbol.address;
+    if (text_end && init_text && init_text_end && symbol.module.empty() &&
+        symbol.address > text_end->address) {
+      symbol.is_function &= symbol.address >= init_text->address && symbol.address < init_text_end->address;
+    }
+  }
+  lists_variables_ = std::ranges::any_of(symbols_, [](const Symbol& symbol) {
+    return !symbol.is_function && !symbol.name.starts_with('_') && symbol.module.empty();
+  });
+}
+
+SymbolTable SymbolTable::parse(std::string text, const std::string& origin) {
+  decode_text(text);
+  const auto storage = std::make_shared<const std::string>(std::move(text));
+  std::vector<Symbol> symbols;
+  symbols.reserve(storage->size() / 36);
+  std::string_view rest = *storage;
+  const char line_end = rest.find('\n') == std::string_view::npos ? '\r' : '\n';
+  for (std::size_t number = 1; !rest.empty(); ++number) {
+    const std::size_t length = std::min(rest.find(line_end), rest.size());
+    const std::string_view line = trim(rest.substr(0, length));
+    rest.remove_prefix(std::min(length + 1, rest.size()));
+    if (line.empty() || line.starts_with('#') || is_undefined(line)) continue;
+    if (line.ends_with("-dbg package")) {
+      throw Error(ErrorKind::usage, origin + " is Debian's placeholder, not a System.map",
+                  "the real one comes with linux-image-$(uname -r)-dbg");
+    }
+    const auto symbol = parse_line(line);
+    if (!symbol) {
+      throw Error(ErrorKind::usage,
+                  concat(origin, ", line ", number, ": '", line.substr(0, 60), "' is not ADDRESS TYPE NAME"),
+                  rest.empty() && number > 1 ? "the file seems truncated; copy it again"
+                                             : "give a copy of /proc/kallsyms, or a System.map");
+    }
+    if (!is_function_prefix(symbol->name) && !is_generated_code(*symbol)) symbols.push_back(*symbol);
+  }
+  if (symbols.empty()) {
+    throw Error(ErrorKind::usage, origin + " lists no symbols", "copy /proc/kallsyms with cat, as root");
+  }
+  return {std::move(symbols), {storage}};
+}
+
+std::span<const Symbol> SymbolTable::at(Address address) const {
+  return {std::ranges::lower_bound(symbols_, address, {}, &Symbol::address),
+          std::ranges::upper_bound(symbols_, address, {}, &Symbol::address)};
+}
+
+std::vector<const Symbol*> SymbolTable::named(std::string_view name) const {
+  std::vector<const Symbol*> found;
+  for (const Symbol& symbol : symbols_) {
+    if (symbol.name == name) found.push_back(&symbol);
+  }
+  return found;
+}
+
+const Symbol* SymbolTable::unique(std::string_view name) const {
+  auto found = named(name);
+  std::erase_if(found, [](const Symbol* symbol) { return !symbol->module.empty(); });
+  return found.size() == 1 ? found.front() : nullptr;
+}
+
+const Symbol* SymbolTable::containing(Address address) const {
+  const auto after = std::ranges::upper_bound(symbols_, address, {}, &Symbol::address);
+  if (after == symbols_.begin()) return nullptr;
+  // The linker's marks, such as __bss_start, share their address with a real variable.
+  const auto aliases = at(after[-1].address);
+  const Symbol& best = *std::ranges::min_element(
+      aliases, {}, [](const Symbol& symbol) { return symbol.name.find_first_not_of('_'); });
+  const bool inside = address == best.address || address - best.address < best.size;
+  return inside && (best.is_function || lists_variables_) ? &best : nullptr;
+}
+
+SymbolTable SymbolTable::functions_only() const {
+  std::vector<Symbol> functions;
+  std::ranges::copy_if(symbols_, std::back_inserter(functions), &Symbol::is_function);
+  return {std::move(functions), storage_};
+}
+
+SymbolTable SymbolTable::with_variables_of(const SymbolTable& other, Address slide) const {
+  std::vector<Symbol> symbols;
+  std::ranges::copy_if(symbols_, std::back_inserter(symbols),
+                       [](const Symbol& symbol) { return symbol.is_function || !symbol.module.empty(); });
+  for (Symbol symbol : other.symbols_) {
+    if (symbol.is_function || !symbol.module.empty()) continue;
+    if (symbol.address >= lowest_static_address) symbol.address += slide;  // Not per-CPU offsets.
+    symbols.push_back(symbol);
+  }
+  auto storage = storage_;
+  storage.insert(storage.end(), other.storage_.begin(), other.storage_.end());
+  return {std::move(symbols), std::move(storage)};
+}
+
+}  // namespace lockfilter::kallsyms

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "kallsyms/memory.hpp"
+
+namespace lockfilter::kallsyms {
+
+struct Symbol {
+  Address address = 0;
+  std::string_view name;
+  std::string_view module;  ///< Empty for the kernel's own.
+  std::uint32_t size = 0;   ///< Up to the next symbol, padding included, unless the source gives sizes.
+  bool is_function = false;
+};
+
+/// Symbols in order of address.
+class SymbolTable {
+ public:
+  /// `storage` keeps alive what the names point into.
+  SymbolTable(std::vector<Symbol> symbols, std::vector<std::shared_ptr<const void>> storage);
+
+  /// Text in the form of /proc/kallsyms or System.map. `origin` names it in errors.
+  static SymbolTable parse(std::string text, const std::string& origin);
+
+  std::span<const Symbol> all() const { return symbols_; }
+  std::span<const Symbol> at(Address address) const;
+  std::vector<const Symbol*> named(std::string_view name) const;
+  /// The kernel's own symbol of that name, if there is exactly one.
+  const Symbol* unique(std::string_view name) const;
+  /// The variable or function that `address` lies in, if it is known.
+  const Symbol* containing(Address address) const;
+
+  bool addresses_hidden() const { return symbols_.back().address == 0; }
+  /// False without CONFIG_KALLSYMS_ALL.
+  bool lists_variables() const { return lists_variables_; }
+
+  /// What a kernel without CONFIG_KALLSYMS_ALL would list.
+  SymbolTable functions_only() const;
+  /// These symbols, and the variables of `other` moved by `slide`.
+  SymbolTable with_variables_of(const SymbolTable& other, Address slide) const;
+
+ private:
+  std::vector<Symbol> symbols_;
+  std::vector<std::shared_ptr<const void>> storage_;
+  bool lists_variables_ = false;
+};
+
+/// Padding and check values that the compiler puts before functions.
+bool is_function_prefix(std::string_view name);
+
+}  // namespace lockfilter::kallsyms

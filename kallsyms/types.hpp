@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "lockfilter/lock.hpp"
+
+struct btf;
+
+namespace lockfilter::kallsyms {
+
+/// A kernel's BTF.
+class Types {
+ public:
+  using Id = std::uint32_t;
+
+  /// Something of a type, at an offset in bytes.
+  struct Member {
+    Id type = 0;
+    std::uint32_t offset = 0;
+    std::uint32_t bit = 0;  ///< Of a bit field, within that byte.
+  };
+
+  /// `origin` names the bytes in errors.
+  Types(std::string_view bytes, const std::string& origin);
+
+  std::optional<Id> find_struct(std::string_view name) const;
+  std::optional<Id> find_function(std::string_view name) const;
+  /// The type that a tp_btf program attaches to.
+  std::optional<Id> find_tracepoint(std::string_view name) const;
+  std::optional<Id> find_variable(std::string_view name) const;
+  /// With its offset into each CPU's area.
+  std::optional<Member> find_per_cpu_variable(std::string_view name) const;
+
+  /// Looks into anonymous structs and unions too.
+  std::optional<Member> member(Id type, std::string_view name) const;
+  /// `path` is such as "se.cfs_rq".
+  std::optional<Member> member(std::string_view struct_name, std::string_view path) const;
+  /// The same where the kernel must have it.
+  std::uint32_t offset_of(std::string_view struct_name, std::string_view path) const;
+  std::vector<std::string_view> member_names(Id type) const;
+
+  std::optional<Id> pointee(Id type) const;
+  std::optional<Member> element(Id array, std::uint64_t index) const;
+  std::size_t size_of(Id type) const;
+  std::size_t tracepoint_arguments(Id tracepoint) const;
+  /// "struct files_struct *"
+  std::string describe(Id type) const;
+
+  bool is_realtime() const;
+  std::optional<LockKind> lock_kind(Id type) const;
+  std::optional<std::size_t> size_of(LockKind kind) const;
+
+ private:
+  std::optional<Id> find(std::string_view name, unsigned kind) const;
+  Id resolve(Id type) const;
+
+  std::shared_ptr<btf> btf_;
+  mutable std::unordered_map<std::string, std::optional<Id>> found_;
+};
+
+}  // namespace lockfilter::kallsyms

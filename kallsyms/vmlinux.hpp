@@ -1,0 +1,38 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "kallsyms/symbols.hpp"
+
+struct Elf;
+
+namespace lockfilter::kallsyms {
+
+/// An uncompressed x86-64 kernel image.
+class Vmlinux : public Memory {
+ public:
+  explicit Vmlinux(std::string path);
+  static bool is_elf(const std::string& path);
+
+  /// At the addresses that it was linked for.
+  SymbolTable symbols() const;
+  Address text_address() const { return text_address_; }
+  /// Empty if it has no such section.
+  std::string_view section(std::string_view name) const;
+
+  /// From now on, read() takes the addresses of a boot that KASLR moved by `slide`.
+  void move_by(Address slide) { slide_ = slide; }
+  bool read(Address address, std::span<std::uint8_t> bytes) const override;
+  Address relocation() const override { return slide_; }
+
+ private:
+  std::string path_;
+  std::shared_ptr<Elf> elf_;
+  std::string_view file_;
+  Address text_address_ = 0;
+  Address slide_ = 0;
+};
+
+}  // namespace lockfilter::kallsyms

@@ -1,0 +1,3 @@
+lockfilter_skeleton(filter)
+lockfilter_skeleton(hooks)
+lockfilter_skeleton(probe)

@@ -1,0 +1,87 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+// The hooks that keep the hold table. The loader picks the few that a filter needs.
+#include "bpf/hold_updates.h"
+#include "bpf/percpu_hooks.h"
+#include "bpf/wait_hooks.h"
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+// Takes count only once every hook is attached: a task inside a function while its trampoline is
+// replaced never runs the exit hook, and would seem to be there for ever.
+__u32 lf_armed;
+
+#define LF_LOCK(lock_class) ((lock_class) == LF_RCU_WRITE ? LF_RCU_ADDRESS : lf_first_argument(arguments))
+#define LF_IS_A_CALL(lock_class) ((lock_class) == LF_RCU_WRITE || (lock_class) == LF_SRCU_WRITE)
+
+#define LF_PROGRAM(point, function, name, condition, update, lock_class, copy) \
+  SEC("?" point "/" #function) int name##_##copy(__u64* arguments) {           \
+    return (condition) ? update(lock_class, LF_LOCK(lock_class), copy) : 0;    \
+  }
+#define LF_TWINS(...) LF_PROGRAM(__VA_ARGS__, 0) LF_PROGRAM(__VA_ARGS__, 1)
+
+#define LF_HOOK_ENTER(f, name, c) LF_TWINS("fentry", f, name, !LF_IS_A_CALL(c) || lf_armed, lf_take, c)
+#define LF_HOOK_TAKE(f, name, c) LF_TWINS("fexit", f, name, 1, lf_take, c)
+#define LF_HOOK_TAKE_IF_ZERO(f, name, c) LF_TWINS("fexit", f, name, !lf_returned_true(arguments), lf_take, c)
+#define LF_HOOK_TAKE_IF_TRUE(f, name, c) LF_TWINS("fexit", f, name, lf_returned_true(arguments), lf_take, c)
+#define LF_HOOK_DROP(f, name, c) LF_TWINS("fentry", f, name, 1, lf_drop, c)
+#define LF_HOOK_LEAVE(f, name, c) LF_TWINS("fexit", f, name, 1, lf_drop, c)
+#define LF_HOOK_USE(f, name, c)
+#define LF_HOOK_USE_SECOND(f, name, c)
+#define LF_HOOK(function, lock_class, action, ...) \
+  LF_HOOK_##action(function, function##_##lock_class##_##action, LF_##lock_class)
+
+LF_LOCK_FUNCTIONS(LF_HOOK)
+
+// The tracepoints' arguments are (mm, [memcg path,] write[, success]).
+LF_INLINE int lf_on_mmap_lock(const volatile __u64* arguments, const int taking, const int copy) {
+  const __u64 lock = arguments[0] + LF_OFFSET(mm_struct, mmap_lock);
+  __u64 writes, succeeded = 1;
+  if (lf_watches.mmap_flags_at == 1) {
+    writes = arguments[1];
+    if (taking) succeeded = arguments[2];
+    barrier_var(writes);
+  } else {
+    writes = arguments[2];
+    if (taking) succeeded = arguments[3];
+  }
+  if (!succeeded) return 0;
+  // A downgrade shows as a read with no end to the write, which the owner word then disproves.
+  if (writes) {
+    if (!LF_IS(LF_MMAP_WRITE, lf_watches.classes)) return 0;
+    return taking ? lf_take(LF_MMAP_WRITE, lock, copy) : lf_drop(LF_MMAP_WRITE, lock, copy);
+  }
+  if (!LF_IS(LF_MMAP_READ, lf_watches.classes)) return 0;
+  return taking ? lf_take(LF_MMAP_READ, lock, copy) : lf_drop(LF_MMAP_READ, lock, copy);
+}
+
+#define LF_MMAP_HOOKS(copy)                                                                        \
+  SEC("?raw_tp/mmap_lock_acquire_returned")                                                        \
+  int lf_mmap_taken_##copy(const __u64* arguments) { return lf_on_mmap_lock(arguments, 1, copy); } \
+  SEC("?raw_tp/mmap_lock_released")                                                                \
+  int lf_mmap_released_##copy(const __u64* arguments) { return lf_on_mmap_lock(arguments, 0, copy); }
+
+LF_MMAP_HOOKS(0)
+LF_MMAP_HOOKS(1)
+
+// This fires after a task's last instruction and before its address can be reused.
+SEC("?raw_tp/sched_process_free")
+int lf_task_freed(const __u64* arguments) {
+  const int found = lf_find_row(arguments[0]);
+  struct lf_row* row = found >= 0 ? lf_row_at(found) : 0;
+  if (!row) return 0;
+  __builtin_memset(&row->task + 1, 0, sizeof *row - sizeof row->task);
+  barrier();
+  row->task = 0;
+  return 0;
+}
+
+// Run by hand once the hooks are attached. Counting a holder that they saw too only adds doubt.
+SEC("?raw_tp")
+int lf_arm(void) {
+  for (__u32 i = 0; i < LF_MAX_EARLY && lf_shared.early[i].key; i++) {
+    const __u64 key = lf_shared.early[i].key;
+    lf_shared.early[i].holders = lf_holders(lf_key_class(key), lf_key_address(key));
+  }
+  lf_armed = 1;
+  return 0;
+}

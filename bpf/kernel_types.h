@@ -1,0 +1,167 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+// The few kernel types that we read, with only the members that we read. CO-RE finds their offsets.
+// A ___suffix marks another shape of the same type.
+#pragma once
+
+// clang-format off
+#include <linux/bpf.h>
+#include <linux/types.h>
+#include <bpf/bpf_helpers.h>
+#include <bpf/bpf_core_read.h>
+// clang-format on
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct list_head {
+  struct list_head* next;
+};
+
+struct optimistic_spin_queue {
+  struct {
+    int counter;
+  } tail;
+};
+
+struct rt_mutex_base {
+  void* owner;
+};
+
+struct mutex {
+  struct {
+    long counter;
+  } owner;
+  struct optimistic_spin_queue osq;
+};
+
+struct rw_semaphore {
+  struct {
+    long counter;
+  } count, owner;
+  struct optimistic_spin_queue osq;
+};
+
+// On PREEMPT_RT, a mutex and a spinlock start with an rt_mutex_base, an rwsem and an rwlock with this.
+struct rwbase_rt {
+  struct {
+    int counter;
+  } readers;
+  struct rt_mutex_base rtmutex;
+};
+
+struct mutex___rt {
+  struct rt_mutex_base rtmutex;
+};
+
+struct semaphore {
+  struct list_head wait_list;
+};
+
+struct semaphore___7 {
+  void* first_waiter;
+};
+
+struct percpu_rw_semaphore {
+  unsigned int* read_count;
+  struct wait_queue_head {
+    struct list_head head;
+  } waiters;
+  struct {
+    int counter;
+  } block;
+};
+
+struct cfs_rq {
+  struct rq* rq;
+};
+
+struct rq {
+  struct cfs_rq cfs;
+  struct raw_spinlock {
+  } __lock;
+};
+
+struct zone {
+  struct pglist_data* zone_pgdat;
+  struct spinlock {
+  } lock;
+};
+
+struct pglist_data {
+  struct zone node_zones[1];
+};
+
+struct page {
+  unsigned long compound_head;
+};
+
+struct slab {
+  void* slab_cache;
+};
+
+struct mm_struct {
+  struct rw_semaphore mmap_lock;
+  struct task_struct* owner;
+};
+
+struct upid {
+  int nr;
+  void* ns;
+};
+
+struct pid {
+  unsigned int level;
+  struct upid numbers[1];
+};
+
+struct task_struct {
+  struct sched_entity {
+    struct cfs_rq* cfs_rq;
+  } se;
+  struct mm_struct* mm;
+  struct task_struct* group_leader;
+  struct pid* thread_pid;
+  void* bpf_ctx;
+  char comm[16];
+  int rcu_read_lock_nesting;
+  int trc_reader_nesting;
+  int softirq_disable_cnt;
+  unsigned short migration_disabled;
+};
+
+struct kernfs_node {
+  __u64 id;
+};
+
+struct perf_event {
+  struct perf_event_attr___ours {
+    __u32 type;
+    __u64 config;
+    __s32 clockid;
+  } attr;
+  struct perf_event* parent;
+  __u64 id;
+};
+
+struct perf_sample_data {
+  __u64 sample_flags;
+  __u64 time, txn, phys_addr, code_page_size, data_page_size;
+  union perf_sample_weight___ours {
+    __u64 full;
+  } weight;
+  union perf_mem_data_src___ours {
+    __u64 val;
+  } data_src;
+};
+
+struct bpf_perf_event_data_kern {
+  struct perf_sample_data* data;
+  struct perf_event* event;
+};
+
+#pragma clang attribute pop
+
+#define LF_OFFSET(type, member) ((__u64)bpf_core_field_offset(((struct type*)0)->member))
+#define LF_HAS(type, member) bpf_core_field_exists(((struct type*)0)->member)
+
+// Reads `value` from a kernel address. True if that failed.
+#define LF_UNREADABLE(value, address) (bpf_probe_read_kernel(&(value), sizeof(value), (void*)(address)) != 0)

@@ -1,0 +1,128 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+// Fills in the words of a sample that the filter reads, and only those.
+#pragma once
+
+#include <linux/bpf_perf_event.h>
+#include <linux/perf_event.h>
+
+#include "bpf/hold_table.h"
+
+extern void* bpf_cast_to_kern_ctx(void*) __ksym __weak;
+
+enum { LF_PREEMPT_BITS = 0xff, LF_SERVING_SOFTIRQ = 0x100, LF_HARDIRQ_BITS = 0xf };
+enum { LF_CLOCK_BOOTTIME = 7 };
+
+LF_INLINE __u64 lf_preempt_count(void) {
+  return lf_half_word_at(lf_this_runqueue() + lf_program.machine.preempt_count_offset);
+}
+
+LF_INLINE void lf_describe_context(struct lf_sample* sample) {
+  sample->words[LF_CONTEXT] = LF_IN_TASK;
+  if (sample->in_user_mode) return;
+  const __u64 count = lf_preempt_count();
+  const __u32 hardirqs = count >> lf_program.machine.hardirq_shift & LF_HARDIRQ_BITS;
+  const struct task_struct* task = (void*)bpf_get_current_task();
+  // PREEMPT_RT counts softirqs in the task.
+  const __u32 softirqs =
+      LF_HAS(task_struct, softirq_disable_cnt) ? BPF_CORE_READ(task, softirq_disable_cnt) : count;
+  if (count == LF_NO_ANSWER || hardirqs < sample->interrupted) sample->unknown_words |= LF_BIT(LF_CONTEXT);
+  if (softirqs & LF_SERVING_SOFTIRQ) sample->words[LF_CONTEXT] = LF_IN_SOFTIRQ;
+  if (hardirqs > sample->interrupted) sample->words[LF_CONTEXT] = LF_IN_HARDIRQ;
+}
+
+// A task's number in the caller's PID namespace, or 0 if it lives outside.
+LF_INLINE __u64 lf_number_of(const struct task_struct* task) {
+  const struct pid* pid = BPF_CORE_READ(task, thread_pid);
+  if (BPF_CORE_READ(pid, level) < lf_program.machine.pid_level) return 0;
+  const struct upid* number =
+      (void*)pid + LF_OFFSET(pid, numbers) + lf_program.machine.pid_level * bpf_core_type_size(struct upid);
+  return (__u64)BPF_CORE_READ(number, ns) == lf_program.machine.pid_namespace
+             ? (__u32)BPF_CORE_READ(number, nr)
+             : 0;
+}
+
+LF_INLINE __u64 lf_current_pid_tid(void) {
+  if (!lf_program.machine.pid_namespace) return bpf_get_current_pid_tgid();
+  const struct task_struct* task = (void*)bpf_get_current_task();
+  return lf_number_of(BPF_CORE_READ(task, group_leader)) << 32 | lf_number_of(task);
+}
+
+// The words that need no event. The sample's flags must be set.
+LF_INLINE void lf_describe_task(struct lf_sample* sample) {
+  const __u32 wanted = lf_program.words;
+  if (wanted & LF_BIT(LF_PID_TID)) sample->words[LF_PID_TID] = lf_current_pid_tid();
+  if (wanted & LF_BIT(LF_CPU)) sample->words[LF_CPU] = bpf_get_smp_processor_id();
+  if (!(wanted & (LF_BIT(LF_GID_UID) | LF_BIT(LF_CGROUP) | LF_BIT(LF_COMM) | LF_BIT(LF_CONTEXT)))) return;
+  if (wanted & LF_BIT(LF_GID_UID)) sample->words[LF_GID_UID] = bpf_get_current_uid_gid();
+  if (wanted & LF_BIT(LF_CGROUP)) sample->words[LF_CGROUP] = bpf_get_current_cgroup_id();
+  if (wanted & LF_BIT(LF_COMM))
+    sample->words[LF_COMM] = bpf_get_current_task() + LF_OFFSET(task_struct, comm);
+  if (wanted & LF_BIT(LF_CONTEXT)) lf_describe_context(sample);
+}
+
+// Since 6.2 the verifier allows direct loads, which are far quicker than calls.
+#define LF_READ(direct, pointer, member) ((direct) ? (pointer)->member : BPF_CORE_READ(pointer, member))
+
+// The words that only the kernel's own view of the context has.
+LF_INLINE void lf_describe_data(const struct bpf_perf_event_data_kern* context, struct lf_sample* sample,
+                                const int direct) {
+  const __u32 wanted = lf_program.words;
+  const struct perf_sample_data* data = LF_READ(direct, context, data);
+  const struct perf_event* event = LF_READ(direct, context, event);
+  // Before 6.3 only the PMU's driver has filled anything in. The kernel adds these defaults later.
+  const __u64 filled = direct ? ~0ULL : BPF_CORE_READ(data, sample_flags);
+  if (wanted & LF_BIT(LF_WEIGHT)) {
+    sample->words[LF_WEIGHT] = filled & PERF_SAMPLE_WEIGHT_TYPE ? LF_READ(direct, data, weight.full) : 0;
+  }
+  if (wanted & LF_BIT(LF_TXN))
+    sample->words[LF_TXN] = filled & PERF_SAMPLE_TRANSACTION ? LF_READ(direct, data, txn) : 0;
+  if (wanted & (LF_BIT(LF_DATA_SOURCE) | LF_BIT(LF_SNOOP))) {
+    const __u64 not_available = PERF_MEM_S(OP, NA) | PERF_MEM_S(LVL, NA) | PERF_MEM_S(SNOOP, NA) |
+                                PERF_MEM_S(LOCK, NA) | PERF_MEM_S(TLB, NA);
+    const __u64 source = filled & PERF_SAMPLE_DATA_SRC ? LF_READ(direct, data, data_src.val) : not_available;
+    sample->words[LF_DATA_SOURCE] = source;
+    sample->words[LF_SNOOP] = (source >> PERF_MEM_SNOOP_SHIFT & 0x1f) | (source >> PERF_MEM_SNOOPX_SHIFT & 3)
+                                                                            << 5;
+  }
+  if (wanted & LF_BIT(LF_TIME)) {
+    if (filled & PERF_SAMPLE_TIME) {
+      sample->words[LF_TIME] = LF_READ(direct, data, time);
+    } else {
+      const int since_boot = BPF_CORE_READ(event, attr.clockid) == LF_CLOCK_BOOTTIME;
+      sample->words[LF_TIME] = since_boot ? bpf_ktime_get_boot_ns() : bpf_ktime_get_ns();
+    }
+  }
+  if (wanted & LF_BIT(LF_ID)) {
+    const struct perf_event* parent = LF_READ(direct, event, parent);
+    sample->words[LF_ID] = parent ? LF_READ(direct, parent, id) : LF_READ(direct, event, id);
+  }
+  if (wanted & LF_BIT(LF_PHYS_ADDR)) sample->words[LF_PHYS_ADDR] = LF_READ(direct, data, phys_addr);
+  if (wanted & LF_BIT(LF_CODE_PAGE_SIZE))
+    sample->words[LF_CODE_PAGE_SIZE] = LF_READ(direct, data, code_page_size);
+  if (wanted & LF_BIT(LF_DATA_PAGE_SIZE))
+    sample->words[LF_DATA_PAGE_SIZE] = LF_READ(direct, data, data_page_size);
+
+  if (!lf_program.needs_event_type) return;
+  // Other software events fire where they happen, in an RCU read section of their own.
+  const int synchronous = LF_READ(direct, event, attr.type) == PERF_TYPE_SOFTWARE &&
+                          LF_READ(direct, event, attr.config) > PERF_COUNT_SW_TASK_CLOCK;
+  sample->interrupted = !synchronous;
+  sample->own_rcu_levels = 1 + synchronous;
+}
+
+// All of a sample from a perf_event program's context.
+LF_INLINE void lf_describe_overflow(struct bpf_perf_event_data* context, struct lf_sample* sample) {
+  const __u32 wanted = lf_program.words;
+  if (wanted & LF_BIT(LF_IP)) sample->words[LF_IP] = context->regs.rip;
+  if (wanted & LF_BIT(LF_PERIOD)) sample->words[LF_PERIOD] = context->sample_period;
+  if (wanted & LF_BIT(LF_ADDR)) sample->words[LF_ADDR] = context->addr;
+  if (lf_program.classes || lf_program.needs_event_type) sample->in_user_mode = (context->regs.cs & 3) != 0;
+  if ((wanted & LF_DATA_WORDS) || lf_program.needs_event_type) {
+    if (lf_program.machine.prepares_samples) {
+      lf_describe_data(bpf_cast_to_kern_ctx(context), sample, 1);
+    } else {
+      lf_describe_data((void*)context, sample, 0);
+    }
+  }
+  lf_describe_task(sample);
+}

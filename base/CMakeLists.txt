@@ -1,1 +1,1 @@
-lockfilter_library(lockfilter_base SOURCES file.cpp suggest.cpp system_error.cpp text.cpp)
+lockfilter_library(lockfilter_base SOURCES file.cpp process.cpp suggest.cpp system_error.cpp text.cpp)

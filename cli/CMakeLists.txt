@@ -2,21 +2,36 @@ find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
+# The command carries this library inside it, so that it stays one relocatable file.
+add_library(lockfilter_shim MODULE shim/shim.c)
+target_link_libraries(lockfilter_shim PRIVATE lockfilter_settings ${CMAKE_DL_LIBS})
+target_link_options(lockfilter_shim PRIVATE -s)
+set(shim ${CMAKE_CURRENT_BINARY_DIR}/liblockfilter_shim.so)
+set_source_files_properties(preload.cpp PROPERTIES OBJECT_DEPENDS ${shim})
+
 lockfilter_executable(lockfilter_cli
   SOURCES
+    attach.cpp
     command.cpp
     command_line.cpp
+    compile.cpp
+    doctor.cpp
+    filtering.cpp
+    locks.cpp
     main.cpp
     output.cpp
+    preload.cpp
     report.cpp
+    run.cpp
     stop_signals.cpp
     workload.cpp
   USES
-    lockfilter_base
+    lockfilter
     lockfilter_report
     CLI11::CLI11
     fmt::fmt
     nlohmann_json::nlohmann_json)
-target_compile_definitions(lockfilter_cli PRIVATE LOCKFILTER_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(lockfilter_cli PRIVATE LOCKFILTER_VERSION="${PROJECT_VERSION}" LOCKFILTER_SHIM="${shim}")
+add_dependencies(lockfilter_cli lockfilter_shim)
 set_target_properties(lockfilter_cli PROPERTIES OUTPUT_NAME lockfilter RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 install(TARGETS lockfilter_cli)

@@ -7,6 +7,11 @@
 namespace lockfilter::cli {
 
 // Each is defined in the file of its name.
+std::unique_ptr<Command> attach_command();
+std::unique_ptr<Command> compile_command();
+std::unique_ptr<Command> doctor_command();
+std::unique_ptr<Command> locks_command();
 std::unique_ptr<Command> report_command();
+std::unique_ptr<Command> run_command();
 
 }  // namespace lockfilter::cli

@@ -1,4 +1,7 @@
+#include <bpf/libbpf.h>
+
 #include <algorithm>
+#include <cstdio>
 #include <exception>
 #include <string>
 #include <vector>
@@ -16,7 +19,16 @@ constexpr int failure_beside_workload = 125;
 std::vector<std::unique_ptr<Command>> all_commands() {
   std::vector<std::unique_ptr<Command>> commands;
   commands.push_back(report_command());
+  commands.push_back(run_command());
+  commands.push_back(attach_command());
+  commands.push_back(compile_command());
+  commands.push_back(locks_command());
+  commands.push_back(doctor_command());
   return commands;
+}
+
+int print_libbpf_message(libbpf_print_level level, const char* format, va_list arguments) {
+  return level == LIBBPF_DEBUG ? 0 : std::vfprintf(stderr, format, arguments);
 }
 
 int run_command_line(const std::vector<std::string>& words) {
@@ -32,6 +44,7 @@ int run_command_line(const std::vector<std::string>& words) {
   };
   try {
     invocation = parse_command_line(commands, {words.begin(), dashes}, !workload.empty());
+    libbpf_set_print(invocation.verbose ? print_libbpf_message : nullptr);
     return invocation.command ? invocation.command->run(workload) : 0;
   } catch (const Error& error) {
     return fail(error);

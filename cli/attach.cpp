@@ -1,0 +1,103 @@
+// lockfilter attach: filters the events of a profiler that is already running.
+#include <linux/perf_event.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+
+#include <array>
+#include <climits>
+#include <filesystem>
+#include <set>
+
+#include "base/process.hpp"
+#include "base/system_error.hpp"
+#include "cli/commands.hpp"
+#include "cli/filtering.hpp"
+#include "cli/stop_signals.hpp"
+#include "filter/attach/perf_event.hpp"
+
+namespace lockfilter::cli {
+namespace {
+
+constexpr int milliseconds_between_scans = 500;
+
+class AttachCommand : public Command {
+ public:
+  Description describe() override {
+    const auto parse_pid = [this](const std::string& text) {
+      const auto pid = parse_unsigned(text);
+      if (!pid || *pid == 0 || *pid > INT_MAX) {
+        throw Error(ErrorKind::usage, concat("--perf-pid: '", text, "' is not a pid"),
+                    "give one, from pidof perf");
+      }
+      pid_ = static_cast<int>(*pid);
+    };
+    std::vector<Option> options{expression_argument(),
+                                {"--perf-pid", "PID", "The profiler's process", parse_pid, true}};
+    events_.add_options(options);
+    return {"attach", "Filter the samples of a running perf, or another profiler",
+            "lockfilter attach 'lock_held(rtnl_mutex)' --perf-pid $(pidof perf)", options};
+  }
+
+  int run(const std::vector<std::string>& /*workload*/) override {
+    profiler_ = open_process(pid_);
+    raise_file_limit();
+    StopSignals signals;
+    events_.load(expression());
+    attach_to_new_events();
+    if (events_.count() == 0) {
+      throw Error(ErrorKind::usage,
+                  concat("process ", pid_,
+                         known_ids_.empty() ? " has no perf events" : " has only counting and dummy events"),
+                  "give the pid of a perf record that has started, or use lockfilter run");
+    }
+    print_note(concat("filtering ", events_.count(), events_.count() == 1 ? " event" : " events",
+                      " of process ", pid_, " from now on"));
+    signals.stop_after(events_.duration());
+
+    // The profiler may not have opened all its events yet.
+    std::array<pollfd, 2> ends{{{profiler_.get(), POLLIN}, {signals.fd(), POLLIN}}};
+    while (TEMP_FAILURE_RETRY(::poll(ends.data(), ends.size(), milliseconds_between_scans)) == 0)
+      attach_to_new_events();
+    events_.finish();
+    if (ends[0].revents == 0) print_note(concat("process ", pid_, " goes on unfiltered"));
+    return 0;
+  }
+
+ private:
+  Error access_error(int code) const {
+    return system_error(code, concat("cannot take the events of process ", pid_),
+                        "that takes CAP_SYS_PTRACE, and for another user's also CAP_DAC_READ_SEARCH");
+  }
+
+  void attach_to_new_events() {
+    std::error_code failure;
+    std::filesystem::directory_iterator entry(proc_folder(profiler_) + "/fd", failure);
+    // An exiting process's folder becomes root's.
+    if (failure && events_.count() == 0) throw access_error(failure.value());
+    for (; !failure && entry != std::filesystem::directory_iterator(); entry.increment(failure)) {
+      if (!PerfEvent::is_at(entry->path())) continue;
+      const Fd event{static_cast<int>(
+          ::syscall(SYS_pidfd_getfd, profiler_.get(), std::stoi(entry->path().filename()), 0))};
+      if (!event && errno != EBADF && errno != ESRCH) throw access_error(errno);
+      std::uint64_t id = 0;
+      if (::ioctl(event.get(), PERF_EVENT_IOC_ID, &id) != 0 || !known_ids_.insert(id).second) continue;
+      try {
+        events_.add(event.get());
+      } catch (const TakesNoSamples&) {
+        continue;
+      }
+    }
+  }
+
+  int pid_ = 0;
+  Fd profiler_;
+  std::set<std::uint64_t> known_ids_;
+  ForeignEvents events_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> attach_command() { return std::make_unique<AttachCommand>(); }
+
+}  // namespace lockfilter::cli

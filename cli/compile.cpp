@@ -1,0 +1,90 @@
+// lockfilter compile: shows what a filter becomes.
+#include <nlohmann/json.hpp>
+
+#include "base/text.hpp"
+#include "cli/commands.hpp"
+#include "cli/filtering.hpp"
+#include "filter/attach/hooks.hpp"
+#include "filter/compile/internals.hpp"
+
+namespace lockfilter::cli {
+namespace {
+
+std::string cost_text(const Predicate& predicate) {
+  return predicate.costs.empty() ? "nothing" : join(predicate.costs, ", ");
+}
+
+void print_program(const Program& program) {
+  const Plan& plan = *Internals::plan(program);
+  print_data(program.text() + "\n\n");
+  if (!plan.locks.empty()) {
+    Table locks{{"lock", "kind", "address", "evidence"}};
+    for (const Lock& lock : plan.locks) {
+      locks.push_back({lock.name, kind_text(lock), lock.address ? hex(*lock.address) : "-",
+                       concat(lock.evidence, ": ", lock.detail)});
+    }
+    Table tests{{"predicate", "mechanism", "slows down"}};
+    for (const Predicate& predicate : plan.predicates) {
+      if (predicate.lock)
+        tests.push_back({predicate.text, join(predicate.mechanisms, ", "), cost_text(predicate)});
+    }
+    for (const Table& table : {locks, tests}) {
+      print_table(table);
+      print_data("\n");
+    }
+  }
+  if (const auto points = Hooks::attach_points(plan); !points.empty())
+    print_data("hooks: " + join(points, " ") + "\n\n");
+  print_data(program.dump());
+}
+
+Json program_json(const Program& program) {
+  const Plan& plan = *Internals::plan(program);
+  Json predicates = Json::array();
+  for (const Predicate& predicate : plan.predicates) {
+    predicates.push_back(
+        {{"text", predicate.text}, {"mechanisms", predicate.mechanisms}, {"slows_down", predicate.costs}});
+  }
+  const std::string entries = program.dump();
+  return {
+      {"filter", program.text()},
+      {"locks", to_json(program.locks())},
+      {"debug",
+       {{"predicates", predicates}, {"hooks", Hooks::attach_points(plan)}, {"map", split(entries, '\n')}}}};
+}
+
+class CompileCommand : public Command {
+ public:
+  Description describe() override {
+    std::vector<Option> options{
+        expression_argument(),
+        {"--parse-only", "", "Only check the syntax, and print the canonical text", &parse_only_},
+        format_option(format_)};
+    kernel_.add_options(options);
+    return {"compile", "Show how a filter's locks resolve, what it costs, and its map entries",
+            "lockfilter compile 'lock_held(cgroup_mutex) && !lock_held(mmap_lock):W'", options};
+  }
+
+  int run(const std::vector<std::string>& /*workload*/) override {
+    const std::string text = canonical_text(expression());
+    if (parse_only_) {
+      format_ == "json" ? print_json({{"filter", text}}, {}) : print_data(text + "\n");
+      return 0;
+    }
+    const Program program = compile(expression(), kernel_.open());
+    print_warnings(program.warnings());
+    format_ == "json" ? print_json(program_json(program), program.warnings()) : print_program(program);
+    return 0;
+  }
+
+ private:
+  bool parse_only_ = false;
+  std::string format_;
+  KernelChoice kernel_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> compile_command() { return std::make_unique<CompileCommand>(); }
+
+}  // namespace lockfilter::cli

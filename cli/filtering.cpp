@@ -1,0 +1,108 @@
+#include "cli/filtering.hpp"
+
+#include <fmt/format.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "base/text.hpp"
+
+namespace lockfilter::cli {
+
+Option system_map_option(std::string& path) {
+  return {"--system-map", "FILE",
+          "The running kernel's System.map or vmlinux, if its kallsyms lists no variables", &path};
+}
+
+void KernelChoice::add_options(std::vector<Option>& options) {
+  options.insert(options.end(),
+                 {system_map_option(system_map),
+                  {"--kallsyms", "FILE", "Another kernel's /proc/kallsyms or System.map", &files.kallsyms},
+                  {"--btf", "FILE", "Another kernel's /sys/kernel/btf/vmlinux", &files.btf},
+                  {"--vmlinux", "FILE", "Another kernel's uncompressed image", &files.vmlinux}});
+}
+
+Kernel KernelChoice::open() const {
+  if (files.kallsyms.empty() && files.btf.empty() && files.vmlinux.empty())
+    return Kernel::running(system_map);
+  if (!system_map.empty()) {
+    throw Error(ErrorKind::usage, "--system-map is for the running kernel",
+                "give another kernel's with --kallsyms");
+  }
+  return Kernel::from_files(files);
+}
+
+std::string kind_text(const Lock& lock) { return std::string(lock.kind ? to_string(*lock.kind) : "any"); }
+
+Json to_json(const std::vector<Lock>& locks) {
+  Json list = Json::array();
+  for (const Lock& lock : locks) {
+    list.push_back({{"name", lock.name},
+                    {"module", lock.module.empty() ? Json() : Json(lock.module)},
+                    {"kind", lock.kind ? Json(kind_text(lock)) : Json()},
+                    {"address", lock.address ? Json(hex(*lock.address)) : Json()},
+                    {"evidence", lock.evidence},
+                    {"detail", lock.detail}});
+  }
+  return list;
+}
+
+void raise_file_limit() {
+  rlimit limit{};
+  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+void ForeignEvents::add_options(std::vector<Option>& options) {
+  options.insert(options.end(),
+                 {duration_option(duration_),
+                  {"--allow-unfiltered", "", "Accept events whose inherited copies will stay unfiltered",
+                   &options_.allow_unfiltered},
+                  {"--shared-tracepoints", "",
+                   "Accept tracepoints, and so filter every recording of them on this machine",
+                   &options_.shared_tracepoints},
+                  system_map_option(system_map_),
+                  format_option(format_)});
+}
+
+void ForeignEvents::load(const std::string& expression) {
+  const Program program = compile(expression, Kernel::running(system_map_));
+  warnings_ = program.warnings();
+  print_warnings(warnings_);
+  filter_.emplace(program);
+}
+
+std::vector<std::string> ForeignEvents::new_warnings() {
+  std::vector<std::string> fresh = filter_->warnings();
+  std::erase_if(fresh,
+                [this](const std::string& warning) { return std::ranges::count(warnings_, warning) > 0; });
+  warnings_.insert(warnings_.end(), fresh.begin(), fresh.end());
+  return fresh;
+}
+
+void ForeignEvents::add(int perf_fd) {
+  if (attachment_) {
+    attachment_->add(perf_fd);
+  } else {
+    attachment_ = filter_->attach(perf_fd, options_);
+  }
+  ++count_;
+  print_warnings(new_warnings());
+}
+
+void ForeignEvents::finish() {
+  attachment_.reset();
+  print_warnings(new_warnings());
+  const auto [seen, kept, undecided, missed] = filter_->counters();
+  if (format_ == "json") {
+    print_json({{"seen", seen}, {"kept", kept}, {"undecided", undecided}, {"missed", missed}}, warnings_);
+  } else {
+    const std::string share = seen > 0 ? fmt::format(" ({:.1f}%)", 100.0 * kept / seen) : "";
+    print_note(
+        fmt::format("seen {}, kept {}{}, undecided {}, missed {}", seen, kept, share, undecided, missed));
+  }
+}
+
+}  // namespace lockfilter::cli

@@ -1,0 +1,86 @@
+// lockfilter run: filters an unmodified profiler from its first sample.
+#include <poll.h>
+
+#include <array>
+
+#include "base/system_error.hpp"
+#include "cli/commands.hpp"
+#include "cli/filtering.hpp"
+#include "cli/preload.hpp"
+#include "cli/workload.hpp"
+#include "filter/attach/perf_event.hpp"
+#include "filter/compile/event_check.hpp"
+
+namespace lockfilter::cli {
+namespace {
+
+class RunCommand : public Command {
+ public:
+  Description describe() override {
+    std::vector<Option> options{expression_argument()};
+    events_.add_options(options);
+    return {"run", "Run perf, or another profiler, and filter its samples from the first",
+            "lockfilter run 'lock_held(cgroup_mutex)' -- perf record -a -g -- sleep 5", options, true};
+  }
+
+  int run(const std::vector<std::string>& command) override {
+    if (command.empty())
+      throw Error(ErrorKind::usage, "there is no command to run", "add one: -- perf record ...");
+    const Preload preload(command.front());
+    StopSignals signals;
+    Workload profiler(command, signals, [&preload] { preload.install(); });
+    raise_file_limit();
+    events_.load(expression());
+    profiler.start();
+
+    std::array<pollfd, 3> sources{
+        {{preload.fd(), POLLIN}, {signals.fd(), POLLIN}, {profiler.exit_fd(), POLLIN}}};
+    while (sources[2].revents == 0) {
+      if (TEMP_FAILURE_RETRY(::poll(sources.data(), sources.size(), -1)) < 0)
+        throw errno_error("cannot wait");
+      if (sources[0].revents != 0) serve(preload.receive(), signals);
+      if (sources[1].revents != 0) profiler.forward(signals.take());
+    }
+
+    const int status = profiler.wait();
+    if (events_.count() > 0) {
+      events_.finish();
+      return status;
+    }
+    const std::string fault = command.front() + " opened no sampling event that could be filtered";
+    if (status == 0) {
+      throw Error(
+          ErrorKind::usage, fault,
+          "run perf record directly; if it did record, as through sudo, that recording is unfiltered");
+    }
+    print_warnings({fault});
+    return status;
+  }
+
+ private:
+  void serve(const Preload::Request& request, StopSignals& signals) {
+    constexpr int most_attempts = 20;
+    try {
+      if (is_sampling_event(request.attr)) {
+        events_.add(request.event.get());
+        if (events_.count() == 1) signals.stop_after(events_.duration());
+      }
+      attempts_ = 0;
+      request.answer(SHIM_GO_ON);
+    } catch (const Error& error) {
+      const bool may_retry =
+          dynamic_cast<const InheritedCopies*>(&error) != nullptr && ++attempts_ < most_attempts;
+      request.answer(may_retry ? SHIM_OPEN_AGAIN : SHIM_EXIT);
+      if (!may_retry) throw;
+    }
+  }
+
+  ForeignEvents events_;
+  int attempts_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> run_command() { return std::make_unique<RunCommand>(); }
+
+}  // namespace lockfilter::cli

@@ -1,0 +1,96 @@
+// Preloaded into a profiler by lockfilter run. It holds back each new perf event until the filter is on it.
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/perf_event.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "cli/shim/protocol.h"
+
+static int channel = -1;
+static int library = -1;
+
+// Removes every trace of us from what this process passes on to its workload.
+static void hide_from_children(void) {
+  if (library < 0) return;
+  char ours[32];
+  const size_t length = snprintf(ours, sizeof ours, SHIM_PATH_PREFIX "%d", library);
+  char* preloads = getenv("LD_PRELOAD");
+  char* entry = preloads ? strstr(preloads, ours) : NULL;
+  if (entry && strcmp(preloads, ours) == 0) {
+    unsetenv("LD_PRELOAD");
+  } else if (entry) {
+    const char* rest = entry + length + (entry[length] == ':');
+    memmove(entry, rest, strlen(rest) + 1);
+  }
+  unsetenv(SHIM_VARIABLE);
+  fcntl(channel, F_SETFD, FD_CLOEXEC);
+  close(library);
+  library = -1;
+}
+
+static int is_perf(void) {
+  char path[PATH_MAX] = "";
+  const char* name = readlink("/proc/self/exe", path, sizeof path - 1) > 0 ? basename(path) : "";
+  return strncmp(name, "perf", 4) == 0 && strchr("_-.", name[4]) != NULL;
+}
+
+// perf forks its workload before it opens any event. Anything else may be a launcher, such as taskset or
+// a wrapper script, and has to pass us on.
+__attribute__((constructor)) static void start(void) {
+  const char* descriptors = getenv(SHIM_VARIABLE);
+  if (!descriptors || sscanf(descriptors, "%d,%d", &channel, &library) != 2) return;
+  if (is_perf()) hide_from_children();
+}
+
+// If lockfilter has gone, the profiler goes on unfiltered.
+static char ask(const struct perf_event_attr* attributes, int event) {
+  int reply[2];
+  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, reply) != 0) {
+    perror("lockfilter: cannot filter the event");
+    return SHIM_EXIT;
+  }
+  const int passed[2] = {event, reply[1]};
+  _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof passed)] = {0};
+  struct iovec data = {(void*)attributes, PERF_ATTR_SIZE_VER0};
+  const struct msghdr message = {
+      .msg_iov = &data, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
+  struct cmsghdr* header = CMSG_FIRSTHDR(&message);
+  *header = (struct cmsghdr){CMSG_LEN(sizeof passed), SOL_SOCKET, SCM_RIGHTS};
+  memcpy(CMSG_DATA(header), passed, sizeof passed);
+
+  char answer = SHIM_GO_ON;
+  const ssize_t sent = TEMP_FAILURE_RETRY(sendmsg(channel, &message, MSG_NOSIGNAL));
+  close(reply[1]);
+  if (sent > 0) TEMP_FAILURE_RETRY(recv(reply[0], &answer, 1, 0));
+  close(reply[0]);
+  return answer;
+}
+
+long syscall(long number, ...) {  // NOLINT(readability-inconsistent-declaration-parameter-name): libc's
+  static long (*real)(long, ...);
+  if (!real) real = (long (*)(long, ...))dlsym(RTLD_NEXT, "syscall");
+  long words[6];
+  va_list arguments;
+  va_start(arguments, number);
+  for (int i = 0; i < 6; i++) words[i] = va_arg(arguments, long);
+  va_end(arguments);
+
+  for (;;) {
+    const long result = real(number, words[0], words[1], words[2], words[3], words[4], words[5]);
+    if (number != SYS_perf_event_open || result < 0 || channel < 0) return result;
+    hide_from_children();
+    const char answer = ask((const struct perf_event_attr*)words[0], (int)result);
+    if (answer == SHIM_GO_ON) return result;
+    if (answer == SHIM_EXIT) _exit(SHIM_EXIT_STATUS);
+    close((int)result);
+  }
+}

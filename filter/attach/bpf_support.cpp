@@ -1,0 +1,74 @@
+#include "filter/attach/bpf_support.hpp"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <linux/capability.h>
+#include <sys/syscall.h>
+
+#include <array>
+#include <vector>
+
+#include "base/file.hpp"
+#include "base/system_error.hpp"
+
+namespace lockfilter {
+
+void LinkDeleter::operator()(bpf_link* link) const { bpf_link__destroy(link); }
+
+bool has_capability(int capability) {
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
+  return ::syscall(SYS_capget, &header, sets.data()) == 0 &&
+         (sets.at(CAP_TO_INDEX(capability)).effective & CAP_TO_MASK(capability)) != 0;
+}
+
+std::string lockdown_mode() {
+  const std::string modes = try_read_file("/sys/kernel/security/lockdown").value_or("");
+  const std::size_t begin = modes.find('[');
+  return begin == std::string::npos ? "" : modes.substr(begin + 1, modes.find(']') - begin - 1);
+}
+
+Error load_error(int code, std::string_view what) {
+  const std::string action = concat("cannot load ", what);
+  if (code == EMFILE || code == ENOMEM) return system_error(code, action);
+  std::vector<std::string_view> missing;
+  if (!has_capability(CAP_SYS_ADMIN)) {
+    if (!has_capability(CAP_BPF)) missing.emplace_back("CAP_BPF");
+    if (!has_capability(CAP_PERFMON)) missing.emplace_back("CAP_PERFMON");
+  }
+  if (!missing.empty()) {
+    return {ErrorKind::privilege, concat(action, " without ", join(missing, " and ")),
+            "run as root, or with CAP_BPF, CAP_PERFMON and CAP_SYSLOG"};
+  }
+  if (code == ENOSYS)
+    return {ErrorKind::unsupported, action + ": this kernel has no BPF", "it needs CONFIG_BPF_SYSCALL"};
+  if (lockdown_mode() == "confidentiality" ||
+      libbpf_probe_bpf_helper(BPF_PROG_TYPE_RAW_TRACEPOINT, BPF_FUNC_probe_read_kernel, nullptr) == 0) {
+    return {ErrorKind::privilege, action + ": kernel lockdown forbids BPF to read kernel memory",
+            "boot with lockdown=integrity or none"};
+  }
+  if (code == EPERM) {
+    return system_error(code, action,
+                        "a security policy or a container forbids it; capabilities must be the host's");
+  }
+  if (::access("/sys/kernel/btf/vmlinux", F_OK) != 0) {
+    return {ErrorKind::unsupported, action + ": this kernel has no BTF",
+            "it needs CONFIG_DEBUG_INFO_BTF, and /sys mounted"};
+  }
+  return {ErrorKind::unsupported, system_error(code, action).what(),
+          "lockfilter needs Linux 6.1 or later; -v shows the verifier's log"};
+}
+
+std::optional<std::uint32_t> run_by_hand(const bpf_program* program,
+                                         std::initializer_list<std::uint64_t> arguments,
+                                         std::optional<unsigned> cpu) {
+  bpf_test_run_opts run{.sz = sizeof run};
+  run.ctx_in = arguments.size() > 0 ? arguments.begin() : nullptr;
+  run.ctx_size_in = arguments.size() * sizeof(std::uint64_t);
+  run.flags = cpu ? BPF_F_TEST_RUN_ON_CPU : 0;
+  run.cpu = cpu.value_or(0);
+  if (bpf_prog_test_run_opts(bpf_program__fd(program), &run) != 0) return std::nullopt;
+  return run.retval;
+}
+
+}  // namespace lockfilter

@@ -1,0 +1,152 @@
+// Filter and Attachment: puts the engine on someone else's perf events.
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "filter/attach/engine.hpp"
+#include "filter/attach/gate.hpp"
+#include "filter/attach/perf_event.hpp"
+#include "filter/compile/event_check.hpp"
+#include "filter/compile/internals.hpp"
+// The skeleton uses the types of state.h.
+#include <filter.skel.h>
+
+namespace lockfilter {
+
+struct Filter::State {
+  Engine engine;
+  std::map<bpf_prog_type, SkeletonPtr<filter_bpf>> loaded;
+  std::vector<std::string> warnings;
+
+  /// The filter as a program of that type, loaded on first use.
+  int program(bpf_prog_type type) {
+    const auto entry_of = [type](const filter_bpf& skeleton) {
+      if (type == BPF_PROG_TYPE_PERF_EVENT) return skeleton.progs.lf_on_overflow;
+      return type == BPF_PROG_TYPE_KPROBE ? skeleton.progs.lf_on_probe : skeleton.progs.lf_on_tracepoint;
+    };
+    if (!loaded.contains(type)) {
+      auto skeleton = open_skeleton<filter_bpf>("the filter");
+      bpf_program__set_autoload(entry_of(*skeleton), true);
+      engine.prepare(skeleton->obj);
+      load_skeleton(*skeleton, "the filter");
+      loaded.emplace(type, std::move(skeleton));
+    }
+    return bpf_program__fd(entry_of(*loaded.at(type)));
+  }
+
+  void warn(const std::string& warning) {
+    if (std::ranges::count(warnings, warning) == 0) warnings.push_back(warning);
+  }
+};
+
+struct Attachment::State {
+  std::shared_ptr<Internals::FilterState> filter;
+  AttachOptions options;
+  std::map<bpf_prog_type, Gate> gates;
+  std::vector<Fd> links;
+  std::set<std::uint64_t> tracepoints;
+  bool may_have_copies = false;
+
+  ~State() {
+    if (!may_have_copies) return;
+    for (const auto& entry : gates) entry.second.open_wide();
+  }
+
+  Fd link(bpf_prog_type type, int perf_fd) {
+    if (!gates.contains(type)) gates.try_emplace(type, type, filter->program(type));
+    return gates.at(type).attach(perf_fd);
+  }
+
+  void keep(Fd link) {
+    if (!link && errno == EEXIST) {
+      throw Error(ErrorKind::failure, "the event already has a BPF program",
+                  "stop the other lockfilter, or move perf's --filter into this filter");
+    }
+    if (!link) throw errno_error("cannot attach to the event");
+    links.push_back(std::move(link));
+  }
+
+  void check_copies(const PerfEvent& event) const {
+    const std::size_t copies = event.attr().inherit ? event.unfiltered_copies() : 0;
+    if (copies == 0) return;
+    if (!options.allow_unfiltered) {
+      throw InheritedCopies(concat("the event has ", copies, " inherited ", copies == 1 ? "copy" : "copies",
+                                   ", which no filter can reach"));
+    }
+    filter->warn(
+        "some tasks inherited the event before the attach, so the recording has unfiltered samples too");
+  }
+
+  /// A tracepoint has one list of programs for all its events. Ours goes there through an event that
+  /// nothing inherits, since the exit of a task with a copy would take it off again.
+  void add_tracepoint(const perf_event_attr& attr) {
+    if (!options.shared_tracepoints) {
+      throw Error(
+          ErrorKind::usage, "a filter on a tracepoint would apply to every recording of it on this machine",
+          "use lockfilter record -e, which disturbs no other, or accept that with --shared-tracepoints");
+    }
+    if (tracepoints.contains(attr.config)) return;
+    const perf_event_attr own{.type = attr.type, .size = sizeof own, .config = attr.config, .disabled = 1};
+    const Fd event{static_cast<int>(::syscall(SYS_perf_event_open, &own, 0, -1, -1, PERF_FLAG_FD_CLOEXEC))};
+    if (!event) throw errno_error("cannot open the tracepoint");
+    Fd attached = link(BPF_PROG_TYPE_TRACEPOINT, event.get());
+    if (!attached && errno == EINVAL) attached = link(BPF_PROG_TYPE_KPROBE, event.get());  // A tracefs probe.
+    keep(std::move(attached));
+    tracepoints.insert(attr.config);
+    filter->warn(
+        "every recording of that tracepoint on this machine is filtered, and the counts are the machine's");
+  }
+
+  void add(int perf_fd) {
+    const PerfEvent event(filter->engine.machine(), perf_fd);
+    if (!is_sampling_event(event.attr())) throw TakesNoSamples();
+    const bool overflows = event.source() == PerfEvent::Source::overflow;
+    const auto warnings = check_event(filter->engine.plan(), event.attr(), !overflows);
+    if (event.source() == PerfEvent::Source::shared_tracepoint) {
+      add_tracepoint(event.attr());
+    } else {
+      Fd attached = link(overflows ? BPF_PROG_TYPE_PERF_EVENT : BPF_PROG_TYPE_KPROBE, perf_fd);
+      may_have_copies |= event.attr().inherit != 0;
+      if (attached) check_copies(event);  // Only now can no more unfiltered ones appear.
+      keep(std::move(attached));
+    }
+    for (const std::string& warning : warnings) filter->warn(warning);
+  }
+};
+
+Attachment Internals::attachment(std::unique_ptr<AttachmentState> state) {
+  return Attachment(std::move(state));
+}
+
+Attachment::Attachment(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Attachment::Attachment(Attachment&&) noexcept = default;
+Attachment& Attachment::operator=(Attachment&&) noexcept = default;
+Attachment::~Attachment() = default;
+void Attachment::add(int perf_fd) { state_->add(perf_fd); }
+
+Filter::Filter(const Program& program) : state_(new State{Engine(program)}) {
+  state_->program(BPF_PROG_TYPE_PERF_EVENT);
+}
+Filter::Filter(Filter&&) noexcept = default;
+Filter& Filter::operator=(Filter&&) noexcept = default;
+Filter::~Filter() = default;
+
+Attachment Filter::attach(int perf_fd, AttachOptions options) {
+  auto state = std::make_unique<Internals::AttachmentState>();
+  state->filter = state_;
+  state->options = options;
+  state->add(perf_fd);
+  return Internals::attachment(std::move(state));
+}
+
+Counters Filter::counters() const { return state_->engine.counters(); }
+
+std::vector<std::string> Filter::warnings() const {
+  std::vector<std::string> warnings = state_->warnings;
+  for (std::string& warning : state_->engine.warnings()) warnings.push_back(std::move(warning));
+  return warnings;
+}
+
+}  // namespace lockfilter

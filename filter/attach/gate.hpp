@@ -1,0 +1,26 @@
+#pragma once
+
+#include <linux/bpf.h>
+
+#include "base/fd.hpp"
+
+namespace lockfilter {
+
+/// What goes on a perf event in place of the filter: a stub that jumps to it, or else keeps the sample.
+/// Tasks that inherit the event keep its program for good, but the kernel empties the stub's jump table
+/// when our descriptor closes, even on SIGKILL.
+class Gate {
+ public:
+  Gate(bpf_prog_type type, int filter_fd);
+
+  /// Returns the link, or none with errno set.
+  Fd attach(int perf_fd) const;
+  /// Stops filtering at once. Closing does so a moment later, but without waiting for a grace period.
+  void open_wide() const;
+
+ private:
+  Fd jump_table_;
+  Fd stub_;
+};
+
+}  // namespace lockfilter

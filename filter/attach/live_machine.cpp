@@ -1,0 +1,205 @@
+#include "filter/attach/live_machine.hpp"
+
+#include <bpf/bpf.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+
+#include "base/file.hpp"
+#include "base/process.hpp"
+#include "base/system_error.hpp"
+#include "filter/attach/cgroup.hpp"
+#include "filter/attach/slab_caches.hpp"
+#include "filter/compile/internals.hpp"
+#include "kallsyms/symbol_file.hpp"
+
+namespace lockfilter {
+namespace {
+
+using kallsyms::SymbolTable;
+
+bool turned_off(std::string_view feature) {
+  const char* features = ::secure_getenv("LOCKFILTER_WITHOUT");
+  return features != nullptr && std::ranges::count(split(features, ','), feature) > 0;
+}
+
+utsname kernel_names() {
+  utsname names{};
+  ::uname(&names);
+  return names;
+}
+
+std::uint64_t inode_of(const std::string& path) {
+  struct stat status {};
+  return ::stat(path.c_str(), &status) == 0 ? status.st_ino : 0;
+}
+
+kallsyms::Types read_running_types() {
+  const std::string path = "/sys/kernel/btf/vmlinux";
+  const std::string bytes = ::access(path.c_str(), F_OK) == 0 ? read_file(path) : "";
+  if (bytes.empty()) {
+    throw Error(ErrorKind::unsupported, "this kernel has no BTF",
+                "it needs CONFIG_DEBUG_INFO_BTF, and /sys mounted");
+  }
+  return {bytes, path};
+}
+
+/// The errno value from loading an empty fentry program, which is never attached.
+int try_loading_hook(kallsyms::Types::Id function) {
+  const std::array<bpf_insn, 2> nothing{{{BPF_ALU64 | BPF_MOV | BPF_K}, {BPF_JMP | BPF_EXIT}}};
+  bpf_prog_load_opts options{.sz = sizeof options};
+  options.expected_attach_type = BPF_TRACE_FENTRY;
+  options.attach_btf_id = function;
+  const Fd program{bpf_prog_load(BPF_PROG_TYPE_TRACING, "lf_trial", "Dual MIT/GPL", nothing.data(),
+                                 nothing.size(), &options)};
+  return program ? 0 : errno;
+}
+
+}  // namespace
+
+Kernel Kernel::running(const std::string& system_map) {
+  const auto machine = std::make_shared<LiveMachine>(system_map);
+  if (!system_map.empty()) machine->kernel().symbols();  // A wrong file is an error, needed or not.
+  return Kernel(machine);
+}
+
+LiveMachine::LiveMachine(std::string system_map)
+    : Machine({[this] { return read_symbols(); }, read_running_types,
+               [this] {
+                 if (turned_off("code"))
+                   throw Error(ErrorKind::unsupported, "LOCKFILTER_WITHOUT turns reading code off");
+                 memory();
+                 return memory_;
+               }}),
+      system_map_(std::move(system_map)) {}
+
+const LiveMachine& LiveMachine::from(const Machine& machine) {
+  if (const auto* live = dynamic_cast<const LiveMachine*>(&machine)) return *live;
+  throw Error(ErrorKind::usage, "the program was compiled for another kernel or boot",
+              "compile it for Kernel::running()");
+}
+
+SymbolTable LiveMachine::read_symbols() const {
+  SymbolTable booted = SymbolTable::parse(read_file("/proc/kallsyms"), "/proc/kallsyms");
+  // Hidden addresses are a policy, which no file may get around.
+  if (booted.addresses_hidden()) return booted;
+  if (turned_off("variables")) booted = booted.functions_only();
+  if (system_map_.empty() && booted.lists_variables()) return booted;
+
+  const std::string notes = try_read_file("/sys/kernel/notes").value_or("");
+  if (!system_map_.empty()) return kallsyms::add_variables(booted, system_map_, notes);
+  std::vector<std::string> refusals;
+  for (const std::string& path : kallsyms::usual_symbol_files(kernel_names().release)) {
+    try {
+      if (::access(path.c_str(), F_OK) == 0) return kallsyms::add_variables(booted, path, notes);
+    } catch (const Error& error) {
+      refusals.emplace_back(error.what());
+    }
+  }
+  warnings_.insert(warnings_.end(), refusals.begin(), refusals.end());
+  return booted;
+}
+
+const LiveMemory& LiveMachine::memory() const {
+  if (!memory_) memory_ = std::make_shared<LiveMemory>();
+  return *memory_;
+}
+
+std::optional<std::string> LiveMachine::hook_refusal() const {
+  if (turned_off("hooks")) return "LOCKFILTER_WITHOUT turns them off";
+  if (hook_refusal_) return *hook_refusal_;
+  auto& refusal = hook_refusal_.emplace();
+  try {
+    memory();
+  } catch (const Error& error) {
+    warnings_.push_back(concat("whether this kernel allows function hooks is not known: ", error.what()));
+    return refusal;
+  }
+  if (const int code = try_loading_hook(kernel().types().find_function("mutex_unlock").value_or(0))) {
+    refusal = system_error(code, "this kernel refuses fentry programs").what();
+  }
+  return refusal;
+}
+
+bool LiveMachine::is_preemptible() const {
+  if (std::string_view(kernel_names().version).find("PREEMPT") == std::string_view::npos) return false;
+  if (kernel().is_realtime()) return true;
+  if (const auto modes = try_read_file("/sys/kernel/debug/sched/preempt")) {
+    return modes->find("(none)") == std::string::npos && modes->find("(voluntary)") == std::string::npos;
+  }
+  constexpr int voluntary = 1;
+  const auto* mode = kernel().try_symbols() ? kernel().symbols().unique("preempt_dynamic_mode") : nullptr;
+  return mode == nullptr || memory().value_at<int>(mode->address).value_or(INT32_MAX) > voluntary;
+}
+
+Machine::PidNamespace LiveMachine::pid_namespace() const {
+  constexpr std::uint64_t initial_namespace_inode = 0xeffffffc;
+  if (inode_of("/proc/self/ns/pid") == initial_namespace_inode) return {};
+  const Address pid = read(memory().current_task(), "task_struct", "thread_pid");
+  const auto level = read<unsigned>(pid, "pid", "level");
+  const kallsyms::Types& types = kernel().types();
+  const Address number =
+      pid + types.offset_of("pid", "numbers") + level * types.size_of(*types.find_struct("upid"));
+  return {read(number, "upid", "ns"), level};
+}
+
+std::uint64_t LiveMachine::module_id(const std::string& name) { return inode_of("/sys/module/" + name); }
+
+Machine::Module LiveMachine::module(const std::string& name) const {
+  for (const kallsyms::Symbol* symbol : kernel().symbols().named("__this_module")) {
+    if (symbol->module != name) continue;
+    return {symbol->address + kernel().types().offset_of("module", "mkobj.kobj.sd"), module_id(name)};
+  }
+  return {};
+}
+
+Fd LiveMachine::pin_mm(int pid) {
+  // Of the files that hold on to an mm, this one takes the least privilege.
+  const std::string path = proc_folder(open_process(pid)) + "/auxv";
+  Fd file{::open(path.c_str(), O_RDONLY | O_CLOEXEC)};
+  if (!file && errno != ESRCH) {
+    throw system_error(errno, concat("cannot inspect process ", pid),
+                       "another user's takes CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH");
+  }
+  return file;
+}
+
+Address LiveMachine::mm_of(int pid) const {
+  const Fd pin = pin_mm(pid);
+  const Address mm = pin ? object_behind(pin.get()) : 0;
+  if (mm == 0) {
+    throw Error(ErrorKind::usage, concat("process ", pid, " has no address space"),
+                "it is a kernel thread, or has ended");
+  }
+  return mm;
+}
+
+Address LiveMachine::object_behind(int fd) const {
+  const Address files = read(memory().current_task(), "task_struct", "files");
+  const Address table = read(read(files, "files_struct", "fdt"), "fdtable", "fd");
+  return read(memory().value_at<Address>(table + fd * sizeof(Address)).value_or(0), "file", "private_data");
+}
+
+std::vector<Address> LiveMachine::list(Address head, std::string_view type, std::string_view path) const {
+  // We hold no lock, so an entry can go away under us and lead anywhere.
+  constexpr std::size_t longest = 1 << 16;
+  const Address link_offset = kernel().types().offset_of(type, path);
+  std::vector<Address> objects;
+  for (auto link = memory().value_at<Address>(head); link && link != head && objects.size() < longest;
+       link = memory().value_at<Address>(*link)) {
+    objects.push_back(*link - link_offset);
+  }
+  return objects;
+}
+
+std::uint64_t LiveMachine::cgroup_id(const std::string& path) const { return cgroup_id_of(path); }
+
+Machine::SlabCache LiveMachine::slab_cache(const std::string& name) const {
+  return find_slab_cache(*this, name);
+}
+
+}  // namespace lockfilter

@@ -1,0 +1,56 @@
+#pragma once
+
+#include "base/fd.hpp"
+#include "filter/attach/live_memory.hpp"
+#include "filter/compile/machine.hpp"
+
+namespace lockfilter {
+
+/// The running kernel. To test fallbacks, LOCKFILTER_WITHOUT in the environment turns features off:
+/// it lists any of hooks, variables and code.
+class LiveMachine : public Machine {
+ public:
+  explicit LiveMachine(std::string system_map);
+  /// Throws unless `machine` is one.
+  static const LiveMachine& from(const Machine& machine);
+
+  std::optional<std::string> hook_refusal() const override;
+  PidNamespace pid_namespace() const override;
+  Module module(const std::string& name) const override;
+  Address mm_of(int pid) const override;
+  std::uint64_t cgroup_id(const std::string& path) const override;
+  SlabCache slab_cache(const std::string& name) const override;
+  std::vector<std::string> warnings() const override { return warnings_; }
+
+  /// Whether a task can be preempted in the middle of a hook.
+  bool is_preemptible() const;
+  /// The ID of the module that has this name now, or 0.
+  static std::uint64_t module_id(const std::string& name);
+
+  /// While the descriptor is open, the address of the process's mm cannot be reused.
+  static Fd pin_mm(int pid);
+  /// The kernel's private data for a descriptor of ours: an mm, or a perf event.
+  Address object_behind(int fd) const;
+
+  const LiveMemory& memory() const;
+  /// The member at `path` of the struct at `object`.
+  template <class T = Address>
+  T read(Address object, std::string_view type, std::string_view path) const {
+    const auto value = memory().value_at<T>(object + kernel().types().offset_of(type, path));
+    if (!value)
+      throw Error(ErrorKind::failure, "cannot read a struct " + std::string(type) + " of the kernel's");
+    return *value;
+  }
+  /// The objects on the list at `head`, each linked by the member at `path`.
+  std::vector<Address> list(Address head, std::string_view type, std::string_view path) const;
+
+ private:
+  kallsyms::SymbolTable read_symbols() const;
+
+  std::string system_map_;
+  mutable std::shared_ptr<const LiveMemory> memory_;
+  mutable std::optional<std::optional<std::string>> hook_refusal_;
+  mutable std::vector<std::string> warnings_;
+};
+
+}  // namespace lockfilter

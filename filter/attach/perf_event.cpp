@@ -1,0 +1,48 @@
+#include "filter/attach/perf_event.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "base/text.hpp"
+
+namespace lockfilter {
+
+bool PerfEvent::is_at(const std::string& link) {
+  std::array<char, 32> target{};
+  return ::readlink(link.c_str(), target.data(), target.size() - 1) > 0 &&
+         std::string_view(target.data()) == "anon_inode:[perf_event]";
+}
+
+PerfEvent::PerfEvent(const LiveMachine& machine, int fd) : machine_(machine) {
+  if (!is_at(concat("/proc/thread-self/fd/", fd))) {
+    throw Error(ErrorKind::usage, concat("descriptor ", fd, " is not a perf event"),
+                "pass what perf_event_open returned");
+  }
+  event_ = machine.object_behind(fd);
+  attr_ = machine.read<perf_event_attr>(event_, "perf_event", "attr");
+
+  if (attr_.type == PERF_TYPE_TRACEPOINT) {
+    source_ = Source::shared_tracepoint;
+  } else if (machine.read(event_, "perf_event", "tp_event") != 0) {
+    source_ = Source::private_probe;
+  } else if (attr_.type >= PERF_TYPE_MAX) {
+    // Since 6.4 the two clocks have PMUs of their own, and the kernel rewrites the type to theirs.
+    const Address name = machine.read(machine.read(event_, "perf_event", "pmu"), "pmu", "name");
+    const auto text = machine.memory().value_at<std::array<char, 11>>(name).value_or(std::array<char, 11>{});
+    const std::string_view pmu(text.data(), std::ranges::find(text, '\0'));
+    if (pmu == "cpu_clock" || pmu == "task_clock") attr_.type = PERF_TYPE_SOFTWARE;
+  }
+}
+
+std::size_t PerfEvent::unfiltered_copies() const {
+  const Address program = machine_.read(event_, "perf_event", "prog");
+  const Address head = event_ + machine_.kernel().types().offset_of("perf_event", "child_list");
+  const Address parent_offset = machine_.kernel().types().offset_of("perf_event", "parent");
+  return std::ranges::count_if(machine_.list(head, "perf_event", "child_list"), [&](Address copy) {
+    if (machine_.memory().value_at<Address>(copy + parent_offset) != event_)
+      return false;  // It has just gone.
+    return program == 0 || machine_.read(copy, "perf_event", "prog") != program;
+  });
+}
+
+}  // namespace lockfilter

@@ -1,0 +1,60 @@
+// Prints a program's map entries.
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "filter/compile/internals.hpp"
+
+namespace lockfilter {
+namespace {
+
+std::string jump_text(unsigned target) {
+  return target == LF_ACCEPT ? "keep" : target == LF_REJECT ? "drop" : concat(target);
+}
+
+std::string place_text(const lf_lock& lock, const Lock& named) {
+  switch (lock.place) {
+    case LF_AT_ADDRESS: return named.address ? hex(*named.address) : "its address";
+    case LF_ON_PATH: {
+      std::string path = "task";
+      for (unsigned hop = 0; hop < lock.hop_count; ++hop)
+        path = concat("*(", path, " + ", lock.hops[hop], ")");
+      return concat(path, " + ", lock.address);
+    }
+    case LF_IN_SLAB: return "any address in the cache";
+    case LF_IN_RUNQUEUE: return "any run queue";
+    case LF_IN_ZONE: return "any zone";
+    case LF_IN_MM: return "any mm";
+    default: return "any address";
+  }
+}
+
+std::string test_text(const Plan& plan, std::size_t index) {
+  const lf_step& step = plan.program.steps[index];
+  const Predicate& predicate = plan.predicates[index];
+  if (step.op == LF_MATCH_TEXT) return concat(predicate.field->name, " matches glob ", step.glob);
+  if (step.op == LF_TEST_LOCK) {
+    const lf_lock& lock = plan.program.locks[index];
+    return concat(join(predicate.mechanisms, " or "), " at ", place_text(lock, plan.locks[*predicate.lock]));
+  }
+  return concat("word ", step.word, step.mask == UINT64_MAX ? "" : " & " + hex(step.mask), " in [",
+                hex(step.low), ", ", hex(step.low + step.span), "]");
+}
+
+std::string padded(std::string text, std::size_t width) {
+  text.resize(std::max(text.size(), width) + 2, ' ');
+  return text;
+}
+
+}  // namespace
+
+std::string Program::dump() const {
+  std::string text = "step  true  false  test\n";
+  for (std::size_t index = 0; index < plan_->predicates.size(); ++index) {
+    const auto& next = plan_->program.steps[index].next[LF_STRICT];
+    text += concat(padded(concat(index), 4), padded(jump_text(next[LF_TRUE]), 4),
+                   padded(jump_text(next[LF_FALSE]), 5), test_text(*plan_, index), "\n");
+  }
+  return text;
+}
+
+}  // namespace lockfilter

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "kallsyms/kernel_view.hpp"
+
+namespace lockfilter {
+
+using kallsyms::Address;
+
+/// All that the compiler asks about the kernel that a filter is for. The defaults suit a kernel that is
+/// known only by its files.
+class Machine {
+ public:
+  struct PidNamespace {
+    Address address = 0;  ///< 0 for the initial one.
+    unsigned level = 0;
+  };
+  struct Module {
+    Address node_pointer = 0;  ///< See lf_lock.
+    std::uint64_t id = 0;
+  };
+  struct SlabCache {
+    Address address = 0;
+    Address direct_map = 0;
+    Address vmemmap = 0;
+    std::string merged_as;  ///< If it is shared with other caches, the name that they go by.
+  };
+
+  explicit Machine(kallsyms::KernelView::Sources sources) : kernel_(std::move(sources)) {}
+  virtual ~Machine() = default;
+
+  const kallsyms::KernelView& kernel() const { return kernel_; }
+
+  /// Why function hooks do not work, if that is known to be so.
+  virtual std::optional<std::string> hook_refusal() const { return std::nullopt; }
+  virtual PidNamespace pid_namespace() const { return {}; }
+  virtual Module module(const std::string& /*name*/) const { return {}; }
+  virtual Address mm_of(int pid) const { throw needs_running_kernel("process " + std::to_string(pid)); }
+  virtual std::uint64_t cgroup_id(const std::string& path) const {
+    throw needs_running_kernel("cgroup " + path);
+  }
+  virtual SlabCache slab_cache(const std::string& name) const {
+    throw needs_running_kernel("slab cache " + name);
+  }
+  /// What came up while reading the kernel.
+  virtual std::vector<std::string> warnings() const { return {}; }
+
+ private:
+  static Error needs_running_kernel(const std::string& what) {
+    return {ErrorKind::usage, what + " can only be found on the running kernel",
+            "leave out --kallsyms, --btf and --vmlinux"};
+  }
+
+  kallsyms::KernelView kernel_;
+};
+
+}  // namespace lockfilter

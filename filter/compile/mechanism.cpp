@@ -1,0 +1,274 @@
+#include "filter/compile/mechanism.hpp"
+
+#include <algorithm>
+#include <span>
+
+#include "base/text.hpp"
+#include "filter/compile/requirements.hpp"
+#include "filter/compile/target.hpp"
+#include "kallsyms/catalog.hpp"
+
+namespace lockfilter {
+namespace {
+
+using grammar::LockForm;
+using grammar::Mode;
+using grammar::Relation;
+
+constexpr unsigned grace_period_classes = LF_BIT(LF_SRCU_READ) | LF_BIT(LF_SRCU_WRITE) | LF_BIT(LF_RCU_WRITE);
+
+/// The index of `value`, which is added if it is new.
+template <class Values>
+std::size_t index_in(Values& values, const typename Values::value_type& value) {
+  if (std::ranges::count(values, value) == 0) values.push_back(value);
+  return std::ranges::find(values, value) - values.begin();
+}
+
+class LockPlanner {
+ public:
+  LockPlanner(const grammar::LockTest& test, Plan& plan)
+      : test_(test),
+        plan_(plan),
+        target_(resolve_target(test.lock, plan)),
+        lock_(plan.program.locks[plan.predicates.size() - 1]),
+        predicate_(plan.predicates.back()) {}
+
+  void run() {
+    lock_ = target_.where;
+    lock_.relation = static_cast<lf_relation>(test_.relation);
+    const unsigned classes = selected_classes();
+    if (test_.relation == Relation::waiting) {
+      use_waits(classes);
+    } else {
+      if (target_.lock.kind == LockKind::rcu && test_.mode != Mode::write) use_nesting();
+      for (int lock_class = LF_MUTEX; lock_class < LF_CLASSES; ++lock_class) {
+        if (LF_IS(lock_class, classes)) choose_mechanism(static_cast<lf_class>(lock_class));
+      }
+      note_interrupts(classes);
+    }
+    if (test_.relation != Relation::held) warn_of_unreported_waits(classes);
+    if (lock_.place == LF_IN_MM && lock_.relation != LF_WAITING && lock_.contended == 0)
+      lock_.place = LF_ANYWHERE;
+    if (lock_.place == LF_IN_MM) require_member(plan_, "mm_struct", "owner", "CONFIG_MEMCG");
+
+    plan_.program.places |= LF_BIT(lock_.place);
+    plan_.program.relations |= LF_BIT(lock_.relation);
+    plan_.program.classes |= lock_.tracked;
+    predicate_.lock = std::ranges::find(plan_.locks, name(), &Lock::name) - plan_.locks.begin();
+    if (predicate_.lock == plan_.locks.size()) plan_.locks.push_back(target_.lock);
+  }
+
+ private:
+  const std::string& name() const { return target_.lock.name; }
+  bool realtime() const { return plan_.machine->kernel().is_realtime(); }
+
+  void describe(const std::string& mechanism, const std::string& cost = {}) {
+    index_in(predicate_.mechanisms, mechanism);
+    if (!cost.empty()) index_in(predicate_.costs, cost);
+  }
+
+  unsigned selected_classes() const {
+    const bool is_rcu = target_.lock.kind == LockKind::rcu;
+    const unsigned writes = test_.lock.form == LockForm::rcu_trace ? 0 : target_.write_classes;
+    if (test_.mode == Mode::read && target_.read_classes == 0 && !is_rcu) {
+      throw Error(ErrorKind::usage,
+                  concat(name(), " is a ", to_string(*target_.lock.kind), ", which has no read mode"),
+                  "leave out the mode");
+    }
+    if (test_.mode == Mode::write && writes == 0) {
+      throw Error(ErrorKind::usage, name() + " has no write mode", "leave out the mode");
+    }
+    if (test_.relation != Relation::held && (target_.write_classes & grace_period_classes) != 0) {
+      throw Error(ErrorKind::unsupported, concat("the kernel reports no contention on ", name()),
+                  concat("lock_held(", name(), "):W finds the tasks that wait for a grace period"));
+    }
+    unsigned classes =
+        (test_.mode == Mode::write ? 0 : target_.read_classes) | (test_.mode == Mode::read ? 0 : writes);
+    if (test_.relation == Relation::blocking && test_.lock.form == LockForm::any) {
+      classes &= LF_OWNED_CLASSES;
+      if (classes == 0)
+        throw Error(ErrorKind::usage, "no lock records its readers", "use lock_blocking(rwsem):R");
+    }
+    // The hooks cannot see the readers of a percpu-rwsem, and no slab object of note holds one.
+    if (test_.relation != Relation::waiting && !target_.lock.kind) classes &= ~LF_BIT(LF_PERCPU_READ);
+    return classes;
+  }
+
+  void choose_mechanism(lf_class lock_class) {
+    const bool owned = LF_IS(lock_class, LF_OWNED_CLASSES);
+    if (owned && target_.is_one_lock()) {
+      lock_.owner = lock_class;
+      describe("owner");
+    } else if (owned && test_.relation == Relation::blocking) {
+      use_contended_set(lock_class);
+    } else if (lock_class == LF_PERCPU_READ) {
+      use_percpu_counters();
+    } else if (lock_.place == LF_IN_MM) {
+      use_mmap_tracepoints(owned ? LF_MMAP_WRITE : LF_MMAP_READ);
+    } else if (is_mmap_lock() && hook_obstacle(plan_, lock_class)) {
+      use_mmap_tracepoints(LF_MMAP_READ);
+    } else {
+      require_hooks(lock_class);
+      track(lock_class);
+      describe("hooks", cost_of_hooks(lock_class));
+    }
+  }
+
+  bool is_mmap_lock() const {
+    const grammar::LockName& lock = test_.lock;
+    return lock.form == LockForm::mmap_lock || lock.form == LockForm::mmap_lock_of_process ||
+           (lock.form == LockForm::path && lock.name.ends_with("mm->mmap_lock"));
+  }
+
+  std::string cost_of_hooks(lf_class lock_class) const {
+    const LockKind kind = kallsyms::kind_of(lock_class, realtime());
+    const auto [read, write] = kallsyms::classes_of(kind, realtime());
+    if (lock_class == LF_RCU_WRITE || lock_class == LF_SRCU_WRITE)
+      return concat("each ", to_string(kind), " grace period");
+    return concat("each ", to_string(kind),
+                  read == LF_NO_CLASS  ? ""
+                  : lock_class == read ? " reader"
+                                       : " writer");
+  }
+
+  void require_hooks(lf_class lock_class) const {
+    const auto obstacle = hook_obstacle(plan_, lock_class);
+    if (!obstacle) return;
+    std::string instead = "a named mutex, a named rwsem's writers, mmap_lock and rcu:R need none";
+    if ((target_.write_classes & LF_OWNED_CLASSES) != 0) {
+      instead = target_.is_one_lock() ? concat("lock_held(", name(), "):W needs none")
+                                      : concat("lock_blocking(", target_.lock.kind ? name() : "any",
+                                               "):W and named locks need none");
+    } else if (test_.lock.form == LockForm::rcu) {
+      instead = "lock_held(rcu):R needs none";
+    } else if ((target_.write_classes & grace_period_classes) == 0) {
+      instead = concat("lock_waiting(", name(), ") needs none");
+    }
+    throw Error(
+        ErrorKind::unsupported,
+        concat(predicate_.text, " needs function hooks on ", cost_of_hooks(lock_class), ", but ", *obstacle),
+        instead);
+  }
+
+  /// Has the hooks record this class: only for this lock, if that is all that the filter asks about.
+  void track(lf_class lock_class) {
+    lock_.tracked |= LF_BIT(lock_class);
+    auto& watched = plan_.watches.of_class[lock_class];
+    const bool records_all = LF_IS(lock_class, plan_.watches.classes) && watched.count == 0;
+    plan_.watches.classes |= LF_BIT(lock_class);
+    const bool is_fixed = lock_.place == LF_AT_ADDRESS;
+    if (!is_fixed || std::ranges::count(std::span(watched.locks, watched.count), lock_.address) == 0) {
+      const bool fits = is_fixed && !records_all && watched.count < LF_MAX_WATCHED;
+      if (fits) watched.locks[watched.count] = lock_.address;
+      watched.count = fits ? watched.count + 1 : 0;
+    }
+
+    const unsigned counted_by_their_word = LF_COUNTED_CLASSES & LF_SELF_COUNTING_CLASSES & ~LF_CPU_CLASSES;
+    if (!is_fixed || !LF_IS(lock_class, counted_by_their_word)) return;
+    const std::size_t entry = index_in(plan_.early_keys, lf_key(lock_class, lock_.address));
+    lock_.early = entry < LF_MAX_EARLY ? entry + 1 : 0;
+  }
+
+  void use_mmap_tracepoints(lf_class lock_class) {
+    require_tracepoint(plan_, "mmap_lock_released");
+    if (const kallsyms::Types* types = plan_.machine->kernel().try_types()) {
+      plan_.watches.mmap_flags_at =
+          types->tracepoint_arguments(*types->find_tracepoint("mmap_lock_released")) - 1;
+    }
+    track(lock_class);
+    describe("mmap_lock tracepoints", "each mmap_lock");
+  }
+
+  void use_nesting() {
+    const bool is_trace = test_.lock.form == LockForm::rcu_trace;
+    require_member(plan_, "task_struct", is_trace ? "trc_reader_nesting" : "rcu_read_lock_nesting",
+                   is_trace ? "CONFIG_TASKS_TRACE_RCU" : "CONFIG_PREEMPT_RCU");
+    lock_.nesting = is_trace ? LF_RCU_TRACE_NESTING : LF_RCU_NESTING;
+    plan_.program.needs_event_type = 1;
+    plan_.program.words |= LF_BIT(LF_IP);
+    describe("owner");
+  }
+
+  void use_percpu_counters() {
+    require_hooks(LF_PERCPU_WRITE);
+    if (lock_.place != LF_AT_ADDRESS && lock_.place != LF_ANYWHERE) {
+      throw Error(ErrorKind::unsupported, "a percpu-rwsem's readers can only be followed at a fixed address",
+                  "use :W, or ADDRESS as percpu-rwsem");
+    }
+    std::vector<Address> addresses{lock_.address};
+    if (lock_.place == LF_ANYWHERE) {
+      addresses = kallsyms::static_percpu_rwsems(plan_.machine->kernel());
+      plan_.warn(
+          "readers count only for the static percpu-rwsems; name any other, such as a superblock's, by "
+          "address");
+    }
+    auto& watched = plan_.program.machine.percpu_locks;
+    for (const Address address : addresses) {
+      auto* entry =
+          std::ranges::find_if(watched, [&](Address other) { return other == address || other == 0; });
+      if (entry == std::end(watched)) {
+        throw Error(ErrorKind::usage, concat("readers of more than ", std::size(watched), " percpu-rwsems"),
+                    "name fewer");
+      }
+      *entry = address;
+      lock_.percpu |= LF_BIT(entry - watched);
+    }
+    locate_cpu_offset(plan_);
+    plan_.watches.classes |= LF_BIT(LF_PERCPU_READ);
+    plan_.program.classes |= LF_BIT(LF_PERCPU_READ);
+    describe("counter deltas", "each context switch");
+  }
+
+  void use_contended_set(lf_class lock_class) {
+    require_tracepoint(plan_, "contention_begin");
+    const bool is_rwbase = lock_class == LF_RWSEM_WRITE || lock_class == LF_RT_RWLOCK_WRITE;
+    // On PREEMPT_RT they all wait for an rt-mutex: a writer, for the one inside its lock.
+    lock_.contended |=
+        (is_rwbase ? LF_BIT(LF_RWSEM_WRITE) : LF_BIT(lock_class)) | (realtime() ? LF_BIT(LF_RT_MUTEX) : 0);
+    plan_.watches.contended = 1;
+    describe("contention", "each wait");
+  }
+
+  void use_waits(unsigned classes) {
+    require_tracepoint(plan_, "contention_begin");
+    lock_.tracked = classes;
+    plan_.watches.waits = 1;
+    describe("contention", "each wait");
+  }
+
+  void warn_of_unreported_waits(unsigned classes) {
+    const bool by_tracepoint = test_.relation == Relation::waiting;
+    if (test_.lock.form == LockForm::any) return;
+    if (realtime() && test_.lock.form == LockForm::kind && (by_tracepoint || lock_.contended != 0)) {
+      plan_.warn(concat("PREEMPT_RT reports waits for all its sleeping locks alike, so ", predicate_.text,
+                        " matches other kinds too"));
+    }
+    if (LF_IS(LF_SPIN, classes)) {
+      plan_.warn(concat(predicate_.text, " misses ", by_tracepoint ? "a spinlock's first waiter, and " : "",
+                        "all spinlock waiters in a guest without paravirtual spinlocks"));
+    }
+    if (by_tracepoint && LF_IS(LF_RWSEM_WRITE, classes) && !realtime()) {
+      plan_.warn(predicate_.text + " misses writers while they spin, before they sleep");
+    }
+    if (by_tracepoint && LF_IS(LF_PERCPU_WRITE, classes)) {
+      plan_.warn(predicate_.text + " may miss a writer that waits for a grace period or for readers");
+    }
+  }
+
+  void note_interrupts(unsigned classes) {
+    if (classes != 0 && (classes & ~target_.interrupts_always_off) == 0) predicate_.value_to_a_clock = false;
+    predicate_.partly_hidden_from_clocks = (classes & target_.interrupts_ever_off) != 0;
+  }
+
+  const grammar::LockTest& test_;
+  Plan& plan_;
+  Target target_;
+  lf_lock& lock_;
+  Predicate& predicate_;
+};
+
+}  // namespace
+
+void plan_lock_test(const grammar::LockTest& test, Plan& plan) { LockPlanner(test, plan).run(); }
+
+}  // namespace lockfilter

@@ -1,0 +1,81 @@
+#include "filter/compile/member_path.hpp"
+
+#include <algorithm>
+
+#include "base/suggest.hpp"
+#include "base/text.hpp"
+#include "lockfilter/error.hpp"
+
+namespace lockfilter {
+namespace {
+
+using kallsyms::Types;
+
+class PathWalk {
+ public:
+  PathWalk(const Types& types, lf_lock& lock)
+      : types_(types), lock_(lock), type_(*types.find_struct("task_struct")) {}
+
+  Types::Id type() const { return type_; }
+  bool at_pointer() const { return types_.pointee(type_).has_value(); }
+
+  void follow_pointer() {
+    if (lock_.hop_count == LF_MAX_HOPS) {
+      throw Error(ErrorKind::usage, concat("a path may follow at most ", int{LF_MAX_HOPS}, " pointers"),
+                  "give the lock's address instead");
+    }
+    lock_.hops[lock_.hop_count++] = lock_.address;
+    lock_.address = 0;
+    type_ = *types_.pointee(type_);
+  }
+
+  /// `step` is "name" or "name[3]".
+  void enter(std::string_view step) {
+    const std::string_view name = step.substr(0, step.find('['));
+    const auto member = types_.member(type_, name);
+    if (!member) {
+      throw Error(ErrorKind::usage, concat(types_.describe(type_), " has no member ", name),
+                  did_you_mean(name, types_.member_names(type_), "check this kernel's source"));
+    }
+    move_to(*member);
+    if (name.size() == step.size()) return;
+    const auto index = parse_unsigned(step.substr(name.size() + 1, step.size() - name.size() - 2));
+    const auto element = types_.element(type_, index.value_or(UINT64_MAX));
+    if (!element) {
+      throw Error(ErrorKind::usage, concat("there is no ", step),
+                  concat(name, " is a ", types_.describe(type_)));
+    }
+    move_to(*element);
+  }
+
+ private:
+  void move_to(Types::Member member) {
+    lock_.address += member.offset;
+    type_ = member.type;
+  }
+
+  const Types& types_;
+  lf_lock& lock_;
+  Types::Id type_;
+};
+
+}  // namespace
+
+Types::Id follow_member_path(std::string_view path, const Types& types, lf_lock& lock) {
+  lock.place = LF_ON_PATH;
+  PathWalk walk(types, lock);
+  while (true) {
+    const std::string_view step = path.substr(0, path.find_first_of("-."));
+    walk.enter(step);
+    path.remove_prefix(step.size());
+    if (!path.empty() && path.starts_with("->") != walk.at_pointer()) {
+      throw Error(ErrorKind::usage, concat(step, " is a ", types.describe(walk.type())),
+                  concat("write ", step, walk.at_pointer() ? "->" : "."));
+    }
+    if (walk.at_pointer()) walk.follow_pointer();
+    if (path.empty()) return walk.type();
+    path.remove_prefix(path.starts_with("->") ? 2 : 1);
+  }
+}
+
+}  // namespace lockfilter

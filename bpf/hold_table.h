@@ -4,6 +4,11 @@
 
 #include "bpf/lock_state.h"
 
+// The task whose locks are tested. An includer may name another, if that one is off the CPU.
+#ifndef lf_subject
+#define lf_subject() bpf_get_current_task()
+#endif
+
 const volatile struct lf_program lf_program SEC(LF_PROGRAM_SECTION) = {};
 struct lf_shared lf_shared SEC(LF_SHARED_SECTION) = {};
 
@@ -60,7 +65,7 @@ LF_INLINE __u32 lf_still_held(__u64 key, __u64 since) {
   if (LF_IS(lock_class, LF_OWNED_CLASSES)) {
     const __u64 owner = lf_owner(lock_class, lf_key_address(key));
     if (owner == LF_NO_ANSWER) return LF_UNKNOWN;
-    return owner == bpf_get_current_task() ? LF_TRUE : LF_FALSE;
+    return owner == lf_subject() ? LF_TRUE : LF_FALSE;
   }
   if (LF_IS(lock_class, LF_SELF_COUNTING_CLASSES)) {
     const __u32 busy = lf_any_bit(lf_holders(lock_class, lf_key_address(key)), ~0ULL);

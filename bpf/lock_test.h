@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
-// Decides a lock predicate for the current task. The verifier checks each global function only once.
+// Decides a lock predicate for lf_subject(). The verifier checks each global function only once.
 #pragma once
 
 #include "bpf/contention.h"
@@ -125,7 +125,7 @@ LF_INLINE __u32 lf_search_hold_table(struct lf_sample* sample, __u32 index, __u6
     if (cpu) truth = lf_search_row(sample, index, &cpu->row, address);
   }
   if (truth != LF_TRUE && (lock->relation == LF_WAITING || (lock->tracked & ~LF_CPU_CLASSES))) {
-    const int found = lf_find_row(bpf_get_current_task());
+    const int found = lf_find_row(lf_subject());
     if (found == LF_NO_ROOM_FOR_ROW) return LF_UNKNOWN;
     if (found >= 0) truth = lf_or(truth, lf_search_row(sample, index, lf_row_at(found), address));
   }
@@ -150,7 +150,7 @@ __noinline int lf_reads_percpu_lock(__u32 which) {
   if (!cpu) return LF_UNKNOWN;
   which %= LF_MAX_PERCPU_LOCKS;
   const __u64 readers = lf_percpu_readers(which);
-  const int found = lf_find_row(bpf_get_current_task());
+  const int found = lf_find_row(lf_subject());
   if (readers == LF_NO_ANSWER || found == LF_NO_ROOM_FOR_ROW) return LF_UNKNOWN;
   const struct lf_row* row = found >= 0 ? lf_row_at(found) : 0;
   if (row && (row->percpu_waking >> which & 1)) return LF_FALSE;
@@ -176,7 +176,7 @@ __noinline int lf_search_percpu_locks(struct lf_sample* sample, __u32 index) {
 
 __noinline int lf_is_rcu_reader(struct lf_sample* sample, __u32 nesting) {
   if (!LF_USES(ops, LF_TEST_LOCK) || !sample) return LF_UNKNOWN;
-  const struct task_struct* task = (void*)bpf_get_current_task();
+  const struct task_struct* task = (void*)lf_subject();
   if (nesting == LF_RCU_TRACE_NESTING) {
     return LF_HAS(task_struct, trc_reader_nesting) && BPF_CORE_READ(task, trc_reader_nesting) > 0 ? LF_TRUE
                                                                                                   : LF_FALSE;
@@ -207,7 +207,7 @@ __noinline int lf_is_rcu_reader(struct lf_sample* sample, __u32 nesting) {
 
 // The lock at the end of a path: 0 if there is a NULL on the way, or LF_NO_ANSWER.
 LF_INLINE __u64 lf_follow_path(const volatile struct lf_lock* lock) {
-  __u64 object = bpf_get_current_task();
+  __u64 object = lf_subject();
   for (__u32 hop = 0; hop < LF_MAX_HOPS && hop < lock->hop_count; hop++) {
     object = lf_word_at(object + lock->hops[hop]);
     if (object == 0 || object == LF_NO_ANSWER) return object;

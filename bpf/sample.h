@@ -30,15 +30,17 @@ LF_INLINE void lf_describe_context(struct lf_sample* sample) {
   if (hardirqs > sample->interrupted) sample->words[LF_CONTEXT] = LF_IN_HARDIRQ;
 }
 
-// A task's number in the caller's PID namespace, or 0 if it lives outside.
-LF_INLINE __u64 lf_number_of(const struct task_struct* task) {
+// A task's number in a PID namespace, which is 0 for the initial one. 0 if it lives outside.
+LF_INLINE __u64 lf_number_in(const struct task_struct* task, __u64 pid_namespace, __u32 level) {
   const struct pid* pid = BPF_CORE_READ(task, thread_pid);
-  if (BPF_CORE_READ(pid, level) < lf_program.machine.pid_level) return 0;
-  const struct upid* number =
-      (void*)pid + LF_OFFSET(pid, numbers) + lf_program.machine.pid_level * bpf_core_type_size(struct upid);
-  return (__u64)BPF_CORE_READ(number, ns) == lf_program.machine.pid_namespace
-             ? (__u32)BPF_CORE_READ(number, nr)
-             : 0;
+  if (BPF_CORE_READ(pid, level) < level) return 0;
+  const struct upid* number = (void*)pid + LF_OFFSET(pid, numbers) + level * bpf_core_type_size(struct upid);
+  if (pid_namespace && (__u64)BPF_CORE_READ(number, ns) != pid_namespace) return 0;
+  return (__u32)BPF_CORE_READ(number, nr);
+}
+
+LF_INLINE __u64 lf_number_of(const struct task_struct* task) {
+  return lf_number_in(task, lf_program.machine.pid_namespace, lf_program.machine.pid_level);
 }
 
 LF_INLINE __u64 lf_current_pid_tid(void) {

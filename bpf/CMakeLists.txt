@@ -1,3 +1,5 @@
 lockfilter_skeleton(filter)
 lockfilter_skeleton(hooks)
 lockfilter_skeleton(probe)
+lockfilter_skeleton(record)
+lockfilter_skeleton(record_scan)

@@ -21,12 +21,15 @@ lockfilter_executable(lockfilter_cli
     main.cpp
     output.cpp
     preload.cpp
+    record.cpp
+    record_summary.cpp
     report.cpp
     run.cpp
     stop_signals.cpp
     workload.cpp
   USES
     lockfilter
+    lockfilter_record
     lockfilter_report
     CLI11::CLI11
     fmt::fmt

@@ -11,6 +11,7 @@ std::unique_ptr<Command> attach_command();
 std::unique_ptr<Command> compile_command();
 std::unique_ptr<Command> doctor_command();
 std::unique_ptr<Command> locks_command();
+std::unique_ptr<Command> record_command();
 std::unique_ptr<Command> report_command();
 std::unique_ptr<Command> run_command();
 

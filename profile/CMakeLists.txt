@@ -1,3 +1,4 @@
 add_subdirectory(unwind)
 add_subdirectory(perfdata)
+add_subdirectory(record)
 add_subdirectory(report)

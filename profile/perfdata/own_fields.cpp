@@ -143,8 +143,10 @@ std::string tracing_data(const std::vector<EventDescription>& events) {
   std::string bytes = "\x17\x08\x44tracing";
   append_terminated(bytes, "0.5");
   append(bytes, little_endian, long_size, page_size);
-  append_terminated(bytes, "header_page");  // Of ftrace's buffers. perf insists on some text.
-  append_file(bytes, "\n");
+  // The layout of ftrace's buffers, which perf insists on but never uses.
+  append_terminated(bytes, "header_page");
+  append_file(bytes, field_line("u64 timestamp", 0, 8) + field_line("local_t commit", 8, 8) +
+                         field_line("int overwrite", 8, 1) + field_line("char data", 16, page_size - 16));
   append_terminated(bytes, "header_event");
   append_file(bytes, "");
   append(bytes, none, static_cast<std::uint32_t>(events.size()));  // ftrace's own events; systems

@@ -35,6 +35,9 @@ struct Sample {
   Hold hold;
 };
 
+/// True also of the PERF_CONTEXT_ marks in a callchain.
+inline bool is_kernel_address(std::uint64_t address) { return address >> 63 != 0; }
+
 /// Executable memory. The kernel's belongs to process -1.
 struct Mmap {
   std::int32_t pid = -1;

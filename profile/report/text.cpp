@@ -24,12 +24,17 @@ std::string shortened(std::string text, std::size_t columns) {
 /// Frames that are at the top of every task that is off the CPU, and so say nothing about this one.
 bool is_scheduler(const Frame* frame) {
   constexpr std::array prefixes{
-      "__schedule",         "schedule",          "preempt_schedule",   "__cond_resched",
-      "irqentry_exit",      "raw_irqentry",      "asm_sysvec_",        "asm_common_interrupt",
-      "finish_task_switch", "__wait_for_common", "wait_for_completion"};
+      "__schedule",         "schedule",          "preempt_schedule",    "__cond_resched",
+      "irqentry_exit",      "raw_irqentry",      "asm_sysvec_",         "asm_common_interrupt",
+      "finish_task_switch", "__wait_for_common", "wait_for_completion", "__wait_rcu_gp"};
   return frame->in_kernel && std::ranges::any_of(prefixes, [&](const char* prefix) {
            return frame->function.starts_with(prefix);
          });
+}
+
+/// A kernel function without the suffix of a piece that the compiler split off, such as ".part.0".
+std::string brief_label(const Frame& frame) {
+  return frame.in_kernel ? frame.function.substr(0, frame.function.find('.')) : frame.label();
 }
 
 /// "leaf < caller < ...", as much of it as fits.
@@ -37,10 +42,12 @@ std::string stack_text(const Row& row, std::size_t columns) {
   const Stack& stack = *row.stack;
   auto frame = stack.begin();
   if (row.state != State::running) frame = std::find_if_not(frame, stack.end() - 1, is_scheduler);
-  std::string text = shortened((*frame)->label(), columns);
+  std::string text = shortened(brief_label(**frame), columns);
   while (++frame != stack.end()) {
-    if (columns_of(text) + 3 + columns_of((*frame)->label()) > columns) break;
-    text.append(" < ").append((*frame)->label());
+    const std::string label = brief_label(**frame);
+    if ((*frame)->in_kernel && label == brief_label(*frame[-1])) continue;
+    if (columns_of(text) + 3 + columns_of(label) > columns) break;
+    text.append(" < ").append(label);
   }
   return text;
 }

@@ -1,0 +1,163 @@
+#include <csignal>
+#include <limits>
+#include <nlohmann/json.hpp>
+
+#include "base/file.hpp"
+#include "base/text.hpp"
+#include "cli/commands.hpp"
+#include "cli/filtering.hpp"
+#include "cli/output.hpp"
+#include "cli/record_summary.hpp"
+#include "cli/stop_signals.hpp"
+#include "cli/workload.hpp"
+#include "profile/record/recorder.hpp"
+
+namespace lockfilter::cli {
+namespace {
+
+std::uint64_t parse_count(std::string_view text, std::string_view option, std::uint64_t most) {
+  const auto number = parse_unsigned(text);
+  if (number && *number > 0 && *number <= most) return *number;
+  throw Error(ErrorKind::usage, concat(option, ": '", text, "' is not a number from 1 to ", most));
+}
+
+/// Pages, or a size with K, M or G.
+std::size_t parse_ring_size(std::string_view text) {
+  constexpr std::size_t largest = 1 << 30;
+  const std::size_t unit = text.empty() ? std::string_view::npos : std::string_view("KMG").find(text.back());
+  const int shift = unit == std::string_view::npos ? 12 : 10 * (unit + 1);
+  if (unit != std::string_view::npos) text.remove_suffix(1);
+  return parse_count(text, "-m", largest >> shift) << shift;
+}
+
+/// For an option that takes a list with commas, and may be repeated.
+template <class T, class Convert>
+Option::Parser list_into(std::vector<T>& values, std::string_view option, Convert convert) {
+  return [&values, option, convert](const std::string& list) {
+    const auto items = split(list, ',');
+    if (items.empty()) throw Error(ErrorKind::usage, concat(option, ": the list is empty"));
+    for (const std::string_view item : items) values.push_back(convert(item, option));
+  };
+}
+
+std::string as_text(std::string_view item, std::string_view /*option*/) { return std::string(item); }
+
+pid_t as_task(std::string_view item, std::string_view option) {
+  return parse_count(item, option, std::numeric_limits<pid_t>::max());
+}
+
+std::vector<std::string> own_command_line() {
+  const std::string line = try_read_file("/proc/self/cmdline").value_or("");
+  const auto words = split(line, '\0');
+  return {words.begin(), words.end()};
+}
+
+class Record : public Command {
+ public:
+  Description describe() override {
+    record::Target& target = options_.target;
+    record::Rate& rate = options_.rate;
+    return {"record",
+            "Record the time, on and off the CPU, for which a filter is true",
+            "lockfilter record 'lock_held(cgroup_mutex)' -a -g --duration 5s",
+            {expression_argument(),
+             {"-a,--all-cpus", "", "Every task", &everything_},
+             {"-p,--pid", "PID,...", "These processes, and those that they start",
+              list_into(target.processes, "-p", as_task)},
+             {"-t,--tid", "TID,...", "These threads, and those that they start",
+              list_into(target.threads, "-t", as_task)},
+             {"-C,--cpu", "LIST", "Only these CPUs, such as 0,2-3",
+              [&target](const std::string& list) { target.cpus = record::parse_cpu_list(list); }},
+             {"-G,--cgroup", "PATH,...", "Only tasks in these cgroups or below them",
+              list_into(target.cgroups, "-G", as_text)},
+             {"-e,--event", "EVENT,...", "What to sample; by default cycles, or cpu-clock without a PMU",
+              list_into(options_.events, "-e", as_text)},
+             {"-F,--freq", "HZ", "Samples a second of a clock or a hardware event; 4000 by default",
+              [&rate](const std::string& text) { rate.frequency = parse_count(text, "-F", 1'000'000'000); }},
+             {"-c,--count", "N", "One sample for this many events",
+              [&rate](const std::string& text) {
+                rate.period = parse_count(text, "-c", std::numeric_limits<std::int64_t>::max());
+              }},
+             {"-g", "", "Record stacks", &options_.stacks},
+             {"--no-off-cpu", "", "Leave out time off the CPU", &options_.on_cpu_only},
+             {"-m,--mmap-pages", "SIZE", "Each CPU's ring buffer, in pages or with K, M or G",
+              [this](const std::string& text) { options_.ring_size = parse_ring_size(text); }},
+             {"-o,--output", "FILE", "The recording, perf.data by default; - is standard output", &output_},
+             system_map_option(options_.system_map),
+             duration_option(duration_),
+             format_option(format_)},
+            true};
+  }
+
+  int run(const std::vector<std::string>& command) override {
+    check_options(!command.empty());
+    StopSignals signals;
+    std::optional<Workload> workload;
+    if (!command.empty()) {
+      workload.emplace(command, signals, [this] {
+        if (output_ == "-") ::dup2(STDERR_FILENO, STDOUT_FILENO);
+      });
+      if (!names_a_target()) options_.target.command = workload->pid();
+    }
+    // After the fork, so that the workload inherits none of this.
+    raise_file_limit();
+    std::signal(SIGPIPE, SIG_IGN);
+    std::signal(SIGXFSZ, SIG_IGN);
+
+    options_.expression = expression();
+    options_.command_line = own_command_line();
+    record::Recorder recorder(options_);
+    recorder.start(perfdata::create_recording(output_));
+    const std::size_t early_warnings = recorder.warnings().size();
+    print_warnings(recorder.warnings());
+    signals.stop_after(duration_);
+    if (workload) workload->start();
+
+    const int ended_by = collect(recorder, {signals.fd(), workload ? workload->exit_fd() : -1});
+    const record::Summary summary = recorder.finish();
+    print_warnings({recorder.warnings().begin() + early_warnings, recorder.warnings().end()});
+    print_summary(summary, output_);
+    if (format_ == "json") print_json(json_of(summary), recorder.warnings());
+    return workload && ended_by == workload->exit_fd() ? workload->wait() : 0;
+  }
+
+ private:
+  bool names_a_target() const {
+    const record::Target& target = options_.target;
+    return everything_ || !target.is_system_wide() || !target.cpus.empty() || !target.cgroups.empty();
+  }
+
+  void check_options(bool has_command) const {
+    const auto refuse = [](const std::string& message, std::string hint = {}) {
+      throw Error(ErrorKind::usage, message, std::move(hint));
+    };
+    if (!has_command && !names_a_target())
+      refuse("nothing to record", "give -a, -p PID, -t TID, -C CPU, -G CGROUP or -- CMD");
+    if (everything_ && !options_.target.is_system_wide()) refuse("-a cannot be combined with -p or -t");
+    if (options_.rate.frequency && options_.rate.period) refuse("-F and -c cannot be combined");
+    if (output_ != "-") return;
+    if (format_ == "json") refuse("-o - and --format json would both write to standard output");
+    if (::isatty(STDOUT_FILENO) != 0) refuse("a recording is binary", "pipe it to lockfilter report -i -");
+  }
+
+  /// Until one of `stops` is readable, which it returns, or the target has gone.
+  static int collect(record::Recorder& recorder, const std::vector<int>& stops) {
+    ProgressLine progress;
+    while (!recorder.target_has_gone()) {
+      if (const auto stop = recorder.collect(stops)) return *stop;
+      progress.show(recorder);
+    }
+    return -1;
+  }
+
+  record::Options options_;
+  bool everything_ = false;
+  std::string output_ = "perf.data", format_;
+  std::optional<Duration> duration_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> record_command() { return std::make_unique<Record>(); }
+
+}  // namespace lockfilter::cli

@@ -1,0 +1,83 @@
+#include "cli/record_summary.hpp"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cctype>
+#include <cstdio>
+#include <cstring>
+#include <nlohmann/json.hpp>
+
+#include "base/text.hpp"
+#include "profile/report/formats.hpp"
+
+namespace lockfilter::cli {
+namespace {
+
+constexpr std::string_view erase_line = "\033[K";
+
+std::string format_size(std::uint64_t bytes) {
+  return bytes < 1 << 20 ? fmt::format("{:.1f} KiB", bytes / 0x1p10)
+                         : fmt::format("{:.1f} MiB", bytes / 0x1p20);
+}
+
+std::string shell_quoted(const std::string& word) {
+  const auto is_plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 || std::strchr("_-./", c) != nullptr;
+  };
+  if (std::ranges::all_of(word, is_plain)) return word;
+  std::string quoted = "'";
+  for (const char c : word) quoted += c == '\'' ? std::string_view("'\\''") : std::string_view(&c, 1);
+  return quoted + "'";
+}
+
+}  // namespace
+
+ProgressLine::ProgressLine() : enabled_(::isatty(STDERR_FILENO) != 0) {}
+
+ProgressLine::~ProgressLine() {
+  if (enabled_) std::fputs(concat("\r", erase_line).c_str(), stderr);
+}
+
+void ProgressLine::show(const record::Recorder& recorder) {
+  const auto now = std::chrono::steady_clock::now();
+  if (!enabled_ || now < next_) return;
+  next_ = now + std::chrono::milliseconds{250};
+  const record::Summary so_far = recorder.summary();
+  // The cursor goes back to the start, so that a workload's output writes over the line.
+  fmt::print(stderr, "recording: {:.0f} s, {} samples, {} off the CPU, {} lost, {}{}\r",
+             so_far.duration_ns / 1e9, so_far.samples, so_far.intervals, so_far.lost,
+             format_size(so_far.bytes), erase_line);
+}
+
+void print_summary(const record::Summary& summary, const std::string& output) {
+  const std::string off_cpu = summary.off_cpu_ns
+                                  ? concat(" and ", summary.intervals, " intervals off the CPU (",
+                                           report::format_time(*summary.off_cpu_ns), ")")
+                                  : "";
+  print_note(concat("kept ", summary.samples, " of ", summary.seen, " samples", off_cpu, " in ",
+                    report::format_time(summary.duration_ns)));
+  print_note(concat(summary.lost + summary.unended, " lost, ", summary.undecided, " undecided, ",
+                    summary.missed, " missed, ", summary.throttled, " throttled"));
+  if (output == "-") return;
+  print_note(concat("wrote ", format_size(summary.bytes), "; read it with: lockfilter report",
+                    output == "perf.data" ? "" : " -i " + shell_quoted(output)));
+}
+
+Json json_of(const record::Summary& summary) {
+  return {{"duration_ns", summary.duration_ns},
+          {"seen", summary.seen},
+          {"kept", summary.samples},
+          {"off_cpu_intervals", summary.intervals},
+          {"off_cpu_ns", summary.off_cpu_ns ? Json(*summary.off_cpu_ns) : Json()},
+          {"lost", summary.lost},
+          {"lost_intervals", summary.unended},
+          {"lost_task_records", summary.lost_task_records},
+          {"undecided", summary.undecided},
+          {"missed", summary.missed},
+          {"throttled", summary.throttled},
+          {"bytes", summary.bytes}};
+}
+
+}  // namespace lockfilter::cli

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "profile/perfdata/writer.hpp"
+
+namespace lockfilter::record {
+
+/// Puts in a recording the path of each cgroup that its samples are in.
+class Cgroups {
+ public:
+  /// The kernel tells of new ones, which may be gone before we could look.
+  void add(const perfdata::Cgroup& cgroup);
+  void introduce(std::uint64_t id, perfdata::Writer& writer);
+
+ private:
+  void survey();
+
+  std::unordered_map<std::uint64_t, std::string> paths_;
+  std::unordered_set<std::uint64_t> introduced_;
+};
+
+}  // namespace lockfilter::record

@@ -1,0 +1,64 @@
+#include "profile/record/event_filter.hpp"
+
+#include <algorithm>
+#include <ctime>
+
+#include "filter/compile/compiler.hpp"
+#include "filter/compile/event_check.hpp"
+#include "filter/compile/internals.hpp"
+
+namespace lockfilter::record {
+namespace {
+
+grammar::FieldType type_of(Tracepoint::Shape shape) {
+  if (shape == Tracepoint::Shape::text) return grammar::FieldType::text;
+  return shape == Tracepoint::Shape::signed_number ? grammar::FieldType::signed_number
+                                                   : grammar::FieldType::number;
+}
+
+std::vector<grammar::Field> shared_fields(const std::vector<Event>& events) {
+  std::vector<grammar::Field> fields;
+  const auto& first = events.front().tracepoint;
+  if (!first) return fields;
+  for (const Tracepoint::Field& field : first->fields) {
+    const auto has_it = [&field](const Event& event) {
+      const Tracepoint::Field* same = event.tracepoint ? event.tracepoint->field(field.name) : nullptr;
+      return same != nullptr && same->shape == field.shape;
+    };
+    if (field.shape != Tracepoint::Shape::other && std::ranges::all_of(events, has_it)) {
+      fields.push_back({field.name, "the tracepoint's own", type_of(field.shape)});
+    }
+  }
+  return fields;
+}
+
+std::uint64_t sample_type_for(const Plan& plan) {
+  std::uint64_t type = 0;
+  for (const Predicate& predicate : plan.predicates) {
+    if (!predicate.field) continue;
+    const std::uint64_t choices = predicate.field->sample_types;
+    type |= choices & -choices;
+  }
+  // An event has one or the other, and the second has all that the first has.
+  return (type & PERF_SAMPLE_WEIGHT_STRUCT) != 0 ? type & ~std::uint64_t{PERF_SAMPLE_WEIGHT} : type;
+}
+
+}  // namespace
+
+Program compile_for_events(const std::string& expression, const Kernel& kernel, std::vector<Event>& events,
+                           std::vector<std::string>& warnings) {
+  Program program = compile(expression, kernel, shared_fields(events));
+  const Plan& plan = *Internals::plan(program);
+  warnings.insert(warnings.end(), plan.warnings.begin(), plan.warnings.end());
+  for (Event& event : events) {
+    event.attr.sample_type = sample_type_for(plan);
+    event.attr.use_clockid = 1;
+    event.attr.clockid = CLOCK_MONOTONIC;
+    for (std::string& warning : check_event(plan, event.attr, event.tracepoint.has_value())) {
+      if (std::ranges::count(warnings, warning) == 0) warnings.push_back(std::move(warning));
+    }
+  }
+  return program;
+}
+
+}  // namespace lockfilter::record

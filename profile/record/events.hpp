@@ -1,0 +1,35 @@
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/fd.hpp"
+#include "profile/record/tracepoint.hpp"
+
+namespace lockfilter::record {
+
+/// At most one is set. With neither, each event gets what suits it.
+struct Rate {
+  std::optional<std::uint64_t> frequency, period;
+};
+
+/// Something to take samples of.
+struct Event {
+  std::string name;
+  perf_event_attr attr{};
+  std::optional<Tracepoint> tracepoint;
+  /// The time on the CPU that a sample stands for, if it stands for time.
+  std::optional<std::uint64_t> nanoseconds;
+};
+
+/// `names` are as for perf record -e. With none: cycles where there is a PMU, and otherwise cpu-clock.
+std::vector<Event> parse_events(const std::vector<std::string>& names, Rate rate,
+                                std::vector<std::string>& warnings);
+
+/// Nothing if `tid` has exited. `name` is for errors.
+Fd open_event(perf_event_attr attr, pid_t tid, int cpu, std::string_view name);
+
+}  // namespace lockfilter::record

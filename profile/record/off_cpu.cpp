@@ -1,0 +1,49 @@
+#include "profile/record/off_cpu.hpp"
+
+#include <algorithm>
+
+namespace lockfilter::record {
+namespace {
+
+/// Every sleep ends with some wait for a CPU. One shorter than this counts as part of the sleep.
+constexpr std::uint64_t notable_wait_ns = 200'000;
+
+}  // namespace
+
+void OffCpuIntervals::leave(std::uint32_t task, KeptSample kept) {
+  if (!absences_.insert_or_assign(task, Absence{std::move(kept)}).second) ++dropped_;
+}
+
+void OffCpuIntervals::wake(std::uint32_t task, std::uint64_t time, perfdata::State state) {
+  const auto found = absences_.find(task);
+  if (found == absences_.end()) return;
+  Absence& absence = found->second;
+  if (absence.kept.sample.hold.state != perfdata::State::sleeping || absence.woken_at != 0) return;
+  absence.woken_at = std::max(time, absence.kept.sample.time);
+  absence.state_since_woken = state;
+}
+
+void OffCpuIntervals::resume(std::uint32_t task, std::uint64_t time) {
+  auto node = absences_.extract(task);
+  if (!node) return;
+  auto& [kept, woken_at, state_since_woken] = node.mapped();
+  if (woken_at != 0 && time >= woken_at + notable_wait_ns) {
+    end_at(kept, woken_at);
+    kept.sample.hold.state = state_since_woken;
+  }
+  end_at(kept, time);
+}
+
+void OffCpuIntervals::end_at(KeptSample& kept, std::uint64_t time) {
+  if (time <= kept.sample.time) return;
+  kept.sample.period = time - kept.sample.time;
+  kept.sample.time = time;
+  consume_(kept);
+}
+
+void OffCpuIntervals::finish(std::uint64_t time, const std::function<bool(std::uint32_t)>& is_still_away) {
+  dropped_ += std::erase_if(absences_, [&](const auto& entry) { return !is_still_away(entry.first); });
+  while (!absences_.empty()) resume(absences_.begin()->first, time);
+}
+
+}  // namespace lockfilter::record

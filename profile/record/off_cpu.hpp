@@ -1,0 +1,52 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "profile/perfdata/records.hpp"
+
+namespace lockfilter::record {
+
+/// A sample that owns its stack, so that it can wait to be written.
+struct KeptSample {
+  perfdata::Sample sample;  ///< Its callchain and its lock's name are not set.
+  std::vector<std::uint64_t> callchain;
+  std::string comm, lock;
+};
+
+/// Pairs a task's leaving the CPU with its return. Tasks go by the kernel's own numbers.
+class OffCpuIntervals {
+ public:
+  /// Gets each interval as it ends. Its time is the end, and its period the length.
+  using Consumer = std::function<void(const KeptSample&)>;
+
+  explicit OffCpuIntervals(Consumer consume) : consume_(std::move(consume)) {}
+
+  void leave(std::uint32_t task, KeptSample kept);
+  /// A sleeper can run again, and waits for a CPU in `state`.
+  void wake(std::uint32_t task, std::uint64_t time, perfdata::State state);
+  void resume(std::uint32_t task, std::uint64_t time);
+  void drop(std::uint32_t task) { dropped_ += absences_.erase(task); }
+  /// Ends the open intervals at `time`, but drops those of tasks that have returned without our hearing.
+  void finish(std::uint64_t time, const std::function<bool(std::uint32_t task)>& is_still_away);
+
+  /// Intervals of unknown length, since we did not hear of their end.
+  std::uint64_t dropped() const { return dropped_; }
+
+ private:
+  struct Absence {
+    KeptSample kept;
+    std::uint64_t woken_at = 0;
+    perfdata::State state_since_woken{};
+  };
+
+  void end_at(KeptSample& kept, std::uint64_t time);
+
+  Consumer consume_;
+  std::unordered_map<std::uint32_t, Absence> absences_;
+  std::uint64_t dropped_ = 0;
+};
+
+}  // namespace lockfilter::record

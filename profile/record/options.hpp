@@ -1,0 +1,23 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "profile/record/events.hpp"
+#include "profile/record/target.hpp"
+
+namespace lockfilter::record {
+
+struct Options {
+  std::string expression, system_map;
+  Target target;
+  std::vector<std::string> events;
+  Rate rate;
+  bool stacks = false;
+  bool on_cpu_only = false;
+  std::optional<std::size_t> ring_size;   ///< For each CPU, in bytes.
+  std::vector<std::string> command_line;  ///< Stored in the recording.
+};
+
+}  // namespace lockfilter::record

@@ -1,0 +1,167 @@
+#include "profile/record/probes.hpp"
+
+#include <bpf/bpf.h>
+#include <sys/ioctl.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+
+#include "filter/attach/cgroup.hpp"
+// The skeletons use the types of the headers above.
+#include <record.skel.h>
+#include <record_scan.skel.h>
+
+namespace lockfilter::record {
+namespace {
+
+constexpr std::string_view recorder = "the recorder";
+
+lf_trace_field place_of(const Tracepoint::Field& field) {
+  return {field.offset,
+          static_cast<__u8>(field.size),
+          field.shape == Tracepoint::Shape::signed_number,
+          field.shape == Tracepoint::Shape::text,
+          field.is_dynamic,
+          field.is_relative};
+}
+
+lf_event settings_of(const Event& event, const Plan& plan) {
+  if (!event.tracepoint) return {.nanoseconds = event.attr.freq != 0 ? event.nanoseconds.value_or(0) : 0};
+  lf_event settings{.period = event.attr.sample_period, .fixed_size = event.tracepoint->fixed_size};
+  for (const Tracepoint::Field& field : event.tracepoint->fields) {
+    if (field.is_dynamic) settings.last_dynamic = place_of(field);
+  }
+  for (std::size_t word = 0; word < plan.event_fields.size(); ++word) {
+    settings.words[word] = place_of(*event.tracepoint->field(plan.event_fields[word]));
+  }
+  return settings;
+}
+
+lf_settings settings_of(const Plan& plan, const Target& target, const std::vector<Event>& events,
+                        bool off_cpu) {
+  if (events.size() > LF_MAX_EVENTS)
+    throw Error(ErrorKind::usage, concat("more than ", int{LF_MAX_EVENTS}, " events"));
+  if (target.cgroups.size() > LF_MAX_CGROUPS) {
+    throw Error(ErrorKind::usage, concat("more than ", int{LF_MAX_CGROUPS}, " cgroups"),
+                "name one that holds them all");
+  }
+  const auto [pid_namespace, pid_level] = plan.machine->pid_namespace();
+  lf_settings settings{pid_namespace, pid_level, static_cast<__u32>(target.command.value_or(0)),
+                       target.is_system_wide(), off_cpu};
+  for (const std::string& cgroup : target.cgroups)
+    settings.cgroups[settings.cgroup_count++] = cgroup_id_of(cgroup);
+  if (target.cpus.empty()) std::ranges::fill(settings.cpus, ~0ULL);
+  for (const int cpu : target.cpus) settings.cpus[cpu / 64] |= 1ULL << cpu % 64;
+  for (std::size_t i = 0; i < events.size(); ++i) settings.events[i] = settings_of(events[i], plan);
+  return settings;
+}
+
+template <class Value>
+void store(const bpf_map* map, __u32 key, Value value) {
+  if (bpf_map_update_elem(bpf_map__fd(map), &key, &value, BPF_ANY) != 0) {
+    throw errno_error("cannot fill the map ", bpf_map__name(map));
+  }
+}
+
+LinkPtr attach_hook(const bpf_program* program) {
+  LinkPtr link{bpf_program__attach(program)};
+  if (!link) throw errno_error("cannot attach to ", bpf_program__section_name(program));
+  return link;
+}
+
+}  // namespace
+
+Probes::Probes(const Engine& engine, const Target& target, const std::vector<Event>& events, bool off_cpu,
+               const Rings& rings)
+    : programs_(open_skeleton<record_bpf>(recorder)) {
+  const lf_settings settings = settings_of(engine.plan(), target, events, off_cpu);
+  const auto is_tracepoint = [](const Event& event) { return event.tracepoint.has_value(); };
+  const bool has_tracepoints = std::ranges::any_of(events, is_tracepoint);
+  // Other events are opened on the target itself, and the kernel follows it.
+  const bool follows_tasks = !target.is_system_wide() && (off_cpu || has_tracepoints);
+
+  const auto& all = programs_->progs;
+  std::vector<bpf_program*> hooks;
+  if (off_cpu) hooks = {all.lf_record_switch, all.lf_record_wakeup};
+  if (follows_tasks) hooks.insert(hooks.end(), {all.lf_record_fork, all.lf_record_exec});
+  for (bpf_program* hook : hooks) bpf_program__set_autoload(hook, true);
+  bpf_program__set_autoload(all.lf_record_tracepoint, has_tracepoints);
+  bpf_program__set_autoload(all.lf_record_overflow, !std::ranges::all_of(events, is_tracepoint));
+  programs_->rodata->lf_settings = settings;
+  engine.prepare(programs_->obj);
+  load_skeleton(*programs_, recorder);
+
+  recording_ = Mapping(bpf_map__fd(programs_->maps.lf_recording), sizeof(lf_recording),
+                       PROT_READ | PROT_WRITE, "the recorder's state");
+  for (const Rings::Ring& ring : rings.all()) {
+    store(programs_->maps.lf_with_stack, ring.cpu, ring.with_stack.get());
+    store(programs_->maps.lf_without_stack, ring.cpu, ring.without_stack.get());
+  }
+  if (!target.command && (off_cpu || follows_tasks)) load_scan(engine, target, settings);
+  for (const bpf_program* hook : hooks) hooks_.push_back(attach_hook(hook));
+  for (std::size_t i = 0; i < events.size(); ++i) {
+    if (events[i].tracepoint) attach_tracepoint(events[i], i);
+  }
+}
+
+Probes::~Probes() = default;
+
+void Probes::load_scan(const Engine& engine, const Target& target, const lf_settings& settings) {
+  scan_ = open_skeleton<record_scan_bpf>(recorder);
+  scan_->rodata->lf_settings = settings;
+  engine.prepare(scan_->obj);
+  bpf_map__set_max_entries(scan_->maps.lf_wanted, target.processes.size() + target.threads.size() + 1);
+  if (bpf_map__reuse_fd(scan_->maps.lf_recording, bpf_map__fd(programs_->maps.lf_recording)) != 0) {
+    throw errno_error("cannot share the recorder's state");
+  }
+  load_skeleton(*scan_, "the scan of tasks");
+  for (const pid_t pid : target.processes) store(scan_->maps.lf_wanted, LF_WANTED_PROCESS | pid, true);
+  for (const pid_t tid : target.threads) store(scan_->maps.lf_wanted, LF_WANTED_THREAD | tid, true);
+}
+
+// A tracepoint runs its programs for every task, whatever event they came by. This one is never enabled.
+void Probes::attach_tracepoint(const Event& event, std::size_t index) {
+  const Fd handle = open_event({.type = PERF_TYPE_TRACEPOINT, .config = event.attr.config, .disabled = 1}, 0,
+                               -1, event.name);
+  bpf_link_create_opts options{.sz = sizeof options};
+  options.perf_event.bpf_cookie = index;
+  Fd link{bpf_link_create(bpf_program__fd(programs_->progs.lf_record_tracepoint), handle.get(),
+                          BPF_PERF_EVENT, &options)};
+  if (!link && errno == EINVAL) {
+    throw Error(ErrorKind::unsupported,
+                event.name + " is a probe or one of ftrace's own events, not a tracepoint",
+                "filter perf's recording of it with lockfilter run --shared-tracepoints");
+  }
+  if (!link) throw errno_error("cannot attach to ", event.name);
+  tracepoint_links_.push_back(std::move(link));
+}
+
+void Probes::attach(const Fd& event) const {
+  if (::ioctl(event.get(), PERF_EVENT_IOC_SET_BPF, bpf_program__fd(programs_->progs.lf_record_overflow)) !=
+      0) {
+    throw errno_error("cannot put the filter on an event");
+  }
+}
+
+std::vector<lf_absent> Probes::start() {
+  std::atomic_ref(recording_.as<lf_recording>()->started) = 1;
+  if (!scan_) return {};
+  const LinkPtr link = attach_hook(scan_->progs.lf_scan_task);
+  const Fd scan{bpf_iter_create(bpf_link__fd(link.get()))};
+  if (!scan) throw errno_error("cannot scan the tasks");
+
+  std::string bytes;
+  std::array<char, 1 << 15> chunk;
+  while (const ssize_t count = TEMP_FAILURE_RETRY(::read(scan.get(), chunk.data(), chunk.size()))) {
+    if (count < 0 && errno != EAGAIN) throw errno_error("cannot scan the tasks");
+    if (count > 0) bytes.append(chunk.data(), count);
+  }
+  std::vector<lf_absent> absent;
+  for (perfdata::Cursor in(bytes); !in.rest().empty();) absent.push_back(in.get<lf_absent>());
+  return absent;
+}
+
+void Probes::stop() { std::atomic_ref(recording_.as<lf_recording>()->started) = 0; }
+
+}  // namespace lockfilter::record

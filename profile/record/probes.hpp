@@ -1,0 +1,45 @@
+#pragma once
+
+#include <vector>
+
+#include "bpf/record.h"
+#include "filter/attach/bpf_support.hpp"
+#include "filter/attach/engine.hpp"
+#include "profile/record/events.hpp"
+#include "profile/record/rings.hpp"
+#include "profile/record/target.hpp"
+
+struct record_bpf;
+struct record_scan_bpf;
+
+namespace lockfilter::record {
+
+/// The recorder's BPF programs, loaded and attached. They send nothing before start() or after stop().
+class Probes {
+ public:
+  Probes(const Engine& engine, const Target& target, const std::vector<Event>& events, bool off_cpu,
+         const Rings& rings);
+  ~Probes();
+
+  /// For an event that is not a tracepoint. Its attr.sig_data must be its index in `events`.
+  void attach(const Fd& event) const;
+
+  /// Returns the tasks that are off the CPU with the filter true.
+  std::vector<lf_absent> start();
+  void stop();
+
+  const lf_recording& counts() const { return *recording_.as<lf_recording>(); }
+  bool is_away(std::uint32_t task) const { return (counts().away[task / 64] >> task % 64 & 1) != 0; }
+
+ private:
+  void load_scan(const Engine& engine, const Target& target, const lf_settings& settings);
+  void attach_tracepoint(const Event& event, std::size_t index);
+
+  SkeletonPtr<record_bpf> programs_;
+  SkeletonPtr<record_scan_bpf> scan_;
+  Mapping recording_;
+  std::vector<LinkPtr> hooks_;
+  std::vector<Fd> tracepoint_links_;
+};
+
+}  // namespace lockfilter::record

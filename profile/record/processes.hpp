@@ -1,0 +1,40 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "profile/perfdata/address_spaces.hpp"
+#include "profile/perfdata/writer.hpp"
+
+namespace lockfilter::record {
+
+/// Follows the target's processes, and writes of them only what some sample needs. Most samples are
+/// dropped, and so would be most of what perf writes about processes.
+class Processes {
+ public:
+  void add(perfdata::Mmap mmap) { spaces_.map(std::move(mmap)); }
+  void add(const perfdata::Fork& fork);
+  void add(const perfdata::Comm& comm);
+  void add(const perfdata::Exit& exit);
+
+  /// Writes the thread's name and the mappings of the sample's addresses, unless a reader has them.
+  void introduce(const perfdata::Sample& sample, std::string_view comm, perfdata::Writer& writer);
+
+ private:
+  /// What a reader knows of a process.
+  struct Introduced {
+    std::unordered_map<std::int32_t, std::string> thread_names;
+    std::unordered_set<std::shared_ptr<const perfdata::Mmap>> mmaps;
+  };
+
+  void forget(std::int32_t pid);
+
+  perfdata::AddressSpaces spaces_;
+  std::unordered_map<std::int32_t, Introduced> introduced_;
+  std::deque<std::int32_t> exiting_;
+};
+
+}  // namespace lockfilter::record

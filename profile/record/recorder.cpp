@@ -1,0 +1,185 @@
+#include "profile/record/recorder.hpp"
+
+#include <poll.h>
+
+#include <algorithm>
+#include <limits>
+#include <utility>
+
+#include "profile/record/event_filter.hpp"
+#include "profile/record/probes.hpp"
+#include "profile/record/running_maps.hpp"
+#include "profile/record/sampling.hpp"
+#include "profile/record/transcriber.hpp"
+
+namespace lockfilter::record {
+namespace {
+
+constexpr int longest_wait_ms = 100;
+/// A record may reach its ring a little after its time, so the newest wait this long for older ones.
+constexpr std::uint64_t settling_ns = 20'000'000;
+
+perfdata::EventDescription description_of(const Event& event) {
+  perfdata::EventDescription description{event.name, event.nanoseconds.has_value()};
+  if (!event.tracepoint) return description;
+  description.format = event.tracepoint->format;
+  description.fixed_size = event.tracepoint->fixed_size;
+  for (const Tracepoint::Field& field : event.tracepoint->fields) {
+    if (field.is_dynamic) description.dynamic_fields.push_back(field.offset);
+  }
+  return description;
+}
+
+std::vector<std::string> loss_warnings(const Summary& summary) {
+  const std::pair<std::uint64_t, std::string_view> losses[] = {
+      {summary.lost, "samples were lost to a full ring buffer; raise -m, or lower -F"},
+      {summary.unended, "intervals off the CPU were dropped because their end was lost or not reported"},
+      {summary.lost_task_records,
+       "records of tasks and mappings were lost, so some user frames may be misnamed; raise -m"},
+      {summary.undecided, "samples were dropped because the filter's answer for them was unknown"},
+      {summary.missed, "lock operations may have gone unseen"},
+      {summary.throttled, "times the kernel paused sampling for being too frequent; lower -F"}};
+  std::vector<std::string> warnings;
+  for (const auto& [count, what] : losses) {
+    if (count > 0) warnings.push_back(concat(count, " ", what));
+  }
+  return warnings;
+}
+
+const Target& checked(const Target& target) {
+  check_exists(target);
+  return target;
+}
+
+}  // namespace
+
+// In the order in which they are set up.
+struct Recorder::Parts {
+  const Options options;
+  const Target& target = checked(options.target);
+  std::vector<std::string> warnings;
+  std::vector<Event> events = parse_events(options.events, options.rate, warnings);
+  const bool off_cpu = !options.on_cpu_only && std::ranges::any_of(events, [](const Event& event) {
+    return event.nanoseconds.has_value();
+  });
+  const Kernel kernel = Kernel::running(options.system_map);
+  const Engine engine{compile_for_events(options.expression, kernel, events, warnings)};
+  const LockNames locks{engine.plan(), kernel};
+  Rings rings{options.stacks, options.ring_size};
+  Probes probes{engine, target, events, off_cpu, rings};
+  Sampling sampling{target, events, rings, [this](const Fd& event) { probes.attach(event); }, warnings};
+
+  std::optional<perfdata::Writer> writer;
+  std::optional<Transcriber> transcriber;
+  std::uint64_t start_time = 0, end_time = 0, lost_written = 0;
+
+  explicit Parts(Options given) : options(std::move(given)) {}
+
+  void transcribe_until(std::uint64_t time);
+  void write_warnings_from(std::size_t first);
+  void write_lost(std::uint64_t total);
+};
+
+Recorder::Recorder(const Options& options) : parts_(std::make_unique<Parts>(options)) {}
+Recorder::~Recorder() = default;
+
+void Recorder::start(perfdata::Destination destination) {
+  Parts& p = *parts_;
+  perfdata::Contents contents{{}, p.options.stacks, p.options.command_line};
+  for (const Event& event : p.events) contents.events.push_back(description_of(event));
+  if (p.off_cpu) contents.events.push_back({std::string(perfdata::off_cpu_event_name), true});
+  p.writer.emplace(std::move(destination), std::move(contents));
+  p.writer->write(perfdata::Note{perfdata::note::filter, p.engine.plan().text});
+
+  p.transcriber.emplace(*p.writer, p.locks, p.events.size(), p.options.stacks);
+  if (!p.transcriber->kernel_frames().have_names()) {
+    p.warnings.emplace_back(
+        "kernel frames will have no names: /proc/kallsyms shows addresses only with CAP_SYSLOG");
+  }
+  for (perfdata::Mmap& mmap : read_running_maps(processes_of(p.target), p.warnings))
+    p.transcriber->take(std::move(mmap));
+  p.write_warnings_from(0);
+
+  p.start_time = monotonic_time();
+  p.sampling.start();
+  for (const lf_absent& absent : p.probes.start()) p.transcriber->take(absent);
+  p.writer->flush();
+}
+
+void Recorder::Parts::write_warnings_from(std::size_t first) {
+  for (const std::string& warning : std::span(warnings).subspan(first)) {
+    writer->write(perfdata::Note{perfdata::note::warning, warning});
+  }
+}
+
+std::optional<int> Recorder::collect(const std::vector<int>& fds) {
+  Parts& p = *parts_;
+  std::vector<pollfd> watched;
+  watched.reserve(fds.size() + p.rings.all().size());
+  for (const int fd : fds) watched.push_back({fd, POLLIN});
+  for (const Rings::Ring& ring : p.rings.all()) watched.push_back({ring.with_stack.get(), POLLIN});
+  if (::poll(watched.data(), watched.size(), longest_wait_ms) < 0 && errno != EINTR)
+    throw errno_error("cannot wait for samples");
+  for (std::size_t i = 0; i < fds.size(); ++i) {
+    if (watched[i].revents != 0) return fds[i];
+  }
+  p.transcribe_until(monotonic_time() - settling_ns);
+  p.write_lost(summary().lost);
+  p.writer->flush();
+  return std::nullopt;
+}
+
+void Recorder::Parts::transcribe_until(std::uint64_t time) {
+  rings.drain(time, [this](const perfdata::Record& record) { transcriber->take(record); });
+}
+
+void Recorder::Parts::write_lost(std::uint64_t total) {
+  if (total > lost_written) writer->write(perfdata::Lost{total - std::exchange(lost_written, total), true});
+}
+
+bool Recorder::target_has_gone() { return parts_->sampling.target_has_gone(); }
+
+Summary Recorder::finish() {
+  Parts& p = *parts_;
+  p.probes.stop();
+  p.end_time = monotonic_time();
+  // Returns to the CPU still arrive. A task that is no longer away, and whose return has not, lost it.
+  const bool returns_were_lost = p.probes.counts().lost_returns > 0;
+  p.transcribe_until(std::numeric_limits<std::uint64_t>::max());
+  p.transcriber->intervals().finish(
+      monotonic_time(), [&](std::uint32_t task) { return !returns_were_lost || p.probes.is_away(task); });
+
+  Summary result = summary();
+  result.lost_task_records = p.sampling.lost_task_records();
+  const std::size_t written = p.warnings.size();
+  for (const auto& more : {p.engine.warnings(), loss_warnings(result)})
+    p.warnings.insert(p.warnings.end(), more.begin(), more.end());
+  p.write_lost(result.lost);
+  p.write_warnings_from(written);
+  p.writer->write(perfdata::Note{perfdata::note::duration, concat(result.duration_ns)});
+  p.writer->finish();
+  result.bytes = p.writer->size();
+  return result;
+}
+
+Summary Recorder::summary() const {
+  Parts& p = *parts_;
+  const Counters filter = p.engine.counters();
+  const lf_recording& probes = p.probes.counts();
+  const Transcriber::Counts& written = p.transcriber->counts();
+  return {.duration_ns = (p.end_time != 0 ? p.end_time : monotonic_time()) - p.start_time,
+          .bytes = p.writer->size(),
+          .seen = filter.seen,
+          .samples = written.samples,
+          .intervals = written.intervals,
+          .off_cpu_ns = p.off_cpu ? std::optional(written.off_cpu_ns) : std::nullopt,
+          .lost = probes.lost,
+          .unended = p.transcriber->intervals().dropped(),
+          .undecided = filter.undecided + probes.undecided_switches,
+          .missed = filter.missed,
+          .throttled = probes.throttled};
+}
+
+const std::vector<std::string>& Recorder::warnings() const { return parts_->warnings; }
+
+}  // namespace lockfilter::record

@@ -1,0 +1,127 @@
+#include "profile/record/rings.hpp"
+
+#include <sys/ioctl.h>
+
+#include <algorithm>
+#include <atomic>
+#include <bit>
+#include <chrono>
+#include <ctime>
+
+#include "profile/record/events.hpp"
+#include "profile/record/target.hpp"
+
+namespace lockfilter::record {
+namespace {
+
+constexpr std::size_t page_size = 4096;
+/// What anyone may lock in memory for each CPU, by default.
+constexpr std::size_t modest_ring_size = 512 << 10;
+
+std::size_t usual_ring_size(std::size_t cpus) {
+  constexpr std::size_t all_together = 128 << 20, largest = 4 << 20;
+  return std::clamp(std::bit_floor(all_together / cpus), modest_ring_size, largest);
+}
+
+perf_event_attr attr_of(Rings::Source source, bool user_stacks, std::size_t ring_size) {
+  perf_event_attr attr{.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_BPF_OUTPUT, .sample_period = 1};
+  attr.sample_type = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
+  attr.sample_id_all = attr.use_clockid = 1;
+  attr.clockid = CLOCK_MONOTONIC;
+  switch (source) {
+    case Rings::with_stack:
+      attr.sample_type |= PERF_SAMPLE_IP | PERF_SAMPLE_CPU | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_RAW;
+      attr.exclude_callchain_user = !user_stacks;
+      attr.watermark = 1;
+      attr.wakeup_watermark = std::min(ring_size, modest_ring_size) / 2;
+      break;
+    case Rings::without_stack: attr.sample_type |= PERF_SAMPLE_RAW; break;
+    case Rings::side_band:
+      attr.config = PERF_COUNT_SW_DUMMY;
+      attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = attr.cgroup = 1;
+      attr.read_format = PERF_FORMAT_LOST;
+      break;
+  }
+  return attr;
+}
+
+Mapping map_ring(const Fd& event, std::size_t size) {
+  try {
+    return {event.get(), page_size + size, PROT_READ | PROT_WRITE,
+            concat("a ring buffer of ", size >> 10, " KiB")};
+  } catch (const Error& error) {
+    throw Error(error.kind(), error.what(), "ask for a smaller one with -m, or raise ulimit -l");
+  }
+}
+
+void redirect(const Fd& event, const Fd& ring_owner) {
+  if (::ioctl(event.get(), PERF_EVENT_IOC_SET_OUTPUT, ring_owner.get()) != 0) {
+    throw errno_error("cannot share a ring buffer");
+  }
+}
+
+}  // namespace
+
+std::uint64_t monotonic_time() {
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+Rings::Rings(bool user_stacks, std::optional<std::size_t> bytes_each) {
+  const std::vector<int> cpus = online_cpus();
+  const std::size_t usual = ::geteuid() == 0 ? usual_ring_size(cpus.size()) : modest_ring_size;
+  const std::size_t size = std::bit_ceil(std::max(bytes_each.value_or(usual), page_size));
+  for (const Source source : {with_stack, without_stack, side_band}) {
+    decoder_.add_event(attr_of(source, user_stacks, size), {});
+  }
+  for (const int cpu : cpus) {
+    Ring& ring = rings_.emplace_back(Ring{cpu, open(with_stack, -1, cpu), open(without_stack, -1, cpu)});
+    ring.memory = map_ring(ring.with_stack, size);
+    redirect(ring.without_stack, ring.with_stack);
+  }
+}
+
+Fd Rings::open(Source source, pid_t thread, int cpu, bool from_exec) {
+  perf_event_attr attr = decoder_.events()[source].attr;
+  attr.inherit = thread != -1;
+  attr.disabled = attr.enable_on_exec = from_exec;
+  Fd event = open_event(attr, thread, cpu, source == side_band ? "dummy" : "bpf-output");
+  if (std::uint64_t id = 0; event && ::ioctl(event.get(), PERF_EVENT_IOC_ID, &id) == 0)
+    decoder_.add_id(id, source);
+  return event;
+}
+
+std::vector<Fd> Rings::follow(pid_t thread, bool from_exec) {
+  std::vector<Fd> events;
+  for (const Ring& ring : rings_) {
+    Fd event = open(side_band, thread, ring.cpu, from_exec);
+    // It also fails if the thread has exited since.
+    if (!event || ::ioctl(event.get(), PERF_EVENT_IOC_SET_OUTPUT, ring.with_stack.get()) != 0) {
+      if (!event || errno == ENODEV) return {};
+      throw errno_error("cannot share a ring buffer");
+    }
+    events.push_back(std::move(event));
+  }
+  return events;
+}
+
+void Rings::empty(const Ring& ring) {
+  auto* control = ring.memory.as<perf_event_mmap_page>();
+  const std::string_view data(ring.memory.as<char>() + page_size, ring.memory.size() - page_size);
+  const std::uint64_t head = std::atomic_ref(control->data_head).load(std::memory_order_acquire);
+  for (std::uint64_t tail = control->data_tail; tail != head;) {
+    const std::string_view to_end = data.substr(tail % data.size());
+    const std::size_t size = perfdata::Cursor(to_end).get<perf_event_header>().size;
+    std::string_view record = to_end.substr(0, size);
+    if (record.size() < size) record = wrapped_.assign(record).append(data.substr(0, size - record.size()));
+    order_.push(decoder_.time_of(record), record);
+    tail += size;
+  }
+  std::atomic_ref(control->data_tail).store(head, std::memory_order_release);
+}
+
+void Rings::drain(std::uint64_t last, const std::function<void(const perfdata::Record&)>& consume) {
+  for (const Ring& ring : rings_) empty(ring);
+  order_.release(last, [&](std::string_view record) { consume(decoder_.decode(record)); });
+}
+
+}  // namespace lockfilter::record

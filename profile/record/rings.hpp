@@ -1,0 +1,53 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/fd.hpp"
+#include "base/mapping.hpp"
+#include "profile/perfdata/decoder.hpp"
+#include "profile/perfdata/time_order.hpp"
+
+namespace lockfilter::record {
+
+/// A ring buffer for each CPU. The BPF programs put kept samples in them, and the kernel its news of
+/// the target's processes.
+class Rings {
+ public:
+  /// The values of Sample::event.
+  enum Source : std::size_t { with_stack, without_stack, side_band };
+
+  struct Ring {
+    int cpu;
+    Fd with_stack, without_stack;  ///< The events that BPF programs write to.
+    Mapping memory;
+  };
+
+  Rings(bool user_stacks, std::optional<std::size_t> bytes_each);
+
+  const std::vector<Ring>& all() const { return rings_; }
+
+  /// Asks for news of `thread` and its descendants, or with -1 of everything. Returns an event for each CPU,
+  /// or none if the thread has exited. The news stops when they are closed.
+  std::vector<Fd> follow(pid_t thread, bool from_exec);
+
+  /// Empties the rings, and passes on the records up to time `last`, in order. Later ones wait for the next
+  /// call.
+  void drain(std::uint64_t last, const std::function<void(const perfdata::Record&)>& consume);
+
+ private:
+  Fd open(Source source, pid_t thread, int cpu, bool from_exec = false);
+  void empty(const Ring& ring);
+
+  perfdata::Decoder decoder_;
+  perfdata::TimeOrder order_;
+  std::vector<Ring> rings_;
+  std::string wrapped_;
+};
+
+/// The clock of the records.
+std::uint64_t monotonic_time();
+
+}  // namespace lockfilter::record

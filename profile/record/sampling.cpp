@@ -1,0 +1,79 @@
+#include "profile/record/sampling.hpp"
+
+#include <poll.h>
+#include <sys/ioctl.h>
+
+#include <algorithm>
+
+#include "base/system_error.hpp"
+
+namespace lockfilter::record {
+namespace {
+constexpr int any = -1;  // Thread or CPU.
+}
+
+Sampling::Sampling(const Target& target, const std::vector<Event>& events, Rings& rings, const Attach& attach,
+                   std::vector<std::string>& warnings)
+    : from_exec_(target.command.has_value()) {
+  if (target.is_system_wide()) {
+    open_on(any, target.cpus.empty() ? online_cpus() : target.cpus, events, rings, attach);
+    return;
+  }
+  // A thread that starts meanwhile may or may not have inherited the events, so then we start over.
+  for (int attempts_left = 5;; --attempts_left) {
+    const std::vector<pid_t> threads = threads_of(target);
+    for (const pid_t thread : threads) open_on(thread, {any}, events, rings, attach);
+    if (std::ranges::includes(threads, threads_of(target))) return;
+    if (attempts_left == 0) break;
+    samplers_.clear();
+    side_band_.clear();
+  }
+  warnings.emplace_back("threads kept starting while the events were opened, and some may not be sampled");
+}
+
+void Sampling::open_on(pid_t thread, const std::vector<int>& cpus, const std::vector<Event>& events,
+                       Rings& rings, const Attach& attach) {
+  if (auto news = rings.follow(thread, from_exec_); !news.empty()) side_band_.push_back(std::move(news));
+  for (const Event& event : events) {
+    if (event.tracepoint) continue;
+    perf_event_attr attr = event.attr;
+    attr.disabled = 1;
+    attr.sig_data = &event - events.data();
+    attr.inherit = thread != any;
+    attr.enable_on_exec = from_exec_;
+    for (const int cpu : cpus) {
+      if (Fd sampler = open_event(attr, thread, cpu, event.name))
+        attach(samplers_.emplace_back(std::move(sampler)));
+    }
+  }
+}
+
+void Sampling::start() const {
+  if (from_exec_) return;
+  for (const Fd& sampler : samplers_) {
+    if (::ioctl(sampler.get(), PERF_EVENT_IOC_ENABLE, 0) != 0) throw errno_error("cannot start an event");
+  }
+}
+
+bool Sampling::target_has_gone() {
+  for (; gone_ < side_band_.size(); ++gone_) {
+    pollfd event{side_band_[gone_].front().get()};
+    if (::poll(&event, 1, 0) != 1 || (event.revents & POLLHUP) == 0) return false;
+  }
+  return true;
+}
+
+std::uint64_t Sampling::lost_task_records() const {
+  std::uint64_t total = 0;
+  for (const std::vector<Fd>& events : side_band_) {
+    for (const Fd& event : events) {
+      struct {
+        std::uint64_t count, lost;
+      } values{};
+      if (::read(event.get(), &values, sizeof values) == sizeof values) total += values.lost;
+    }
+  }
+  return total;
+}
+
+}  // namespace lockfilter::record

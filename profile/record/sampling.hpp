@@ -1,0 +1,41 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "profile/record/events.hpp"
+#include "profile/record/rings.hpp"
+#include "profile/record/target.hpp"
+
+namespace lockfilter::record {
+
+/// The perf events that watch a target. Those that sample have no buffer and ask for no stack, which the
+/// kernel would take even for a sample that is then dropped. A BPF program on each does the keeping.
+class Sampling {
+ public:
+  /// Puts the program on an event.
+  using Attach = std::function<void(const Fd& event)>;
+
+  /// Tracepoints among `events` are left to the caller.
+  Sampling(const Target& target, const std::vector<Event>& events, Rings& rings, const Attach& attach,
+           std::vector<std::string>& warnings);
+
+  /// A command's events start by themselves, at its exec.
+  void start() const;
+  /// Whether the target's tasks, and all that they started, have exited.
+  bool target_has_gone();
+  /// Records of forks, execs and mappings that did not fit in a ring.
+  std::uint64_t lost_task_records() const;
+
+ private:
+  void open_on(pid_t thread, const std::vector<int>& cpus, const std::vector<Event>& events, Rings& rings,
+               const Attach& attach);
+
+  bool from_exec_;
+  std::vector<Fd> samplers_;
+  std::vector<std::vector<Fd>> side_band_;  ///< For each thread.
+  std::size_t gone_ = 0;                    ///< How many of those are known to have exited.
+};
+
+}  // namespace lockfilter::record

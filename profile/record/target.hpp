@@ -1,0 +1,34 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace lockfilter::record {
+
+/// What to record. Tasks are followed into their new threads and children. With none named, all are recorded.
+struct Target {
+  std::optional<pid_t> command;  ///< A child that has yet to call exec. It is recorded from then on.
+  std::vector<pid_t> processes, threads;
+  std::vector<std::string> cgroups;  ///< If any, only tasks in these or below them.
+  std::vector<int> cpus;             ///< If any, only these.
+
+  bool is_system_wide() const { return !command && processes.empty() && threads.empty(); }
+};
+
+/// Throws if it names a task or a CPU that does not exist.
+void check_exists(const Target& target);
+
+/// The threads that a target names now, in order.
+std::vector<pid_t> threads_of(const Target& target);
+/// The processes that those belong to, or every process.
+std::vector<pid_t> processes_of(const Target& target);
+
+/// "0,2-3"
+std::vector<int> parse_cpu_list(std::string_view list);
+std::vector<int> online_cpus();
+
+}  // namespace lockfilter::record

@@ -1,0 +1,81 @@
+#include "profile/record/tracepoint.hpp"
+
+#include <traceevent/event-parse.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <bit>
+#include <filesystem>
+#include <memory>
+
+#include "base/file.hpp"
+#include "base/suggest.hpp"
+#include "base/system_error.hpp"
+
+namespace lockfilter::record {
+namespace {
+
+std::string events_folder() {
+  if (::access("/sys/kernel/tracing/events", X_OK) == 0) return "/sys/kernel/tracing/events";
+  const int code = errno;
+  if (::access("/sys/kernel/debug/tracing/events", X_OK) == 0) return "/sys/kernel/debug/tracing/events";
+  if (code == EACCES) {
+    throw system_error(code, "cannot read /sys/kernel/tracing", "it takes root or CAP_DAC_READ_SEARCH");
+  }
+  throw Error(ErrorKind::unsupported, "tracepoints are listed in tracefs, which is not mounted",
+              "mount -t tracefs none /sys/kernel/tracing");
+}
+
+/// Throws unless `folder` has a subfolder `name`.
+void require_folder(const std::string& folder, std::string_view name, const std::string& complaint) {
+  std::vector<std::string> names;
+  for (const auto& entry : std::filesystem::directory_iterator(folder)) {
+    if (entry.is_directory()) names.push_back(entry.path().filename());
+  }
+  if (std::ranges::find(names, name) != names.end()) return;
+  throw Error(ErrorKind::usage, complaint, did_you_mean(name, {names.begin(), names.end()}, "see " + folder));
+}
+
+Tracepoint::Shape shape_of(const tep_format_field& field) {
+  using enum Tracepoint::Shape;
+  if ((field.flags & TEP_FIELD_IS_ARRAY) != 0) {
+    return std::string_view(field.type).find("char") != std::string_view::npos ? text : other;
+  }
+  if (field.size > 8 || !std::has_single_bit(static_cast<unsigned>(field.size))) return other;
+  return (field.flags & TEP_FIELD_IS_SIGNED) != 0 ? signed_number : number;
+}
+
+}  // namespace
+
+const Tracepoint::Field* Tracepoint::field(std::string_view name) const {
+  const auto found = std::ranges::find(fields, name, &Field::name);
+  return found == fields.end() ? nullptr : &*found;
+}
+
+Tracepoint find_tracepoint(std::string_view system, std::string_view name) {
+  const std::string folder = events_folder();
+  const std::string complaint = concat("this kernel has no tracepoint ", system, ":", name);
+  require_folder(folder, system, complaint);
+  require_folder(concat(folder, "/", system), name, complaint);
+
+  Tracepoint tracepoint{.format = read_file(concat(folder, "/", system, "/", name, "/format"))};
+  const std::unique_ptr<tep_handle, void (*)(tep_handle*)> parser(tep_alloc(), tep_free);
+  tep_set_loglevel(TEP_LOG_NONE);
+  // It fails on many a "print fmt", but has the fields by then.
+  tep_parse_event(parser.get(), tracepoint.format.data(), tracepoint.format.size(), "");
+  const tep_event* event = tep_get_first_event(parser.get());
+  if (event == nullptr)
+    throw Error(ErrorKind::failure, concat("cannot parse the format of ", system, ":", name));
+
+  tracepoint.id = event->id;
+  for (const tep_format_field* field = event->format.fields; field != nullptr; field = field->next) {
+    tracepoint.fields.push_back({field->name, shape_of(*field), static_cast<std::uint16_t>(field->offset),
+                                 static_cast<std::uint16_t>(field->size),
+                                 (field->flags & TEP_FIELD_IS_DYNAMIC) != 0,
+                                 (field->flags & TEP_FIELD_IS_RELATIVE) != 0});
+    tracepoint.fixed_size = std::max<std::size_t>(tracepoint.fixed_size, field->offset + field->size);
+  }
+  return tracepoint;
+}
+
+}  // namespace lockfilter::record

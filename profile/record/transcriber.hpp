@@ -1,0 +1,54 @@
+#pragma once
+
+#include <vector>
+
+#include "bpf/record.h"
+#include "profile/perfdata/writer.hpp"
+#include "profile/record/cgroups.hpp"
+#include "profile/record/kernel_frames.hpp"
+#include "profile/record/lock_names.hpp"
+#include "profile/record/off_cpu.hpp"
+#include "profile/record/processes.hpp"
+
+namespace lockfilter::record {
+
+/// Turns what arrives in the rings into a recording. Every kept sample passes through here.
+class Transcriber {
+ public:
+  struct Counts {
+    std::uint64_t samples = 0, intervals = 0, off_cpu_ns = 0;
+  };
+
+  /// `off_cpu_event` is the writer's event for intervals off the CPU.
+  Transcriber(perfdata::Writer& writer, const LockNames& locks, std::size_t off_cpu_event, bool stacks);
+  Transcriber(const Transcriber&) = delete;
+  Transcriber& operator=(const Transcriber&) = delete;
+
+  /// Records must come in order of time.
+  void take(const perfdata::Record& record);
+  void take(const lf_absent& absent);
+
+  OffCpuIntervals& intervals() { return intervals_; }
+  const KernelFrames& kernel_frames() const { return kernel_frames_; }
+  const Counts& counts() const { return counts_; }
+
+ private:
+  void take_return(const perfdata::Sample& from_ring);
+  void keep(const perfdata::Sample& from_ring, const lf_kept& fields);
+  void take_stack(const perfdata::Sample& from_ring, KeptSample& kept);
+  void trim_stack_of_absence(KeptSample& kept) const;
+  void write(const KeptSample& kept);
+
+  perfdata::Writer& writer_;
+  const LockNames& locks_;
+  std::size_t off_cpu_event_;
+  bool stacks_;
+  Processes processes_;
+  KernelFrames kernel_frames_;
+  Cgroups cgroups_;
+  OffCpuIntervals intervals_;
+  KeptSample kept_;  ///< Reused, to spare allocations.
+  Counts counts_;
+};
+
+}  // namespace lockfilter::record

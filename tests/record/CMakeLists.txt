@@ -1,0 +1,11 @@
+lockfilter_executable(record_workload SOURCES workload.cpp)
+target_compile_options(record_workload PRIVATE -O0 -fno-omit-frame-pointer)
+
+# The tests that run both on the host and in guests.
+add_library(record_targets_test OBJECT recording.cpp targets_test.cpp)
+target_link_libraries(record_targets_test PUBLIC lockfilter_record lockfilter_report test_support lockfilter_settings)
+target_precompile_headers(record_targets_test REUSE_FROM test_support)
+add_dependencies(record_targets_test record_workload)
+
+lockfilter_test(record_test SOURCES host_test.cpp USES record_targets_test)
+lockfilter_test(record_guest_test SOURCES guest_test.cpp USES record_targets_test GUESTS 6.1 6.12 6.12-rt)

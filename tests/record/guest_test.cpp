@@ -1,0 +1,194 @@
+// Recordings of the whole system, of cgroups and of tracepoints.
+#include <fcntl.h>
+#include <linux/ethtool.h>
+#include <linux/sockios.h>
+#include <net/if.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include "base/file.hpp"
+#include "base/text.hpp"
+#include "profile/perfdata/reader.hpp"
+#include "profile/record/events.hpp"
+#include "profile/report/formats.hpp"
+#include "tests/record/recording.hpp"
+
+namespace lockfilter::test {
+namespace {
+
+using report::Key;
+using report::Row;
+using report::State;
+
+/// These change the system that they run on.
+class Guest : public testing::Test {
+  void SetUp() override { ASSERT_NE(std::getenv("GUEST_NAME"), nullptr) << "run this with tools/guest"; }
+};
+
+const std::string cgroups = "/sys/fs/cgroup";
+
+void write_setting(const std::string& path, const std::string& value) {
+  write_all(Fd{::open(path.c_str(), O_WRONLY)}.get(), value, path);
+}
+
+std::string make_cgroup(const std::string& path) {
+  ::mkdir((cgroups + path).c_str(), 0755);
+  return cgroups + path;
+}
+
+Row heaviest(const Recording& recording, const report::Keys& keys) {
+  return group_by(recording.rows(), keys).at(0);
+}
+
+/// A pause of 100 ms lets the kernel leave the state in which moving a task needs no grace period.
+void move_between_cgroups() {
+  for (const char* cgroup : {"/left", "/right"}) {
+    write_setting(make_cgroup(cgroup) + "/cgroup.procs", "0");
+    ::usleep(100'000);
+  }
+}
+
+void make_and_remove_a_cgroup() {
+  ::rmdir(make_cgroup("/brief").c_str());
+  ::usleep(50'000);
+}
+
+TEST_F(Guest, TheHolderOfCgroupMutexIsAsleep) {
+  const Process mover(looping("mover", move_between_cgroups)),
+      victim(looping("mkcg", make_and_remove_a_cgroup));
+  const Recording recording({"lock_held(cgroup_mutex)", "-a", "-g", "-F", "500", "--duration", "4s"});
+  const Row first = heaviest(recording, {Key::lock, Key::comm, Key::state, Key::stack});
+  EXPECT_EQ(first.lock, "cgroup_mutex");
+  EXPECT_EQ(first.comm, "mover") << recording;
+  EXPECT_EQ(first.state, State::sleeping) << recording;
+  EXPECT_TRUE(calls(first, "rcu_sync_enter")) << recording;
+  EXPECT_THAT(report::text(recording.profile, {}, {3}),
+              testing::ContainsRegex("mover.*\n.*sleeping .*rcu_sync_enter"));
+  // The victim sleeps too, waiting for the lock and between rounds, but not as its holder.
+  EXPECT_EQ(recording.samples(in("do_nanosleep")), 0U) << recording;
+  EXPECT_LT(recording.profile.metrics[0].weight, recording.summary.at("duration_ns")) << recording;
+}
+
+void ask_for_link_state() {
+  static const Fd socket{::socket(AF_INET, SOCK_DGRAM, 0)};
+  ethtool_value link{ETHTOOL_GLINK};
+  ifreq request{{"lo"}};
+  request.ifr_data = reinterpret_cast<char*>(&link);
+  ::ioctl(socket.get(), SIOCETHTOOL, &request);
+  ::usleep(2000);
+}
+
+TEST_F(Guest, TheHolderOfRtnlMutexIsIpAddingAndDeleting) {
+  ASSERT_EQ(run({"sh", "-c", "insmod $GUEST_KERNEL/modules/drivers/net/veth.ko*"}).err, "");
+  const Scratch scratch;
+  const std::string batch =
+      scratch.write("batch", join(Words(15, "link add near type veth peer name far\nlink del near\n"), ""));
+  const Process victim(looping("victim", ask_for_link_state));
+  const Recording recording({"lock_held(rtnl_mutex)", "-a", "-g", "-F", "500", "--", "ip", "-batch", batch});
+  const auto by_ip = [](std::string_view function, State state) {
+    return [=](const Row& row) { return row.comm == "ip" && row.state == state && calls(row, function); };
+  };
+  EXPECT_EQ(heaviest(recording, {Key::comm}).comm, "ip") << recording;
+  EXPECT_GT(recording.samples(by_ip("veth_newlink", State::running)), 0U) << recording;
+  EXPECT_GT(recording.samples(by_ip("rtnl_dellink", State::running)), 0U) << recording;
+  EXPECT_GT(recording.samples(by_ip("synchronize_rcu", State::sleeping)), 0U) << recording;
+  // It waits for callbacks only after it has let go.
+  EXPECT_EQ(recording.samples(in("netdev_wait_allrefs")), 0U) << recording;
+}
+
+TEST_F(Guest, AThrottledTaskInACgroupOnOneCpu) {
+  write_setting(cgroups + "/cgroup.subtree_control", "+cpu");
+  write_setting(make_cgroup("/slow") + "/cpu.max", "10000 100000");
+  const auto spin_in = [](const std::string& cgroup, int cpu, const char* name) {
+    return std::function<int()>([=] {
+      pin_to_cpu(cpu);
+      write_setting(make_cgroup(cgroup) + "/cgroup.procs", "0");
+      return looping(name, [] { asm volatile(""); })();
+    });
+  };
+  const Process wanted(spin_in("/slow/inner", 1, "wanted")),
+      elsewhere(spin_in("/slow/inner", 0, "elsewhere"));
+  const Process outside(looping("outside", [] { ::usleep(10'000); }));
+  await_name(wanted, "wanted");
+  await_name(elsewhere, "elsewhere");
+  const Recording recording({"pid > 0", "-G", "/slow", "-C", "1", "-F", "500", "--duration", "2s"});
+  EXPECT_EQ(heaviest(recording, {Key::state}).state, State::throttled) << recording;
+  for (const Row& row : recording.rows()) {
+    EXPECT_EQ(row.comm, "wanted");
+    EXPECT_EQ(row.cgroup, "/slow/inner");
+  }
+}
+
+/// The value of a tracepoint's field in each sample of a recording.
+std::vector<std::uint64_t> field_values(const Recording& recording, const record::Tracepoint::Field& field) {
+  std::vector<std::uint64_t> values;
+  perfdata::Reader(open_for_reading(recording.path).get(), recording.path)
+      .read([&](const perfdata::Record& record) {
+        if (const auto* sample = std::get_if<perfdata::Sample>(&record)) {
+          std::memcpy(&values.emplace_back(), sample->raw.data() + field.offset, field.size);
+        }
+      });
+  return values;
+}
+
+TEST_F(Guest, AllocationsThatMayReclaimUnderALock) {
+  const record::Tracepoint tracepoint = record::find_tracepoint("kmem", "mm_page_alloc");
+  const Fd other_recording =
+      record::open_event({.type = PERF_TYPE_TRACEPOINT, .config = tracepoint.id}, 0, -1, "ours");
+  const auto count = [&] {
+    std::uint64_t value = 0;
+    return ::read(other_recording.get(), &value, sizeof value) > 0 ? value : 0;
+  };
+  const Recording recording(
+      {"gfp_flags & 0x400 && (lock_held(mutex) || lock_held(rwsem))", "-e", "kmem:mm_page_alloc", "-a", "-g"},
+      [&](const Process&) {
+        const std::uint64_t before = count();
+        const std::vector<char> faulted_in_without_a_lock(1 << 20, 1);
+        EXPECT_GE(count() - before, 200U);
+        run({workload_path, "protect", "1", "0"});
+      });
+  const auto populates = [](const Row& row) {
+    return row.comm == "record_workload" && row.lock == "mmap_lock" && calls(row, "__mm_populate");
+  };
+  EXPECT_GE(recording.samples(populates), 4096U) << recording;
+  EXPECT_EQ(recording.samples([](const Row& row) { return row.lock.empty(); }), 0U) << recording;
+  for (const std::uint64_t flags : field_values(recording, *tracepoint.field("gfp_flags")))
+    ASSERT_TRUE(flags & 0x400);
+}
+
+TEST_F(Guest, DirectReclaimUnderAMutex) {
+  // The kernel grows the pool of huge pages under a mutex, until no memory is left.
+  const Recording recording({"order > 0 && lock_held(mutex)", "-e", "vmscan:mm_vmscan_direct_reclaim_begin",
+                             "-g", "--", "sh", "-c",
+                             "echo 9999 >/proc/sys/vm/nr_hugepages; echo 0 >/proc/sys/vm/nr_hugepages"});
+  EXPECT_GT(
+      recording.samples(in("set_max_huge_pages")) + recording.samples(in("__nr_hugepages_store_common")), 0U)
+      << recording;
+  EXPECT_THAT(std::string(heaviest(recording, {Key::lock}).lock),
+              testing::MatchesRegex("hstates\\+0|0x.* as mutex"));
+}
+
+TEST_F(Guest, ATracepointsTextAndSignedFieldsInAPidNamespace) {
+  const Scratch scratch;
+  const std::string path = scratch.path("perf.data");
+  const Outcome outcome =
+      run({"unshare", "--pid", "--fork", "--mount-proc", lockfilter_path, "record", "-o", path, "-e",
+           "sched:sched_process_exec", "filename ~ \"*/true\" && old_pid > -1", "--", "sh", "-c",
+           "/bin/true; /bin/false; /bin/true"});
+  const report::Profile profile = report::read_profile(open_for_reading(path).get(), path);
+  ASSERT_EQ(profile.samples, 2U) << outcome;
+  for (const Row& row : profile.metrics[0].rows) {
+    EXPECT_EQ(row.comm, "true");
+    EXPECT_LT(row.pid, 10);
+  }
+}
+
+TEST_F(Guest, MajorFaults) {
+  const Recording recording({"comm == \"faulter\" && !lock_held(mmap_lock):W", "-e", "major-faults", "--",
+                             workload_path, "fault", "/usr/bin/tar", "40"});
+  EXPECT_EQ(recording.samples(in("workload::fault")), 40U) << recording;
+}
+
+}  // namespace
+}  // namespace lockfilter::test

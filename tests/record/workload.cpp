@@ -1,0 +1,82 @@
+// Work whose locks, stacks and times are known, for the tests and benchmarks of record.
+// usage: record_workload protect ROUNDS SPINS   mprotect, under mmap_lock, then SPINS of user time, ROUNDS
+// times
+//        record_workload family                 a thread and a child named "sleeper" each nap 5 times for 20
+//        ms record_workload fault FILE PAGES       one major fault for each page of FILE
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <string_view>
+#include <thread>
+
+namespace workload {
+
+constexpr std::size_t page_size = 4096;
+
+[[gnu::noinline]] void spin(long count, int depth) {
+  if (depth > 0) spin(count, depth - 1);
+  for (long i = 0; depth == 0 && i < count; ++i) asm volatile("");
+}
+
+/// It makes the system call itself, since libc keeps no frame pointers.
+[[gnu::noinline]] void flip(void* memory, std::size_t size, long protection) {
+  long number = 10;  // mprotect
+  asm volatile("syscall" : "+a"(number) : "D"(memory), "S"(size), "d"(protection) : "rcx", "r11", "memory");
+}
+
+[[gnu::noinline]] void protect(long rounds, long spins) {
+  constexpr std::size_t size = 4096 * page_size;
+  ::prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
+  void* memory =
+      ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+  for (long round = 0; round < rounds; ++round) {
+    flip(memory, size, PROT_READ);
+    flip(memory, size, PROT_READ | PROT_WRITE);
+    spin(spins, 8);
+  }
+}
+
+void nap() {
+  ::prctl(PR_SET_NAME, "sleeper");
+  for (int i = 0; i < 5; ++i) ::usleep(20'000);
+  ::prctl(PR_SET_NAME, "rested");
+}
+
+void family() {
+  if (::fork() == 0) {
+    nap();
+    ::_exit(0);
+  }
+  std::thread(nap).join();
+  ::wait(nullptr);
+}
+
+void fault(const char* path, std::size_t pages) {
+  const int file = ::open(path, O_RDONLY);
+  ::posix_fadvise(file, 0, 0, POSIX_FADV_DONTNEED);
+  void* memory = ::mmap(nullptr, pages * page_size, PROT_READ, MAP_SHARED, file, 0);
+  ::madvise(memory, pages * page_size, MADV_RANDOM);
+  ::prctl(PR_SET_NAME, "faulter");
+  for (std::size_t page = 0; page < pages; ++page) static_cast<volatile char*>(memory)[page * page_size];
+  ::prctl(PR_SET_NAME, "rested");
+}
+
+}  // namespace workload
+
+int main(int argc, char** argv) {
+  const std::string_view mode = argc > 1 ? argv[1] : "";
+  if (mode == "protect" && argc == 4) {
+    workload::protect(std::atol(argv[2]), std::atol(argv[3]));
+  } else if (mode == "family") {
+    workload::family();
+  } else if (mode == "fault" && argc == 4) {
+    workload::fault(argv[2], std::atol(argv[3]));
+  } else {
+    return 2;
+  }
+}

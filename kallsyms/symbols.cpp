@@ -78,7 +78,7 @@ SymbolTable::SymbolTable(std::vector<Symbol> symbols, std::vector<std::shared_pt
   });
 }
 
-SymbolTable SymbolTable::parse(std::string text, const std::string& origin) {
+SymbolTable SymbolTable::parse(std::string text, const std::string& origin, bool with_generated_code) {
   decode_text(text);
   const auto storage = std::make_shared<const std::string>(std::move(text));
   std::vector<Symbol> symbols;
@@ -101,7 +101,8 @@ SymbolTable SymbolTable::parse(std::string text, const std::string& origin) {
                   rest.empty() && number > 1 ? "the file seems truncated; copy it again"
                                              : "give a copy of /proc/kallsyms, or a System.map");
     }
-    if (!is_function_prefix(symbol->name) && !is_generated_code(*symbol)) symbols.push_back(*symbol);
+    if (!is_function_prefix(symbol->name) && (with_generated_code || !is_generated_code(*symbol)))
+      symbols.push_back(*symbol);
   }
   if (symbols.empty()) {
     throw Error(ErrorKind::usage, origin + " lists no symbols", "copy /proc/kallsyms with cat, as root");

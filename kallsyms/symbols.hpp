@@ -25,7 +25,8 @@ class SymbolTable {
   SymbolTable(std::vector<Symbol> symbols, std::vector<std::shared_ptr<const void>> storage);
 
   /// Text in the form of /proc/kallsyms or System.map. `origin` names it in errors.
-  static SymbolTable parse(std::string text, const std::string& origin);
+  /// Generated code is that of BPF programs and trampolines, which come and go.
+  static SymbolTable parse(std::string text, const std::string& origin, bool with_generated_code = false);
 
   std::span<const Symbol> all() const { return symbols_; }
   std::span<const Symbol> at(Address address) const;

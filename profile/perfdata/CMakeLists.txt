@@ -2,4 +2,4 @@ pkg_check_modules(libzstd REQUIRED IMPORTED_TARGET libzstd)
 
 lockfilter_library(lockfilter_perfdata
   SOURCES address_spaces.cpp decoder.cpp input.cpp kernel_functions.cpp own_fields.cpp reader.cpp writer.cpp
-  USES lockfilter_base PkgConfig::libzstd)
+  USES lockfilter_kallsyms PkgConfig::libzstd)

@@ -1,19 +1,11 @@
 #include "profile/record/kernel_frames.hpp"
 
-#include "base/file.hpp"
 #include "base/text.hpp"
 
 namespace lockfilter::record {
-namespace {
-
-perfdata::KernelFunctions read_kernel_functions() {
-  return perfdata::KernelFunctions(try_read_file("/proc/kallsyms").value_or(""));
-}
-
-}  // namespace
 
 KernelFrames::KernelFrames()
-    : functions_(read_kernel_functions()),
+    : functions_(perfdata::KernelFunctions::running()),
       scheduler_start_(functions_.address_of("__sched_text_start")),
       scheduler_end_(functions_.address_of("__sched_text_end")) {}
 
@@ -40,7 +32,7 @@ void KernelFrames::introduce(std::uint64_t address, perfdata::Writer& writer) {
   // It may be in a module or a BPF program that is newer than our list.
   if (const auto now = std::chrono::steady_clock::now(); !function && now >= next_reading_) {
     next_reading_ = now + (pause_between_readings_ *= 2);
-    functions_ = read_kernel_functions();
+    functions_ = perfdata::KernelFunctions::running();
     function = functions_.find(address);
   }
   if (function && functions_written_.insert(function->address).second) writer.write(*function);

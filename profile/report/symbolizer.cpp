@@ -2,7 +2,6 @@
 
 #include <linux/perf_event.h>
 
-#include "base/file.hpp"
 #include "base/text.hpp"
 #include "profile/perfdata/format.hpp"
 #include "profile/report/file_search.hpp"
@@ -86,7 +85,7 @@ void Symbolizer::read_kallsyms() {
       "kernel frames have no names: the recording holds none, and is from another kernel or boot";
   if (!build_id.empty() && !same_build(build_id, perfdata::running_kernel_build_id())) return;
 
-  perfdata::KernelFunctions running(try_read_file("/proc/kallsyms").value_or(""));
+  auto running = perfdata::KernelFunctions::running();
   if (running.empty()) {
     kernel_warning_ = "kernel frames have no names: /proc/kallsyms shows addresses only with CAP_SYSLOG";
     return;

@@ -141,9 +141,10 @@ class Record : public Command {
   }
 
   /// Until one of `stops` is readable, which it returns, or the target has gone.
-  static int collect(record::Recorder& recorder, const std::vector<int>& stops) {
+  int collect(record::Recorder& recorder, const std::vector<int>& stops) const {
     ProgressLine progress;
-    while (!recorder.target_has_gone()) {
+    // A command's events end a moment before its status is there to be had.
+    while (options_.target.command || !recorder.target_has_gone()) {
       if (const auto stop = recorder.collect(stops)) return *stop;
       progress.show(recorder);
     }

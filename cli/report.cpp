@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <csignal>
 #include <limits>
 #include <nlohmann/json.hpp>
 
@@ -75,6 +76,14 @@ const report::Metric& only_metric(report::Profile& profile) {
   return profile.metrics.front();
 }
 
+/// Ctrl-C reaches a whole pipeline. It stops the recorder, whose last records we then still read.
+void outlive_one_interrupt() {
+  struct sigaction once {};
+  once.sa_handler = [](int) {};
+  once.sa_flags = SA_RESETHAND | SA_RESTART;
+  if (::isatty(STDIN_FILENO) == 0) ::sigaction(SIGINT, &once, nullptr);
+}
+
 class Report : public Command {
  public:
   Description describe() override {
@@ -120,7 +129,10 @@ class Report : public Command {
   }
 
   Fd open_input() const {
-    if (input_ == "-") return Fd{::dup(STDIN_FILENO)};
+    if (input_ == "-") {
+      outlive_one_interrupt();
+      return Fd{::dup(STDIN_FILENO)};
+    }
     if (::access(input_.c_str(), F_OK) != 0) {
       throw Error(ErrorKind::usage, concat("there is no recording at ", input_),
                   "make one with lockfilter record, or name one with -i");

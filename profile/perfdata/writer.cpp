@@ -75,6 +75,11 @@ Destination create_recording(const std::string& path) {
   struct stat existing {};
   const bool exists = ::stat(path.c_str(), &existing) == 0;
   const bool is_special = exists && !S_ISREG(existing.st_mode);  // Such as a FIFO, or /dev/null.
+  // Renaming one such as /dev/stdout would break it for everyone.
+  if (!is_special && ::lstat(path.c_str(), &existing) == 0 && S_ISLNK(existing.st_mode)) {
+    throw Error(ErrorKind::usage, path + " is a symbolic link",
+                "name the file itself, or - for standard output");
+  }
   if (exists && !is_special && std::rename(path.c_str(), (path + ".old").c_str()) != 0) {
     throw errno_error("cannot keep ", path, " as ", path, ".old");
   }

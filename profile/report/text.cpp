@@ -142,26 +142,42 @@ std::string tree(const Metric& metric, Screen screen) {
   return out.append(complete ? "" : more_rows);
 }
 
+using Cells = std::vector<std::string>;
+
+/// The weight of each line. Stacks that look the same once they are cut to `stack_columns` share one.
+std::map<Cells, std::uint64_t> table_lines(const Metric& metric, const Keys& keys,
+                                           std::size_t stack_columns) {
+  std::map<Cells, std::uint64_t> weights;
+  for (const Row& row : metric.rows) {
+    Cells cells;
+    for (const Key key : keys) {
+      cells.push_back(key == Key::stack ? stack_text(row, stack_columns) : value_of(row, key));
+      if (cells.back().empty()) cells.back() = "-";
+    }
+    weights[cells] += row.weight;
+  }
+  return weights;
+}
+
 std::string table(const Metric& metric, const Keys& keys, Screen screen) {
-  std::vector<Row> rows = group_by(metric.rows, keys);
-  const bool complete = rows.size() <= screen.rows;
-  rows.resize(std::min(rows.size(), screen.rows));
+  constexpr std::size_t usual_cell = 14;
+  const std::size_t used = share(metric, 0).size() + usual_cell * (keys.size() - 1);
+  std::multimap<std::uint64_t, Cells, std::greater<>> heaviest;
+  for (const auto& [cells, weight] : table_lines(metric, keys, std::max(screen.columns, used + 20) - used)) {
+    heaviest.emplace(weight, cells);
+  }
+  const bool complete = heaviest.size() <= screen.rows;
+  if (!complete) heaviest.erase(std::next(heaviest.begin(), screen.rows), heaviest.end());
 
   std::vector<std::string> lines{
       fmt::format("{:>{}}  ", metric.is_time ? "time" : "", share(metric, 0).size() - 2)};
-  for (const Row& row : rows) lines.push_back(share(metric, row.weight));
-  for (const Key key : keys) {
-    const std::size_t used = columns_of(lines[0]);
-    std::vector<std::string> cells{std::string(name_of(key))};
-    for (const Row& row : rows) {
-      cells.push_back(key == Key::stack ? stack_text(row, std::max(screen.columns, used + 20) - used)
-                                        : value_of(row, key));
-    }
-    const std::size_t width = columns_of(std::ranges::max(cells, {}, columns_of));
-    for (std::size_t i = 0; i < cells.size(); ++i) {
-      const std::string& cell = cells[i].empty() ? cells[i] = "-" : cells[i];
-      lines[i].append(cell).append(width - columns_of(cell) + 2, ' ');
-    }
+  for (const auto& [weight, cells] : heaviest) lines.push_back(share(metric, weight));
+  for (std::size_t column = 0; column < keys.size(); ++column) {
+    std::vector<std::string_view> texts{name_of(keys[column])};
+    for (const auto& [weight, cells] : heaviest) texts.emplace_back(cells[column]);
+    const std::size_t width = columns_of(std::ranges::max(texts, {}, columns_of));
+    for (std::size_t i = 0; i < texts.size(); ++i)
+      lines[i].append(texts[i]).append(width - columns_of(texts[i]) + 2, ' ');
   }
   for (std::string& line : lines) line.erase(line.find_last_not_of(' ') + 1);
   return concat(join(lines, "\n"), "\n", complete ? "" : more_rows);

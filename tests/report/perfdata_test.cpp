@@ -102,6 +102,10 @@ TEST(Perfdata, IsPrivateAndKeepsTheOldFile) {
   ASSERT_EQ(::stat(path.c_str(), &status), 0);
   EXPECT_EQ(status.st_mode & 0777, 0600U);
   EXPECT_EQ(read_file(path + ".old"), "earlier");
+
+  ASSERT_EQ(::symlink(path.c_str(), scratch.path("link").c_str()), 0);
+  EXPECT_THROW(perfdata::create_recording(scratch.path("link")), Error);
+  EXPECT_EQ(profile_of(scratch.path("link")).samples, story_samples);
 }
 
 TEST(Perfdata, AFailedWriteLeavesWholeRecords) {
@@ -127,6 +131,28 @@ TEST(Perfdata, AFailedWriteLeavesWholeRecords) {
   const Outcome script = run({"perf", "script", "-G", "-F", "trace", "-i", path});
   EXPECT_EQ(split(script.out, '\n').size(), samples);
   EXPECT_THAT(script.err, testing::Not(HasSubstr("unexpected end")));
+}
+
+// Made by lockfilter 0.1 on Debian's 6.12 kernel. It must stay readable, so never make it again.
+TEST(Perfdata, ReadsFormatVersion1) {
+  const report::Profile profile = profile_of(LOCKFILTER_SOURCE_DIR "/tests/report/version1.data");
+  EXPECT_EQ(profile.filter, "lock_held(cgroup_mutex)");
+  EXPECT_EQ(profile.samples, 20U);
+  const report::Row& first = profile.metrics.at(0).rows.at(0);
+  EXPECT_EQ(first.weight, 75'891'811U);
+  EXPECT_EQ(first.lock, "cgroup_mutex");
+  EXPECT_EQ(first.comm, "mover");
+  EXPECT_EQ(first.cgroup, "/right");
+  EXPECT_EQ(first.state, report::State::sleeping);
+  EXPECT_THAT(*first.stack, Contains(testing::Field(&report::Frame::function, "rcu_sync_enter")));
+}
+
+TEST(Perfdata, RefusesANewerFormatVersion) {
+  const Scratch scratch;
+  std::string bytes = read_file(write_story(scratch.path("perf.data")));
+  bytes[bytes.find("rtnl_mutex") - 24] = 2;  // The fields that precede a lock's name start with the version.
+  const Outcome outcome = run_lockfilter({"report", "-i", scratch.write("newer", bytes)});
+  EXPECT_THAT(outcome.err, HasSubstr("has format version 2"));
 }
 
 TEST(TimeOrder, ReleasesInOrderAndKeepsTheRest) {

@@ -17,20 +17,20 @@ LF_INLINE __u32 lf_compare(const volatile struct lf_step* step, const struct lf_
   return (sample->words[word] & step->mask) - step->low <= step->span ? LF_TRUE : LF_FALSE;
 }
 
-// `first` is 0, but the verifier must not know that: it would walk every pair of cursor positions.
+// Adding `*zero` hides the cursors from the verifier, which would otherwise walk every pair of positions.
 // It does know each step, since the steps are visited in order.
 LF_INLINE enum lf_truth lf_evaluate(const volatile struct lf_program* program, struct lf_sample* sample,
-                                    __u64 first) {
-  __u64 strict = first;
-  __u64 lenient = first;
+                                    const volatile __u64* zero) {
+  __u64 strict = *zero;
+  __u64 lenient = *zero;
   const __u64 count = program->step_count;
   for (__u64 i = 0; i < LF_MAX_STEPS && i < count; i++) {
     if (strict != i && lenient != i) continue;
     const volatile struct lf_step* step = &program->steps[i];
     const __u32 truth = step->op == LF_COMPARE ? lf_compare(step, sample) : (__u32)lf_ask_kernel(sample, i);
     if (truth >= LF_TRUTHS) return LF_UNKNOWN;
-    if (strict == i) strict = first + step->next[LF_STRICT][truth];
-    if (lenient == i) lenient = first + step->next[LF_LENIENT][truth];
+    if (strict == i) strict = *zero + step->next[LF_STRICT][truth];
+    if (lenient == i) lenient = *zero + step->next[LF_LENIENT][truth];
     if ((strict & lenient & LF_FINISHED) != 0) break;
   }
   if (strict == LF_ACCEPT) return LF_TRUE;

@@ -36,7 +36,7 @@ __noinline int lf_ask_kernel(struct lf_sample* sample, __u32 index) {
 
 // Evaluates the filter for the current task. What is not filled in must be zero.
 LF_INLINE enum lf_truth lf_verdict(struct lf_sample* sample) {
-  return lf_evaluate(&lf_program, sample, lf_shared.zero);
+  return lf_evaluate(&lf_program, sample, &lf_shared.zero);
 }
 
 // The same, counted as seen and as kept or undecided. For programs that cannot interrupt one another,

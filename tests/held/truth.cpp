@@ -1,0 +1,122 @@
+#include "tests/held/truth.hpp"
+
+#include <fcntl.h>
+#include <gtest/gtest.h>
+#include <sched.h>
+#include <sys/syscall.h>
+
+#include <array>
+
+#include "base/file.hpp"
+#include "base/system_error.hpp"
+#include "filter/compile/internals.hpp"
+#include "tests/support/process.hpp"
+
+namespace lockfilter::test {
+namespace {
+
+std::optional<Kernel> kernel_with_module;
+
+const kallsyms::KernelView& guest_view() { return Internals::machine(guest_kernel())->kernel(); }
+
+}  // namespace
+
+void reload_module() {
+  const char* guest = std::getenv("GUEST_NAME");
+  if (guest == nullptr) throw Error(ErrorKind::usage, "this runs only under tools/guest");
+  ::syscall(SYS_delete_module, "truth", 0);
+  const Fd file = open_for_reading(concat(LOCKFILTER_BINARY_DIR "/module/", guest, "/truth.ko"));
+  if (::syscall(SYS_finit_module, file.get(), "", 0) != 0) throw errno_error("cannot load truth.ko");
+  kernel_with_module = Kernel::running();
+}
+
+const Kernel& guest_kernel() {
+  if (!kernel_with_module) reload_module();
+  return *kernel_with_module;
+}
+
+bool is_realtime() { return guest_view().is_realtime(); }
+
+std::uint64_t module_symbol(const std::string& name) {
+  return guest_view().symbols().named(name).at(0)->address;
+}
+
+std::optional<int> state_at(std::uint64_t ip) {
+  const kallsyms::Symbol* symbol = guest_view().symbols().containing(ip);
+  if (!symbol || !symbol->name.starts_with("truth_state_")) return std::nullopt;
+  return symbol->name.back() - '0';
+}
+
+void act(const std::string& script) {
+  if (::access("/proc/truth", F_OK) != 0) guest_kernel();
+  write_all(Fd{::open("/proc/truth", O_WRONLY | O_CLOEXEC)}.get(), script, script);
+}
+
+void pin_to_cpu(int cpu) {
+  cpu_set_t cpus{};
+  for (int each : {0, 1}) {
+    if (cpu < 0 || cpu == each) CPU_SET(each, &cpus);
+  }
+  ASSERT_EQ(::sched_setaffinity(0, sizeof cpus, &cpus), 0);
+}
+
+void await_sleep(int tid) {
+  const auto is_asleep = [tid] {
+    const std::string status = read_file(concat("/proc/", tid, "/stat"));
+    return status[status.rfind(')') + 2] != 'R' &&
+           read_file(concat("/proc/", tid, "/stack")).find("[truth]") != std::string::npos;
+  };
+  ASSERT_TRUE(eventually(is_asleep, std::chrono::seconds{30}));
+}
+
+Actor::Actor() {
+  guest_kernel();
+  std::array<int, 2> ends{};
+  if (::pipe2(ends.data(), O_CLOEXEC) != 0) throw errno_error("cannot make a pipe");
+  read_end_.reset(ends[0]);
+  write_end_.reset(ends[1]);
+  thread_ = std::thread([this] {
+    tid_ = ::gettid();
+    tid_.notify_one();
+    for (char go = 0; ::read(read_end_.get(), &go, 1) == 1;) std::exchange(task_, {})();
+  });
+  tid_.wait(0);
+}
+
+Actor::~Actor() {
+  write_end_.reset();
+  thread_.join();
+}
+
+void Actor::start(const std::string& script) {
+  task_ = std::packaged_task<void()>([script] { test::act(script); });
+  result_ = task_.get_future();
+  write_all(write_end_.get(), "!", "the actor's pipe");
+}
+
+void Actor::finish() { result_.get(); }
+
+void Actor::act(const std::string& script) {
+  start(script);
+  finish();
+}
+
+void Actor::block_on(const std::string& script) {
+  start(script);
+  await_sleep(tid_);
+}
+
+Hammer::Hammer(const std::string& script, int cpu, bool real_time) {
+  guest_kernel();
+  thread_ = std::jthread([=, this](const std::stop_token& stop) {
+    pin_to_cpu(cpu);
+    const sched_param priority{10};
+    if (real_time) ::sched_setscheduler(0, SCHED_FIFO, &priority);
+    tid_ = ::gettid();
+    tid_.notify_one();
+    while (!stop.stop_requested()) act(script);
+  });
+  tid_.wait(0);
+}
+
+}  // namespace lockfilter::test

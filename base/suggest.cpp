@@ -32,7 +32,7 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
 
 std::string did_you_mean(std::string_view typed, const std::vector<std::string_view>& candidates,
                          std::string otherwise) {
-  std::size_t too_far = std::clamp<std::size_t>(typed.size() / 3, 1, 3) + 1;
+  std::size_t too_far = std::clamp<std::size_t>(typed.size() / 4, 1, 3) + 1;
   std::string_view best;
   for (const std::string_view candidate : candidates) {
     const auto [shorter, longer] = std::minmax({typed.size(), candidate.size()});

@@ -4,6 +4,8 @@
 
 #include "bpf/program.h"
 
+enum { LF_UNROLLED_STEPS = 12 };
+
 // The includer defines this, for the steps that read kernel memory.
 int lf_ask_kernel(struct lf_sample* sample, __u32 index);
 
@@ -11,23 +13,48 @@ LF_INLINE __u64 lf_glob_advance(const struct lf_glob* glob, __u64 state, __u8 by
   return (state << 1 & glob->advances[byte]) | (state & glob->stars);
 }
 
-LF_INLINE __u32 lf_compare(const volatile struct lf_step* step, const struct lf_sample* sample) {
-  const __u32 word = step->word;
-  if (word >= LF_WORDS || (sample->unknown_words >> word & 1) != 0) return LF_UNKNOWN;
-  return (sample->words[word] & step->mask) - step->low <= step->span ? LF_TRUE : LF_FALSE;
+LF_INLINE int lf_in_range(const volatile struct lf_step* step, const struct lf_sample* sample) {
+  const __u64 word = step->word;
+  return word < LF_WORDS && (sample->words[word] & step->mask) - step->low <= step->span;
+}
+
+LF_INLINE __u32 lf_answer(const volatile struct lf_step* step, struct lf_sample* sample, __u32 index) {
+  if (step->op != LF_COMPARE) return lf_ask_kernel(sample, index);
+  if ((sample->unknown_words >> step->word & 1) != 0) return LF_UNKNOWN;
+  return lf_in_range(step, sample) ? LF_TRUE : LF_FALSE;
+}
+
+// Comparisons of known words need one cursor only. Unrolled, each is a few instructions once the
+// verifier has cut out the branches that the table rules out. Returns where to go on.
+LF_INLINE __u64 lf_opening_comparisons(const volatile struct lf_program* program,
+                                       const struct lf_sample* sample) {
+  __u64 position = 0;
+  if (sample->unknown_words != 0) return position;
+#ifdef __bpf__
+#pragma unroll
+#endif
+  for (__u64 i = 0; i < LF_UNROLLED_STEPS; i++) {
+    const volatile struct lf_step* step = &program->steps[i];
+    if (position != i || step->op != LF_COMPARE) continue;
+    position = lf_in_range(step, sample) ? step->next[LF_STRICT][LF_TRUE] : step->next[LF_STRICT][LF_FALSE];
+  }
+  return position;
 }
 
 // Adding `*zero` hides the cursors from the verifier, which would otherwise walk every pair of positions.
 // It does know each step, since the steps are visited in order.
 LF_INLINE enum lf_truth lf_evaluate(const volatile struct lf_program* program, struct lf_sample* sample,
                                     const volatile __u64* zero) {
-  __u64 strict = *zero;
-  __u64 lenient = *zero;
+  const __u64 position = lf_opening_comparisons(program, sample);
+  if (position >= LF_FINISHED) return position == LF_ACCEPT ? LF_TRUE : LF_FALSE;
+
+  __u64 strict = *zero + position;
+  __u64 lenient = *zero + position;
   const __u64 count = program->step_count;
   for (__u64 i = 0; i < LF_MAX_STEPS && i < count; i++) {
     if (strict != i && lenient != i) continue;
     const volatile struct lf_step* step = &program->steps[i];
-    const __u32 truth = step->op == LF_COMPARE ? lf_compare(step, sample) : (__u32)lf_ask_kernel(sample, i);
+    const __u32 truth = lf_answer(step, sample, i);
     if (truth >= LF_TRUTHS) return LF_UNKNOWN;
     if (strict == i) strict = *zero + step->next[LF_STRICT][truth];
     if (lenient == i) lenient = *zero + step->next[LF_LENIENT][truth];

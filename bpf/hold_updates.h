@@ -33,16 +33,19 @@ LF_INLINE struct lf_row* lf_row_for(const int lock_class) {
   return cpu ? &cpu->row : 0;
 }
 
-LF_INLINE int lf_is_watched(const int lock_class, __u64 lock) {
-  const __u64 count = lf_watches.of_class[lock_class].count;
-  if (count == 0) return 1;
+enum { LF_NOT_WATCHED = LF_MAX_WATCHED };
+
+// Which of the class's named locks this is.
+LF_INLINE __u64 lf_watch_of(const int lock_class, __u64 lock) {
 #pragma unroll
-  for (__u32 i = 0; i < LF_MAX_WATCHED; i++) {
-    if (lf_watches.of_class[lock_class].locks[i] == lock) return 1;
-    if (i + 1 == count) break;
+  for (__u64 i = 0; i < LF_MAX_WATCHED; i++) {
+    if (lf_watches.of_class[lock_class].locks[i] == lock) return i;
+    if (lf_watches.of_class[lock_class].count == i + 1) break;
   }
-  return 0;
+  return LF_NOT_WATCHED;
 }
+
+LF_INLINE int lf_watches_all(const int lock_class) { return lf_watches.of_class[lock_class].count == 0; }
 
 // While a task is preempted inside a program, its CPU skips that program. So there each hook has a twin,
 // and whichever runs first does the work. For classes that are not counted, twice does no harm.
@@ -111,7 +114,6 @@ __noinline int lf_note_handoff(__u64 key) {
 }
 
 LF_INLINE int lf_take(const int lock_class, __u64 lock, const int copy) {
-  if (!lf_is_watched(lock_class, lock)) return 0;
   struct lf_row* row = lf_row_for(lock_class);
   if (!row || lf_twin_did_it(row, lock_class, 1, copy)) return 0;
   const __u64 key = lf_key(lock_class, lock);
@@ -168,7 +170,6 @@ LF_INLINE void lf_clear_slot(struct lf_row* row, const int lock_class, __u64 key
 }
 
 LF_INLINE int lf_drop(const int lock_class, __u64 lock, const int copy) {
-  if (!lf_is_watched(lock_class, lock)) return 0;
   struct lf_row* row = lf_row_for(lock_class);
   if (!row || lf_twin_did_it(row, lock_class, 0, copy)) return 0;
   lf_clear_slot(row, lock_class, lf_key(lock_class, lock));
@@ -188,4 +189,26 @@ LF_INLINE int lf_returned_true(void* context) {
   __u64 result = 0;
   bpf_get_func_ret(context, &result);
   return (__u8)result != 0;
+}
+
+LF_INLINE int lf_update(const int lock_class, __u64 lock, const int taking, const int copy) {
+  return taking ? lf_take(lock_class, lock, copy) : lf_drop(lock_class, lock, copy);
+}
+
+// The body of each hook on a lock function.
+LF_INLINE int lf_on_lock_function(__u64* arguments, const int lock_class, const int taking, const int copy) {
+  if (lock_class == LF_RCU_WRITE) return lf_update(lock_class, LF_RCU_ADDRESS, taking, copy);
+  __u64 lock;
+  if (lf_watches_all(lock_class)) {
+    lock = lf_first_argument(arguments);
+  } else {
+    const __u64 watch = lf_watch_of(lock_class, arguments[0]);
+    if (watch >= LF_NOT_WATCHED) return 0;
+    if (lock_class == LF_SPIN) {
+      lf_shared.spin_holders[watch].cpu = taking ? bpf_get_smp_processor_id() + 1 : 0;
+      return 0;
+    }
+    lock = lf_watches.of_class[lock_class].locks[watch];
+  }
+  return lf_update(lock_class, lock, taking, copy);
 }

@@ -10,27 +10,32 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 // replaced never runs the exit hook, and would seem to be there for ever.
 __u32 lf_armed;
 
-#define LF_LOCK(lock_class) ((lock_class) == LF_RCU_WRITE ? LF_RCU_ADDRESS : lf_first_argument(arguments))
 #define LF_IS_A_CALL(lock_class) ((lock_class) == LF_RCU_WRITE || (lock_class) == LF_SRCU_WRITE)
 
-#define LF_PROGRAM(point, function, name, condition, update, lock_class, copy) \
-  SEC("?" point "/" #function) int name##_##copy(__u64* arguments) {           \
-    return (condition) ? update(lock_class, LF_LOCK(lock_class), copy) : 0;    \
+#define LF_PROGRAM(point, function, name, condition, taking, lock_class, copy)         \
+  SEC("?" point "/" #function) int name##_##copy(__u64* arguments) {                   \
+    return (condition) ? lf_on_lock_function(arguments, lock_class, taking, copy) : 0; \
   }
 #define LF_TWINS(...) LF_PROGRAM(__VA_ARGS__, 0) LF_PROGRAM(__VA_ARGS__, 1)
 
-#define LF_HOOK_ENTER(f, name, c) LF_TWINS("fentry", f, name, !LF_IS_A_CALL(c) || lf_armed, lf_take, c)
-#define LF_HOOK_TAKE(f, name, c) LF_TWINS("fexit", f, name, 1, lf_take, c)
-#define LF_HOOK_TAKE_IF_ZERO(f, name, c) LF_TWINS("fexit", f, name, !lf_returned_true(arguments), lf_take, c)
-#define LF_HOOK_TAKE_IF_TRUE(f, name, c) LF_TWINS("fexit", f, name, lf_returned_true(arguments), lf_take, c)
-#define LF_HOOK_DROP(f, name, c) LF_TWINS("fentry", f, name, 1, lf_drop, c)
-#define LF_HOOK_LEAVE(f, name, c) LF_TWINS("fexit", f, name, 1, lf_drop, c)
+#define LF_HOOK_ENTER(f, name, c) LF_TWINS("fentry", f, name, !LF_IS_A_CALL(c) || lf_armed, 1, c)
+#define LF_HOOK_TAKE(f, name, c) LF_TWINS("fexit", f, name, 1, 1, c)
+#define LF_HOOK_TAKE_IF_ZERO(f, name, c) LF_TWINS("fexit", f, name, !lf_returned_true(arguments), 1, c)
+#define LF_HOOK_TAKE_IF_TRUE(f, name, c) LF_TWINS("fexit", f, name, lf_returned_true(arguments), 1, c)
+#define LF_HOOK_DROP(f, name, c) LF_TWINS("fentry", f, name, 1, 0, c)
+#define LF_HOOK_LEAVE(f, name, c) LF_TWINS("fexit", f, name, 1, 0, c)
 #define LF_HOOK_USE(f, name, c)
 #define LF_HOOK_USE_SECOND(f, name, c)
 #define LF_HOOK(function, lock_class, action, ...) \
   LF_HOOK_##action(function, function##_##lock_class##_##action, LF_##lock_class)
 
 LF_LOCK_FUNCTIONS(LF_HOOK)
+
+LF_INLINE int lf_update_if_watched(const int lock_class, __u64 lock, const int taking, const int copy) {
+  if (!LF_IS(lock_class, lf_watches.classes)) return 0;
+  if (!lf_watches_all(lock_class) && lf_watch_of(lock_class, lock) == LF_NOT_WATCHED) return 0;
+  return lf_update(lock_class, lock, taking, copy);
+}
 
 // The tracepoints' arguments are (mm, [memcg path,] write[, success]).
 LF_INLINE int lf_on_mmap_lock(const volatile __u64* arguments, const int taking, const int copy) {
@@ -46,12 +51,8 @@ LF_INLINE int lf_on_mmap_lock(const volatile __u64* arguments, const int taking,
   }
   if (!succeeded) return 0;
   // A downgrade shows as a read with no end to the write, which the owner word then disproves.
-  if (writes) {
-    if (!LF_IS(LF_MMAP_WRITE, lf_watches.classes)) return 0;
-    return taking ? lf_take(LF_MMAP_WRITE, lock, copy) : lf_drop(LF_MMAP_WRITE, lock, copy);
-  }
-  if (!LF_IS(LF_MMAP_READ, lf_watches.classes)) return 0;
-  return taking ? lf_take(LF_MMAP_READ, lock, copy) : lf_drop(LF_MMAP_READ, lock, copy);
+  return writes ? lf_update_if_watched(LF_MMAP_WRITE, lock, taking, copy)
+                : lf_update_if_watched(LF_MMAP_READ, lock, taking, copy);
 }
 
 #define LF_MMAP_HOOKS(copy)                                                                        \

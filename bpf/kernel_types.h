@@ -139,11 +139,18 @@ struct perf_event {
     __s32 clockid;
   } attr;
   struct perf_event* parent;
+  int event_caps;
+  struct pid_namespace {
+    unsigned int level;
+  } * ns;
   __u64 id;
 };
 
 struct perf_sample_data {
   __u64 sample_flags;
+  struct {
+    __u32 pid, tid;
+  } tid_entry;
   __u64 time, txn, phys_addr, code_page_size, data_page_size;
   union perf_sample_weight___ours {
     __u64 full;

@@ -119,6 +119,12 @@ LF_INLINE __u32 lf_may_hold_from_before(__u32 entry) {
 
 LF_INLINE __u32 lf_search_hold_table(struct lf_sample* sample, __u32 index, __u64 address) {
   const volatile struct lf_lock* lock = lf_lock_at(index);
+  if (lock->spin_holder) {
+    const __u64 holder = lf_shared.spin_holders[(lock->spin_holder - 1U) % LF_MAX_WATCHED].cpu;
+    if (holder != bpf_get_smp_processor_id() + 1 || sample->in_user_mode || sample->switching_out)
+      return LF_FALSE;
+    return lf_judge(sample, index, lf_key(LF_SPIN, address), 0);
+  }
   __u32 truth = LF_FALSE;
   if (lock->relation != LF_WAITING && (lock->tracked & LF_CPU_CLASSES) && !sample->switching_out) {
     struct lf_cpu* cpu = lf_this_cpu();

@@ -80,7 +80,9 @@ struct lf_lock {
   __u8 hop_count;
   __u8 place;
   __u8 relation;
-  __u8 early;  // 1 + its entry in lf_shared.early, or 0.
+  __u8 early;        // 1 + its entry in lf_shared.early, or 0.
+  __u8 spin_holder;  // 1 + its entry in lf_shared.spin_holders, or 0.
+  __u8 padding[7];
 };
 
 enum { LF_MAX_PERCPU_LOCKS = 16 };
@@ -136,6 +138,6 @@ struct lf_sample {
 #define LF_ASSERT_SIZE(type, size) _Static_assert(sizeof(struct type) == (size), #type)
 #endif
 LF_ASSERT_SIZE(lf_step, 40);
-LF_ASSERT_SIZE(lf_lock, 72);
+LF_ASSERT_SIZE(lf_lock, 80);
 LF_ASSERT_SIZE(lf_machine, 368);
 LF_ASSERT_SIZE(lf_sample, 232);

@@ -10,7 +10,7 @@
 extern void* bpf_cast_to_kern_ctx(void*) __ksym __weak;
 
 enum { LF_PREEMPT_BITS = 0xff, LF_SERVING_SOFTIRQ = 0x100, LF_HARDIRQ_BITS = 0xf };
-enum { LF_CLOCK_BOOTTIME = 7 };
+enum { LF_CLOCK_BOOTTIME = 7, LF_SOFTWARE_EVENT = 1 };
 
 LF_INLINE __u64 lf_preempt_count(void) {
   return lf_half_word_at(lf_this_runqueue() + lf_program.machine.preempt_count_offset);
@@ -49,9 +49,7 @@ LF_INLINE __u64 lf_current_pid_tid(void) {
   return lf_number_of(BPF_CORE_READ(task, group_leader)) << 32 | lf_number_of(task);
 }
 
-// The words that need no event. The sample's flags must be set.
-LF_INLINE void lf_describe_task(struct lf_sample* sample) {
-  const __u32 wanted = lf_program.words;
+LF_INLINE void lf_describe_task_words(struct lf_sample* sample, const __u32 wanted) {
   if (wanted & LF_BIT(LF_PID_TID)) sample->words[LF_PID_TID] = lf_current_pid_tid();
   if (wanted & LF_BIT(LF_CPU)) sample->words[LF_CPU] = bpf_get_smp_processor_id();
   if (!(wanted & (LF_BIT(LF_GID_UID) | LF_BIT(LF_CGROUP) | LF_BIT(LF_COMM) | LF_BIT(LF_CONTEXT)))) return;
@@ -60,6 +58,20 @@ LF_INLINE void lf_describe_task(struct lf_sample* sample) {
   if (wanted & LF_BIT(LF_COMM))
     sample->words[LF_COMM] = bpf_get_current_task() + LF_OFFSET(task_struct, comm);
   if (wanted & LF_BIT(LF_CONTEXT)) lf_describe_context(sample);
+}
+
+// The words that need no event. The sample's flags must be set.
+LF_INLINE void lf_describe_task(struct lf_sample* sample) {
+  lf_describe_task_words(sample, lf_program.words);
+}
+
+// The prepared sample mostly has these already, and a helper call costs more than all the rest.
+LF_INLINE __u64 lf_pid_tid_of(const struct bpf_perf_event_data_kern* context) {
+  const struct perf_sample_data* data = context->data;
+  const int has_ours = (data->sample_flags & PERF_SAMPLE_TID) && !lf_program.machine.pid_namespace &&
+                       context->event->ns->level == 0;
+  return has_ours && data->tid_entry.tid != ~0U ? (__u64)data->tid_entry.pid << 32 | data->tid_entry.tid
+                                                : lf_current_pid_tid();
 }
 
 // Since 6.2 the verifier allows direct loads, which are far quicker than calls.
@@ -105,11 +117,14 @@ LF_INLINE void lf_describe_data(const struct bpf_perf_event_data_kern* context, 
     sample->words[LF_DATA_PAGE_SIZE] = LF_READ(direct, data, data_page_size);
 
   if (!lf_program.needs_event_type) return;
-  // Other software events fire where they happen, in an RCU read section of their own.
-  const int synchronous = LF_READ(direct, event, attr.type) == PERF_TYPE_SOFTWARE &&
-                          LF_READ(direct, event, attr.config) > PERF_COUNT_SW_TASK_CLOCK;
-  sample->interrupted = !synchronous;
-  sample->own_rcu_levels = 1 + synchronous;
+  // The clocks' type varies with the kernel, so they are told from the PMU's events by a flag.
+  const __u32 type = LF_READ(direct, event, attr.type);
+  const int is_clock = (LF_READ(direct, event, event_caps) & LF_SOFTWARE_EVENT) &&
+                       type != PERF_TYPE_BREAKPOINT &&
+                       LF_READ(direct, event, attr.config) <= PERF_COUNT_SW_TASK_CLOCK;
+  sample->interrupted = is_clock || type != PERF_TYPE_SOFTWARE;
+  // NMIs, breakpoints and other software events are each dispatched in a read section of their own.
+  sample->own_rcu_levels = is_clock ? 1 : 2;
 }
 
 // All of a sample from a perf_event program's context.
@@ -119,12 +134,13 @@ LF_INLINE void lf_describe_overflow(struct bpf_perf_event_data* context, struct 
   if (wanted & LF_BIT(LF_PERIOD)) sample->words[LF_PERIOD] = context->sample_period;
   if (wanted & LF_BIT(LF_ADDR)) sample->words[LF_ADDR] = context->addr;
   if (lf_program.classes || lf_program.needs_event_type) sample->in_user_mode = (context->regs.cs & 3) != 0;
-  if ((wanted & LF_DATA_WORDS) || lf_program.needs_event_type) {
-    if (lf_program.machine.prepares_samples) {
-      lf_describe_data(bpf_cast_to_kern_ctx(context), sample, 1);
-    } else {
-      lf_describe_data((void*)context, sample, 0);
-    }
+  if (!lf_program.machine.prepares_samples) {
+    if ((wanted & LF_DATA_WORDS) || lf_program.needs_event_type) lf_describe_data((void*)context, sample, 0);
+    if (wanted & LF_BIT(LF_PID_TID)) sample->words[LF_PID_TID] = lf_current_pid_tid();
+  } else {
+    const struct bpf_perf_event_data_kern* kernel_context = bpf_cast_to_kern_ctx(context);
+    if ((wanted & LF_DATA_WORDS) || lf_program.needs_event_type) lf_describe_data(kernel_context, sample, 1);
+    if (wanted & LF_BIT(LF_PID_TID)) sample->words[LF_PID_TID] = lf_pid_tid_of(kernel_context);
   }
-  lf_describe_task(sample);
+  lf_describe_task_words(sample, wanted & ~LF_BIT(LF_PID_TID));
 }

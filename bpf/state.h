@@ -76,6 +76,11 @@ struct lf_shared {
   __u64 contended_end;      // No entry from here on has been used.
   __s64 uncounted_waiters;  // Those that found no room in contended.
   __u64 padding[4];
+  // A named spinlock needs no row. If its release hook is skipped, the next taker corrects this.
+  struct {
+    __u64 cpu;  // 1 + its holder, or 0.
+    __u64 padding[7];
+  } spin_holders[LF_MAX_WATCHED];
   __u64 handoff_count;
   // Holders of named locks from before the hooks were attached.
   struct {

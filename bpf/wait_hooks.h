@@ -61,9 +61,11 @@ int lf_wait_begins(const __u64* arguments) {
   struct lf_row* row = lf_watches.waits || owner_class != LF_NO_CLASS ? lf_task_row() : 0;
   if (!row) return 0;
   const __u64 key = lf_key(classes & LF_CPU_CLASSES ? LF_SPINNING_WAIT : LF_SLEEPING_WAIT, lock);
-  // A mutex's waiter begins again each time that it turns from spinning to sleeping.
+  // A mutex's waiter begins again each time that it turns from spinning to sleeping. On PREEMPT_RT, a
+  // reader begins again on the rt-mutex inside its lock.
+  const __u64 outer_key = LF_IS_REALTIME ? key - LF_OFFSET(rwbase_rt, rtmutex) : key;
   for (__u32 i = 0; i < LF_SLOTS; i++) {
-    if (row->slots[i].key == key) return 0;
+    if (row->slots[i].key == key || row->slots[i].key == outer_key) return 0;
   }
   const __u32 ticket =
       owner_class != LF_NO_CLASS ? lf_join_contended(lf_contended_entry(owner_class, lock)) : 0;

@@ -43,7 +43,7 @@ Place locate_without_variables(const LockName& name, const KernelView& kernel) {
     }
   }
   if (const std::string hint = did_you_mean(name.name, known); !hint.empty()) {
-    refuse(concat("no lock is known as ", name.name), hint);
+    refuse(concat("no lock is known as ", name.name), hint + " If not, --system-map gives every lock a name");
   }
   throw Error(
       ErrorKind::unsupported,

@@ -75,7 +75,9 @@ bool holds_more_than(LockKind kind, const Symbol& variable, const Findings& find
                      const KernelView& kernel) {
   // Its size alone cannot tell, since that includes padding.
   const auto size = size_of(kind, kernel);
-  return size && findings.mentions(variable.address + *size, variable.address + variable.size);
+  constexpr std::size_t nearby = 256;  // Beyond a section's last symbol lies unnamed data.
+  return size && findings.mentions(variable.address + *size,
+                                   variable.address + std::min<std::size_t>(variable.size, *size + nearby));
 }
 
 std::string describe_conflict(std::string_view lock, const std::vector<Evidence>& conflict) {

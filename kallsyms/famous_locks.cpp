@@ -30,7 +30,7 @@ std::span<const FamousLock> famous_locks() {
       {"slab_mutex", mutex, "slab_start"},
       {"swap_lock", spinlock, "si_swapinfo"},
       {"swapon_mutex", mutex, "swap_start"},
-      {"sysctl_lock", spinlock, "unregister_sysctl_table"},
+      {"sysctl_lock", spinlock, "unregister_sysctl_table proc_sys_evict_inode"},
       {"tasklist_lock", rwlock, "walk_process_tree"},
       {"text_mutex", mutex, "text_poke_copy"},
       {"tty_mutex", mutex, "tty_unregister_driver"},

@@ -22,10 +22,13 @@ struct Hook {
   bool has_twin = true;
 };
 
-Copies copies_for(const kallsyms::LockFunction& function) {
+Copies copies_for(const kallsyms::LockFunction& function, const lf_watches& watches) {
   if (!LF_IS(function.lock_class, LF_CPU_CLASSES)) return Copies::two_if_preemptible;
-  // These cannot be preempted. But an interrupt in a release hook skips it, and would leave a false hold.
-  return function.acquires() || LF_IS(function.lock_class, LF_COUNTED_CLASSES) ? Copies::one : Copies::two;
+  // These cannot be preempted. But an interrupt in a release hook skips it, and would leave a false hold
+  // in the CPU's row.
+  const bool uses_row = function.lock_class != LF_SPIN || watches.of_class[LF_SPIN].count == 0;
+  return uses_row && !function.acquires() && !LF_IS(function.lock_class, LF_COUNTED_CLASSES) ? Copies::two
+                                                                                             : Copies::one;
 }
 
 /// Those that end holds come first, so that at neither edge can a hold outlive its lock.
@@ -40,8 +43,8 @@ std::vector<Hook> select_hooks(const Plan& plan) {
   for (const auto& function : kallsyms::lock_functions()) {
     if (!function.has_hook() || !LF_IS(function.lock_class, watches.classes)) continue;
     if (types && !types->find_function(function.name)) continue;
-    hooks.push_back(
-        {std::string(function.hook), std::string(function.name), function.acquires(), copies_for(function)});
+    hooks.push_back({std::string(function.hook), std::string(function.name), function.acquires(),
+                     copies_for(function, watches)});
   }
   if ((watches.classes & LF_MMAP_CLASSES) != 0) {
     hooks.push_back({"lf_mmap_released", "mmap_lock_released"});

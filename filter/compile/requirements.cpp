@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 
 #include "base/text.hpp"
 
@@ -83,12 +84,18 @@ void locate_cpu_offset(Plan& plan) {
 
 void finish_machine(Plan& plan) {
   lf_machine& machine = plan.program.machine;
-  const bool reads_event = plan.program.needs_event_type != 0 || (plan.program.words & LF_DATA_WORDS) != 0;
+  const bool reads_event =
+      plan.program.needs_event_type != 0 || (plan.program.words & (LF_DATA_WORDS | LF_BIT(LF_PID_TID))) != 0;
   const kallsyms::Types* types = reads_event ? plan.machine->kernel().try_types() : nullptr;
   // dyn_size came with the change in 6.3 that made the kernel prepare samples before BPF runs.
   machine.prepares_samples = types && types->member("perf_sample_data", "dyn_size");
 
   const lf_watches& watches = plan.watches;
+  const std::span named_spinlocks(watches.of_class[LF_SPIN].locks, watches.of_class[LF_SPIN].count);
+  for (lf_lock& lock : plan.program.locks) {
+    if (named_spinlocks.empty() || lock.relation == LF_WAITING || !LF_IS(LF_SPIN, lock.tracked)) continue;
+    lock.spin_holder = 1 + (std::ranges::find(named_spinlocks, lock.address) - named_spinlocks.begin());
+  }
   machine.has_function_hooks = (watches.classes & ~LF_MMAP_CLASSES) != 0;
   machine.has_tracepoint_hooks =
       (watches.classes & LF_MMAP_CLASSES) != 0 || watches.waits || watches.contended;

@@ -35,6 +35,7 @@ if(LOCKFILTER_CLI)
 endif()
 if(LOCKFILTER_TESTS)
   enable_testing()
+  add_subdirectory(examples)
   add_subdirectory(tests)
 endif()
 # The benchmarks borrow from the tests.

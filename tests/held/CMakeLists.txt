@@ -7,6 +7,7 @@ lockfilter_test(held_test
     held_test.cpp
     judge.cpp
     perf_client_test.cpp
+    policy_test.cpp
     resolve_test.cpp
     stress_test.cpp
     truth.cpp

@@ -104,19 +104,20 @@ TEST(UnderLoad, AllFamiliesSurviveDetachingAndBeingKilled) {
       "lock_held(mmap_lock@any) || "
       "lock_held(&dentry) || lock_blocking(any) || lock_waiting(any)");
   const Program program = compile(everything, guest_kernel());
-  Process load({"nice", "stress-ng", "--quiet", "--fork", "1", "--mmap", "1", "--mmap-bytes", "1M",
-                "--dentry", "1", "--sock", "1"});
+  Process load({"nice", "-n", "19", "stress-ng", "--quiet", "--fork", "1", "--mmap", "1", "--mmap-bytes",
+                "1M", "--dentry", "1", "--sock", "1"});
 
   for (std::uint64_t round = 0; round < rounds; ++round) {
     const bool is_killed = round % 2 == 1;
     Process user([&] {
       Filter filter(program);
-      const Sampler first(millisecond_clock, -1, 0), second(millisecond_clock, -1, 1);
+      const perf_event_attr clock = software_event(PERF_COUNT_SW_CPU_CLOCK, 5'000'000);
+      const Sampler first(clock, -1, 0), second(clock, -1, 1);
       Attachment attachment = filter.attach(first.fd());
       attachment.add(second.fd());
       first.enable();
       second.enable();
-      if (!eventually([&] { return filter.counters().seen > 1000 && filter.counters().kept > 20; })) return 1;
+      if (!eventually([&] { return filter.counters().seen > 500 && filter.counters().kept > 20; })) return 1;
       if (is_killed) ::raise(SIGKILL);
       return 0;
     });

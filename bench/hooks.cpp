@@ -1,0 +1,121 @@
+// Instructions that a filter adds to a lock and unlock pair, and to a whole workload.
+// It runs in a guest whose clock counts instructions, with the test module loaded: see hooks.sh.
+#include <baseline.skel.h>
+#include <bpf/bpf.h>
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <cstdlib>
+
+#include "base/file.hpp"
+#include "base/system_error.hpp"
+#include "filter/attach/bpf_support.hpp"
+#include "lockfilter/lockfilter.hpp"
+
+namespace lockfilter {
+namespace {
+
+/// The least of several runs, since timer interrupts add to some.
+double instructions_for(const std::string& script) {
+  constexpr int repeats = 200;
+  const Fd file{::open("/proc/truth", O_WRONLY | O_CLOEXEC)};
+  const auto time = [&](int count) {
+    auto least = std::chrono::nanoseconds::max();
+    const std::string repeated = concat("repeat=", count, " ", script);
+    for (int run = 0; run < 20; ++run) {
+      const auto start = std::chrono::steady_clock::now();
+      write_all(file.get(), repeated, "/proc/truth");
+      least = std::min(least, std::chrono::steady_clock::now() - start);
+    }
+    return least;
+  };
+  return static_cast<double>((time(2 * repeats) - time(repeats)).count()) / repeats;
+}
+
+/// Copies, reads and removes a tree in tmpfs: dentry spinlocks, inode rwsems and little else.
+double instructions_for_workload() {
+  const auto used = [] {
+    rusage usage{};
+    ::getrusage(RUSAGE_CHILDREN, &usage);
+    return (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1e9 +
+           (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * 1e3;
+  };
+  const double before = used();
+  if (std::system("cp -r /tmp/tree /tmp/copy && tar -cf /tmp/tar -C /tmp copy && rm -r /tmp/copy /tmp/tar") !=
+      0) {
+    throw Error(ErrorKind::failure, "the workload failed");
+  }
+  return used() - before;
+}
+
+class Baseline {
+ public:
+  Baseline(const std::string& acquire, const std::string& release, std::optional<std::uint64_t> lock) {
+    std::vector<bpf_program*> programs;
+    for (const std::string& function : {release, acquire}) {
+      programs.push_back(bpf_object__find_program_by_name(skeleton_->obj, ("on_" + function).c_str()));
+      bpf_program__set_autoload(programs.back(), true);
+    }
+    skeleton_->rodata->any_of_kind = !lock;
+    load_skeleton(*skeleton_, "the baseline");
+    const char yes = 1;
+    if (lock) bpf_map_update_elem(bpf_map__fd(skeleton_->maps.wanted), &*lock, &yes, BPF_ANY);
+    for (const bpf_program* program : programs) {
+      if (!links_.emplace_back(bpf_program__attach(program))) throw errno_error("cannot attach the baseline");
+    }
+  }
+
+ private:
+  SkeletonPtr<baseline_bpf> skeleton_ = open_skeleton<baseline_bpf>("the baseline");
+  std::vector<LinkPtr> links_;
+};
+
+struct Case {
+  std::string filter, pair, other_pair, acquire, release;
+};
+
+void measure(const Case& test, const Kernel& kernel) {
+  const Program program = compile(test.filter, kernel);
+  const auto measure_all = [&] {
+    return std::array{instructions_for(test.pair), instructions_for(test.other_pair),
+                      instructions_for_workload()};
+  };
+  const auto bare = measure_all();
+  const auto theirs = (Baseline(test.acquire, test.release, program.locks().at(0).address), measure_all());
+  const auto ours = (Filter(program), measure_all());
+  fmt::print("{:<24} {:>6.0f} {:>6.0f} {:>6.2f} {:>10.0f} {:>6.0f} {:>+12.1f}%\n", test.filter,
+             theirs[0] - bare[0], ours[0] - bare[0], (ours[0] - bare[0]) / (theirs[0] - bare[0]),
+             theirs[1] - bare[1], ours[1] - bare[1], 100 * (ours[2] / bare[2] - 1));
+  std::fflush(stdout);
+}
+
+}  // namespace
+}  // namespace lockfilter
+
+int main() try {
+  const std::string mutex_a = "mutex_a.take mutex_a.drop", mutex_b = "mutex_b.take mutex_b.drop";
+  const std::vector<lockfilter::Case> cases{
+      {"lock_held(mutex_a)", mutex_a, mutex_b, "mutex_lock", "mutex_unlock"},
+      {"lock_held(rwsem_a):W", "rwsem_a.write rwsem_a.end_write", "rwsem_b.write rwsem_b.end_write",
+       "down_write", "up_write"},
+      {"lock_held(mutex)", mutex_a, mutex_b, "mutex_lock", "mutex_unlock"},
+      {"lock_held(rwsem_a):R", "rwsem_a.read rwsem_a.end_read", "rwsem_b.read rwsem_b.end_read", "down_read",
+       "up_read"},
+      {"lock_held(spin_a)", "spin_a.take spin_a.drop", "spin_b.take spin_b.drop", "_raw_spin_lock",
+       "_raw_spin_unlock"},
+      {"lock_blocking(mutex)", mutex_a, mutex_b, "mutex_lock", "mutex_unlock"},
+  };
+  fmt::print("{:<24} {:^20} {:>17} {:>13}\n{:<24} {:>6} {:>6} {:>6} {:>10} {:>6} {:>13}\n", "", "that lock",
+             "another lock", "workload", "filter", "base", "ours", "ratio", "base", "ours", "ours");
+  const auto kernel = lockfilter::Kernel::running();
+  lockfilter::instructions_for_workload();
+  for (const auto& test : cases) lockfilter::measure(test, kernel);
+  return 0;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 1;
+}

@@ -79,6 +79,14 @@ class Record : public Command {
                 rate.period = parse_count(text, "-c", std::numeric_limits<std::int64_t>::max());
               }},
              {"-g", "", "Record stacks", &options_.stacks},
+             {"--call-graph", "METHOD",
+              "Record stacks, and unwind by auto, fp, sframe or dwarf; \",SIZE\" sets how much is copied",
+              [this](const std::string& text) {
+                options_.call_graph = record::parse_call_graph(text);
+                options_.stacks = true;
+              }},
+             {"-N,--no-buildid-cache", "", "Do not copy sampled programs to ~/.debug",
+              &options_.no_build_id_cache},
              {"--no-off-cpu", "", "Leave out time off the CPU", &options_.on_cpu_only},
              {"-m,--mmap-pages", "SIZE", "Each CPU's ring buffer, in pages or with K, M or G",
               [this](const std::string& text) { options_.ring_size = parse_ring_size(text); }},

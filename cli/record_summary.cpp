@@ -32,6 +32,19 @@ std::string shell_quoted(const std::string& word) {
   return quoted + "'";
 }
 
+std::string describe(const record::StackLosses& stacks) {
+  const std::pair<std::uint64_t, std::string_view> causes[] = {
+      {stacks.too_deep, " too deep"},
+      {stacks.unreadable, " unreadable"},
+      {stacks.no_caller, " in code that cannot be unwound"},
+      {stacks.no_kernel_part, " without the kernel's part"}};
+  std::vector<std::string> parts;
+  for (const auto& [count, cause] : causes) {
+    if (count > 0) parts.push_back(concat(count, cause));
+  }
+  return "truncated stacks: " + join(parts, ", ");
+}
+
 }  // namespace
 
 ProgressLine::ProgressLine() : enabled_(::isatty(STDERR_FILENO) != 0) {}
@@ -60,6 +73,7 @@ void print_summary(const record::Summary& summary, const std::string& output) {
                     report::format_time(summary.duration_ns)));
   print_note(concat(summary.lost + summary.unended, " lost, ", summary.undecided, " undecided, ",
                     summary.missed, " missed, ", summary.throttled, " throttled"));
+  if (summary.stacks.total() > 0) print_note(describe(summary.stacks));
   if (output == "-") return;
   print_note(concat("wrote ", format_size(summary.bytes), "; read it with: lockfilter report",
                     output == "perf.data" ? "" : " -i " + shell_quoted(output)));
@@ -77,6 +91,10 @@ Json json_of(const record::Summary& summary) {
           {"undecided", summary.undecided},
           {"missed", summary.missed},
           {"throttled", summary.throttled},
+          {"stacks_too_deep", summary.stacks.too_deep},
+          {"stacks_unreadable", summary.stacks.unreadable},
+          {"stacks_without_caller", summary.stacks.no_caller},
+          {"stacks_without_kernel_part", summary.stacks.no_kernel_part},
           {"bytes", summary.bytes}};
 }
 

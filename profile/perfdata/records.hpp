@@ -46,6 +46,7 @@ struct Mmap {
   std::string build_id;  ///< Raw bytes. If there are any, the device and inode are not stored.
   std::uint32_t device_major = 0, device_minor = 0;
   std::uint64_t inode = 0;
+  std::uint64_t time = 0;  ///< Known only while recording, and not of what was mapped before.
 };
 
 struct Comm {

@@ -3,11 +3,14 @@ pkg_check_modules(libtraceevent REQUIRED IMPORTED_TARGET libtraceevent)
 
 lockfilter_library(lockfilter_record
   SOURCES
+    call_graph.cpp
+    callchains.cpp
     cgroups.cpp
     event_filter.cpp
     events.cpp
     kernel_frames.cpp
     lock_names.cpp
+    mapped_files.cpp
     off_cpu.cpp
     probes.cpp
     processes.cpp
@@ -15,8 +18,9 @@ lockfilter_library(lockfilter_record
     rings.cpp
     running_maps.cpp
     sampling.cpp
+    stack_copies.cpp
     target.cpp
     tracepoint.cpp
     transcriber.cpp
-  USES lockfilter lockfilter_perfdata)
+  USES lockfilter lockfilter_perfdata lockfilter_unwind)
 target_link_libraries(lockfilter_record PRIVATE record_skeleton record_scan_skeleton PkgConfig::libtraceevent Threads::Threads)

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "profile/record/call_graph.hpp"
 #include "profile/record/events.hpp"
 #include "profile/record/target.hpp"
 
@@ -15,6 +16,8 @@ struct Options {
   std::vector<std::string> events;
   Rate rate;
   bool stacks = false;
+  CallGraph call_graph;
+  bool no_build_id_cache = false;
   bool on_cpu_only = false;
   std::optional<std::size_t> ring_size;   ///< For each CPU, in bytes.
   std::vector<std::string> command_line;  ///< Stored in the recording.

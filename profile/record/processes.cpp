@@ -11,6 +11,11 @@ constexpr std::size_t exits_remembered = 256;
 
 }  // namespace
 
+void Processes::add(perfdata::Mmap mmap) {
+  files_.map(mmap);
+  spaces_.map(std::move(mmap));
+}
+
 void Processes::add(const perfdata::Fork& fork) {
   if (fork.pid == fork.tid) {
     std::erase(exiting_, fork.pid);
@@ -19,10 +24,13 @@ void Processes::add(const perfdata::Fork& fork) {
     process->second.thread_names.erase(fork.tid);
   }
   spaces_.fork(fork);
+  files_.fork(fork);
 }
 
 void Processes::add(const perfdata::Comm& comm) {
-  if (comm.exec) forget(comm.pid);
+  if (!comm.exec) return;
+  forget(comm.pid);
+  files_.exec(comm.pid);
 }
 
 void Processes::add(const perfdata::Exit& exit) {
@@ -41,6 +49,7 @@ void Processes::add(const perfdata::Exit& exit) {
 
 void Processes::forget(std::int32_t pid) {
   spaces_.forget(pid);
+  files_.forget(pid);
   introduced_.erase(pid);
 }
 
@@ -65,6 +74,7 @@ void Processes::introduce(const perfdata::Sample& sample, std::string_view comm,
     if (!mmap || !known.mmaps.insert(mmap).second) return;
     perfdata::Mmap own = *mmap;
     own.pid = sample.pid;
+    files_.publish(own, address);
     writer.write(own);
   };
   introduce_mapping(sample.ip);

@@ -8,6 +8,7 @@
 
 #include "profile/perfdata/address_spaces.hpp"
 #include "profile/perfdata/writer.hpp"
+#include "profile/record/mapped_files.hpp"
 
 namespace lockfilter::record {
 
@@ -15,13 +16,17 @@ namespace lockfilter::record {
 /// dropped, and so would be most of what perf writes about processes.
 class Processes {
  public:
-  void add(perfdata::Mmap mmap) { spaces_.map(std::move(mmap)); }
+  explicit Processes(bool fill_build_id_cache) : files_(fill_build_id_cache) {}
+
+  void add(perfdata::Mmap mmap);
   void add(const perfdata::Fork& fork);
   void add(const perfdata::Comm& comm);
   void add(const perfdata::Exit& exit);
 
   /// Writes the thread's name and the mappings of the sample's addresses, unless a reader has them.
   void introduce(const perfdata::Sample& sample, std::string_view comm, perfdata::Writer& writer);
+
+  MappedFiles& files() { return files_; }
 
  private:
   /// What a reader knows of a process.
@@ -33,6 +38,7 @@ class Processes {
   void forget(std::int32_t pid);
 
   perfdata::AddressSpaces spaces_;
+  MappedFiles files_;
   std::unordered_map<std::int32_t, Introduced> introduced_;
   std::deque<std::int32_t> exiting_;
 };

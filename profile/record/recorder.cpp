@@ -32,7 +32,7 @@ perfdata::EventDescription description_of(const Event& event) {
 
 std::vector<std::string> loss_warnings(const Summary& summary) {
   const std::pair<std::uint64_t, std::string_view> losses[] = {
-      {summary.lost, "samples were lost to a full ring buffer; raise -m, or lower -F"},
+      {summary.lost, "samples were lost to a full ring buffer; raise -m, lower -F, or use --call-graph fp"},
       {summary.unended, "intervals off the CPU were dropped because their end was lost or not reported"},
       {summary.lost_task_records,
        "records of tasks and mappings were lost, so some user frames may be misnamed; raise -m"},
@@ -65,7 +65,7 @@ struct Recorder::Parts {
   const Kernel kernel = Kernel::running(options.system_map);
   const Engine engine{compile_for_events(options.expression, kernel, events, warnings)};
   const LockNames locks{engine.plan(), kernel};
-  Rings rings{options.stacks, options.ring_size};
+  Rings rings{options.stacks, options.stacks ? options.call_graph.copy_size : 0, options.ring_size};
   Probes probes{engine, target, events, off_cpu, rings};
   Sampling sampling{target, events, rings, [this](const Fd& event) { probes.attach(event); }, warnings};
 
@@ -91,7 +91,7 @@ void Recorder::start(perfdata::Destination destination) {
   p.writer.emplace(std::move(destination), std::move(contents));
   p.writer->write(perfdata::Note{perfdata::note::filter, p.engine.plan().text});
 
-  p.transcriber.emplace(*p.writer, p.locks, p.events.size(), p.options.stacks);
+  p.transcriber.emplace(*p.writer, p.locks, p.events.size(), p.options);
   if (!p.transcriber->kernel_frames().have_names()) {
     p.warnings.emplace_back(
         "kernel frames will have no names: /proc/kallsyms shows addresses only with CAP_SYSLOG");
@@ -152,7 +152,7 @@ Summary Recorder::finish() {
   Summary result = summary();
   result.lost_task_records = p.sampling.lost_task_records();
   const std::size_t written = p.warnings.size();
-  for (const auto& more : {p.engine.warnings(), loss_warnings(result)})
+  for (const auto& more : {p.engine.warnings(), p.transcriber->warnings(), loss_warnings(result)})
     p.warnings.insert(p.warnings.end(), more.begin(), more.end());
   p.write_lost(result.lost);
   p.write_warnings_from(written);
@@ -177,7 +177,8 @@ Summary Recorder::summary() const {
           .unended = p.transcriber->intervals().dropped(),
           .undecided = filter.undecided + probes.undecided_switches,
           .missed = filter.missed,
-          .throttled = probes.throttled};
+          .throttled = probes.throttled,
+          .stacks = p.transcriber->stack_losses()};
 }
 
 const std::vector<std::string>& Recorder::warnings() const { return parts_->warnings; }

@@ -22,6 +22,7 @@ struct Summary {
   std::uint64_t undecided = 0;          ///< Samples and intervals dropped because the answer was unknown.
   std::uint64_t missed = 0;             ///< Lock operations that hooks did not see.
   std::uint64_t throttled = 0;          ///< Times that the kernel paused an event for firing too often.
+  StackLosses stacks;
 };
 
 /// Records a target: construct, start(), collect() until it is time to stop, finish().

@@ -1,6 +1,7 @@
 #include "profile/record/rings.hpp"
 
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <atomic>
@@ -9,6 +10,7 @@
 #include <ctime>
 
 #include "profile/record/events.hpp"
+#include "profile/record/stack_copies.hpp"
 #include "profile/record/target.hpp"
 
 namespace lockfilter::record {
@@ -18,12 +20,17 @@ constexpr std::size_t page_size = 4096;
 /// What anyone may lock in memory for each CPU, by default.
 constexpr std::size_t modest_ring_size = 512 << 10;
 
-std::size_t usual_ring_size(std::size_t cpus) {
-  constexpr std::size_t all_together = 128 << 20, largest = 4 << 20;
+std::size_t usual_ring_size(std::size_t cpus, bool with_copies) {
+  const std::size_t largest = with_copies ? 16 << 20 : 4 << 20;
+  std::size_t all_together = 32 * largest;
+  if (rlimit lockable{}; ::geteuid() != 0 && ::getrlimit(RLIMIT_MEMLOCK, &lockable) == 0) {
+    all_together = std::min<std::size_t>(all_together, lockable.rlim_cur);
+  }
   return std::clamp(std::bit_floor(all_together / cpus), modest_ring_size, largest);
 }
 
-perf_event_attr attr_of(Rings::Source source, bool user_stacks, std::size_t ring_size) {
+perf_event_attr attr_of(Rings::Source source, bool user_stacks, std::uint32_t copy_size,
+                        std::size_t ring_size) {
   perf_event_attr attr{.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_BPF_OUTPUT, .sample_period = 1};
   attr.sample_type = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
   attr.sample_id_all = attr.use_clockid = 1;
@@ -34,6 +41,10 @@ perf_event_attr attr_of(Rings::Source source, bool user_stacks, std::size_t ring
       attr.exclude_callchain_user = !user_stacks;
       attr.watermark = 1;
       attr.wakeup_watermark = std::min(ring_size, modest_ring_size) / 2;
+      if (copy_size > 0) {
+        ask_for_stack_copies(attr, copy_size);
+        attr.wakeup_watermark = std::max<std::size_t>(attr.wakeup_watermark, ring_size / 16);
+      }
       break;
     case Rings::without_stack: attr.sample_type |= PERF_SAMPLE_RAW; break;
     case Rings::side_band:
@@ -66,12 +77,17 @@ std::uint64_t monotonic_time() {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
-Rings::Rings(bool user_stacks, std::optional<std::size_t> bytes_each) {
+Rings::Rings(bool user_stacks, std::uint32_t copy_size, std::optional<std::size_t> bytes_each) {
   const std::vector<int> cpus = online_cpus();
-  const std::size_t usual = ::geteuid() == 0 ? usual_ring_size(cpus.size()) : modest_ring_size;
+  const std::size_t usual = usual_ring_size(cpus.size(), copy_size > 0);
   const std::size_t size = std::bit_ceil(std::max(bytes_each.value_or(usual), page_size));
+  if (size < 4 * copy_size) {
+    throw Error(ErrorKind::usage,
+                concat("a ring buffer of ", size >> 10, " KiB is too small for copies of user stacks"),
+                "raise -m, or use --call-graph fp");
+  }
   for (const Source source : {with_stack, without_stack, side_band}) {
-    decoder_.add_event(attr_of(source, user_stacks, size), {});
+    decoder_.add_event(attr_of(source, user_stacks, copy_size, size), {});
   }
   for (const int cpu : cpus) {
     Ring& ring = rings_.emplace_back(Ring{cpu, open(with_stack, -1, cpu), open(without_stack, -1, cpu)});
@@ -104,6 +120,17 @@ std::vector<Fd> Rings::follow(pid_t thread, bool from_exec) {
   return events;
 }
 
+std::string_view Rings::tidied(std::string_view record) {
+  auto header = perfdata::Cursor(record).get<perf_event_header>();
+  if (header.type == PERF_RECORD_SAMPLE && decoder_.events()[with_stack].attr.sample_stack_user > 0) {
+    return without_unused_room(record, std::get<perfdata::Sample>(decoder_.decode(record)), rewritten_);
+  }
+  if (header.type != PERF_RECORD_MMAP2) return record;
+  // We ask for inodes, but some kernels flag them as build IDs while another recorder asks for those.
+  header.misc &= ~PERF_RECORD_MISC_MMAP_BUILD_ID;
+  return rewritten_.assign(record).replace(0, sizeof header, reinterpret_cast<char*>(&header), sizeof header);
+}
+
 void Rings::empty(const Ring& ring) {
   auto* control = ring.memory.as<perf_event_mmap_page>();
   const std::string_view data(ring.memory.as<char>() + page_size, ring.memory.size() - page_size);
@@ -113,7 +140,7 @@ void Rings::empty(const Ring& ring) {
     const std::size_t size = perfdata::Cursor(to_end).get<perf_event_header>().size;
     std::string_view record = to_end.substr(0, size);
     if (record.size() < size) record = wrapped_.assign(record).append(data.substr(0, size - record.size()));
-    order_.push(decoder_.time_of(record), record);
+    order_.push(decoder_.time_of(record), tidied(record));
     tail += size;
   }
   std::atomic_ref(control->data_tail).store(head, std::memory_order_release);
@@ -121,7 +148,15 @@ void Rings::empty(const Ring& ring) {
 
 void Rings::drain(std::uint64_t last, const std::function<void(const perfdata::Record&)>& consume) {
   for (const Ring& ring : rings_) empty(ring);
-  order_.release(last, [&](std::string_view record) { consume(decoder_.decode(record)); });
+  // Each release copies the records that stay behind, so it is not done at every wake-up.
+  constexpr std::uint64_t release_interval_ns = 20'000'000;
+  if (last - released_until_ < release_interval_ns) return;
+  released_until_ = last;
+  order_.release(last, [&](std::string_view bytes) {
+    perfdata::Record record = decoder_.decode(bytes);
+    if (auto* mmap = std::get_if<perfdata::Mmap>(&record)) mmap->time = decoder_.time_of(bytes);
+    consume(record);
+  });
 }
 
 }  // namespace lockfilter::record

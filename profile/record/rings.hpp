@@ -25,7 +25,8 @@ class Rings {
     Mapping memory;
   };
 
-  Rings(bool user_stacks, std::optional<std::size_t> bytes_each);
+  /// Unless `copy_size` is 0, a sample has the user registers and up to so many bytes of the user stack.
+  Rings(bool user_stacks, std::uint32_t copy_size, std::optional<std::size_t> bytes_each);
 
   const std::vector<Ring>& all() const { return rings_; }
 
@@ -40,11 +41,13 @@ class Rings {
  private:
   Fd open(Source source, pid_t thread, int cpu, bool from_exec = false);
   void empty(const Ring& ring);
+  std::string_view tidied(std::string_view record);
 
   perfdata::Decoder decoder_;
   perfdata::TimeOrder order_;
   std::vector<Ring> rings_;
-  std::string wrapped_;
+  std::string wrapped_, rewritten_;
+  std::uint64_t released_until_ = 0;
 };
 
 /// The clock of the records.

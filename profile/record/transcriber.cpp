@@ -13,11 +13,13 @@ static_assert(LF_SLEEPING == int(State::sleeping) && LF_PREEMPTED == int(State::
               LF_THROTTLED == int(State::throttled));
 
 Transcriber::Transcriber(perfdata::Writer& writer, const LockNames& locks, std::size_t off_cpu_event,
-                         bool stacks)
+                         const Options& options)
     : writer_(writer),
       locks_(locks),
       off_cpu_event_(off_cpu_event),
-      stacks_(stacks),
+      stacks_(options.stacks),
+      processes_(!options.no_build_id_cache),
+      callchains_(options.call_graph),
       intervals_([this](const KeptSample& kept) { write(kept); }) {
   kernel_frames_.introduce_kernel(writer_);
 }
@@ -88,7 +90,18 @@ void Transcriber::keep(const perfdata::Sample& from_ring, const lf_kept& fields)
 }
 
 void Transcriber::take_stack(const perfdata::Sample& from_ring, KeptSample& kept) {
-  kept.callchain.assign(from_ring.callchain.begin(), from_ring.callchain.end());
+  if (stacks_) {
+    const bool sampled = from_ring.ip != 0;
+    callchains_.make(from_ring, processes_.files().find(from_ring.pid), sampled, kept.callchain);
+  } else {
+    kept.callchain.assign(from_ring.callchain.begin(), from_ring.callchain.end());
+  }
+}
+
+std::vector<std::string> Transcriber::warnings() {
+  std::vector<std::string> warnings = callchains_.warnings();
+  std::ranges::copy(processes_.files().warnings(), std::back_inserter(warnings));
+  return warnings;
 }
 
 // The stack starts in our own hook, so it is cut back to the scheduler. With no stacks in the recording, the

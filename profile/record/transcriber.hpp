@@ -4,10 +4,12 @@
 
 #include "bpf/record.h"
 #include "profile/perfdata/writer.hpp"
+#include "profile/record/callchains.hpp"
 #include "profile/record/cgroups.hpp"
 #include "profile/record/kernel_frames.hpp"
 #include "profile/record/lock_names.hpp"
 #include "profile/record/off_cpu.hpp"
+#include "profile/record/options.hpp"
 #include "profile/record/processes.hpp"
 
 namespace lockfilter::record {
@@ -20,7 +22,8 @@ class Transcriber {
   };
 
   /// `off_cpu_event` is the writer's event for intervals off the CPU.
-  Transcriber(perfdata::Writer& writer, const LockNames& locks, std::size_t off_cpu_event, bool stacks);
+  Transcriber(perfdata::Writer& writer, const LockNames& locks, std::size_t off_cpu_event,
+              const Options& options);
   Transcriber(const Transcriber&) = delete;
   Transcriber& operator=(const Transcriber&) = delete;
 
@@ -31,6 +34,9 @@ class Transcriber {
   OffCpuIntervals& intervals() { return intervals_; }
   const KernelFrames& kernel_frames() const { return kernel_frames_; }
   const Counts& counts() const { return counts_; }
+  const StackLosses& stack_losses() const { return callchains_.losses(); }
+  /// About unwinding and the build-ID cache.
+  std::vector<std::string> warnings();
 
  private:
   void take_return(const perfdata::Sample& from_ring);
@@ -44,6 +50,7 @@ class Transcriber {
   std::size_t off_cpu_event_;
   bool stacks_;
   Processes processes_;
+  Callchains callchains_;
   KernelFrames kernel_frames_;
   Cgroups cgroups_;
   OffCpuIntervals intervals_;

@@ -38,18 +38,28 @@ std::string brief_label(const Frame& frame) {
 }
 
 /// "leaf < caller < ...", as much of it as fits.
-std::string stack_text(const Row& row, std::size_t columns) {
-  const Stack& stack = *row.stack;
-  auto frame = stack.begin();
-  if (row.state != State::running) frame = std::find_if_not(frame, stack.end() - 1, is_scheduler);
+std::string calls_text(Stack::const_iterator frame, Stack::const_iterator end, std::size_t columns) {
   std::string text = shortened(brief_label(**frame), columns);
-  while (++frame != stack.end()) {
+  while (++frame != end) {
     const std::string label = brief_label(**frame);
     if ((*frame)->in_kernel && label == brief_label(*frame[-1])) continue;
     if (columns_of(text) + 3 + columns_of(label) > columns) break;
     text.append(" < ").append(label);
   }
   return text;
+}
+
+std::string stack_text(const Row& row, std::size_t columns) {
+  const Stack& stack = *row.stack;
+  auto top = stack.begin();
+  if (row.state != State::running) top = std::find_if_not(top, stack.end() - 1, is_scheduler);
+  // Whoever asked for source lines wants to see them, however many kernel frames and stubs come first.
+  const auto with_line = std::find_if(top, stack.end(), [](const Frame* frame) {
+    return frame->line != 0 && !frame->source.ends_with(".S");
+  });
+  if (with_line == top || with_line == stack.end()) return calls_text(top, stack.end(), columns);
+  const std::string start = calls_text(top, with_line, columns / 3) + " ... ";
+  return start + calls_text(with_line, stack.end(), columns - columns_of(start));
 }
 
 double percent(std::uint64_t part, std::uint64_t whole) { return whole == 0 ? 0 : 100.0 * part / whole; }

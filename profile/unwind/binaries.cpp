@@ -40,11 +40,11 @@ Fd open_mapped_file(const MappedCode& mapped) {
   const std::string process = concat("/proc/", mapped.pid);
   const std::string range = concat(hex(mapped.start).substr(2), '-', hex(mapped.end).substr(2));
   const std::string path{mapped.path};
-  // The first needs CAP_SYS_ADMIN or CAP_CHECKPOINT_RESTORE; only the last outlives the process.
-  if (Fd fd = open_if_mapped_file(concat(process, "/map_files/", range), mapped, true)) return fd;
-  if (Fd fd = open_if_mapped_file(process + "/exe", mapped, true)) return fd;
   if (Fd fd = open_if_mapped_file(concat(process, "/root", path), mapped, false)) return fd;
-  return open_if_mapped_file(path, mapped, false);
+  if (Fd fd = open_if_mapped_file(process + "/exe", mapped, true)) return fd;
+  if (Fd fd = open_if_mapped_file(path, mapped, false)) return fd;
+  // Last, since it takes the process's mmap_lock. It needs CAP_SYS_ADMIN or CAP_CHECKPOINT_RESTORE.
+  return open_if_mapped_file(concat(process, "/map_files/", range), mapped, true);
 }
 
 }  // namespace

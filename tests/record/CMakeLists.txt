@@ -1,9 +1,12 @@
 lockfilter_executable(record_workload SOURCES workload.cpp)
 target_compile_options(record_workload PRIVATE -O0 -fno-omit-frame-pointer)
 
+lockfilter_library(record_support SOURCES recording.cpp USES lockfilter_report test_support)
+target_precompile_headers(record_support REUSE_FROM test_support)
+
 # The tests that run both on the host and in guests.
-add_library(record_targets_test OBJECT recording.cpp targets_test.cpp)
-target_link_libraries(record_targets_test PUBLIC lockfilter_record lockfilter_report test_support lockfilter_settings)
+add_library(record_targets_test OBJECT targets_test.cpp)
+target_link_libraries(record_targets_test PUBLIC lockfilter_record record_support lockfilter_settings)
 target_precompile_headers(record_targets_test REUSE_FROM test_support)
 add_dependencies(record_targets_test record_workload)
 

@@ -140,14 +140,14 @@ TEST_F(Guest, AllocationsThatMayReclaimUnderALock) {
     std::uint64_t value = 0;
     return ::read(other_recording.get(), &value, sizeof value) > 0 ? value : 0;
   };
-  const Recording recording(
-      {"gfp_flags & 0x400 && (lock_held(mutex) || lock_held(rwsem))", "-e", "kmem:mm_page_alloc", "-a", "-g"},
-      [&](const Process&) {
-        const std::uint64_t before = count();
-        const std::vector<char> faulted_in_without_a_lock(1 << 20, 1);
-        EXPECT_GE(count() - before, 200U);
-        run({workload_path, "protect", "1", "0"});
-      });
+  const Recording recording({"gfp_flags & 0x400 && (lock_held(mutex) || lock_held(rwsem))", "-e",
+                             "kmem:mm_page_alloc", "-a", "--call-graph", "fp"},
+                            [&](const Process&) {
+                              const std::uint64_t before = count();
+                              const std::vector<char> faulted_in_without_a_lock(1 << 20, 1);
+                              EXPECT_GE(count() - before, 200U);
+                              run({workload_path, "protect", "1", "0"});
+                            });
   const auto populates = [](const Row& row) {
     return row.comm == "record_workload" && row.lock == "mmap_lock" && calls(row, "__mm_populate");
   };

@@ -78,7 +78,7 @@ TEST(Record, AFullDiskOrAClosedPipeEndsWithAnError) {
 }
 
 TEST(Record, EverySampleIsWrittenOrCountedAsLost) {
-  const Recording recording({"pid > 0", "-g", "-m", "1", "-e", "faults", "--", "sh", "-c",
+  const Recording recording({"pid > 0", "--call-graph", "fp", "-m", "1", "-e", "faults", "--", "sh", "-c",
                              "kill -STOP $PPID; $0 protect 1 0; kill -CONT $PPID", workload_path});
   const auto& summary = recording.summary;
   EXPECT_GT(summary.at("lost"), 0U);

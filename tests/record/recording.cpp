@@ -11,6 +11,13 @@
 #include "profile/report/formats.hpp"
 
 namespace lockfilter::test {
+namespace {
+
+/// Keeps the build-ID cache of whoever runs the tests as it was.
+const Scratch home;
+const int home_is_set = ::setenv("HOME", home.path().c_str(), 1);
+
+}  // namespace
 
 bool calls(const report::Row& row, std::string_view prefix) {
   return std::ranges::any_of(*row.stack,

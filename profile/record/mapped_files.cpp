@@ -1,0 +1,91 @@
+#include "profile/record/mapped_files.hpp"
+
+#include <sys/sysmacros.h>
+
+#include <bit>
+
+#include "base/text.hpp"
+#include "lockfilter/error.hpp"
+
+namespace lockfilter::record {
+namespace {
+
+std::chrono::system_clock::time_point wall_time_of(std::uint64_t monotonic_ns) {
+  const auto age =
+      std::chrono::steady_clock::now().time_since_epoch() - std::chrono::nanoseconds{monotonic_ns};
+  return std::chrono::system_clock::now() - age;
+}
+
+/// perf keeps one symbol table for each path, whatever the build ID. So each later build gets another
+/// spelling of the same path, with its number in binary: /a/./b, /a/.//b, /a/././b.
+std::string spelling(std::string path, std::size_t build) {
+  std::string detour;
+  for (int bit = std::bit_width(build); bit-- > 0;) detour += (build >> bit & 1) ? "./" : "/";
+  return path.insert(path.rfind('/') + 1, detour);
+}
+
+}  // namespace
+
+MappedFiles::MappedFiles(bool fill_cache) {
+  if (fill_cache) cache_.emplace();
+}
+
+void MappedFiles::map(perfdata::Mmap& mmap) {
+  unwind::MappedCode mapped{mmap.pid,
+                            mmap.start,
+                            mmap.start + mmap.size,
+                            mmap.file_offset,
+                            makedev(mmap.device_major, mmap.device_minor),
+                            mmap.inode,
+                            mmap.path};
+  if (mmap.time != 0) mapped.time = wall_time_of(mmap.time);
+  std::shared_ptr<unwind::Binary> binary = binaries_.find(mapped);
+
+  const std::string path{unwind::original_path(mmap.path)};
+  if (binary && !binary->build_id().empty()) {
+    mmap.build_id = binary->build_id();
+    mmap.path = path;
+  } else if (!binary && mmap.inode != 0) {
+    mmap.path = path + " (deleted)";
+  }
+  processes_[mmap.pid].code.map({mapped.start, mapped.end, mapped.file_offset, std::move(binary)});
+}
+
+void MappedFiles::fork(const perfdata::Fork& fork) {
+  if (fork.pid != fork.tid) return;  // A thread.
+  const Process* parent = find(fork.parent_pid);
+  if (parent) {
+    processes_.insert_or_assign(fork.pid, Process{parent->code});
+  } else {
+    forget(fork.pid);
+  }
+}
+
+MappedFiles::Process* MappedFiles::find(std::int32_t pid) {
+  const auto process = processes_.find(pid);
+  return process == processes_.end() ? nullptr : &process->second;
+}
+
+void MappedFiles::publish(perfdata::Mmap& mmap, std::uint64_t address) {
+  if (mmap.build_id.empty()) return;
+  auto& builds = builds_[mmap.path];
+  const auto [build, is_new] = builds.try_emplace(mmap.build_id, builds.size());
+  mmap.path = spelling(mmap.path, build->second);
+
+  const Process* process = is_new && cache_ ? find(mmap.pid) : nullptr;
+  const auto* region = process ? process->code.find(address) : nullptr;
+  if (region && region->binary) add_to_cache(*region->binary);
+}
+
+void MappedFiles::add_to_cache(const unwind::Binary& binary) {
+  try {
+    cache_->add(binary);
+  } catch (const Error& error) {
+    // One is enough: a full disk or a read-only home fails them all.
+    if (warnings_.empty()) {
+      warnings_.push_back(concat(binary.path(), " is not in the build-ID cache: ", error.what()));
+    }
+  }
+}
+
+}  // namespace lockfilter::record

@@ -44,6 +44,11 @@ bool is_build(const Fd& file, std::string_view build_id) {
   return file && same_build(build_id, unwind::Binary{Fd{::dup(file.get())}, "", 0}.build_id());
 }
 
+off_t size_of(const Fd& file) {
+  struct stat status {};
+  return ::fstat(file.get(), &status) == 0 ? status.st_size : 0;
+}
+
 bool has_checksum(const Fd& file, std::uint32_t expected) {
   std::array<Bytef, 1 << 16> chunk;
   uLong sum = 0;
@@ -81,19 +86,20 @@ Fd download_executable(std::string_view build_id) {
 
 Fd open_by_build_id(const std::string& path, const std::string& build_id, const Naming& naming) {
   const bool is_vdso = path == "[vdso]";
-  // The cache comes first, since nothing overwrites its copy while we read it.
-  Fd file = try_regular_file(unwind::BuildIdCache{}.entry(build_id) / (is_vdso ? "vdso" : "elf"));
-  if (is_build(file, build_id)) return file;
+  Fd cached = try_regular_file(unwind::BuildIdCache{}.entry(build_id) / (is_vdso ? "vdso" : "elf"));
+  if (!is_build(cached, build_id)) cached.reset();
 
   std::string reason = path + " is not the file that was recorded";
   try {
-    file = is_vdso ? unwind::copy_of_vdso() : open_regular_file(path);
-    if (is_build(file, build_id)) return file;
+    Fd file = is_vdso ? unwind::copy_of_vdso() : open_regular_file(path);
+    // Nothing overwrites the cache's copy while we read it, but stripping leaves the build ID as it was.
+    if (is_build(file, build_id) && size_of(file) > size_of(cached)) return file;
   } catch (const Error& error) {
     reason = error.what();
   }
+  if (cached) return cached;
   if (naming.debuginfod) {
-    file = download_executable(build_id);
+    Fd file = download_executable(build_id);
     if (is_build(file, build_id)) return file;
     reason += ", and debuginfod did not supply it";
   }

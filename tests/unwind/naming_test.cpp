@@ -113,6 +113,24 @@ TEST_F(NamingTest, TheCacheOutlivesTheProgram) {
   EXPECT_THAT(report().warnings, IsEmpty());
 }
 
+TEST_F(NamingTest, AStrippedCopyInTheCacheHidesNoNames) {
+  build_caller(program, "original");
+  record_program();
+  run({"strip", program, "-o", scratch.path("stripped")});
+  unwind::BuildIdCache{}.add({open_for_reading(scratch.path("stripped")), program, 0});
+  EXPECT_THAT(report().stack, ElementsAre("original"));
+}
+
+TEST_F(NamingTest, ALargeProgramIsLinkedIntoTheCache) {
+  build_caller(program, "original");
+  record_program();
+  fs::resize_file(program, 65 << 20);
+  unwind::BuildIdCache{}.add({open_for_reading(program), program, 0});
+  EXPECT_EQ(fs::hard_link_count(program), 2);
+  fs::remove(program);
+  EXPECT_THAT(report().stack, ElementsAre("original"));
+}
+
 TEST_F(NamingTest, FindsALinkedDebugFileOnlyIfItMatches) {
   for (const char* option : {"-Wl,--build-id", "-Wl,--build-id=none"}) {
     const std::string debug_file = scratch.path(".debug/program.debug");

@@ -125,9 +125,14 @@ TEST(Attach, CopiesFromAfterAreFilteredUntilItEnds) {
 }
 
 TEST(Attach, CopiesRecordAgainOnceLockfilterIsKilled) {
-  Inherited event;
+  // It starts first and waits, so that it has no copy of its own.
   Process lockfilter(
-      {lockfilter_path, "attach", "comm == nobody", "--perf-pid", concat(::getpid()), "--allow-unfiltered"});
+      {"sh", "-c", R"(kill -STOP $$; exec "$0" attach 'comm == nobody' --perf-pid $PPID)", lockfilter_path});
+  ASSERT_TRUE(eventually([&] {
+    return read_file(concat("/proc/", lockfilter.pid(), "/stat")).find(") T") != std::string::npos;
+  }));
+  Inherited event;
+  lockfilter.signal(SIGCONT);
   ASSERT_TRUE(eventually([&] { return lockfilter.err().find("filtering 1 event") != std::string::npos; }))
       << lockfilter.err();
   event.fork();

@@ -10,6 +10,8 @@
 #include <array>
 #include <chrono>
 #include <cstdlib>
+#include <filesystem>
+#include <map>
 
 #include "base/file.hpp"
 #include "base/system_error.hpp"
@@ -74,6 +76,21 @@ class Baseline {
   std::vector<LinkPtr> links_;
 };
 
+/// The kernel memory of all the BPF maps that this process has open.
+double mebibytes_of_maps() {
+  std::map<double, double> bytes_by_id;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fdinfo")) {
+    const std::string facts = try_read_file(entry.path()).value_or("");
+    const auto value = [&facts](const std::string& key) {
+      return std::stod(facts.substr(facts.find(key) + key.size()));
+    };
+    if (facts.find("map_type:") != std::string::npos) bytes_by_id[value("map_id:")] = value("memlock:");
+  }
+  double total = 0;
+  for (const auto& map : bytes_by_id) total += map.second;
+  return total / (1 << 20);
+}
+
 struct Case {
   std::string filter, pair, other_pair, acquire, release;
 };
@@ -114,6 +131,9 @@ int main() try {
   const auto kernel = lockfilter::Kernel::running();
   lockfilter::instructions_for_workload();
   for (const auto& test : cases) lockfilter::measure(test, kernel);
+  const lockfilter::Filter filter(lockfilter::compile("lock_held(rwsem) || lock_blocking(any)", kernel));
+  fmt::print("maps of a filter with hooks, at the largest pid_max: {:.1f} MiB\n",
+             lockfilter::mebibytes_of_maps());
   return 0;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());

@@ -7,6 +7,6 @@ for guest in 6.12 6.12+preempt=full; do
   echo "$guest"
   # shellcheck disable=SC2016 # the guest's shell expands it
   GUEST_ICOUNT=1 tools/guest "$guest" bash -ec 'insmod "$0/module/6.12/truth.ko"
-    mkdir -p /tmp/tree/{1..20}; for file in /tmp/tree/{1..20}/{1..50}; do echo text >"$file"; done
+    sysctl -q kernel.pid_max=4194304; mkdir -p /tmp/tree/{1..20}; for file in /tmp/tree/{1..20}/{1..50}; do echo text >"$file"; done
     "$0/bench/hooks_bench"' "$PWD/build"
 done

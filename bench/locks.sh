@@ -23,8 +23,12 @@ peak=$(/usr/bin/time --format=%M build/lockfilter compile 'lock_held(cgroup_mute
 echo "natively: cat /proc/kallsyms $reading ms, so the target is $((2 * reading + 100)) ms"
 echo "  one lock by call sites: $resolving ms, $((peak / 1024)) MB"
 
-# Nine more copies of the symbols, as modules, in no useful order.
-awk '{ print } !/\[/ && /^ffff/ { for (i = 1; i < 10; i++) printf "ffffffffc%d%s %s %s_%d\t[module%d]\n", i, substr($1, 11), $2, $3, i, i }' \
-  "$scratch/kallsyms" >"$scratch/longer"
+# Nine more copies of the symbols, each as a module.
+{
+  cat "$scratch/kallsyms"
+  for i in {9..1}; do
+    awk -v i="$i" '{ printf "ffffffffc%d%s %s %s_%d\t[module%d]\n", i, substr($1, 11), $2, $3, i, i }' "$scratch/kallsyms"
+  done
+} >"$scratch/longer"
 read -r short long < <(medians "build/lockfilter compile 'lock_held(cgroup_mutex)' --kallsyms $scratch/"{kallsyms,longer})
 echo "kallsyms of $(wc -l <"$scratch/kallsyms") lines: $short ms; of $(wc -l <"$scratch/longer") lines: $long ms"

@@ -26,6 +26,7 @@ Code part_of(const Code& batch, const Symbol& function) {
 
 Findings in_order(Findings findings) {
   std::ranges::sort(findings.mentioned);
+  std::ranges::sort(findings.dereferenced);
   return findings;
 }
 
@@ -117,6 +118,7 @@ void CallSiteScanner::scan(const Symbol& function, const Code& code, Findings& f
   for (std::size_t offset = 0; const auto instruction = decode(code, offset);) {
     offset += instruction->length;
     if (instruction->mentioned != 0) findings.mentioned.push_back(instruction->mentioned);
+    if (instruction->dereferences) findings.dereferenced.push_back(instruction->mentioned);
     if (instruction->loaded != 0) follow(function, code, offset, *instruction, findings);
   }
 }

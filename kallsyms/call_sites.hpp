@@ -19,6 +19,8 @@ struct Findings {
   std::map<Address, std::vector<CallSite>> locks;
   std::vector<Address> mentioned;  ///< Static addresses that the code uses in any way, in order.
 
+  std::vector<Address> dereferenced;  ///< Those of them that it reads or writes directly.
+
   bool mentions(Address begin, Address end) const;
 };
 

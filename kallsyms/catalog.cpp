@@ -38,7 +38,7 @@ EvidenceByAddress gather_evidence(const KernelView& kernel, const Findings& find
   for (const Symbol& symbol : symbols.all()) {
     if (symbol.is_function || symbol.address < lowest_static_address || locks.contains(symbol.address))
       continue;
-    if (const auto guess = evidence_from_name(symbol, kernel)) locks[symbol.address] = {*guess};
+    if (const auto guess = evidence_from_name(symbol, findings, kernel)) locks[symbol.address] = {*guess};
   }
 
   const Types* types = kernel.try_types();

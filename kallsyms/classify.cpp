@@ -159,7 +159,8 @@ StaticLock resolve_static_lock(const LockName& name, const KernelView& kernel,
   if (name.kind) known = {check_stated(*name.kind, known, subject)};
   const std::string state_it = concat("if you know its kind, state it: ", subject, " as mutex");
   if (known.size() > 1) refuse(describe_conflict(subject, known), state_it);
-  if (const auto guess = known.empty() && at_start ? evidence_from_name(*variable, kernel) : std::nullopt) {
+  if (const auto guess =
+          known.empty() && at_start ? evidence_from_name(*variable, findings, kernel) : std::nullopt) {
     known = {*guess};
     warnings.push_back(
         concat(subject, " is taken for a ", to_string(guess->kind), " only because ", guess->detail));

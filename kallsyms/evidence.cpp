@@ -58,12 +58,15 @@ std::vector<Evidence> evidence_from_calls(const std::vector<CallSite>& sites, bo
   return evidence;
 }
 
-std::optional<Evidence> evidence_from_name(const Symbol& variable, const KernelView& kernel) {
+std::optional<Evidence> evidence_from_name(const Symbol& variable, const Findings& findings,
+                                           const KernelView& kernel) {
   // Tables of exports and tracepoints have an entry that is named after each lock or lock function.
   if (variable.name.starts_with("__")) return std::nullopt;
   const auto* match = std::ranges::find_if(
       suffixes, [&](const auto& suffix) { return without_number(variable.name).ends_with(suffix.first); });
   if (match == suffixes.end()) return std::nullopt;
+  // Only lock functions touch a lock. This is a pointer to one, or a flag.
+  if (std::ranges::binary_search(findings.dereferenced, variable.address)) return std::nullopt;
   const auto [suffix, kind] = *match;
   const auto size = size_of(kind, kernel);
   if (size && variable.size > 0 && (variable.size < *size || variable.size > *size + most_padding))

@@ -18,7 +18,8 @@ struct Evidence {
 std::optional<Evidence> evidence_from_types(const Symbol& variable, const KernelView& kernel);
 /// One entry a kind, so several are a conflict.
 std::vector<Evidence> evidence_from_calls(const std::vector<CallSite>& sites, bool realtime);
-std::optional<Evidence> evidence_from_name(const Symbol& variable, const KernelView& kernel);
+std::optional<Evidence> evidence_from_name(const Symbol& variable, const Findings& findings,
+                                           const KernelView& kernel);
 
 /// Whether a variable that starts with a lock goes on after it.
 bool holds_more_than(LockKind kind, const Symbol& variable, const Findings& findings,

@@ -18,9 +18,10 @@ enum class Flow { next, branch, jump, call, stop };
 struct Instruction {
   std::uint8_t length = 1;
   Flow flow = Flow::next;
-  Address target = 0;     ///< Of a direct branch, jump or call.
-  Address mentioned = 0;  ///< A static address that it loads, reads or writes.
-  Registers loaded = 0;   ///< The register that it sets to `mentioned`.
+  Address target = 0;         ///< Of a direct branch, jump or call.
+  Address mentioned = 0;      ///< A static address that it loads, reads or writes.
+  bool dereferences = false;  ///< It reads or writes there.
+  Registers loaded = 0;       ///< The register that it sets to `mentioned`.
   Registers copied_from = 0;
   Registers copied_to = 0;
   Registers overwritten = 0;  ///< May name too many, never too few. Includes what a callee overwrites.

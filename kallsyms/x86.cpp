@@ -207,7 +207,8 @@ void note_data(const Encoding& e, Address next, Address relocation, Instruction&
   const bool plain = e.map == 0 && e.wide();
   if (e.relative) {
     instruction.mentioned = next + e.displacement;
-    if (plain && e.opcode == 0x8d) instruction.loaded = e.reg;
+    instruction.dereferences = e.map != 0 || e.opcode != 0x8d;
+    if (e.wide() && !instruction.dereferences) instruction.loaded = e.reg;
   } else if (is_static(e.displacement)) {
     instruction.mentioned = e.displacement + relocation;
   } else if (plain && is_static(e.immediate)) {

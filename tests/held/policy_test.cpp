@@ -16,7 +16,7 @@ namespace {
 TEST(Tracepoints, AreRefusedUnlessSharedAndThenSurviveAChildsExit) {
   const Scratch scratch;
   const Words perf =
-      perf_record(scratch.path("data"), {"-e", "sched:sched_process_exit", "--", "sh", "-c",
+      perf_record(scratch.path("data"), {"-e", "sched:sched_process_exec", "--", "sh", "-c",
                                          "/bin/true; env >/dev/null; /bin/true; env >/dev/null; exit"});
   const Outcome refused = run(through_lockfilter("comm == true", perf));
   EXPECT_EQ(refused.status, 125);

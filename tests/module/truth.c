@@ -61,7 +61,8 @@ STATE(0)
 STATE(1)
 STATE(2)
 STATE(3)
-STATE(4) STATE(5) STATE(6) STATE(7) STATE(8) STATE(9) static void (*const states[])(long) = {
+STATE(4)
+STATE(5) STATE(6) STATE(7) STATE(8) STATE(9) static void (*const states[])(long) = {
     truth_state_0, truth_state_1, truth_state_2, truth_state_3, truth_state_4,
     truth_state_5, truth_state_6, truth_state_7, truth_state_8, truth_state_9};
 

@@ -30,6 +30,10 @@ struct {
   long count;
   struct mutex lock;
 } container;
+struct {
+  void* pointer;
+  long padding[3];
+} pointer_to_mutex;
 int always_irq, sometimes_irq;
 long bystander;
 
@@ -55,6 +59,7 @@ void takes_the_rest(void) {
   down_read(&disputed);
   down_read(&misleading_mutex);
   mutex_lock(&mutex);
+  mutex_lock(pointer_to_mutex.pointer);
   mutex_lock(&wrapper.lock);
   wrapper.count++;
   mutex_lock(&container.lock);

@@ -48,7 +48,8 @@ std::optional<Evidence> evidence_from_types(const Symbol& variable, const Kernel
 
 std::vector<Evidence> evidence_from_calls(const std::vector<CallSite>& sites, bool realtime) {
   std::vector<CallSite> telling = sites;
-  std::ranges::stable_partition(telling, [](const CallSite& site) { return site.callee->acquires(); });
+  std::stable_partition(telling.begin(), telling.end(),
+                        [](const CallSite& site) { return site.callee->acquires(); });
   std::vector<Evidence> evidence;
   for (const auto& [callee, caller] : telling) {
     const LockKind kind = kind_of(callee->lock_class, realtime);

@@ -80,7 +80,7 @@ std::vector<std::string> check_event(const Plan& plan, const perf_event_attr& ev
   if (tests_locks && event.exclude_kernel && !is_trace_event) {
     warnings.emplace_back("the event excludes the kernel, which is where locks are held");
   }
-  if (tests_locks && event.precise_ip != 0 && !event.freq) {
+  if (tests_locks && event.type != PERF_TYPE_SOFTWARE && event.precise_ip != 0 && !event.freq) {
     warnings.emplace_back(
         "the PMU may deliver precise samples with a fixed period in batches, after the locks have changed; "
         "use -F");

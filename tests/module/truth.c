@@ -57,14 +57,11 @@ static unsigned long truth_watched;
     WRITE_ONCE(truth_watched, n);                              \
     while (spins-- > 0) barrier();                             \
   }
-STATE(0)
-STATE(1)
-STATE(2)
-STATE(3)
-STATE(4)
-STATE(5) STATE(6) STATE(7) STATE(8) STATE(9) static void (*const states[])(long) = {
-    truth_state_0, truth_state_1, truth_state_2, truth_state_3, truth_state_4,
-    truth_state_5, truth_state_6, truth_state_7, truth_state_8, truth_state_9};
+// clang-format off
+STATE(0) STATE(1) STATE(2) STATE(3) STATE(4) STATE(5) STATE(6) STATE(7) STATE(8) STATE(9)
+static void (*const states[])(long) = {truth_state_0, truth_state_1, truth_state_2, truth_state_3, truth_state_4,
+                                       truth_state_5, truth_state_6, truth_state_7, truth_state_8, truth_state_9};
+// clang-format on
 
 // Makes interruptible and killable waits fail at once.
 static void pretend_killed(bool killed) {
@@ -215,8 +212,8 @@ static void perform_deferred(void) {
   perform(deferred);
   smp_store_release(&deferred, NULL);
 }
-static void on_irq(struct irq_work* work) { perform_deferred(); }
-static void on_softirq(struct tasklet_struct* tasklet) { perform_deferred(); }
+static void on_irq(struct irq_work* work __always_unused) { perform_deferred(); }
+static void on_softirq(struct tasklet_struct* tasklet __always_unused) { perform_deferred(); }
 static struct irq_work interrupt = IRQ_WORK_INIT_HARD(on_irq);
 static DECLARE_TASKLET(softirq, on_softirq);
 
@@ -248,7 +245,8 @@ static int run(const struct word* words, size_t count) {
   return error;
 }
 
-static ssize_t write_script(struct file* file, const char __user* buffer, size_t size, loff_t* position) {
+static ssize_t write_script(struct file* file __always_unused, const char __user* buffer, size_t size,
+                            loff_t* position __always_unused) {
   enum { MOST_WORDS = 64 };
   char* text = memdup_user_nul(buffer, size);
   if (IS_ERR(text)) return PTR_ERR(text);

@@ -14,7 +14,7 @@
 namespace lockfilter::test {
 namespace {
 
-constexpr std::uint64_t slide = 0x1a00'0000;
+constexpr std::uint64_t kaslr = 0x1a00'0000;
 
 std::string replaced(std::string text, const std::string& from, const std::string& to) {
   for (std::size_t at = 0; (at = text.find(from, at)) != std::string::npos; at += to.size())
@@ -37,12 +37,12 @@ class Files : public testing::Test {
   }
 
   TinyKernel tiny;
-  std::string clean = tiny.kallsyms(slide);
+  std::string clean = tiny.kallsyms(kaslr);
 };
 
 TEST_F(Files, KaslrMovesTheAddressesAndKeepsTheEvidence) {
   const Lock linked = tiny.open().locks("plain").locks.at(0);
-  EXPECT_THAT(listing(clean), Says(concat("plain ", hex(*linked.address + slide), " call-site")));
+  EXPECT_THAT(listing(clean), Says(concat("plain ", hex(*linked.address + kaslr), " call-site")));
 }
 
 TEST_F(Files, EveryWayToSaveKallsymsReadsTheSame) {

@@ -78,6 +78,7 @@ struct Recorder::Parts {
   void transcribe_until(std::uint64_t time);
   void write_warnings_from(std::size_t first);
   void write_lost(std::uint64_t total);
+  void check_clock_kept_up(std::uint64_t ticks);
 };
 
 Recorder::Recorder(const Options& options) : parts_(std::make_unique<Parts>(options)) {}
@@ -137,6 +138,18 @@ void Recorder::Parts::write_lost(std::uint64_t total) {
   if (total > lost_written) writer->write(perfdata::Lost{total - std::exchange(lost_written, total), true});
 }
 
+// A timer that is late skips ticks without a word. It can be told only where no CPU time is left out on
+// purpose.
+void Recorder::Parts::check_clock_kept_up(std::uint64_t ticks) {
+  const bool is_one_clock = events.size() == 1 && events[0].nanoseconds && events[0].attr.freq == 0;
+  if (!is_one_clock || target.is_system_wide() || !target.cpus.empty() || !target.cgroups.empty()) return;
+  if (events[0].attr.exclude_user != 0 || events[0].attr.exclude_kernel != 0) return;
+  const std::uint64_t due = sampling.total_count() / events[0].attr.sample_period;
+  if (due < 1000 || ticks > due * 3 / 4) return;
+  warnings.push_back(concat("the clock took only ", 100 * ticks / due,
+                            "% of its samples, so time on the CPU is understated; lower -F"));
+}
+
 bool Recorder::target_has_gone() { return parts_->sampling.target_has_gone(); }
 
 Summary Recorder::finish() {
@@ -152,6 +165,7 @@ Summary Recorder::finish() {
   Summary result = summary();
   result.lost_task_records = p.sampling.lost_task_records();
   const std::size_t written = p.warnings.size();
+  p.check_clock_kept_up(result.seen);
   for (const auto& more : {p.engine.warnings(), p.transcriber->warnings(), loss_warnings(result)})
     p.warnings.insert(p.warnings.end(), more.begin(), more.end());
   p.write_lost(result.lost);

@@ -63,6 +63,14 @@ bool Sampling::target_has_gone() {
   return true;
 }
 
+std::uint64_t Sampling::total_count() const {
+  std::uint64_t total = 0;
+  for (const Fd& sampler : samplers_) {
+    if (std::uint64_t count = 0; ::read(sampler.get(), &count, sizeof count) == sizeof count) total += count;
+  }
+  return total;
+}
+
 std::uint64_t Sampling::lost_task_records() const {
   std::uint64_t total = 0;
   for (const std::vector<Fd>& events : side_band_) {

@@ -27,6 +27,8 @@ class Sampling {
   bool target_has_gone();
   /// Records of forks, execs and mappings that did not fit in a ring.
   std::uint64_t lost_task_records() const;
+  /// What the sampling events have counted, all together.
+  std::uint64_t total_count() const;
 
  private:
   void open_on(pid_t thread, const std::vector<int>& cpus, const std::vector<Event>& events, Rings& rings,

@@ -190,5 +190,27 @@ TEST_F(Guest, MajorFaults) {
   EXPECT_EQ(recording.samples(in("workload::fault")), 40U) << recording;
 }
 
+// Listing the holder's mappings would wait for that very lock. It can never exit, so this test is the last.
+TEST_F(Guest, AHolderOfMmapLockThatNeverWakes) {
+  const std::string hold =
+      "open F, q(>/proc/truth); select undef, undef, undef, 0.01; "
+      "syswrite F, q(mmap.write); select undef, undef, undef, 9999";
+  const Outcome started =
+      run({"sh", "-c", "insmod $0/$GUEST_NAME/truth.ko && { perl -e \"$1\" >/dev/null 2>&1 & echo $!; }",
+           concat(LOCKFILTER_BINARY_DIR, "/module"), hold});
+  const std::string holder(trim(started.out));
+  ASSERT_NE(holder, "") << started;
+  ASSERT_TRUE(
+      eventually([&] { return read_file("/proc/" + holder + "/io").find("wchar: 0") == std::string::npos; }));
+  const Recording recording({"lock_held(mmap_lock):W", "-a", "-g", "-F", "100", "--duration", "500ms"});
+  const Row& first = recording.rows().at(0);
+  EXPECT_EQ(value_of(first, Key::pid), holder) << recording;
+  EXPECT_EQ(first.lock, "mmap_lock");
+  EXPECT_EQ(first.state, State::sleeping);
+  EXPECT_TRUE(calls(first, "do_select")) << recording;
+  EXPECT_EQ(recording.samples(in("do_wait")), 0U) << recording;  // This test sleeps throughout as well.
+  EXPECT_THAT(recording.outcome.err, testing::HasSubstr("process " + holder + " have no names"));
+}
+
 }  // namespace
 }  // namespace lockfilter::test

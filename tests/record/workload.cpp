@@ -41,6 +41,15 @@ constexpr std::size_t page_size = 4096;
   }
 }
 
+[[noreturn]] void touch() {
+  constexpr std::size_t size = 64 * page_size;
+  void* memory = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  while (true) {
+    for (std::size_t at = 0; at < size; at += page_size) static_cast<volatile char*>(memory)[at] = 1;
+    ::madvise(memory, size, MADV_DONTNEED);
+  }
+}
+
 void nap() {
   ::prctl(PR_SET_NAME, "sleeper");
   for (int i = 0; i < 5; ++i) ::usleep(20'000);
@@ -72,6 +81,8 @@ int main(int argc, char** argv) {
   const std::string_view mode = argc > 1 ? argv[1] : "";
   if (mode == "protect" && argc == 4) {
     workload::protect(std::atol(argv[2]), std::atol(argv[3]));
+  } else if (mode == "touch") {
+    workload::touch();
   } else if (mode == "family") {
     workload::family();
   } else if (mode == "fault" && argc == 4) {

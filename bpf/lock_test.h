@@ -212,8 +212,8 @@ __noinline int lf_is_rcu_reader(struct lf_sample* sample, __u32 nesting) {
 }
 
 // The lock at the end of a path: 0 if there is a NULL on the way, or LF_NO_ANSWER.
-LF_INLINE __u64 lf_follow_path(const volatile struct lf_lock* lock) {
-  __u64 object = lf_subject();
+LF_INLINE __u64 lf_follow_path(const volatile struct lf_lock* lock, __u64 task) {
+  __u64 object = task;
   for (__u32 hop = 0; hop < LF_MAX_HOPS && hop < lock->hop_count; hop++) {
     object = lf_word_at(object + lock->hops[hop]);
     if (object == 0 || object == LF_NO_ANSWER) return object;
@@ -229,7 +229,7 @@ LF_INLINE __u32 lf_test_lock(struct lf_sample* sample, __u32 index) {
   }
   __u64 address = lock->place == LF_AT_ADDRESS ? lock->address : 0;
   if (LF_USES(places, LF_ON_PATH) && lock->place == LF_ON_PATH) {
-    address = lf_follow_path(lock);
+    address = lf_follow_path(lock, lf_subject());
     if (address == 0) return LF_FALSE;
     if (address >> 56 != 0xff || address == LF_NO_ANSWER) return LF_UNKNOWN;
   }

@@ -153,7 +153,7 @@ SEC("?tp_btf/sched_switch")
 int lf_record_switch(__u64* arguments) {
   struct lf_recording* recording = lf_get_recording();
   if (!recording) return 0;
-  const __u32 next = ((struct task_struct___record*)arguments[2])->pid;
+  const __u32 next = ((struct task_struct___facts*)arguments[2])->pid;
   if (lf_contains(recording->away, next)) {
     lf_remove(recording->away, next);
     lf_send_return(arguments, recording, (struct lf_return){.task = next, .state = LF_RUNNING});
@@ -186,7 +186,7 @@ int lf_record_switch(__u64* arguments) {
 SEC("?tp_btf/sched_wakeup")
 int lf_record_wakeup(__u64* arguments) {
   struct lf_recording* recording = lf_get_recording();
-  const __u32 woken = ((struct task_struct___record*)arguments[0])->pid;
+  const __u32 woken = ((struct task_struct___facts*)arguments[0])->pid;
   if (recording && lf_contains(recording->away, woken)) {
     lf_send_return(arguments, recording,
                    (struct lf_return){.task = woken, .state = lf_runnable_state(arguments[0])});
@@ -198,7 +198,7 @@ int lf_record_wakeup(__u64* arguments) {
 SEC("?tp_btf/sched_process_fork")
 int lf_record_fork(__u64* arguments) {
   struct lf_recording* recording = lf_get_recording();
-  const __u32 child = ((struct task_struct___record*)arguments[1])->pid;
+  const __u32 child = ((struct task_struct___facts*)arguments[1])->pid;
   if (!recording) return 0;
   if (lf_contains(recording->followed, bpf_get_current_pid_tgid())) {
     lf_insert(recording->followed, child);

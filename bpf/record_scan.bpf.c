@@ -11,13 +11,6 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
-struct bpf_iter__task {
-  struct bpf_iter_meta {
-    void* seq;
-  } * meta;
-  struct task_struct* task;
-};
-
 struct task_struct___scan {
   struct thread_info___scan {
     __u32 cpu;
@@ -47,7 +40,7 @@ LF_INLINE int lf_is_wanted(__u32 key) { return bpf_map_lookup_elem(&lf_wanted, &
 // What lf_describe_task() finds for the current one.
 LF_INLINE void lf_describe_scanned(struct lf_sample* sample) {
   const struct task_struct___scan* task = (void*)lf_scanned_task;
-  const struct cgroup___record* cgroup = lf_cgroup_of(lf_scanned_task);
+  const struct cgroup___facts* cgroup = lf_cgroup_of(lf_scanned_task);
   sample->words[LF_PID_TID] = (__u64)lf_absent.pid << 32 | lf_absent.tid;
   sample->words[LF_CPU] = BPF_CORE_READ(task, thread_info.cpu);
   sample->words[LF_GID_UID] =
@@ -56,22 +49,13 @@ LF_INLINE void lf_describe_scanned(struct lf_sample* sample) {
   sample->words[LF_COMM] = lf_scanned_task + LF_OFFSET(task_struct, comm);
 }
 
-// It changes whenever the task has run.
-LF_INLINE __u64 lf_switch_count(const struct task_struct___record* task) {
-  return BPF_CORE_READ(task, nvcsw) + BPF_CORE_READ(task, nivcsw);
-}
-
-LF_INLINE int lf_is_on_cpu(const struct task_struct___record* task) {
-  return BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu);
-}
-
 SEC("iter/task")
 int lf_scan_task(struct bpf_iter__task* context) {
   struct lf_recording* recording = lf_get_recording();
   struct task_struct* const visited = context->task;
   if (!recording || !visited) return 0;
   lf_scanned_task = (__u64)visited;
-  const struct task_struct___record* task = (void*)visited;
+  const struct task_struct___facts* task = (void*)visited;
   const __u32 id = BPF_CORE_READ(task, pid);
   lf_absent.tid = lf_recorded_number(visited);
   lf_absent.pid = lf_recorded_number(BPF_CORE_READ(visited, group_leader));
@@ -80,12 +64,12 @@ int lf_scan_task(struct bpf_iter__task* context) {
   }
   if (!lf_settings.off_cpu || !lf_is_followed(recording, id)) return 0;
 
-  const __u64 switches = lf_switch_count(task);
+  const __u64 switches = lf_switch_count(lf_scanned_task);
   const __u32 sleep_state = BPF_CORE_READ(task, __state);
   struct lf_sample* sample = __builtin_memset(&lf_scanned, 0, sizeof lf_scanned);
   lf_describe_absence(sample);
   lf_describe_scanned(sample);
-  if (lf_is_on_cpu(task) || (sleep_state & LF_TASK_DEAD) || !lf_is_wanted_cpu(sample->words[LF_CPU]) ||
+  if (lf_is_on_cpu(lf_scanned_task) || (sleep_state & LF_TASK_DEAD) || !lf_is_wanted_cpu(sample->words[LF_CPU]) ||
       !lf_is_in_wanted_cgroup(lf_scanned_task)) {
     return 0;
   }
@@ -100,7 +84,7 @@ int lf_scan_task(struct bpf_iter__task* context) {
   const long size = bpf_get_task_stack(visited, lf_absent.frames, sizeof lf_absent.frames, 0);
   lf_absent.depth = size > 0 ? (__u64)size / sizeof lf_absent.frames[0] : 0;
   // If it has run meanwhile, the context switches tell its story.
-  if (lf_insert(recording->away, id) || lf_is_on_cpu(task) || lf_switch_count(task) != switches) return 0;
+  if (lf_insert(recording->away, id) || !lf_has_stayed_away(lf_scanned_task, switches)) return 0;
   // With its buffer full, the kernel visits the task again.
   if (bpf_seq_write(context->meta->seq, &lf_absent, sizeof lf_absent) != 0) lf_remove(recording->away, id);
   return 0;

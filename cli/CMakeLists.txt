@@ -19,6 +19,7 @@ lockfilter_executable(lockfilter_cli
     filtering.cpp
     locks.cpp
     main.cpp
+    option_values.cpp
     output.cpp
     preload.cpp
     record.cpp

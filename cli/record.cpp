@@ -2,10 +2,10 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 
-#include "base/file.hpp"
 #include "base/text.hpp"
 #include "cli/commands.hpp"
 #include "cli/filtering.hpp"
+#include "cli/option_values.hpp"
 #include "cli/output.hpp"
 #include "cli/record_summary.hpp"
 #include "cli/stop_signals.hpp"
@@ -15,12 +15,6 @@
 namespace lockfilter::cli {
 namespace {
 
-std::uint64_t parse_count(std::string_view text, std::string_view option, std::uint64_t most) {
-  const auto number = parse_unsigned(text);
-  if (number && *number > 0 && *number <= most) return *number;
-  throw Error(ErrorKind::usage, concat(option, ": '", text, "' is not a number from 1 to ", most));
-}
-
 /// Pages, or a size with K, M or G.
 std::size_t parse_ring_size(std::string_view text) {
   constexpr std::size_t largest = 1 << 30;
@@ -28,28 +22,6 @@ std::size_t parse_ring_size(std::string_view text) {
   const int shift = unit == std::string_view::npos ? 12 : 10 * (unit + 1);
   if (unit != std::string_view::npos) text.remove_suffix(1);
   return parse_count(text, "-m", largest >> shift) << shift;
-}
-
-/// For an option that takes a list with commas, and may be repeated.
-template <class T, class Convert>
-Option::Parser list_into(std::vector<T>& values, std::string_view option, Convert convert) {
-  return [&values, option, convert](const std::string& list) {
-    const auto items = split(list, ',');
-    if (items.empty()) throw Error(ErrorKind::usage, concat(option, ": the list is empty"));
-    for (const std::string_view item : items) values.push_back(convert(item, option));
-  };
-}
-
-std::string as_text(std::string_view item, std::string_view /*option*/) { return std::string(item); }
-
-pid_t as_task(std::string_view item, std::string_view option) {
-  return parse_count(item, option, std::numeric_limits<pid_t>::max());
-}
-
-std::vector<std::string> own_command_line() {
-  const std::string line = try_read_file("/proc/self/cmdline").value_or("");
-  const auto words = split(line, '\0');
-  return {words.begin(), words.end()};
 }
 
 class Record : public Command {

@@ -48,6 +48,12 @@ std::optional<std::uint32_t> run_by_hand(const bpf_program* program,
                                          std::initializer_list<std::uint64_t> arguments = {},
                                          std::optional<unsigned> cpu = {});
 
+/// All that an iterator program writes in one pass.
+std::string run_iterator(const bpf_program* program);
+
+/// How often the kernel skipped a program because it was already running on the CPU.
+std::uint64_t recursion_misses(const bpf_program* program);
+
 /// Whether this process has a CAP_ capability in effect.
 bool has_capability(int capability);
 /// "none", "integrity" or "confidentiality"; empty if that cannot be told.

@@ -64,12 +64,6 @@ std::vector<Hook> select_hooks(const Plan& plan) {
   return hooks;
 }
 
-std::uint64_t recursion_misses(const bpf_program* program) {
-  bpf_prog_info info{};
-  __u32 size = sizeof info;
-  return bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size) == 0 ? info.recursion_misses : 0;
-}
-
 }  // namespace
 
 bool Hooks::needed_by(const Plan& plan) { return plan.watches.classes != 0 || need_task_rows(plan); }

@@ -31,11 +31,17 @@ void Cgroups::add(const perfdata::Cgroup& cgroup) {
   paths_[cgroup.id] = cgroup.path;
 }
 
+const std::string& Cgroups::path_of(std::uint64_t id) {
+  if (!paths_.contains(id)) {
+    if (paths_.size() >= most_paths) paths_.clear();
+    survey();
+  }
+  return paths_[id];
+}
+
 void Cgroups::introduce(std::uint64_t id, perfdata::Writer& writer) {
   if (!introduced_.insert(id).second) return;
-  if (!paths_.contains(id)) survey();
-  if (const auto path = paths_.find(id); path != paths_.end())
-    writer.write(perfdata::Cgroup{id, path->second});
+  if (const std::string& path = path_of(id); !path.empty()) writer.write(perfdata::Cgroup{id, path});
 }
 
 void Cgroups::survey() {

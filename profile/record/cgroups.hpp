@@ -13,6 +13,8 @@ class Cgroups {
  public:
   /// The kernel tells of new ones, which may be gone before we could look.
   void add(const perfdata::Cgroup& cgroup);
+  /// Empty if it is not known.
+  const std::string& path_of(std::uint64_t id);
   void introduce(std::uint64_t id, perfdata::Writer& writer);
 
  private:

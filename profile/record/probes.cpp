@@ -147,16 +147,7 @@ void Probes::attach(const Fd& event) const {
 std::vector<lf_absent> Probes::start() {
   std::atomic_ref(recording_.as<lf_recording>()->started) = 1;
   if (!scan_) return {};
-  const LinkPtr link = attach_hook(scan_->progs.lf_scan_task);
-  const Fd scan{bpf_iter_create(bpf_link__fd(link.get()))};
-  if (!scan) throw errno_error("cannot scan the tasks");
-
-  std::string bytes;
-  std::array<char, 1 << 15> chunk;
-  while (const ssize_t count = TEMP_FAILURE_RETRY(::read(scan.get(), chunk.data(), chunk.size()))) {
-    if (count < 0 && errno != EAGAIN) throw errno_error("cannot scan the tasks");
-    if (count > 0) bytes.append(chunk.data(), count);
-  }
+  const std::string bytes = run_iterator(scan_->progs.lf_scan_task);
   std::vector<lf_absent> absent;
   for (perfdata::Cursor in(bytes); !in.rest().empty();) absent.push_back(in.get<lf_absent>());
   return absent;

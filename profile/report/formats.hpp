@@ -25,6 +25,9 @@ std::string html(const Profile& profile, const Metric& metric, const Keys& keys)
 /// A gzipped profile.proto. `keys` become labels.
 std::string pprof(const Profile& profile, const Metric& metric, const Keys& keys);
 
+/// Whether a kernel function is at the top of any task that is off the CPU, and so says nothing about one.
+bool is_scheduler(std::string_view function);
+
 /// "1.52 s", "830 us"
 std::string format_time(std::uint64_t nanoseconds);
 

@@ -21,16 +21,7 @@ std::string shortened(std::string text, std::size_t columns) {
   return text.erase(size) + "...";
 }
 
-/// Frames that are at the top of every task that is off the CPU, and so say nothing about this one.
-bool is_scheduler(const Frame* frame) {
-  constexpr std::array prefixes{
-      "__schedule",         "schedule",          "preempt_schedule",    "__cond_resched",
-      "irqentry_exit",      "raw_irqentry",      "asm_sysvec_",         "asm_common_interrupt",
-      "finish_task_switch", "__wait_for_common", "wait_for_completion", "__wait_rcu_gp"};
-  return frame->in_kernel && std::ranges::any_of(prefixes, [&](const char* prefix) {
-           return frame->function.starts_with(prefix);
-         });
-}
+bool is_in_scheduler(const Frame* frame) { return frame->in_kernel && is_scheduler(frame->function); }
 
 /// A kernel function without the suffix of a piece that the compiler split off, such as ".part.0".
 std::string brief_label(const Frame& frame) {
@@ -52,7 +43,7 @@ std::string calls_text(Stack::const_iterator frame, Stack::const_iterator end, s
 std::string stack_text(const Row& row, std::size_t columns) {
   const Stack& stack = *row.stack;
   auto top = stack.begin();
-  if (row.state != State::running) top = std::find_if_not(top, stack.end() - 1, is_scheduler);
+  if (row.state != State::running) top = std::find_if_not(top, stack.end() - 1, is_in_scheduler);
   // Whoever asked for source lines wants to see them, however many kernel frames and stubs come first.
   const auto with_line = std::find_if(top, stack.end(), [](const Frame* frame) {
     return frame->line != 0 && !frame->source.ends_with(".S");
@@ -194,6 +185,14 @@ std::string table(const Metric& metric, const Keys& keys, Screen screen) {
 }
 
 }  // namespace
+
+bool is_scheduler(std::string_view function) {
+  constexpr std::array prefixes{
+      "__schedule",         "schedule",          "preempt_schedule",    "__cond_resched",
+      "irqentry_exit",      "raw_irqentry",      "asm_sysvec_",         "asm_common_interrupt",
+      "finish_task_switch", "__wait_for_common", "wait_for_completion", "__wait_rcu_gp"};
+  return std::ranges::any_of(prefixes, [&](const char* prefix) { return function.starts_with(prefix); });
+}
 
 std::string format_time(std::uint64_t nanoseconds) {
   if (nanoseconds < 1000) return concat(nanoseconds, " ns");

@@ -1,0 +1,30 @@
+// Values of options that several commands take.
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/text.hpp"
+#include "cli/command.hpp"
+#include "lockfilter/error.hpp"
+
+namespace lockfilter::cli {
+
+/// From 1 to `most`. `option` is named in the error.
+std::uint64_t parse_count(std::string_view text, std::string_view option, std::uint64_t most);
+
+/// For an option that takes a list with commas, and may be repeated.
+template <class T, class Convert>
+Option::Parser list_into(std::vector<T>& values, std::string_view option, Convert convert) {
+  return [&values, option, convert](const std::string& list) {
+    const auto items = split(list, ',');
+    if (items.empty()) throw Error(ErrorKind::usage, concat(option, ": the list is empty"));
+    for (const std::string_view item : items) values.push_back(convert(item, option));
+  };
+}
+
+std::string as_text(std::string_view item, std::string_view option);
+pid_t as_task(std::string_view item, std::string_view option);
+
+std::vector<std::string> own_command_line();
+
+}  // namespace lockfilter::cli

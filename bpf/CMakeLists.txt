@@ -1,3 +1,4 @@
+lockfilter_skeleton(blame)
 lockfilter_skeleton(filter)
 lockfilter_skeleton(hooks)
 lockfilter_skeleton(probe)

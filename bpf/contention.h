@@ -3,15 +3,7 @@
 #pragma once
 
 #include "bpf/lock_state.h"
-
-enum {
-  LF_WAIT_SPINS = 1,
-  LF_WAIT_READS = 2,
-  LF_WAIT_WRITES = 4,
-  LF_WAIT_RT = 8,
-  LF_WAIT_PERCPU = 16,
-  LF_WAIT_MUTEX = 32,
-};
+#include "bpf/wait_flags.h"
 
 // The classes that a wait may be for. PREEMPT_RT reports several alike.
 LF_INLINE __u32 lf_classes_waited_for(__u32 flags) {

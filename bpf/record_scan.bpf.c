@@ -69,8 +69,8 @@ int lf_scan_task(struct bpf_iter__task* context) {
   struct lf_sample* sample = __builtin_memset(&lf_scanned, 0, sizeof lf_scanned);
   lf_describe_absence(sample);
   lf_describe_scanned(sample);
-  if (lf_is_on_cpu(lf_scanned_task) || (sleep_state & LF_TASK_DEAD) || !lf_is_wanted_cpu(sample->words[LF_CPU]) ||
-      !lf_is_in_wanted_cgroup(lf_scanned_task)) {
+  if (lf_is_on_cpu(lf_scanned_task) || (sleep_state & LF_TASK_DEAD) ||
+      !lf_is_wanted_cpu(sample->words[LF_CPU]) || !lf_is_in_wanted_cgroup(lf_scanned_task)) {
     return 0;
   }
   const enum lf_truth verdict = lf_verdict(sample);

@@ -12,6 +12,9 @@ set_source_files_properties(preload.cpp PROPERTIES OBJECT_DEPENDS ${shim})
 lockfilter_executable(lockfilter_cli
   SOURCES
     attach.cpp
+    blame.cpp
+    blame_json.cpp
+    blame_text.cpp
     command.cpp
     command_line.cpp
     compile.cpp
@@ -30,6 +33,7 @@ lockfilter_executable(lockfilter_cli
     workload.cpp
   USES
     lockfilter
+    lockfilter_blame
     lockfilter_record
     lockfilter_report
     CLI11::CLI11

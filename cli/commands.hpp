@@ -8,6 +8,7 @@ namespace lockfilter::cli {
 
 // Each is defined in the file of its name.
 std::unique_ptr<Command> attach_command();
+std::unique_ptr<Command> blame_command();
 std::unique_ptr<Command> compile_command();
 std::unique_ptr<Command> doctor_command();
 std::unique_ptr<Command> locks_command();

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Records a real workload, CMake configuring this project, and shows what it does while it holds
-# mmap_lock for writing. Run it as root from the top of the tree.
+# Finds who stalls a small application. Then records a real workload, CMake configuring this project, and
+# shows what it does while it holds mmap_lock for writing. Run it as root from the top of the tree.
 # usage: examples/demo.sh BUILD_FOLDER
 set -euo pipefail
 build=${1:?usage: examples/demo.sh BUILD_FOLDER}
@@ -17,6 +17,7 @@ show() {
   "$@"
 }
 
+show lockfilter blame --duration 3s -- "$build/examples/stalls" smaps
 show lockfilter record 'lock_held(mmap_lock):W' -g -o "$out/perf.data" -- \
   cmake -S . -B "$out/configured" -G Ninja -DLOCKFILTER_TESTS=OFF -DLOCKFILTER_BENCH=OFF >/dev/null
 show lockfilter report -i "$out/perf.data"

@@ -1,10 +1,5 @@
 // Recordings of the whole system, of cgroups and of tracepoints.
 #include <fcntl.h>
-#include <linux/ethtool.h>
-#include <linux/sockios.h>
-#include <net/if.h>
-#include <sys/ioctl.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 
 #include "base/file.hpp"
@@ -13,6 +8,7 @@
 #include "profile/record/events.hpp"
 #include "profile/report/formats.hpp"
 #include "tests/record/recording.hpp"
+#include "tests/support/stalls.hpp"
 
 namespace lockfilter::test {
 namespace {
@@ -41,22 +37,8 @@ Row heaviest(const Recording& recording, const report::Keys& keys) {
   return group_by(recording.rows(), keys).at(0);
 }
 
-/// A pause of 100 ms lets the kernel leave the state in which moving a task needs no grace period.
-void move_between_cgroups() {
-  for (const char* cgroup : {"/left", "/right"}) {
-    write_setting(make_cgroup(cgroup) + "/cgroup.procs", "0");
-    ::usleep(100'000);
-  }
-}
-
-void make_and_remove_a_cgroup() {
-  ::rmdir(make_cgroup("/brief").c_str());
-  ::usleep(50'000);
-}
-
 TEST_F(Guest, TheHolderOfCgroupMutexIsAsleep) {
-  const Process mover(looping("mover", move_between_cgroups)),
-      victim(looping("mkcg", make_and_remove_a_cgroup));
+  const Stall stall({"cgroup"});
   const Recording recording({"lock_held(cgroup_mutex)", "-a", "-g", "-F", "500", "--duration", "4s"});
   const Row first = heaviest(recording, {Key::lock, Key::comm, Key::state, Key::stack});
   EXPECT_EQ(first.lock, "cgroup_mutex");
@@ -70,21 +52,12 @@ TEST_F(Guest, TheHolderOfCgroupMutexIsAsleep) {
   EXPECT_LT(recording.profile.metrics[0].weight, recording.summary.at("duration_ns")) << recording;
 }
 
-void ask_for_link_state() {
-  static const Fd socket{::socket(AF_INET, SOCK_DGRAM, 0)};
-  ethtool_value link{ETHTOOL_GLINK};
-  ifreq request{{"lo"}};
-  request.ifr_data = reinterpret_cast<char*>(&link);
-  ::ioctl(socket.get(), SIOCETHTOOL, &request);
-  ::usleep(2000);
-}
-
 TEST_F(Guest, TheHolderOfRtnlMutexIsIpAddingAndDeleting) {
   ASSERT_EQ(run({"sh", "-c", "insmod $GUEST_KERNEL/modules/drivers/net/veth.ko*"}).err, "");
   const Scratch scratch;
   const std::string batch =
       scratch.write("batch", join(Words(15, "link add near type veth peer name far\nlink del near\n"), ""));
-  const Process victim(looping("victim", ask_for_link_state));
+  const Stall stall({"rtnl"});
   const Recording recording({"lock_held(rtnl_mutex)", "-a", "-g", "-F", "500", "--", "ip", "-batch", batch});
   const auto by_ip = [](std::string_view function, State state) {
     return [=](const Row& row) { return row.comm == "ip" && row.state == state && calls(row, function); };

@@ -1,0 +1,164 @@
+// lockfilter blame: which locks cost waiting, who held them, and doing what.
+#include <poll.h>
+
+#include <csignal>
+#include <nlohmann/json.hpp>
+
+#include "base/process.hpp"
+#include "base/text.hpp"
+#include "cli/blame_output.hpp"
+#include "cli/commands.hpp"
+#include "cli/filtering.hpp"
+#include "cli/option_values.hpp"
+#include "cli/stop_signals.hpp"
+#include "cli/workload.hpp"
+#include "profile/blame/investigation.hpp"
+#include "profile/blame/recording.hpp"
+
+namespace lockfilter::cli {
+namespace {
+
+constexpr int milliseconds_between_collections = 50;
+constexpr std::size_t locks_in_text = 5, locks_in_json = 100, long_waits_in_json = 1000;
+
+class BlameCommand : public Command {
+ public:
+  Description describe() override {
+    return {
+        "blame",
+        "Find the locks that tasks wait for, and what their holders are doing",
+        "lockfilter blame -p 1234 --duration 5s",
+        {{"-a,--all-cpus", "", "The waits of every task", &everything_},
+         {"-p,--pid", "PID,...", "Those of these processes, and of those that they start",
+          list_into(options_.processes, "-p", as_task)},
+         {"-G,--cgroup", "PATH,...", "Only those in these cgroups or below them",
+          list_into(options_.cgroups, "-G", as_text)},
+         {"--lock", "LOCK", "Only this lock, with hooks if it does not record its holders; may be repeated",
+          [this](const std::string& lock) { options_.locks.push_back(lock); }},
+         {"--over", "TIME", "Only waits this long, each printed as it ends",
+          [this](const std::string& text) { options_.over = parse_duration(text, "--over"); }},
+         {"-F,--freq", "HZ", "Samples of the holders a second; 499 by default",
+          [this](const std::string& text) { options_.frequency = parse_count(text, "-F", 10'000); }},
+         {"--top", "N", "Show this many locks; 0 for all",
+          [this](const std::string& text) {
+            top_ = text == "0" ? SIZE_MAX : parse_count(text, "--top", INT32_MAX);
+          }},
+         {"-o,--output", "FILE", "Also save a recording, weighted by the waiting caused", &output_},
+         system_map_option(options_.system_map),
+         duration_option(duration_),
+         format_option(format_)},
+        true};
+  }
+
+  int run(const std::vector<std::string>& command) override {
+    check_options(!command.empty());
+    context_.target = target_words(command);
+    StopSignals signals;
+    std::optional<Workload> workload;
+    if (!command.empty()) workload.emplace(command, signals);
+    // After the fork, so that the workload inherits none of this.
+    raise_file_limit();
+    std::signal(SIGPIPE, SIG_IGN);
+    std::signal(SIGXFSZ, SIG_IGN);
+    std::vector<Fd> processes;
+    for (const pid_t pid : options_.processes) processes.push_back(open_process(pid));
+    if (workload && !names_waiters()) options_.processes = {workload->pid()};
+
+    blame::Investigation investigation(options_);
+    context_.can_track = investigation.can_track();
+    std::optional<blame::Recording> recording;
+    if (!output_.empty()) recording.emplace(perfdata::create_recording(output_), own_command_line());
+    const std::size_t early_warnings = investigation.warnings().size();
+    print_warnings(investigation.warnings());
+    investigation.start();
+    if (!workload) print_note(duration_ ? "watching" : "watching; Ctrl-C ends it");
+    signals.stop_after(duration_);
+    if (workload) workload->start();
+
+    std::array<pollfd, 2> stops{{{signals.fd(), POLLIN}, {workload ? workload->exit_fd() : -1, POLLIN}}};
+    while (::poll(stops.data(), stops.size(), milliseconds_between_collections) <= 0 &&
+           !have_all_ended(processes))
+      show(investigation.collect());
+    show(investigation.stop());
+
+    if (recording) recording->finish(investigation.findings(SIZE_MAX), investigation.warnings());
+    print_warnings({investigation.warnings().begin() + early_warnings, investigation.warnings().end()});
+    print_findings(investigation);
+    if (recording)
+      print_note("for a flame graph: lockfilter report --format html -o blame.html -i " +
+                 shell_word(output_));
+    return workload && stops[1].revents != 0 ? workload->wait() : 0;
+  }
+
+ private:
+  bool names_waiters() const {
+    return everything_ || !options_.processes.empty() || !options_.cgroups.empty();
+  }
+
+  void check_options(bool has_command) const {
+    if (!has_command && !names_waiters())
+      throw Error(ErrorKind::usage, "whose waits?", "give -a, -p PID, -G CGROUP or -- CMD");
+    if (everything_ && !options_.processes.empty())
+      throw Error(ErrorKind::usage, "-a cannot be combined with -p");
+    if (output_ == "-")
+      throw Error(ErrorKind::usage, "-o -: standard output is for the findings", "name a file");
+  }
+
+  std::string target_words(const std::vector<std::string>& command) const {
+    std::vector<std::string> words;
+    if (everything_) words.emplace_back("-a");
+    for (const pid_t pid : options_.processes) words.push_back(concat("-p ", pid));
+    for (const std::string& cgroup : options_.cgroups) words.push_back("-G " + shell_word(cgroup));
+    if (!command.empty()) words.emplace_back("--");
+    for (const std::string& word : command) words.push_back(shell_word(word));
+    return join(words, " ");
+  }
+
+  static bool have_all_ended(const std::vector<Fd>& processes) {
+    return !processes.empty() && std::ranges::all_of(processes, [](const Fd& process) {
+      pollfd end{process.get(), POLLIN};
+      return ::poll(&end, 1, 0) == 1;
+    });
+  }
+
+  void show(std::vector<blame::LongWait> waits) {
+    for (blame::LongWait& wait : waits) {
+      if (format_ == "text") {
+        print_data(blame_text(wait, context_));
+      } else if (long_waits_.size() < long_waits_in_json) {
+        long_waits_.push_back(std::move(wait));
+      }
+    }
+  }
+
+  void print_findings(blame::Investigation& investigation) {
+    blame::Findings findings =
+        investigation.findings(top_.value_or(format_ == "text" ? locks_in_text : locks_in_json));
+    // Unless asked for, locks that are nothing beside the first are only summed up.
+    if (format_ == "text" && !top_) {
+      const std::uint64_t least = findings.locks.empty() ? 0 : findings.locks.front().wait_ns / 100;
+      std::erase_if(findings.locks, [least](const blame::LockBlame& lock) { return lock.wait_ns < least; });
+    }
+    for (blame::LockBlame& lock : findings.locks) investigation.find_slab_cache(lock);
+    if (format_ == "text") return print_data(blame_text(findings, context_));
+
+    Json json = blame_json(findings);
+    if (options_.over.count() > 0) json["long_waits"] = Json::array();
+    for (const blame::LongWait& wait : long_waits_) json["long_waits"].push_back(blame_json(wait));
+    print_json(json, investigation.warnings());
+  }
+
+  blame::Options options_;
+  bool everything_ = false;
+  std::optional<std::size_t> top_;
+  std::optional<Duration> duration_;
+  std::string output_, format_;
+  BlameContext context_;
+  std::vector<blame::LongWait> long_waits_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> blame_command() { return std::make_unique<BlameCommand>(); }
+
+}  // namespace lockfilter::cli

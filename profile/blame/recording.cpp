@@ -1,0 +1,51 @@
+#include "profile/blame/recording.hpp"
+
+#include <set>
+
+#include "base/text.hpp"
+#include "profile/record/kernel_frames.hpp"
+
+namespace lockfilter::blame {
+
+Recording::Recording(perfdata::Destination destination, std::vector<std::string> command_line)
+    : writer_(std::move(destination), {{{"waiting-caused", true}}, true, std::move(command_line)}) {
+  writer_.flush();
+}
+
+void Recording::finish(const Findings& findings, const std::vector<std::string>& warnings) {
+  record::KernelFrames kernel_frames;
+  kernel_frames.introduce_kernel(writer_);
+  std::set<std::uint64_t> cgroups;
+  std::uint64_t time = 0;
+
+  const auto write = [&](const LockBlame& lock, const Holder& holder) {
+    if (holder.blamed_ns == 0) return;
+    std::vector<std::uint64_t> callchain{PERF_CONTEXT_KERNEL};
+    for (const Frame& frame : holder.stack) callchain.push_back(frame.address);
+    const Task& task = holder.task;
+    const perfdata::Sample sample{.pid = static_cast<std::int32_t>(task.pid),
+                                  .tid = static_cast<std::int32_t>(task.tid),
+                                  .time = ++time,
+                                  .period = holder.blamed_ns,
+                                  .ip = holder.stack.empty() ? 0 : holder.stack.front().address,
+                                  .cgroup = task.cgroup_id,
+                                  .in_kernel = true,
+                                  .callchain = callchain,
+                                  .hold = {lock.name, lock.address, holder.state}};
+    writer_.write(perfdata::Comm{sample.pid, sample.tid, task.comm});
+    if (!task.cgroup.empty() && cgroups.insert(task.cgroup_id).second)
+      writer_.write(perfdata::Cgroup{task.cgroup_id, task.cgroup});
+    kernel_frames.introduce(sample, writer_);
+    writer_.write(sample);
+  };
+  for (const LockBlame& lock : findings.locks) {
+    for (const Holder& holder : lock.holders) write(lock, holder);
+    write(lock, {.task = {"(handoff)"}, .blamed_ns = lock.handoff_ns});
+    write(lock, {.task = {"(unknown)"}, .blamed_ns = lock.unknown_ns});
+  }
+  for (const std::string& warning : warnings) writer_.write(perfdata::Note{perfdata::note::warning, warning});
+  writer_.write(perfdata::Note{perfdata::note::duration, concat(findings.duration_ns)});
+  writer_.finish();
+}
+
+}  // namespace lockfilter::blame

@@ -11,3 +11,5 @@ lockfilter_skeleton(baseline)
 lockfilter_executable(hooks_bench SOURCES hooks.cpp USES lockfilter baseline_skeleton fmt::fmt)
 
 lockfilter_executable(locks_bench SOURCES locks.cpp USES lockfilter PkgConfig::libdw nlohmann_json::nlohmann_json fmt::fmt)
+
+lockfilter_executable(blame_load SOURCES blame_load.cpp)

@@ -73,7 +73,12 @@ struct Recorder::Parts {
   std::optional<Transcriber> transcriber;
   std::uint64_t start_time = 0, end_time = 0, lost_written = 0;
 
-  explicit Parts(Options given) : options(std::move(given)) {}
+  explicit Parts(Options given) : options(std::move(given)) {
+    if (off_cpu && LF_IS(LF_BLOCKING, engine.plan().program.relations)) {
+      warnings.emplace_back(
+          "lock_blocking misses a sleep that begins before the first waiter arrives; lock_held does not");
+    }
+  }
 
   void transcribe_until(std::uint64_t time);
   void write_warnings_from(std::size_t first);

@@ -1,7 +1,9 @@
 #include "base/file.hpp"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
+#include <algorithm>
 #include <array>
 
 #include "base/system_error.hpp"
@@ -17,6 +19,8 @@ Fd open_for_reading(const std::string& path) {
 std::string read_file(const std::string& path, std::size_t limit) {
   const Fd fd = open_for_reading(path);
   std::string content;
+  if (struct stat status{}; ::fstat(fd.get(), &status) == 0)
+    content.reserve(std::min<std::size_t>(status.st_size, limit));
   std::array<char, 1 << 16> chunk;
   while (const ssize_t count = TEMP_FAILURE_RETRY(::read(fd.get(), chunk.data(), chunk.size()))) {
     if (count < 0) throw errno_error("cannot read ", path);

@@ -18,7 +18,7 @@ show() {
 }
 
 show lockfilter blame --duration 3s -- "$build/examples/stalls" smaps
-show lockfilter record 'lock_held(mmap_lock):W' -g -o "$out/perf.data" -- \
+show lockfilter record 'lock_held(mmap_lock):W' --call-graph auto,64K -N -o "$out/perf.data" -- \
   cmake -S . -B "$out/configured" -G Ninja -DLOCKFILTER_TESTS=OFF -DLOCKFILTER_BENCH=OFF >/dev/null
 show lockfilter report -i "$out/perf.data"
 show lockfilter report -i "$out/perf.data" --format html -o "$out/holders.html"

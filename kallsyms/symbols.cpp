@@ -35,6 +35,17 @@ bool is_generated_code(const Symbol& symbol) {
   return symbol.module == "bpf" || symbol.module.starts_with("__builtin__");
 }
 
+/// A merge sort that is linear on long runs that are in order already, as a symbol list mostly is.
+void sort_by_address(std::vector<Symbol>::iterator begin, std::vector<Symbol>::iterator end) {
+  const auto by_address = [](const Symbol& a, const Symbol& b) { return a.address < b.address; };
+  if (std::is_sorted(begin, end, by_address)) return;
+  const auto middle = begin + (end - begin) / 2;
+  sort_by_address(begin, middle);
+  sort_by_address(middle, end);
+  std::inplace_merge(std::upper_bound(begin, middle, *middle, by_address), middle,
+                     std::lower_bound(middle, end, middle[-1], by_address), by_address);
+}
+
 /// Windows shells save redirected output as UTF-16.
 void decode_text(std::string& text) {
   if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
@@ -52,11 +63,7 @@ bool is_function_prefix(std::string_view name) {
 
 SymbolTable::SymbolTable(std::vector<Symbol> symbols, std::vector<std::shared_ptr<const void>> storage)
     : symbols_(std::move(symbols)), storage_(std::move(storage)) {
-  // Usually only the modules at the end are out of order.
-  const auto by_address = [](const Symbol& a, const Symbol& b) { return a.address < b.address; };
-  const auto unsorted = std::is_sorted_until(symbols_.begin(), symbols_.end(), by_address);
-  std::stable_sort(unsorted, symbols_.end(), by_address);
-  std::inplace_merge(symbols_.begin(), unsorted, symbols_.end(), by_address);
+  sort_by_address(symbols_.begin(), symbols_.end());
 
   // With LTO a variable can have a function's type letter, so the text's bounds decide.
   const Symbol* text_end = unique("_etext");

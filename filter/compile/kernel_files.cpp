@@ -15,9 +15,9 @@ using kallsyms::Vmlinux;
 template <class Value>
 std::function<Value()> given(std::optional<Value> value, const std::string& what,
                              const std::string& options) {
-  return [value = std::move(value), what, options] {
+  return [value = std::move(value), what, options]() mutable {
     if (!value) throw Error(ErrorKind::usage, concat("no file gives the kernel's ", what), "add " + options);
-    return *value;
+    return std::move(*value);  // It is asked for once.
   };
 }
 

@@ -31,6 +31,10 @@ std::size_t printable_length(std::string_view bytes) {
 
 }  // namespace
 
+void add_once(std::vector<std::string>& texts, std::string text) {
+  if (std::ranges::count(texts, text) == 0) texts.push_back(std::move(text));
+}
+
 std::string hex(std::uint64_t value) {
   std::array<char, 16> digits;
   return "0x" + std::string(digits.data(), std::to_chars(digits.begin(), digits.end(), value, 16).ptr);

@@ -35,6 +35,9 @@ std::string join(const Strings& strings, std::string_view separator) {
   return text;
 }
 
+/// Appends `text` unless it is there.
+void add_once(std::vector<std::string>& texts, std::string text);
+
 /// "0x7b"
 std::string hex(std::uint64_t value);
 

@@ -3,7 +3,6 @@
 //   blame_load calm        one thread maps memory, computes on it and unmaps it
 //   blame_load contended   two threads fight for a pipe's mutex
 // For each line that they read, the last two run a round and print its CPU time, in nanoseconds a step.
-#include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -17,7 +16,11 @@
 #include <thread>
 #include <vector>
 
+#include "examples/pin_to_cpu.hpp"
+
 namespace {
+
+using lockfilter::pin_to_cpu;
 
 std::array<int, 2> pipe_ends;
 
@@ -51,12 +54,6 @@ std::vector<double> time_batches(void (*step)(), int steps, int batches, clockid
   }
   std::ranges::sort(times);
   return times;
-}
-
-void pin_to_cpu(int cpu) {
-  cpu_set_t cpus{};
-  CPU_SET(cpu, &cpus);
-  ::sched_setaffinity(0, sizeof cpus, &cpus);
 }
 
 /// The rival runs only while `fighting`, but exists throughout, since perf follows no new threads.

@@ -24,6 +24,7 @@ lockfilter_executable(lockfilter_cli
     main.cpp
     option_values.cpp
     output.cpp
+    own_process.cpp
     preload.cpp
     record.cpp
     record_summary.cpp

@@ -5,7 +5,6 @@
 #include <sys/syscall.h>
 
 #include <array>
-#include <climits>
 #include <filesystem>
 #include <set>
 
@@ -13,6 +12,8 @@
 #include "base/system_error.hpp"
 #include "cli/commands.hpp"
 #include "cli/filtering.hpp"
+#include "cli/option_values.hpp"
+#include "cli/own_process.hpp"
 #include "cli/stop_signals.hpp"
 #include "filter/attach/perf_event.hpp"
 
@@ -24,14 +25,7 @@ constexpr int milliseconds_between_scans = 500;
 class AttachCommand : public Command {
  public:
   Description describe() override {
-    const auto parse_pid = [this](const std::string& text) {
-      const auto pid = parse_unsigned(text);
-      if (!pid || *pid == 0 || *pid > INT_MAX) {
-        throw Error(ErrorKind::usage, concat("--perf-pid: '", text, "' is not a pid"),
-                    "give one, from pidof perf");
-      }
-      pid_ = static_cast<int>(*pid);
-    };
+    const auto parse_pid = [this](const std::string& text) { pid_ = as_task(text, "--perf-pid"); };
     std::vector<Option> options{expression_argument(),
                                 {"--perf-pid", "PID", "The profiler's process", parse_pid, true}};
     events_.add_options(options);
@@ -41,7 +35,7 @@ class AttachCommand : public Command {
 
   int run(const std::vector<std::string>& /*workload*/) override {
     profiler_ = open_process(pid_);
-    raise_file_limit();
+    prepare_for_long_run();
     StopSignals signals;
     events_.load(expression());
     attach_to_new_events();

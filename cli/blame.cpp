@@ -1,7 +1,6 @@
 // lockfilter blame: which locks cost waiting, who held them, and doing what.
 #include <poll.h>
 
-#include <csignal>
 #include <nlohmann/json.hpp>
 
 #include "base/process.hpp"
@@ -10,6 +9,7 @@
 #include "cli/commands.hpp"
 #include "cli/filtering.hpp"
 #include "cli/option_values.hpp"
+#include "cli/own_process.hpp"
 #include "cli/stop_signals.hpp"
 #include "cli/workload.hpp"
 #include "profile/blame/investigation.hpp"
@@ -56,10 +56,7 @@ class BlameCommand : public Command {
     StopSignals signals;
     std::optional<Workload> workload;
     if (!command.empty()) workload.emplace(command, signals);
-    // After the fork, so that the workload inherits none of this.
-    raise_file_limit();
-    std::signal(SIGPIPE, SIG_IGN);
-    std::signal(SIGXFSZ, SIG_IGN);
+    prepare_for_long_run();
     std::vector<Fd> processes;
     for (const pid_t pid : options_.processes) processes.push_back(open_process(pid));
     if (workload && !names_waiters()) options_.processes = {workload->pid()};

@@ -59,7 +59,7 @@ Json blame_json(const blame::Findings& findings) {
             {"unsampled_waits", losses.unsampled_waits},
             {"lost_wait_ns", losses.lost_wait_ns},
             {"lost_samples", losses.lost_samples},
-            {"missed_hooks", losses.missed_hooks}}}};
+            {"missed", losses.missed_hooks}}}};
 }
 
 Json blame_json(const blame::LongWait& wait) {

@@ -19,7 +19,4 @@ std::string blame_text(const blame::LongWait& wait, const BlameContext& context)
 Json blame_json(const blame::Findings& findings);
 Json blame_json(const blame::LongWait& wait);
 
-/// One word for a shell, whatever its bytes.
-std::string shell_word(std::string_view text);
-
 }  // namespace lockfilter::cli

@@ -1,11 +1,9 @@
 // lockfilter doctor: tries each feature, and says how to get those that fail. It attaches nothing.
-#include <linux/perf_event.h>
-#include <sys/syscall.h>
 #include <sys/utsname.h>
 
 #include <nlohmann/json.hpp>
 
-#include "base/file.hpp"
+#include "base/perf_event_open.hpp"
 #include "base/system_error.hpp"
 #include "cli/commands.hpp"
 #include "cli/filtering.hpp"
@@ -22,15 +20,10 @@ struct Check {
 };
 
 void open_own_event(std::uint32_t type, const std::string& what, const std::string& if_absent) {
-  const perf_event_attr attr{.type = type, .size = sizeof attr, .sample_period = 1'000'000, .disabled = 1};
-  if (Fd{static_cast<int>(::syscall(SYS_perf_event_open, &attr, 0, -1, -1, PERF_FLAG_FD_CLOEXEC))}) return;
-  const int code = errno;
-  if (code != EACCES && code != EPERM)
-    throw Error(ErrorKind::unsupported, "this machine has no " + what, if_absent);
-  const std::string paranoid = try_read_file("/proc/sys/kernel/perf_event_paranoid").value_or("unknown");
-  throw Error(ErrorKind::privilege,
-              concat("opening perf events is forbidden; perf_event_paranoid is ", trim(paranoid)),
-              "it takes CAP_PERFMON, or CAP_SYS_ADMIN where that setting is 3 or more");
+  if (perf_event_open({.type = type, .sample_period = 1'000'000, .disabled = 1}, 0, -1)) return;
+  if (errno == EACCES || errno == EPERM || errno == EMFILE)
+    throw event_error(errno, "cannot open perf events");
+  throw Error(ErrorKind::unsupported, "this machine has no " + what, if_absent);
 }
 
 std::vector<Check> all_checks(const Kernel& kernel) {
@@ -90,12 +83,13 @@ class DoctorCommand : public Command {
     Table rows;
     int status = 0;
     for (const Check& check : all_checks(kernel)) {
-      Json& result = results.emplace_back(Json{{"name", check.name}, {"ok", true}, {"gives", check.gives}});
+      Json& result = results.emplace_back(
+          Json{{"name", check.name}, {"ok", true}, {"gives", check.gives}, {"cause", {}}, {"hint", {}}});
       try {
         check.attempt();
         rows.push_back({"yes", check.name, check.gives});
       } catch (const Error& error) {
-        result.update({{"ok", false}, {"cause", error.what()}, {"remedy", error.hint()}});
+        result.update({{"ok", false}, {"cause", error.what()}, {"hint", error.hint()}});
         rows.insert(rows.end(), {{"NO", check.name, check.gives}, {"", "", concat("  ", error.what())}});
         if (!error.hint().empty()) rows.push_back({"", "", "  hint: " + error.hint()});
         if (results.size() == 1) status = static_cast<int>(error.kind());  // Nothing works without the first.

@@ -1,7 +1,6 @@
 #include "cli/filtering.hpp"
 
 #include <fmt/format.h>
-#include <sys/resource.h>
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
@@ -46,13 +45,6 @@ Json to_json(const std::vector<Lock>& locks) {
                     {"detail", lock.detail}});
   }
   return list;
-}
-
-void raise_file_limit() {
-  rlimit limit{};
-  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  limit.rlim_cur = limit.rlim_max;
-  ::setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 void ForeignEvents::add_options(std::vector<Option>& options) {

@@ -25,9 +25,6 @@ struct KernelChoice {
 Json to_json(const std::vector<Lock>& locks);
 std::string kind_text(const Lock& lock);
 
-/// Lets this process have as many descriptors as it may. Call it after starting any workload.
-void raise_file_limit();
-
 /// Filters the events of another profiler, for run and attach.
 class ForeignEvents {
  public:

@@ -9,6 +9,7 @@
 #include "cli/command_line.hpp"
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
+#include "cli/own_process.hpp"
 
 namespace lockfilter::cli {
 namespace {
@@ -34,6 +35,7 @@ int print_libbpf_message(libbpf_print_level level, const char* format, va_list a
 }
 
 int run_command_line(const std::vector<std::string>& words) {
+  reserve_standard_streams();
   // Split here, since CLI11 swallows "--" after an option that takes several values.
   const auto dashes = std::ranges::find(words, "--");
   const std::vector<std::string> workload(dashes == words.end() ? dashes : dashes + 1, words.end());

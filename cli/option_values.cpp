@@ -2,8 +2,6 @@
 
 #include <limits>
 
-#include "base/file.hpp"
-
 namespace lockfilter::cli {
 
 std::uint64_t parse_count(std::string_view text, std::string_view option, std::uint64_t most) {
@@ -16,12 +14,6 @@ std::string as_text(std::string_view item, std::string_view /*option*/) { return
 
 pid_t as_task(std::string_view item, std::string_view option) {
   return parse_count(item, option, std::numeric_limits<pid_t>::max());
-}
-
-std::vector<std::string> own_command_line() {
-  const std::string line = try_read_file("/proc/self/cmdline").value_or("");
-  const auto words = split(line, '\0');
-  return {words.begin(), words.end()};
 }
 
 }  // namespace lockfilter::cli

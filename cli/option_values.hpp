@@ -25,6 +25,4 @@ Option::Parser list_into(std::vector<T>& values, std::string_view option, Conver
 std::string as_text(std::string_view item, std::string_view option);
 pid_t as_task(std::string_view item, std::string_view option);
 
-std::vector<std::string> own_command_line();
-
 }  // namespace lockfilter::cli

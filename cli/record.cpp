@@ -1,4 +1,3 @@
-#include <csignal>
 #include <limits>
 #include <nlohmann/json.hpp>
 
@@ -7,6 +6,7 @@
 #include "cli/filtering.hpp"
 #include "cli/option_values.hpp"
 #include "cli/output.hpp"
+#include "cli/own_process.hpp"
 #include "cli/record_summary.hpp"
 #include "cli/stop_signals.hpp"
 #include "cli/workload.hpp"
@@ -79,10 +79,7 @@ class Record : public Command {
       });
       if (!names_a_target()) options_.target.command = workload->pid();
     }
-    // After the fork, so that the workload inherits none of this.
-    raise_file_limit();
-    std::signal(SIGPIPE, SIG_IGN);
-    std::signal(SIGXFSZ, SIG_IGN);
+    prepare_for_long_run();
 
     options_.expression = expression();
     options_.command_line = own_command_line();

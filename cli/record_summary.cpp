@@ -3,10 +3,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include <algorithm>
-#include <cctype>
 #include <cstdio>
-#include <cstring>
 #include <nlohmann/json.hpp>
 
 #include "base/text.hpp"
@@ -20,16 +17,6 @@ constexpr std::string_view erase_line = "\033[K";
 std::string format_size(std::uint64_t bytes) {
   return bytes < 1 << 20 ? fmt::format("{:.1f} KiB", bytes / 0x1p10)
                          : fmt::format("{:.1f} MiB", bytes / 0x1p20);
-}
-
-std::string shell_quoted(const std::string& word) {
-  const auto is_plain = [](unsigned char c) {
-    return std::isalnum(c) != 0 || std::strchr("_-./", c) != nullptr;
-  };
-  if (std::ranges::all_of(word, is_plain)) return word;
-  std::string quoted = "'";
-  for (const char c : word) quoted += c == '\'' ? std::string_view("'\\''") : std::string_view(&c, 1);
-  return quoted + "'";
 }
 
 std::string describe(const record::StackLosses& stacks) {
@@ -76,7 +63,7 @@ void print_summary(const record::Summary& summary, const std::string& output) {
   if (summary.stacks.total() > 0) print_note(describe(summary.stacks));
   if (output == "-") return;
   print_note(concat("wrote ", format_size(summary.bytes), "; read it with: lockfilter report",
-                    output == "perf.data" ? "" : " -i " + shell_quoted(output)));
+                    output == "perf.data" ? "" : " -i " + shell_word(output)));
 }
 
 Json json_of(const record::Summary& summary) {

@@ -20,8 +20,10 @@ namespace {
 using report::Key;
 
 Json json_of(const report::Row& row, Key key) {
-  if (key == Key::pid) return row.pid.value_or(-1);
-  if (key == Key::tid) return row.tid.value_or(-1);
+  if (key == Key::pid || key == Key::tid) {
+    const std::int32_t number = (key == Key::pid ? row.pid : row.tid).value_or(-1);
+    return number < 0 ? Json() : Json(number);
+  }
   if (key == Key::stack) {
     Json names = Json::array();
     for (const report::Frame* frame : *row.stack) names.push_back(frame->label());

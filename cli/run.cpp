@@ -6,6 +6,7 @@
 #include "base/system_error.hpp"
 #include "cli/commands.hpp"
 #include "cli/filtering.hpp"
+#include "cli/own_process.hpp"
 #include "cli/preload.hpp"
 #include "cli/workload.hpp"
 #include "filter/attach/perf_event.hpp"
@@ -29,7 +30,7 @@ class RunCommand : public Command {
     const Preload preload(command.front());
     StopSignals signals;
     Workload profiler(command, signals, [&preload] { preload.install(); });
-    raise_file_limit();
+    prepare_for_long_run();
     events_.load(expression());
     profiler.start();
 

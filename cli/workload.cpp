@@ -2,11 +2,11 @@
 
 #include <poll.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <array>
 
+#include "base/process.hpp"
 #include "base/system_error.hpp"
 
 namespace lockfilter::cli {
@@ -48,8 +48,7 @@ Workload::Workload(const std::vector<std::string>& command, const StopSignals& s
     execute_when_told(command, child_end.get());
   }
   child_end.reset();
-  pidfd_.reset(static_cast<int>(::syscall(SYS_pidfd_open, pid_, 0)));
-  if (!pidfd_) throw errno_error("cannot watch ", name_);
+  pidfd_ = open_process(pid_);
 }
 
 Workload::~Workload() {

@@ -26,10 +26,12 @@
 #include <vector>
 
 #include "base/file.hpp"
+#include "examples/pin_to_cpu.hpp"
 
 namespace {
 
 using lockfilter::Fd;
+using lockfilter::pin_to_cpu;
 using Step = std::function<void()>;
 
 const std::string cgroups = "/sys/fs/cgroup";
@@ -60,12 +62,6 @@ void set(const std::string& path, const std::string& value) {
 std::string make_cgroup(const std::string& path) {
   ::mkdir((cgroups + path).c_str(), 0755);
   return cgroups + path;
-}
-
-void pin_to_cpu(int cpu) {
-  cpu_set_t cpus{};
-  CPU_SET(cpu, &cpus);
-  ::sched_setaffinity(0, sizeof cpus, &cpus);
 }
 
 void cgroup_moves() {

@@ -3,30 +3,17 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <linux/capability.h>
-#include <sys/syscall.h>
 
 #include <array>
 #include <vector>
 
 #include "base/file.hpp"
+#include "base/privilege.hpp"
 #include "base/system_error.hpp"
 
 namespace lockfilter {
 
 void LinkDeleter::operator()(bpf_link* link) const { bpf_link__destroy(link); }
-
-bool has_capability(int capability) {
-  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
-  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
-  return ::syscall(SYS_capget, &header, sets.data()) == 0 &&
-         (sets.at(CAP_TO_INDEX(capability)).effective & CAP_TO_MASK(capability)) != 0;
-}
-
-std::string lockdown_mode() {
-  const std::string modes = try_read_file("/sys/kernel/security/lockdown").value_or("");
-  const std::size_t begin = modes.find('[');
-  return begin == std::string::npos ? "" : modes.substr(begin + 1, modes.find(']') - begin - 1);
-}
 
 Error load_error(int code, std::string_view what) {
   const std::string action = concat("cannot load ", what);
@@ -38,19 +25,15 @@ Error load_error(int code, std::string_view what) {
   }
   if (!missing.empty()) {
     return {ErrorKind::privilege, concat(action, " without ", join(missing, " and ")),
-            "run as root, or with CAP_BPF, CAP_PERFMON and CAP_SYSLOG"};
+            std::string(usual_privileges)};
   }
   if (code == ENOSYS)
     return {ErrorKind::unsupported, action + ": this kernel has no BPF", "it needs CONFIG_BPF_SYSCALL"};
-  if (lockdown_mode() == "confidentiality" ||
-      libbpf_probe_bpf_helper(BPF_PROG_TYPE_RAW_TRACEPOINT, BPF_FUNC_probe_read_kernel, nullptr) == 0) {
-    return {ErrorKind::privilege, action + ": kernel lockdown forbids BPF to read kernel memory",
-            "boot with lockdown=integrity or none"};
-  }
-  if (code == EPERM) {
-    return system_error(code, action,
-                        "a security policy or a container forbids it; capabilities must be the host's");
-  }
+  // securityfs may not be mounted, but lockdown also withholds this helper.
+  if (is_locked_down() ||
+      libbpf_probe_bpf_helper(BPF_PROG_TYPE_RAW_TRACEPOINT, BPF_FUNC_probe_read_kernel, nullptr) == 0)
+    return lockdown_error(action);
+  if (code == EPERM) return system_error(code, action, std::string(forbidden_by_policy));
   if (::access("/sys/kernel/btf/vmlinux", F_OK) != 0) {
     return {ErrorKind::unsupported, action + ": this kernel has no BTF",
             "it needs CONFIG_DEBUG_INFO_BTF, and /sys mounted"};

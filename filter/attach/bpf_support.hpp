@@ -54,9 +54,4 @@ std::string run_iterator(const bpf_program* program);
 /// How often the kernel skipped a program because it was already running on the CPU.
 std::uint64_t recursion_misses(const bpf_program* program);
 
-/// Whether this process has a CAP_ capability in effect.
-bool has_capability(int capability);
-/// "none", "integrity" or "confidentiality"; empty if that cannot be told.
-std::string lockdown_mode();
-
 }  // namespace lockfilter

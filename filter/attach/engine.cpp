@@ -88,10 +88,9 @@ Counters Engine::counters() const {
 std::vector<std::string> Engine::warnings() const {
   std::vector<std::string> warnings;
   for (const auto& [name, module] : plan_->modules) {
-    const std::string warning = concat(
-        "module ", name, " was unloaded; from then on, samples that depend on its locks are undecided");
-    if (LiveMachine::module_id(name) != module.id && std::ranges::count(warnings, warning) == 0)
-      warnings.push_back(warning);
+    if (LiveMachine::module_id(name) == module.id) continue;
+    add_once(warnings, concat("module ", name,
+                              " was unloaded; from then on, samples that depend on its locks are undecided"));
   }
   for (const auto& [pid, mm] : plan_->address_spaces) {
     if (machine_.read<int>(mm, "mm_struct", "mm_users") > 0) continue;

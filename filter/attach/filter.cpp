@@ -1,10 +1,8 @@
 // Filter and Attachment: puts the engine on someone else's perf events.
-#include <sys/syscall.h>
-
-#include <algorithm>
 #include <map>
 #include <set>
 
+#include "base/perf_event_open.hpp"
 #include "filter/attach/engine.hpp"
 #include "filter/attach/gate.hpp"
 #include "filter/attach/perf_event.hpp"
@@ -36,9 +34,7 @@ struct Filter::State {
     return bpf_program__fd(entry_of(*loaded.at(type)));
   }
 
-  void warn(const std::string& warning) {
-    if (std::ranges::count(warnings, warning) == 0) warnings.push_back(warning);
-  }
+  void warn(std::string warning) { add_once(warnings, std::move(warning)); }
 };
 
 struct Attachment::State {
@@ -88,9 +84,8 @@ struct Attachment::State {
           "use lockfilter record -e, which disturbs no other, or accept that with --shared-tracepoints");
     }
     if (tracepoints.contains(attr.config)) return;
-    const perf_event_attr own{.type = attr.type, .size = sizeof own, .config = attr.config, .disabled = 1};
-    const Fd event{static_cast<int>(::syscall(SYS_perf_event_open, &own, 0, -1, -1, PERF_FLAG_FD_CLOEXEC))};
-    if (!event) throw errno_error("cannot open the tracepoint");
+    const Fd event = perf_event_open({.type = attr.type, .config = attr.config, .disabled = 1}, 0, -1);
+    if (!event) throw event_error(errno, "cannot open the tracepoint");
     Fd attached = link(BPF_PROG_TYPE_TRACEPOINT, event.get());
     if (!attached && errno == EINVAL) attached = link(BPF_PROG_TYPE_KPROBE, event.get());  // A tracefs probe.
     keep(std::move(attached));

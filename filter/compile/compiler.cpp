@@ -142,9 +142,7 @@ class Compiler {
 
 }  // namespace
 
-void Plan::warn(std::string warning) {
-  if (std::ranges::count(warnings, warning) == 0) warnings.push_back(std::move(warning));
-}
+void Plan::warn(std::string warning) { add_once(warnings, std::move(warning)); }
 
 std::shared_ptr<const Plan> make_plan(const grammar::Node& filter, std::shared_ptr<const Machine> machine) {
   auto plan = std::make_shared<Plan>();

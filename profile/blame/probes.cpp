@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "base/system_error.hpp"
+#include "profile/record/rings.hpp"
 // The skeleton uses the types of blame.h.
 #include <blame.skel.h>
 
@@ -13,8 +14,6 @@ namespace lockfilter::blame {
 namespace {
 
 constexpr std::string_view programs_name = "blame's programs";
-
-std::uint64_t monotonic_ns() { return std::chrono::steady_clock::now().time_since_epoch().count(); }
 
 LinkPtr attach(const bpf_program* program) {
   LinkPtr link{bpf_program__attach(program)};
@@ -62,7 +61,7 @@ Probes::Probes(const Tracking& tracking, Receiver receiver)
 Probes::~Probes() = default;
 
 void Probes::start() {
-  skeleton_->bss->lf_started = monotonic_ns();
+  skeleton_->bss->lf_started = record::monotonic_time();
   scan_tasks(skeleton_->progs.lf_find_sleepers);
 }
 
@@ -80,7 +79,7 @@ void Probes::drain() {
 void Probes::fetch_stacks() const { scan_tasks(skeleton_->progs.lf_find_marked); }
 
 void Probes::stop() {
-  skeleton_->bss->lf_stopped = monotonic_ns();
+  skeleton_->bss->lf_stopped = record::monotonic_time();
   scan_tasks(skeleton_->progs.lf_find_unfinished);
   timers_.reset();
   drain();

@@ -26,6 +26,8 @@ class AddressSpaces {
   struct Range {
     std::uint64_t start, end;
     std::shared_ptr<const Mmap> mmap;
+
+    Range from(std::uint64_t address) const { return {address, end, mmap}; }
   };
   using Space = std::vector<Range>;  // Sorted, and shared with the parent until one of them changes.
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ctime>
 
+#include "base/text.hpp"
 #include "filter/compile/compiler.hpp"
 #include "filter/compile/event_check.hpp"
 #include "filter/compile/internals.hpp"
@@ -54,9 +55,8 @@ Program compile_for_events(const std::string& expression, const Kernel& kernel, 
     event.attr.sample_type = sample_type_for(plan);
     event.attr.use_clockid = 1;
     event.attr.clockid = CLOCK_MONOTONIC;
-    for (std::string& warning : check_event(plan, event.attr, event.tracepoint.has_value())) {
-      if (std::ranges::count(warnings, warning) == 0) warnings.push_back(std::move(warning));
-    }
+    for (std::string& warning : check_event(plan, event.attr, event.tracepoint.has_value()))
+      add_once(warnings, std::move(warning));
   }
   return program;
 }

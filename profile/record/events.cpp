@@ -1,11 +1,11 @@
 #include "profile/record/events.hpp"
 
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
 
 #include "base/file.hpp"
+#include "base/perf_event_open.hpp"
 #include "base/suggest.hpp"
 #include "base/system_error.hpp"
 
@@ -47,19 +47,14 @@ constexpr NamedEvent named_events[] = {
     {"stalled-cycles-backend", PERF_TYPE_HARDWARE, PERF_COUNT_HW_STALLED_CYCLES_BACKEND},
 };
 
-int perf_event_open(perf_event_attr& attr, pid_t tid, int cpu) {
-  attr.size = sizeof attr;
-  return static_cast<int>(::syscall(SYS_perf_event_open, &attr, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC));
-}
-
 bool has_two_kinds_of_core() { return ::access("/sys/bus/event_source/devices/cpu_atom", F_OK) == 0; }
 
 bool can_sample_cycles() {
-  perf_event_attr attr{.type = PERF_TYPE_HARDWARE,
-                       .config = PERF_COUNT_HW_CPU_CYCLES,
-                       .sample_period = 1'000'000,
-                       .disabled = 1};
-  return !has_two_kinds_of_core() && Fd{perf_event_open(attr, 0, -1)};
+  const perf_event_attr attr{.type = PERF_TYPE_HARDWARE,
+                             .config = PERF_COUNT_HW_CPU_CYCLES,
+                             .sample_period = 1'000'000,
+                             .disabled = 1};
+  return !has_two_kinds_of_core() && perf_event_open(attr, 0, -1);
 }
 
 void apply_modifiers(Event& event, std::string_view letters) {
@@ -150,7 +145,7 @@ std::vector<Event> parse_events(const std::vector<std::string>& names, Rate rate
 }
 
 Fd open_event(perf_event_attr attr, pid_t tid, int cpu, std::string_view name) {
-  Fd fd{perf_event_open(attr, tid, cpu)};
+  Fd fd = perf_event_open(attr, tid, cpu);
   const int code = errno;
   if (fd || code == ESRCH) return fd;
   const std::string action = concat("cannot open the event ", name);
@@ -158,10 +153,7 @@ Fd open_event(perf_event_attr attr, pid_t tid, int cpu, std::string_view name) {
     throw Error(ErrorKind::unsupported, action + ": this machine cannot sample it",
                 "cpu-clock works everywhere");
   }
-  const bool denied = code == EACCES || code == EPERM;
-  throw system_error(
-      code, action,
-      denied ? "it takes root or CAP_PERFMON, and CAP_SYS_ADMIN where kernel.perf_event_paranoid is 3" : "");
+  throw event_error(code, action);
 }
 
 }  // namespace lockfilter::record

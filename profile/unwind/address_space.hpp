@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "base/ranges.hpp"
 #include "profile/unwind/binary.hpp"
 
 namespace lockfilter::unwind {
@@ -19,14 +20,14 @@ class AddressSpace {
 
     bool contains(std::uint64_t address) const { return address >= start && address < end; }
     std::uint64_t offset_of(std::uint64_t address) const { return address - start + file_offset; }
+    Region from(std::uint64_t address) const { return {address, end, offset_of(address), binary}; }
   };
 
-  /// Replaces whatever was there, as mmap does.
-  void map(Region region);
-  const Region* find(std::uint64_t address) const;
+  void map(const Region& region) { overlay(regions_, region); }
+  const Region* find(std::uint64_t address) const { return range_at(regions_, address); }
 
  private:
-  std::vector<Region> regions_;  ///< Sorted and disjoint.
+  std::vector<Region> regions_;
 };
 
 }  // namespace lockfilter::unwind

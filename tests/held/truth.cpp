@@ -52,14 +52,6 @@ void act(const std::string& script) {
   write_all(Fd{::open("/proc/truth", O_WRONLY | O_CLOEXEC)}.get(), script, script);
 }
 
-void pin_to_cpu(int cpu) {
-  cpu_set_t cpus{};
-  for (int each : {0, 1}) {
-    if (cpu < 0 || cpu == each) CPU_SET(each, &cpus);
-  }
-  ASSERT_EQ(::sched_setaffinity(0, sizeof cpus, &cpus), 0);
-}
-
 void await_sleep(int tid) {
   const auto is_asleep = [tid] {
     const std::string status = read_file(concat("/proc/", tid, "/stat"));

@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "base/fd.hpp"
+#include "examples/pin_to_cpu.hpp"
 #include "lockfilter/lockfilter.hpp"
 
 namespace lockfilter::test {
@@ -25,8 +26,6 @@ std::optional<int> state_at(std::uint64_t ip);
 /// Runs a script in this thread.
 void act(const std::string& script);
 
-/// To both of the guest's CPUs if `cpu` is negative.
-void pin_to_cpu(int cpu);
 /// Waits until the task is asleep in a script.
 void await_sleep(int tid);
 

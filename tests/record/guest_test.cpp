@@ -158,11 +158,9 @@ TEST_F(Guest, ATracepointsTextAndSignedFieldsInAPidNamespace) {
 }
 
 TEST_F(Guest, MajorFaults) {
-  const Recording recording({"comm == \"faulter\" && !lock_held(mmap_lock):W", "-e", "major-faults", "--",
-                             workload_path, "fault", "/usr/bin/tar", "40"});
-  // The function can fault in a page or two of its own program as well.
-  EXPECT_THAT(recording.samples(in("workload::fault")), testing::AllOf(testing::Ge(40U), testing::Le(43U)))
-      << recording;
+  const Recording recording({"addr >= 0x10000000 && addr < 0x20000000 && !lock_held(mmap_lock):W", "-e",
+                             "major-faults", "--", workload_path, "fault", "/usr/bin/tar", "40"});
+  EXPECT_EQ(recording.samples(in("workload::fault")), 40U) << recording;
 }
 
 // Listing the holder's mappings would wait for that very lock. It can never exit, so this test is the last.

@@ -1,6 +1,5 @@
 #include "tests/record/recording.hpp"
 
-#include <sched.h>
 #include <sys/prctl.h>
 
 #include <csignal>
@@ -76,12 +75,6 @@ std::function<int()> looping(const char* name, const std::function<void()>& step
 
 void await_name(const Process& process, std::string_view name) {
   ASSERT_TRUE(eventually([&] { return trim(read_file(concat("/proc/", process.pid(), "/comm"))) == name; }));
-}
-
-void pin_to_cpu(int cpu) {
-  cpu_set_t cpus{};
-  CPU_SET(cpu, &cpus);
-  ::sched_setaffinity(0, sizeof cpus, &cpus);
 }
 
 }  // namespace lockfilter::test

@@ -6,6 +6,7 @@
 #include <map>
 #include <string>
 
+#include "examples/pin_to_cpu.hpp"
 #include "profile/report/profile.hpp"
 #include "tests/support/process.hpp"
 #include "tests/support/scratch.hpp"
@@ -43,6 +44,5 @@ std::ostream& operator<<(std::ostream& stream, const Recording& recording);
 /// A process with that name, which runs `step` for ever.
 std::function<int()> looping(const char* name, const std::function<void()>& step);
 void await_name(const Process& process, std::string_view name);
-void pin_to_cpu(int cpu);
 
 }  // namespace lockfilter::test

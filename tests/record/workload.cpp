@@ -1,8 +1,8 @@
 // Work whose locks, stacks and times are known, for the tests and benchmarks of record.
-// usage: record_workload protect ROUNDS SPINS   mprotect, under mmap_lock, then SPINS of user time, ROUNDS
-// times
-//        record_workload family                 a thread and a child named "sleeper" each nap 5 times for 20
-//        ms record_workload fault FILE PAGES       one major fault for each page of FILE
+//   protect ROUNDS SPINS   mprotect, under mmap_lock, then SPINS of user time, ROUNDS times
+//   touch                  minor faults, for ever
+//   family                 a thread and a child named "sleeper" each nap 5 times for 20 ms
+//   fault FILE PAGES       one major fault for each page of FILE, which is mapped at 0x10000000
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -68,11 +68,10 @@ void family() {
 void fault(const char* path, std::size_t pages) {
   const int file = ::open(path, O_RDONLY);
   ::posix_fadvise(file, 0, 0, POSIX_FADV_DONTNEED);
-  void* memory = ::mmap(nullptr, pages * page_size, PROT_READ, MAP_SHARED, file, 0);
+  void* memory = ::mmap(reinterpret_cast<void*>(0x10000000), pages * page_size, PROT_READ,
+                        MAP_SHARED | MAP_FIXED_NOREPLACE, file, 0);
   ::madvise(memory, pages * page_size, MADV_RANDOM);
-  ::prctl(PR_SET_NAME, "faulter");
   for (std::size_t page = 0; page < pages; ++page) static_cast<volatile char*>(memory)[page * page_size];
-  ::prctl(PR_SET_NAME, "rested");
 }
 
 }  // namespace workload

@@ -1,7 +1,8 @@
 #include "tests/support/sampler.hpp"
 
 #include <sys/ioctl.h>
-#include <sys/syscall.h>
+
+#include "base/perf_event_open.hpp"
 
 namespace lockfilter::test {
 namespace {
@@ -21,9 +22,8 @@ perf_event_attr software_event(std::uint64_t config, std::uint64_t period) {
 }
 
 Fd open_event(perf_event_attr attr, int tid, int cpu) {
-  attr.size = sizeof attr;
   attr.disabled = 1;
-  Fd fd{static_cast<int>(::syscall(SYS_perf_event_open, &attr, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC))};
+  Fd fd = perf_event_open(attr, tid, cpu);
   if (!fd) throw errno_error("cannot open a perf event");
   return fd;
 }

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include <algorithm>
 #include <array>
 
 #include "base/system_error.hpp"
@@ -16,17 +15,22 @@ Fd open_for_reading(const std::string& path) {
   return fd;
 }
 
-std::string read_file(const std::string& path, std::size_t limit) {
+std::string read_file(const std::string& path) {
   const Fd fd = open_for_reading(path);
+  const auto check_size = [&path](std::size_t size) {
+    constexpr std::size_t mebibytes = 256;
+    if (size > mebibytes << 20)
+      throw Error(ErrorKind::usage, concat(path, " is larger than the limit of ", mebibytes, " MiB"));
+  };
   std::string content;
-  if (struct stat status{}; ::fstat(fd.get(), &status) == 0)
-    content.reserve(std::min<std::size_t>(status.st_size, limit));
+  if (struct stat status{}; ::fstat(fd.get(), &status) == 0) {
+    check_size(status.st_size);
+    content.reserve(status.st_size);
+  }
   std::array<char, 1 << 16> chunk;
   while (const ssize_t count = TEMP_FAILURE_RETRY(::read(fd.get(), chunk.data(), chunk.size()))) {
     if (count < 0) throw errno_error("cannot read ", path);
-    if (content.size() + count > limit) {
-      throw Error(ErrorKind::usage, concat(path, " is larger than the limit of ", limit, " bytes"));
-    }
+    check_size(content.size() + count);
     content.append(chunk.data(), count);
   }
   return content;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstddef>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -11,8 +10,8 @@ namespace lockfilter {
 
 Fd open_for_reading(const std::string& path);
 
-/// A whole file, also one whose size is not known ahead. More than `limit` bytes is an error.
-std::string read_file(const std::string& path, std::size_t limit = std::size_t{256} << 20);
+/// A whole file, also one whose size is not known ahead. More than 256 MiB is an error.
+std::string read_file(const std::string& path);
 
 /// For files that may well be absent or forbidden.
 std::optional<std::string> try_read_file(const std::string& path);

@@ -7,7 +7,7 @@ add_library(lockfilter_shim MODULE shim/shim.c)
 target_link_libraries(lockfilter_shim PRIVATE lockfilter_settings ${CMAKE_DL_LIBS})
 target_link_options(lockfilter_shim PRIVATE -s)
 set(shim ${CMAKE_CURRENT_BINARY_DIR}/liblockfilter_shim.so)
-set_source_files_properties(preload.cpp PROPERTIES OBJECT_DEPENDS ${shim})
+set_source_files_properties(preload.cpp PROPERTIES OBJECT_DEPENDS ${shim} SKIP_UNITY_BUILD_INCLUSION ON)
 
 lockfilter_executable(lockfilter_cli
   SOURCES
@@ -18,10 +18,12 @@ lockfilter_executable(lockfilter_cli
     command.cpp
     command_line.cpp
     compile.cpp
+    completion.cpp
     doctor.cpp
     filtering.cpp
     locks.cpp
     main.cpp
+    manual.cpp
     option_values.cpp
     output.cpp
     own_process.cpp
@@ -33,14 +35,14 @@ lockfilter_executable(lockfilter_cli
     stop_signals.cpp
     workload.cpp
   USES
-    lockfilter
+    lockfilter_attach
     lockfilter_blame
     lockfilter_record
     lockfilter_report
     CLI11::CLI11
-    fmt::fmt
+    fmt::fmt-header-only
     nlohmann_json::nlohmann_json)
-target_compile_definitions(lockfilter_cli PRIVATE LOCKFILTER_VERSION="${PROJECT_VERSION}" LOCKFILTER_SHIM="${shim}")
+target_compile_definitions(lockfilter_cli PRIVATE LOCKFILTER_SHIM="${shim}")
 add_dependencies(lockfilter_cli lockfilter_shim)
 set_target_properties(lockfilter_cli PROPERTIES OUTPUT_NAME lockfilter RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-install(TARGETS lockfilter_cli)
+install(TARGETS lockfilter_cli COMPONENT command)

@@ -35,14 +35,18 @@ Option duration_option(std::optional<Duration>& duration) {
 
 Option format_option(std::string& format, std::vector<std::string> choices) {
   format = choices.front();
-  return {"--format", join(choices, "|"), "How to print the result",
+  return {"--format",
+          join(choices, "|"),
+          "How to print the result",
           [&format, choices](const std::string& text) {
             if (std::ranges::find(choices, text) == choices.end()) {
               throw Error(ErrorKind::usage, concat("--format: unknown format '", text, "'"),
                           did_you_mean(text, {choices.begin(), choices.end()}, "use " + join(choices, ", ")));
             }
             format = text;
-          }};
+          },
+          false,
+          choices};
 }
 
 }  // namespace lockfilter::cli

@@ -19,6 +19,7 @@ struct Option {
   std::string help;
   std::variant<bool*, std::string*, Parser> target;
   bool required = false;
+  std::vector<std::string> choices;  ///< For completion.
 };
 
 /// One subcommand. It describes its arguments as data, so that only command_line.cpp compiles CLI11.

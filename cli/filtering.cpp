@@ -38,11 +38,11 @@ Json to_json(const std::vector<Lock>& locks) {
   Json list = Json::array();
   for (const Lock& lock : locks) {
     list.push_back({{"name", lock.name},
-                    {"module", lock.module.empty() ? Json() : Json(lock.module)},
+                    {"module", lock.module.empty() ? Json() : Json(printable(lock.module))},
                     {"kind", lock.kind ? Json(kind_text(lock)) : Json()},
                     {"address", lock.address ? Json(hex(*lock.address)) : Json()},
                     {"evidence", lock.evidence},
-                    {"detail", lock.detail}});
+                    {"detail", printable(lock.detail)}});
   }
   return list;
 }

@@ -8,6 +8,8 @@
 
 #include "cli/command_line.hpp"
 #include "cli/commands.hpp"
+#include "cli/completion.hpp"
+#include "cli/manual.hpp"
 #include "cli/output.hpp"
 #include "cli/own_process.hpp"
 
@@ -30,6 +32,17 @@ std::vector<std::unique_ptr<Command>> all_commands() {
   return commands;
 }
 
+/// Answers the completion scripts and the build of the man page. These requests are no promise.
+bool serve_own_tools(const std::vector<std::unique_ptr<Command>>& commands,
+                     const std::vector<std::string>& words) {
+  if (words.empty() || (words[0] != "__complete" && words[0] != "__manual")) return false;
+  std::vector<Command::Description> descriptions;
+  descriptions.reserve(commands.size());
+  for (const auto& command : commands) descriptions.push_back(command->describe());
+  print_data(words[0] == "__manual" ? manual(descriptions) : complete(descriptions, words.back()));
+  return true;
+}
+
 int print_libbpf_message(libbpf_print_level level, const char* format, va_list arguments) {
   return level == LIBBPF_DEBUG ? 0 : std::vfprintf(stderr, format, arguments);
 }
@@ -47,11 +60,15 @@ int run_command_line(const std::vector<std::string>& words) {
     return workload.empty() ? static_cast<int>(error.kind()) : failure_beside_workload;
   };
   try {
+    libbpf_set_print(nullptr);
+    if (serve_own_tools(commands, words)) return 0;
     invocation = parse_command_line(commands, {words.begin(), dashes}, !workload.empty());
-    libbpf_set_print(invocation.verbose ? print_libbpf_message : nullptr);
+    if (invocation.verbose) libbpf_set_print(print_libbpf_message);
     return invocation.command ? invocation.command->run(workload) : 0;
   } catch (const Error& error) {
     return fail(error);
+  } catch (const std::bad_alloc&) {
+    return fail(Error(ErrorKind::failure, "out of memory"));
   } catch (const std::exception& error) {
     return fail(Error(ErrorKind::failure, error.what()));
   }

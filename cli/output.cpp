@@ -91,7 +91,8 @@ void print_table(const Table& rows, std::string_view indent) {
 void print_json(const Json& body, const std::vector<std::string>& warnings) {
   Json document{{"version", 1}};
   document.update(body);
-  document["warnings"] = warnings;
+  document["warnings"] = Json::array();
+  for (const std::string& warning : warnings) document["warnings"].push_back(printable(warning));
   print_data(document.dump(2, ' ', false, Json::error_handler_t::replace) + '\n');
 }
 

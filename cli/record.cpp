@@ -43,7 +43,7 @@ class Record : public Command {
              {"-G,--cgroup", "PATH,...", "Only tasks in these cgroups or below them",
               list_into(target.cgroups, "-G", as_text)},
              {"-e,--event", "EVENT,...", "What to sample; by default cycles, or cpu-clock without a PMU",
-              list_into(options_.events, "-e", as_text)},
+              list_into(options_.events, "-e", as_text), false, record::event_names()},
              {"-F,--freq", "HZ", "Samples a second of a clock or a hardware event; 4000 by default",
               [&rate](const std::string& text) { rate.frequency = parse_count(text, "-F", 1'000'000'000); }},
              {"-c,--count", "N", "One sample for this many events",
@@ -51,12 +51,15 @@ class Record : public Command {
                 rate.period = parse_count(text, "-c", std::numeric_limits<std::int64_t>::max());
               }},
              {"-g", "", "Record stacks", &options_.stacks},
-             {"--call-graph", "METHOD",
+             {"--call-graph",
+              "METHOD",
               "Record stacks, and unwind by auto, fp, sframe or dwarf; \",SIZE\" sets how much is copied",
               [this](const std::string& text) {
                 options_.call_graph = record::parse_call_graph(text);
                 options_.stacks = true;
-              }},
+              },
+              false,
+              {"auto", "fp", "sframe", "dwarf"}},
              {"-N,--no-buildid-cache", "", "Do not copy sampled programs to ~/.debug",
               &options_.no_build_id_cache},
              {"--no-off-cpu", "", "Leave out time off the CPU", &options_.on_cpu_only},

@@ -1,3 +1,4 @@
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
@@ -86,6 +87,16 @@ void outlive_one_interrupt() {
   if (::isatty(STDIN_FILENO) == 0) ::sigaction(SIGINT, &once, nullptr);
 }
 
+void check_debuginfod() {
+  const char* urls = std::getenv("DEBUGINFOD_URLS");
+  if (trim(urls ? urls : "").empty())
+    throw Error(ErrorKind::usage, "--debuginfod has no server to ask", "list some in DEBUGINFOD_URLS");
+  if (::dlopen("libdebuginfod.so.1", RTLD_LAZY) == nullptr) {
+    throw Error(ErrorKind::failure, "--debuginfod needs libdebuginfod, which cannot be loaded",
+                "install it; the tarball's static binary cannot load it at all");
+  }
+}
+
 class Report : public Command {
  public:
   Description describe() override {
@@ -96,8 +107,12 @@ class Report : public Command {
         {{"-i,--input", "FILE", "The recording, perf.data by default; - is standard input", &input_},
          {"-o,--output", "FILE", "Write here instead of to standard output", &output_},
          format_option(format_, {"text", "json", "folded", "pprof", "html"}),
-         {"--by", "KEYS", "Group by some of lock,comm,pid,tid,cgroup,state,stack",
-          [this](const std::string& list) { keys_ = report::parse_keys(list); }},
+         {"--by",
+          "KEY,...",
+          "Group by some of lock,comm,pid,tid,cgroup,state,stack",
+          [this](const std::string& list) { keys_ = report::parse_keys(list); },
+          false,
+          {"lock", "comm", "pid", "tid", "cgroup", "state", "stack"}},
          {"-e,--event", "NAME", "Show only this event", &event_},
          {"--lines", "", "Give user frames their file and line, and show inlined calls", &naming_.lines},
          {"--debuginfod", "", "Fetch missing files from the servers in DEBUGINFOD_URLS", &naming_.debuginfod},
@@ -109,10 +124,7 @@ class Report : public Command {
     if (format_ == "pprof" && output_ == "-" && ::isatty(STDOUT_FILENO) != 0) {
       throw Error(ErrorKind::usage, "the pprof format is binary", "name a file with -o");
     }
-    if (const char* urls = std::getenv("DEBUGINFOD_URLS");
-        naming_.debuginfod && trim(urls ? urls : "").empty()) {
-      throw Error(ErrorKind::usage, "--debuginfod has no server to ask", "list some in DEBUGINFOD_URLS");
-    }
+    if (naming_.debuginfod) check_debuginfod();
     const Fd input = open_input();
     report::Profile profile =
         report::read_profile(input.get(), input_ == "-" ? "standard input" : input_, naming_);

@@ -1,17 +1,27 @@
 # Settings that every target of ours shares. Includes are spelled from the top of the tree.
 add_library(lockfilter_settings INTERFACE)
 target_include_directories(lockfilter_settings INTERFACE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+target_compile_definitions(lockfilter_settings INTERFACE LOCKFILTER_VERSION="${PROJECT_VERSION}")
 target_compile_options(lockfilter_settings INTERFACE
   -Wall -Wextra -Wshadow -Wno-missing-field-initializers
   # GCC 12 sees overlapping copies in std::string's operator+ (GCC bug 105651).
   $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>
   $<$<BOOL:${LOCKFILTER_WERROR}>:-Werror>)
 
+if(LOCKFILTER_SANITIZE)
+  set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+  target_compile_options(lockfilter_settings INTERFACE ${sanitizers} -gline-tables-only -D_GLIBCXX_ASSERTIONS)
+  target_link_options(lockfilter_settings INTERFACE ${sanitizers})
+endif()
+
 # lockfilter_library(NAME SOURCES ... [USES ...]): the static library of one folder.
 function(lockfilter_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES")
   add_library(${name} STATIC ${arg_SOURCES})
   target_link_libraries(${name} PUBLIC ${arg_USES} PRIVATE lockfilter_settings)
+  if(name MATCHES ^lockfilter_)
+    set_property(GLOBAL APPEND PROPERTY lockfilter_libraries ${name})
+  endif()
 endfunction()
 
 # lockfilter_executable(NAME SOURCES ... [USES ...])

@@ -13,7 +13,7 @@ lockfilter_library(lockfilter_compile
     compile/target.cpp
   USES lockfilter_kallsyms)
 
-lockfilter_library(lockfilter
+lockfilter_library(lockfilter_attach
   SOURCES
     attach/bpf_support.cpp
     attach/cgroup.cpp
@@ -26,7 +26,6 @@ lockfilter_library(lockfilter
     attach/perf_event.cpp
     attach/slab_caches.cpp
   USES lockfilter_compile)
-target_link_libraries(lockfilter PRIVATE filter_skeleton hooks_skeleton probe_skeleton)
-target_include_directories(lockfilter INTERFACE ${PROJECT_SOURCE_DIR}/include)
-target_compile_features(lockfilter INTERFACE cxx_std_20)
-add_library(lockfilter::lockfilter ALIAS lockfilter)
+target_link_libraries(lockfilter_attach PRIVATE filter_skeleton hooks_skeleton probe_skeleton)
+
+add_subdirectory(library)

@@ -1,6 +1,7 @@
 #include "grammar/lock_names.hpp"
 
 #include <algorithm>
+#include <cctype>
 
 #include "base/text.hpp"
 
@@ -34,6 +35,13 @@ const LockWord* find_lock_word(std::string_view word) {
     if (candidate.name == word || std::ranges::count(candidate.aliases, word) > 0) return &candidate;
   }
   return nullptr;
+}
+
+bool can_be_spelled(std::string_view name) {
+  const auto is_allowed = [](unsigned char c) {
+    return std::isalnum(c) != 0 || c == '_' || c == '.' || c == '$';
+  };
+  return std::ranges::all_of(name, is_allowed) && name.find_first_of("0123456789") != 0;
 }
 
 bool reads_as_other_lock(std::string_view symbol) {

@@ -19,6 +19,8 @@ const std::vector<LockWord>& lock_words();
 /// By name or alias; null if `word` is free to name a symbol.
 const LockWord* find_lock_word(std::string_view word);
 
+/// Whether a filter can spell a symbol or a module of this name at all.
+bool can_be_spelled(std::string_view name);
 /// Whether a symbol of this name needs "vmlinux:" to be read as a symbol.
 bool reads_as_other_lock(std::string_view symbol);
 

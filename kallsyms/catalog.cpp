@@ -78,7 +78,8 @@ class Namer {
     if (const auto famous = famous_.find(address); famous != famous_.end())
       return std::string(famous->second);
     const Symbol* variable = variable_at(address);
-    if (!variable) return std::nullopt;
+    if (!variable || !grammar::can_be_spelled(variable->name) || !grammar::can_be_spelled(variable->module))
+      return std::nullopt;
     const auto& homes = namesakes_.at(variable->name);
     if (std::ranges::count(homes, variable->module) > 1) return std::nullopt;
 

@@ -3,22 +3,42 @@ find_package(nlohmann_json REQUIRED)
 
 add_subdirectory(support)
 
-# lockfilter_test(NAME SOURCES ... [USES ...] [NATIVE] [GUESTS ...]): one GoogleTest program.
-# It runs on the host, unless GUESTS names kernels to run it on; NATIVE then adds the host again.
+# What the "sanitized" preset builds. Its tests are run with this tree's.
+add_custom_target(sanitized_tests)
+if(NOT LOCKFILTER_SANITIZE)
+  file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/sanitized.cmake "subdirs(\"${PROJECT_BINARY_DIR}/sanitized\")\n")
+  set_property(DIRECTORY PROPERTY TEST_INCLUDE_FILES ${CMAKE_CURRENT_BINARY_DIR}/sanitized.cmake)
+endif()
+
+# lockfilter_add_test(NAME COMMAND... [PROPERTIES ...])
+function(lockfilter_add_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "PROPERTIES")
+  if(LOCKFILTER_SANITIZE AND NOT name MATCHES "\\+sanitizers$")
+    return()
+  endif()
+  add_test(NAME ${name} COMMAND ${arg_UNPARSED_ARGUMENTS})
+  # A skipped test proves nothing, so it fails.
+  set_tests_properties(${name} PROPERTIES FAIL_REGULAR_EXPRESSION "\\[  SKIPPED \\]" TIMEOUT 900 ${arg_PROPERTIES})
+endfunction()
+
+# lockfilter_test(NAME SOURCES ... [USES ...] [NATIVE] [SANITIZED] [GUESTS ...] [PROPERTIES ...]): one GoogleTest
+# program. NATIVE runs it on the host, SANITIZED there under ASan and UBSan, and GUESTS on those kernels.
 function(lockfilter_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "NATIVE" "" "SOURCES;USES;GUESTS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "NATIVE;SANITIZED" "" "SOURCES;USES;GUESTS;PROPERTIES")
   lockfilter_executable(${name} SOURCES ${arg_SOURCES} USES ${arg_USES} test_support)
   target_precompile_headers(${name} REUSE_FROM test_support)
   add_dependencies(${name} lockfilter_cli)
-  # A skipped test proves nothing, so it fails.
-  set(properties FAIL_REGULAR_EXPRESSION "\\[  SKIPPED \\]" TIMEOUT 900)
-  if(arg_NATIVE OR NOT arg_GUESTS)
-    add_test(NAME ${name} COMMAND ${name})
-    set_tests_properties(${name} PROPERTIES LABELS native ${properties})
+  if(arg_NATIVE)
+    lockfilter_add_test(${name} ${name} PROPERTIES LABELS native ${arg_PROPERTIES})
+  endif()
+  if(arg_SANITIZED AND LOCKFILTER_SANITIZE)
+    add_dependencies(sanitized_tests ${name})
+    lockfilter_add_test(${name}+sanitizers ${name} PROPERTIES LABELS native ${arg_PROPERTIES})
   endif()
   foreach(guest IN LISTS arg_GUESTS)
-    add_test(NAME ${name}@${guest} COMMAND ${PROJECT_SOURCE_DIR}/tools/guest ${guest} $<TARGET_FILE:${name}>)
-    set_tests_properties(${name}@${guest} PROPERTIES LABELS guest ${properties})
+    # They are the longest, so they start first.
+    lockfilter_add_test(${name}@${guest} ${PROJECT_SOURCE_DIR}/tools/guest ${guest} $<TARGET_FILE:${name}>
+      PROPERTIES LABELS guest COST 50 ${arg_PROPERTIES})
   endforeach()
 endfunction()
 
@@ -31,3 +51,11 @@ add_subdirectory(grammar)
 add_subdirectory(held)
 add_subdirectory(kernel)
 add_subdirectory(offline)
+add_subdirectory(library)
+add_subdirectory(safety)
+if(LOCKFILTER_PACKAGES)
+  add_subdirectory(package)
+endif()
+if(LOCKFILTER_SANITIZE)
+  add_subdirectory(fuzz)
+endif()

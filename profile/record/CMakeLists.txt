@@ -22,5 +22,5 @@ lockfilter_library(lockfilter_record
     target.cpp
     tracepoint.cpp
     transcriber.cpp
-  USES lockfilter lockfilter_perfdata lockfilter_unwind)
+  USES lockfilter_attach lockfilter_perfdata lockfilter_unwind)
 target_link_libraries(lockfilter_record PRIVATE record_skeleton record_scan_skeleton PkgConfig::libtraceevent Threads::Threads)

@@ -85,10 +85,10 @@ Event find_event(std::string_view text) {
     event.attr.type = PERF_TYPE_TRACEPOINT;
     event.attr.config = event.tracepoint->id;
   } else {
-    std::vector<std::string_view> names;
-    for (const NamedEvent& known : named_events) names.push_back(known.name);
+    const std::vector<std::string> names = event_names();
     throw Error(ErrorKind::usage, concat("unknown event '", text, "'"),
-                did_you_mean(text, names, "name one such as cpu-clock, cycles, r01c2 or kmem:mm_page_alloc"));
+                did_you_mean(text, {names.begin(), names.end()},
+                             "name one such as cpu-clock, cycles, r01c2 or kmem:mm_page_alloc"));
   }
   return event;
 }
@@ -123,6 +123,12 @@ void set_rate(Event& event, Rate rate, std::uint64_t frequency) {
 }
 
 }  // namespace
+
+std::vector<std::string> event_names() {
+  std::vector<std::string> names;
+  for (const NamedEvent& known : named_events) names.emplace_back(known.name);
+  return names;
+}
 
 std::vector<Event> parse_events(const std::vector<std::string>& names, Rate rate,
                                 std::vector<std::string>& warnings) {

@@ -25,6 +25,9 @@ struct Event {
   std::optional<std::uint64_t> nanoseconds;
 };
 
+/// All but tracepoints and raw codes.
+std::vector<std::string> event_names();
+
 /// `names` are as for perf record -e. With none: cycles where there is a PMU, and otherwise cpu-clock.
 std::vector<Event> parse_events(const std::vector<std::string>& names, Rate rate,
                                 std::vector<std::string>& warnings);

@@ -171,6 +171,9 @@ Summary Recorder::finish() {
   result.lost_task_records = p.sampling.lost_task_records();
   const std::size_t written = p.warnings.size();
   p.check_clock_kept_up(result.seen);
+  for (const int cpu : p.rings.unwatched_cpus())
+    p.warnings.push_back(
+        concat("CPU ", cpu, " went offline or came online, and what ran there since is missing"));
   for (const auto& more : {p.engine.warnings(), p.transcriber->warnings(), loss_warnings(result)})
     p.warnings.insert(p.warnings.end(), more.begin(), more.end());
   p.write_lost(result.lost);

@@ -39,6 +39,7 @@ perf_event_attr attr_of(Rings::Source source, bool user_stacks, std::uint32_t co
     case Rings::with_stack:
       attr.sample_type |= PERF_SAMPLE_IP | PERF_SAMPLE_CPU | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_RAW;
       attr.exclude_callchain_user = !user_stacks;
+      attr.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED;
       attr.watermark = 1;
       attr.wakeup_watermark = std::min(ring_size, modest_ring_size) / 2;
       if (copy_size > 0) {
@@ -118,6 +119,22 @@ std::vector<Fd> Rings::follow(pid_t thread, bool from_exec) {
     events.push_back(std::move(event));
   }
   return events;
+}
+
+std::vector<int> Rings::unwatched_cpus() const {
+  // Once its CPU has been offline, an event's clock stands still for good.
+  const auto time_enabled = [](const Fd& event) {
+    std::array<std::uint64_t, 2> values{};
+    return ::read(event.get(), values.data(), sizeof values) > 0 ? values[1] : 0;
+  };
+  std::vector<int> cpus = online_cpus();
+  for (const Ring& ring : rings_) {
+    std::erase(cpus, ring.cpu);
+    const std::uint64_t before = time_enabled(ring.with_stack);
+    ::usleep(1);
+    if (time_enabled(ring.with_stack) == before) cpus.push_back(ring.cpu);
+  }
+  return cpus;
 }
 
 std::string_view Rings::tidied(std::string_view record) {

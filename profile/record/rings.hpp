@@ -38,6 +38,9 @@ class Rings {
   /// call.
   void drain(std::uint64_t last, const std::function<void(const perfdata::Record&)>& consume);
 
+  /// Those that have gone offline or come online since the rings were made.
+  std::vector<int> unwatched_cpus() const;
+
  private:
   Fd open(Source source, pid_t thread, int cpu, bool from_exec = false);
   void empty(const Ring& ring);

@@ -10,15 +10,22 @@
 
 #include "base/file.hpp"
 #include "base/text.hpp"
+#include "lockfilter/error.hpp"
 
 namespace lockfilter::record {
 namespace {
 
 constexpr std::chrono::seconds patience_for_one_process{1};
 
-std::vector<perfdata::Mmap> read_maps(pid_t pid) {
+/// Nothing if that is forbidden.
+std::optional<std::vector<perfdata::Mmap>> read_maps(pid_t pid) {
+  std::string listing;
+  try {
+    listing = read_file(concat("/proc/", pid, "/maps"));
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::privilege) return std::nullopt;
+  }
   std::vector<perfdata::Mmap> mmaps;
-  const std::string listing = try_read_file(concat("/proc/", pid, "/maps")).value_or("");
   for (const std::string_view line : split(listing, '\n')) {
     if (line.substr(line.find(' ') + 3, 1) != "x") continue;  // "7f00-7f80 r-xp 1000 fe:00 42   /usr/lib/x"
     perfdata::Mmap mmap{.pid = pid};
@@ -42,17 +49,18 @@ struct Survey {
   std::vector<pid_t> processes;
   std::mutex mutex;
   std::condition_variable finished;
-  std::size_t next = 0;
+  std::size_t next = 0, forbidden = 0;
   std::vector<perfdata::Mmap> mmaps;
 
   bool is_done() const { return next == processes.size(); }
 
   void read_from(std::size_t index) {
     for (; index < processes.size(); ++index) {
-      const std::vector<perfdata::Mmap> found = read_maps(processes[index]);
+      const auto found = read_maps(processes[index]);
       const std::lock_guard lock(mutex);
       if (next != index) return;  // Another thread has taken over.
-      mmaps.insert(mmaps.end(), found.begin(), found.end());
+      if (found) mmaps.insert(mmaps.end(), found->begin(), found->end());
+      forbidden += found ? 0 : 1;
       ++next;
     }
     finished.notify_one();
@@ -77,6 +85,10 @@ std::vector<perfdata::Mmap> read_running_maps(const std::vector<pid_t>& processe
       warnings.push_back(concat("user frames of process ", processes[survey->next++],
                                 " have no names: its memory map could not be read in time"));
     }
+  }
+  if (survey->forbidden > 0) {
+    warnings.push_back(concat("user frames have no names in ", survey->forbidden,
+                              " of the processes: that takes CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH"));
   }
   return std::move(survey->mmaps);
 }

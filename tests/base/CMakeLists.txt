@@ -1,1 +1,1 @@
-lockfilter_test(base_test SOURCES layering_test.cpp text_test.cpp)
+lockfilter_test(base_test SOURCES layering_test.cpp text_test.cpp NATIVE SANITIZED)

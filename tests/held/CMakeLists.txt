@@ -1,4 +1,5 @@
 set(kernels 6.1 6.12 6.12-rt)
+set(properties FIXTURES_REQUIRED module COST 100)
 
 lockfilter_test(held_test
   SOURCES
@@ -10,16 +11,15 @@ lockfilter_test(held_test
     resolve_test.cpp
     stress_test.cpp
     truth.cpp
-  USES lockfilter
-  GUESTS ${kernels})
+  USES lockfilter_attach
+  GUESTS ${kernels}
+  PROPERTIES ${properties})
 
 # Once more for what preemption could change.
-add_test(NAME held_test@6.12+preempt=full
-  COMMAND ${PROJECT_SOURCE_DIR}/tools/guest 6.12+preempt=full $<TARGET_FILE:held_test>
-          --gtest_filter=Held.*:Blocking.*:Waiting.*:UnderLoad.*-*BeingKilled)
+lockfilter_add_test(held_test@6.12+preempt=full
+  ${PROJECT_SOURCE_DIR}/tools/guest 6.12+preempt=full $<TARGET_FILE:held_test>
+  --gtest_filter=Held.*:Blocking.*:Waiting.*:UnderLoad.*-*BeingKilled
+  PROPERTIES LABELS guest ${properties})
 
-add_test(NAME build_module COMMAND ${PROJECT_SOURCE_DIR}/tests/module/build ${PROJECT_BINARY_DIR}/module ${kernels})
-set_tests_properties(build_module PROPERTIES FIXTURES_SETUP module COST 200)
-list(TRANSFORM kernels PREPEND held_test@ OUTPUT_VARIABLE tests)
-# They are the longest, so they start first.
-set_tests_properties(${tests} held_test@6.12+preempt=full PROPERTIES FIXTURES_REQUIRED module LABELS guest COST 100)
+lockfilter_add_test(build_module ${PROJECT_SOURCE_DIR}/tests/module/build ${PROJECT_BINARY_DIR}/module ${kernels}
+  PROPERTIES FIXTURES_SETUP module COST 200)

@@ -12,7 +12,7 @@ lockfilter_test(kernel_test
     evaluator_test.cpp
     fields_test.cpp
     interpreter.cpp
-  USES lockfilter verdict_skeleton rapidcheck
+  USES lockfilter_attach verdict_skeleton rapidcheck
   NATIVE
   GUESTS 6.1 6.12 6.12-rt)
 add_dependencies(kernel_test own_event static_program)

@@ -1,8 +1,11 @@
-# A few locks and their users, compiled and linked as a kernel is.
-add_executable(tiny_vmlinux tiny_kernel.c)
-set_target_properties(tiny_vmlinux PROPERTIES POSITION_INDEPENDENT_CODE OFF)
-target_compile_options(tiny_vmlinux PRIVATE -O2 $<$<C_COMPILER_ID:GNU>:-fno-toplevel-reorder> -mcmodel=kernel -fno-pic -fno-stack-protector)
-target_link_options(tiny_vmlinux PRIVATE -nostdlib -static -no-pie -Wl,-Ttext-segment=0xffffffff81000000,--entry=_stext)
+# A few locks and their users, compiled and linked as a kernel is. The tests know the order in which gcc puts them.
+add_custom_command(OUTPUT tiny_vmlinux DEPENDS tiny_kernel.c VERBATIM
+  COMMAND gcc -O2 -fno-toplevel-reorder -mcmodel=kernel -fno-pic -fno-stack-protector -nostdlib -static -no-pie
+          -Wl,-Ttext-segment=0xffffffff81000000,--entry=_stext ${CMAKE_CURRENT_SOURCE_DIR}/tiny_kernel.c -o tiny_vmlinux)
 
-lockfilter_test(offline_test SOURCES compile_test.cpp decoder_test.cpp files_test.cpp tiny_kernel.cpp USES lockfilter)
-add_dependencies(offline_test tiny_vmlinux)
+lockfilter_library(tiny_kernel SOURCES tiny_kernel.cpp tiny_vmlinux USES lockfilter_compile test_support)
+
+lockfilter_test(offline_test
+  SOURCES compile_test.cpp decoder_test.cpp files_test.cpp
+  USES lockfilter_attach tiny_kernel
+  NATIVE SANITIZED)

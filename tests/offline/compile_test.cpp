@@ -157,7 +157,7 @@ TEST(Commands, RefusedHooksAreExit4WithWhatWouldWork) {
   for (const auto& check : report["checks"]) checks[check["name"]] = check;
   EXPECT_EQ(checks["filters"]["ok"], true);
   EXPECT_EQ(checks["function hooks"]["ok"], false);
-  EXPECT_NE(checks["function hooks"]["remedy"], "");
+  EXPECT_NE(checks["function hooks"]["hint"], "");
 }
 
 }  // namespace

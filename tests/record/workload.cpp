@@ -1,5 +1,6 @@
 // Work whose locks, stacks and times are known, for the tests and benchmarks of record.
 //   protect ROUNDS SPINS   mprotect, under mmap_lock, then SPINS of user time, ROUNDS times
+//   fight                  two threads mprotect, for ever
 //   touch                  minor faults, for ever
 //   family                 a thread and a child named "sleeper" each nap 5 times for 20 ms
 //   fault FILE PAGES       one major fault for each page of FILE, which is mapped at 0x10000000
@@ -10,6 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <climits>
 #include <cstdlib>
 #include <string_view>
 #include <thread>
@@ -80,6 +82,9 @@ int main(int argc, char** argv) {
   const std::string_view mode = argc > 1 ? argv[1] : "";
   if (mode == "protect" && argc == 4) {
     workload::protect(std::atol(argv[2]), std::atol(argv[3]));
+  } else if (mode == "fight") {
+    std::thread(workload::protect, LONG_MAX, 1000).detach();
+    workload::protect(LONG_MAX, 1000);
   } else if (mode == "touch") {
     workload::touch();
   } else if (mode == "family") {

@@ -6,3 +6,7 @@ target_compile_definitions(test_support PUBLIC
 # Optimising tests costs more time than it saves.
 target_compile_options(test_support PUBLIC -O0 -fPIC)
 target_precompile_headers(test_support PRIVATE <gmock/gmock.h> <gtest/gtest.h>)
+
+add_library(tests_by_place OBJECT by_place.cpp)
+target_link_libraries(tests_by_place PRIVATE test_support lockfilter_settings)
+target_precompile_headers(tests_by_place REUSE_FROM test_support)

@@ -14,14 +14,15 @@ lockfilter_library(unwind_reference SOURCES libdw_unwinder.cpp tracee.cpp USES l
 
 lockfilter_test(unwind_test
   SOURCES binaries_test.cpp naming_test.cpp sframe_test.cpp unwinder_test.cpp
-  USES lockfilter_perfdata unwind_reference)
+  USES lockfilter_perfdata unwind_reference
+  NATIVE SANITIZED)
 add_dependencies(unwind_test unwind_fixtures)
 
 # Built by gcc whatever the compiler, for its SFrame.
 add_custom_command(OUTPUT stacks DEPENDS ${fixtures}/stacks.c VERBATIM
   COMMAND gcc -O2 -fno-optimize-sibling-calls -fno-ipa-cp -Wa,--gsframe ${fixtures}/stacks.c -o stacks)
 add_custom_target(stacks_fixture DEPENDS stacks)
-lockfilter_test(stacks_test SOURCES stacks_test.cpp USES record_support)
+lockfilter_test(stacks_test SOURCES stacks_test.cpp USES record_support NATIVE)
 lockfilter_test(stacks_guest_test SOURCES stacks_guest_test.cpp USES record_support
   GUESTS 6.1+preempt=full 6.12+preempt=full)
 add_dependencies(stacks_test stacks_fixture)

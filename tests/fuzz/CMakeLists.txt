@@ -1,0 +1,18 @@
+get_property(libraries GLOBAL PROPERTY lockfilter_libraries)
+list(FILTER libraries EXCLUDE REGEX "attach|record|blame") # no fuzzer reaches them
+foreach(library IN LISTS libraries)
+  target_compile_options(${library} PRIVATE -O1 -fsanitize=fuzzer-no-link)
+endforeach()
+
+function(lockfilter_fuzzer name)
+  lockfilter_executable(${name}_fuzzer SOURCES ${name}.cpp ${ARGN})
+  target_link_options(${name}_fuzzer PRIVATE -fsanitize=fuzzer)
+  add_dependencies(sanitized_tests ${name}_fuzzer tiny_kernel unwind_fixtures)
+  add_test(NAME ${name}_fuzzer COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run ${name})
+endfunction()
+
+lockfilter_fuzzer(call_sites USES lockfilter_kallsyms)
+lockfilter_fuzzer(filter USES lockfilter_compile tiny_kernel)
+lockfilter_fuzzer(kallsyms USES lockfilter_compile tiny_kernel)
+lockfilter_fuzzer(perfdata USES lockfilter_report)
+lockfilter_fuzzer(sframe USES lockfilter_unwind)

@@ -1,0 +1,95 @@
+// A real task, program, function and cgroup with hostile names, through every output.
+#include <filesystem>
+#include <nlohmann/json.hpp>
+
+#include "base/file.hpp"
+#include "base/text.hpp"
+#include "tests/record/recording.hpp"
+#include "tests/support/errors.hpp"
+
+namespace lockfilter::test {
+namespace {
+
+/// Short enough for a comm, and without what a file's or a cgroup's name cannot have.
+const std::string hostile = "Z'\";<b>\033[2J\xff$(x";
+const std::string escaped = R"(Z'";<b>\x1b[2J\xff$(x)";
+
+/// Returns what it printed.
+std::string expect_text(const Words& arguments) {
+  const Outcome outcome = run_lockfilter(arguments);
+  std::string all = outcome.out + outcome.err;
+  std::ranges::replace(all, '\n', ' ');
+  EXPECT_EQ(all, printable(all));
+  EXPECT_EQ(outcome.status, 0) << outcome;
+  return outcome.out;
+}
+
+class Names : public testing::Test {
+ protected:
+  Names() {
+    EXPECT_EQ(
+        run({"objcopy", "--redefine-sym", "_ZN8workload4flipEPvml=" + hostile, workload_path, program}).err,
+        "");
+    if (std::getenv("GUEST_NAME") == nullptr) return;
+    const std::string folder = "/sys/fs/cgroup/" + hostile;
+    std::filesystem::create_directory(folder);
+    command.insert(command.begin() + 1, {"sh", "-c", R"(echo 0 >"$0/cgroup.procs" && exec "$@")", folder});
+  }
+
+  static void expect_task(const nlohmann::json& task) {
+    EXPECT_EQ(task.at("comm"), escaped);
+    EXPECT_TRUE(std::getenv("GUEST_NAME") == nullptr || task.at("cgroup") == "/" + escaped) << task;
+  }
+
+  const Scratch scratch;
+  const std::string program = scratch.path(hostile), recording = scratch.path(hostile + ".data");
+  Words command{"--", program, "fight"};
+
+  Words with_command(Words arguments) const {
+    arguments.insert(arguments.end(), command.begin(), command.end());
+    return arguments;
+  }
+};
+
+TEST_F(Names, StayTextInReports) {
+  expect_text(with_command(
+      {"record", "lock_held(mmap_lock):W", "-g", "-F", "500", "--duration", "1s", "-o", recording}));
+  const auto report = [&](const char* format) {
+    return expect_text({"report", "-i", recording, "--by", "comm,cgroup,stack", "--format", format});
+  };
+  EXPECT_THAT(report("text"), Says(escaped));
+  const auto row = nlohmann::json::parse(report("json")).at("events").at(0).at("rows").at(0);
+  expect_task(row);
+  EXPECT_THAT(row.at("stack").get<Words>(), testing::Contains(escaped));
+  EXPECT_THAT(report("folded"), Says(R"(;Z'"\x3b<b>\x1b[2J\xff$(x;)"));
+  EXPECT_THAT(report("html"), testing::AllOf(Says("[2J"), testing::Not(Says("Z'\";<b>"))));
+  expect_text({"report", "-i", recording, "--format", "pprof", "-o", scratch.path("pprof")});
+  EXPECT_THAT(run({"sh", "-c", "zcat <$0", scratch.path("pprof")}).out,
+              testing::AllOf(Says(escaped), testing::Not(Says(hostile))));
+}
+
+TEST_F(Names, StayTextInBlame) {
+  EXPECT_THAT(expect_text(with_command({"blame", "--duration", "1s", "-o", recording})),
+              Says("%  " + escaped, "victims: " + escaped));
+  EXPECT_THAT(expect_text({"report", "-i", recording}), Says(escaped));
+  const auto lock =
+      nlohmann::json::parse(expect_text(with_command({"blame", "--duration", "1s", "--format", "json"})))
+          .at("locks")
+          .at(0);
+  expect_task(lock.at("holders").at(0));
+  expect_task(lock.at("victims").at(0));
+}
+
+TEST(NativeNames, AKernelSymbolStaysTextAndIsListedByAddress) {
+  const Scratch scratch;
+  const std::string kallsyms = scratch.write("kallsyms", concat("ffffffff82000000 d ", hostile, "_mutex\t[",
+                                                                hostile, "]\nffffffff82000020 d next\n"));
+  EXPECT_THAT(expect_text({"locks", "--kallsyms", kallsyms}), Says("\n0xffffffff82000000 ", escaped));
+  const auto lock = nlohmann::json::parse(expect_text({"locks", "--kallsyms", kallsyms, "--format", "json"}))
+                        .at("locks")
+                        .at(0);
+  EXPECT_EQ(lock.at("module"), escaped);
+}
+
+}  // namespace
+}  // namespace lockfilter::test

@@ -8,15 +8,9 @@
 #include "base/system_error.hpp"
 
 namespace lockfilter {
+namespace {
 
-Fd open_for_reading(const std::string& path) {
-  Fd fd{::open(path.c_str(), O_RDONLY | O_CLOEXEC)};
-  if (!fd) throw errno_error("cannot open ", path);
-  return fd;
-}
-
-std::string read_file(const std::string& path) {
-  const Fd fd = open_for_reading(path);
+std::string read_rest(const Fd& fd, const std::string& path) {
   const auto check_size = [&path](std::size_t size) {
     constexpr std::size_t mebibytes = 256;
     if (size > mebibytes << 20)
@@ -36,9 +30,27 @@ std::string read_file(const std::string& path) {
   return content;
 }
 
+}  // namespace
+
+Fd open_for_reading(const std::string& path) {
+  Fd fd = try_open(path);
+  if (!fd) throw errno_error("cannot open ", path);
+  return fd;
+}
+
+Fd try_open(const std::string& path, int flags) {
+  Fd fd{::open(path.c_str(), O_RDONLY | O_CLOEXEC | flags)};
+  if (!fd && (errno == EMFILE || errno == ENFILE)) throw errno_error("cannot open ", path);
+  return fd;
+}
+
+std::string read_file(const std::string& path) { return read_rest(open_for_reading(path), path); }
+
 std::optional<std::string> try_read_file(const std::string& path) {
+  const Fd fd = try_open(path);
+  if (!fd) return std::nullopt;
   try {
-    return read_file(path);
+    return read_rest(fd, path);
   } catch (const Error&) {
     return std::nullopt;
   }

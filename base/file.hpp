@@ -10,10 +10,14 @@ namespace lockfilter {
 
 Fd open_for_reading(const std::string& path);
 
+/// For files that may well be absent or forbidden. Lack of descriptors is still an error, since it says
+/// nothing about the file.
+Fd try_open(const std::string& path, int flags = 0);
+
 /// A whole file, also one whose size is not known ahead. More than 256 MiB is an error.
 std::string read_file(const std::string& path);
 
-/// For files that may well be absent or forbidden.
+/// Fails as try_open does.
 std::optional<std::string> try_read_file(const std::string& path);
 
 /// `what` names the destination in the error.

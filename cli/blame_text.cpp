@@ -174,8 +174,11 @@ std::string next_command(const LockBlame& lock, const BlameContext& context) {
   // Where the kernel refuses hooks, no filter can tell more than an rwsem's writers.
   const bool writers_only =
       !context.can_track && lock.kind == LockKind::rwsem && !lock.name.starts_with("mmap_lock@");
-  const std::string filter = is_mystery ? concat("lock_waiting(", lock.name, ")")
-                                        : concat("lock_blocking(", lock.name, writers_only ? "):W" : ")");
+  // lock_blocking would miss a sleep that begins before the first waiter comes.
+  const bool is_asleep = !lock.holders.empty() && lock.holders.front().state == blame::State::sleeping;
+  const std::string filter =
+      is_mystery ? concat("lock_waiting(", lock.name, ")")
+                 : concat(is_asleep ? "lock_held(" : "lock_blocking(", lock.name, writers_only ? "):W" : ")");
   return "lockfilter record -a -g " + shell_word(filter);
 }
 

@@ -8,7 +8,7 @@ PATH=$(realpath "$build"):$PATH
 out=$build/demo
 rm -rf "$out"
 mkdir "$out"
-trap 'rm -rf "$out/configured"; chown -R --reference="$build" "$out"' EXIT
+trap '[[ -z ${app:-} ]] || kill "$app"; rm -rf "$out/configured"; chown -R --reference="$build" "$out"' EXIT
 
 show() {
   local word line=$
@@ -17,7 +17,11 @@ show() {
   "$@"
 }
 
-show lockfilter blame --duration 3s -- "$build/examples/stalls" smaps
+coproc "$build/examples/stalls" smaps
+app=$COPROC_PID
+read -r -u "${COPROC[0]}"
+show lockfilter blame -p "$app" --duration 3s
+kill "$app" && app=
 show lockfilter record 'lock_held(mmap_lock):W' --call-graph auto,64K -N -o "$out/perf.data" -- \
   cmake -S . -B "$out/configured" -G Ninja -DLOCKFILTER_TESTS=OFF -DLOCKFILTER_BENCH=OFF >/dev/null
 show lockfilter report -i "$out/perf.data"

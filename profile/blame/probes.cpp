@@ -68,6 +68,8 @@ void Probes::start() {
 void Probes::adopt(const lf_sleeper& sleeper, Address lock, unsigned flags) const {
   if (!run_by_hand(skeleton_->progs.lf_adopt_wait, {sleeper.task, sleeper.moment, lock, flags}))
     throw errno_error("cannot count a wait that has begun");
+  // Its holder is sampled from now on, and thousands more may be yet to adopt.
+  ring_buffer__consume(ring_.get());
 }
 
 void Probes::drain() {

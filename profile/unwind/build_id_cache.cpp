@@ -6,7 +6,9 @@
 #include <sys/ioctl.h>
 #include <sys/sendfile.h>
 
+#include <cstdio>
 #include <cstdlib>
+#include <memory>
 
 #include "base/system_error.hpp"
 
@@ -23,8 +25,12 @@ fs::path own_home() {
   const char* home = std::getenv("HOME");
   struct stat folder {};
   if (home && ::stat(home, &folder) == 0 && folder.st_uid == ::geteuid()) return home;
-  const passwd* user = ::getpwuid(::geteuid());
-  return user ? user->pw_dir : "/";
+  // Not getpwuid, which would load the machine's NSS modules into the static binary.
+  const std::unique_ptr<FILE, int (*)(FILE*)> users(std::fopen("/etc/passwd", "re"), std::fclose);
+  while (const passwd* user = users ? ::fgetpwent(users.get()) : nullptr) {
+    if (user->pw_uid == ::geteuid()) return user->pw_dir;
+  }
+  return "/";
 }
 
 std::string hex_digits(std::string_view bytes) {

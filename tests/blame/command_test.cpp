@@ -67,6 +67,7 @@ TEST(NativeBlame, SavesARecordingAndSuggestsAFilter) {
     return text.substr(begin, text.find('\n', begin) - begin);
   };
   const std::string filter = after(outcome.out, "next: lockfilter record -a -g ");
+  EXPECT_THAT(filter, testing::StartsWith("'lock_held(0x"));
   EXPECT_EQ(run({"bash", "-c", concat(lockfilter_path, " compile ", filter)}).status, 0) << filter;
 
   EXPECT_EQ(outcome.err.find('\x1b'), std::string::npos);

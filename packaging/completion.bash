@@ -16,6 +16,8 @@ _lockfilter() {
         candidate=${line%"$stem"}$candidate
         COMPREPLY+=("${candidate:${#line}-${#word}}")
       done
+      # After a sole candidate, readline would close the filter's quote.
+      [[ $kind == parts && ${#candidates[@]} == 1 && $line == *[\'\"]* ]] && COMPREPLY+=("${COMPREPLY[0]} ")
       ;;
   esac
 }

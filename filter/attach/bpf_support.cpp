@@ -2,9 +2,11 @@
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
+#include <fcntl.h>
 #include <linux/capability.h>
 
 #include <array>
+#include <span>
 #include <vector>
 
 #include "base/file.hpp"
@@ -12,6 +14,47 @@
 #include "base/system_error.hpp"
 
 namespace lockfilter {
+namespace {
+
+/// Lockdown withholds the helper that reads kernel memory. This tells even if securityfs is not mounted.
+bool is_reading_withheld() {
+  const std::array<bpf_insn, 7> read_a_word{{
+      {BPF_ALU64 | BPF_MOV | BPF_X, BPF_REG_1, BPF_REG_10},
+      {.code = BPF_ALU64 | BPF_ADD, .dst_reg = BPF_REG_1, .imm = -8},
+      {.code = BPF_ALU64 | BPF_MOV, .dst_reg = BPF_REG_2, .imm = 8},
+      {BPF_ALU64 | BPF_MOV, BPF_REG_3},
+      {.code = BPF_JMP | BPF_CALL, .imm = BPF_FUNC_probe_read_kernel},
+      {BPF_ALU64 | BPF_MOV, BPF_REG_0},
+      {BPF_JMP | BPF_EXIT},
+  }};
+  const auto loads = [](std::span<const bpf_insn> code) {
+    return Fd{bpf_prog_load(BPF_PROG_TYPE_RAW_TRACEPOINT, nullptr, "GPL", code.data(), code.size(), nullptr)};
+  };
+  return loads(std::span(read_a_word).last(2)) && !loads(read_a_word);
+}
+
+/// libbpf takes a trial load that lacks a descriptor for a feature that the kernel lacks, and remembers that.
+void check_descriptors(const bpf_object* object, std::string_view what) {
+  constexpr std::size_t for_trials = 4;
+  std::size_t needed = for_trials;
+  for (const bpf_map* map = nullptr; (map = bpf_object__next_map(object, map)) != nullptr;) ++needed;
+  for (bpf_program* program = nullptr; (program = bpf_object__next_program(object, program)) != nullptr;)
+    needed += bpf_program__autoload(program) ? 1 : 0;
+  std::vector<Fd> spare(needed);
+  for (Fd& fd : spare) {
+    fd.reset(::open("/", O_PATH | O_CLOEXEC));
+    if (!fd && errno == EMFILE) throw errno_error("cannot load ", what);
+  }
+}
+
+/// Only CAP_SYS_ADMIN may list the modules' BTF, which we never need. libbpf 1.1 tries once for each object,
+/// at the first name that the kernel lacks, and fails whatever it was doing. So give it something to fail.
+void skip_module_types(const bpf_object* object) {
+  if (has_capability(CAP_SYS_ADMIN)) return;
+  bpf_program__set_attach_target(bpf_object__next_program(object, nullptr), 0, "no such function");
+}
+
+}  // namespace
 
 void LinkDeleter::operator()(bpf_link* link) const { bpf_link__destroy(link); }
 
@@ -29,10 +72,7 @@ Error load_error(int code, std::string_view what) {
   }
   if (code == ENOSYS)
     return {ErrorKind::unsupported, action + ": this kernel has no BPF", "it needs CONFIG_BPF_SYSCALL"};
-  // securityfs may not be mounted, but lockdown also withholds this helper.
-  if (is_locked_down() ||
-      libbpf_probe_bpf_helper(BPF_PROG_TYPE_RAW_TRACEPOINT, BPF_FUNC_probe_read_kernel, nullptr) == 0)
-    return lockdown_error(action);
+  if (is_locked_down() || is_reading_withheld()) return lockdown_error(action);
   if (code == EPERM) return system_error(code, action, std::string(forbidden_by_policy));
   if (::access("/sys/kernel/btf/vmlinux", F_OK) != 0) {
     return {ErrorKind::unsupported, action + ": this kernel has no BTF",
@@ -40,6 +80,11 @@ Error load_error(int code, std::string_view what) {
   }
   return {ErrorKind::unsupported, system_error(code, action).what(),
           "lockfilter needs Linux 6.1 or later; -v shows the verifier's log"};
+}
+
+void prepare_to_load(const bpf_object* object, std::string_view what) {
+  check_descriptors(object, what);
+  skip_module_types(object);
 }
 
 std::optional<std::uint32_t> run_by_hand(const bpf_program* program,

@@ -11,6 +11,7 @@
 #include "lockfilter/error.hpp"
 
 struct bpf_link;
+struct bpf_object;
 struct bpf_program;
 
 namespace lockfilter {
@@ -38,8 +39,11 @@ SkeletonPtr<Skeleton> open_skeleton(std::string_view what) {
   return skeleton;
 }
 
+void prepare_to_load(const bpf_object* object, std::string_view what);
+
 template <class Skeleton>
 void load_skeleton(Skeleton& skeleton, std::string_view what) {
+  prepare_to_load(skeleton.obj, what);
   if (const int error = Skeleton::load(&skeleton)) throw load_error(-error, what);
 }
 

@@ -1,7 +1,6 @@
 #include "profile/record/tracepoint.hpp"
 
 #include <traceevent/event-parse.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <bit>
@@ -16,9 +15,9 @@ namespace lockfilter::record {
 namespace {
 
 std::string events_folder() {
-  if (::access("/sys/kernel/tracing/events", X_OK) == 0) return "/sys/kernel/tracing/events";
+  if (try_open("/sys/kernel/tracing/events")) return "/sys/kernel/tracing/events";
   const int code = errno;
-  if (::access("/sys/kernel/debug/tracing/events", X_OK) == 0) return "/sys/kernel/debug/tracing/events";
+  if (try_open("/sys/kernel/debug/tracing/events")) return "/sys/kernel/debug/tracing/events";
   if (code == EACCES) {
     throw system_error(code, "cannot read /sys/kernel/tracing", "it takes root or CAP_DAC_READ_SEARCH");
   }

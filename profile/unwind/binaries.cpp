@@ -29,7 +29,7 @@ Fd open_if_mapped_file(const std::string& path, const MappedCode& mapped, bool i
   struct stat file {};
   // Look first, since opening a device can have effects.
   if (::stat(path.c_str(), &file) != 0 || !has_inode_of(file, mapped)) return {};
-  Fd fd{::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY)};
+  Fd fd = try_open(path, O_NONBLOCK | O_NOCTTY);
   if (!fd || ::fstat(fd.get(), &file) != 0 || !has_inode_of(file, mapped)) return {};
   // A file can be overwritten, and a deleted one's inode number reused, with any modification time.
   const bool changed = is_after(file.st_ctim, mapped) && (!in_use || is_after(file.st_mtim, mapped));

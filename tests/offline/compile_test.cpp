@@ -131,7 +131,7 @@ TEST(Commands, BadUsageIsExit2AndTextStaysText) {
       {{"compile"}, "EXPR is required"},
       {{"compile", "cpu == 0", "--format", "jsno"}, "did you mean json"},
       {{"compile", "cpu == \033[2J"}, "cpu == \\x1b[2J"},
-      {{"attach", "cpu == 0", "--perf-pid", "perf"}, "not a pid"},
+      {{"attach", "cpu == 0", "--perf-pid", "perf"}, "'perf' is not a number"},
       {{"attach", "cpu == 0", "--perf-pid", "2147483647"}, "no process"},
       {{"attach", "cpu == 0", "--perf-pid", "1", "--duration", "5"}, "not a duration"},
       {{"run", "cpu == 0"}, "no command"},

@@ -46,8 +46,9 @@ TEST(NativeEndings, AClosedPipe) {
   // To die of a warning would leave perf unfiltered.
   const Outcome filtered = bash(closed +
                                 "$0 run 'comm == \"true\" || context == hardirq' -- perf record -q -N -e "
-                                "faults,cpu-clock -c 1 -- env true 2>&3 && perf script -F comm | sort -u");
-  EXPECT_EQ(trim(filtered.out), "true") << filtered;
+                                "faults/period=1/,cpu-clock -- env true 2>&3 && "
+                                "perf script -F comm,event | awk '/faults/ { print $1 }' | sort -u");
+  EXPECT_EQ(filtered.out, "true\n") << filtered;
 }
 
 TEST(NativeEndings, ClosedStandardStreams) {
@@ -65,6 +66,7 @@ void expect_right_or_refused(const std::string& command, const std::string& patt
       EXPECT_THAT(outcome.out, testing::ContainsRegex(pattern)) << limit << ": " << outcome;
       break;
     }
+    if (outcome.err.find("error while loading shared libraries") != std::string::npos) continue;
     ASSERT_THAT(outcome.status, testing::AnyOf(1, 125)) << limit << ": " << outcome;
     ASSERT_THAT(outcome.err, Says("Too many open files", "ulimit -n")) << limit;
   }

@@ -27,9 +27,11 @@ std::string expect_text(const Words& arguments) {
 class Names : public testing::Test {
  protected:
   Names() {
-    EXPECT_EQ(
-        run({"objcopy", "--redefine-sym", "_ZN8workload4flipEPvml=" + hostile, workload_path, program}).err,
-        "");
+    // With its build ID, it would be taken for the original.
+    EXPECT_EQ(run({"objcopy", "--remove-section=.note.gnu.build-id", "--redefine-sym",
+                   "_ZN8workload4flipEPvml=" + hostile, workload_path, program})
+                  .err,
+              "");
     if (std::getenv("GUEST_NAME") == nullptr) return;
     const std::string folder = "/sys/fs/cgroup/" + hostile;
     std::filesystem::create_directory(folder);

@@ -90,7 +90,7 @@ TEST_F(GuestPrivilege, TwoMoreReachOtherUsersAndTracepoints) {
                       "500ms"};
   expect_refusal(with(usual, tracing), 3, "/sys/kernel/tracing", "CAP_DAC_READ_SEARCH");
   expect_refusal(with(usual, {"compile", tracing[1]}), 3, "process " + pid, "CAP_SYS_PTRACE");
-  EXPECT_EQ(with(more, tracing).status, 0);
+  EXPECT_THAT(with(more, tracing).err, Says("wrote "));
   EXPECT_THAT(with("", {"report", "--format", "folded"}).out, Says("workload::flip"));
 
   // To attach, any process with an event is a profiler.
@@ -116,7 +116,6 @@ TEST_F(GuestPrivilege, EachMissingCapabilityIsNamed) {
     expect_refusal(with("+bpf,+syslog", command), 3, "without CAP_PERFMON", "run as root, or with");
   }
   expect_refusal(with("+bpf", {"compile", named_lock}), 3, "only zeros", "CAP_SYSLOG");
-  EXPECT_THAT(with("+bpf,+syslog", {"record", "-v", own_lock, "-a"}).err, Says("libbpf: "));
 }
 
 TEST_F(GuestPrivilege, Paranoid3TakesSysAdmin) {
@@ -150,6 +149,7 @@ TEST_F(GuestPrivilege, Lockdown) {
   set_kernel("/sys/kernel/security/lockdown", "confidentiality");
   for (const Words& command : {recording, blaming})
     expect_refusal(with(usual, command), 3, "lockdown", "lockdown=integrity");
+  EXPECT_THAT(with(usual, {"record", "-v", own_lock, "-a"}).err, Says("PROG LOAD LOG"));
   ASSERT_EQ(run({"umount", "/sys/kernel/security"}).err, "");
   expect_refusal(with(usual, recording), 3, "lockdown", "lockdown=integrity");
 }

@@ -38,7 +38,9 @@ EvidenceByAddress gather_evidence(const KernelView& kernel, const Findings& find
   for (const Symbol& symbol : symbols.all()) {
     if (symbol.is_function || symbol.address < lowest_static_address || locks.contains(symbol.address))
       continue;
-    if (const auto guess = evidence_from_name(symbol, findings, kernel)) locks[symbol.address] = {*guess};
+    const auto guess = evidence_from_name(symbol, findings, kernel);
+    // Of several names for one address, the list shows only one, and another's suffix is no help to that.
+    if (guess && symbols.containing(symbol.address) == &symbol) locks[symbol.address] = {*guess};
   }
 
   const Types* types = kernel.try_types();

@@ -14,10 +14,14 @@ build=$1
 stalls=$build/examples/stalls
 row() { printf '%-10s %-8s %-19s %-19s %8s %9s %9s %6s\n' "$@"; }
 
-# Both tools watch every task, one inside the other, and the command makes the whole stall between them.
+# Both tools watch one cgroup, so that neither counts the other's own waits. One runs inside the other, and
+# the command makes the whole stall between them.
+mkdir /sys/fs/cgroup/watched
+enter='echo 0 >/sys/fs/cgroup/watched/cgroup.procs'
 compare() { # STALL CULPRIT COMMAND [BLAME_OPTION...]
-  "$build/lockfilter" blame -a --format json --top 0 "${@:4}" -- \
-    sh -c "./perf lock contention -a -b -o -x '|' --output perf.txt -- sh -c '$3' >/dev/null 2>&1; true" >blame.json 2>/dev/null
+  "$build/lockfilter" blame -G /watched --format json --top 0 "${@:4}" -- \
+    sh -c "./perf lock contention -a -G watched -b -o -x '|' --output perf.txt -- sh -c '$enter; $3' >/dev/null 2>&1; true" \
+    >blame.json 2>/dev/null
   # shellcheck disable=SC2046 # one word a column
   row "$1" "$2" $(jq -r --rawfile perf perf.txt --arg narrowed "${4:-}" '
     def round_to($places): . * pow(10; $places) | round / pow(10; $places);
@@ -37,7 +41,7 @@ compare smaps scraper "timeout 6 $stalls smaps"
 compare throttled scraper "timeout 6 $stalls throttled"
 compare tasklist scanner "timeout -s KILL 8 $stalls tasklist" --lock tasklist_lock
 compare once staller "$stalls once & sleep 2; kill -USR1 \$!; sleep 2; kill \$!" --over 100ms
-"$stalls" stuck >ready &
+sh -c "$enter; exec $stalls stuck" >ready &
 until [[ -s ready ]]; do sleep 0.1; done
 compare stuck sleeper "sleep 3"
 kill $!

@@ -10,8 +10,8 @@ namespace lockfilter {
 namespace {
 
 /// A folder may include from itself and from those before it.
-const std::vector<std::string> layers{"include",        "base",          "grammar", "kallsyms", "bpf",
-                                      "filter/compile", "filter/attach", "profile", "cli"};
+const std::vector<std::string> layers{"include",        "base",          "grammar",        "kallsyms", "bpf",
+                                      "filter/compile", "filter/attach", "filter/library", "profile",  "cli"};
 
 std::size_t layer_of(std::string_view path) {
   if (path.starts_with("lockfilter/")) return 0;

@@ -43,15 +43,21 @@ TEST(NativeBlame, EndsWithItsTarget) {
   EXPECT_EQ(blame.wait().status, 0);
 }
 
-TEST(NativeBlame, PrintsALongWaitAsItEnds) {
+TEST(NativeBlame, PrintsALongWaitAsItEndsAndSavesOnlyThose) {
   const Stall stall({"once"});
-  Process blame(Words{lockfilter_path, "blame", "-p", stall.victim(), "--over", "100ms"});
+  const Scratch scratch;
+  const std::string path = scratch.path("long.data");
+  Process blame(Words{lockfilter_path, "blame", "-p", stall.victim(), "--over", "100ms", "-o", path});
   await_watching(blame);
   stall.signal(SIGUSR1);
   EXPECT_TRUE(eventually([&] {
     return testing::Value(blame.out(),
                           ContainsRegex("victim.[0-9]+. waited [^\n]* as mutex[^\n]*\n *[0-9]+%  staller"));
   })) << blame.out();
+  blame.signal(SIGINT);
+  EXPECT_EQ(blame.wait().status, 0);
+  EXPECT_THAT(run_lockfilter({"report", "-i", path, "--by", "comm,state", "--top", "1"}).out,
+              ContainsRegex("staller +sleeping"));
 }
 
 TEST(NativeBlame, SavesARecordingAndSuggestsAFilter) {

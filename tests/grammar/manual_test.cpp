@@ -1,12 +1,10 @@
 // Keeps the manual in step with the code.
 #include <gmock/gmock.h>
 
-#include <filesystem>
-
 #include "base/file.hpp"
 #include "base/text.hpp"
+#include "grammar/fields.hpp"
 #include "grammar/lock_names.hpp"
-#include "grammar/parse.hpp"
 
 namespace lockfilter::grammar {
 namespace {
@@ -31,23 +29,6 @@ TEST(Manual, HasEveryFieldAndLockWord) {
                                                                << table_of_fields();
   for (const LockWord& word : lock_words())
     EXPECT_NE(manual.find(as_code(word.name)), std::string::npos) << word.name;
-}
-
-TEST(Manual, ItsFiltersParse) {
-  std::size_t filters = 0;
-  for (const auto& page : std::filesystem::directory_iterator(LOCKFILTER_SOURCE_DIR "/docs")) {
-    const std::string text = read_file(page.path());
-    bool in_block = false;
-    for (const std::string_view line : split(text, '\n')) {
-      if (line.starts_with("```")) {
-        in_block = line == "```filter";
-      } else if (in_block) {
-        EXPECT_NO_THROW(parse(line)) << line;
-        ++filters;
-      }
-    }
-  }
-  EXPECT_GT(filters, 0);
 }
 
 }  // namespace

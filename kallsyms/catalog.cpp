@@ -47,7 +47,8 @@ EvidenceByAddress gather_evidence(const KernelView& kernel, const Findings& find
   std::erase_if(locks, [&](const auto& entry) {
     const Symbol* home = symbols.containing(entry.first);
     const bool is_per_cpu = home && types && types->find_per_cpu_variable(home->name);
-    return entry.first < lowest_static_address || entry.first % 4 != 0 || is_per_cpu;
+    return entry.first < lowest_static_address || entry.first % 4 != 0 || is_per_cpu ||
+           symbols.function_around(entry.first) != nullptr;
   });
   return locks;
 }

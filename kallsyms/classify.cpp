@@ -105,12 +105,11 @@ Place locate_address(const LockName& name, const KernelView& kernel) {
   if (address < lowest_kernel_address)
     refuse(hex(address) + " is not a kernel address", "those start with 0xff");
   if (address < lowest_static_address || (name.kind && !kernel.try_symbols())) return {address};
-  const Symbol* symbol = kernel.symbols().containing(address);
-  // Without variables in the list, a module's last function seems to go on through its data.
-  if (symbol && symbol->is_function && (symbol->module.empty() || kernel.symbols().lists_variables())) {
-    refuse(concat(hex(address), " is in the function ", symbol->name, ", not a lock"),
+  if (const Symbol* function = kernel.symbols().function_around(address)) {
+    refuse(concat(hex(address), " is in the function ", function->name, ", not a lock"),
            "lockfilter locks lists them");
   }
+  const Symbol* symbol = kernel.symbols().containing(address);
   return {address, symbol && !symbol->is_function ? symbol : nullptr};
 }
 

@@ -147,6 +147,12 @@ const Symbol* SymbolTable::containing(Address address) const {
   return inside && (best.is_function || lists_variables_) ? &best : nullptr;
 }
 
+const Symbol* SymbolTable::function_around(Address address) const {
+  const Symbol* symbol = containing(address);
+  // Without variables in the list, a module's last function seems to go on through its data.
+  return symbol && symbol->is_function && (symbol->module.empty() || lists_variables_) ? symbol : nullptr;
+}
+
 SymbolTable SymbolTable::functions_only() const {
   std::vector<Symbol> functions;
   std::ranges::copy_if(symbols_, std::back_inserter(functions), &Symbol::is_function);

@@ -35,6 +35,8 @@ class SymbolTable {
   const Symbol* unique(std::string_view name) const;
   /// The variable or function that `address` lies in, if it is known.
   const Symbol* containing(Address address) const;
+  /// Null unless the address is surely code.
+  const Symbol* function_around(Address address) const;
 
   bool addresses_hidden() const { return symbols_.back().address == 0; }
   /// False without CONFIG_KALLSYMS_ALL.

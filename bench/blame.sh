@@ -40,7 +40,8 @@ slowdown() { # WORKLOAD ROUNDS TOOL...
   kill "$pid"
   wait "$pid" || true
   jq -Rrs --arg name "$1" '
-    def spread: sort | map(. * 1000 | round / 1000) | "\(.[length / 2 | floor]) (\(.[0]) to \(.[-1]))";
+    def spread: sort | map(. * 1000 | round / 1000) |
+      "\(.[length / 2 | floor]) (\(.[length / 4 | floor]) to \(.[length * 3 / 4 | floor]))";
     [splits("\n") | select(. != "") | [splits(" ") | select(. != "") | tonumber]] |
     "\($name): alone \(map(.[0]) | spread) ns a step; " +
     "times that with blame \(map(.[1] / .[0]) | spread)" +
@@ -65,9 +66,10 @@ if [[ $("$perf" lock contention -b -o -- true 2>&1) == *"setup failed"* ]]; then
   echo "This kernel does not load the BPF of perf lock contention."
   tools=(blame)
 fi
-echo "CPU time, as the median (and range) of interleaved rounds:"
-slowdown calm 9 "${tools[@]}"
-slowdown contended 9 "${tools[@]}"
+echo "CPU time, as the median (and quartiles) of interleaved rounds:"
+slowdown calm 51 "${tools[@]}"
+slowdown mapping 51 "${tools[@]}"
+slowdown contended 21 "${tools[@]}"
 
 echo "10,000 waiters, for one lock and for 1,000:"
 crowd 1

@@ -8,12 +8,16 @@ trap 'rm -rf "$scratch"' EXIT
 build/bench/filter_bench "$perf"
 
 record="$perf record -q -B -N --no-bpf-event -o $scratch/data -e cpu-clock"
-hyperfine --shell=none --style=none --warmup 3 --runs 30 --export-json "$scratch/times.json" \
-  "$record -- true" \
-  "$record --filter 'period > 0' -- true" \
-  "build/lockfilter run 'period > 0' -- $record -- true" \
-  "build/lockfilter run 'lock_held(mmap_lock):W' -- $record -- true" 2>/dev/null
-jq -r '[.results[].median * 1000] as [$plain, $perf, $field, $lock]
+# Most of the time goes to waiting for grace periods, which come in steps and drift. So take means, in turns.
+for _ in {1..30}; do
+  hyperfine --shell=none --style=none --runs 2 --export-json "$scratch/round.json" \
+    "$record -- true" \
+    "$record --filter 'period > 0' -- true" \
+    "build/lockfilter run 'period > 0' -- $record -- true" \
+    "build/lockfilter run 'lock_held(mmap_lock):W' -- $record -- true" 2>/dev/null
+  cat "$scratch/round.json"
+done >"$scratch/times.json"
+jq -rs '(map([.results[].mean * 1000]) | transpose | map(add / length)) as [$plain, $perf, $field, $lock]
   | def added(ms): "\(ms - $plain | round) ms, ratio \((ms - $plain) / ($perf - $plain) * 100 | round / 100)";
   "\nstart-up added to perf record", "  perf --filter            \(added($perf))",
   "  lockfilter, a field      \(added($field))", "  lockfilter, mmap_lock:W  \(added($lock))"' "$scratch/times.json"

@@ -37,7 +37,8 @@ class AttachCommand : public Command {
     profiler_ = open_process(pid_);
     prepare_for_long_run();
     StopSignals signals;
-    events_.load(expression());
+    events_.check(expression());
+    events_.load();
     attach_to_new_events();
     if (events_.count() == 0) {
       throw Error(ErrorKind::usage,

@@ -6,8 +6,17 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.hpp"
+#include "filter/attach/live_machine.hpp"
+#include "filter/compile/internals.hpp"
 
 namespace lockfilter::cli {
+namespace {
+
+const LiveMachine& machine_of(const Program& program) {
+  return LiveMachine::from(*Internals::plan(program)->machine);
+}
+
+}  // namespace
 
 Option system_map_option(std::string& path) {
   return {"--system-map", "FILE",
@@ -59,11 +68,16 @@ void ForeignEvents::add_options(std::vector<Option>& options) {
                   format_option(format_)});
 }
 
-void ForeignEvents::load(const std::string& expression) {
-  const Program program = compile(expression, Kernel::running(system_map_));
-  warnings_ = program.warnings();
+void ForeignEvents::check(const std::string& expression) {
+  program_ = compile(expression, Kernel::running(system_map_));
+  warnings_ = program_->warnings();
   print_warnings(warnings_);
-  filter_.emplace(program);
+  machine_of(*program_).memory();  // It takes the same privileges as the filter.
+}
+
+void ForeignEvents::load() {
+  filter_.emplace(*program_);
+  machine_of(*program_).kernel().types();  // Now, rather than while the first event waits.
 }
 
 std::vector<std::string> ForeignEvents::new_warnings() {

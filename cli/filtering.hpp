@@ -31,7 +31,10 @@ class ForeignEvents {
   void add_options(std::vector<Option>& options);
   std::optional<Duration> duration() const { return duration_; }
 
-  void load(const std::string& expression);
+  /// Compiles the filter, and finds what is likely to keep it from loading. That is quick, and loading is
+  /// not.
+  void check(const std::string& expression);
+  void load();
   void add(int perf_fd);
   std::size_t count() const { return count_; }
   /// Detaches from all of them, and prints the counters.
@@ -44,6 +47,7 @@ class ForeignEvents {
   std::string system_map_;
   std::string format_;
   std::optional<Duration> duration_;
+  std::optional<Program> program_;
   std::optional<Filter> filter_;
   std::optional<Attachment> attachment_;
   std::size_t count_ = 0;

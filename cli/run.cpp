@@ -31,8 +31,9 @@ class RunCommand : public Command {
     StopSignals signals;
     Workload profiler(command, signals, [&preload] { preload.install(); });
     prepare_for_long_run();
-    events_.load(expression());
+    events_.check(expression());
     profiler.start();
+    events_.load();  // The profiler's first event waits for this.
 
     std::array<pollfd, 3> sources{
         {{preload.fd(), POLLIN}, {signals.fd(), POLLIN}, {profiler.exit_fd(), POLLIN}}};

@@ -30,10 +30,12 @@ LF_INLINE __u64 lf_opening_comparisons(const volatile struct lf_program* program
                                        const struct lf_sample* sample) {
   __u64 position = 0;
   if (sample->unknown_words != 0) return position;
+  const __u64 count = program->step_count;
 #ifdef __bpf__
 #pragma unroll
 #endif
   for (__u64 i = 0; i < LF_UNROLLED_STEPS; i++) {
+    if (i >= count) continue;  // First, since every verifier can decide it and drop the step.
     const volatile struct lf_step* step = &program->steps[i];
     if (position != i || step->op != LF_COMPARE) continue;
     position = lf_in_range(step, sample) ? step->next[LF_STRICT][LF_TRUE] : step->next[LF_STRICT][LF_FALSE];

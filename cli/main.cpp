@@ -48,7 +48,6 @@ int print_libbpf_message(libbpf_print_level level, const char* format, va_list a
 }
 
 int run_command_line(const std::vector<std::string>& words) {
-  reserve_standard_streams();
   // Split here, since CLI11 swallows "--" after an option that takes several values.
   const auto dashes = std::ranges::find(words, "--");
   const std::vector<std::string> workload(dashes == words.end() ? dashes : dashes + 1, words.end());
@@ -60,6 +59,7 @@ int run_command_line(const std::vector<std::string>& words) {
     return workload.empty() ? static_cast<int>(error.kind()) : failure_beside_workload;
   };
   try {
+    reserve_standard_streams();
     libbpf_set_print(nullptr);
     if (serve_own_tools(commands, words)) return 0;
     invocation = parse_command_line(commands, {words.begin(), dashes}, !workload.empty());

@@ -65,7 +65,7 @@ lockfilter_status attempt(lockfilter_error** out, const Action& action) noexcept
 }
 
 template <class Handle, class Make>
-Handle* create(lockfilter_error** error, const Make& make) noexcept {
+Handle* create(lockfilter_error** error, const Make& make) {
   Handle* handle = nullptr;
   attempt(error, [&] { handle = new Handle{make()}; });
   return handle;

@@ -18,7 +18,7 @@ enum class Colour { red = 31, yellow = 33, cyan = 36 };
 
 std::string coloured(std::string_view text, Colour colour) {
   const bool plain = ::isatty(STDERR_FILENO) == 0 || std::getenv("NO_COLOR") != nullptr;
-  return plain ? std::string(text) : fmt::format("\033[1;{}m{}\033[0m", static_cast<int>(colour), text);
+  return plain ? std::string(text) : concat("\033[1;", static_cast<int>(colour), "m", text, "\033[0m");
 }
 
 void print_line(const std::string& line) { std::fputs((line + '\n').c_str(), stderr); }
@@ -43,7 +43,7 @@ void print_underlined(std::string_view text, Span span) {
   const std::string fault = on_one_line(text.substr(begin, end - begin));
   const std::string after =
       on_one_line(text.substr(end, context)) + (end + context < text.size() ? "..." : "");
-  const std::string caret = fmt::format("{:~<{}}", '^', std::max<std::size_t>(columns_of(fault), 1));
+  const std::string caret = "^" + std::string(std::max<std::size_t>(columns_of(fault), 1) - 1, '~');
   print_line(concat("  ", before, fault, after));
   print_line(concat("  ", std::string(columns_of(before), ' '), coloured(caret, Colour::red)));
 }

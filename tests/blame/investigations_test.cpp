@@ -40,7 +40,10 @@ TEST(GuestInvestigation, IpAddsAndDeletesUnderRtnlMutex) {
   const std::string batch =
       scratch.write("batch", join(Words(15, "link add v0 type veth peer name v1\nlink del v0\n"), ""));
   const Stall stall({"rtnl"});
+  // On an idle guest, expedited grace periods are so short that the samples can miss them all.
+  const std::string usual = run({"sh", "-c", "cat $0; echo 1 >$0", "/sys/kernel/rcu_normal"}).out;
   const Blame blame({"-p", stall.victim(), "--", "ip", "-batch", batch});
+  run({"sh", "-c", "echo $0 >/sys/kernel/rcu_normal", usual});
   EXPECT_EQ(blame.lock().at("name"), "rtnl_mutex") << blame;
   EXPECT_EQ(blame.holder().at("comm"), "ip") << blame;
   EXPECT_GT(blame.share("ip", "veth_newlink"), 0) << blame;

@@ -1,6 +1,9 @@
 // Recordings of the whole system, of cgroups and of tracepoints.
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
+
+#include <cstring>
 
 #include "base/file.hpp"
 #include "base/text.hpp"
@@ -105,6 +108,14 @@ std::vector<std::uint64_t> field_values(const Recording& recording, const record
   return values;
 }
 
+/// Not from the heap, which may have such pages already.
+void fault_in_a_mebibyte() {
+  constexpr std::size_t size = 1 << 20;
+  void* memory = ::mmap(nullptr, size, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  std::memset(memory, 1, size);
+  ::munmap(memory, size);
+}
+
 TEST_F(Guest, AllocationsThatMayReclaimUnderALock) {
   const record::Tracepoint tracepoint = record::find_tracepoint("kmem", "mm_page_alloc");
   const Fd other_recording =
@@ -117,7 +128,7 @@ TEST_F(Guest, AllocationsThatMayReclaimUnderALock) {
                              "kmem:mm_page_alloc", "-a", "--call-graph", "fp"},
                             [&](const Process&) {
                               const std::uint64_t before = count();
-                              const std::vector<char> faulted_in_without_a_lock(1 << 20, 1);
+                              fault_in_a_mebibyte();
                               EXPECT_GE(count() - before, 200U);
                               run({workload_path, "protect", "1", "0"});
                             });

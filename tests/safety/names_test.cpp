@@ -32,10 +32,14 @@ class Names : public testing::Test {
                    "_ZN8workload4flipEPvml=" + hostile, workload_path, program})
                   .err,
               "");
+    pid = concat(fight.emplace(Words{program, "fight"}).pid());
+    EXPECT_TRUE(eventually([this] {
+      return read_file(concat("/proc/", pid, "/status")).find("Threads:\t2") != std::string::npos;
+    }));
     if (std::getenv("GUEST_NAME") == nullptr) return;
     const std::string folder = "/sys/fs/cgroup/" + hostile;
     std::filesystem::create_directory(folder);
-    command.insert(command.begin() + 1, {"sh", "-c", R"(echo 0 >"$0/cgroup.procs" && exec "$@")", folder});
+    EXPECT_EQ(run({"sh", "-c", R"(echo $1 >"$0/cgroup.procs")", folder, pid}).err, "");
   }
 
   static void expect_task(const nlohmann::json& task) {
@@ -45,24 +49,23 @@ class Names : public testing::Test {
 
   const Scratch scratch;
   const std::string program = scratch.path(hostile), recording = scratch.path(hostile + ".data");
-  Words command{"--", program, "fight"};
-
-  Words with_command(Words arguments) const {
-    arguments.insert(arguments.end(), command.begin(), command.end());
-    return arguments;
-  }
+  std::optional<Process> fight;
+  std::string pid;
 };
 
 TEST_F(Names, StayTextInReports) {
-  expect_text(with_command(
-      {"record", "lock_held(mmap_lock):W", "-g", "-F", "500", "--duration", "1s", "-o", recording}));
+  expect_text({"record", "lock_held(mmap_lock):W", "-p", pid, "-g", "-F", "500", "--duration", "1s", "-o",
+               recording});
   const auto report = [&](const char* format) {
     return expect_text({"report", "-i", recording, "--by", "comm,cgroup,stack", "--format", format});
   };
   EXPECT_THAT(report("text"), Says(escaped));
-  const auto row = nlohmann::json::parse(report("json")).at("events").at(0).at("rows").at(0);
-  expect_task(row);
-  EXPECT_THAT(row.at("stack").get<Words>(), testing::Contains(escaped));
+  const auto rows = nlohmann::json::parse(report("json")).at("events").at(0).at("rows");
+  expect_task(rows.at(0));
+  // A thread that is off the CPU at the start has no user stack, and can be the heaviest row.
+  Words frames;
+  for (const auto& row : rows) frames.insert(frames.end(), row.at("stack").begin(), row.at("stack").end());
+  EXPECT_THAT(frames, testing::Contains(escaped));
   EXPECT_THAT(report("folded"), Says(R"(;Z'"\x3b<b>\x1b[2J\xff$(x;)"));
   EXPECT_THAT(report("html"), testing::AllOf(Says("[2J"), testing::Not(Says("Z'\";<b>"))));
   expect_text({"report", "-i", recording, "--format", "pprof", "-o", scratch.path("pprof")});
@@ -71,11 +74,11 @@ TEST_F(Names, StayTextInReports) {
 }
 
 TEST_F(Names, StayTextInBlame) {
-  EXPECT_THAT(expect_text(with_command({"blame", "--duration", "1s", "-o", recording})),
+  EXPECT_THAT(expect_text({"blame", "-p", pid, "--duration", "1s", "-o", recording}),
               Says("%  " + escaped, "victims: " + escaped));
   EXPECT_THAT(expect_text({"report", "-i", recording}), Says(escaped));
   const auto lock =
-      nlohmann::json::parse(expect_text(with_command({"blame", "--duration", "1s", "--format", "json"})))
+      nlohmann::json::parse(expect_text({"blame", "-p", pid, "--duration", "1s", "--format", "json"}))
           .at("locks")
           .at(0);
   expect_task(lock.at("holders").at(0));

@@ -50,7 +50,8 @@ struct Investigation::Parts {
     std::ranges::copy_if(sleeper.callers, std::back_inserter(frames), [this](Address frame) {
       return functions.name_of(frame).find("rt_mutex_") == std::string::npos;
     });
-    names.introduce(wait->lock, frames);
+    // A stack that a tracepoint took tells more than these words.
+    if (!names.is_introduced(wait->lock)) names.introduce(wait->lock, frames);
     probes.adopt(sleeper, wait->lock, wait->flags);
   }
 

@@ -51,6 +51,7 @@ class LockNames {
 
   /// `frames` are those of a waiter, leaf first.
   void introduce(Address lock, Words frames);
+  bool is_introduced(Address lock) const { return introductions_.contains(lock); }
   LockKey key_of(const lf_lock_id& lock) const;
   /// The function that was first seen to wait for it, or 0.
   Address caller_of(const lf_lock_id& lock) const;

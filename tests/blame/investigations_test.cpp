@@ -136,14 +136,17 @@ TEST(Investigation, AHolderWaitsForAnotherLock) {
   const Stall stall({"chain"});
   const Blame blame({"-p", stall.victim(), "--duration", "2s"});
   ASSERT_EQ(blame.holder().at("comm"), "middle") << blame;
-  const Json& holders = blame.lock().at("holders");
-  const auto waiting = std::find_if(holders.begin(), holders.end(),
-                                    [](const Json& holder) { return holder.at("waiting_for").is_string(); });
-  ASSERT_NE(waiting, holders.end()) << blame;
-  const std::string inode_lock = waiting->at("waiting_for");
+  std::map<std::string, std::uint64_t> awaited;
+  for (const Json& holder : blame.lock().at("holders")) {
+    if (holder.at("waiting_for").is_string())
+      awaited[holder.at("waiting_for")] += holder.at("blamed_ns").get<std::uint64_t>();
+  }
+  ASSERT_FALSE(awaited.empty()) << blame;
+  const std::string inode_lock =
+      std::ranges::max_element(awaited, {}, [](const auto& entry) { return entry.second; })->first;
   EXPECT_THAT(inode_lock, testing::EndsWith(" as rwsem"));
 
-  const Blame next({"-p", waiting->at("pid").dump(), "--lock", inode_lock, "--duration", "1s"});
+  const Blame next({"-p", blame.holder().at("pid").dump(), "--lock", inode_lock, "--duration", "1s"});
   EXPECT_EQ(next.lock().at("name"), inode_lock) << next;
   EXPECT_EQ(next.holder().at("comm"), "writer") << next;
 }

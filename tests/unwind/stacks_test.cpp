@@ -55,8 +55,10 @@ TEST(Stacks, PassThroughSignalsAndTheVdso) {
     return row.stack->front()->file == "[vdso]" && calls(row, "handler");
   };
   EXPECT_GT(recording.samples(in_vdso), 20) << recording;
-  EXPECT_EQ(recording.samples(in("handler")), recording.samples(whole_and_through("raise;interrupted;main;")))
-      << recording;
+  const auto is_cut_short = [](const Row& row) {
+    return calls(row, "handler") && !whole_and_through("raise;interrupted;main;")(row);
+  };
+  EXPECT_EQ(recording.samples(is_cut_short), 0) << recording;
 }
 
 TEST(Stacks, NoneOf16384StacksIsLost) {

@@ -36,8 +36,10 @@ TEST(Stacks, AreWholeWithoutFramePointersAndNoCopyIsWritten) {
   const Recording recording({holding, "-g", "--", program, "300"});
   const auto in_call = [](const Row& row) { return calls(row, "do_mprotect") && calls(row, "original"); };
   EXPECT_GT(recording.samples(in_call), 100) << recording;
-  EXPECT_EQ(recording.samples(in_call), recording.samples(whole_and_through("mprotect;original;main;")))
-      << recording;
+  const auto is_cut_short = [&](const Row& row) {
+    return in_call(row) && !whole_and_through("mprotect;original;main;")(row);
+  };
+  EXPECT_EQ(recording.samples(is_cut_short), 0) << recording;
   EXPECT_LT(fs::file_size(recording.path), 32768 + 500 * recording.profile.samples);
 
   EXPECT_THAT(run_lockfilter({"report", "-i", recording.path, "--lines", "--format", "folded"}).out,

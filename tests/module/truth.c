@@ -7,6 +7,7 @@
 //   spin=N           the same, and then stays in that function for a while
 //   irq=WORD, softirq=WORD   runs a word in that context
 //   failed, succeeded        ends the script with an error unless the last operation did so
+//   at=ADDRESS       chooses the kernel's own lock that "chosen" stands for
 //   repeat=N         runs the whole script N times
 #include <linux/fdtable.h>
 #include <linux/interrupt.h>
@@ -49,6 +50,7 @@ static struct object {
   spinlock_t spin;
 } * object;
 
+static void* chosen;
 static int srcu_index;
 static unsigned long truth_watched;
 
@@ -155,6 +157,14 @@ static spinlock_t* a_zone_lock(void) { return &NODE_DATA(0)->node_zones[ZONE_DMA
   X(rcu,         wait,          DO(synchronize_rcu())) \
   X(rcu_trace,   read,          DO(rcu_read_lock_trace())) \
   X(rcu_trace,   end_read,      DO(rcu_read_unlock_trace())) \
+  X(chosen,      mutex,         DO(mutex_lock(chosen))) \
+  X(chosen,      end_mutex,     DO(mutex_unlock(chosen))) \
+  X(chosen,      rwsem,         DO(down_write(chosen))) \
+  X(chosen,      end_rwsem,     DO(up_write(chosen))) \
+  X(chosen,      percpu,        DO(percpu_down_write(chosen))) \
+  X(chosen,      end_percpu,    DO(percpu_up_write(chosen))) \
+  X(chosen,      semaphore,     DO(down(chosen))) \
+  X(chosen,      end_semaphore, DO(up(chosen))) \
   X(task,        doom,          DO(pretend_killed(true))) \
   X(task,        spare,         DO(pretend_killed(false))) \
   X(task,        nap,           DO(schedule_timeout_uninterruptible(1)))
@@ -186,6 +196,7 @@ static bool parse_word(const char* text, struct word* word, long* repeats) {
     text = strchr(text, '=') + 1;
   }
   if (!*text || sscanf(text, "repeat=%ld", repeats) == 1) return true;
+  if (sscanf(text, "at=%lx", (unsigned long*)&chosen) == 1) return true;
   if (sscanf(text, "look=%u", &word->state) == 1 || sscanf(text, "spin=%u", &word->state) == 1) {
     word->action = VISIT;
     word->spins = text[0] == 's' ? 20000 : 0;

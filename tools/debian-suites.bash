@@ -1,0 +1,35 @@
+# shellcheck shell=bash
+# The guests' kernels and perf's source are in suites that the machine's apt may not know. These functions reach
+# them through the machine's own mirror, and leave its settings alone.
+
+cache=${LOCKFILTER_CACHE:-$HOME/.cache/lockfilter}
+
+# Prints the address from which apt gets the first of these suites that it knows.
+mirror_of() { # PATTERN
+  # shellcheck disable=SC2016 # apt expands them
+  APT_CONFIG='' apt-get indextargets --format '$(CODENAME) $(REPO_URI)' | sed -nE "s,^($1) (.*)/\$,\\2,p" | sed -n 1p
+}
+
+debian_mirror() {
+  mirror_of 'bookworm|trixie' | grep . ||
+    { echo "apt knows no mirror of Debian 12 or 13; try apt-get update" >&2 && return 1; }
+}
+
+# Gives this shell's apt commands package lists of their own, at most an hour old.
+use_own_package_lists() {
+  local folder=$cache/apt mirror security
+  mkdir -p "$folder/lists/partial"
+  export APT_CONFIG=$folder/apt.conf
+  (
+    flock 9
+    [[ ! -e $folder/updated || -n $(find "$folder/updated" -mmin +60) ]] || exit 0
+    mirror=$(debian_mirror) || exit
+    security=$(mirror_of 'bookworm-security|trixie-security')
+    printf 'deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] %s %s main\n' "$mirror" bookworm \
+      "${security:-$mirror-security}" bookworm-security "$mirror" trixie-backports >"$folder/sources.list"
+    printf 'Dir::%s "%s";\n' Etc::SourceList "$folder/sources.list" Etc::SourceParts - State::Lists "$folder/lists" \
+      State::status /dev/null Cache "$folder" >"$APT_CONFIG"
+    echo 'APT::Sandbox::User "root";' >>"$APT_CONFIG"
+    apt-get -qq update --error-on=any >&2 && apt-cache gencaches >/dev/null && touch "$folder/updated"
+  ) 9>"$folder/lock"
+}

@@ -15,6 +15,7 @@ bool is_locked_down();
 Error lockdown_error(std::string_view action);
 
 // Hints.
+inline constexpr std::string_view see_doctor = "lockfilter doctor shows what works here";
 inline constexpr std::string_view usual_privileges =
     "run as root, or with CAP_BPF, CAP_PERFMON and CAP_SYSLOG";
 inline constexpr std::string_view forbidden_by_policy =

@@ -1,6 +1,11 @@
 #include "base/process.hpp"
 
+#include <dirent.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
+
+#include <array>
+#include <memory>
 
 #include "base/file.hpp"
 #include "base/system_error.hpp"
@@ -25,6 +30,53 @@ std::string proc_folder(const Fd& pidfd) {
     if (line.starts_with("Pid:")) return concat("/proc/", trim(line.substr(4)));
   }
   throw Error(ErrorKind::failure, "/proc does not show the process");
+}
+
+std::pair<Fd, Fd> open_socket_pair() {
+  std::array<int, 2> ends{};
+  if (::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0)
+    throw errno_error("cannot make a socket");
+  return {Fd{ends[0]}, Fd{ends[1]}};
+}
+
+std::vector<int> numbered_entries(const std::string& folder) {
+  std::vector<int> numbers;
+  const std::unique_ptr<DIR, int (*)(DIR*)> listing(::opendir(folder.c_str()), ::closedir);
+  while (const dirent* entry = listing ? ::readdir(listing.get()) : nullptr) {
+    if (const auto number = parse_unsigned(entry->d_name)) numbers.push_back(*number);
+  }
+  return numbers;
+}
+
+std::vector<int> children_of(int pid) {
+  std::vector<int> children;
+  const std::string tasks = concat("/proc/", pid, "/task/");
+  for (const int tid : numbered_entries(tasks)) {
+    const std::string list = try_read_file(concat(tasks, tid, "/children")).value_or("");
+    for (const std::string_view child : split(list, ' '))
+      children.push_back(parse_unsigned(child).value_or(0));
+  }
+  return children;
+}
+
+std::optional<std::string> status_value(const std::string& folder, std::string_view label) {
+  const std::string status = try_read_file(folder + "/status").value_or("");
+  for (const std::string_view line : split(status, '\n')) {
+    if (line.starts_with(concat(label, ":"))) return std::string(trim(line.substr(label.size() + 1)));
+  }
+  return std::nullopt;
+}
+
+std::string live_folder(const std::string& process_folder) {
+  const auto has_exited = [](const std::string& folder) {
+    char first = 0;
+    return ::readlink((folder + "/root").c_str(), &first, 1) < 0 && errno == ENOENT;
+  };
+  if (!has_exited(process_folder)) return process_folder;
+  for (const int tid : numbered_entries(process_folder + "/task")) {
+    if (std::string folder = concat("/proc/", tid); !has_exited(folder)) return folder;
+  }
+  return process_folder;
 }
 
 }  // namespace lockfilter

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <span>
 
 namespace lockfilter {
 namespace {
@@ -30,6 +31,12 @@ std::size_t printable_length(std::string_view bytes) {
 }
 
 }  // namespace
+
+std::string first_few(const std::vector<std::string>& items, std::string_view separator) {
+  const std::size_t shown = std::min<std::size_t>(items.size(), 5);
+  const std::string text = join(std::span(items).first(shown), separator);
+  return shown == items.size() ? text : concat(text, " (and ", items.size() - shown, " more)");
+}
 
 void add_once(std::vector<std::string>& texts, std::string text) {
   if (std::ranges::count(texts, text) == 0) texts.push_back(std::move(text));

@@ -35,6 +35,9 @@ std::string join(const Strings& strings, std::string_view separator) {
   return text;
 }
 
+/// The same for the first five, with a count of the rest.
+std::string first_few(const std::vector<std::string>& items, std::string_view separator);
+
 /// Appends `text` unless it is there.
 void add_once(std::vector<std::string>& texts, std::string text);
 

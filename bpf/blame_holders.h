@@ -4,11 +4,16 @@
 #pragma once
 
 #include "bpf/blame_waits.h"
+#include "bpf/task_state.h"
 
 struct task_struct___delayed {
   struct sched_entity___delayed {
     unsigned char sched_delayed;
   } __attribute__((preserve_access_index)) se;
+} __attribute__((preserve_access_index));
+
+struct task_struct___proxy {
+  void* blocked_on;
 } __attribute__((preserve_access_index));
 
 enum { LF_PARKING_BITS = 12, LF_PARKED_PER_LOCK = 32, LF_MARK_BITS = 12 };
@@ -116,12 +121,16 @@ __noinline int lf_report_sighting(struct lf_look* look, __u64 task, __u32 state,
 
 __noinline int lf_state_of(__u64 task) {
   if (lf_is_on_cpu(task)) return LF_RUNNING;
-  // One that was preempted as it prepared to sleep is still queued. Since 6.12 a sleeper may be, too.
   const struct task_struct___facts* facts = (void*)task;
-  const int is_queued = BPF_CORE_READ_BITFIELD_PROBED(facts, on_rq) != 0 &&
-                        !(LF_HAS(task_struct___delayed, se.sched_delayed) &&
-                          BPF_CORE_READ((struct task_struct___delayed*)task, se.sched_delayed));
-  return BPF_CORE_READ(facts, __state) == 0 || is_queued ? lf_runnable_state(task) : LF_SLEEPING;
+  const int is_delayed = LF_HAS(task_struct___delayed, se.sched_delayed) &&
+                         BPF_CORE_READ((struct task_struct___delayed*)task, se.sched_delayed);
+  const __u64 blocked_on = LF_HAS(task_struct___proxy, blocked_on)
+                               ? (__u64)BPF_CORE_READ((struct task_struct___proxy*)task, blocked_on)
+                               : 0;
+  return lf_could_run(BPF_CORE_READ(facts, __state), BPF_CORE_READ_BITFIELD_PROBED(facts, on_rq), is_delayed,
+                      blocked_on)
+             ? lf_runnable_state(task)
+             : LF_SLEEPING;
 }
 
 // Reports a holder if that is this CPU's job. One that has yet to notice is part of the handoff,
@@ -180,6 +189,15 @@ LF_INLINE __u32 lf_take_census(struct lf_look* look) {
   return known;
 }
 
+// The hooks keep the holder of a named spinlock in a word of its own, and not in the CPU's row.
+__noinline int lf_holds_named_spinlock(__u64 lock) {
+  for (__u32 i = 0; i < LF_MAX_SELECTED && i < lf_blame_settings.selected_count; i++) {
+    const volatile struct lf_lock* named = lf_lock_at(i);
+    if (named->spin_holder && named->address == lock) return lf_is_spin_holder(named);
+  }
+  return 0;
+}
+
 // A timer cannot fire while interrupts are off, so these get no census: what no holder explains is unknown.
 LF_INLINE void lf_look_at_spinning_lock(struct lf_look* look, int at_home) {
   const __u64 lock = look->lock.address;
@@ -187,7 +205,7 @@ LF_INLINE void lf_look_at_spinning_lock(struct lf_look* look, int at_home) {
   struct lf_cpu* cpu = lf_this_cpu();
   if (readers == 0 && lf_holders(LF_SPIN, lock) == 0) {
     if (at_home) lf_report_sighting(look, 0, LF_HANDOFF, 1);
-  } else if (cpu && lf_row_has_lock(&cpu->row, lock)) {
+  } else if (lf_holds_named_spinlock(lock) || (cpu && lf_row_has_lock(&cpu->row, lock))) {
     if (readers > 1 && readers != LF_NO_ANSWER) look->span /= readers;
     lf_report_sighting(look, bpf_get_current_task(), LF_RUNNING, 1);
   }

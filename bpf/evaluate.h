@@ -4,10 +4,9 @@
 
 #include "bpf/program.h"
 
-enum { LF_UNROLLED_STEPS = 12 };
-
-// The includer defines this, for the steps that read kernel memory.
-int lf_ask_kernel(struct lf_sample* sample, __u32 index);
+// The includer defines this, with lf_compare() for comparisons. In BPF it is a global function, which the
+// verifier checks only once: inlined comparisons take 6.18's past its limit at about 90 steps.
+int lf_answer(struct lf_sample* sample, __u32 index);
 
 LF_INLINE __u64 lf_glob_advance(const struct lf_glob* glob, __u64 state, __u8 byte) {
   return (state << 1 & glob->advances[byte]) | (state & glob->stars);
@@ -18,10 +17,17 @@ LF_INLINE int lf_in_range(const volatile struct lf_step* step, const struct lf_s
   return word < LF_WORDS && (sample->words[word] & step->mask) - step->low <= step->span;
 }
 
-LF_INLINE __u32 lf_answer(const volatile struct lf_step* step, struct lf_sample* sample, __u32 index) {
-  if (step->op != LF_COMPARE) return lf_ask_kernel(sample, index);
+LF_INLINE __u32 lf_compare(const volatile struct lf_step* step, const struct lf_sample* sample) {
   if ((sample->unknown_words >> step->word & 1) != 0) return LF_UNKNOWN;
   return lf_in_range(step, sample) ? LF_TRUE : LF_FALSE;
+}
+
+LF_INLINE __u64 lf_opening_step(const volatile struct lf_program* program, const struct lf_sample* sample,
+                                __u64 count, __u64 position, const __u64 index) {
+  if (index >= count) return position;  // First, since every verifier can decide it and drop the step.
+  const volatile struct lf_step* step = &program->steps[index];
+  if (position != index || step->op != LF_COMPARE) return position;
+  return lf_in_range(step, sample) ? step->next[LF_STRICT][LF_TRUE] : step->next[LF_STRICT][LF_FALSE];
 }
 
 // Comparisons of known words need one cursor only. Unrolled, each is a few instructions once the
@@ -31,15 +37,12 @@ LF_INLINE __u64 lf_opening_comparisons(const volatile struct lf_program* program
   __u64 position = 0;
   if (sample->unknown_words != 0) return position;
   const __u64 count = program->step_count;
-#ifdef __bpf__
-#pragma unroll
-#endif
-  for (__u64 i = 0; i < LF_UNROLLED_STEPS; i++) {
-    if (i >= count) continue;  // First, since every verifier can decide it and drop the step.
-    const volatile struct lf_step* step = &program->steps[i];
-    if (position != i || step->op != LF_COMPARE) continue;
-    position = lf_in_range(step, sample) ? step->next[LF_STRICT][LF_TRUE] : step->next[LF_STRICT][LF_FALSE];
-  }
+  // Written out, since clang 19 does not unroll such a loop.
+#define LF_STEP(index) position = lf_opening_step(program, sample, count, position, index)
+#define LF_FOUR_STEPS(first) LF_STEP(first), LF_STEP((first) + 1), LF_STEP((first) + 2), LF_STEP((first) + 3)
+  LF_FOUR_STEPS(0), LF_FOUR_STEPS(4), LF_FOUR_STEPS(8);
+#undef LF_FOUR_STEPS
+#undef LF_STEP
   return position;
 }
 
@@ -56,7 +59,7 @@ LF_INLINE enum lf_truth lf_evaluate(const volatile struct lf_program* program, s
   for (__u64 i = 0; i < LF_MAX_STEPS && i < count; i++) {
     if (strict != i && lenient != i) continue;
     const volatile struct lf_step* step = &program->steps[i];
-    const __u32 truth = lf_answer(step, sample, i);
+    const __u32 truth = lf_answer(sample, i);
     if (truth >= LF_TRUTHS) return LF_UNKNOWN;
     if (strict == i) strict = *zero + step->next[LF_STRICT][truth];
     if (lenient == i) lenient = *zero + step->next[LF_LENIENT][truth];

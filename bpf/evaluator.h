@@ -25,9 +25,10 @@ __noinline int lf_match_text(__u64 address, __u32 glob_index) {
   return LF_UNKNOWN;
 }
 
-__noinline int lf_ask_kernel(struct lf_sample* sample, __u32 index) {
+__noinline int lf_answer(struct lf_sample* sample, __u32 index) {
   if (!sample) return LF_UNKNOWN;
   const volatile struct lf_step* step = &lf_program.steps[index % LF_MAX_STEPS];
+  if (step->op == LF_COMPARE) return lf_compare(step, sample);
   if (LF_USES(ops, LF_TEST_LOCK) && step->op == LF_TEST_LOCK) return lf_test_lock(sample, index);
   const __u32 word = step->word;
   if (word >= LF_WORDS || (sample->unknown_words >> word & 1)) return LF_UNKNOWN;
@@ -40,10 +41,18 @@ LF_INLINE enum lf_truth lf_verdict(struct lf_sample* sample) {
 }
 
 // The same, counted as seen and as kept or undecided. For programs that cannot interrupt one another,
-// which the kernel ensures among perf_event, tracepoint and kprobe programs.
+// which the kernel ensures among perf_event programs.
 LF_INLINE enum lf_truth lf_decide(struct lf_sample* sample) {
   const enum lf_truth verdict = lf_verdict(sample);
   struct lf_cpu* cpu = lf_this_cpu();
   if (cpu) cpu->verdicts[verdict]++;
+  return verdict;
+}
+
+// For tracepoints and probes, some of which can be interrupted or preempted.
+LF_INLINE enum lf_truth lf_decide_atomically(struct lf_sample* sample) {
+  const enum lf_truth verdict = lf_verdict(sample);
+  struct lf_cpu* cpu = lf_this_cpu();
+  if (cpu) __sync_fetch_and_add(&cpu->verdicts[verdict], 1);
   return verdict;
 }

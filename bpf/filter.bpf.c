@@ -15,14 +15,15 @@ int lf_on_overflow(struct bpf_perf_event_data* context) {
   return lf_decide(&sample) == LF_TRUE;
 }
 
-LF_INLINE int lf_on_trace_event(void) {
-  struct lf_sample sample = {.own_rcu_levels = 1};
+LF_INLINE int lf_on_trace_event(__u8 own_rcu_trace_levels) {
+  struct lf_sample sample = {.own_rcu_levels = 1, .own_rcu_trace_levels = own_rcu_trace_levels};
   lf_describe_task(&sample);
-  return lf_decide(&sample) == LF_TRUE;
+  return lf_decide_atomically(&sample) == LF_TRUE;
 }
 
 SEC("?tracepoint")
-int lf_on_tracepoint(void) { return lf_on_trace_event(); }
+int lf_on_tracepoint(void* context) { return lf_on_trace_event(bpf_get_attach_cookie(context)); }
 
+// At a uprobe the task is in its own code, so every such level is the kernel's way to us.
 SEC("?kprobe")
-int lf_on_probe(void) { return lf_on_trace_event(); }
+int lf_on_probe(struct pt_regs* registers) { return lf_on_trace_event(registers->cs & 3 ? 0xff : 0); }

@@ -94,6 +94,10 @@ struct page {
   unsigned long compound_head;
 };
 
+struct page___7 {
+  unsigned long compound_info;
+};
+
 struct slab {
   void* slab_cache;
 };

@@ -4,6 +4,7 @@
 
 #include "bpf/contention.h"
 #include "bpf/hold_table.h"
+#include "bpf/page_heads.h"
 #include "bpf/sample.h"
 
 #define LF_USES(set, member) ((lf_program.set & LF_BIT(member)) != 0)
@@ -14,11 +15,10 @@ LF_INLINE const volatile struct lf_lock* lf_lock_at(__u32 index) {
 
 LF_INLINE __u64 lf_slab_cache_of(__u64 address) {
   const __u64 frame = (address - lf_program.machine.direct_map) >> 12;
-  __u64 page = lf_program.machine.vmemmap + frame * bpf_core_type_size(struct page);
-  const __u64 head = lf_word_at(page + LF_OFFSET(page, compound_head));
-  if (head == LF_NO_ANSWER) return 0;
-  if (head & 1) page = head - 1;
-  return lf_word_at(page + LF_OFFSET(slab, slab_cache));
+  const __u64 page = lf_program.machine.vmemmap + frame * bpf_core_type_size(struct page);
+  const __u64 info = lf_word_at(page + (LF_HAS(page, compound_head) ? LF_OFFSET(page, compound_head)
+                                                                    : LF_OFFSET(page___7, compound_info)));
+  return info == LF_NO_ANSWER ? 0 : lf_word_at(lf_head_page(page, info) + LF_OFFSET(slab, slab_cache));
 }
 
 // Run queues, zones and mms are known by a pointer that leads back to them, which needs no symbols.
@@ -117,12 +117,16 @@ LF_INLINE __u32 lf_may_hold_from_before(__u32 entry) {
   return LF_FALSE;
 }
 
+// Whether this CPU took a named spinlock last, and has not been seen to release it.
+LF_INLINE int lf_is_spin_holder(const volatile struct lf_lock* lock) {
+  return lf_shared.spin_holders[(lock->spin_holder - 1U) % LF_MAX_WATCHED].cpu ==
+         bpf_get_smp_processor_id() + 1;
+}
+
 LF_INLINE __u32 lf_search_hold_table(struct lf_sample* sample, __u32 index, __u64 address) {
   const volatile struct lf_lock* lock = lf_lock_at(index);
   if (lock->spin_holder) {
-    const __u64 holder = lf_shared.spin_holders[(lock->spin_holder - 1U) % LF_MAX_WATCHED].cpu;
-    if (holder != bpf_get_smp_processor_id() + 1 || sample->in_user_mode || sample->switching_out)
-      return LF_FALSE;
+    if (!lf_is_spin_holder(lock) || sample->in_user_mode || sample->switching_out) return LF_FALSE;
     return lf_judge(sample, index, lf_key(LF_SPIN, address), 0);
   }
   __u32 truth = LF_FALSE;
@@ -184,8 +188,8 @@ __noinline int lf_is_rcu_reader(struct lf_sample* sample, __u32 nesting) {
   if (!LF_USES(ops, LF_TEST_LOCK) || !sample) return LF_UNKNOWN;
   const struct task_struct* task = (void*)lf_subject();
   if (nesting == LF_RCU_TRACE_NESTING) {
-    return LF_HAS(task_struct, trc_reader_nesting) && BPF_CORE_READ(task, trc_reader_nesting) > 0 ? LF_TRUE
-                                                                                                  : LF_FALSE;
+    if (!LF_HAS(task_struct, trc_reader_nesting)) return LF_FALSE;
+    return BPF_CORE_READ(task, trc_reader_nesting) > sample->own_rcu_trace_levels ? LF_TRUE : LF_FALSE;
   }
   if (!LF_HAS(task_struct, rcu_read_lock_nesting)) return LF_UNKNOWN;
   const int depth = BPF_CORE_READ(task, rcu_read_lock_nesting) - sample->own_rcu_levels;
@@ -193,19 +197,21 @@ __noinline int lf_is_rcu_reader(struct lf_sample* sample, __u32 nesting) {
   if (!sample->interrupted) return LF_TRUE;
 
   // The sample may have landed in hooks of ours, each of which runs in a read section.
-  int at_most_ours = 0;
-  if (lf_program.machine.has_function_hooks) {
-    at_most_ours = BPF_CORE_READ(task, migration_disabled);
-    for (__u32 i = 0; i < LF_MAX_HOOK_EDGES; i++) {
-      if (sample->words[LF_IP] - lf_program.machine.hook_edges[i].begin >=
-          lf_program.machine.hook_edges[i].size)
-        continue;
-      at_most_ours++;
-      break;
-    }
+  const volatile struct lf_machine* machine = &lf_program.machine;
+  // Each hook also turns migration off, or where a tracepoint cannot be preempted, preemption.
+  const int stops_migration =
+      machine->has_function_hooks || (machine->has_tracepoint_hooks && machine->tracepoints_are_preemptible);
+  int at_most_ours = stops_migration ? BPF_CORE_READ(task, migration_disabled) : 0;
+  for (__u32 i = 0; machine->has_function_hooks && i < LF_MAX_HOOK_EDGES; i++) {
+    if (sample->words[LF_IP] - machine->hook_edges[i].begin >= machine->hook_edges[i].size) continue;
+    at_most_ours++;
+    break;
   }
-  if (lf_program.machine.has_tracepoint_hooks) at_most_ours += (lf_preempt_count() & LF_PREEMPT_BITS) != 0;
-  const int in_hook = (lf_program.machine.has_function_hooks || lf_program.machine.has_tracepoint_hooks) &&
+  if (machine->has_tracepoint_hooks && !machine->tracepoints_are_preemptible)
+    at_most_ours += (lf_preempt_count() & LF_PREEMPT_BITS) != 0;
+  // Where they are preemptible, a clock can land in the recorder's own programs too.
+  const int in_hook = (machine->has_function_hooks || machine->has_tracepoint_hooks ||
+                       machine->tracepoints_are_preemptible) &&
                       BPF_CORE_READ(task, bpf_ctx) != 0;
   if (in_hook && depth == 1) return LF_FALSE;
   return depth > at_most_ours ? LF_TRUE : LF_UNKNOWN;

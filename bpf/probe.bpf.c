@@ -14,6 +14,12 @@ int lf_read(const __u64* arguments) {
 }
 
 SEC("raw_tp")
+int lf_read_text(const __u64* arguments) {
+  enum { LONGEST_TEXT = 4096 };
+  return bpf_probe_read_kernel_str(buffer, LONGEST_TEXT, (void*)arguments[0]) > 0;
+}
+
+SEC("raw_tp")
 int lf_find_caller(void) {
   *(__u64*)buffer = bpf_get_current_task();
   return 1;

@@ -101,6 +101,8 @@ struct lf_machine {
   __u8 hardirq_shift;
   __u8 prepares_samples;  // Since 6.3, the kernel fills in a sample before it runs BPF.
   __u8 has_function_hooks, has_tracepoint_hooks;
+  __u8 tracepoints_are_preemptible;
+  __u8 padding[7];
 };
 
 struct lf_program {
@@ -120,16 +122,17 @@ struct lf_program {
 
 struct lf_sample {
   __u64 words[LF_WORDS];
-  __u32 unknown_words;  // A set of lf_word.
-  __u8 own_rcu_levels;  // How many RCU read sections the path to our program has entered.
-  __u8 interrupted;     // An interrupt took the sample.
+  __u32 unknown_words;        // A set of lf_word.
+  __u8 own_rcu_levels;        // How many RCU read sections the path to our program has entered.
+  __u8 own_rcu_trace_levels;  // The same for RCU Tasks Trace.
+  __u8 interrupted;           // An interrupt took the sample.
   __u8 in_user_mode;
   __u8 switching_out;  // The task is leaving the CPU, so the scheduler's spinlocks are not its own.
   // Results: the last lock test that was true and not negated, if any.
-  __u64 matched_address;
-  __u16 matched_step;  // 1 + its index.
   __u8 matched_class;
-  __u8 padding[5];
+  __u16 matched_step;  // 1 + its index.
+  __u8 padding[4];
+  __u64 matched_address;
 };
 
 #ifdef __cplusplus
@@ -139,5 +142,5 @@ struct lf_sample {
 #endif
 LF_ASSERT_SIZE(lf_step, 40);
 LF_ASSERT_SIZE(lf_lock, 80);
-LF_ASSERT_SIZE(lf_machine, 368);
+LF_ASSERT_SIZE(lf_machine, 376);
 LF_ASSERT_SIZE(lf_sample, 232);

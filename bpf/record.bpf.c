@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 // Sends the recorder each sample for which the filter is true, and each absence from the CPU that starts
 // while it is. The kernel adds the stack as it writes to the ring, so a dropped sample costs none.
+#include <linux/errno.h>
+
 #include "bpf/record_tasks.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
@@ -17,7 +19,9 @@ struct perf_event___record {
 enum { LF_MAX_TRACE_RECORD = 8192 };  // The kernel's limit.
 
 // For each CPU, since the evaluator leaves little of the stack. The kernel never runs a perf_event or
-// tracepoint program inside another, so those share their parts. They can interrupt a context switch.
+// tracepoint program inside another, so those share their parts. They can interrupt a context switch. In 7.3
+// they can also run while the program on system calls is interrupted or preempted, so that has a whole one to
+// itself.
 struct lf_scratch {
   __u64 since_sample[LF_MAX_EVENTS];  // A tracepoint's count, or when cycles were last sampled.
   struct lf_sample sample, switch_sample;
@@ -25,9 +29,11 @@ struct lf_scratch {
   __u8 trace_record[LF_MAX_TRACE_RECORD];
 };
 
+enum lf_scratch_user { LF_MOST_PROGRAMS, LF_SYSCALL_PROGRAM, LF_SCRATCH_USERS };
+
 struct {
   __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-  __uint(max_entries, 1);
+  __uint(max_entries, LF_SCRATCH_USERS);
   __type(key, __u32);
   __type(value, struct lf_scratch);
 } lf_scratch SEC(".maps");
@@ -38,10 +44,7 @@ struct {
   __type(value, __u32);
 } lf_with_stack SEC(".maps"), lf_without_stack SEC(".maps");
 
-LF_INLINE struct lf_scratch* lf_get_scratch(void) {
-  const __u32 only = 0;
-  return bpf_map_lookup_elem(&lf_scratch, &only);
-}
+LF_INLINE struct lf_scratch* lf_get_scratch(__u32 user) { return bpf_map_lookup_elem(&lf_scratch, &user); }
 
 LF_INLINE struct lf_sample* lf_cleared(struct lf_sample* sample, __u8 own_rcu_levels) {
   __builtin_memset(sample, 0, sizeof *sample);
@@ -50,8 +53,10 @@ LF_INLINE struct lf_sample* lf_cleared(struct lf_sample* sample, __u8 own_rcu_le
 }
 
 LF_INLINE int lf_send(void* context, struct lf_recording* recording, struct lf_kept* kept, __u64 size) {
-  if (bpf_perf_event_output(context, &lf_with_stack, BPF_F_CURRENT_CPU, kept, size) == 0) return 1;
+  const long error = bpf_perf_event_output(context, &lf_with_stack, BPF_F_CURRENT_CPU, kept, size);
+  if (error == 0) return 1;
   __sync_fetch_and_add(&recording->lost, 1);
+  if (error != -ENOSPC) __sync_fetch_and_add(&recording->lost_without_ring, 1);
   return 0;
 }
 
@@ -71,7 +76,7 @@ LF_INLINE __u64 lf_time_of_cycles(struct lf_scratch* scratch, __u32 index) {
 SEC("?perf_event")
 int lf_record_overflow(struct bpf_perf_event_data* context) {
   struct lf_recording* recording = lf_get_recording();
-  struct lf_scratch* scratch = lf_get_scratch();
+  struct lf_scratch* scratch = lf_get_scratch(LF_MOST_PROGRAMS);
   if (!recording || !scratch) return 0;
   // An inherited event loses its BPF cookie but not its attr, so an unused member there numbers it.
   const struct perf_event___record* event =
@@ -110,10 +115,9 @@ __noinline __u64 lf_trace_word(__u64 record, __u32 event, __u32 word) {
 }
 
 // A program on a tracepoint decides for everyone who records it, so this one always says yes.
-SEC("?tracepoint")
-int lf_record_tracepoint(void* context) {
+LF_INLINE int lf_record_trace_event(void* context, enum lf_scratch_user user) {
   struct lf_recording* recording = lf_get_recording();
-  struct lf_scratch* scratch = lf_get_scratch();
+  struct lf_scratch* scratch = lf_get_scratch(user);
   if (!recording || !scratch || !lf_is_followed(recording, bpf_get_current_pid_tgid())) return 1;
   if (!lf_is_wanted_here(recording)) return 1;
   const __u32 index = bpf_get_attach_cookie(context) % LF_MAX_EVENTS;
@@ -125,12 +129,13 @@ int lf_record_tracepoint(void* context) {
   void* const pointer = context;
   const __u64 record = lf_word_at((__u64)&pointer);
   struct lf_sample* sample = lf_cleared(&scratch->sample, 1);
+  if (user == LF_SYSCALL_PROGRAM) sample->own_rcu_trace_levels = lf_settings.syscall_rcu_trace_levels;
   lf_describe_task(sample);
   for (__u32 word = 0; word < LF_EVENT_WORDS; word++) {
     if (lf_program.words & LF_BIT(LF_EVENT_WORD + word))
       sample->words[LF_EVENT_WORD + word] = lf_trace_word(record, index, word);
   }
-  if (lf_decide(sample) != LF_TRUE) return 1;
+  if (lf_decide_atomically(sample) != LF_TRUE) return 1;
 
   scratch->kept.period = event->period;
   scratch->kept.event = index;
@@ -142,6 +147,12 @@ int lf_record_tracepoint(void* context) {
   lf_send(context, recording, &scratch->kept, sizeof scratch->kept + size);
   return 1;
 }
+
+SEC("?tracepoint")
+int lf_record_tracepoint(void* context) { return lf_record_trace_event(context, LF_MOST_PROGRAMS); }
+
+SEC("?tracepoint")
+int lf_record_syscall(void* context) { return lf_record_trace_event(context, LF_SYSCALL_PROGRAM); }
 
 LF_INLINE void lf_send_return(void* context, struct lf_recording* recording, struct lf_return news) {
   if (bpf_perf_event_output(context, &lf_without_stack, BPF_F_CURRENT_CPU, &news, sizeof news) != 0) {
@@ -166,7 +177,7 @@ int lf_record_switch(__u64* arguments) {
                    (struct lf_return){.task = leaving, .state = LF_RUNNING, .unseen = 1});
   }
   if (leaving == 0 || (sleep_state & LF_TASK_DEAD) || !lf_is_followed(recording, leaving)) return 0;
-  struct lf_scratch* scratch = lf_get_scratch();
+  struct lf_scratch* scratch = lf_get_scratch(LF_MOST_PROGRAMS);
   if (!scratch || !lf_is_wanted_here(recording)) return 0;
   struct lf_sample* sample = lf_cleared(&scratch->switch_sample, 1);
   lf_describe_absence(sample);

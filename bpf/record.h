@@ -38,7 +38,8 @@ struct lf_settings {
   __u32 command;  // The process to follow from its exec on.
   __u8 system_wide, off_cpu;
   __u8 cgroup_count;
-  __u8 padding[5];
+  __u8 syscall_rcu_trace_levels;
+  __u8 padding[4];
   __u64 cgroups[LF_MAX_CGROUPS];
   __u64 cpus[LF_MAX_CPUS / 64];
   struct lf_event events[LF_MAX_EVENTS];
@@ -47,6 +48,7 @@ struct lf_settings {
 struct lf_recording {
   __u64 started;
   __u64 lost, lost_returns;  // Samples and lf_returns that did not fit in a ring.
+  __u64 lost_without_ring;   // Those of the samples whose CPU had none, having been offline.
   __u64 undecided_switches;
   __u64 throttled;
   // Sets of tasks, by the kernel's own thread IDs. Bits cannot overflow, and need no lock.

@@ -20,6 +20,7 @@ lockfilter_executable(lockfilter_cli
     compile.cpp
     completion.cpp
     doctor.cpp
+    escapes.cpp
     filtering.cpp
     locks.cpp
     main.cpp
@@ -28,11 +29,14 @@ lockfilter_executable(lockfilter_cli
     output.cpp
     own_process.cpp
     preload.cpp
+    process_events.cpp
     record.cpp
     record_summary.cpp
     report.cpp
     run.cpp
     stop_signals.cpp
+    supervisor.cpp
+    task_wait.cpp
     workload.cpp
   USES
     lockfilter_attach
@@ -44,5 +48,8 @@ lockfilter_executable(lockfilter_cli
     nlohmann_json::nlohmann_json)
 target_compile_definitions(lockfilter_cli PRIVATE LOCKFILTER_SHIM="${shim}")
 add_dependencies(lockfilter_cli lockfilter_shim)
+# Nothing here is hot, and most of it is the templates of libraries, which take long to optimise.
+target_compile_options(lockfilter_cli PRIVATE $<$<CONFIG:Release>:-O1>)
+set_source_files_properties(command_line.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_UNITY_BUILD_INCLUSION ON)
 set_target_properties(lockfilter_cli PROPERTIES OUTPUT_NAME lockfilter RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 install(TARGETS lockfilter_cli COMPONENT command)

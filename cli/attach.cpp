@@ -2,10 +2,8 @@
 #include <linux/perf_event.h>
 #include <poll.h>
 #include <sys/ioctl.h>
-#include <sys/syscall.h>
 
 #include <array>
-#include <filesystem>
 #include <set>
 
 #include "base/process.hpp"
@@ -14,7 +12,9 @@
 #include "cli/filtering.hpp"
 #include "cli/option_values.hpp"
 #include "cli/own_process.hpp"
+#include "cli/process_events.hpp"
 #include "cli/stop_signals.hpp"
+#include "cli/supervisor.hpp"
 #include "filter/attach/perf_event.hpp"
 
 namespace lockfilter::cli {
@@ -33,7 +33,8 @@ class AttachCommand : public Command {
             "lockfilter attach 'lock_held(rtnl_mutex)' --perf-pid $(pidof perf)", options};
   }
 
-  int run(const std::vector<std::string>& /*workload*/) override {
+  int run(const std::vector<std::string>& /*workload*/, Supervisor& supervisor) override {
+    supervisor.expect_progress(events_.duration());
     profiler_ = open_process(pid_);
     prepare_for_long_run();
     StopSignals signals;
@@ -54,27 +55,24 @@ class AttachCommand : public Command {
     std::array<pollfd, 2> ends{{{profiler_.get(), POLLIN}, {signals.fd(), POLLIN}}};
     while (TEMP_FAILURE_RETRY(::poll(ends.data(), ends.size(), milliseconds_between_scans)) == 0)
       attach_to_new_events();
-    events_.finish();
+    supervisor.expect_to_await_streams();
+    events_.print_counters();
     if (ends[0].revents == 0) print_note(concat("process ", pid_, " goes on unfiltered"));
     return 0;
   }
 
  private:
-  Error access_error(int code) const {
-    return system_error(code, concat("cannot take the events of process ", pid_),
-                        "that takes CAP_SYS_PTRACE, and for another user's also CAP_DAC_READ_SEARCH");
+  std::vector<Fd> profiler_events() const {
+    try {
+      return copy_events_of(profiler_, pid_);
+    } catch (const Error&) {
+      if (events_.count() == 0) throw;
+      return {};  // An exiting process's folder becomes root's.
+    }
   }
 
   void attach_to_new_events() {
-    std::error_code failure;
-    std::filesystem::directory_iterator entry(proc_folder(profiler_) + "/fd", failure);
-    // An exiting process's folder becomes root's.
-    if (failure && events_.count() == 0) throw access_error(failure.value());
-    for (; !failure && entry != std::filesystem::directory_iterator(); entry.increment(failure)) {
-      if (!PerfEvent::is_at(entry->path())) continue;
-      const Fd event{static_cast<int>(
-          ::syscall(SYS_pidfd_getfd, profiler_.get(), std::stoi(entry->path().filename()), 0))};
-      if (!event && errno != EBADF && errno != ESRCH) throw access_error(errno);
+    for (const Fd& event : profiler_events()) {
       std::uint64_t id = 0;
       if (::ioctl(event.get(), PERF_EVENT_IOC_ID, &id) != 0 || !known_ids_.insert(id).second) continue;
       try {

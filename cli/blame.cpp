@@ -3,6 +3,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/helper_thread.hpp"
 #include "base/process.hpp"
 #include "base/text.hpp"
 #include "cli/blame_output.hpp"
@@ -11,6 +12,7 @@
 #include "cli/option_values.hpp"
 #include "cli/own_process.hpp"
 #include "cli/stop_signals.hpp"
+#include "cli/supervisor.hpp"
 #include "cli/workload.hpp"
 #include "profile/blame/investigation.hpp"
 #include "profile/blame/recording.hpp"
@@ -30,7 +32,7 @@ class BlameCommand : public Command {
         "lockfilter blame -p 1234 --duration 5s",
         {{"-a,--all-cpus", "", "The waits of every task", &everything_},
          {"-p,--pid", "PID,...", "Those of these processes, and of those that they start",
-          list_into(options_.processes, "-p", as_task)},
+          tasks_into(options_.processes, "-p")},
          {"-G,--cgroup", "PATH,...", "Only those in these cgroups or below them",
           list_into(options_.cgroups, "-G", as_text)},
          {"--lock", "LOCK", "Only this lock, with hooks if it does not record its holders; may be repeated",
@@ -50,21 +52,21 @@ class BlameCommand : public Command {
         true};
   }
 
-  int run(const std::vector<std::string>& command) override {
+  int run(const std::vector<std::string>& command, Supervisor& supervisor) override {
     check_options(!command.empty());
     context_.target = target_words(command);
+    supervisor.expect_progress(duration_);
     StopSignals signals;
     std::optional<Workload> workload;
-    if (!command.empty()) workload.emplace(command, signals);
+    if (!command.empty()) workload.emplace(command, signals, supervisor);
     prepare_for_long_run();
     std::vector<Fd> processes;
     for (const pid_t pid : options_.processes) processes.push_back(open_process(pid));
     if (workload && !names_waiters()) options_.processes = {workload->pid()};
 
-    blame::Investigation investigation(options_);
+    blame::Investigation& investigation = investigation_.emplace(options_);
     context_.can_track = investigation.can_track();
-    std::optional<blame::Recording> recording;
-    if (!output_.empty()) recording.emplace(perfdata::create_recording(output_), own_command_line());
+    std::optional<perfdata::Destination> recording = create_recording(investigation);
     const std::size_t early_warnings = investigation.warnings().size();
     print_warnings(investigation.warnings());
     investigation.start();
@@ -76,14 +78,20 @@ class BlameCommand : public Command {
     while (::poll(stops.data(), stops.size(), milliseconds_between_collections) <= 0 &&
            !have_all_ended(processes))
       show(investigation.collect());
-    show(investigation.stop());
-
-    if (recording) recording->finish(investigation.findings(SIZE_MAX), investigation.warnings());
+    std::vector<blame::LongWait> last_waits = investigation.stop();
+    supervisor.expect_to_await_streams();
+    show(std::move(last_waits));
     print_warnings({investigation.warnings().begin() + early_warnings, investigation.warnings().end()});
     print_findings(investigation);
-    if (recording)
+    if (recording) {
+      blame::save_recording(std::move(*recording), own_command_line(), investigation.findings(SIZE_MAX),
+                            investigation.warnings());
       print_note("for a flame graph: lockfilter report --format html -o blame.html -i " +
                  shell_word(output_));
+    } else if (!output_.empty()) {
+      throw Error(ErrorKind::failure, concat("cannot create ", output_, ": its file system does not answer"),
+                  "name a file on another, such as /dev/shm");
+    }
     return workload && stops[1].revents != 0 ? workload->wait() : 0;
   }
 
@@ -109,6 +117,16 @@ class BlameCommand : public Command {
     if (!command.empty()) words.emplace_back("--");
     for (const std::string& word : command) words.push_back(shell_word(word));
     return join(words, " ");
+  }
+
+  /// Nothing if none is asked for, or if its file system is part of the stall.
+  std::optional<perfdata::Destination> create_recording(blame::Investigation& investigation) const {
+    if (output_.empty()) return std::nullopt;
+    const auto create = [path = output_] { return perfdata::create_recording(path); };
+    auto recording = HelperThread().try_call(create);
+    if (!recording)
+      investigation.warn(concat("the findings will not be saved: ", output_, " does not answer"));
+    return recording;
   }
 
   static bool have_all_ended(const std::vector<Fd>& processes) {
@@ -150,6 +168,7 @@ class BlameCommand : public Command {
   std::optional<std::size_t> top_;
   std::optional<Duration> duration_;
   std::string output_, format_;
+  std::optional<blame::Investigation> investigation_;
   BlameContext context_;
   std::vector<blame::LongWait> long_waits_;
 };

@@ -28,7 +28,8 @@ std::string plural(std::uint64_t count, std::string_view noun) {
   return concat(count, " ", noun, count == 1 ? "" : "s");
 }
 
-std::string label_of(const blame::Task& task) { return concat(printable(task.comm), "[", task.tid, "]"); }
+/// With its process, as in a report.
+std::string label_of(const blame::Task& task) { return concat(printable(task.comm), "[", task.pid, "]"); }
 
 std::uint64_t blame_of(const Holders& holders) {
   std::uint64_t sum = 0;
@@ -120,12 +121,15 @@ class LockText {
   }
 
   std::string victims() const {
+    std::map<std::string, std::uint64_t> by_label;
+    for (const blame::Victim& victim : lock_.victims) by_label[label_of(victim.task)] += victim.wait_ns;
+    Lines ranking;
+    for (const auto& [label, wait_ns] : by_label) ranking.emplace(wait_ns, label);
     std::vector<std::string> parts;
-    for (const blame::Victim& victim :
-         std::span(lock_.victims).first(std::min(lock_.victims.size(), most_victims_named)))
-      parts.push_back(concat(label_of(victim.task), " ", format_time(victim.wait_ns)));
-    if (lock_.victims.size() > parts.size())
-      parts.push_back(concat(lock_.victims.size() - parts.size(), " more"));
+    for (const auto& [wait_ns, label] : ranking) {
+      if (parts.size() < most_victims_named) parts.push_back(concat(label, " ", format_time(wait_ns)));
+    }
+    if (ranking.size() > parts.size()) parts.push_back(concat(ranking.size() - parts.size(), " more"));
     return parts.empty() ? "" : concat("  victims: ", join(parts, ", "), "\n");
   }
 

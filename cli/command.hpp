@@ -10,6 +10,8 @@
 
 namespace lockfilter::cli {
 
+class Supervisor;
+
 /// A flag, an option or a positional argument, and where its value goes.
 struct Option {
   using Parser = std::function<void(const std::string&)>;  ///< Called for each use. Throws Error.
@@ -36,7 +38,7 @@ class Command {
   virtual ~Command() = default;
   virtual Description describe() = 0;
   /// Returns the exit status.
-  virtual int run(const std::vector<std::string>& workload) = 0;
+  virtual int run(const std::vector<std::string>& workload, Supervisor& supervisor) = 0;
 
   /// The text that an Error's span points into.
   const std::string& expression() const { return expression_; }

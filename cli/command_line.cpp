@@ -27,6 +27,21 @@ void add_option(CLI::App& app, const Option& option) {
   added->type_name(option.value_name)->required(option.required);
 }
 
+/// Makes one word of the several that "-p $(pidof nginx)" gives. No filter looks like them.
+std::vector<std::string> with_task_lists_joined(const std::vector<std::string>& arguments) {
+  std::vector<std::string> joined;
+  for (const std::string& word : arguments) {
+    const std::string_view option = joined.size() >= 2 ? std::string_view(joined[joined.size() - 2]) : "";
+    const bool follows_list = option == "-p" || option == "--pid" || option == "-t" || option == "--tid";
+    if (follows_list && !word.empty() && word.find_first_not_of("0123456789,") == std::string::npos) {
+      joined.back() += "," + word;
+    } else {
+      joined.push_back(word);
+    }
+  }
+  return joined;
+}
+
 void check_command_name(const std::string& typed, const std::vector<Command::Description>& descriptions) {
   std::vector<std::string_view> names;
   names.reserve(descriptions.size());
@@ -61,6 +76,7 @@ Invocation parse_command_line(const std::vector<std::unique_ptr<Command>>& comma
   if (arguments.empty()) arguments.emplace_back("--help");
   const std::string first = arguments.front();
   check_command_name(first, descriptions);
+  arguments = with_task_lists_joined(arguments);
   std::ranges::reverse(arguments);  // CLI11 takes them from the back.
   try {
     app.parse(arguments);

@@ -65,7 +65,7 @@ class CompileCommand : public Command {
             "lockfilter compile 'lock_held(cgroup_mutex) && !lock_held(mmap_lock):W'", options};
   }
 
-  int run(const std::vector<std::string>& /*workload*/) override {
+  int run(const std::vector<std::string>& /*workload*/, Supervisor& /*supervisor*/) override {
     const std::string text = canonical_text(expression());
     if (parse_only_) {
       format_ == "json" ? print_json({{"filter", text}}, {}) : print_data(text + "\n");

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/perf_event_open.hpp"
+#include "base/privilege.hpp"
 #include "base/system_error.hpp"
 #include "cli/commands.hpp"
 #include "cli/filtering.hpp"
@@ -75,7 +76,7 @@ class DoctorCommand : public Command {
             {system_map_option(system_map_), format_option(format_)}};
   }
 
-  int run(const std::vector<std::string>& /*workload*/) override {
+  int run(const std::vector<std::string>& /*workload*/, Supervisor& /*supervisor*/) override {
     utsname names{};
     ::uname(&names);
     const Kernel kernel = Kernel::running(system_map_);
@@ -89,9 +90,11 @@ class DoctorCommand : public Command {
         check.attempt();
         rows.push_back({"yes", check.name, check.gives});
       } catch (const Error& error) {
-        result.update({{"ok", false}, {"cause", error.what()}, {"hint", error.hint()}});
+        const std::string hint =
+            error.hint() == see_doctor ? "use a kernel that has it; the rest works without" : error.hint();
+        result.update({{"ok", false}, {"cause", error.what()}, {"hint", hint}});
         rows.insert(rows.end(), {{"NO", check.name, check.gives}, {"", "", concat("  ", error.what())}});
-        if (!error.hint().empty()) rows.push_back({"", "", "  hint: " + error.hint()});
+        if (!hint.empty()) rows.push_back({"", "", "  hint: " + hint});
         if (results.size() == 1) status = static_cast<int>(error.kind());  // Nothing works without the first.
       }
     }

@@ -7,6 +7,8 @@
 
 #include "base/text.hpp"
 #include "filter/attach/live_machine.hpp"
+#include "filter/attach/perf_event.hpp"
+#include "filter/compile/event_check.hpp"
 #include "filter/compile/internals.hpp"
 
 namespace lockfilter::cli {
@@ -98,8 +100,11 @@ void ForeignEvents::add(int perf_fd) {
   print_warnings(new_warnings());
 }
 
-void ForeignEvents::finish() {
-  attachment_.reset();
+bool ForeignEvents::takes_samples(int perf_fd) const {
+  return is_sampling_event(PerfEvent(machine_of(*program_), perf_fd).attr());
+}
+
+void ForeignEvents::print_counters() {
   print_warnings(new_warnings());
   const auto [seen, kept, undecided, missed] = filter_->counters();
   if (format_ == "json") {

@@ -37,8 +37,10 @@ class ForeignEvents {
   void load();
   void add(int perf_fd);
   std::size_t count() const { return count_; }
-  /// Detaches from all of them, and prints the counters.
-  void finish();
+  /// Whether `add()` would have had to filter it.
+  bool takes_samples(int perf_fd) const;
+
+  void print_counters();
 
  private:
   std::vector<std::string> new_warnings();

@@ -18,7 +18,7 @@ class LocksCommand : public Command {
             options};
   }
 
-  int run(const std::vector<std::string>& /*workload*/) override {
+  int run(const std::vector<std::string>& /*workload*/, Supervisor& /*supervisor*/) override {
     auto [locks, warnings] = kernel_.open().locks(glob_);
     if (locks.empty()) warnings.push_back(concat("no lock matches '", glob_, "'"));
     print_warnings(warnings);

@@ -12,6 +12,7 @@
 #include "cli/manual.hpp"
 #include "cli/output.hpp"
 #include "cli/own_process.hpp"
+#include "cli/supervisor.hpp"
 
 namespace lockfilter::cli {
 namespace {
@@ -52,11 +53,20 @@ int run_command_line(const std::vector<std::string>& words) {
   const auto dashes = std::ranges::find(words, "--");
   const std::vector<std::string> workload(dashes == words.end() ? dashes : dashes + 1, words.end());
 
+  // A command keeps what is slow to take down, such as hooks, until after the supervisor has its status.
+  std::optional<Supervisor> supervisor;
   const auto commands = all_commands();
   Invocation invocation;
+  const auto status_of = [&](ErrorKind kind) {
+    return workload.empty() ? static_cast<int>(kind) : failure_beside_workload;
+  };
+  const auto finish = [&](int status) {
+    if (supervisor) supervisor->finish(status);
+    return status;
+  };
   const auto fail = [&](const Error& error) {
-    print_error(error, invocation.command ? invocation.command->expression() : "");
-    return workload.empty() ? static_cast<int>(error.kind()) : failure_beside_workload;
+    print_to_stderr(error_text(error, invocation.command ? invocation.command->expression() : ""));
+    return finish(status_of(error.kind()));
   };
   try {
     reserve_standard_streams();
@@ -64,7 +74,9 @@ int run_command_line(const std::vector<std::string>& words) {
     if (serve_own_tools(commands, words)) return 0;
     invocation = parse_command_line(commands, {words.begin(), dashes}, !workload.empty());
     if (invocation.verbose) libbpf_set_print(print_libbpf_message);
-    return invocation.command ? invocation.command->run(workload) : 0;
+    if (!invocation.command) return 0;
+    supervisor.emplace(status_of(ErrorKind::failure));
+    return finish(invocation.command->run(workload, *supervisor));
   } catch (const Error& error) {
     return fail(error);
   } catch (const std::bad_alloc&) {

@@ -24,5 +24,7 @@ Option::Parser list_into(std::vector<T>& values, std::string_view option, Conver
 
 std::string as_text(std::string_view item, std::string_view option);
 pid_t as_task(std::string_view item, std::string_view option);
+/// The same for tasks, which blanks may separate too, as pidof and pgrep print them.
+Option::Parser tasks_into(std::vector<pid_t>& tasks, std::string_view option);
 
 }  // namespace lockfilter::cli

@@ -21,8 +21,6 @@ std::string coloured(std::string_view text, Colour colour) {
   return plain ? std::string(text) : concat("\033[1;", static_cast<int>(colour), "m", text, "\033[0m");
 }
 
-void print_line(const std::string& line) { std::fputs((line + '\n').c_str(), stderr); }
-
 std::size_t columns_of(std::string_view utf8) {
   return std::ranges::count_if(utf8, [](char byte) { return (byte & 0xc0) != 0x80; });
 }
@@ -34,7 +32,7 @@ std::string on_one_line(std::string_view text) {
   return printable(line);
 }
 
-void print_underlined(std::string_view text, Span span) {
+std::string underlined(std::string_view text, Span span) {
   constexpr std::size_t context = 60;
   const std::size_t begin = std::min(span.begin, text.size());
   const std::size_t end = std::clamp(span.end, begin, std::min(begin + context, text.size()));
@@ -44,8 +42,8 @@ void print_underlined(std::string_view text, Span span) {
   const std::string after =
       on_one_line(text.substr(end, context)) + (end + context < text.size() ? "..." : "");
   const std::string caret = "^" + std::string(std::max<std::size_t>(columns_of(fault), 1) - 1, '~');
-  print_line(concat("  ", before, fault, after));
-  print_line(concat("  ", std::string(columns_of(before), ' '), coloured(caret, Colour::red)));
+  return concat("  ", before, fault, after, "\n  ", std::string(columns_of(before), ' '),
+                coloured(caret, Colour::red), "\n");
 }
 
 }  // namespace
@@ -96,19 +94,29 @@ void print_json(const Json& body, const std::vector<std::string>& warnings) {
   print_data(document.dump(2, ' ', false, Json::error_handler_t::replace) + '\n');
 }
 
-void print_note(std::string_view message) { print_line("lockfilter: " + printable(message)); }
-
-void print_warnings(const std::vector<std::string>& warnings) {
-  for (const std::string& warning : warnings) {
-    print_line(concat("lockfilter: ", coloured("warning:", Colour::yellow), " ", printable(warning)));
-  }
+// Not through stdio, whose lock a stuck thread would keep.
+void print_to_stderr(std::string_view text) {
+  [[maybe_unused]] const ssize_t ignored =
+      TEMP_FAILURE_RETRY(::write(STDERR_FILENO, text.data(), text.size()));
 }
 
-void print_error(const Error& error, std::string_view expression) {
-  print_line(concat("lockfilter: ", coloured("error:", Colour::red), " ", printable(error.what())));
-  if (const auto span = error.span(); span && !expression.empty()) print_underlined(expression, *span);
+std::string note_text(std::string_view message) { return concat("lockfilter: ", printable(message), "\n"); }
+
+void print_note(std::string_view message) { print_to_stderr(note_text(message)); }
+
+void print_warnings(const std::vector<std::string>& warnings) {
+  for (const std::string& warning : warnings)
+    print_to_stderr(
+        concat("lockfilter: ", coloured("warning:", Colour::yellow), " ", printable(warning), "\n"));
+}
+
+std::string error_text(const Error& error, std::string_view expression) {
+  std::string text =
+      concat("lockfilter: ", coloured("error:", Colour::red), " ", printable(error.what()), "\n");
+  if (const auto span = error.span(); span && !expression.empty()) text += underlined(expression, *span);
   if (!error.hint().empty())
-    print_line(concat(coloured("hint:", Colour::cyan), " ", printable(error.hint())));
+    text += concat(coloured("hint:", Colour::cyan), " ", printable(error.hint()), "\n");
+  return text;
 }
 
 }  // namespace lockfilter::cli

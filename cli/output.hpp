@@ -25,7 +25,9 @@ void print_json(const Json& body, const std::vector<std::string>& warnings);
 /// One line each, to stderr.
 void print_note(std::string_view message);
 void print_warnings(const std::vector<std::string>& warnings);
+std::string note_text(std::string_view message);
 /// Underlines the error's span in `expression`.
-void print_error(const Error& error, std::string_view expression);
+std::string error_text(const Error& error, std::string_view expression = {});
+void print_to_stderr(std::string_view text);
 
 }  // namespace lockfilter::cli

@@ -11,8 +11,10 @@
 #include <cstdlib>
 #include <cstring>
 #include <memory>
+#include <tuple>
 
 #include "base/file.hpp"
+#include "base/process.hpp"
 #include "base/system_error.hpp"
 
 asm(".pushsection .rodata\n"
@@ -35,7 +37,7 @@ std::string find_in_path(const std::string& program) {
 }
 
 bool is_statically_linked(const std::string& path) {
-  const Fd file{::open(path.c_str(), O_RDONLY | O_CLOEXEC)};
+  const Fd file = try_open(path);
   elf_version(EV_CURRENT);
   const std::unique_ptr<Elf, int (*)(Elf*)> elf{elf_begin(file.get(), ELF_C_READ, nullptr), elf_end};
   if (!elf || elf_kind(elf.get()) != ELF_K_ELF) return false;
@@ -64,12 +66,10 @@ void check_preloadable(const std::string& path) {
 
 Preload::Preload(const std::string& program) : library_(::memfd_create("lockfilter-shim", MFD_CLOEXEC)) {
   check_preloadable(find_in_path(program));
-  std::array<int, 2> ends{};
-  if (!library_ || ::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) {
-    throw errno_error("cannot prepare to run ", program);
-  }
-  ours_.reset(ends[0]);
-  theirs_.reset(ends[1]);
+  if (!library_) throw errno_error("cannot prepare to run ", program);
+  std::tie(ours_, theirs_) = open_socket_pair();
+  const int on = 1;
+  ::setsockopt(ours_.get(), SOL_SOCKET, SO_PASSCRED, &on, sizeof on);
   write_all(library_.get(), {lockfilter_shim_begin, lockfilter_shim_end}, "the shim");
 }
 
@@ -87,19 +87,23 @@ void Preload::install() const {
 
 Preload::Request Preload::receive() const {
   Request request;
-  std::array<int, 2> passed{};
-  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof passed)> control{};
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(ucred)) + CMSG_SPACE(2 * sizeof(int))> control{};
   iovec data{&request.attr, sizeof request.attr};
   msghdr message{
       .msg_iov = &data, .msg_iovlen = 1, .msg_control = control.data(), .msg_controllen = control.size()};
   if (TEMP_FAILURE_RETRY(::recvmsg(ours_.get(), &message, MSG_CMSG_CLOEXEC)) < 0)
     throw errno_error("cannot receive an event");
-  const cmsghdr* header = CMSG_FIRSTHDR(&message);
-  if (header == nullptr || header->cmsg_len != CMSG_LEN(sizeof passed))
-    throw system_error(EMFILE, "cannot receive an event");
-  std::memcpy(passed.data(), CMSG_DATA(header), sizeof passed);
-  request.event.reset(passed[0]);
-  request.reply.reset(passed[1]);
+  if ((message.msg_flags & MSG_CTRUNC) != 0) throw system_error(EMFILE, "cannot receive an event");
+  for (cmsghdr* header = CMSG_FIRSTHDR(&message); header != nullptr; header = CMSG_NXTHDR(&message, header)) {
+    std::array<int, 2> numbers{-1, -1};
+    std::memcpy(numbers.data(), CMSG_DATA(header), std::min(sizeof numbers, header->cmsg_len - CMSG_LEN(0)));
+    if (header->cmsg_type == SCM_CREDENTIALS) {
+      request.sender = numbers[0];
+    } else {
+      request.reply.reset(numbers[0]);
+      request.event.reset(numbers[1]);
+    }
+  }
   return request;
 }
 

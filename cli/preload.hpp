@@ -13,9 +13,10 @@ namespace lockfilter::cli {
 /// Our end of the shim that is preloaded into a profiler.
 class Preload {
  public:
-  /// An event that the profiler has opened. It waits for the answer.
+  /// An event that the profiler has opened, or none before its first. It waits for the answer.
   struct Request {
     perf_event_attr attr{};
+    pid_t sender = 0;
     Fd event;
     Fd reply;
 

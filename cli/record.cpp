@@ -9,6 +9,7 @@
 #include "cli/own_process.hpp"
 #include "cli/record_summary.hpp"
 #include "cli/stop_signals.hpp"
+#include "cli/supervisor.hpp"
 #include "cli/workload.hpp"
 #include "profile/record/recorder.hpp"
 
@@ -35,9 +36,9 @@ class Record : public Command {
             {expression_argument(),
              {"-a,--all-cpus", "", "Every task", &everything_},
              {"-p,--pid", "PID,...", "These processes, and those that they start",
-              list_into(target.processes, "-p", as_task)},
+              tasks_into(target.processes, "-p")},
              {"-t,--tid", "TID,...", "These threads, and those that they start",
-              list_into(target.threads, "-t", as_task)},
+              tasks_into(target.threads, "-t")},
              {"-C,--cpu", "LIST", "Only these CPUs, such as 0,2-3",
               [&target](const std::string& list) { target.cpus = record::parse_cpu_list(list); }},
              {"-G,--cgroup", "PATH,...", "Only tasks in these cgroups or below them",
@@ -72,12 +73,13 @@ class Record : public Command {
             true};
   }
 
-  int run(const std::vector<std::string>& command) override {
+  int run(const std::vector<std::string>& command, Supervisor& supervisor) override {
     check_options(!command.empty());
+    supervisor.expect_progress(duration_);
     StopSignals signals;
     std::optional<Workload> workload;
     if (!command.empty()) {
-      workload.emplace(command, signals, [this] {
+      workload.emplace(command, signals, supervisor, [this] {
         if (output_ == "-") ::dup2(STDERR_FILENO, STDOUT_FILENO);
       });
       if (!names_a_target()) options_.target.command = workload->pid();
@@ -86,15 +88,17 @@ class Record : public Command {
 
     options_.expression = expression();
     options_.command_line = own_command_line();
-    record::Recorder recorder(options_);
+    record::Recorder& recorder = recorder_.emplace(options_);
     recorder.start(perfdata::create_recording(output_));
     const std::size_t early_warnings = recorder.warnings().size();
     print_warnings(recorder.warnings());
+    if (!workload) print_note(duration_ ? "recording" : "recording; Ctrl-C ends it");
     signals.stop_after(duration_);
     if (workload) workload->start();
 
     const int ended_by = collect(recorder, {signals.fd(), workload ? workload->exit_fd() : -1});
     const record::Summary summary = recorder.finish();
+    supervisor.expect_to_await_streams();
     print_warnings({recorder.warnings().begin() + early_warnings, recorder.warnings().end()});
     print_summary(summary, output_);
     if (format_ == "json") print_json(json_of(summary), recorder.warnings());
@@ -135,6 +139,7 @@ class Record : public Command {
   bool everything_ = false;
   std::string output_ = "perf.data", format_;
   std::optional<Duration> duration_;
+  std::optional<record::Recorder> recorder_;
 };
 
 }  // namespace

@@ -75,6 +75,8 @@ Json json_of(const record::Summary& summary) {
           {"lost", summary.lost},
           {"lost_intervals", summary.unended},
           {"lost_task_records", summary.lost_task_records},
+          {"skipped_forks", summary.skipped_forks},
+          {"skipped_syscalls", summary.skipped_syscalls},
           {"undecided", summary.undecided},
           {"missed", summary.missed},
           {"throttled", summary.throttled},

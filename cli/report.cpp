@@ -9,6 +9,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/file.hpp"
+#include "base/ownership.hpp"
 #include "base/suggest.hpp"
 #include "base/system_error.hpp"
 #include "cli/commands.hpp"
@@ -120,7 +121,7 @@ class Report : public Command {
           [this](const std::string& text) { set_top(text); }}}};
   }
 
-  int run(const std::vector<std::string>& /*workload*/) override {
+  int run(const std::vector<std::string>& /*workload*/, Supervisor& /*supervisor*/) override {
     if (format_ == "pprof" && output_ == "-" && ::isatty(STDOUT_FILENO) != 0) {
       throw Error(ErrorKind::usage, "the pprof format is binary", "name a file with -o");
     }
@@ -161,8 +162,8 @@ class Report : public Command {
         recording.st_dev == existing.st_dev && recording.st_ino == existing.st_ino) {
       throw Error(ErrorKind::usage, concat("-o ", output_, " would overwrite the recording"));
     }
-    const Fd file{::open(output_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)};
-    if (!file || ::dup2(file.get(), STDOUT_FILENO) < 0) throw errno_error("cannot create ", output_);
+    const Fd file = open_for_writing(find_place(output_), output_, O_TRUNC, 0666);
+    if (::dup2(file.get(), STDOUT_FILENO) < 0) throw errno_error("cannot create ", output_);
   }
 
   report::Keys keys_or(std::string_view usual) const {

@@ -5,9 +5,12 @@
 
 #include "base/system_error.hpp"
 #include "cli/commands.hpp"
+#include "cli/escapes.hpp"
 #include "cli/filtering.hpp"
 #include "cli/own_process.hpp"
 #include "cli/preload.hpp"
+#include "cli/supervisor.hpp"
+#include "cli/task_wait.hpp"
 #include "cli/workload.hpp"
 #include "filter/attach/perf_event.hpp"
 #include "filter/compile/event_check.hpp"
@@ -24,29 +27,23 @@ class RunCommand : public Command {
             "lockfilter run 'lock_held(cgroup_mutex)' -- perf record -a -g -- sleep 5", options, true};
   }
 
-  int run(const std::vector<std::string>& command) override {
+  int run(const std::vector<std::string>& command, Supervisor& supervisor) override {
     if (command.empty())
       throw Error(ErrorKind::usage, "there is no command to run", "add one: -- perf record ...");
+    supervisor.expect_progress(events_.duration());
     const Preload preload(command.front());
     StopSignals signals;
-    Workload profiler(command, signals, [&preload] { preload.install(); });
+    Workload profiler(command, signals, supervisor, [&preload] { preload.install(); });
     prepare_for_long_run();
     events_.check(expression());
     profiler.start();
     events_.load();  // The profiler's first event waits for this.
 
-    std::array<pollfd, 3> sources{
-        {{preload.fd(), POLLIN}, {signals.fd(), POLLIN}, {profiler.exit_fd(), POLLIN}}};
-    while (sources[2].revents == 0) {
-      if (TEMP_FAILURE_RETRY(::poll(sources.data(), sources.size(), -1)) < 0)
-        throw errno_error("cannot wait");
-      if (sources[0].revents != 0) serve(preload.receive(), signals);
-      if (sources[1].revents != 0) profiler.forward(signals.take());
-    }
-
+    supervisor.expect_to_await_streams();
+    serve_until_exit(preload, profiler, signals);
     const int status = profiler.wait();
     if (events_.count() > 0) {
-      events_.finish();
+      events_.print_counters();
       return status;
     }
     const std::string fault = command.front() + " opened no sampling event that could be filtered";
@@ -60,10 +57,37 @@ class RunCommand : public Command {
   }
 
  private:
+  void serve_until_exit(const Preload& preload, const Workload& profiler, StopSignals& signals) {
+    constexpr int milliseconds_between_checks = 50;
+    EscapeSearch escapes(profiler.pid(), events_);
+    std::optional<TaskWatch> ending;
+    std::array<pollfd, 3> sources{
+        {{preload.fd(), POLLIN}, {signals.fd(), POLLIN}, {profiler.exit_fd(), POLLIN}}};
+    while (sources[2].revents == 0) {
+      if (TEMP_FAILURE_RETRY(::poll(sources.data(), sources.size(), milliseconds_between_checks)) < 0)
+        throw errno_error("cannot wait");
+      if (sources[0].revents != 0) {
+        const Preload::Request request = preload.receive();
+        escapes.add_known_profiler(request.sender);
+        serve(request, signals);
+      }
+      if (sources[1].revents != 0) {
+        profiler.forward(signals.take());
+        if (!ending) ending.emplace();
+      }
+      escapes.search_if_due();
+      // A profiler may take minutes to finish its file, but need not be waited for if it is stuck.
+      if (const TaskWait wait = ending ? ending->check(profiler.pid()) : TaskWait{};
+          !wait.is_interruptible && wait.length > std::chrono::seconds{10})
+        throw Error(ErrorKind::failure,
+                    "gave up on the profiler, which is waiting " + describe_wait(profiler.pid()));
+    }
+  }
+
   void serve(const Preload::Request& request, StopSignals& signals) {
     constexpr int most_attempts = 20;
     try {
-      if (is_sampling_event(request.attr)) {
+      if (request.event && is_sampling_event(request.attr)) {
         events_.add(request.event.get());
         if (events_.count() == 1) signals.stop_after(events_.duration());
       }

@@ -8,7 +8,7 @@
 
 namespace lockfilter::cli {
 
-StopSignals::StopSignals() {
+sigset_t stop_signal_set() {
   sigset_t signals;
   sigemptyset(&signals);
   sigaddset(&signals, SIGINT);
@@ -17,6 +17,11 @@ StopSignals::StopSignals() {
   struct sigaction hangup {};
   sigaction(SIGHUP, nullptr, &hangup);
   if (hangup.sa_handler != SIG_IGN) sigaddset(&signals, SIGHUP);
+  return signals;
+}
+
+StopSignals::StopSignals() {
+  const sigset_t signals = stop_signal_set();
 
   fd_.reset(::signalfd(-1, &signals, SFD_CLOEXEC));
   if (!fd_) throw errno_error("cannot watch for signals");
@@ -41,9 +46,11 @@ void StopSignals::stop_after(std::optional<Duration> duration) {
   ::timer_settime(timer, 0, &expiry, nullptr);
 }
 
-StopSignals::Request StopSignals::take() {
+StopSignals::Request StopSignals::take() { return read_signal(fd_); }
+
+StopSignals::Request read_signal(const Fd& signals) {
   signalfd_siginfo info{};
-  if (TEMP_FAILURE_RETRY(::read(fd_.get(), &info, sizeof info)) < 0)
+  if (TEMP_FAILURE_RETRY(::read(signals.get(), &info, sizeof info)) < 0)
     throw errno_error("cannot read a signal");
   return {static_cast<int>(info.ssi_signo), info.ssi_code == SI_KERNEL};
 }

@@ -38,4 +38,8 @@ class StopSignals {
   std::optional<timer_t> timer_;
 };
 
+sigset_t stop_signal_set();
+/// From a signalfd.
+StopSignals::Request read_signal(const Fd& signals);
+
 }  // namespace lockfilter::cli

@@ -4,10 +4,11 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include <array>
+#include <tuple>
 
 #include "base/process.hpp"
 #include "base/system_error.hpp"
+#include "cli/supervisor.hpp"
 
 namespace lockfilter::cli {
 namespace {
@@ -30,15 +31,10 @@ namespace {
 }  // namespace
 
 Workload::Workload(const std::vector<std::string>& command, const StopSignals& signals,
-                   const std::function<void()>& prepare)
+                   Supervisor& supervisor, const std::function<void()>& prepare)
     : name_(command.at(0)) {
-  std::array<int, 2> ends{};
-  if (::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) {
-    throw errno_error("cannot start ", name_);
-  }
-  channel_.reset(ends[0]);
-  Fd child_end{ends[1]};
-
+  Fd child_end;
+  std::tie(channel_, child_end) = open_socket_pair();
   pid_ = ::fork();
   if (pid_ < 0) throw errno_error("cannot start ", name_);
   if (pid_ == 0) {
@@ -49,14 +45,19 @@ Workload::Workload(const std::vector<std::string>& command, const StopSignals& s
   }
   child_end.reset();
   pidfd_ = open_process(pid_);
+  supervisor.add_workload(pid_);
 }
 
 Workload::~Workload() {
   if (status_) return;
   ::kill(pid_, SIGTERM);
-  pollfd ended{pidfd_.get(), POLLIN};
-  if (::poll(&ended, 1, 2000) != 1) ::kill(pid_, SIGKILL);
-  wait();
+  // In short steps, so that the supervisor does not take us for stuck.
+  const auto ends_within = [this](int seconds) {
+    pollfd ended{pidfd_.get(), POLLIN};
+    return ::poll(&ended, 1, 1000 * seconds) == 1;
+  };
+  if (!ends_within(2)) ::kill(pid_, SIGKILL);
+  if (ends_within(1)) wait();  // Else it is stuck in the kernel.
 }
 
 void Workload::start() {

@@ -17,7 +17,7 @@ namespace lockfilter::cli {
 class Workload {
  public:
   /// `prepare` runs in the child, just before the command.
-  Workload(const std::vector<std::string>& command, const StopSignals& signals,
+  Workload(const std::vector<std::string>& command, const StopSignals& signals, Supervisor& supervisor,
            const std::function<void()>& prepare = {});
   Workload(const Workload&) = delete;
   Workload& operator=(const Workload&) = delete;

@@ -2,9 +2,12 @@ find_program(LOCKFILTER_CLANG NAMES clang clang-14 REQUIRED)
 find_program(LOCKFILTER_BPFTOOL bpftool PATHS /usr/sbin REQUIRED)
 
 set(LOCKFILTER_BPF_FLAGS
-  -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Wall -Wextra -Werror -D__TARGET_ARCH_x86
+  -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Wall -Wextra -D__TARGET_ARCH_x86
   -fdebug-prefix-map=${PROJECT_SOURCE_DIR}/= -fdebug-compilation-dir=.
   -I${PROJECT_SOURCE_DIR} -idirafter /usr/include/${CMAKE_LIBRARY_ARCHITECTURE})
+if(LOCKFILTER_WERROR)
+  list(APPEND LOCKFILTER_BPF_FLAGS -Werror)
+endif()
 list(JOIN LOCKFILTER_BPF_FLAGS "\n" flags)
 file(WRITE ${PROJECT_BINARY_DIR}/bpf-flags.txt "${flags}\n") # for tools/lint
 

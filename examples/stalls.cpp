@@ -183,7 +183,7 @@ void stuck(int locks, int waiters) {
   suffer("victim", ::pause);
 }
 
-/// SIGUSR1 to the victim starts the stall.
+/// SIGUSR1 to the victim starts the stall. It prints "stalled" when that is over.
 void one_stall() {
   const Clog clog;
   std::array<int, 2> cue{};
@@ -193,7 +193,9 @@ void one_stall() {
     ::usleep(1000);
   });
   spawn("staller", [&] {
-    if (char go = 0; ::read(cue[0], &go, 1) == 1) clog.hold(200'000);
+    if (char go = 0; ::read(cue[0], &go, 1) != 1) return;
+    clog.hold(200'000);
+    lockfilter::write_all(STDOUT_FILENO, "stalled\n", "the output");
   });
   static const int cue_fd = cue[1];
   std::signal(SIGUSR1, [](int) { std::ignore = ::write(cue_fd, "x", 1); });

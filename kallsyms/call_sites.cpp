@@ -27,6 +27,7 @@ Code part_of(const Code& batch, const Symbol& function) {
 Findings in_order(Findings findings) {
   std::ranges::sort(findings.mentioned);
   std::ranges::sort(findings.dereferenced);
+  std::ranges::sort(findings.unnamed);
   return findings;
 }
 
@@ -48,7 +49,8 @@ CallSiteScanner::CallSiteScanner(const SymbolTable& symbols, const Memory& memor
     const bool is_own = symbol.module.empty();
     if (!symbol.is_function || (is_own && text_end && symbol.address >= text_end->address)) continue;
     if (functions_.empty() || functions_.back()->address != symbol.address) functions_.push_back(&symbol);
-    if (const auto found = by_name.find(symbol.name); is_own && found != by_name.end()) {
+    if (symbol.name.starts_with("__ubsan_handle_")) ubsan_handlers_.insert(symbol.address);
+    if (const auto found = by_name.find(without_lto_suffix(symbol.name)); is_own && found != by_name.end()) {
       lock_functions_.emplace(symbol.address, found->second);
     }
   }
@@ -139,6 +141,10 @@ void CallSiteScanner::follow(const Symbol& function, const Code& code, std::size
       if ((holders & argument_register(callee->action == LF_USE_SECOND)) != 0) {
         findings.locks[load.mentioned].push_back({callee, &function});
       }
+    } else if (ubsan_handlers_.contains(instruction->target)) {
+      // With CONFIG_UBSAN, as in Debian's 6.18, the compiler's descriptions of its checks lie among the
+      // variables.
+      if ((holders & argument_register(0)) != 0) findings.unnamed.push_back(load.mentioned);
     } else if (instruction->flow == Flow::branch || instruction->flow == Flow::jump) {
       const std::pair branch{instruction->target - code.address, holders};
       if (branches_taken.insert(branch).second) pending.emplace_back(branch);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <vector>
 
 #include "kallsyms/instruction.hpp"
@@ -20,6 +21,8 @@ struct Findings {
   std::vector<Address> mentioned;  ///< Static addresses that the code uses in any way, in order.
 
   std::vector<Address> dereferenced;  ///< Those of them that it reads or writes directly.
+
+  std::vector<Address> unnamed;  ///< Those that are surely no part of a variable, though no symbol says so.
 
   bool mentions(Address begin, Address end) const;
 };
@@ -50,6 +53,7 @@ class CallSiteScanner {
   const Memory& memory_;
   std::vector<const Symbol*> functions_;
   std::map<Address, const LockFunction*> lock_functions_;
+  std::set<Address> ubsan_handlers_;
 };
 
 }  // namespace lockfilter::kallsyms

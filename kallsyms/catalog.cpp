@@ -20,7 +20,8 @@ EvidenceByAddress percpu_rwsems_by_counter(const KernelView& kernel) {
   EvidenceByAddress locks;
   for (const Symbol& symbol : symbols.all()) {
     if (symbol.is_function || !symbol.name.starts_with(percpu_counter_prefix)) continue;
-    for (const Symbol* variable : symbols.named(symbol.name.substr(percpu_counter_prefix.size()))) {
+    for (const Symbol* variable :
+         symbols.named(without_lto_suffix(symbol.name).substr(percpu_counter_prefix.size()))) {
       if (const auto typed = evidence_from_types(*variable, kernel)) locks[variable->address] = {*typed};
     }
   }
@@ -135,7 +136,8 @@ std::vector<Lock> list_locks(const KernelView& kernel, const std::string& glob,
     const Symbol* variable = namer.variable_at(address);
     const auto symbolic = namer.name(address, uses.front().kind);
     const std::string name = symbolic.value_or(hex(address));
-    if (!matches(name) && !(variable && matches(variable->name))) continue;
+    const std::string_view own_name = variable ? variable->name : std::string_view(name);
+    if (!matches(name) && !matches(own_name) && !matches(without_lto_suffix(own_name))) continue;
     if (uses.size() > 1) warnings.push_back(describe_conflict(name, uses));
     for (const Evidence& use : uses) {
       locks.push_back(

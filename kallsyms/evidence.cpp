@@ -33,7 +33,7 @@ std::optional<std::size_t> size_of(LockKind kind, const KernelView& kernel) {
 }  // namespace
 
 std::optional<Evidence> evidence_from_types(const Symbol& variable, const KernelView& kernel) {
-  const std::string counter = concat(percpu_counter_prefix, variable.name);
+  const std::string counter = concat(percpu_counter_prefix, without_lto_suffix(variable.name));
   for (const Symbol* symbol : kernel.symbols().named(counter)) {
     if (symbol->module == variable.module)
       return Evidence{LockKind::percpu_rwsem, "btf", "it has " + counter};
@@ -80,8 +80,11 @@ bool holds_more_than(LockKind kind, const Symbol& variable, const Findings& find
   // Its size alone cannot tell, since that includes padding.
   const auto size = size_of(kind, kernel);
   constexpr std::size_t nearby = 256;  // Beyond a section's last symbol lies unnamed data.
-  return size && findings.mentions(variable.address + *size,
-                                   variable.address + std::min<std::size_t>(variable.size, *size + nearby));
+  if (!size) return false;
+  Address end = variable.address + std::min<std::size_t>(variable.size, *size + nearby);
+  const auto unnamed = std::ranges::upper_bound(findings.unnamed, variable.address);
+  if (unnamed != findings.unnamed.end()) end = std::min(end, *unnamed);
+  return findings.mentions(variable.address + *size, end);
 }
 
 std::string describe_conflict(std::string_view lock, const std::vector<Evidence>& conflict) {

@@ -1,6 +1,7 @@
 #include "kallsyms/symbols.hpp"
 
 #include <algorithm>
+#include <tuple>
 
 #include "base/text.hpp"
 #include "lockfilter/error.hpp"
@@ -55,7 +56,23 @@ void decode_text(std::string& text) {
   text.resize(length);
 }
 
+/// Ranks the names of one address. All but one are the linker's marks, such as __bss_start, or variables that
+/// take no room, which without lockdep each lock_class_key is.
+std::tuple<std::size_t, bool, bool> unlikeliness(const Symbol& symbol) {
+  const std::string_view name = symbol.name.substr(0, symbol.name.find('.'));
+  const auto ends_in_any = [name](std::initializer_list<std::string_view> endings) {
+    return std::ranges::any_of(endings, [name](std::string_view suffix) { return name.ends_with(suffix); });
+  };
+  return {name.find_first_not_of('_'), ends_in_any({"key", "keys", "_class"}),
+          !symbol.is_function && !ends_in_any({"lock", "mutex", "sem", "srcu"})};
+}
+
 }  // namespace
+
+std::string_view without_lto_suffix(std::string_view name) {
+  const bool ends_in_digit = !name.empty() && name.back() >= '0' && name.back() <= '9';
+  return ends_in_digit ? name.substr(0, name.find(".llvm.")) : name;
+}
 
 bool is_function_prefix(std::string_view name) {
   return name.starts_with("__pfx_") || name.starts_with("__cfi_");
@@ -72,6 +89,7 @@ SymbolTable::SymbolTable(std::vector<Symbol> symbols, std::vector<std::shared_pt
   Address next = 0;
   for (std::size_t i = symbols_.size(); i-- > 0;) {
     Symbol& symbol = symbols_[i];
+    symbol.is_renamed_by_lto = without_lto_suffix(symbol.name).size() < symbol.name.size();
     if (i + 1 < symbols_.size() && symbols_[i + 1].address > symbol.address) next = symbols_[i + 1].address;
     if (symbol.size == 0 && next != 0 && next - symbol.address <= largest_symbol)
       symbol.size = next - symbol.address;
@@ -123,11 +141,15 @@ std::span<const Symbol> SymbolTable::at(Address address) const {
 }
 
 std::vector<const Symbol*> SymbolTable::named(std::string_view name) const {
-  std::vector<const Symbol*> found;
+  std::vector<const Symbol*> found, renamed;
   for (const Symbol& symbol : symbols_) {
-    if (symbol.name == name) found.push_back(&symbol);
+    if (symbol.name == name) {
+      found.push_back(&symbol);
+    } else if (symbol.is_renamed_by_lto && without_lto_suffix(symbol.name) == name) {
+      renamed.push_back(&symbol);
+    }
   }
-  return found;
+  return found.empty() ? renamed : found;
 }
 
 const Symbol* SymbolTable::unique(std::string_view name) const {
@@ -139,10 +161,8 @@ const Symbol* SymbolTable::unique(std::string_view name) const {
 const Symbol* SymbolTable::containing(Address address) const {
   const auto after = std::ranges::upper_bound(symbols_, address, {}, &Symbol::address);
   if (after == symbols_.begin()) return nullptr;
-  // The linker's marks, such as __bss_start, share their address with a real variable.
   const auto aliases = at(after[-1].address);
-  const Symbol& best = *std::ranges::min_element(
-      aliases, {}, [](const Symbol& symbol) { return symbol.name.find_first_not_of('_'); });
+  const Symbol& best = *std::ranges::min_element(aliases, {}, unlikeliness);
   const bool inside = address == best.address || address - best.address < best.size;
   return inside && (best.is_function || lists_variables_) ? &best : nullptr;
 }

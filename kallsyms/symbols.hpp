@@ -16,6 +16,7 @@ struct Symbol {
   std::string_view module;  ///< Empty for the kernel's own.
   std::uint32_t size = 0;   ///< Up to the next symbol, padding included, unless the source gives sizes.
   bool is_function = false;
+  bool is_renamed_by_lto = false;  ///< SymbolTable sets it.
 };
 
 /// Symbols in order of address.
@@ -30,6 +31,7 @@ class SymbolTable {
 
   std::span<const Symbol> all() const { return symbols_; }
   std::span<const Symbol> at(Address address) const;
+  /// If none has just that name, those to which LTO has added a suffix.
   std::vector<const Symbol*> named(std::string_view name) const;
   /// The kernel's own symbol of that name, if there is exactly one.
   const Symbol* unique(std::string_view name) const;
@@ -52,6 +54,9 @@ class SymbolTable {
   std::vector<std::shared_ptr<const void>> storage_;
   bool lists_variables_ = false;
 };
+
+/// Clang's LTO renames a static symbol that another file comes to use: "name.llvm.1234".
+std::string_view without_lto_suffix(std::string_view name);
 
 /// Padding and check values that the compiler puts before functions.
 bool is_function_prefix(std::string_view name);

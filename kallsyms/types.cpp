@@ -5,6 +5,7 @@
 #include <array>
 #include <span>
 
+#include "base/privilege.hpp"
 #include "base/text.hpp"
 #include "lockfilter/error.hpp"
 
@@ -84,12 +85,16 @@ std::optional<Types::Id> Types::find_struct(std::string_view name) const {
   return find(name, BTF_KIND_STRUCT);
 }
 
+std::optional<Types::Id> Types::find_typedef(std::string_view name) const {
+  return find(name, BTF_KIND_TYPEDEF);
+}
+
 std::optional<Types::Id> Types::find_function(std::string_view name) const {
   return find(name, BTF_KIND_FUNC);
 }
 
 std::optional<Types::Id> Types::find_tracepoint(std::string_view name) const {
-  return find(concat("btf_trace_", name), BTF_KIND_TYPEDEF);
+  return find_typedef(concat("btf_trace_", name));
 }
 
 std::optional<Types::Id> Types::find_variable(std::string_view name) const {
@@ -129,7 +134,7 @@ std::optional<Types::Member> Types::member(std::string_view struct_name, std::st
 std::uint32_t Types::offset_of(std::string_view struct_name, std::string_view path) const {
   if (const auto found = member(struct_name, path)) return found->offset;
   throw Error(ErrorKind::unsupported, concat("this kernel's struct ", struct_name, " has no member ", path),
-              "lockfilter doctor shows what works here");
+              std::string(see_doctor));
 }
 
 std::vector<std::string_view> Types::member_names(Id type) const {

@@ -30,6 +30,7 @@ class Types {
   Types(std::string_view bytes, const std::string& origin);
 
   std::optional<Id> find_struct(std::string_view name) const;
+  std::optional<Id> find_typedef(std::string_view name) const;
   std::optional<Id> find_function(std::string_view name) const;
   /// The type that a tp_btf program attaches to.
   std::optional<Id> find_tracepoint(std::string_view name) const;

@@ -1,7 +1,8 @@
 // How the preloaded shim and lockfilter run talk.
 //
 // LOCKFILTER_SHIM in the environment is "SOCKET,LIBRARY": two inherited descriptors. For each event that
-// it opens, the shim sends its attributes over the socket, with the event and a socket for the answer.
+// it opens, the shim sends its attributes over the socket, with a socket for the answer and the event. Before
+// a process opens its first, it sends the same without an event, to make itself known.
 #pragma once
 
 #define SHIM_VARIABLE "LOCKFILTER_SHIM"

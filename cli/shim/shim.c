@@ -3,12 +3,12 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <linux/perf_event.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -17,6 +17,8 @@
 
 static int channel = -1;
 static int library = -1;
+// Shared with the children that we fork, until they execute a program.
+static volatile int* is_profiler;
 
 // Removes every trace of us from what this process passes on to its workload.
 static void hide_from_children(void) {
@@ -37,40 +39,45 @@ static void hide_from_children(void) {
   library = -1;
 }
 
-static int is_perf(void) {
-  char path[PATH_MAX] = "";
-  const char* name = readlink("/proc/self/exe", path, sizeof path - 1) > 0 ? basename(path) : "";
-  return strncmp(name, "perf", 4) == 0 && strchr("_-.", name[4]) != NULL;
-}
-
-// perf forks its workload before it opens any event. Anything else may be a launcher, such as taskset or
-// a wrapper script, and has to pass us on.
+// Anything may be a launcher, such as taskset or a wrapper script, and has to pass us on until it opens an
+// event.
 __attribute__((constructor)) static void start(void) {
   const char* descriptors = getenv(SHIM_VARIABLE);
   if (!descriptors || sscanf(descriptors, "%d,%d", &channel, &library) != 2) return;
-  if (is_perf()) hide_from_children();
+  void* page = mmap(NULL, sizeof *is_profiler, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (page != MAP_FAILED) is_profiler = page;
 }
 
-// If lockfilter has gone, the profiler goes on unfiltered.
+// perf forks its workload before it opens any event, and lets it call this afterwards.
+int execvp(const char* file,
+           char* const* argv) {  // NOLINT(readability-inconsistent-declaration-parameter-name)
+  if (is_profiler && *is_profiler) hide_from_children();
+  return execvpe(file, argv, environ);
+}
+
+// `event` may be -1.
 static char ask(const struct perf_event_attr* attributes, int event) {
   int reply[2];
   if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, reply) != 0) {
     perror("lockfilter: cannot filter the event");
     return SHIM_EXIT;
   }
-  const int passed[2] = {event, reply[1]};
+  const int passed[2] = {reply[1], event};
+  const size_t size = event < 0 ? sizeof *passed : sizeof passed;
   _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof passed)] = {0};
   struct iovec data = {(void*)attributes, PERF_ATTR_SIZE_VER0};
   const struct msghdr message = {
-      .msg_iov = &data, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
+      .msg_iov = &data, .msg_iovlen = 1, .msg_control = control, .msg_controllen = CMSG_SPACE(size)};
   struct cmsghdr* header = CMSG_FIRSTHDR(&message);
-  *header = (struct cmsghdr){CMSG_LEN(sizeof passed), SOL_SOCKET, SCM_RIGHTS};
-  memcpy(CMSG_DATA(header), passed, sizeof passed);
+  *header = (struct cmsghdr){CMSG_LEN(size), SOL_SOCKET, SCM_RIGHTS};
+  memcpy(CMSG_DATA(header), passed, size);
 
-  char answer = SHIM_GO_ON;
+  char answer = SHIM_EXIT;
   const ssize_t sent = TEMP_FAILURE_RETRY(sendmsg(channel, &message, MSG_NOSIGNAL));
   close(reply[1]);
-  if (sent > 0) TEMP_FAILURE_RETRY(recv(reply[0], &answer, 1, 0));
+  if (sent <= 0 || TEMP_FAILURE_RETRY(recv(reply[0], &answer, 1, 0)) != 1)
+    fputs("lockfilter: cannot filter the event: lockfilter has ended, or our descriptor was closed\n",
+          stderr);
   close(reply[0]);
   return answer;
 }
@@ -84,10 +91,17 @@ long syscall(long number, ...) {  // NOLINT(readability-inconsistent-declaration
   for (int i = 0; i < 6; i++) words[i] = va_arg(arguments, long);
   va_end(arguments);
 
+  static pid_t known_as;
+  if (number == SYS_perf_event_open && channel >= 0 && known_as != getpid()) {
+    const struct perf_event_attr none = {0};
+    if (ask(&none, -1) != SHIM_GO_ON) _exit(SHIM_EXIT_STATUS);
+    known_as = getpid();
+  }
   for (;;) {
     const long result = real(number, words[0], words[1], words[2], words[3], words[4], words[5]);
     if (number != SYS_perf_event_open || result < 0 || channel < 0) return result;
     hide_from_children();
+    if (is_profiler) *is_profiler = 1;
     const char answer = ask((const struct perf_event_attr*)words[0], (int)result);
     if (answer == SHIM_GO_ON) return result;
     if (answer == SHIM_EXIT) _exit(SHIM_EXIT_STATUS);

@@ -113,9 +113,13 @@ std::string run_iterator(const bpf_program* program) {
 }
 
 std::uint64_t recursion_misses(const bpf_program* program) {
+  return recursion_misses(bpf_program__fd(program));
+}
+
+std::uint64_t recursion_misses(int program_fd) {
   bpf_prog_info info{};
   __u32 size = sizeof info;
-  return bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size) == 0 ? info.recursion_misses : 0;
+  return bpf_obj_get_info_by_fd(program_fd, &info, &size) == 0 ? info.recursion_misses : 0;
 }
 
 }  // namespace lockfilter

@@ -57,5 +57,6 @@ std::string run_iterator(const bpf_program* program);
 
 /// How often the kernel skipped a program because it was already running on the CPU.
 std::uint64_t recursion_misses(const bpf_program* program);
+std::uint64_t recursion_misses(int program_fd);
 
 }  // namespace lockfilter

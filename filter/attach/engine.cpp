@@ -55,6 +55,7 @@ Engine::Engine(const Program& program)
   for (std::size_t i = 0; i < std::min<std::size_t>(plan_->early_keys.size(), LF_MAX_EARLY); ++i) {
     shared_view_.as<lf_shared>()->early[i].key = plan_->early_keys[i];
   }
+  if (!plan_->modules.empty()) machine_.memory();  // For warnings(), when loading BPF may have to wait.
   if (Hooks::needed_by(*plan_)) hooks_ = std::make_unique<Hooks>(*this);
 }
 
@@ -88,7 +89,7 @@ Counters Engine::counters() const {
 std::vector<std::string> Engine::warnings() const {
   std::vector<std::string> warnings;
   for (const auto& [name, module] : plan_->modules) {
-    if (LiveMachine::module_id(name) == module.id) continue;
+    if (machine_.is_still_loaded(module)) continue;
     add_once(warnings, concat("module ", name,
                               " was unloaded; from then on, samples that depend on its locks are undecided"));
   }

@@ -8,6 +8,7 @@
 #include "filter/attach/perf_event.hpp"
 #include "filter/compile/event_check.hpp"
 #include "filter/compile/internals.hpp"
+#include "kallsyms/features.hpp"
 // The skeleton uses the types of state.h.
 #include <filter.skel.h>
 
@@ -17,6 +18,7 @@ struct Filter::State {
   Engine engine;
   std::map<bpf_prog_type, SkeletonPtr<filter_bpf>> loaded;
   std::vector<std::string> warnings;
+  std::vector<std::weak_ptr<const Gate>> tracepoint_gates;
 
   /// The filter as a program of that type, loaded on first use.
   int program(bpf_prog_type type) {
@@ -40,19 +42,22 @@ struct Filter::State {
 struct Attachment::State {
   std::shared_ptr<Internals::FilterState> filter;
   AttachOptions options;
-  std::map<bpf_prog_type, Gate> gates;
+  std::map<bpf_prog_type, std::shared_ptr<const Gate>> gates;
   std::vector<Fd> links;
   std::set<std::uint64_t> tracepoints;
   bool may_have_copies = false;
 
   ~State() {
     if (!may_have_copies) return;
-    for (const auto& entry : gates) entry.second.open_wide();
+    for (const auto& entry : gates) entry.second->open_wide();
   }
 
-  Fd link(bpf_prog_type type, int perf_fd) {
-    if (!gates.contains(type)) gates.try_emplace(type, type, filter->program(type));
-    return gates.at(type).attach(perf_fd);
+  Fd link(bpf_prog_type type, int perf_fd, std::uint64_t cookie = 0) {
+    if (!gates.contains(type)) {
+      const auto& gate = gates[type] = std::make_shared<Gate>(type, filter->program(type));
+      if (type == BPF_PROG_TYPE_TRACEPOINT) filter->tracepoint_gates.emplace_back(gate);
+    }
+    return gates.at(type)->attach(perf_fd, cookie);
   }
 
   void keep(Fd link) {
@@ -86,7 +91,12 @@ struct Attachment::State {
     if (tracepoints.contains(attr.config)) return;
     const Fd event = perf_event_open({.type = attr.type, .config = attr.config, .disabled = 1}, 0, -1);
     if (!event) throw event_error(errno, "cannot open the tracepoint");
-    Fd attached = link(BPF_PROG_TYPE_TRACEPOINT, event.get());
+    const LiveMachine& machine = filter->engine.machine();
+    const unsigned own_rcu_trace_levels =
+        PerfEvent(machine, event.get()).is_on_syscall()
+            ? kallsyms::rcu_trace_levels_of_syscall_tracepoints(machine.kernel().types())
+            : 0;
+    Fd attached = link(BPF_PROG_TYPE_TRACEPOINT, event.get(), own_rcu_trace_levels);
     if (!attached && errno == EINVAL) attached = link(BPF_PROG_TYPE_KPROBE, event.get());  // A tracefs probe.
     keep(std::move(attached));
     tracepoints.insert(attr.config);
@@ -140,6 +150,12 @@ Counters Filter::counters() const { return state_->engine.counters(); }
 
 std::vector<std::string> Filter::warnings() const {
   std::vector<std::string> warnings = state_->warnings;
+  for (const auto& weak : state_->tracepoint_gates) {
+    if (const auto gate = weak.lock(); gate && gate->skipped_runs() > 0)
+      add_once(warnings,
+               "the kernel skipped the filter for some of a tracepoint's samples, which it kept or dropped "
+               "unseen");
+  }
   for (std::string& warning : state_->engine.warnings()) warnings.push_back(std::move(warning));
   return warnings;
 }

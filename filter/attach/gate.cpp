@@ -32,9 +32,13 @@ Gate::Gate(bpf_prog_type type, int filter_fd)
 }
 
 // libbpf's own link would disable and close the caller's event when it is destroyed.
-Fd Gate::attach(int perf_fd) const {
-  return Fd{bpf_link_create(stub_.get(), perf_fd, BPF_PERF_EVENT, nullptr)};
+Fd Gate::attach(int perf_fd, std::uint64_t cookie) const {
+  bpf_link_create_opts options{.sz = sizeof options};
+  options.perf_event.bpf_cookie = cookie;
+  return Fd{bpf_link_create(stub_.get(), perf_fd, BPF_PERF_EVENT, &options)};
 }
+
+std::uint64_t Gate::skipped_runs() const { return recursion_misses(stub_.get()); }
 
 void Gate::open_wide() const { bpf_map_delete_elem(jump_table_.get(), &only_entry); }
 

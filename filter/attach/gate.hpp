@@ -2,6 +2,8 @@
 
 #include <linux/bpf.h>
 
+#include <cstdint>
+
 #include "base/fd.hpp"
 
 namespace lockfilter {
@@ -14,7 +16,9 @@ class Gate {
   Gate(bpf_prog_type type, int filter_fd);
 
   /// Returns the link, or none with errno set.
-  Fd attach(int perf_fd) const;
+  Fd attach(int perf_fd, std::uint64_t cookie) const;
+  /// How often the kernel skipped the stub, and so kept a sample unfiltered.
+  std::uint64_t skipped_runs() const;
   /// Stops filtering at once. Closing does so a moment later, but without waiting for a grace period.
   void open_wide() const;
 

@@ -1,6 +1,7 @@
 #include "filter/attach/live_machine.hpp"
 
 #include <bpf/bpf.h>
+#include <cpuid.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
@@ -10,6 +11,8 @@
 #include <cstdlib>
 
 #include "base/file.hpp"
+#include "base/helper_thread.hpp"
+#include "base/ownership.hpp"
 #include "base/process.hpp"
 #include "base/system_error.hpp"
 #include "filter/attach/cgroup.hpp"
@@ -46,6 +49,18 @@ kallsyms::Types read_running_types() {
                 "it needs CONFIG_DEBUG_INFO_BTF, and /sys mounted");
   }
   return {bytes, path};
+}
+
+/// Nothing if there is no such file.
+std::optional<SymbolTable> try_symbol_file(const SymbolTable& booted, const std::string& path,
+                                           std::string_view notes) {
+  struct stat file {};
+  if (::stat(path.c_str(), &file) != 0) return std::nullopt;
+  if (is_stranger_to_root(file.st_uid)) {
+    throw Error(ErrorKind::usage,
+                concat(path, " belongs to user ", file.st_uid, "; to trust it, give it with --system-map"));
+  }
+  return kallsyms::add_variables(booted, path, notes);
 }
 
 /// The errno value from loading an empty fentry program, which is never attached.
@@ -92,21 +107,51 @@ SymbolTable LiveMachine::read_symbols() const {
 
   const std::string notes = try_read_file("/sys/kernel/notes").value_or("");
   if (!system_map_.empty()) return kallsyms::add_variables(booted, system_map_, notes);
+  const auto functions = std::make_shared<const SymbolTable>(std::move(booted));
   std::vector<std::string> refusals;
+  HelperThread helper;
   for (const std::string& path : kallsyms::usual_symbol_files(kernel_names().release)) {
     try {
-      if (::access(path.c_str(), F_OK) == 0) return kallsyms::add_variables(booted, path, notes);
+      auto answer =
+          helper.try_call([functions, path, notes] { return try_symbol_file(*functions, path, notes); });
+      if (!answer) refusals.push_back(path + " was passed over, since its file system does not answer");
+      if (answer && *answer) return std::move(**answer);
     } catch (const Error& error) {
       refusals.emplace_back(error.what());
     }
   }
   warnings_.insert(warnings_.end(), refusals.begin(), refusals.end());
-  return booted;
+  return *functions;
 }
 
 const LiveMemory& LiveMachine::memory() const {
   if (!memory_) memory_ = std::make_shared<LiveMemory>();
   return *memory_;
+}
+
+const LiveMemory* LiveMachine::try_memory() const {
+  try {
+    return &memory();
+  } catch (const Error&) {
+    return nullptr;
+  }
+}
+
+bool LiveMachine::queues_spinlock_waiters() const {
+  const kallsyms::Symbol* key =
+      kernel().try_symbols() ? kernel().symbols().unique("virt_spin_lock_key") : nullptr;
+  if (key && try_memory()) return memory().value_at<int>(key->address) == 0;
+  constexpr unsigned under_hypervisor = 1U << 31;
+  unsigned unused = 0, features = 0;
+  return __get_cpuid(1, &unused, &unused, &features, &unused) != 0 && (features & under_hypervisor) == 0;
+}
+
+std::optional<bool> LiveMachine::is_fast_srcu(Address lock) const {
+  constexpr unsigned fast_flavors = 0x4 | 0x8;
+  const auto flavor = kernel().types().member("srcu_struct", "srcu_reader_flavor");  // In 7.3, not in 6.18.
+  const auto value =
+      flavor && try_memory() ? memory().value_at<std::uint8_t>(lock + flavor->offset) : std::nullopt;
+  return value ? std::optional((*value & fast_flavors) != 0) : std::nullopt;
 }
 
 std::optional<std::string> LiveMachine::hook_refusal() const {
@@ -147,19 +192,24 @@ Machine::PidNamespace LiveMachine::pid_namespace() const {
   return {read(number, "upid", "ns"), level};
 }
 
-std::uint64_t LiveMachine::module_id(const std::string& name) { return inode_of("/sys/module/" + name); }
+bool LiveMachine::is_still_loaded(const Module& module) const {
+  const Address node = memory().value_at<Address>(module.node_pointer).value_or(0);
+  return module.node_pointer == 0 || memory().value_at<std::uint64_t>(
+                                         node + kernel().types().offset_of("kernfs_node", "id")) == module.id;
+}
 
 Machine::Module LiveMachine::module(const std::string& name) const {
   for (const kallsyms::Symbol* symbol : kernel().symbols().named("__this_module")) {
     if (symbol->module != name) continue;
-    return {symbol->address + kernel().types().offset_of("module", "mkobj.kobj.sd"), module_id(name)};
+    return {symbol->address + kernel().types().offset_of("module", "mkobj.kobj.sd"),
+            inode_of("/sys/module/" + name)};
   }
   return {};
 }
 
 Fd LiveMachine::pin_mm(int pid) {
   // Of the files that hold on to an mm, this one takes the least privilege.
-  const std::string path = proc_folder(open_process(pid)) + "/auxv";
+  const std::string path = live_folder(proc_folder(open_process(pid))) + "/auxv";
   Fd file{::open(path.c_str(), O_RDONLY | O_CLOEXEC)};
   if (!file && errno != ESRCH) {
     throw system_error(errno, concat("cannot inspect process ", pid),
@@ -178,10 +228,12 @@ Address LiveMachine::mm_of(int pid) const {
   return mm;
 }
 
-Address LiveMachine::object_behind(int fd) const {
+Address LiveMachine::object_behind(int fd) const { return read(file_behind(fd), "file", "private_data"); }
+
+Address LiveMachine::file_behind(int fd) const {
   const Address files = read(memory().current_task(), "task_struct", "files");
   const Address table = read(read(files, "files_struct", "fdt"), "fdtable", "fd");
-  return read(memory().value_at<Address>(table + fd * sizeof(Address)).value_or(0), "file", "private_data");
+  return memory().value_at<Address>(table + fd * sizeof(Address)).value_or(0);
 }
 
 std::vector<Address> LiveMachine::list(Address head, std::string_view type, std::string_view path) const {
@@ -196,7 +248,7 @@ std::vector<Address> LiveMachine::list(Address head, std::string_view type, std:
   return objects;
 }
 
-std::uint64_t LiveMachine::cgroup_id(const std::string& path) const { return cgroup_id_of(path); }
+std::uint64_t LiveMachine::cgroup_id(const std::string& path) const { return find_cgroup(*this, path); }
 
 Machine::SlabCache LiveMachine::slab_cache(const std::string& name) const {
   return find_slab_cache(*this, name);

@@ -15,6 +15,8 @@ class LiveMachine : public Machine {
   static const LiveMachine& from(const Machine& machine);
 
   std::optional<std::string> hook_refusal() const override;
+  bool queues_spinlock_waiters() const override;
+  std::optional<bool> is_fast_srcu(Address lock) const override;
   PidNamespace pid_namespace() const override;
   Module module(const std::string& name) const override;
   Address mm_of(int pid) const override;
@@ -24,15 +26,19 @@ class LiveMachine : public Machine {
 
   /// Whether a task can be preempted in the middle of a hook.
   bool is_preemptible() const;
-  /// The ID of the module that has this name now, or 0.
-  static std::uint64_t module_id(const std::string& name);
+  bool is_still_loaded(const Module& module) const;
 
   /// While the descriptor is open, the address of the process's mm cannot be reused.
   static Fd pin_mm(int pid);
   /// The kernel's private data for a descriptor of ours: an mm, or a perf event.
   Address object_behind(int fd) const;
 
+  /// The same for the file itself.
+  Address file_behind(int fd) const;
+
   const LiveMemory& memory() const;
+  /// Null if BPF is not to be had.
+  const LiveMemory* try_memory() const;
   /// The member at `path` of the struct at `object`.
   template <class T = Address>
   T read(Address object, std::string_view type, std::string_view path) const {

@@ -25,6 +25,11 @@ bool LiveMemory::read(kallsyms::Address address, std::span<std::uint8_t> bytes) 
   return true;
 }
 
+std::string LiveMemory::text_at(kallsyms::Address address) const {
+  const std::uint32_t size = run_by_hand(probe_->progs.lf_read_text, {address}).value_or(0);
+  return size > 0 ? reinterpret_cast<const char*>(probe_->bss->buffer) : "";
+}
+
 kallsyms::Address LiveMemory::current_task() const {
   if (!run_by_hand(probe_->progs.lf_find_caller)) throw errno_error("cannot run a BPF program");
   kallsyms::Address task = 0;

@@ -14,6 +14,8 @@ class LiveMemory : public kallsyms::Memory {
   ~LiveMemory() override;
 
   bool read(kallsyms::Address address, std::span<std::uint8_t> bytes) const override;
+  /// Up to the first zero byte, or as far as it can be read.
+  std::string text_at(kallsyms::Address address) const;
   /// The calling thread's task_struct.
   kallsyms::Address current_task() const;
 

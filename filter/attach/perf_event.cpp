@@ -27,11 +27,16 @@ PerfEvent::PerfEvent(const LiveMachine& machine, int fd) : machine_(machine) {
     source_ = Source::private_probe;
   } else if (attr_.type >= PERF_TYPE_MAX) {
     // Since 6.4 the two clocks have PMUs of their own, and the kernel rewrites the type to theirs.
-    const Address name = machine.read(machine.read(event_, "perf_event", "pmu"), "pmu", "name");
-    const auto text = machine.memory().value_at<std::array<char, 11>>(name).value_or(std::array<char, 11>{});
-    const std::string_view pmu(text.data(), std::ranges::find(text, '\0'));
+    const std::string pmu =
+        machine.memory().text_at(machine.read(machine.read(event_, "perf_event", "pmu"), "pmu", "name"));
     if (pmu == "cpu_clock" || pmu == "task_clock") attr_.type = PERF_TYPE_SOFTWARE;
   }
+}
+
+bool PerfEvent::is_on_syscall() const {
+  const Address kind =
+      machine_.read(machine_.read(event_, "perf_event", "tp_event"), "trace_event_call", "class");
+  return machine_.memory().text_at(machine_.read(kind, "trace_event_class", "system")) == "syscalls";
 }
 
 std::size_t PerfEvent::unfiltered_copies() const {

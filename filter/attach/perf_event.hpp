@@ -31,6 +31,8 @@ class PerfEvent {
 
   const perf_event_attr& attr() const { return attr_; }
   Source source() const { return source_; }
+  /// For a tracepoint.
+  bool is_on_syscall() const;
   /// Copies that tasks have inherited and that do not run the event's program.
   std::size_t unfiltered_copies() const;
 

@@ -8,6 +8,7 @@
 
 #include "base/suggest.hpp"
 #include "base/text.hpp"
+#include "bpf/page_heads.h"
 
 namespace lockfilter {
 namespace {
@@ -19,22 +20,22 @@ Address address_of(const LiveMachine& machine, std::string_view variable) {
               "give this kernel's System.map or vmlinux with --system-map");
 }
 
+Address compound_info_offset(const LiveMachine& machine) {
+  const kallsyms::Types& types = machine.kernel().types();
+  return types.offset_of("page", types.member("page", "compound_head") ? "compound_head" : "compound_info");
+}
+
 Machine::SlabCache memory_layout(const LiveMachine& machine) {
   const auto value_of = [&](std::string_view name) {
     return machine.memory().value_at<Address>(address_of(machine, name)).value_or(0);
   };
   Machine::SlabCache layout{0, value_of("page_offset_base"), value_of("vmemmap_base")};
-  machine.kernel().types().offset_of("page", "compound_head");
+  compound_info_offset(machine);
   return layout;
 }
 
 std::string name_of(const LiveMachine& machine, Address cache) {
-  const Address text = machine.read(cache, "kmem_cache", "name");
-  std::string name;
-  for (char c = 0;
-       name.size() < 64 && (c = machine.memory().value_at<char>(text + name.size()).value_or(0)) != 0;)
-    name += c;
-  return name;
+  return machine.memory().text_at(machine.read(cache, "kmem_cache", "name"));
 }
 
 std::vector<Address> all_caches(const LiveMachine& machine) {
@@ -75,10 +76,10 @@ std::optional<std::string> slab_cache_at(const LiveMachine& machine, Address add
   try {
     const Machine::SlabCache layout = memory_layout(machine);
     const kallsyms::Types& types = machine.kernel().types();
-    Address page =
+    const Address page =
         layout.vmemmap + ((address - layout.direct_map) >> 12) * types.size_of(*types.find_struct("page"));
-    if (const Address head = machine.read(page, "page", "compound_head"); (head & 1) != 0) page = head - 1;
-    const Address cache = machine.read(page, "slab", "slab_cache");
+    const Address info = machine.memory().value_at<Address>(page + compound_info_offset(machine)).value_or(0);
+    const Address cache = machine.read(lf_head_page(page, info), "slab", "slab_cache");
     if (std::ranges::count(all_caches(machine), cache) > 0) return name_of(machine, cache);
   } catch (const Error&) {
     return std::nullopt;

@@ -101,6 +101,7 @@ class Compiler {
     prepare_machine_for(field);
 
     if (field.type == FieldType::text) {
+      warn_of_slips(comparison);
       step.op = LF_MATCH_TEXT;
       step.glob = plan_.globs.size();
       plan_.globs.push_back(comparison.op == Operator::matches ? compile_glob(comparison.text)
@@ -111,6 +112,19 @@ class Compiler {
     const bool is_cgroup = field.type == FieldType::cgroup;
     return set_range(step, field, comparison.op,
                      is_cgroup ? plan_.machine->cgroup_id(comparison.text) : comparison.number);
+  }
+
+  /// Any bytes can be a name, so these are no errors.
+  void warn_of_slips(const Comparison& comparison) {
+    const std::string& text = comparison.text;
+    for (const std::string_view quote : {"“", "”", "„", "‘", "’", "«"}) {
+      if (text.starts_with(quote))
+        plan_.warn(concat("the typographic quotes in ", text, " count as part of the text; quote with \""));
+    }
+    if (comparison.op != Operator::matches && text.find_first_of("*?") != std::string::npos) {
+      plan_.warn(concat("* and ? in \"", text, "\" stand for themselves; for a pattern, write ",
+                        comparison.field.name, " ~ \"", text, "\""));
+    }
   }
 
   lf_word event_word(const std::string& name) {

@@ -36,6 +36,10 @@ class Machine {
 
   /// Why function hooks do not work, if that is known to be so.
   virtual std::optional<std::string> hook_refusal() const { return std::nullopt; }
+  /// Whether a task that spins surely shows in the lock's word. A guest may use test-and-set instead.
+  virtual bool queues_spinlock_waiters() const { return false; }
+  /// Nothing if that is not known.
+  virtual std::optional<bool> is_fast_srcu(Address /*lock*/) const { return std::nullopt; }
   virtual PidNamespace pid_namespace() const { return {}; }
   virtual Module module(const std::string& /*name*/) const { return {}; }
   virtual Address mm_of(int pid) const { throw needs_running_kernel("process " + std::to_string(pid)); }

@@ -7,6 +7,7 @@
 #include "filter/compile/requirements.hpp"
 #include "filter/compile/target.hpp"
 #include "kallsyms/catalog.hpp"
+#include "kallsyms/features.hpp"
 
 namespace lockfilter {
 namespace {
@@ -108,9 +109,23 @@ class LockPlanner {
     } else if (is_mmap_lock() && hook_obstacle(plan_, lock_class)) {
       use_mmap_tracepoints(LF_MMAP_READ);
     } else {
+      if (lock_class == LF_SRCU_READ) check_srcu_readers();
       require_hooks(lock_class);
       track(lock_class);
       describe("hooks", cost_of_hooks(lock_class));
+    }
+  }
+
+  void check_srcu_readers() {
+    const kallsyms::Types* types = plan_.machine->kernel().try_types();
+    if (!types || !kallsyms::has_fast_srcu_readers(*types)) return;
+    const auto is_fast =
+        lock_.place == LF_AT_ADDRESS ? plan_.machine->is_fast_srcu(lock_.address) : std::nullopt;
+    if (!is_fast) {
+      plan_.warn(predicate_.text + " misses any readers that use SRCU-fast, since the kernel inlines those");
+    } else if (*is_fast) {
+      throw Error(ErrorKind::unsupported, name() + " is an SRCU-fast lock, whose readers the kernel inlines",
+                  concat("lock_held(", name(), "):W finds the tasks that wait for its grace periods"));
     }
   }
 
@@ -220,7 +235,7 @@ class LockPlanner {
   }
 
   void use_contended_set(lf_class lock_class) {
-    require_tracepoint(plan_, "contention_begin");
+    require_contention_tracepoints(plan_);
     const bool is_rwbase = lock_class == LF_RWSEM_WRITE || lock_class == LF_RT_RWLOCK_WRITE;
     // On PREEMPT_RT they all wait for an rt-mutex: a writer, for the one inside its lock.
     lock_.contended |=
@@ -230,7 +245,7 @@ class LockPlanner {
   }
 
   void use_waits(unsigned classes) {
-    require_tracepoint(plan_, "contention_begin");
+    require_contention_tracepoints(plan_);
     lock_.tracked = classes;
     plan_.watches.waits = 1;
     describe("contention", "each wait");
@@ -243,10 +258,10 @@ class LockPlanner {
       plan_.warn(concat("PREEMPT_RT reports waits for all its sleeping locks alike, so ", predicate_.text,
                         " matches other kinds too"));
     }
-    if (LF_IS(LF_SPIN, classes)) {
-      plan_.warn(concat(predicate_.text, " misses ", by_tracepoint ? "a spinlock's first waiter, and " : "",
-                        "all spinlock waiters in a guest without paravirtual spinlocks"));
-    }
+    if (by_tracepoint && LF_IS(LF_SPIN, classes))
+      plan_.warn(predicate_.text + " misses a spinlock's first waiter");
+    if (LF_IS(LF_SPIN, classes) && !plan_.machine->queues_spinlock_waiters())
+      plan_.warn(predicate_.text + " misses all spinlock waiters in a guest without paravirtual spinlocks");
     if (by_tracepoint && LF_IS(LF_RWSEM_WRITE, classes) && !realtime()) {
       plan_.warn(predicate_.text + " misses writers while they spin, before they sleep");
     }

@@ -4,14 +4,16 @@
 #include <array>
 #include <span>
 
+#include "base/privilege.hpp"
 #include "base/text.hpp"
+#include "kallsyms/features.hpp"
 
 namespace lockfilter {
 namespace {
 
 [[noreturn]] void refuse_lacking(std::string_view what) {
   throw Error(ErrorKind::unsupported, concat("this needs ", what, ", which this kernel lacks"),
-              "lockfilter doctor shows what works here");
+              std::string(see_doctor));
 }
 
 /// BPF finds this CPU's run queue from the task, and other per-CPU variables from there.
@@ -49,6 +51,13 @@ void require_member(const Plan& plan, std::string_view type, std::string_view pa
 void require_tracepoint(const Plan& plan, std::string_view name) {
   const kallsyms::Types* types = plan.machine->kernel().try_types();
   if (types && !types->find_tracepoint(name)) refuse_lacking(concat("the tracepoint ", name));
+}
+
+void require_contention_tracepoints(Plan& plan) {
+  require_tracepoint(plan, "contention_begin");
+  const kallsyms::Types* types = plan.machine->kernel().try_types();
+  if (types && kallsyms::has_lockdep(*types))
+    plan.warn("this kernel has lockdep, so each mutex_lock is reported as a short wait, contended or not");
 }
 
 std::optional<std::string> hook_obstacle(const Plan& plan, lf_class lock_class) {
@@ -102,7 +111,9 @@ void finish_machine(Plan& plan) {
   const auto tests_rcu = [](const lf_lock& lock) { return lock.nesting == LF_RCU_NESTING; };
   if (std::ranges::none_of(plan.program.locks, tests_rcu)) return;
   if (machine.has_function_hooks) locate_hook_edges(plan);
-  if (machine.has_tracepoint_hooks) locate_preempt_count(plan);
+  const kallsyms::Types* btf = plan.machine->kernel().try_types();
+  machine.tracepoints_are_preemptible = btf && kallsyms::has_preemptible_tracepoints(*btf);
+  if (machine.has_tracepoint_hooks && !machine.tracepoints_are_preemptible) locate_preempt_count(plan);
 }
 
 }  // namespace lockfilter

@@ -20,6 +20,7 @@ struct Investigation::Parts {
                }),
         names(kernel, machine(), functions),
         ledger(names, functions, options.over.count() > 0),
+        cgroups(machine()),
         has_selected_locks(!options.locks.empty()),
         warnings(probes.engine().plan().warnings) {}
 
@@ -143,6 +144,12 @@ Investigation::Investigation(const Options& options) : parts_(std::make_unique<P
         "the kernel hides its addresses, so functions and static locks have no names, and waits that have "
         "already begun are left out; that takes CAP_SYSLOG, and kernel.kptr_restrict below 2");
   }
+  if (parts_->machine().pid_namespace().address != 0) {
+    warn(
+        "tasks outside this PID namespace have the number 0; the waits that they began earlier are left out, "
+        "and those that "
+        "never wake have no stack; run in the host's namespace to see them");
+  }
 }
 
 Investigation::~Investigation() = default;
@@ -189,6 +196,8 @@ void Investigation::find_slab_cache(LockBlame& lock) const {
   if (lock.name.starts_with("0x") && lock.address < kallsyms::lowest_static_address)
     lock.slab_cache = slab_cache_at(parts_->machine(), lock.address).value_or("");
 }
+
+void Investigation::warn(std::string warning) { parts_->warnings.push_back(std::move(warning)); }
 
 bool Investigation::can_track() const { return !parts_->machine().hook_refusal(); }
 

@@ -20,7 +20,8 @@ class Investigation {
   /// Takes in what the kernel has reported. Call it at least ten times a second.
   /// With Options::over, returns the waits that have ended since the last call.
   std::vector<LongWait> collect();
-  /// The same for the last time, with the waits that have not ended.
+  /// The same for the last time, with the waits that have not ended. It detaches nothing, since that can
+  /// wait.
   std::vector<LongWait> stop();
 
   /// After stop(): the `count` locks that were waited for most.
@@ -29,6 +30,7 @@ class Investigation {
   void find_slab_cache(LockBlame& lock) const;
   /// Whether this kernel allows the hooks that --lock may need.
   bool can_track() const;
+  void warn(std::string warning);
   /// Later calls add to the end.
   const std::vector<std::string>& warnings() const;
 

@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "base/system_error.hpp"
-#include "profile/record/rings.hpp"
+#include "profile/record/clock.hpp"
 // The skeleton uses the types of blame.h.
 #include <blame.skel.h>
 
@@ -75,7 +75,7 @@ void Probes::adopt(const lf_sleeper& sleeper, Address lock, unsigned flags) cons
 void Probes::drain() {
   ring_buffer__consume(ring_.get());
   if (failure_) std::rethrow_exception(failure_);
-  if (timers_) timers_->follow_hotplug();
+  if (stopped() == 0) timers_->follow_hotplug();
 }
 
 void Probes::fetch_stacks() const { scan_tasks(skeleton_->progs.lf_find_marked); }
@@ -83,7 +83,6 @@ void Probes::fetch_stacks() const { scan_tasks(skeleton_->progs.lf_find_marked);
 void Probes::stop() {
   skeleton_->bss->lf_stopped = record::monotonic_time();
   scan_tasks(skeleton_->progs.lf_find_unfinished);
-  timers_.reset();
   drain();
   fetch_stacks();
   drain();
@@ -94,7 +93,6 @@ void Probes::stop() {
       if (tally.count > 0) receiver_(tally);
     }
   }
-  links_.clear();
 }
 
 std::uint64_t Probes::started() const { return skeleton_->bss->lf_started; }

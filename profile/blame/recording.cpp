@@ -7,14 +7,12 @@
 
 namespace lockfilter::blame {
 
-Recording::Recording(perfdata::Destination destination, std::vector<std::string> command_line)
-    : writer_(std::move(destination), {{{"waiting-caused", true}}, true, std::move(command_line)}) {
-  writer_.flush();
-}
-
-void Recording::finish(const Findings& findings, const std::vector<std::string>& warnings) {
+void save_recording(perfdata::Destination destination, std::vector<std::string> command_line,
+                    const Findings& findings, const std::vector<std::string>& warnings) {
+  perfdata::Writer writer(std::move(destination),
+                          {{{"waiting-caused", true}}, true, std::move(command_line)});
   record::KernelFrames kernel_frames;
-  kernel_frames.introduce_kernel(writer_);
+  kernel_frames.introduce_kernel(writer);
   std::set<std::uint64_t> cgroups;
   std::uint64_t time = 0;
 
@@ -32,20 +30,20 @@ void Recording::finish(const Findings& findings, const std::vector<std::string>&
                                   .in_kernel = true,
                                   .callchain = callchain,
                                   .hold = {lock.name, lock.address, holder.state}};
-    writer_.write(perfdata::Comm{sample.pid, sample.tid, task.comm});
+    writer.write(perfdata::Comm{sample.pid, sample.tid, task.comm});
     if (!task.cgroup.empty() && cgroups.insert(task.cgroup_id).second)
-      writer_.write(perfdata::Cgroup{task.cgroup_id, task.cgroup});
-    kernel_frames.introduce(sample, writer_);
-    writer_.write(sample);
+      writer.write(perfdata::Cgroup{task.cgroup_id, task.cgroup});
+    kernel_frames.introduce(sample, writer);
+    writer.write(sample);
   };
   for (const LockBlame& lock : findings.locks) {
     for (const Holder& holder : lock.holders) write(lock, holder);
     write(lock, {.task = {"(handoff)"}, .blamed_ns = lock.handoff_ns});
     write(lock, {.task = {"(unknown)"}, .blamed_ns = lock.unknown_ns});
   }
-  for (const std::string& warning : warnings) writer_.write(perfdata::Note{perfdata::note::warning, warning});
-  writer_.write(perfdata::Note{perfdata::note::duration, concat(findings.duration_ns)});
-  writer_.finish();
+  for (const std::string& warning : warnings) writer.write(perfdata::Note{perfdata::note::warning, warning});
+  writer.write(perfdata::Note{perfdata::note::duration, concat(findings.duration_ns)});
+  writer.finish();
 }
 
 }  // namespace lockfilter::blame

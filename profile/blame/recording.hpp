@@ -5,15 +5,8 @@
 
 namespace lockfilter::blame {
 
-/// A perf.data whose samples are holders' stacks, each weighted by the waiting that it caused.
-class Recording {
- public:
-  Recording(perfdata::Destination destination, std::vector<std::string> command_line);
-
-  void finish(const Findings& findings, const std::vector<std::string>& warnings);
-
- private:
-  perfdata::Writer writer_;
-};
+/// Writes a perf.data whose samples are holders' stacks, each weighted by the waiting that it caused.
+void save_recording(perfdata::Destination destination, std::vector<std::string> command_line,
+                    const Findings& findings, const std::vector<std::string>& warnings);
 
 }  // namespace lockfilter::blame

@@ -2,9 +2,10 @@
 
 #include <chrono>
 #include <cstdint>
-#include <map>
+#include <future>
+#include <memory>
 
-#include "base/fd.hpp"
+#include "base/helper_thread.hpp"
 
 namespace lockfilter::blame {
 
@@ -13,20 +14,19 @@ class Timers {
  public:
   Timers(int program_fd, std::uint64_t period_ns);
 
-  /// Now and then, starts them on CPUs that have come online.
+  /// Now and then, starts them on CPUs that have come online. That takes locks, so it happens in the
+  /// background.
   void follow_hotplug();
 
  private:
-  struct Timer {
-    Fd event;
-    std::uint64_t count = 0;
-  };
-  void start_on(int cpu);
+  struct Events;
 
-  int program_fd_;
-  std::uint64_t period_ns_;
-  std::map<int, Timer> timers_;
-  std::chrono::steady_clock::time_point last_check_ = std::chrono::steady_clock::now();
+  void start_check();
+
+  std::shared_ptr<Events> events_;
+  HelperThread helper_;
+  std::future<void> check_;
+  std::chrono::steady_clock::time_point last_check_;
 };
 
 }  // namespace lockfilter::blame

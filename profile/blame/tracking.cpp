@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "base/text.hpp"
-#include "filter/attach/cgroup.hpp"
 #include "filter/compile/internals.hpp"
 #include "filter/compile/requirements.hpp"
 #include "kallsyms/lock_classes.hpp"
@@ -51,7 +50,7 @@ lf_blame_settings settings_for(const Options& options, const Plan& plan) {
   settings.cpu_count = std::max(libbpf_num_possible_cpus(), 1);
   for (const pid_t pid : options.processes) settings.processes[settings.process_count++] = pid;
   for (const std::string& path : options.cgroups)
-    settings.cgroups[settings.cgroup_count++] = cgroup_id_of(path);
+    settings.cgroups[settings.cgroup_count++] = plan.machine->cgroup_id(path);
   settings.selected_count = options.locks.size();
   for (std::size_t step = 0; step < options.locks.size(); ++step) {
     settings.selected[step] =
@@ -71,7 +70,7 @@ Tracking plan_tracking(const Options& options, const Kernel& kernel) {
   for (const std::string& lock : options.locks) predicates.push_back(predicate_for(lock, kernel, warnings));
   if (predicates.empty()) predicates.emplace_back("lock_held(mmap_lock@any):R");
   const auto plan = std::make_shared<Plan>(*Internals::plan(compile(join(predicates, " || "), kernel)));
-  require_tracepoint(*plan, "contention_begin");
+  require_contention_tracepoints(*plan);
   for (const std::string& warning : warnings) plan->warn(warning);
 
   // Blame keeps its own set of contended locks, and cannot tell another CPU's percpu-rwsem readers.

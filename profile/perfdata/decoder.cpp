@@ -27,10 +27,17 @@ std::uint64_t word_from_end(std::string_view body, std::size_t number) {
   return word_at(body, body.size() / 8 - number);
 }
 
-void skip_counter_values(Cursor& in, std::uint64_t format) {
+std::string_view take_counter_values(Cursor& in, std::uint64_t format) {
+  const std::string_view start = in.rest();
   const std::uint64_t counters = (format & PERF_FORMAT_GROUP) != 0 ? in.u64() : 1;
   in.take(std::popcount(format & (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING)), 8);
   in.take(counters, 8 + 8 * std::popcount(format & (PERF_FORMAT_ID | PERF_FORMAT_LOST)));
+  return start.substr(0, start.size() - in.rest().size());
+}
+
+std::span<const std::uint64_t> take_callchain(Cursor& in) {
+  const std::string_view frames = in.take(in.u64(), 8);
+  return {reinterpret_cast<const std::uint64_t*>(frames.data()), frames.size() / 8};
 }
 
 void skip_branches(Cursor& in, std::uint64_t branch_type) {
@@ -41,7 +48,13 @@ void skip_branches(Cursor& in, std::uint64_t branch_type) {
 }
 
 std::string_view take_registers(Cursor& in, std::uint64_t mask) {
-  return in.take(in.u64() == PERF_SAMPLE_REGS_ABI_NONE ? 0 : std::popcount(mask), 8);
+  const std::uint64_t abi = in.u64();
+  const std::string_view registers = in.take(abi == PERF_SAMPLE_REGS_ABI_NONE ? 0 : std::popcount(mask), 8);
+  if ((abi & registers_include_simd) != 0) {
+    const auto [vectors, vector_words, predicates, predicate_words] = in.get<std::array<std::uint64_t, 4>>();
+    in.take(vectors * vector_words + predicates * predicate_words, 8);
+  }
+  return registers;
 }
 
 std::string_view take_stack(Cursor& in) {
@@ -65,11 +78,8 @@ Sample decode_sample(Cursor in, const perf_event_attr& attr) {
   if (has(PERF_SAMPLE_CPU)) sample.cpu = in.u64();
   sample.period = attr.freq != 0 ? 1 : attr.sample_period;
   if (has(PERF_SAMPLE_PERIOD)) sample.period = in.u64();
-  if (has(PERF_SAMPLE_READ)) skip_counter_values(in, attr.read_format);
-  if (has(PERF_SAMPLE_CALLCHAIN)) {
-    const std::string_view frames = in.take(in.u64(), 8);
-    sample.callchain = {reinterpret_cast<const std::uint64_t*>(frames.data()), frames.size() / 8};
-  }
+  if (has(PERF_SAMPLE_READ)) sample.counter_values = take_counter_values(in, attr.read_format);
+  if (has(PERF_SAMPLE_CALLCHAIN)) sample.callchain = take_callchain(in);
   if (has(PERF_SAMPLE_RAW)) sample.raw = in.take(in.u32());
   if (has(PERF_SAMPLE_BRANCH_STACK)) skip_branches(in, attr.branch_sample_type);
   if (has(PERF_SAMPLE_REGS_USER)) sample.user_registers = take_registers(in, attr.sample_regs_user);
@@ -133,9 +143,13 @@ void Decoder::name_event(std::size_t event, std::string_view name) {
   if (event < events_.size()) events_[event].name = name;
 }
 
-void Decoder::name_event_with_id(std::uint64_t id, std::string_view name) {
+std::optional<std::size_t> Decoder::event_with_id(std::uint64_t id) const {
   const auto found = event_of_id_.find(id);
-  name_event(found == event_of_id_.end() ? events_.size() : found->second, name);
+  return found == event_of_id_.end() ? std::nullopt : std::optional(found->second);
+}
+
+void Decoder::name_event_with_id(std::uint64_t id, std::string_view name) {
+  name_event(event_with_id(id).value_or(events_.size()), name);
 }
 
 // Events in one recording agree on where the ID is, so the first one tells.
@@ -196,7 +210,8 @@ Record Decoder::decode(std::string_view record) const {
       return Lost{(header.misc & dropped_by_filter) != 0 ? 0 : in.u64(), false};
     }
     case PERF_RECORD_THROTTLE: return Throttle{};
-    default: return {};
+    case deferred_callchain_record: return DeferredCallchain{in.u64(), take_callchain(in)};
+    default: return header.type > deferred_callchain_record ? Record(Unread{header.type}) : Record();
   }
 }
 

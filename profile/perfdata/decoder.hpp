@@ -2,6 +2,7 @@
 
 #include <linux/perf_event.h>
 
+#include <optional>
 #include <span>
 #include <string>
 #include <unordered_map>
@@ -24,6 +25,7 @@ class Decoder {
   /// Another ID for the `event`th event.
   void add_id(std::uint64_t id, std::size_t event) { event_of_id_[id] = event; }
   const std::vector<Event>& events() const { return events_; }
+  std::optional<std::size_t> event_with_id(std::uint64_t id) const;
   void name_event(std::size_t event, std::string_view name);
   void name_event_with_id(std::uint64_t id, std::string_view name);
 

@@ -40,6 +40,14 @@ struct FileHeader {
 };
 static_assert(sizeof(FileHeader) == 104);
 
+// Newer than the headers of Linux 6.1.
+inline constexpr std::uint32_t deferred_callchain_record = 22;
+/// In a callchain: the user part comes in that record, and the next entry is its cookie.
+inline constexpr std::uint64_t context_user_deferred = -640;
+inline constexpr std::uint64_t registers_include_simd = 1 << 2;
+/// The sample types that we can find our way past.
+inline constexpr std::uint64_t known_sample_types = (1 << 25) - 1;
+
 /// Records that a tool writes, as opposed to the kernel.
 enum ToolRecord : std::uint32_t {
   first_tool_record = 64,
@@ -48,10 +56,13 @@ enum ToolRecord : std::uint32_t {
   build_id_record = 67,
   finished_round_record = 68,
   auxtrace_record = 71,
+  stat_record = 76,
   event_update_record = 78,
   feature_record = 80,
   compressed_record = 81,
   padded_compressed_record = 83,
+  schedstat_record = 85,
+  last_known_tool_record = 86,
   record_type_limit = 128,
 };
 
@@ -61,8 +72,10 @@ enum class Feature : std::uint64_t {
   hostname = 3,
   os_release = 4,
   architecture = 6,
+  cpu_counts = 7,
   command_line = 11,
   event_names = 12,
+  directory = 24,
 };
 
 enum class EventUpdate : std::uint64_t { unit = 0, name = 2 };

@@ -31,6 +31,7 @@ void Reader::read(Consumer consumer) {
   try {
     read_records(read_header());
     release(end_of_time);
+    samples_.finish(consumer_);
   } catch (const Malformed& fault) {
     throw Error(ErrorKind::usage,
                 concat(name_, " is corrupt at or before byte ", input_.position(), ": ", fault.what()));
@@ -117,6 +118,10 @@ void Reader::add_event(std::string_view attr, std::string_view ids) {
 }
 
 void Reader::take_feature(Feature feature, Cursor in) {
+  if (feature == Feature::directory) {
+    throw Error(ErrorKind::usage, name_ + " holds only the header of a recording made with --threads",
+                "join its parts with perf inject -i FOLDER -o FILE");
+  }
   if (feature == Feature::build_ids) {
     while (!in.rest().empty()) take_build_id(in);
   } else if (feature == Feature::event_names) {
@@ -177,7 +182,10 @@ void Reader::take_record(std::string_view record) {
     case finished_round_record: return finish_round();
     case compressed_record: return take_compressed(in.rest());
     case padded_compressed_record: return take_compressed(in.take(in.u64()));
-    default: return;
+    case auxtrace_record:
+    case stat_record:
+    case schedstat_record: return consumer_(Unread{type});
+    default: return type > last_known_tool_record ? consumer_(Unread{type}) : void();
   }
 }
 
@@ -196,7 +204,8 @@ void Reader::take_compressed(std::string_view bytes) {
 void Reader::finish_round() { release(std::exchange(latest_of_last_round_, latest_time_)); }
 
 void Reader::release(std::uint64_t last_time) {
-  order_.release(last_time, [this](std::string_view record) { consumer_(decoder_.decode(record)); });
+  order_.release(last_time,
+                 [this](std::string_view record) { samples_.take(decoder_.decode(record), consumer_); });
 }
 
 }  // namespace lockfilter::perfdata

@@ -8,6 +8,7 @@
 #include "profile/perfdata/decoder.hpp"
 #include "profile/perfdata/input.hpp"
 #include "profile/perfdata/time_order.hpp"
+#include "profile/perfdata/whole_samples.hpp"
 
 namespace lockfilter::perfdata {
 
@@ -47,6 +48,7 @@ class Reader {
   Input input_;
   Decompressor decompressor_;
   Decoder decoder_;
+  WholeSamples samples_{decoder_};
   TimeOrder order_;
   Consumer consumer_;
   std::uint64_t latest_time_ = 0, latest_of_last_round_ = 0;

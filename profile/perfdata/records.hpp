@@ -32,6 +32,7 @@ struct Sample {
   std::span<const std::uint64_t> callchain;
   std::string_view raw;  ///< A tracepoint's record, or a BPF program's output.
   std::string_view user_registers, user_stack;
+  std::string_view counter_values;  ///< With PERF_SAMPLE_READ.
   Hold hold;
 };
 
@@ -47,6 +48,17 @@ struct Mmap {
   std::uint32_t device_major = 0, device_minor = 0;
   std::uint64_t inode = 0;
   std::uint64_t time = 0;  ///< Known only while recording, and not of what was mapped before.
+};
+
+/// The user part of the callchains that ended in `cookie`.
+struct DeferredCallchain {
+  std::uint64_t cookie;
+  std::span<const std::uint64_t> callchain;
+};
+
+/// A record that tells of samples in a form that we cannot read.
+struct Unread {
+  std::uint32_t type;
 };
 
 struct Comm {
@@ -100,6 +112,6 @@ inline constexpr std::string_view duration = "duration_ns";
 
 /// std::monostate stands for all that we have no use for.
 using Record = std::variant<std::monostate, Sample, Mmap, Comm, Fork, Exit, KernelSymbol, Cgroup, BuildId,
-                            Lost, Throttle, Note>;
+                            Lost, Throttle, Note, DeferredCallchain, Unread>;
 
 }  // namespace lockfilter::perfdata

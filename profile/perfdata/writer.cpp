@@ -3,12 +3,13 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/utsname.h>
+#include <sys/sysinfo.h>
 
 #include <cstddef>
 #include <cstdio>
 
 #include "base/file.hpp"
+#include "base/ownership.hpp"
 #include "base/system_error.hpp"
 #include "profile/perfdata/bytes.hpp"
 #include "profile/perfdata/input.hpp"
@@ -16,7 +17,6 @@
 namespace lockfilter::perfdata {
 namespace {
 
-constexpr std::size_t flush_threshold = 256 << 10;
 constexpr std::size_t max_text_size = max_record_size - 128;
 
 std::uint64_t id_of_event(std::size_t event) { return event + 1; }
@@ -67,29 +67,29 @@ std::size_t whole_records(std::string_view records, std::size_t limit) {
 }  // namespace
 
 Destination create_recording(const std::string& path) {
-  if (path == "-") {
-    Fd output{::fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)};
-    if (!output) throw errno_error("cannot write standard output");
-    return {std::move(output), "standard output"};
-  }
+  // Not a copy of the descriptor, which would keep a reader waiting if we got stuck.
+  if (path == "-") return {Fd{STDOUT_FILENO}, "standard output"};
+  const Place place = find_place(path);
+  const int folder = place.folder.get();
+  const char* name = place.name.c_str();
   struct stat existing {};
-  const bool exists = ::stat(path.c_str(), &existing) == 0;
+  const bool exists = ::fstatat(folder, name, &existing, 0) == 0;
   const bool is_special = exists && !S_ISREG(existing.st_mode);  // Such as a FIFO, or /dev/null.
   // Renaming one such as /dev/stdout would break it for everyone.
-  if (!is_special && ::lstat(path.c_str(), &existing) == 0 && S_ISLNK(existing.st_mode)) {
+  const bool is_link = place.is_link || (::fstatat(folder, name, &existing, AT_SYMLINK_NOFOLLOW) == 0 &&
+                                         S_ISLNK(existing.st_mode));
+  if (!is_special && is_link)
     throw Error(ErrorKind::usage, path + " is a symbolic link",
                 "name the file itself, or - for standard output");
-  }
-  if (exists && !is_special && std::rename(path.c_str(), (path + ".old").c_str()) != 0) {
+  if (exists && !is_special && ::renameat(folder, name, folder, (place.name + ".old").c_str()) != 0)
     throw errno_error("cannot keep ", path, " as ", path, ".old");
-  }
-  Fd file{::open(path.c_str(), O_WRONLY | O_CLOEXEC | (is_special ? 0 : O_CREAT | O_EXCL), 0600)};
-  if (!file) throw errno_error("cannot create ", path);
-  return {std::move(file), path, !is_special};
+  return {open_for_writing(place, path, is_special ? 0 : O_CREAT | O_EXCL, 0600), path, !is_special};
 }
 
 Writer::Writer(Destination destination, Contents contents)
     : destination_(std::move(destination)), contents_(std::move(contents)) {
+  ::uname(&system_);
+  cpu_counts_ = {static_cast<std::uint32_t>(::get_nprocs_conf()), static_cast<std::uint32_t>(::get_nprocs())};
   append(pending_, PipeHeader{});
   for (std::size_t event = 0; event <= side_band_event(); ++event) {
     begin_record(attr_record);
@@ -135,12 +135,11 @@ std::string Writer::attr_bytes(std::size_t event) const {
 }
 
 std::map<Feature, std::string> Writer::features() const {
-  utsname system{};
-  ::uname(&system);
   std::map<Feature, std::string> features{{Feature::tracing_data, tracing_data(contents_.events)},
-                                          {Feature::hostname, sized_text(system.nodename)},
-                                          {Feature::os_release, sized_text(system.release)},
-                                          {Feature::architecture, sized_text(system.machine)}};
+                                          {Feature::hostname, sized_text(system_.nodename)},
+                                          {Feature::os_release, sized_text(system_.release)},
+                                          {Feature::architecture, sized_text(system_.machine)}};
+  append(features[Feature::cpu_counts], cpu_counts_);
   if (!files_with_build_ids_.empty()) features[Feature::build_ids] = build_id_table(files_with_build_ids_);
   if (!contents_.command_line.empty()) {
     std::string& words = features[Feature::command_line];
@@ -159,7 +158,6 @@ std::map<Feature, std::string> Writer::features() const {
 }
 
 void Writer::begin_record(std::uint32_t type, std::uint16_t misc) {
-  if (data_start_ != 0 && pending_.size() > flush_threshold) flush();
   record_start_ = pending_.size();
   append(pending_, perf_event_header{type, misc, 0});
 }

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <sys/utsname.h>
+
+#include <array>
 #include <map>
 #include <string>
 #include <vector>
@@ -43,7 +46,7 @@ class Writer {
   void write(const Lost& lost);
   void write(const Note& note);
 
-  /// Hands all that was written to the destination, and lets a live reader act on it.
+  /// Hands all that was written to the destination, and lets a live reader act on it. Nothing else does.
   /// If the disk is full it throws, and leaves only whole records in the file.
   void flush();
   void finish();
@@ -65,6 +68,9 @@ class Writer {
 
   Destination destination_;
   Contents contents_;
+  // Asked for once, since asking takes locks.
+  utsname system_{};
+  std::array<std::uint32_t, 2> cpu_counts_{};  ///< Possible, and online.
   std::string pending_;
   std::size_t record_start_ = 0;
   std::uint64_t flushed_ = 0, data_start_ = 0, latest_time_ = 0;

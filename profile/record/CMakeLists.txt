@@ -1,11 +1,12 @@
-find_package(Threads REQUIRED)
 pkg_check_modules(libtraceevent REQUIRED IMPORTED_TARGET libtraceevent)
 
 lockfilter_library(lockfilter_record
   SOURCES
+    cache_filler.cpp
     call_graph.cpp
     callchains.cpp
     cgroups.cpp
+    clock.cpp
     event_filter.cpp
     events.cpp
     kernel_frames.cpp
@@ -23,4 +24,4 @@ lockfilter_library(lockfilter_record
     tracepoint.cpp
     transcriber.cpp
   USES lockfilter_attach lockfilter_perfdata lockfilter_unwind)
-target_link_libraries(lockfilter_record PRIVATE record_skeleton record_scan_skeleton PkgConfig::libtraceevent Threads::Threads)
+target_link_libraries(lockfilter_record PRIVATE record_skeleton record_scan_skeleton PkgConfig::libtraceevent)

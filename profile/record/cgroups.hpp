@@ -1,9 +1,9 @@
 #pragma once
 
-#include <string>
 #include <unordered_map>
 #include <unordered_set>
 
+#include "filter/attach/cgroup.hpp"
 #include "profile/perfdata/writer.hpp"
 
 namespace lockfilter::record {
@@ -11,6 +11,8 @@ namespace lockfilter::record {
 /// Puts in a recording the path of each cgroup that its samples are in.
 class Cgroups {
  public:
+  explicit Cgroups(const LiveMachine& machine) : tree_(machine) {}
+
   /// The kernel tells of new ones, which may be gone before we could look.
   void add(const perfdata::Cgroup& cgroup);
   /// Empty if it is not known.
@@ -18,8 +20,7 @@ class Cgroups {
   void introduce(std::uint64_t id, perfdata::Writer& writer);
 
  private:
-  void survey();
-
+  CgroupTree tree_;
   std::unordered_map<std::uint64_t, std::string> paths_;
   std::unordered_set<std::uint64_t> introduced_;
 };

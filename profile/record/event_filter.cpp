@@ -30,7 +30,19 @@ std::vector<grammar::Field> shared_fields(const std::vector<Event>& events) {
       fields.push_back({field.name, "the tracepoint's own", type_of(field.shape)});
     }
   }
+  // Known, so that the refusal can say why.
+  for (const std::string& name : first->late_fields) fields.push_back({name, "", grammar::FieldType::text});
   return fields;
+}
+
+void refuse_late_fields(const Plan& plan, const Tracepoint& tracepoint) {
+  for (const Predicate& predicate : plan.predicates) {
+    if (!predicate.field || std::ranges::count(tracepoint.late_fields, predicate.field->name) == 0) continue;
+    throw Error(ErrorKind::unsupported,
+                concat("the kernel copies ", predicate.field->name, " from the task only after BPF has run"),
+                "the system call's own arguments work; perf record --filter can test this one",
+                predicate.span);
+  }
 }
 
 std::uint64_t sample_type_for(const Plan& plan) {
@@ -52,6 +64,7 @@ Program compile_for_events(const std::string& expression, const Kernel& kernel, 
   const Plan& plan = *Internals::plan(program);
   warnings.insert(warnings.end(), plan.warnings.begin(), plan.warnings.end());
   for (Event& event : events) {
+    if (event.tracepoint) refuse_late_fields(plan, *event.tracepoint);
     event.attr.sample_type = sample_type_for(plan);
     event.attr.use_clockid = 1;
     event.attr.clockid = CLOCK_MONOTONIC;

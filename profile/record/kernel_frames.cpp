@@ -9,13 +9,15 @@ KernelFrames::KernelFrames()
       scheduler_start_(functions_.address_of("__sched_text_start")),
       scheduler_end_(functions_.address_of("__sched_text_end")) {}
 
-// perf ignores the symbols in a recording where they lie in the kernel's mapping, so that is one byte long.
+// perf wants a mapping of the kernel, but must not use it for our functions, which have mappings of their
+// own. Where it finds the kernel's symbols it stretches the mapping over all of them, and perf 7.3 crashes on
+// the overlap. So this one is a byte long, and lies where there is no code.
 void KernelFrames::introduce_kernel(perfdata::Writer& writer) const {
-  const std::uint64_t text = functions_.address_of("_text");
-  if (text == 0) return;
-  writer.write(perfdata::Mmap{.start = text,
+  constexpr std::uint64_t nowhere = 0xffff'8000'0000'0000;
+  if (!have_names()) return;
+  writer.write(perfdata::Mmap{.start = nowhere,
                               .size = 1,
-                              .file_offset = text,
+                              .file_offset = nowhere,
                               .path = concat(perfdata::kernel_file, "_text"),
                               .build_id = perfdata::running_kernel_build_id()});
 }

@@ -5,15 +5,13 @@
 #include <bit>
 
 #include "base/text.hpp"
-#include "lockfilter/error.hpp"
+#include "profile/record/clock.hpp"
 
 namespace lockfilter::record {
 namespace {
 
 std::chrono::system_clock::time_point wall_time_of(std::uint64_t monotonic_ns) {
-  const auto age =
-      std::chrono::steady_clock::now().time_since_epoch() - std::chrono::nanoseconds{monotonic_ns};
-  return std::chrono::system_clock::now() - age;
+  return std::chrono::system_clock::now() - std::chrono::nanoseconds(monotonic_time() - monotonic_ns);
 }
 
 /// perf keeps one symbol table for each path, whatever the build ID. So each later build gets another
@@ -74,18 +72,15 @@ void MappedFiles::publish(perfdata::Mmap& mmap, std::uint64_t address) {
 
   const Process* process = is_new && cache_ ? find(mmap.pid) : nullptr;
   const auto* region = process ? process->code.find(address) : nullptr;
-  if (region && region->binary) add_to_cache(*region->binary);
+  if (region && region->binary) cache_->add(*region->binary);
 }
 
-void MappedFiles::add_to_cache(const unwind::Binary& binary) {
-  try {
-    cache_->add(binary);
-  } catch (const Error& error) {
-    // One is enough: a full disk or a read-only home fails them all.
-    if (warnings_.empty()) {
-      warnings_.push_back(concat(binary.path(), " is not in the build-ID cache: ", error.what()));
-    }
-  }
+std::vector<std::string> MappedFiles::finish() {
+  std::vector<std::string> warnings = binaries_.warnings();
+  if (const std::vector<std::string> faults = cache_ ? cache_->finish() : std::vector<std::string>{};
+      !faults.empty())
+    warnings.push_back(first_few(faults, "; "));
+  return warnings;
 }
 
 }  // namespace lockfilter::record

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "profile/perfdata/records.hpp"
+#include "profile/record/cache_filler.hpp"
 #include "profile/unwind/address_space.hpp"
 #include "profile/unwind/binaries.hpp"
-#include "profile/unwind/build_id_cache.hpp"
 
 namespace lockfilter::record {
 
@@ -36,17 +36,16 @@ class MappedFiles {
   /// For a mapping that is about to be written, because a sample is at `address`.
   void publish(perfdata::Mmap& mmap, std::uint64_t address);
 
-  const std::vector<std::string>& warnings() const { return warnings_; }
+  bool is_filling_cache() { return cache_ && cache_->is_worth_waiting_for(); }
+  /// Waits for the build-ID cache to be filled, and returns the warnings about files.
+  std::vector<std::string> finish();
 
  private:
-  void add_to_cache(const unwind::Binary& binary);
-
   unwind::Binaries binaries_;
   std::unordered_map<std::int32_t, Process> processes_;
-  std::optional<unwind::BuildIdCache> cache_;
+  std::optional<CacheFiller> cache_;
   /// For each path, its build IDs, numbered as they were published.
   std::map<std::string, std::map<std::string, std::size_t>> builds_;
-  std::vector<std::string> warnings_;
 };
 
 }  // namespace lockfilter::record

@@ -7,7 +7,8 @@
 #include <array>
 #include <atomic>
 
-#include "filter/attach/cgroup.hpp"
+#include "kallsyms/features.hpp"
+
 // The skeletons use the types of the headers above.
 #include <record.skel.h>
 #include <record_scan.skel.h>
@@ -50,7 +51,11 @@ lf_settings settings_of(const Plan& plan, const Target& target, const std::vecto
   lf_settings settings{pid_namespace, pid_level, static_cast<__u32>(target.command.value_or(0)),
                        target.is_system_wide(), off_cpu};
   for (const std::string& cgroup : target.cgroups)
-    settings.cgroups[settings.cgroup_count++] = cgroup_id_of(cgroup);
+    settings.cgroups[settings.cgroup_count++] = plan.machine->cgroup_id(cgroup);
+  if (std::ranges::any_of(
+          events, [](const Event& event) { return event.tracepoint && event.tracepoint->is_on_syscall; }))
+    settings.syscall_rcu_trace_levels =
+        kallsyms::rcu_trace_levels_of_syscall_tracepoints(plan.machine->kernel().types());
   if (target.cpus.empty()) std::ranges::fill(settings.cpus, ~0ULL);
   for (const int cpu : target.cpus) settings.cpus[cpu / 64] |= 1ULL << cpu % 64;
   for (std::size_t i = 0; i < events.size(); ++i) settings.events[i] = settings_of(events[i], plan);
@@ -62,6 +67,10 @@ void store(const bpf_map* map, __u32 key, Value value) {
   if (bpf_map_update_elem(bpf_map__fd(map), &key, &value, BPF_ANY) != 0) {
     throw errno_error("cannot fill the map ", bpf_map__name(map));
   }
+}
+
+bpf_program* program_for(const Tracepoint& tracepoint, const record_bpf& skeleton) {
+  return tracepoint.is_on_syscall ? skeleton.progs.lf_record_syscall : skeleton.progs.lf_record_tracepoint;
 }
 
 LinkPtr attach_hook(const bpf_program* program) {
@@ -86,7 +95,9 @@ Probes::Probes(const Engine& engine, const Target& target, const std::vector<Eve
   if (off_cpu) hooks = {all.lf_record_switch, all.lf_record_wakeup};
   if (follows_tasks) hooks.insert(hooks.end(), {all.lf_record_fork, all.lf_record_exec});
   for (bpf_program* hook : hooks) bpf_program__set_autoload(hook, true);
-  bpf_program__set_autoload(all.lf_record_tracepoint, has_tracepoints);
+  for (const Event& event : events) {
+    if (event.tracepoint) bpf_program__set_autoload(program_for(*event.tracepoint, *programs_), true);
+  }
   bpf_program__set_autoload(all.lf_record_overflow, !std::ranges::all_of(events, is_tracepoint));
   programs_->rodata->lf_settings = settings;
   engine.prepare(programs_->obj);
@@ -126,7 +137,7 @@ void Probes::attach_tracepoint(const Event& event, std::size_t index) {
                                -1, event.name);
   bpf_link_create_opts options{.sz = sizeof options};
   options.perf_event.bpf_cookie = index;
-  Fd link{bpf_link_create(bpf_program__fd(programs_->progs.lf_record_tracepoint), handle.get(),
+  Fd link{bpf_link_create(bpf_program__fd(program_for(*event.tracepoint, *programs_)), handle.get(),
                           BPF_PERF_EVENT, &options)};
   if (!link && errno == EINVAL) {
     throw Error(ErrorKind::unsupported,
@@ -151,6 +162,15 @@ std::vector<lf_absent> Probes::start() {
   std::vector<lf_absent> absent;
   for (perfdata::Cursor in(bytes); !in.rest().empty();) absent.push_back(in.get<lf_absent>());
   return absent;
+}
+
+std::uint64_t Probes::skipped_forks() const {
+  return recursion_misses(programs_->progs.lf_record_fork) +
+         recursion_misses(programs_->progs.lf_record_exec);
+}
+
+std::uint64_t Probes::skipped_syscalls() const {
+  return recursion_misses(programs_->progs.lf_record_syscall);
 }
 
 void Probes::stop() { std::atomic_ref(recording_.as<lf_recording>()->started) = 0; }

@@ -29,6 +29,9 @@ class Probes {
   void stop();
 
   const lf_recording& counts() const { return *recording_.as<lf_recording>(); }
+  /// In 7.3 these programs can be preempted, and meanwhile that CPU skips them.
+  std::uint64_t skipped_forks() const;
+  std::uint64_t skipped_syscalls() const;
   bool is_away(std::uint32_t task) const { return (counts().away[task / 64] >> task % 64 & 1) != 0; }
 
  private:

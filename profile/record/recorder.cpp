@@ -6,6 +6,7 @@
 #include <limits>
 #include <utility>
 
+#include "profile/record/clock.hpp"
 #include "profile/record/event_filter.hpp"
 #include "profile/record/probes.hpp"
 #include "profile/record/running_maps.hpp"
@@ -32,7 +33,14 @@ perfdata::EventDescription description_of(const Event& event) {
 
 std::vector<std::string> loss_warnings(const Summary& summary) {
   const std::pair<std::uint64_t, std::string_view> losses[] = {
-      {summary.lost, "samples were lost to a full ring buffer; raise -m, lower -F, or use --call-graph fp"},
+      {summary.lost - summary.lost_without_ring,
+       "samples were lost to a full ring buffer; raise -m, lower -F, or use --call-graph fp"},
+      {summary.lost_without_ring, "samples were lost on a CPU that had been offline"},
+      {summary.skipped_forks,
+       "forks and execs went unseen, as the kernel skipped our hook; if any was the target's, its child is "
+       "missing"},
+      {summary.skipped_syscalls,
+       "system calls went unseen, as the kernel skipped our program while it was preempted"},
       {summary.unended, "intervals off the CPU were dropped because their end was lost or not reported"},
       {summary.lost_task_records,
        "records of tasks and mappings were lost, so some user frames may be misnamed; raise -m"},
@@ -74,6 +82,11 @@ struct Recorder::Parts {
   std::uint64_t start_time = 0, end_time = 0, lost_written = 0;
 
   explicit Parts(Options given) : options(std::move(given)) {
+    if (target.is_system_wide() && off_cpu && engine.machine().pid_namespace().address != 0) {
+      warnings.emplace_back(
+          "tasks outside this PID namespace have no numbers and no user frames, and those that are already "
+          "asleep are left out; run in the host's namespace to see them");
+    }
     if (off_cpu && LF_IS(LF_BLOCKING, engine.plan().program.relations)) {
       warnings.emplace_back(
           "lock_blocking misses a sleep that begins before the first waiter arrives; lock_held does not");
@@ -97,7 +110,7 @@ void Recorder::start(perfdata::Destination destination) {
   p.writer.emplace(std::move(destination), std::move(contents));
   p.writer->write(perfdata::Note{perfdata::note::filter, p.engine.plan().text});
 
-  p.transcriber.emplace(*p.writer, p.locks, p.events.size(), p.options);
+  p.transcriber.emplace(*p.writer, p.engine.machine(), p.locks, p.events.size(), p.options);
   if (!p.transcriber->kernel_frames().have_names()) {
     p.warnings.emplace_back(
         "kernel frames will have no names: /proc/kallsyms shows addresses only with CAP_SYSLOG");
@@ -131,7 +144,8 @@ std::optional<int> Recorder::collect(const std::vector<int>& fds) {
   }
   p.transcribe_until(monotonic_time() - settling_ns);
   p.write_lost(summary().lost);
-  p.writer->flush();
+  // A live reader looks for a file in the cache as soon as it hears of it.
+  if (!p.transcriber->is_filling_cache()) p.writer->flush();
   return std::nullopt;
 }
 
@@ -169,12 +183,14 @@ Summary Recorder::finish() {
 
   Summary result = summary();
   result.lost_task_records = p.sampling.lost_task_records();
+  result.skipped_forks = p.probes.skipped_forks();
+  result.skipped_syscalls = p.probes.skipped_syscalls();
   const std::size_t written = p.warnings.size();
   p.check_clock_kept_up(result.seen);
   for (const int cpu : p.rings.unwatched_cpus())
     p.warnings.push_back(
         concat("CPU ", cpu, " went offline or came online, and what ran there since is missing"));
-  for (const auto& more : {p.engine.warnings(), p.transcriber->warnings(), loss_warnings(result)})
+  for (const auto& more : {p.engine.warnings(), p.transcriber->finish(), loss_warnings(result)})
     p.warnings.insert(p.warnings.end(), more.begin(), more.end());
   p.write_lost(result.lost);
   p.write_warnings_from(written);
@@ -196,6 +212,7 @@ Summary Recorder::summary() const {
           .intervals = written.intervals,
           .off_cpu_ns = p.off_cpu ? std::optional(written.off_cpu_ns) : std::nullopt,
           .lost = probes.lost,
+          .lost_without_ring = probes.lost_without_ring,
           .unended = p.transcriber->intervals().dropped(),
           .undecided = filter.undecided + probes.undecided_switches,
           .missed = filter.missed,

@@ -16,13 +16,16 @@ struct Summary {
   std::uint64_t intervals = 0;
   std::optional<std::uint64_t> off_cpu_ns;  ///< Their total length, if they are recorded.
 
-  std::uint64_t lost = 0;               ///< Samples and intervals, to full rings.
+  std::uint64_t lost = 0;               ///< Samples and intervals that reached no ring.
+  std::uint64_t lost_without_ring = 0;  ///< Those of them whose CPU had been offline.
   std::uint64_t unended = 0;            ///< Intervals dropped because their end was lost, or not reported.
   std::uint64_t lost_task_records = 0;  ///< Of forks, execs and mappings. Known at the end.
   std::uint64_t undecided = 0;          ///< Samples and intervals dropped because the answer was unknown.
   std::uint64_t missed = 0;             ///< Lock operations that hooks did not see.
   std::uint64_t throttled = 0;          ///< Times that the kernel paused an event for firing too often.
   StackLosses stacks;
+  /// Runs of our programs that the kernel skipped, for any task. Known at the end.
+  std::uint64_t skipped_forks = 0, skipped_syscalls = 0;
 };
 
 /// Records a target: construct, start(), collect() until it is time to stop, finish().

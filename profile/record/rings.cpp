@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <atomic>
 #include <bit>
-#include <chrono>
 #include <ctime>
 
 #include "profile/record/events.hpp"
@@ -73,10 +72,6 @@ void redirect(const Fd& event, const Fd& ring_owner) {
 }
 
 }  // namespace
-
-std::uint64_t monotonic_time() {
-  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
-}
 
 Rings::Rings(bool user_stacks, std::uint32_t copy_size, std::optional<std::size_t> bytes_each) {
   const std::vector<int> cpus = online_cpus();

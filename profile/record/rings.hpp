@@ -53,7 +53,4 @@ class Rings {
   std::uint64_t released_until_ = 0;
 };
 
-/// The clock of the records.
-std::uint64_t monotonic_time();
-
 }  // namespace lockfilter::record

@@ -1,27 +1,22 @@
 #include "profile/record/running_maps.hpp"
 
-#include <chrono>
 #include <cinttypes>
-#include <condition_variable>
 #include <cstdio>
-#include <memory>
-#include <mutex>
-#include <thread>
 
 #include "base/file.hpp"
+#include "base/helper_thread.hpp"
+#include "base/process.hpp"
 #include "base/text.hpp"
 #include "lockfilter/error.hpp"
 
 namespace lockfilter::record {
 namespace {
 
-constexpr std::chrono::seconds patience_for_one_process{1};
-
 /// Nothing if that is forbidden.
 std::optional<std::vector<perfdata::Mmap>> read_maps(pid_t pid) {
   std::string listing;
   try {
-    listing = read_file(concat("/proc/", pid, "/maps"));
+    listing = read_file(live_folder(concat("/proc/", pid)) + "/maps");
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::privilege) return std::nullopt;
   }
@@ -44,53 +39,33 @@ std::optional<std::vector<perfdata::Mmap>> read_maps(pid_t pid) {
   return mmaps;
 }
 
-/// Shared with threads that may never return.
-struct Survey {
-  std::vector<pid_t> processes;
-  std::mutex mutex;
-  std::condition_variable finished;
-  std::size_t next = 0, forbidden = 0;
-  std::vector<perfdata::Mmap> mmaps;
-
-  bool is_done() const { return next == processes.size(); }
-
-  void read_from(std::size_t index) {
-    for (; index < processes.size(); ++index) {
-      const auto found = read_maps(processes[index]);
-      const std::lock_guard lock(mutex);
-      if (next != index) return;  // Another thread has taken over.
-      if (found) mmaps.insert(mmaps.end(), found->begin(), found->end());
-      forbidden += found ? 0 : 1;
-      ++next;
-    }
-    finished.notify_one();
-  }
-};
-
 }  // namespace
 
 std::vector<perfdata::Mmap> read_running_maps(const std::vector<pid_t>& processes,
                                               std::vector<std::string>& warnings) {
-  const auto survey = std::make_shared<Survey>();
-  survey->processes = processes;
-  std::unique_lock lock(survey->mutex);
-  while (!survey->is_done()) {
-    std::thread(&Survey::read_from, survey, survey->next).detach();
-    std::size_t before = 0;
-    do {
-      before = survey->next;
-      survey->finished.wait_for(lock, patience_for_one_process, [&] { return survey->is_done(); });
-    } while (!survey->is_done() && survey->next != before);
-    if (!survey->is_done()) {
-      warnings.push_back(concat("user frames of process ", processes[survey->next++],
-                                " have no names: its memory map could not be read in time"));
+  std::vector<perfdata::Mmap> mmaps;
+  std::vector<std::string> stuck;
+  std::size_t forbidden = 0;
+  HelperThread helper;
+  for (const pid_t pid : processes) {
+    const auto answer = helper.try_call([pid] { return read_maps(pid); });
+    if (!answer) {
+      stuck.push_back(concat(pid));
+    } else if (*answer) {
+      mmaps.insert(mmaps.end(), (*answer)->begin(), (*answer)->end());
+    } else {
+      ++forbidden;
     }
   }
-  if (survey->forbidden > 0) {
-    warnings.push_back(concat("user frames have no names in ", survey->forbidden,
+  if (!stuck.empty()) {
+    warnings.push_back(concat("user frames of process ", first_few(stuck, ", "),
+                              " have no names: its memory map could not be read in time"));
+  }
+  if (forbidden > 0) {
+    warnings.push_back(concat("user frames have no names in ", forbidden,
                               " of the processes: that takes CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH"));
   }
-  return std::move(survey->mmaps);
+  return mmaps;
 }
 
 }  // namespace lockfilter::record

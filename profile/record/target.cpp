@@ -1,12 +1,10 @@
 #include "profile/record/target.hpp"
 
-#include <dirent.h>
-
 #include <algorithm>
-#include <memory>
 #include <set>
 
 #include "base/file.hpp"
+#include "base/process.hpp"
 #include "base/text.hpp"
 #include "lockfilter/error.hpp"
 
@@ -15,22 +13,8 @@ namespace {
 
 constexpr std::uint64_t cpu_number_limit = 8192;
 
-std::vector<pid_t> numbered_entries(const std::string& folder) {
-  std::vector<pid_t> numbers;
-  const std::unique_ptr<DIR, int (*)(DIR*)> listing(::opendir(folder.c_str()), ::closedir);
-  while (const dirent* entry = listing ? ::readdir(listing.get()) : nullptr) {
-    if (const auto number = parse_unsigned(entry->d_name)) numbers.push_back(*number);
-  }
-  return numbers;
-}
-
 std::optional<pid_t> process_of(pid_t thread) {
-  constexpr std::string_view label = "Tgid:";
-  const std::string status = try_read_file(concat("/proc/", thread, "/status")).value_or("");
-  for (const std::string_view line : split(status, '\n')) {
-    if (line.starts_with(label)) return parse_unsigned(trim(line.substr(label.size())));
-  }
-  return std::nullopt;
+  return parse_unsigned(status_value(concat("/proc/", thread), "Tgid").value_or(""));
 }
 
 }  // namespace

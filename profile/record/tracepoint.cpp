@@ -44,6 +44,19 @@ Tracepoint::Shape shape_of(const tep_format_field& field) {
   return (field.flags & TEP_FIELD_IS_SIGNED) != 0 ? signed_number : number;
 }
 
+/// In 7.3, a system call's tracepoint has copies of the user memory that its arguments point to, such as
+/// __filename_val. This takes one out of a format, and has it print as empty text.
+void remove_field(std::string& format, const std::string& name) {
+  const std::size_t at = format.find(concat(" ", name, ";"));
+  const std::size_t line = format.rfind('\n', at);
+  format.erase(line, format.find('\n', at) - line);
+  for (const std::string& use :
+       {concat("__get_str(", name, ")"), concat("__print_dynamic_array(", name, ", 1)")}) {
+    if (const std::size_t found = format.find(use); found != std::string::npos)
+      format.replace(found, use.size(), "\"\"");
+  }
+}
+
 }  // namespace
 
 const Tracepoint::Field* Tracepoint::field(std::string_view name) const {
@@ -67,7 +80,12 @@ Tracepoint find_tracepoint(std::string_view system, std::string_view name) {
     throw Error(ErrorKind::failure, concat("cannot parse the format of ", system, ":", name));
 
   tracepoint.id = event->id;
+  tracepoint.is_on_syscall = system == "syscalls";
   for (const tep_format_field* field = event->format.fields; field != nullptr; field = field->next) {
+    if (tracepoint.is_on_syscall && (field->flags & TEP_FIELD_IS_DYNAMIC) != 0) {
+      remove_field(tracepoint.format, tracepoint.late_fields.emplace_back(field->name));
+      continue;
+    }
     tracepoint.fields.push_back({field->name, shape_of(*field), static_cast<std::uint16_t>(field->offset),
                                  static_cast<std::uint16_t>(field->size),
                                  (field->flags & TEP_FIELD_IS_DYNAMIC) != 0,

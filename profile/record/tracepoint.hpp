@@ -23,6 +23,10 @@ struct Tracepoint {
   std::vector<Field> fields;   ///< Without those that all tracepoints have.
   std::size_t fixed_size = 8;  ///< Where the last field ends.
 
+  bool is_on_syscall = false;
+  /// Fields that the kernel fills in only after BPF has run. They are neither in `fields` nor in `format`.
+  std::vector<std::string> late_fields;
+
   const Field* field(std::string_view name) const;
 };
 

@@ -12,14 +12,15 @@ using perfdata::State;
 static_assert(LF_SLEEPING == int(State::sleeping) && LF_PREEMPTED == int(State::preempted) &&
               LF_THROTTLED == int(State::throttled));
 
-Transcriber::Transcriber(perfdata::Writer& writer, const LockNames& locks, std::size_t off_cpu_event,
-                         const Options& options)
+Transcriber::Transcriber(perfdata::Writer& writer, const LiveMachine& machine, const LockNames& locks,
+                         std::size_t off_cpu_event, const Options& options)
     : writer_(writer),
       locks_(locks),
       off_cpu_event_(off_cpu_event),
       stacks_(options.stacks),
       processes_(!options.no_build_id_cache),
       callchains_(options.call_graph),
+      cgroups_(machine),
       intervals_([this](const KeptSample& kept) { write(kept); }) {
   kernel_frames_.introduce_kernel(writer_);
 }
@@ -98,9 +99,9 @@ void Transcriber::take_stack(const perfdata::Sample& from_ring, KeptSample& kept
   }
 }
 
-std::vector<std::string> Transcriber::warnings() {
+std::vector<std::string> Transcriber::finish() {
   std::vector<std::string> warnings = callchains_.warnings();
-  std::ranges::copy(processes_.files().warnings(), std::back_inserter(warnings));
+  std::ranges::copy(processes_.files().finish(), std::back_inserter(warnings));
   return warnings;
 }
 

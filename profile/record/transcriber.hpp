@@ -22,8 +22,8 @@ class Transcriber {
   };
 
   /// `off_cpu_event` is the writer's event for intervals off the CPU.
-  Transcriber(perfdata::Writer& writer, const LockNames& locks, std::size_t off_cpu_event,
-              const Options& options);
+  Transcriber(perfdata::Writer& writer, const LiveMachine& machine, const LockNames& locks,
+              std::size_t off_cpu_event, const Options& options);
   Transcriber(const Transcriber&) = delete;
   Transcriber& operator=(const Transcriber&) = delete;
 
@@ -35,8 +35,9 @@ class Transcriber {
   const KernelFrames& kernel_frames() const { return kernel_frames_; }
   const Counts& counts() const { return counts_; }
   const StackLosses& stack_losses() const { return callchains_.losses(); }
-  /// About unwinding and the build-ID cache.
-  std::vector<std::string> warnings();
+  bool is_filling_cache() { return processes_.files().is_filling_cache(); }
+  /// Waits for the build-ID cache, and returns the warnings about that, about files and about unwinding.
+  std::vector<std::string> finish();
 
  private:
   void take_return(const perfdata::Sample& from_ring);

@@ -10,6 +10,7 @@
 #include <cstdlib>
 #include <memory>
 
+#include "base/file.hpp"
 #include "base/system_error.hpp"
 #include "profile/perfdata/format.hpp"
 #include "profile/unwind/binaries.hpp"
@@ -27,7 +28,7 @@ Fd open_regular_file(const std::string& path) {
   struct stat status {};
   if (::stat(path.c_str(), &status) != 0) throw errno_error("cannot open ", path);
   if (!S_ISREG(status.st_mode)) throw Error(ErrorKind::failure, path + " is not a regular file");
-  Fd file{::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
+  Fd file = try_open(path, O_NONBLOCK);
   if (!file) throw errno_error("cannot open ", path);
   return file;
 }
@@ -41,7 +42,7 @@ Fd try_regular_file(const std::string& path) {
 }
 
 bool is_build(const Fd& file, std::string_view build_id) {
-  return file && same_build(build_id, unwind::Binary{Fd{::dup(file.get())}, "", 0}.build_id());
+  return file && same_build(build_id, unwind::BinaryFile(Fd{::dup(file.get())}).layout().build_id);
 }
 
 off_t size_of(const Fd& file) {

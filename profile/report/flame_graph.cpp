@@ -24,7 +24,7 @@ std::vector<std::string> path_of(const Row& row, const Keys& keys) {
 }
 
 /// As JSON that is safe inside a script element. The text is printable already.
-std::string quoted(std::string_view text) {
+std::string json_string(std::string_view text) {
   std::string json = "\"";
   for (const char c : text) {
     if (c == '"' || c == '\\') json += '\\';
@@ -52,7 +52,7 @@ class Boxes {
   /// "names": [...], "boxes": [[parent, name, weight of each state...], ...]
   std::string json_members() const {
     std::vector<std::string> names(names_.size());
-    for (const auto& [name, index] : names_) names[index] = quoted(name);
+    for (const auto& [name, index] : names_) names[index] = json_string(name);
     std::string json = concat("\"names\":[", join(names, ","), "],\n\"boxes\":[");
     for (const Box& box : boxes_) {
       json += concat("[", box.parent, ",", box.name);
@@ -97,13 +97,13 @@ std::string html(const Profile& profile, const Metric& metric, const Keys& keys)
   for (const Row& row : metric.rows) boxes.add(path_of(row, keys), row);
   std::vector<std::string> warnings;
   warnings.reserve(profile.warnings.size());
-  for (const std::string& warning : profile.warnings) warnings.push_back(quoted(printable(warning)));
+  for (const std::string& warning : profile.warnings) warnings.push_back(json_string(printable(warning)));
 
   constexpr std::string_view slot = "PROFILE_JSON";
   std::string page(flame_graph_page);
   return page.replace(
       page.find(slot), slot.size(),
-      concat("{\"filter\":", quoted(profile.filter), ",\"event\":", quoted(metric.name),
+      concat("{\"filter\":", json_string(profile.filter), ",\"event\":", json_string(metric.name),
              ",\"isTime\":", metric.is_time ? "true" : "false", ",\"samples\":", metric.samples,
              ",\"warnings\":[", join(warnings, ","), "],\n", boxes.json_members(), "}"));
 }

@@ -1,21 +1,34 @@
 #include "profile/report/perf_map.hpp"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+
 #include <algorithm>
+#include <array>
 #include <filesystem>
-#include <fstream>
 
 #include "base/file.hpp"
+#include "base/ownership.hpp"
+#include "base/process.hpp"
 #include "base/text.hpp"
 
 namespace lockfilter::report {
 namespace {
 
+constexpr std::uint64_t largest_map = 64 << 20;
+constexpr std::size_t most_entries = 1'000'000;
+
+/// The user as whom it creates files.
+std::optional<std::uint64_t> owner_of(std::int32_t pid) {
+  const std::string users = status_value(concat("/proc/", pid), "Uid").value_or("");
+  return users.empty() ? std::nullopt : parse_unsigned(split(users, '\t').back());
+}
+
 /// A process in a container writes to its own /tmp, under the number that it knows itself by.
 std::string perf_map_path(std::int32_t pid) {
-  const std::string status = try_read_file(concat("/proc/", pid, "/status")).value_or("");
-  for (const std::string_view line : split(status, '\n')) {
-    if (!line.starts_with("NSpid:")) continue;
-    std::string inside = concat("/proc/", pid, "/root/tmp/perf-", split(line, '\t').back(), ".map");
+  if (const std::string numbers = status_value(concat("/proc/", pid), "NSpid").value_or("");
+      !numbers.empty()) {
+    std::string inside = concat("/proc/", pid, "/root/tmp/perf-", split(numbers, '\t').back(), ".map");
     if (std::error_code unseen; std::filesystem::exists(inside, unseen)) return inside;
   }
   return concat("/tmp/perf-", pid, ".map");
@@ -30,7 +43,7 @@ std::optional<std::uint64_t> take_hex(std::string_view& line) {
 
 }  // namespace
 
-PerfMap::PerfMap(std::int32_t pid) : path_(perf_map_path(pid)) {}
+PerfMap::PerfMap(std::int32_t pid) : path_(perf_map_path(pid)), process_owner_(owner_of(pid)) {}
 
 const PerfMap::Entry* PerfMap::find(std::uint64_t address) const {
   const auto next = entries_.upper_bound(address);
@@ -44,20 +57,51 @@ std::string PerfMap::name_at(std::uint64_t address) {
   return entry ? entry->name : "";
 }
 
-void PerfMap::read_more() {
-  std::error_code not_regular;
-  if (std::filesystem::file_size(path_, not_regular) <= bytes_read_ || not_regular) return;
-  std::ifstream file(path_);
-  file.seekg(bytes_read_);
-  for (std::string line; std::getline(file, line);) {
-    const std::uint64_t bad_before = bad_lines_;
-    add_line(line);
-    if (file.eof()) {
-      bad_lines_ = bad_before;  // Its writer may not have finished it, so it will be read again.
-    } else {
-      bytes_read_ += line.size() + 1;
-    }
+// Anyone can put a file of that name in /tmp.
+Fd PerfMap::open_checked() {
+  struct stat file {};
+  if (::lstat(path_.c_str(), &file) != 0) return {};
+  const auto is_trusted = [&] { return !is_stranger_to_root(file.st_uid) || file.st_uid == process_owner_; };
+  // Only root's own link is followed, or a process's owner could have us read any file.
+  const bool may_follow = !is_stranger_to_root(file.st_uid);
+  const Fd place = try_open(path_, O_PATH | (may_follow ? 0 : O_NOFOLLOW));
+  if (::fstat(place.get(), &file) != 0) return {};
+  if (!is_trusted()) {
+    refusal_ = concat("it belongs to user ", file.st_uid,
+                      ", who is not known to own that process; chown it to trust it");
+  } else if (!S_ISREG(file.st_mode)) {
+    refusal_ = "it is not a regular file";
+  } else if (static_cast<std::uint64_t>(file.st_size) > largest_map) {
+    refusal_ = concat("it is larger than the limit of ", largest_map >> 20, " MiB");
+  } else if (static_cast<std::uint64_t>(file.st_size) > bytes_read_) {
+    return try_open(concat("/proc/self/fd/", place.get()));
   }
+  return {};
+}
+
+void PerfMap::read_more() {
+  const Fd file = refusal_.empty() ? open_checked() : Fd{};
+  if (!file) return;
+  std::string unread;
+  std::array<char, 1 << 16> chunk;
+  while (bytes_read_ + unread.size() < largest_map && entries_.size() < most_entries) {
+    const ssize_t count = ::pread(file.get(), chunk.data(), chunk.size(), bytes_read_ + unread.size());
+    if (count <= 0) break;
+    const std::string_view bytes(chunk.data(), count);
+    const std::size_t whole = bytes.rfind('\n') + 1;
+    unread += bytes.substr(0, whole);
+    if (whole > 0) {
+      for (const std::string_view line : split(unread, '\n')) add_line(line);
+      bytes_read_ += std::exchange(unread, {}).size();
+    }
+    unread += bytes.substr(whole);
+  }
+  if (entries_.size() >= most_entries) refusal_ = concat("it has more than ", most_entries, " entries");
+  if (!refusal_.empty()) return entries_.clear();
+  // Its writer may not have finished the last line, so that will be read again.
+  const std::uint64_t bad_before = bad_lines_;
+  add_line(unread);
+  bad_lines_ = bad_before;
 }
 
 void PerfMap::add_line(std::string_view line) {
@@ -78,6 +122,7 @@ void PerfMap::add_line(std::string_view line) {
 }
 
 std::string PerfMap::warning() const {
+  if (!refusal_.empty()) return concat("ignoring ", path_, ": ", refusal_);
   return bad_lines_ == 0
              ? ""
              : concat(path_, ": ignored ", bad_lines_, " line(s) not of the form \"START SIZE NAME\"");

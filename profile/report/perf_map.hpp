@@ -2,8 +2,11 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
+
+#include "base/fd.hpp"
 
 namespace lockfilter::report {
 
@@ -14,7 +17,7 @@ class PerfMap {
 
   /// Empty if it has none. The file may still be growing, so a miss reads on.
   std::string name_at(std::uint64_t address);
-  /// About lines that are not entries. Usually empty.
+  /// About lines that are not entries, or why the file is ignored. Usually empty.
   std::string warning() const;
 
  private:
@@ -24,10 +27,13 @@ class PerfMap {
   };
 
   const Entry* find(std::uint64_t address) const;
+  /// Nothing if it is absent, or must be ignored.
+  Fd open_checked();
   void read_more();
   void add_line(std::string_view line);
 
-  std::string path_;
+  std::string path_, refusal_;
+  std::optional<std::uint64_t> process_owner_;  ///< While the process runs.
   std::uint64_t bytes_read_ = 0, bad_lines_ = 0;
   std::map<std::uint64_t, Entry> entries_;
 };

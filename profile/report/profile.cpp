@@ -37,6 +37,19 @@ struct Storage {
 
 bool is_off_cpu(const perfdata::Event& event) { return event.name.starts_with(perfdata::off_cpu_event_name); }
 
+constexpr std::pair<std::uint64_t, std::string_view> unshown_parts[] = {
+    {PERF_SAMPLE_STACK_USER, "user stacks that perf copied with --call-graph dwarf are not unwound"},
+    {PERF_SAMPLE_BRANCH_STACK, "branch records, and the user stacks of --call-graph lbr, are left out"},
+    {PERF_SAMPLE_AUX, "the hardware traces in samples are left out"},
+    {~perfdata::known_sample_types,
+     "the samples have fields that are newer than this lockfilter, which are left out"}};
+
+std::string describe_unread(std::uint32_t type) {
+  if (type == perfdata::auxtrace_record) return "of a hardware trace";
+  if (type == perfdata::stat_record || type == perfdata::schedstat_record) return "of counts, not of samples";
+  return concat("of type ", type, ", which is newer than this lockfilter");
+}
+
 /// Takes a recording's records, one overload for each kind.
 class Tally {
  public:
@@ -82,6 +95,8 @@ class Tally {
     if (note.key == perfdata::note::duration) profile_.duration_ns = parse_unsigned(note.value);
   }
   void operator()(const perfdata::Exit&) {}  // A task's last samples may follow.
+  void operator()(const perfdata::Unread& record) { ++unread_[record.type]; }
+  void operator()(const perfdata::DeferredCallchain&) {}  // The reader has used it.
   void operator()(std::monostate) {}
 
   Profile finish(const std::string& name) && {
@@ -137,10 +152,15 @@ class Tally {
       warnings.push_back(concat(profile_.lost, " records were lost while recording"));
     }
     if (throttles_ > 0) warnings.push_back(concat("the kernel throttled sampling ", throttles_, " times"));
-    if (any_event(
-            [](const perf_event_attr& attr) { return (attr.sample_type & PERF_SAMPLE_STACK_USER) != 0; })) {
-      warnings.emplace_back("user stacks that perf copied with --call-graph dwarf are not unwound");
+    for (const auto& [sample_types, warning] : unshown_parts) {
+      if (any_event([types = sample_types](const perf_event_attr& attr) {
+            return (attr.sample_type & types) != 0;
+          }))
+        warnings.emplace_back(warning);
     }
+    for (const auto& [type, count] : unread_)
+      warnings.push_back(
+          concat("left out ", count, " records ", describe_unread(type), "; perf itself reads them"));
     for (std::string& warning : symbolizer_.warnings()) warnings.push_back(std::move(warning));
   }
 
@@ -152,6 +172,7 @@ class Tally {
   std::unordered_map<std::uint64_t, std::string_view> cgroups_;
   std::map<std::size_t, RowSums> rows_of_event_;
   std::uint64_t lost_in_rings_ = 0, lost_by_events_ = 0, throttles_ = 0;
+  std::map<std::uint32_t, std::uint64_t> unread_;  ///< By type of record.
   Profile profile_;
 };
 

@@ -20,12 +20,6 @@ bool is_generated(std::string_view path) {
 
 std::string_view last_component(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
-std::string first_few(const std::vector<std::string>& items, std::string_view separator) {
-  const std::size_t shown = std::min<std::size_t>(items.size(), 5);
-  const std::string text = join(std::span(items).first(shown), separator);
-  return shown == items.size() ? text : concat(text, " (and ", items.size() - shown, " more)");
-}
-
 }  // namespace
 
 void UserFrames::append(std::int32_t pid, const std::shared_ptr<const perfdata::Mmap>& mmap,
@@ -72,6 +66,13 @@ Stack UserFrames::frames_at(const File& file, const std::string& path, std::uint
   return frames;
 }
 
+Fd UserFrames::open_in_time(const perfdata::Mmap& mmap, const std::string& build_id) {
+  const auto open = [mmap, build_id, naming = naming_] { return open_recorded_file(mmap, build_id, naming); };
+  if (naming_.debuginfod) return open();  // A download takes as long as it takes.
+  if (auto file = opener_.try_call(open)) return std::move(*file);
+  throw Error(ErrorKind::failure, mmap.path + " could not be read in time");
+}
+
 UserFrames::File* UserFrames::file_of(const std::shared_ptr<const perfdata::Mmap>& mmap) {
   const auto [known, is_new_mmap] = file_of_mmap_.try_emplace(mmap);
   if (!is_new_mmap || (mmap->build_id.empty() && is_generated(mmap->path))) return known->second;
@@ -83,7 +84,7 @@ UserFrames::File* UserFrames::file_of(const std::shared_ptr<const perfdata::Mmap
   File& file = entry->second;
   if (is_new_file && (!id.empty() || mmap->path.starts_with('/'))) {
     try {
-      file.functions.emplace(open_recorded_file(*mmap, id, naming_), mmap->path, naming_);
+      file.functions.emplace(open_in_time(*mmap, id), mmap->path, naming_);
       if (naming_.lines && !file.functions->has_lines() && mmap->path.starts_with('/')) {
         files_without_lines_.emplace_back(last_component(mmap->path));
       }

@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/helper_thread.hpp"
 #include "profile/perfdata/address_spaces.hpp"
 #include "profile/report/elf_functions.hpp"
 #include "profile/report/perf_map.hpp"
@@ -43,12 +44,15 @@ class UserFrames {
   const Frame* intern(std::string_view function, std::string_view file, const SourceLine& line = {});
   const Frame* generated_frame(std::int32_t pid, std::uint64_t address);
   Stack frames_at(const File& file, const std::string& path, std::uint64_t offset);
+  /// Throws Error.
+  Fd open_in_time(const perfdata::Mmap& mmap, const std::string& build_id);
   /// Null for generated code.
   File* file_of(const std::shared_ptr<const perfdata::Mmap>& mmap);
 
   std::set<Frame>& frames_;
   const std::map<std::string, std::string>& build_ids_;
   Naming naming_;
+  HelperThread opener_;
   const Frame* unknown_ = intern("[unknown]", "");
   const Frame* truncated_ = intern("[truncated]", "");
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/file.hpp"
+#include "base/process.hpp"
 #include "base/text.hpp"
 
 namespace lockfilter::unwind {
@@ -37,9 +38,9 @@ Fd open_if_mapped_file(const std::string& path, const MappedCode& mapped, bool i
 }
 
 Fd open_mapped_file(const MappedCode& mapped) {
-  const std::string process = concat("/proc/", mapped.pid);
+  const std::string process = live_folder(concat("/proc/", mapped.pid));
   const std::string range = concat(hex(mapped.start).substr(2), '-', hex(mapped.end).substr(2));
-  const std::string path{mapped.path};
+  const std::string& path = mapped.path;
   if (Fd fd = open_if_mapped_file(concat(process, "/root", path), mapped, false)) return fd;
   if (Fd fd = open_if_mapped_file(process + "/exe", mapped, true)) return fd;
   if (Fd fd = open_if_mapped_file(path, mapped, false)) return fd;
@@ -76,15 +77,45 @@ std::shared_ptr<Binary> Binaries::find(const MappedCode& mapped) {
   const std::pair key{mapped.device, mapped.inode};
   auto found = files_.find(key);
   if (found == files_.end() || found->second.binary->overwritten()) {
-    Fd file = open_mapped_file(mapped);
+    auto file = open(mapped);
     if (!file) return nullptr;
     if (files_.size() >= sweep_at_) close_unused();
-    auto binary =
-        std::make_shared<Binary>(std::move(file), std::string(original_path(mapped.path)), ++opened_);
+    auto binary = std::make_shared<Binary>(std::move(file), std::string(original_path(mapped.path)),
+                                           ++opened_, reader_);
     found = files_.insert_or_assign(key, Entry{std::move(binary)}).first;
   }
   found->second.last_use = ++uses_;
   return found->second.binary;
+}
+
+std::shared_ptr<const BinaryFile> Binaries::open(const MappedCode& mapped) {
+  constexpr std::size_t most_names = 1000;
+  const auto open_and_read_headers = [mapped] {
+    Fd file = open_mapped_file(mapped);
+    return file ? std::make_shared<const BinaryFile>(std::move(file)) : nullptr;
+  };
+  auto answer =
+      stuck_devices_.contains(mapped.device) ? std::nullopt : reader_->try_call(open_and_read_headers);
+  if (!answer) {
+    // A deleted file is reached by way of its process's mmap_lock, which says nothing of its file system.
+    if (original_path(mapped.path) == mapped.path) stuck_devices_.insert(mapped.device);
+    if (stuck_files_.size() < most_names) stuck_files_.insert(mapped.path);
+    return nullptr;
+  }
+  if (*answer && (*answer)->layout().is_too_large && large_files_.size() < most_names)
+    large_files_.insert(mapped.path);
+  return std::move(*answer);
+}
+
+std::vector<std::string> Binaries::warnings() const {
+  std::vector<std::string> warnings;
+  const auto warn = [&warnings](const std::set<std::string>& paths, const std::string& why) {
+    if (!paths.empty()) warnings.push_back(concat(why, ": ", first_few({paths.begin(), paths.end()}, ", ")));
+  };
+  warn(stuck_files_, "user frames have no names in files that could not be read in time");
+  warn(large_files_, concat("stacks are not unwound in files whose tables pass the limit of ",
+                            BinaryFile::largest_table >> 20, " MiB"));
+  return warnings;
 }
 
 void Binaries::close_unused() {

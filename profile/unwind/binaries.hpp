@@ -7,6 +7,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string_view>
 
 #include "profile/unwind/binary.hpp"
@@ -21,7 +22,7 @@ struct MappedCode {
   std::uint64_t file_offset = 0;
   dev_t device = 0;
   std::uint64_t inode = 0;  ///< 0 unless it is of a file.
-  std::string_view path;
+  std::string path;
   /// When it was made, if known. A file that has changed since is not the one that was mapped.
   std::optional<std::chrono::system_clock::time_point> time;
 };
@@ -32,10 +33,12 @@ class Binaries {
   /// It keeps about `spare` files open that nobody else holds, for the next process that maps them.
   explicit Binaries(std::size_t spare = 128) : spare_(spare), sweep_at_(spare) {}
 
-  /// Null for anonymous memory, and for a file that has gone or that we may not read.
+  /// Null for anonymous memory, and for a file that has gone, does not answer, or that we may not read.
   std::shared_ptr<Binary> find(const MappedCode& mapped);
 
   std::uint32_t opened() const { return opened_; }
+  /// About files that did not answer, or were too large.
+  std::vector<std::string> warnings() const;
 
  private:
   struct Entry {
@@ -43,8 +46,12 @@ class Binaries {
     std::uint64_t last_use = 0;
   };
 
+  std::shared_ptr<const BinaryFile> open(const MappedCode& mapped);
   void close_unused();
 
+  std::shared_ptr<HelperThread> reader_ = std::make_shared<HelperThread>();
+  std::set<dev_t> stuck_devices_;
+  std::set<std::string> stuck_files_, large_files_;
   std::size_t spare_;
   std::size_t sweep_at_;
   std::map<std::pair<dev_t, std::uint64_t>, Entry> files_;

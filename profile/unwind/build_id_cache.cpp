@@ -17,9 +17,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Copying more would keep the recorder from its rings for too long.
-constexpr std::uint64_t prefer_link_above = 64 << 20;
-
 /// Under "sudo -E", $HOME is somebody else's, and no place for root's files.
 fs::path own_home() {
   const char* home = std::getenv("HOME");
@@ -45,12 +42,7 @@ void create_folder(const fs::path& folder) {
   if (code) throw system_error(code.value(), "cannot create " + folder.string());
 }
 
-bool link_into_place(int fd, const fs::path& path) {
-  const std::string source = concat("/proc/self/fd/", fd);
-  return ::linkat(AT_FDCWD, source.c_str(), AT_FDCWD, path.c_str(), AT_SYMLINK_FOLLOW) == 0;
-}
-
-void copy_contents(const Binary& binary, int copy) {
+void copy_contents(const BinaryFile& binary, int copy) {
   if (::ioctl(copy, FICLONE, binary.fd()) == 0) return;
   for (off_t offset = 0; static_cast<std::uint64_t>(offset) < binary.size();) {
     const ssize_t count = TEMP_FAILURE_RETRY(::sendfile(copy, binary.fd(), &offset, binary.size() - offset));
@@ -60,7 +52,7 @@ void copy_contents(const Binary& binary, int copy) {
 }
 
 /// Nobody sees a partial copy under `path`.
-void copy_into_place(const Binary& binary, const fs::path& path) {
+void copy_into_place(const BinaryFile& binary, const fs::path& path) {
   std::string temporary = path.string() + ".XXXXXX";
   const Fd copy{::mkostemp(temporary.data(), O_CLOEXEC)};
   if (!copy) throw errno_error("cannot create ", path.string());
@@ -84,23 +76,24 @@ BuildIdCache::BuildIdCache() : root_(own_home() / ".debug") {}
 
 fs::path BuildIdCache::entry(std::string_view build_id) const { return root_ / build_id_path(build_id); }
 
-void BuildIdCache::add(const Binary& binary) const {
-  const char* name = binary.path() == "[vdso]" ? "vdso" : "elf";
-  const fs::path link = entry(binary.build_id());
-  if (::access((link / name).c_str(), F_OK) == 0) return;
+std::uint64_t BuildIdCache::add(const BinaryFile& file, const std::string& path) const {
+  const char* name = path == "[vdso]" ? "vdso" : "elf";
+  const std::string& build_id = file.layout().build_id;
+  const fs::path link = entry(build_id);
+  if (::access((link / name).c_str(), F_OK) == 0) return 0;
+  if (file.size() > largest_file)
+    throw Error(ErrorKind::failure, concat("it is larger than the limit of ", largest_file >> 20, " MiB"));
 
-  const fs::path folder =
-      fs::path(binary.path()).lexically_normal().relative_path() / hex_digits(binary.build_id());
+  const fs::path folder = fs::path(path).lexically_normal().relative_path() / hex_digits(build_id);
   create_folder(root_ / folder);
-  const fs::path file = root_ / folder / name;
-  if (binary.size() <= prefer_link_above || !link_into_place(binary.fd(), file))
-    copy_into_place(binary, file);
+  copy_into_place(file, root_ / folder / name);
 
   create_folder(link.parent_path());
   ::unlink(link.c_str());  // It may lead nowhere.
   if (::symlink(("../.." / folder).c_str(), link.c_str()) != 0 && errno != EEXIST) {
     throw errno_error("cannot create ", link.string());
   }
+  return file.size();
 }
 
 }  // namespace lockfilter::unwind

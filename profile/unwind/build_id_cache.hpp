@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "profile/unwind/binary.hpp"
+#include "profile/unwind/binary_file.hpp"
 
 namespace lockfilter::unwind {
 
@@ -14,8 +14,11 @@ class BuildIdCache {
   /// ~/.debug
   BuildIdCache();
 
-  /// Keeps a private copy, unless there is one. Throws Error.
-  void add(const Binary& binary) const;
+  static constexpr std::uint64_t largest_file = 256 << 20;
+
+  /// Keeps a private copy of the file that was at `path`, unless there is one, and returns how many bytes
+  /// that took. Throws Error. It is never a link, which the file's owner could rewrite.
+  std::uint64_t add(const BinaryFile& file, const std::string& path) const;
 
   /// The folder for a build, which may not exist. In it, perf names the files elf, vdso and debug.
   std::filesystem::path entry(std::string_view build_id) const;

@@ -1,0 +1,111 @@
+#include "base/helper_thread.hpp"
+
+#include <pthread.h>
+
+#include <condition_variable>
+#include <csignal>
+#include <deque>
+#include <mutex>
+#include <utility>
+
+namespace lockfilter {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// For a call that uses no CPU time. It halves with each one given up on, since what is stuck for one call
+/// tends to be stuck for many.
+constexpr std::chrono::milliseconds first_patience = 1s, least_patience = 30ms;
+constexpr std::chrono::seconds longest_call = 10s;
+constexpr unsigned most_abandoned = 256;
+
+}  // namespace
+
+struct HelperThread::Queue {
+  std::mutex mutex;
+  std::condition_variable changed;
+  std::deque<std::function<void()>> calls;
+  bool is_closed = false, is_in_call = false;
+
+  void serve() {
+    std::unique_lock lock(mutex);
+    while (true) {
+      changed.wait(lock, [this] { return is_closed || !calls.empty(); });
+      if (is_closed) return;
+      std::function<void()> call = std::move(calls.front());
+      calls.pop_front();
+      is_in_call = true;
+      lock.unlock();
+      std::exchange(call, nullptr)();
+      lock.lock();
+      is_in_call = false;
+    }
+  }
+
+  /// Returns whether the thread is in a call.
+  bool close() {
+    const std::lock_guard lock(mutex);
+    is_closed = true;
+    changed.notify_one();
+    return is_in_call;
+  }
+};
+
+// Starting a thread takes cgroup_threadgroup_rwsem, which may be stuck by the time of the first call.
+HelperThread::HelperThread() { start_thread(); }
+
+HelperThread::~HelperThread() {
+  if (queue_) queue_->close() ? thread_.detach() : thread_.join();
+}
+
+void HelperThread::start_thread() {
+  // Signals are for the thread that expects them.
+  sigset_t all, before;
+  sigfillset(&all);
+  ::pthread_sigmask(SIG_SETMASK, &all, &before);
+  const auto queue = std::make_shared<Queue>();
+  thread_ = std::thread(&Queue::serve, queue);
+  queue_ = queue;
+  ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
+}
+
+void HelperThread::enqueue(std::function<void()> call) {
+  if (abandoned_ == most_abandoned) return never_made_.push_back(std::move(call));
+  if (!queue_) start_thread();
+  const std::lock_guard lock(queue_->mutex);
+  queue_->calls.push_back(std::move(call));
+  queue_->changed.notify_one();
+}
+
+std::chrono::nanoseconds HelperThread::cpu_time() {
+  clockid_t clock = 0;
+  timespec time{};
+  if (::pthread_getcpuclockid(thread_.native_handle(), &clock) == 0) ::clock_gettime(clock, &time);
+  return std::chrono::seconds{time.tv_sec} + std::chrono::nanoseconds{time.tv_nsec};
+}
+
+bool HelperThread::await_until(const std::function<bool(std::chrono::milliseconds)>& is_done_within) {
+  if (!queue_) return false;
+  const auto patience = std::max(first_patience / (1 << std::min(abandoned_, 16U)), least_patience);
+  // In steps, rather than by the clock, so that time for which we were stopped ourselves does not count.
+  std::chrono::milliseconds waited{}, idle{};
+  std::chrono::nanoseconds used{};
+  while (!is_done_within(least_patience)) {
+    const auto used_before = std::exchange(used, cpu_time());
+    idle = used == used_before ? idle + least_patience : 0ms;
+    waited += least_patience;
+    if (idle >= patience || waited >= longest_call) {
+      abandon();
+      return false;
+    }
+  }
+  return true;
+}
+
+void HelperThread::abandon() {
+  std::exchange(queue_, nullptr)->close();
+  thread_.detach();
+  ++abandoned_;
+}
+
+}  // namespace lockfilter

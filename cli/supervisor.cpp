@@ -1,0 +1,215 @@
+#include "cli/supervisor.hpp"
+
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include <array>
+#include <thread>
+
+#include "base/process.hpp"
+#include "base/system_error.hpp"
+#include "cli/output.hpp"
+#include "cli/own_process.hpp"
+#include "cli/stop_signals.hpp"
+#include "cli/task_wait.hpp"
+
+namespace lockfilter::cli {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+// How long the command may wait in the kernel before we say so, and before we give up on it.
+constexpr Duration until_note = 2s, until_leaving_on_signal = 2s, until_leaving_otherwise = 5s;
+/// After a signal, for a command that keeps waking up and yet does not end.
+constexpr Duration longest_ending = 60s;
+constexpr Duration longest_clean_up = 1s;
+
+// The parent's requests to the child start with one of these.
+enum Request : char { print_this, let_go, let_go_and_die };
+
+void close_standard_streams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) ::close(stream);
+}
+
+/// Runs in a thread of the child. The parent prints through it, since stderr may be what is stuck. When the
+/// parent leaves, it closes the streams, or a pipeline would wait for as long as any thread is stuck.
+void serve_parent(int channel) {
+  std::array<char, 4096> request{};
+  ssize_t size = 0;
+  while ((size = ::recv(channel, request.data(), request.size(), 0)) > 0 && request[0] == print_this)
+    print_to_stderr({&request[1], static_cast<std::size_t>(size - 1)});
+  close_standard_streams();
+  if (size <= 0 || request[0] != let_go) ::kill(::getpid(), SIGKILL);
+  reserve_standard_streams();
+  ::shutdown(channel, SHUT_RDWR);
+}
+
+class Parent {
+ public:
+  Parent(pid_t child, Fd channel, Fd signals, int failure_status)
+      : child_(child),
+        channel_(std::move(channel)),
+        signals_(std::move(signals)),
+        failure_status_(failure_status) {}
+
+  [[noreturn]] void supervise() {
+    constexpr int milliseconds_between_checks = 250;
+    std::array<pollfd, 2> sources{{{signals_.get(), POLLIN}, {channel_.get(), POLLIN}}};
+    while (true) {
+      const int ready = ::poll(sources.data(), sources.size(), milliseconds_between_checks);
+      if (sources[1].revents != 0 && !take_news()) sources[1].fd = -1;
+      if (sources[0].revents != 0) take_signal();
+      if (news_.status) {
+        leave_if_clean_up_is_slow();
+      } else if (ready == 0) {
+        check_progress();
+      }
+    }
+  }
+
+ private:
+  bool take_news() {
+    const bool awaited_streams = news_.awaits_streams;
+    if (::recv(channel_.get(), &news_, sizeof news_, 0) != sizeof news_) return false;
+    // The signal that ended a run is not one to stop printing its findings.
+    if (news_.awaits_streams != awaited_streams) is_interrupted_since_change_ = false;
+    last_news_ = Clock::now();
+    return true;
+  }
+
+  void take_signal() {
+    const StopSignals::Request request = read_signal(signals_);
+    if (request.signal == SIGCHLD) return end_if_child_has();
+    if (!request.from_terminal) ::kill(child_, request.signal);
+    if (!first_signal_) first_signal_ = Clock::now();
+    is_interrupted_since_change_ = true;
+  }
+
+  void end_if_child_has() const {
+    int status = 0;
+    if (::waitpid(child_, &status, WNOHANG) != child_) return;
+    if (WIFEXITED(status)) ::_exit(WEXITSTATUS(status));
+    ::prctl(PR_SET_DUMPABLE, 0);  // The child's core is the one to keep.
+    sigset_t none;
+    sigemptyset(&none);
+    ::sigprocmask(SIG_SETMASK, &none, nullptr);
+    ::raise(WTERMSIG(status));
+    ::_exit(128 + WTERMSIG(status));
+  }
+
+  void check_progress() {
+    const TaskWait wait = watch_.check(news_.proc_number);
+    const bool is_expected = news_.awaits_streams && wait.is_interruptible;
+    if (is_overdue(wait.length, is_expected)) give_up();
+    const bool was_noted = std::exchange(is_noted_, wait.length >= until_note && !is_expected);
+    if (is_noted_ && !was_noted)
+      ask(print_this, note_text(concat("waiting ", describe_wait(news_.proc_number), "; Ctrl-C gives up")));
+  }
+
+  bool is_overdue(Duration waited, bool is_expected) const {
+    if (is_expected) return is_interrupted_since_change_ && waited >= until_leaving_otherwise;
+    const auto now = Clock::now();
+    if (first_signal_ && waited >= until_leaving_on_signal) return true;
+    if (first_signal_ && !news_.awaits_streams && now - *first_signal_ >= longest_ending) return true;
+    return news_.duration && now - started_ >= *news_.duration && waited >= until_leaving_otherwise;
+  }
+
+  [[noreturn]] void give_up() const {
+    const Error error(ErrorKind::failure, "gave up waiting " + describe_wait(news_.proc_number),
+                      concat("process ", child_, " ends by itself once that wait is over"));
+    ask(print_this, error_text(error));
+    if (news_.workload != 0) ::kill(news_.workload, SIGTERM);
+    leave(let_go_and_die, failure_status_);
+  }
+
+  void leave_if_clean_up_is_slow() const {
+    if (Clock::now() - last_news_ < longest_clean_up) return;
+    ask(print_this,
+        note_text(concat("process ", child_, " cleans up in the background, as soon as the kernel lets it")));
+    leave(let_go, *news_.status);
+  }
+
+  [[noreturn]] void leave(Request request, int status) const {
+    constexpr int milliseconds_for_last_words = 1000;
+    ask(request);
+    pollfd closed{channel_.get(), POLLRDHUP};
+    if (request == let_go_and_die) closed = {signals_.get(), POLLIN};
+    ::poll(&closed, 1, milliseconds_for_last_words);
+    if (request == let_go_and_die) ::kill(child_, SIGKILL);
+    ::_exit(status);
+  }
+
+  void ask(Request request, const std::string& text = {}) const {
+    const std::string message = static_cast<char>(request) + text;
+    ::send(channel_.get(), message.data(), message.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
+  }
+
+  pid_t child_;
+  Fd channel_, signals_;
+  int failure_status_;
+  Supervisor::News news_;
+  TaskWatch watch_;
+  Clock::time_point started_ = Clock::now(), last_news_;
+  std::optional<Clock::time_point> first_signal_;
+  bool is_interrupted_since_change_ = false, is_noted_ = false;
+};
+
+}  // namespace
+
+Supervisor::Supervisor(int failure_status) {
+  sigset_t watched = stop_signal_set(), all, original_mask;
+  sigaddset(&watched, SIGCHLD);
+  sigfillset(&all);
+  Fd signals{::signalfd(-1, &watched, SFD_CLOEXEC)};
+  auto [parent_end, child_end] = signals ? open_socket_pair() : throw errno_error("cannot watch for signals");
+  std::signal(SIGCHLD, SIG_DFL);  // Were it ignored, a child would leave no status.
+  ::sigprocmask(SIG_BLOCK, &watched, &original_mask);
+
+  const pid_t child = ::fork();
+  if (child < 0) throw errno_error("cannot fork");
+  if (child > 0) {
+    child_end.reset();
+    Parent(child, std::move(parent_end), std::move(signals), failure_status).supervise();
+  }
+  channel_ = child_end.release();
+  ::sigprocmask(SIG_SETMASK, &all, nullptr);
+  std::thread(serve_parent, channel_).detach();
+  ::sigprocmask(SIG_SETMASK, &original_mask, nullptr);
+
+  std::array<char, 16> number{};
+  if (::readlink("/proc/self", number.data(), number.size() - 1) > 0)
+    news_.proc_number = parse_unsigned(number.data()).value_or(0);
+  send_news();
+}
+
+// Exiting would close them only after every thread has ended.
+Supervisor::~Supervisor() { close_standard_streams(); }
+
+void Supervisor::expect_progress(std::optional<Duration> duration) {
+  news_.awaits_streams = false;
+  news_.duration = duration;
+  send_news();
+}
+
+void Supervisor::expect_to_await_streams() {
+  news_.awaits_streams = true;
+  send_news();
+}
+
+void Supervisor::add_workload(pid_t pid) {
+  news_.workload = pid;
+  send_news();
+}
+
+void Supervisor::finish(int status) {
+  news_.status = status;
+  send_news();
+}
+
+void Supervisor::send_news() const { ::send(channel_, &news_, sizeof news_, MSG_NOSIGNAL); }
+
+}  // namespace lockfilter::cli

@@ -1,0 +1,39 @@
+#include "profile/record/cache_filler.hpp"
+
+#include "base/text.hpp"
+#include "lockfilter/error.hpp"
+#include "profile/unwind/build_id_cache.hpp"
+
+namespace lockfilter::record {
+
+void CacheFiller::add(const unwind::Binary& binary) {
+  auto copy = [file = binary.file(), path = binary.path(), copied = copied_bytes_]() mutable {
+    const auto held = std::move(file);  // If we are the last to hold it, it is closed on this thread.
+    if (*copied >= most_bytes)
+      throw Error(ErrorKind::failure, concat("a recording adds at most ", most_bytes >> 30, " GiB"));
+    *copied += unwind::BuildIdCache().add(*held, path);
+  };
+  copies_.push_back({binary.path(), copier_.start(std::move(copy))});
+}
+
+bool CacheFiller::is_worth_waiting_for() {
+  while (done_ < copies_.size() && copies_[done_].is_done()) ++done_;
+  return done_ < copies_.size() &&
+         std::chrono::steady_clock::now() - copies_[done_].asked < std::chrono::seconds{2};
+}
+
+std::vector<std::string> CacheFiller::finish() {
+  if (!copies_.empty()) copier_.await(copies_.back().done);
+  std::vector<std::string> faults;
+  for (Copy& copy : copies_) {
+    try {
+      if (!copy.is_done()) throw Error(ErrorKind::failure, "it could not be copied in time");
+      copy.done.get();
+    } catch (const std::exception& error) {
+      faults.push_back(concat(copy.path, " is not in the build-ID cache: ", error.what()));
+    }
+  }
+  return faults;
+}
+
+}  // namespace lockfilter::record

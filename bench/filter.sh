@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The filter's cost for each sample and at start-up, beside perf 6.12's own BPF filter.
+# The filter's cost for each sample and at start-up, beside perf's own BPF filter.
 set -euo pipefail
 perf=$(tools/build-perf)
 scratch=$(mktemp -d)
@@ -26,7 +26,7 @@ largest='cpu == 0 && lock_held(rcu):R && context == task && uid == 0'
 for i in {1..63}; do largest="(period > $i && lock_held(mmap_lock):W || comm ~ \"a*$i\" && $largest || tid == $i)"; done
 echo
 echo "seconds to compile and load 256 predicates, in emulated guests"
-for kernel in 6.1 6.12 6.12-rt; do
+for kernel in 6.1 6.12 6.12-rt 7.3; do
   # The first run brings the binary into the guest's page cache.
   # shellcheck disable=SC2016 # the guest's shell expands it
   tools/guest "$kernel" bash -c '"$0" --version >/dev/null; TIMEFORMAT="  $GUEST_NAME: %R"

@@ -2,6 +2,7 @@
 # `lockfilter record -g` beside `perf record -g`: file size and added CPU time when about 1% of samples
 # match, and how many samples a second it can keep.
 set -euo pipefail
+PATH=$(dirname "$(tools/build-perf)"):$PATH
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 workload=build/tests/record/record_workload

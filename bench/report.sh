@@ -2,6 +2,7 @@
 # Time and memory of `lockfilter report` beside `perf report --stdio`, on perf's recordings of one
 # workload: about a million samples with stacks, and a tenth of that.
 set -euo pipefail
+PATH=$(dirname "$(tools/build-perf)"):$PATH
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 

@@ -2,6 +2,7 @@
 # `lockfilter record -g` beside `perf record --call-graph dwarf` on the C++ compiler, keeping every sample;
 # then the recorder's memory as short processes come and go.
 set -euo pipefail
+PATH=$(dirname "$(tools/build-perf)"):$PATH
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 export HOME=$scratch # Both tools start with an empty build-ID cache.

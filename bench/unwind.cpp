@@ -26,7 +26,7 @@ struct Samples {
     for (auto& piece : fresh) {
       auto& binary = piece.region.binary;
       if (binary)
-        binary = std::make_shared<unwind::Binary>(Fd{::dup(binary->fd())}, binary->path(), ++serial);
+        binary = std::make_shared<unwind::Binary>(Fd{::dup(binary->file()->fd())}, binary->path(), ++serial);
     }
     return test::address_space_of(fresh);
   }

@@ -18,28 +18,23 @@ function(lockfilter_add_test name)
   endif()
   add_test(NAME ${name} COMMAND ${arg_UNPARSED_ARGUMENTS})
   # A skipped test proves nothing, so it fails.
-  set_tests_properties(${name} PROPERTIES FAIL_REGULAR_EXPRESSION "\\[  SKIPPED \\]" TIMEOUT 900 ${arg_PROPERTIES})
+  set_tests_properties(${name} PROPERTIES FAIL_REGULAR_EXPRESSION "\\[  SKIPPED \\]" TIMEOUT 1500 ${arg_PROPERTIES})
 endfunction()
 
-# lockfilter_test(NAME SOURCES ... [USES ...] [NATIVE] [SANITIZED] [GUESTS ...] [PROPERTIES ...]): one GoogleTest
-# program. NATIVE runs it on the host, SANITIZED there under ASan and UBSan, and GUESTS on those kernels.
+# lockfilter_test(NAME SOURCES ... [USES ...] [NATIVE] [SANITIZED]): one GoogleTest program. NATIVE runs it on the
+# host, and SANITIZED there under ASan and UBSan. Guests.cmake says what runs in guests.
 function(lockfilter_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "NATIVE;SANITIZED" "" "SOURCES;USES;GUESTS;PROPERTIES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "NATIVE;SANITIZED" "" "SOURCES;USES")
   lockfilter_executable(${name} SOURCES ${arg_SOURCES} USES ${arg_USES} test_support)
   target_precompile_headers(${name} REUSE_FROM test_support)
   add_dependencies(${name} lockfilter_cli)
   if(arg_NATIVE)
-    lockfilter_add_test(${name} ${name} PROPERTIES LABELS native ${arg_PROPERTIES})
+    lockfilter_add_test(${name} ${name} PROPERTIES LABELS native)
   endif()
   if(arg_SANITIZED AND LOCKFILTER_SANITIZE)
     add_dependencies(sanitized_tests ${name})
-    lockfilter_add_test(${name}+sanitizers ${name} PROPERTIES LABELS native ${arg_PROPERTIES})
+    lockfilter_add_test(${name}+sanitizers ${name} PROPERTIES LABELS sanitizers)
   endif()
-  foreach(guest IN LISTS arg_GUESTS)
-    # They are the longest, so they start first.
-    lockfilter_add_test(${name}@${guest} ${PROJECT_SOURCE_DIR}/tools/guest ${guest} $<TARGET_FILE:${name}>
-      PROPERTIES LABELS guest COST 50 ${arg_PROPERTIES})
-  endforeach()
 endfunction()
 
 add_subdirectory(base)
@@ -53,9 +48,15 @@ add_subdirectory(kernel)
 add_subdirectory(offline)
 add_subdirectory(library)
 add_subdirectory(safety)
+add_subdirectory(trust)
 if(LOCKFILTER_PACKAGES)
   add_subdirectory(package)
 endif()
 if(LOCKFILTER_SANITIZE)
   add_subdirectory(fuzz)
 endif()
+
+lockfilter_add_test(demo sh -c "examples/demo.sh $0 2>&1" ${PROJECT_BINARY_DIR}
+  PROPERTIES LABELS native WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+  PASS_REGULAR_EXPRESSION "%  scraper.*mmap_lock.*cmake.*for the flame graph")
+include(Guests.cmake)

@@ -1,1 +1,1 @@
-lockfilter_test(base_test SOURCES layering_test.cpp text_test.cpp NATIVE SANITIZED)
+lockfilter_test(base_test SOURCES helper_thread_test.cpp layering_test.cpp text_test.cpp NATIVE SANITIZED)

@@ -2,6 +2,7 @@
 #include <csignal>
 
 #include "base/text.hpp"
+#include "filter/compile/internals.hpp"
 #include "profile/report/grouping.hpp"
 #include "tests/blame/scene.hpp"
 #include "tests/record/recording.hpp"
@@ -12,10 +13,24 @@ namespace {
 using report::Key;
 using report::State;
 
+using Meanwhile = std::function<void(const Process&)>;
+
+Meanwhile for_waits(const Stall& stall, std::size_t count) {
+  return [&stall, count](const Process&) { stall.await_waits(count); };
+}
+
+/// For a victim that spins, and so is never seen to wait. It sleeps between its steps.
+Meanwhile for_steps(const Stall& stall, std::uint64_t count) {
+  return [&stall, count](const Process&) {
+    const std::uint64_t before = switches_of(stall.pid());
+    ASSERT_TRUE(eventually([&] { return switches_of(stall.pid()) >= before + count; }));
+  };
+}
+
 /// The task and the state that a recording of `filter` puts first.
-void expect_recorded(const std::string& filter, std::string_view comm, std::optional<State> state,
-                     std::string_view function) {
-  const Recording recording({filter, "-a", "-g", "-F", "500", "--duration", "1500ms"});
+void expect_recorded(const std::string& filter, const Meanwhile& meanwhile, std::string_view comm,
+                     std::optional<State> state, std::string_view function) {
+  const Recording recording({filter, "-a", "-g", "-F", "500"}, meanwhile);
   const report::Row first = group_by(recording.rows(), {Key::comm, Key::state}).at(0);
   EXPECT_EQ(first.comm, comm) << recording;
   EXPECT_TRUE(!state || first.state == state) << recording;
@@ -24,7 +39,7 @@ void expect_recorded(const std::string& filter, std::string_view comm, std::opti
 
 TEST(GuestInvestigation, AMoverSleepsWithCgroupMutex) {
   const Stall stall({"cgroup"});
-  const Blame blame({"-p", stall.victim(), "--duration", "3s"});
+  const Blame blame({"-p", stall.victim()}, for_waits(stall, 10));
   EXPECT_EQ(blame.lock().at("name"), "cgroup_mutex") << blame;
   EXPECT_EQ(blame.lock().at("kind"), "mutex");
   EXPECT_EQ(blame.holder().at("comm"), "mover") << blame;
@@ -35,14 +50,19 @@ TEST(GuestInvestigation, AMoverSleepsWithCgroupMutex) {
 }
 
 TEST(GuestInvestigation, IpAddsAndDeletesUnderRtnlMutex) {
-  ASSERT_EQ(run({"sh", "-c", "insmod $GUEST_KERNEL/modules/drivers/net/veth.ko*"}).err, "");
+  load_module("drivers/net/veth");
   const Scratch scratch;
   const std::string batch =
-      scratch.write("batch", join(Words(15, "link add v0 type veth peer name v1\nlink del v0\n"), ""));
+      scratch.write("batch", join(Words(5, "link add v0 type veth peer name v1\nlink del v0\n"), ""));
   const Stall stall({"rtnl"});
   // On an idle guest, expedited grace periods are so short that the samples can miss them all.
   const std::string usual = run({"sh", "-c", "cat $0; echo 1 >$0", "/sys/kernel/rcu_normal"}).out;
-  const Blame blame({"-p", stall.victim(), "--", "ip", "-batch", batch});
+  const Blame blame({"-p", stall.victim()}, [&](const Process&) {
+    Process ip(Words{"sh", "-c", "while [ -e $0 ]; do ip -batch $0; done", batch});
+    stall.await_waits(40);
+    ::unlink(batch.c_str());
+    ip.wait();
+  });
   run({"sh", "-c", "echo $0 >/sys/kernel/rcu_normal", usual});
   EXPECT_EQ(blame.lock().at("name"), "rtnl_mutex") << blame;
   EXPECT_EQ(blame.holder().at("comm"), "ip") << blame;
@@ -61,20 +81,26 @@ void expect_scraper(const Stall& stall, const Blame& blame) {
 
 TEST(Investigation, AScraperReadsUnderMmapLock) {
   const Stall stall({"smaps"});
-  const Blame blame({"-p", stall.victim(), "--duration", "2s"});
+  const Blame blame({"-p", stall.victim()}, for_waits(stall, 30));
   expect_scraper(stall, blame);
   EXPECT_LT(blame.unknown_share(), 0.1) << blame;
   if (std::getenv("GUEST_NAME") != nullptr)
-    expect_recorded(concat("lock_blocking(mmap_lock@", stall.pid(), ")"), "scraper", {}, "smaps_pte_range");
+    expect_recorded(concat("lock_blocking(mmap_lock@", stall.pid(), ")"), for_waits(stall, 20), "scraper", {},
+                    "smaps_pte_range");
 }
 
 TEST(GuestInvestigation, TheScraperIsThrottled) {
+  // In 6.18 and 7.3 a task is throttled only on its way back to user space, and so never as a holder.
+  const Kernel kernel = Kernel::running();
+  const bool runs_on =
+      Internals::machine(kernel)->kernel().types().member("task_struct", "throttled").has_value();
+  const State state = runs_on ? State::running : State::throttled;
   const Stall stall({"throttled"});
-  const Blame blame({"-p", stall.victim(), "--duration", "3s"});
+  const Blame blame({"-p", stall.victim()}, for_waits(stall, 10));
   expect_scraper(stall, blame);
-  EXPECT_EQ(blame.holder().at("state"), "throttled") << blame;
+  EXPECT_EQ(blame.holder().at("state"), name_of(state)) << blame;
   EXPECT_EQ(blame.holder().at("cgroup"), "/mon");
-  expect_recorded(concat("lock_blocking(mmap_lock@", stall.pid(), ")"), "scraper", State::throttled,
+  expect_recorded(concat("lock_blocking(mmap_lock@", stall.pid(), ")"), for_waits(stall, 6), "scraper", state,
                   "smaps_pte_range");
 }
 
@@ -88,31 +114,33 @@ TEST(Investigation, TheHolderSleptBeforeWeStartedAndNeverWakes) {
   EXPECT_GT(blame.share("sleeper", "sock_alloc_send_pskb", "sleeping"), 0.99) << blame;
   if (std::getenv("GUEST_NAME") == nullptr) return;
   EXPECT_THAT(blame.lock().at("slab_cache").dump(), testing::HasSubstr("kmalloc"));
-  expect_recorded(concat("lock_blocking(", blame.lock().at("name").get<std::string>(), ")"), "sleeper",
-                  State::sleeping, "sock_alloc_send_pskb");
+  expect_recorded(
+      concat("lock_blocking(", blame.lock().at("name").get<std::string>(), ")"), [](const Process&) {},
+      "sleeper", State::sleeping, "sock_alloc_send_pskb");
 }
 
 TEST(GuestInvestigation, AScannerReadsUnderTasklistLock) {
   const Stall stall({"tasklist"});
-  const Blame untracked({"-p", stall.victim(), "--duration", "1s"});
+  const Blame untracked({"-p", stall.victim()}, for_steps(stall, 100));
   EXPECT_EQ(untracked.lock().at("name"), "tasklist_lock") << untracked;
   EXPECT_EQ(untracked.lock().at("kind"), "rwlock");
   EXPECT_EQ(untracked.lock().at("needs_tracking"), true);
   EXPECT_EQ(untracked.share("scanner", "do_wait"), 0) << untracked;
 
-  const Blame blame({"-p", stall.victim(), "--lock", "tasklist_lock", "--duration", "2s"});
+  const Blame blame({"-p", stall.victim(), "--lock", "tasklist_lock"}, for_steps(stall, 100));
   EXPECT_EQ(blame.json.at("lock_count"), 1) << blame;
   EXPECT_EQ(blame.holder().at("comm"), "scanner") << blame;
   EXPECT_TRUE(passes_through(blame.holder(), "do_wait")) << blame;
-  expect_recorded("lock_blocking(tasklist_lock):R", "scanner", {}, "do_wait");
+  expect_recorded("lock_blocking(tasklist_lock):R", for_steps(stall, 100), "scanner", {}, "do_wait");
 }
 
 TEST(Investigation, OneStallAmongThousandsOfShortWaits) {
   const Stall stall({"once"});
   const auto cause_the_stall = [&](const Process&) {
-    ::sleep(1);
+    stall.await_waits(40);
     stall.signal(SIGUSR1);
-    ::sleep(2);
+    ASSERT_TRUE(eventually([&] { return stall.out().ends_with("stalled\n"); }));
+    stall.await_waits(40);
   };
   std::optional<Blame> long_ones;
   const Blame all({"-p", stall.victim()}, [&](const Process&) {
@@ -134,7 +162,7 @@ TEST(Investigation, OneStallAmongThousandsOfShortWaits) {
 
 TEST(Investigation, AHolderWaitsForAnotherLock) {
   const Stall stall({"chain"});
-  const Blame blame({"-p", stall.victim(), "--duration", "2s"});
+  const Blame blame({"-p", stall.victim()}, for_waits(stall, 20));
   ASSERT_EQ(blame.holder().at("comm"), "middle") << blame;
   std::map<std::string, std::uint64_t> awaited;
   for (const Json& holder : blame.lock().at("holders")) {
@@ -146,7 +174,7 @@ TEST(Investigation, AHolderWaitsForAnotherLock) {
       std::ranges::max_element(awaited, {}, [](const auto& entry) { return entry.second; })->first;
   EXPECT_THAT(inode_lock, testing::EndsWith(" as rwsem"));
 
-  const Blame next({"-p", blame.holder().at("pid").dump(), "--lock", inode_lock, "--duration", "1s"});
+  const Blame next({"-p", blame.holder().at("pid").dump(), "--lock", inode_lock}, for_waits(stall, 10));
   EXPECT_EQ(next.lock().at("name"), inode_lock) << next;
   EXPECT_EQ(next.holder().at("comm"), "writer") << next;
 }

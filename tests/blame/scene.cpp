@@ -5,8 +5,7 @@
 namespace lockfilter::test {
 
 void await_watching(const Process& blame) {
-  ASSERT_TRUE(
-      eventually([&] { return testing::Value(blame.err(), testing::ContainsRegex("watching|error")); }));
+  ASSERT_TRUE(blame.await_err("lockfilter: watching")) << blame.err();
 }
 
 Blame::Blame(const Words& arguments, const std::function<void(const Process&)>& meanwhile) {
@@ -50,6 +49,13 @@ std::ostream& operator<<(std::ostream& stream, const Blame& blame) {
   while (lock["holders"].size() > 4) lock["holders"].erase(4);
   lock.erase("victims");
   return stream << lock << '\n' << blame.outcome.err;
+}
+
+Json lock_named(const Json& findings, std::string_view name) {
+  for (const Json& lock : findings.at("locks")) {
+    if (lock.at("name") == name) return lock;
+  }
+  throw std::runtime_error(std::string(name) + " is not in " + findings.dump());
 }
 
 bool passes_through(const Json& holder, std::string_view prefix) {

@@ -28,6 +28,9 @@ struct Blame {
 };
 std::ostream& operator<<(std::ostream& stream, const Blame& blame);
 
+/// Throws if `findings` list no such lock.
+Json lock_named(const Json& findings, std::string_view name);
+
 /// Whether a function on a holder's stack has a name that starts with `prefix`.
 bool passes_through(const Json& holder, std::string_view prefix);
 

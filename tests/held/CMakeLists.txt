@@ -1,5 +1,5 @@
-set(kernels 6.1 6.12 6.12-rt)
-set(properties FIXTURES_REQUIRED module COST 100)
+lockfilter_library(truth_support SOURCES truth.cpp USES lockfilter_attach test_support)
+target_precompile_headers(truth_support REUSE_FROM test_support)
 
 lockfilter_test(held_test
   SOURCES
@@ -10,16 +10,4 @@ lockfilter_test(held_test
     policy_test.cpp
     resolve_test.cpp
     stress_test.cpp
-    truth.cpp
-  USES lockfilter_attach
-  GUESTS ${kernels}
-  PROPERTIES ${properties})
-
-# Once more for what preemption could change.
-lockfilter_add_test(held_test@6.12+preempt=full
-  ${PROJECT_SOURCE_DIR}/tools/guest 6.12+preempt=full $<TARGET_FILE:held_test>
-  --gtest_filter=Held.*:Blocking.*:Waiting.*:UnderLoad.*-*BeingKilled
-  PROPERTIES LABELS guest ${properties})
-
-lockfilter_add_test(build_module ${PROJECT_SOURCE_DIR}/tests/module/build ${PROJECT_BINARY_DIR}/module ${kernels}
-  PROPERTIES FIXTURES_SETUP module COST 200)
+  USES truth_support)

@@ -4,6 +4,8 @@
 
 #include "base/file.hpp"
 #include "base/text.hpp"
+#include "filter/attach/live_machine.hpp"
+#include "filter/compile/internals.hpp"
 #include "tests/held/judge.hpp"
 #include "tests/held/truth.hpp"
 #include "tests/support/process.hpp"
@@ -87,7 +89,10 @@ TEST(Held, Mutexes) {
   forms.expect({named}, out_of_order, "TFF");
   forms.expect({any}, out_of_order, "TTF");
   forms.expect({"lock_held(ww_a)", any}, around("ww_a.take", "ww_a.drop"), "FTF");
-  EXPECT_EQ(forms.counters().missed, 0);
+  // Where hooks can be preempted, this also counts the runs that a twin made up for.
+  if (!LiveMachine::from(*Internals::machine(guest_kernel())).is_preemptible()) {
+    EXPECT_EQ(forms.counters().missed, 0);
+  }
 }
 
 TEST(Held, AMutexTakenBeforeWeAttached) {
@@ -334,16 +339,13 @@ TEST(Held, MoreLocksThanFitAreCountedAndNeverFalse) {
 }
 
 TEST(Held, AReusedTidInheritsNothing) {
-  const auto set = [](const char* path, const std::string& value) {
-    write_all(Fd{::open(path, O_WRONLY | O_CLOEXEC)}.get(), value, path);
-  };
-  set("/proc/sys/kernel/pid_max", "4194304");
+  write_setting("/proc/sys/kernel/pid_max", "4194304");
   Forms forms({"lock_held(semaphore_a)"});
   constexpr int tid = 4'194'300;
   for (int round = 0; round < 8; ++round) {
     // The grace periods let the last thread's task_struct be reused too.
     act("rcu.wait rcu.wait");
-    set("/proc/sys/kernel/ns_last_pid", concat(tid - 1));
+    write_setting("/proc/sys/kernel/ns_last_pid", concat(tid - 1));
     std::jthread([&] {
       EXPECT_GE(::gettid(), tid);
       forms.expect_of_all("look=0", "F");

@@ -41,17 +41,13 @@ TEST(Tracepoints, AProbeOfOnesOwnNeedsNoSharing) {
 }
 
 TEST(HiddenAddresses, StopNamesButNotWhatHangsOffTheTask) {
-  const auto restrict_pointers = [](const char* level) {
-    write_all(Fd{::open("/proc/sys/kernel/kptr_restrict", O_WRONLY | O_CLOEXEC)}.get(), level,
-              "kptr_restrict");
-  };
-  restrict_pointers("2");
+  write_setting("/proc/sys/kernel/kptr_restrict", "2");
   const Kernel kernel = Kernel::running();
   EXPECT_THAT(refusal_of([&] { compile("lock_held(cgroup_mutex)", kernel); }),
               Says("exit 3", "CAP_SYSLOG", "kptr_restrict"));
   EXPECT_THAT(refusal_of([&] { kernel.locks(); }), Says("exit 3"));
   EXPECT_NO_THROW(Filter(compile("lock_held(mmap_lock) || lock_held(rcu)", kernel)));
-  restrict_pointers("0");
+  write_setting("/proc/sys/kernel/kptr_restrict", "0");
 }
 
 }  // namespace

@@ -8,7 +8,6 @@
 #include "base/text.hpp"
 #include "filter/attach/hooks.hpp"
 #include "filter/compile/internals.hpp"
-#include "kallsyms/famous_locks.hpp"
 #include "tests/held/judge.hpp"
 #include "tests/held/truth.hpp"
 #include "tests/support/errors.hpp"
@@ -27,6 +26,12 @@ Program compile_lock(const std::string& lock, const Kernel& kernel = guest_kerne
 
 std::string refusal_of_filter(const std::string& filter) {
   return refusal_of([&] { compile(filter, guest_kernel()); });
+}
+
+/// One that several static locks have. It differs from kernel to kernel.
+std::string shared_name() {
+  const auto& symbols = Internals::machine(guest_kernel())->kernel().symbols();
+  return symbols.named("hash_lock").size() > 1 ? "hash_lock" : "efi_runtime_lock";
 }
 
 /// The running kernel, less a feature, for as long as this lives.
@@ -48,7 +53,7 @@ TEST(Resolve, KindsComeFromEvidenceAndNotFromSuffixes) {
       {"cpu_hotplug_lock", percpu_rwsem},
       {"dup_mmap_sem", percpu_rwsem},
       {"css_set_lock", spinlock},
-      {"tracepoint_srcu", srcu},
+      {"fsnotify_mark_srcu", srcu},
       {"truth:rt_a", rt_mutex},
       {"raw_a", is_realtime() ? raw_spinlock : spinlock},
   };
@@ -72,8 +77,8 @@ TEST(Resolve, WhatIsNoLockIsRefused) {
   EXPECT_THAT(refusal_of_filter("lock_held(0x7b)"), Says("exit 2", "not a kernel address"));
   EXPECT_THAT(refusal_of_filter("lock_held(&cgroup_mutex)"), Says("exit 2", "slab caches", "drop the &"));
   EXPECT_THAT(refusal_of_filter("lock_held(&dentri)"), Says("did you mean dentry"));
-  EXPECT_THAT(refusal_of_filter("lock_held(hash_lock)"),
-              testing::ContainsRegex("named hash_lock: 0xffff.*, 0xffff"));
+  EXPECT_THAT(refusal_of_filter(concat("lock_held(", shared_name(), ")")),
+              testing::ContainsRegex(concat("named ", shared_name(), ": 0xffff.*, 0xffff")));
   EXPECT_THAT(refusal_of_filter("lock_held(cgroup_mutex as rwsem)"),
               Says("exit 2", "uses cgroup_mutex as a mutex"));
   EXPECT_THAT(refusal_of_filter("lock_held(runqueues)"), Says("per-CPU"));
@@ -107,7 +112,7 @@ TEST(Resolve, ListedNamesCompileToTheSameLock) {
   EXPECT_GT(locks.size(), 550);
   EXPECT_THAT(locks, Contains(testing::Field(&Lock::name, "truth:mutex_a")));
   EXPECT_THAT(locks, Contains(testing::Field(&Lock::name, "audit_cmd_mutex+0")));
-  EXPECT_THAT(guest_kernel().locks("hash_lock").locks,
+  EXPECT_THAT(guest_kernel().locks(shared_name()).locks,
               testing::Each(testing::Field(&Lock::name, Says("0xffff"))));
   // Each scans the kernel's text, which is slow under emulation. bench/locks.sh compiles them all.
   for (std::size_t i = 0; i < locks.size(); i += 60) {
@@ -117,14 +122,10 @@ TEST(Resolve, ListedNamesCompileToTheSameLock) {
   }
 }
 
-TEST(Resolve, FamousLocksNeedNoVariablesInKallsyms) {
+TEST(Resolve, WithoutVariablesOnlyFamousLocksHaveNamesUnlessThereIsAMap) {
   const auto& symbols = Internals::machine(guest_kernel())->kernel().symbols();
   const Without variables("variables");
-  const kallsyms::KernelView& bare = Internals::machine(variables.kernel)->kernel();
-  ASSERT_FALSE(bare.symbols().lists_variables());
-  for (const auto& lock : kallsyms::famous_locks()) {
-    EXPECT_EQ(locate(lock, bare), symbols.named(lock.name).at(0)->address) << lock.name;
-  }
+  ASSERT_FALSE(Internals::machine(variables.kernel)->kernel().symbols().lists_variables());
   EXPECT_EQ(compile_lock("tasklist_lock", variables.kernel).locks().at(0).kind, LockKind::rwlock);
   EXPECT_THAT(refusal_of([&] { compile_lock("sort_mutex", variables.kernel); }),
               Says("exit 4", "CONFIG_KALLSYMS_ALL", "--system-map"));

@@ -5,7 +5,9 @@
 #include <csignal>
 #include <map>
 
+#include "base/file.hpp"
 #include "base/text.hpp"
+#include "kallsyms/symbols.hpp"
 #include "tests/held/judge.hpp"
 #include "tests/held/truth.hpp"
 #include "tests/support/process.hpp"
@@ -30,6 +32,29 @@ TEST(UnderLoad, OurOwnHooksAreNoRcuReaders) {
     kept += sampler.during([&] { worker.act("repeat=100000 mutex_a.take mutex_a.drop"); }).size();
   // Most samples land in the hooks. A few are real readers, on the way into the script.
   EXPECT_LT(kept, filter.counters().seen / 50);
+}
+
+TEST(UnderLoad, OurOwnTracepointProgramsAreNoRcuReaders) {
+  Filter filter(compile("context == task && (lock_held(rcu):R || tid == 0 && lock_held(mmap_lock@any))",
+                        guest_kernel()));
+  Actor worker;
+  Sampler sampler(millisecond_clock, worker.tid());
+  const Attachment attachment = filter.attach(sampler.fd());
+  // The tracepoint has read sections of its own, for the mm's cgroup. Those are the kernel's.
+  const auto functions =
+      kallsyms::SymbolTable::parse(read_file("/proc/kallsyms"), "", /*with_generated_code=*/true);
+  const auto is_in_our_program = [&](const Sampler::Sample& sample) {
+    const kallsyms::Symbol* function = functions.containing(sample.ip);
+    return function && function->name.starts_with("bpf_prog_");
+  };
+  Sampler unfiltered(millisecond_clock, worker.tid());
+  unfiltered.enable();
+  std::size_t kept = 0;
+  for (std::size_t taken = 0; taken < 100;
+       taken += std::ranges::count_if(unfiltered.take(), is_in_our_program))
+    kept += std::ranges::count_if(sampler.during([&] { worker.act("repeat=20000 mmap.read mmap.end_read"); }),
+                                  is_in_our_program);
+  EXPECT_EQ(kept, 0);
 }
 
 TEST(UnderLoad, PreemptionInAHookLosesAndInventsNothing) {
@@ -126,8 +151,8 @@ TEST(UnderLoad, AllFamiliesSurviveDetachingAndBeingKilled) {
   }
   load.signal(SIGTERM);
   load.wait();
-  // What remains is the pair through which guest_kernel() reads memory.
-  EXPECT_TRUE(eventually([] { return loaded_programs() == 2; })) << loaded_programs();
+  // What remains is the three through which guest_kernel() reads memory.
+  EXPECT_TRUE(eventually([] { return loaded_programs() == 3; })) << loaded_programs();
 }
 
 }  // namespace

@@ -13,6 +13,5 @@ lockfilter_test(kernel_test
     fields_test.cpp
     interpreter.cpp
   USES lockfilter_attach verdict_skeleton rapidcheck
-  NATIVE
-  GUESTS 6.1 6.12 6.12-rt)
+  NATIVE)
 add_dependencies(kernel_test own_event static_program)

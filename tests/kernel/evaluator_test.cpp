@@ -100,11 +100,12 @@ void check_property(int cases, const std::function<void()>& property) {
 
 bool in_guest() { return std::getenv("GUEST_NAME") != nullptr; }
 
-/// What lf_ask_kernel() answers from, on the host.
+/// What lf_answer() answers from, on the host.
 std::function<int(__u32)> host_kernel;
 
 int verdict_on_host(const Plan& plan, const Facts& facts, lf_sample sample) {
-  host_kernel = [&](__u32 index) {
+  host_kernel = [&](__u32 index) -> int {
+    if (plan.program.steps[index].op == LF_COMPARE) return lf_compare(&plan.program.steps[index], &sample);
     if (const auto lock = plan.predicates.at(index).lock)
       return truth_of(facts.locks.at(plan.locks[*lock].name));
     const lf_glob& glob = plan.globs.at(plan.program.steps[index].glob);
@@ -130,7 +131,8 @@ TEST(Evaluator, OnTheHostItAgreesWithTheInterpreter) {
       for (auto& lock : facts.locks) lock.second = pick(std::vector<Answer>{false, true, std::nullopt});
       const int verdict = verdict_on_host(*Internals::plan(program), facts, sample);
       RC_ASSERT(verdict == truth_of(interpret(tree, facts)));
-      RC_ASSERT(verdict != LF_TRUE || program.warnings().empty());  // None is called "never true".
+      RC_ASSERT(verdict != LF_TRUE ||
+                std::ranges::count(program.warnings(), "this filter is never true") == 0);
       ++verdicts[verdict];
     }
   });
@@ -176,4 +178,4 @@ TEST(Evaluator, TheLargestAndDeepestFilterLoads) {
 }  // namespace
 }  // namespace lockfilter::test
 
-int lf_ask_kernel(lf_sample* /*sample*/, __u32 index) { return lockfilter::test::host_kernel(index); }
+int lf_answer(lf_sample* /*sample*/, __u32 index) { return lockfilter::test::host_kernel(index); }

@@ -4,6 +4,8 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.hpp"
+#include "bpf/page_heads.h"
+#include "bpf/task_state.h"
 #include "filter/compile/internals.hpp"
 #include "kallsyms/classify.hpp"
 #include "tests/offline/tiny_kernel.hpp"
@@ -40,16 +42,61 @@ TEST_F(Offline, ListsEveryLockAndNothingElse) {
     EXPECT_EQ(compiled.address, lock.address) << lock.name;
     EXPECT_EQ(compiled.kind, lock.kind) << lock.name;
   }
-  EXPECT_THAT(rows, ElementsAre("always_irq, spinlock, call-site", "chosen_a, mutex, call-site",
-                                "chosen_b, mutex, call-site", "container+8, mutex, call-site",
-                                "disputed as mutex, mutex, call-site", "disputed as rwsem, rwsem, call-site",
-                                "kept_in_register, mutex, call-site", "lock.0, mutex, call-site",
-                                "misleading_mutex, rwsem, call-site", "plain, mutex, call-site",
+  EXPECT_THAT(rows, ElementsAre("always_irq, spinlock, call-site", "before_a_check, mutex, call-site",
+                                "chosen_a, mutex, call-site", "chosen_b, mutex, call-site",
+                                "container+8, mutex, call-site", "disputed as mutex, mutex, call-site",
+                                "disputed as rwsem, rwsem, call-site", "kept_in_register, mutex, call-site",
+                                "lock.0, mutex, call-site", "misleading_mutex, rwsem, call-site",
+                                "plain, mutex, call-site", "renamed.llvm.123, mutex, call-site",
                                 "sometimes_irq, spinlock, call-site", "tail_called, mutex, call-site",
                                 "untaken_mutex, mutex, name", "vmlinux:mutex, mutex, call-site",
                                 "wrapper+0, mutex, call-site"));
   EXPECT_THAT(warnings, ElementsAre(Says("disputed conflicts", "mutex", "rwsem")));
   EXPECT_EQ(kernel.locks("chosen_*").locks.size(), 2);
+}
+
+TEST_F(Offline, ALockThatLtoRenamedGoesByEitherName) {
+  EXPECT_EQ(compile("lock_held(renamed)").locks().at(0).address,
+            compile("lock_held(renamed.llvm.123)").locks().at(0).address);
+  EXPECT_EQ(kernel.locks("renamed").locks.size(), 1);
+}
+
+TEST(Symbols, ALockIsNotNamedAfterAnEmptyVariableAtItsAddress) {
+  const auto symbols = kallsyms::SymbolTable::parse(
+      "ffffffff82000000 b busylock_key.1\nffffffff82000000 b tstamp_lock\nffffffff82000000 b nothing\n"
+      "ffffffff82000020 b next\n",
+      "");
+  EXPECT_EQ(symbols.containing(0xffffffff82000000)->name, "tstamp_lock");
+}
+
+TEST_F(Offline, QuotesAndStarsThatWouldKeepNothingAreWarnedOf) {
+  EXPECT_THAT(compile("comm == “busy”").warnings(), ElementsAre(Says("typographic quotes", "“busy”")));
+  EXPECT_THAT(compile(R"(comm == "bus*")").warnings(), ElementsAre(Says(R"(comm ~ "bus*")")));
+  EXPECT_THAT(compile(R"(comm ~ "bus*" || comm == "busy")").warnings(), IsEmpty());
+}
+
+TEST_F(Offline, WaitsOnALockdepKernelAreWarnedOf) {
+  EXPECT_THAT(compile("lock_waiting(plain)").warnings(), IsEmpty());
+  const TinyKernel with_lockdep(/*has_lockdep=*/true);
+  EXPECT_THAT(lockfilter::compile("lock_waiting(plain)", with_lockdep.open()).warnings(),
+              ElementsAre(Says("lockdep", "each mutex_lock")));
+}
+
+TEST(KernelWords, AWaiterThatProxyExecutionKeepsQueuedIsAsleep) {
+  constexpr unsigned running = 0, uninterruptible = 2;
+  constexpr std::uint64_t mutex = 0xffffffff82000000;
+  EXPECT_TRUE(lf_could_run(running, 1, 0, mutex));
+  EXPECT_TRUE(lf_could_run(uninterruptible, 1, 0, 0));
+  EXPECT_FALSE(lf_could_run(uninterruptible, 1, 0, mutex));
+  EXPECT_FALSE(lf_could_run(uninterruptible, 1, 1, 0));
+  EXPECT_FALSE(lf_could_run(uninterruptible, 0, 0, 0));
+}
+
+TEST(KernelWords, ATailPageLeadsToItsHeadByAPointerOrAMask) {
+  constexpr std::uint64_t head = 0xffffea0000123400, tail = head + 3 * 64;
+  EXPECT_EQ(lf_head_page(tail, head + 1), head);
+  EXPECT_EQ(lf_head_page(tail, ~std::uint64_t{8 * 64 - 1} | 1), head);
+  EXPECT_EQ(lf_head_page(head, 0xdead000000000100), head);
 }
 
 TEST_F(Offline, WeakOrConflictingEvidenceIsReported) {

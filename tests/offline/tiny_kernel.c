@@ -16,6 +16,7 @@ OPAQUE(up_read)
 OPAQUE(_raw_spin_lock)
 OPAQUE(_raw_spin_lock_irq)
 OPAQUE(other)
+OPAQUE(__ubsan_handle_out_of_bounds)
 
 struct mutex plain, tail_called, kept_in_register, chosen_a, chosen_b, disputed, mutex, untaken_mutex;
 struct mutex many_mutex[8];
@@ -36,6 +37,12 @@ struct {
 } pointer_to_mutex;
 int always_irq, sometimes_irq;
 long bystander;
+// As if the compiler had put its unnamed description of a check after the lock.
+struct {
+  struct mutex lock;
+  long check[4];
+} before_a_check;
+struct mutex renamed __asm__("renamed.llvm.123");
 
 void takes_plain(void) {
   other(&bystander);
@@ -63,6 +70,9 @@ void takes_the_rest(void) {
   mutex_lock(&wrapper.lock);
   wrapper.count++;
   mutex_lock(&container.lock);
+  mutex_lock(&before_a_check.lock);
+  __ubsan_handle_out_of_bounds(before_a_check.check);
+  mutex_lock(&renamed);
   _raw_spin_lock_irq(&always_irq);
   _raw_spin_lock_irq(&sometimes_irq);
   _raw_spin_lock(&sometimes_irq);

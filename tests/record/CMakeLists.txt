@@ -11,6 +11,5 @@ target_precompile_headers(record_targets_test REUSE_FROM test_support)
 add_dependencies(record_targets_test record_workload)
 
 lockfilter_test(record_test SOURCES host_test.cpp USES record_targets_test NATIVE)
-lockfilter_test(record_guest_test SOURCES guest_test.cpp manual_test.cpp USES record_targets_test
-  GUESTS 6.1 6.12 6.12-rt PROPERTIES FIXTURES_REQUIRED module)
+lockfilter_test(record_guest_test SOURCES guest_test.cpp manual_test.cpp USES record_targets_test)
 add_dependencies(record_guest_test stalls)

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "base/file.hpp"
+#include "base/helper_thread.hpp"
 #include "base/text.hpp"
 #include "profile/perfdata/reader.hpp"
 #include "profile/record/events.hpp"
@@ -26,10 +27,6 @@ class Guest : public testing::Test {
 };
 
 const std::string cgroups = "/sys/fs/cgroup";
-
-void write_setting(const std::string& path, const std::string& value) {
-  write_all(Fd{::open(path.c_str(), O_WRONLY)}.get(), value, path);
-}
 
 std::string make_cgroup(const std::string& path) {
   ::mkdir((cgroups + path).c_str(), 0755);
@@ -56,7 +53,7 @@ TEST_F(Guest, TheHolderOfCgroupMutexIsAsleep) {
 }
 
 TEST_F(Guest, TheHolderOfRtnlMutexIsIpAddingAndDeleting) {
-  ASSERT_EQ(run({"sh", "-c", "insmod $GUEST_KERNEL/modules/drivers/net/veth.ko*"}).err, "");
+  load_module("drivers/net/veth");
   const Scratch scratch;
   const std::string batch =
       scratch.write("batch", join(Words(15, "link add near type veth peer name far\nlink del near\n"), ""));
@@ -179,9 +176,9 @@ TEST_F(Guest, AHolderOfMmapLockThatNeverWakes) {
   const std::string hold =
       "open F, q(>/proc/truth); select undef, undef, undef, 0.01; "
       "syswrite F, q(mmap.write); select undef, undef, undef, 9999";
-  const Outcome started =
-      run({"sh", "-c", "insmod $0/$GUEST_NAME/truth.ko && { perl -e \"$1\" >/dev/null 2>&1 & echo $!; }",
-           concat(LOCKFILTER_BINARY_DIR, "/module"), hold});
+  const std::string script = R"([ -e /proc/truth ] || insmod $0/$GUEST_NAME/truth.ko
+                                perl -e "$1" >/dev/null 2>&1 & echo $!)";
+  const Outcome started = run({"sh", "-c", script, concat(LOCKFILTER_BINARY_DIR, "/module"), hold});
   const std::string holder(trim(started.out));
   ASSERT_NE(holder, "") << started;
   ASSERT_TRUE(
@@ -193,7 +190,11 @@ TEST_F(Guest, AHolderOfMmapLockThatNeverWakes) {
   EXPECT_EQ(first.state, State::sleeping);
   EXPECT_TRUE(calls(first, "do_select")) << recording;
   EXPECT_EQ(recording.samples(in("do_wait")), 0U) << recording;  // This test sleeps throughout as well.
-  EXPECT_THAT(recording.outcome.err, testing::HasSubstr("process " + holder + " have no names"));
+  // 6.18 and 7.3 list a process's mappings without its mmap_lock.
+  const bool is_map_stuck = !HelperThread().try_call([=] { return read_file("/proc/" + holder + "/maps"); });
+  EXPECT_EQ(recording.outcome.err.find("process " + holder + " have no names") != std::string::npos,
+            is_map_stuck)
+      << recording;
 }
 
 }  // namespace

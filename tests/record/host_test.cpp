@@ -1,7 +1,10 @@
 // The file, the pipe, the losses and the refusals of record. Many run perf, which is too slow in a guest.
+#include <poll.h>
+
 #include <csignal>
 
 #include "base/file.hpp"
+#include "base/process.hpp"
 #include "base/text.hpp"
 #include "profile/record/off_cpu.hpp"
 #include "tests/record/recording.hpp"
@@ -26,6 +29,7 @@ Outcome shell(const std::string& script, const std::string& path = "") {
 
 std::size_t samples_in_perf_script(const std::string& path) {
   const Outcome script = run({"perf", "script", "-G", "-F", "time", "-i", path});
+  EXPECT_EQ(script.status, 0) << script.err;
   return split(script.out, '\n').size();
 }
 
@@ -35,10 +39,12 @@ TEST(Record, StockPerfShowsSymbolsAndLocks) {
   EXPECT_THAT(script.out, ContainsRegex(sample_in_perf_script));
   EXPECT_THAT(script.out, testing::AllOf(HasSubstr(" change_protection"), HasSubstr(" workload::flip")));
   EXPECT_EQ(script.err, "");
+  EXPECT_EQ(script.status, 0);
   EXPECT_EQ(samples_in_perf_script(recording.path), recording.profile.samples);
   const Outcome report =
       run({"perf", "report", "--stdio", "-g", "none", "-s", "lock_name,sym", "-i", recording.path});
   EXPECT_THAT(report.out, ContainsRegex("mmap_lock +\\[k\\] change_protection")) << report.err;
+  EXPECT_EQ(report.status, 0);
 }
 
 TEST(Record, APipeCarriesTheRecordingAndNotTheCommandsOutput) {
@@ -56,10 +62,14 @@ TEST(Record, APipeCarriesTheRecordingAndNotTheCommandsOutput) {
 TEST(Record, AKilledRecordingIsReadable) {
   const Process busy(Words{workload_path, "protect", "1000000000", "0"});
   const Recording recording({holder, "-g", "-p", concat(busy.pid())}, [](const Process& recorder) {
-    const auto written = [&] { return read_file(concat("/proc/", recorder.pid(), "/io")); };
+    const int worker = children_of(recorder.pid()).at(0);
+    const Fd pidfd = open_process(worker);
+    const auto written = [&] { return read_file(concat("/proc/", worker, "/io")); };
     const auto bytes = [&] { return parse_unsigned(trim(split(split(written(), '\n').at(1), ':').at(1))); };
     eventually([&] { return bytes() > 50'000; });
     recorder.signal(SIGKILL);
+    pollfd end{pidfd.get(), POLLIN};
+    ASSERT_EQ(::poll(&end, 1, 120'000), 1);
   });
   EXPECT_GT(recording.samples(in("change_protection")), 0U) << recording;
   EXPECT_THAT(recording.profile.warnings, Contains(HasSubstr("truncated")));

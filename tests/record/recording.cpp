@@ -32,11 +32,7 @@ Recording::Recording(const Words& arguments, const std::function<void(const Proc
   command.insert(command.end(), arguments.begin(), arguments.end());
   Process recorder(command);
   if (meanwhile) {
-    // The note of the filter is written once all is running.
-    const auto has_started = [&] {
-      return try_read_file(path).value_or("").find("lockfilter.filter=") != std::string::npos;
-    };
-    eventually([&] { return has_started() || recorder.err().find("error") != std::string::npos; });
+    recorder.await_err("lockfilter: recording");
     meanwhile(recorder);
     recorder.signal(SIGTERM);
   }

@@ -92,10 +92,17 @@ TEST(Record, OneThreadsTimeOnAndOffTheCpuAddsUp) {
   };
   const Process spinner{std::function<int()>(spin)};
   await_name(spinner, "spinner");
-  const Recording recording({"pid > 0", "-F", "500", "-t", concat(spinner.pid()), "--duration", "1s"});
+  constexpr std::uint64_t preemptions = 100;
+  const Recording recording({"pid > 0", "-F", "500", "-t", concat(spinner.pid())}, [&](const Process&) {
+    const std::uint64_t before = switches_of(spinner.pid(), "nonvoluntary");
+    ASSERT_TRUE(
+        eventually([&] { return switches_of(spinner.pid(), "nonvoluntary") >= before + preemptions; }));
+  });
   const double duration = recording.summary.at("duration_ns");
   EXPECT_EQ(recording.samples([&](const Row& row) { return row.tid != spinner.pid(); }), 0U) << recording;
-  EXPECT_GT(recording.weight([](const Row& row) { return row.state == State::preempted; }), 0.25 * duration)
+  EXPECT_GE(recording.samples([](const Row& row) { return row.state == State::preempted; }) +
+                recording.summary.at("lost_intervals"),
+            preemptions)
       << recording;
   EXPECT_GT(recording.weight([](const Row& row) { return row.state == State::running; }), 0U) << recording;
   EXPECT_LT(recording.profile.metrics[0].weight, 1.2 * duration) << recording;

@@ -1,6 +1,7 @@
 // Work whose locks, stacks and times are known, for the tests and benchmarks of record.
 //   protect ROUNDS SPINS   mprotect, under mmap_lock, then SPINS of user time, ROUNDS times
 //   fight                  two threads mprotect, for ever
+//   orphan                 the same for one, once the main thread has exited
 //   touch                  minor faults, for ever
 //   family                 a thread and a child named "sleeper" each nap 5 times for 20 ms
 //   fault FILE PAGES       one major fault for each page of FILE, which is mapped at 0x10000000
@@ -85,6 +86,9 @@ int main(int argc, char** argv) {
   } else if (mode == "fight") {
     std::thread(workload::protect, LONG_MAX, 1000).detach();
     workload::protect(LONG_MAX, 1000);
+  } else if (mode == "orphan") {
+    std::thread(workload::protect, LONG_MAX, 1000).detach();
+    ::pthread_exit(nullptr);
   } else if (mode == "touch") {
     workload::touch();
   } else if (mode == "family") {

@@ -59,18 +59,18 @@ TEST(NativeEndings, ClosedStandardStreams) {
 
 /// Raises the limit until `command` works. Until then it must say what it lacks.
 void expect_right_or_refused(const std::string& command, const std::string& pattern) {
-  int refusals = 0;
-  for (int limit = 4; limit < 10'000; limit += 1 + limit / 10, ++refusals) {
+  for (int limit = 4; limit < 10'000; limit += 1 + limit / 10) {
     const Outcome outcome = bash(concat("prlimit --nofile=", limit, " $0 ", command));
     if (outcome.status == 0) {
+      EXPECT_GT(limit, 4) << command;
       EXPECT_THAT(outcome.out, testing::ContainsRegex(pattern)) << limit << ": " << outcome;
-      break;
+      return;
     }
     if (outcome.err.find("error while loading shared libraries") != std::string::npos) continue;
     ASSERT_THAT(outcome.status, testing::AnyOf(1, 125)) << limit << ": " << outcome;
     ASSERT_THAT(outcome.err, Says("Too many open files", "ulimit -n")) << limit;
   }
-  EXPECT_GT(refusals, 0) << command;
+  ADD_FAILURE() << "it never worked: " << command;
 }
 
 TEST(NativeEndings, FewDescriptors) {
@@ -85,7 +85,9 @@ TEST(GuestEndings, ACpuGoesAndComes) {
     EXPECT_EQ(bash(concat("echo ", online, " >/sys/devices/system/cpu/cpu1/online")).err, "");
   };
   const Words spin_there{"taskset", "-c", "1", workload_path, "protect", "20", "0"};
-  const Words everything{writer, "-a", "-g", "-F", "500"};
+  // A tracepoint fires on a CPU that has come back, though its clock and its ring are gone.
+  const Words everything{writer, "-a", "-g", "-e", "cpu-clock", "-e", "mmap_lock:mmap_lock_acquire_returned",
+                         "-F",   "500"};
   const Recording bounced(everything, [&](const Process&) {
     run(spin_there);
     switch_cpu("0");
@@ -95,6 +97,8 @@ TEST(GuestEndings, ACpuGoesAndComes) {
   });
   const Recording joined(everything, [&](const Process&) { switch_cpu("1"); });
   EXPECT_GT(bounced.samples(in("change_protection")), 0) << bounced;
+  EXPECT_THAT(bounced.outcome.err, testing::Not(Says("full ring buffer")));
+  EXPECT_THAT(bounced.outcome.err, Says("lost on a CPU that had been offline"));
   for (const Recording* recording : {&bounced, &joined}) {
     EXPECT_EQ(recording->outcome.status, 0) << *recording;
     EXPECT_THAT(recording->profile.warnings, testing::Contains(Says("CPU 1", "is missing")));

@@ -18,16 +18,12 @@ using testing::ContainsRegex;
 const std::string usual = "+bpf,+perfmon,+syslog";
 const std::string named_lock = "lock_held(cgroup_mutex)", own_lock = "lock_held(mmap_lock):W";
 
-void set_kernel(const std::string& path, std::string_view value) {
-  write_all(Fd{::open(path.c_str(), O_WRONLY | O_CLOEXEC)}.get(), value, path);
-}
-
 class GuestPrivilege : public testing::Test {
  protected:
   GuestPrivilege() {
     ::chmod(home.path().c_str(), 0777);
-    set_kernel("/proc/sys/kernel/perf_event_paranoid", "2");
-    set_kernel("/proc/sys/kernel/kptr_restrict", "0");
+    write_setting("/proc/sys/kernel/perf_event_paranoid", "2");
+    write_setting("/proc/sys/kernel/kptr_restrict", "0");
   }
 
   Words as_nobody(const std::string& capabilities, const Words& command) const {
@@ -66,7 +62,10 @@ TEST_F(GuestPrivilege, ThreeCapabilitiesFindAStall) {
   EXPECT_THAT(with(usual, {"blame", "-p", stall.victim(), "--duration", "1500ms"}).out,
               ContainsRegex("^cgroup_mutex[^\n]*\n *[0-9]+%  mover"));
   const Outcome recorded = with(usual, {"record", named_lock, "-a", "-g", "-F", "200", "--duration", "1s"});
-  EXPECT_THAT(recorded.err, Says("user frames", "CAP_SYS_PTRACE"));
+  // In 6.18 and 7.3, CAP_PERFMON is enough to read another user's map.
+  if (run(as_nobody(usual, {"cat", "/proc/1/maps"})).status != 0) {
+    EXPECT_THAT(recorded.err, Says("user frames", "CAP_SYS_PTRACE"));
+  }
   EXPECT_THAT(with("", {"report"}).out, ContainsRegex("mover[^\n]*\n[^\n]*sleeping[^\n]*rcu_sync_enter"));
 
   const Outcome doctor = with(usual, {"doctor"});
@@ -119,14 +118,14 @@ TEST_F(GuestPrivilege, EachMissingCapabilityIsNamed) {
 }
 
 TEST_F(GuestPrivilege, Paranoid3TakesSysAdmin) {
-  set_kernel("/proc/sys/kernel/perf_event_paranoid", "3");
+  write_setting("/proc/sys/kernel/perf_event_paranoid", "3");
   for (const Words& command : {recording, blaming})
     expect_refusal(with(usual, command), 3, "perf_event_paranoid is 3", "CAP_SYS_ADMIN");
   EXPECT_THAT(with("+sys_admin,+syslog", recording).err, Says("wrote "));
 }
 
 TEST_F(GuestPrivilege, KptrRestrict2StopsNames) {
-  set_kernel("/proc/sys/kernel/kptr_restrict", "2");
+  write_setting("/proc/sys/kernel/kptr_restrict", "2");
   expect_refusal(run_lockfilter({"record", named_lock, "-a"}), 3, "only zeros", "kptr_restrict");
   const Outcome blame = run_lockfilter(blaming);
   EXPECT_EQ(blame.status, 0);
@@ -144,9 +143,9 @@ TEST_F(GuestPrivilege, NoBtf) {
 }
 
 TEST_F(GuestPrivilege, Lockdown) {
-  set_kernel("/sys/kernel/security/lockdown", "integrity");
+  write_setting("/sys/kernel/security/lockdown", "integrity");
   EXPECT_THAT(with(usual, recording).err, Says("wrote "));
-  set_kernel("/sys/kernel/security/lockdown", "confidentiality");
+  write_setting("/sys/kernel/security/lockdown", "confidentiality");
   for (const Words& command : {recording, blaming})
     expect_refusal(with(usual, command), 3, "lockdown", "lockdown=integrity");
   EXPECT_THAT(with(usual, {"record", "-v", own_lock, "-a"}).err, Says("PROG LOAD LOG"));

@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "base/file.hpp"
+#include "base/process.hpp"
 #include "base/system_error.hpp"
 
 namespace lockfilter::test {
@@ -70,6 +71,17 @@ void Process::signal(int number) const {
 std::string Process::out() const { return captured(out_); }
 std::string Process::err() const { return captured(err_); }
 
+bool Process::has_ended() const {
+  siginfo_t info{};
+  return ::waitid(P_PID, pid_, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid != 0;
+}
+
+bool Process::await_err(const std::string& text) const {
+  const auto has_said_it = [&] { return err().find(text) != std::string::npos; };
+  eventually([&] { return has_said_it() || has_ended(); });
+  return has_said_it();
+}
+
 Outcome Process::wait() {
   int status = 0;
   if (pid_ <= 0 || TEMP_FAILURE_RETRY(::waitpid(pid_, &status, 0)) < 0) throw errno_error("cannot wait");
@@ -82,6 +94,21 @@ Outcome run(const Words& command) { return Process(command).wait(); }
 Outcome run_lockfilter(Words arguments) {
   arguments.insert(arguments.begin(), lockfilter_path);
   return run(arguments);
+}
+
+void write_setting(const std::string& path, std::string_view value) {
+  write_all(Fd{::open(path.c_str(), O_WRONLY | O_CLOEXEC)}.get(), value, path);
+}
+
+void load_module(const std::string& path) {
+  const Outcome outcome =
+      run({"sh", "-c", "[ -e /sys/module/${0##*/} ] || insmod $GUEST_KERNEL/modules/$0.ko*", path});
+  if (outcome.status != 0) throw Error(ErrorKind::failure, outcome.err);
+}
+
+std::uint64_t switches_of(pid_t tid, std::string_view kind) {
+  return parse_unsigned(status_value(concat("/proc/", tid), concat(kind, "_ctxt_switches")).value_or(""))
+      .value_or(0);
 }
 
 bool eventually(const std::function<bool()>& condition, std::chrono::seconds patience) {

@@ -3,6 +3,8 @@
 #include <sys/types.h>
 
 #include <chrono>
+#include <cstdint>
+#include <cstdlib>
 #include <functional>
 #include <ostream>
 #include <string>
@@ -14,7 +16,10 @@ namespace lockfilter::test {
 
 using Words = std::vector<std::string>;
 
-inline const std::string lockfilter_path = LOCKFILTER_BINARY_DIR "/lockfilter";
+/// LOCKFILTER_COMMAND puts another build under test.
+inline const std::string lockfilter_path = std::getenv("LOCKFILTER_COMMAND")
+                                               ? std::getenv("LOCKFILTER_COMMAND")
+                                               : LOCKFILTER_BINARY_DIR "/lockfilter";
 
 struct Outcome {
   int status = 0;  ///< As a shell would give it.
@@ -38,7 +43,11 @@ class Process {
   /// What it has written so far.
   std::string out() const;
   std::string err() const;
+  /// Whether wait() would return at once.
+  bool has_ended() const;
   Outcome wait();
+  /// Waits until it has written `text` to stderr, or has ended. Returns whether it has written that.
+  bool await_err(const std::string& text) const;
 
  private:
   Fd out_, err_;
@@ -47,6 +56,14 @@ class Process {
 
 Outcome run(const Words& command);
 Outcome run_lockfilter(Words arguments);
+
+/// Writes to a file of the kernel's, such as a sysctl.
+void write_setting(const std::string& path, std::string_view value);
+/// In a guest, unless it is there already. `path` is such as "drivers/net/veth".
+void load_module(const std::string& path);
+
+/// How often a task has slept, or been preempted.
+std::uint64_t switches_of(pid_t tid, std::string_view kind = "voluntary");
 
 /// Polls `condition`. The patience is generous, since an emulated guest on a busy host is slow.
 bool eventually(const std::function<bool()>& condition,

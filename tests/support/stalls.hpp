@@ -1,8 +1,10 @@
 #pragma once
 
+#include <set>
 #include <stdexcept>
 #include <string>
 
+#include "base/process.hpp"
 #include "tests/support/process.hpp"
 
 namespace lockfilter::test {
@@ -18,6 +20,17 @@ class Stall : public Process {
   }
 
   std::string victim() const { return std::to_string(pid()); }
+
+  /// Returns once the victim has been seen in that many different waits for a lock.
+  void await_waits(std::size_t count) const {
+    std::set<std::uint64_t> waits;
+    const auto has_waited = [&] {
+      if (status_value("/proc/" + victim(), "State").value_or("").starts_with('D'))
+        waits.insert(switches_of(pid()));
+      return waits.size() >= count;
+    };
+    if (!eventually(has_waited)) throw std::runtime_error("the victim does not wait");
+  }
 };
 
 }  // namespace lockfilter::test

@@ -23,7 +23,6 @@ add_custom_command(OUTPUT stacks DEPENDS ${fixtures}/stacks.c VERBATIM
   COMMAND gcc -O2 -fno-optimize-sibling-calls -fno-ipa-cp -Wa,--gsframe ${fixtures}/stacks.c -o stacks)
 add_custom_target(stacks_fixture DEPENDS stacks)
 lockfilter_test(stacks_test SOURCES stacks_test.cpp USES record_support NATIVE)
-lockfilter_test(stacks_guest_test SOURCES stacks_guest_test.cpp USES record_support
-  GUESTS 6.1+preempt=full 6.12+preempt=full)
+lockfilter_test(stacks_guest_test SOURCES stacks_guest_test.cpp USES record_support)
 add_dependencies(stacks_test stacks_fixture)
 add_dependencies(stacks_guest_test stacks_fixture)

@@ -46,7 +46,7 @@ LibdwUnwinder::LibdwUnwinder(const std::vector<LoadedCode>& code)
   std::set<std::uint64_t> reported;
   for (const auto& [region, load_address] : code) {
     if (!region.binary || !reported.insert(load_address).second) continue;
-    const std::string file = concat("/proc/self/fd/", region.binary->fd());
+    const std::string file = concat("/proc/self/fd/", region.binary->file()->fd());
     if (!dwfl_report_elf(session_.get(), file.c_str(), file.c_str(), -1, load_address, false))
       throw failure();
   }

@@ -103,7 +103,7 @@ TEST_F(NamingTest, AnotherBuildGivesAnAddressAndAReason) {
 TEST_F(NamingTest, TheCacheOutlivesTheProgram) {
   build_caller(program, "original");
   const std::string id = record_program();
-  unwind::BuildIdCache{}.add({open_for_reading(program), program, 0});
+  unwind::BuildIdCache{}.add(unwind::BinaryFile(open_for_reading(program)), program);
   EXPECT_EQ(fs::status(scratch.path(".debug/" + unwind::build_id_path(id) + "/elf")).permissions(),
             fs::perms::owner_read | fs::perms::owner_write);
   EXPECT_THAT(run({"perf", "buildid-cache", "--list"}).out, HasSubstr(program));
@@ -117,17 +117,7 @@ TEST_F(NamingTest, AStrippedCopyInTheCacheHidesNoNames) {
   build_caller(program, "original");
   record_program();
   run({"strip", program, "-o", scratch.path("stripped")});
-  unwind::BuildIdCache{}.add({open_for_reading(scratch.path("stripped")), program, 0});
-  EXPECT_THAT(report().stack, ElementsAre("original"));
-}
-
-TEST_F(NamingTest, ALargeProgramIsLinkedIntoTheCache) {
-  build_caller(program, "original");
-  record_program();
-  fs::resize_file(program, 65 << 20);
-  unwind::BuildIdCache{}.add({open_for_reading(program), program, 0});
-  EXPECT_EQ(fs::hard_link_count(program), 2);
-  fs::remove(program);
+  unwind::BuildIdCache{}.add(unwind::BinaryFile(open_for_reading(scratch.path("stripped"))), program);
   EXPECT_THAT(report().stack, ElementsAre("original"));
 }
 
@@ -194,6 +184,24 @@ TEST_F(NamingTest, APerfMapNamesGeneratedCode) {
       "550000000200 20 b\033[2J");
   EXPECT_EQ(untidy.stack, expected);
   EXPECT_THAT(untidy.warnings, ElementsAre(HasSubstr("ignored 1 line")));
+}
+
+TEST_F(NamingTest, AnotherUsersPerfMapOrAHugeOneIsIgnored) {
+  write_recording({.path = "//anon"}, {base + 0x10});
+  const std::string map = concat("/tmp/perf-", ::getpid(), ".map");
+  const auto expect_ignored = [&](const char* cause) {
+    const Named named = report();
+    fs::remove(map);
+    EXPECT_THAT(named.stack, ElementsAre("0x550000000010"));
+    EXPECT_THAT(named.warnings, ElementsAre(AllOf(HasSubstr("ignoring "), HasSubstr(cause))));
+  };
+  const std::string original = scratch.write("map", "550000000000 20 planted\n");
+  fs::copy_file(original, map);
+  EXPECT_EQ(::chown(map.c_str(), 4242, 0), 0);
+  expect_ignored("user 4242");
+  fs::copy_file(original, map);
+  fs::resize_file(map, 400 << 20);
+  expect_ignored("limit of 64 MiB");
 }
 
 }  // namespace

@@ -37,7 +37,7 @@ std::string complaint_about(const std::string& section) {
 TEST(SFrame, Version3DescribesARealignedFrame) {
   Binary binary{open_for_reading(fixture_path("v3")), "v3", 1};
   std::size_t in_register = 0, in_memory = 0;
-  for (std::uint64_t offset = 0; offset < binary.size(); ++offset) {
+  for (std::uint64_t offset = 0; offset < binary.file()->size(); ++offset) {
     const auto rule = binary.sframe_rule(offset);
     if (!rule) continue;
     const auto expected = binary.eh_frame_rule(offset);

@@ -1,0 +1,94 @@
+# What runs in which guest. Emulation is slow, so each kernel runs what could differ on it, in as few boots as can be.
+
+# lockfilter_boot(NAME KERNEL [QUICK] [NO_MODULE] [CPUS N] [COMMAND PATH] SUITES PROGRAM=FILTER...), longest first.
+# QUICK makes it part of plain "./dev test". CPUS run in parallel. COMMAND is another build of lockfilter.
+set(boot_cost 1000)
+function(lockfilter_boot name kernel)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "QUICK;NO_MODULE" "CPUS;COMMAND" "SUITES")
+  list(TRANSFORM arg_SUITES REPLACE "^([a-z_]+)=" "$<TARGET_FILE:\\1>=")
+  string(REGEX REPLACE "[+].*" "" series ${kernel})
+  set(label guest)
+  if(arg_QUICK)
+    set(label quick)
+  endif()
+  math(EXPR boot_cost "${boot_cost} - 10")
+  set(boot_cost ${boot_cost} PARENT_SCOPE)
+  set(properties LABELS ${label} COST ${boot_cost})
+  if(NOT arg_NO_MODULE)
+    if(NOT TEST module@${series})
+      lockfilter_add_test(module@${series} ${CMAKE_CURRENT_SOURCE_DIR}/module/build ${PROJECT_BINARY_DIR}/module ${series}
+        PROPERTIES FIXTURES_SETUP module@${series} COST 2000)
+    endif()
+    list(APPEND properties FIXTURES_REQUIRED module@${series})
+  endif()
+  if(arg_COMMAND)
+    set(launcher env LOCKFILTER_COMMAND=${arg_COMMAND})
+  endif()
+  if(arg_CPUS)
+    list(APPEND properties PROCESSORS 2)
+  endif()
+  lockfilter_add_test(${name} env GUEST_CPUS=${arg_CPUS} GUEST_TIMEOUT=1400 ${PROJECT_SOURCE_DIR}/tools/guest ${kernel}
+    ${launcher} ${CMAKE_CURRENT_SOURCE_DIR}/run-suites ${arg_SUITES} PROPERTIES ${properties})
+endfunction()
+
+# Of trust_test.
+set(differences "GuestNames.*:Doctor.*:GuestSyscalls.*:GuestForks.*")
+set(worst_locks "*StuckBefore*/cgroup_mutex:*StuckBefore*/namespace_sem:*StuckMeanwhile*/cpu_hotplug_lock")
+# It spins, which with one host thread for all CPUs takes minutes.
+set(tasklist "*Tasklist*")
+# Of held_test. These test perf's side of things, or how the process ends, which do not vary with the locks.
+set(not_locks "PerfClient.*:Tracepoints.*:*BeingKilled")
+
+# The last test of record_guest_test leaves a task that cannot exit, and that of safety_test locks the kernel down.
+lockfilter_boot(guest@7.3 7.3 SUITES
+  "held_test=*-PerfClient.*:Tracepoints.AreRefused*"
+  "trust_test=*-*StuckBefore*:*StuckMeanwhile*:GuestWithManyCpus.*:GuestPrograms.*"
+  "trust_test=${worst_locks}:*StuckBefore*/cpu_hotplug_lock"
+  "kernel_test=*-Run.*:AttachCommand.*"
+  "blame_test=*-${tasklist}"
+  "stacks_guest_test=*"
+  "record_guest_test=*")
+
+set(package_suite "")
+if(LOCKFILTER_PACKAGES)
+  set(package_suite "package_test=*")
+endif()
+lockfilter_boot(guest@6.1 6.1 SUITES
+  "held_test=*-*BeingKilled"
+  "trust_test=*-GuestWithManyCpus.*:GuestPrograms.*"
+  "kernel_test=*"
+  "blame_test=*-${tasklist}"
+  ${package_suite}
+  "record_guest_test=*"
+  "safety_test=*")
+
+lockfilter_boot(guest@6.12-rt 6.12-rt SUITES
+  "held_test=*-${not_locks}"
+  "blame_test=*-${tasklist}"
+  "record_guest_test=Record.*")
+
+lockfilter_boot(guest@6.12 6.12 QUICK SUITES
+  "held_test=Held.Mutexes:Held.ANamedRwsem:Held.MmapLock:Held.Named*:Held.Rcu*:Blocking.*:Waiting.AWaiter*:Resolve.Kinds*"
+  "trust_test=${worst_locks}:GuestStuckLocks.Cgroups*:GuestFuse.ARecording*:GuestFreeze.Blame*"
+  "blame_test=*.AMover*:*.AScraper*:*NeverWakes"
+  "record_guest_test=Record.Keeps*:Record.Drops*:Guest.*CgroupMutex*:Manual.*")
+
+# Debian no longer serves the headers that a module for 6.18 needs.
+lockfilter_boot(guest@6.18 6.18 NO_MODULE SUITES
+  "trust_test=${differences}:GuestFuse.ARecording*"
+  "kernel_test=*-Run.*:AttachCommand.*"
+  "blame_test=*.AMover*:*Throttled:*NeverWakes"
+  "record_guest_test=*-*NeverWakes")
+
+lockfilter_boot(guest@6.12-parallel 6.12+preempt=full CPUS 2 SUITES
+  "held_test=Held.Mutexes:Held.*Rwsem*:Held.*Spinlocks*:Blocking.*:UnderLoad.*-*BeingKilled"
+  "blame_test=${tasklist}"
+  "stacks_guest_test=*")
+
+lockfilter_boot(guest@7.3-8-cpus 7.3 CPUS 8 SUITES
+  "held_test=Held.Named*:Held.Percpu*:UnderLoad.Preemption*:UnderLoad.Attaching*"
+  "trust_test=GuestWithManyCpus.*")
+
+# "./dev test --full" builds that command first.
+lockfilter_boot(guest@6.1-clang-19 6.1 NO_MODULE COMMAND ${PROJECT_BINARY_DIR}/debian13/packaging/lockfilter SUITES
+  "trust_test=GuestPrograms.*")

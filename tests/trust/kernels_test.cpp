@@ -1,0 +1,228 @@
+// What differs from one kernel to the next. None of it needs the test module, unless its suite says so.
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+#include "base/file.hpp"
+#include "base/process.hpp"
+#include "filter/compile/internals.hpp"
+#include "kallsyms/famous_locks.hpp"
+#include "kallsyms/features.hpp"
+#include "profile/perfdata/reader.hpp"
+#include "profile/record/tracepoint.hpp"
+#include "profile/report/grouping.hpp"
+#include "tests/blame/scene.hpp"
+#include "tests/held/truth.hpp"
+#include "tests/record/recording.hpp"
+#include "tests/support/sampler.hpp"
+#include "tests/trust/scene.hpp"
+
+namespace lockfilter::test {
+namespace {
+
+using report::Row;
+using testing::IsEmpty;
+
+const Kernel& this_kernel() {
+  static const Kernel kernel = Kernel::running();
+  return kernel;
+}
+
+const kallsyms::KernelView& this_view() { return Internals::machine(this_kernel())->kernel(); }
+
+TEST(GuestNames, ALockIsListedUnderItsOwnName) {
+  const std::vector<Lock> locks = this_kernel().locks().locks;
+  const auto count = [&](const char* pattern) {
+    return std::ranges::count_if(
+        locks, [&](const Lock& lock) { return testing::Value(lock.name, testing::ContainsRegex(pattern)); });
+  };
+  EXPECT_EQ(count("^(rtnl_mutex|ftrace_lock|genl_mutex|bpf_verifier_lock)$"), 4);
+  EXPECT_EQ(count("^audit_cmd_mutex[+]0$"), 1);
+  EXPECT_EQ(count("_key([.][0-9]+)?$"), 0);
+  EXPECT_EQ(count("^tstamping_devices_lock$"), this_view().symbols().named("tstamping_devices_lock").size());
+  EXPECT_THAT(compile("lock_held(rtnl_mutex)", this_kernel()).warnings(), IsEmpty());
+}
+
+TEST(GuestNames, FamousLocksNeedNoVariablesInKallsyms) {
+  ::setenv("LOCKFILTER_WITHOUT", "variables", 1);
+  const Kernel kernel = Kernel::running();
+  const kallsyms::KernelView& bare = Internals::machine(kernel)->kernel();
+  const bool lists_variables = bare.symbols().lists_variables();
+  ::unsetenv("LOCKFILTER_WITHOUT");
+  ASSERT_FALSE(lists_variables);
+  for (const auto& lock : kallsyms::famous_locks())
+    EXPECT_EQ(locate(lock, bare), this_view().symbols().named(lock.name).at(0)->address) << lock.name;
+}
+
+TEST(NativeNames, FamousLocksAreFoundHereToo) {
+  for (const char* name : {"oom_lock", "sb_lock", "cgroup_mutex"})
+    EXPECT_NO_THROW(compile(concat("lock_waiting(", name, ")"), this_kernel())) << name;
+}
+
+TEST(GuestNames, AnSrcuFastLockIsRefusedOrWarnedOf) {
+  if (this_view().types().member("srcu_struct", "srcu_reader_flavor")) {
+    EXPECT_THAT(refusal_of([] { compile("lock_held(tracepoint_srcu):R", this_kernel()); }),
+                Says("exit 4", "SRCU-fast", ":W"));
+    EXPECT_THAT(compile("lock_held(fsnotify_mark_srcu):R", this_kernel()).warnings(), IsEmpty());
+  }
+  EXPECT_EQ(compile("lock_held(srcu):R", this_kernel()).warnings().size(),
+            kallsyms::has_fast_srcu_readers(this_view().types()));
+}
+
+TEST(Doctor, NeverSendsAUserToDoctor) {
+  for (const char* without : {"", "variables,hooks,code"}) {
+    const Outcome outcome =
+        run({"env", concat("LOCKFILTER_WITHOUT=", without), lockfilter_path, "doctor", "--format", "json"});
+    EXPECT_THAT(outcome.out, testing::Not(Says("doctor")));
+    if (std::getenv("GUEST_NAME") == nullptr || *without != 0) continue;
+    for (const Json& check : Json(Json::parse(outcome.out).at("checks")))
+      EXPECT_TRUE(check.at("ok") || check.at("name") == "PMU") << check;
+  }
+}
+
+/// Stops itself, and once it is continued does `work` and exits.
+class Cued : public Process {
+ public:
+  Cued(const char* name, const std::function<void()>& work)
+      : Process([&] {
+          pin_to_cpu(0);
+          ::prctl(PR_SET_NAME, name);
+          ::raise(SIGSTOP);
+          work();
+          return 0;
+        }) {
+    eventually([this] { return status_value(concat("/proc/", pid()), "State")->starts_with('T'); });
+  }
+
+  void finish() {
+    signal(SIGCONT);
+    wait();
+  }
+};
+
+TEST(GuestSyscalls, ArgumentsAreRightAndALateFieldIsRefused) {
+  constexpr int folder = 77, calls = 200;
+  Cued opener("opener", [] {
+    for (int i = 0; i < 2 * calls; ++i) const Fd none{::openat(folder + i % 2, "name", O_NOCTTY)};
+  });
+  const std::string pid = concat(opener.pid());
+  const Recording recording({concat("dfd == ", folder), "-e", "syscalls:sys_enter_openat", "-p", pid},
+                            [&](const Process&) { opener.finish(); });
+  EXPECT_EQ(recording.profile.samples, calls) << recording;
+  const record::Tracepoint tracepoint = record::find_tracepoint("syscalls", "sys_enter_openat");
+  perfdata::Reader(open_for_reading(recording.path).get(), recording.path)
+      .read([&](const perfdata::Record& record) {
+        if (const auto* sample = std::get_if<perfdata::Sample>(&record)) {
+          EXPECT_EQ(perfdata::Cursor(sample->raw.substr(tracepoint.field("flags")->offset)).u32(), O_NOCTTY);
+        }
+      });
+
+  const Outcome late =
+      run_lockfilter({"record", R"(__filename_val ~ "/etc/*")", "-e", "syscalls:sys_enter_openat", "-a"});
+  EXPECT_EQ(late.status, tracepoint.late_fields.empty() ? 2 : 4) << late;
+  EXPECT_THAT(late.err, Says("__filename_val",
+                             tracepoint.late_fields.empty() ? "unknown field" : "only after BPF has run"));
+}
+
+TEST(GuestSyscalls, NoSampleIsAnotherTasks) {
+  const auto seek = [] {
+    for (int i = 0; i < 20'000; ++i) ::lseek(-1, 0, SEEK_SET);
+  };
+  Cued a("a", seek), b("b", seek);
+  const Recording recording(
+      {"comm == a", "-e", "cpu-clock,syscalls:sys_enter_lseek", "-F", "2000", "-m", "16M", "-a"},
+      [&](const Process&) {
+        b.signal(SIGCONT);
+        a.finish();
+        b.finish();
+      });
+  ASSERT_EQ(recording.profile.metrics.size(), 2) << recording;
+  for (const report::Metric& metric : recording.profile.metrics) {
+    EXPECT_THAT(metric.rows, testing::Each(testing::Field(&Row::comm, "a"))) << recording;
+    EXPECT_EQ(group_by(metric.rows, {report::Key::tid}).size(), 1) << recording;
+  }
+  EXPECT_LE(recording.profile.metrics[1].samples, 20'000);
+  EXPECT_GE(recording.profile.metrics[1].samples + recording.summary.at("skipped_syscalls"), 20'000)
+      << recording;
+}
+
+TEST(GuestForks, EachChildIsFollowedOrCounted) {
+  constexpr int children = 60;
+  const auto fork_children = [] {
+    for (int i = 0; i < children; ++i) {
+      if (::fork() == 0) ::_exit(::getpriority(PRIO_PROCESS, 0));
+      ::wait(nullptr);
+    }
+  };
+  Cued parent("parent", fork_children), stranger("stranger", fork_children);
+  const Recording recording({"pid > 0", "-e", "syscalls:sys_enter_getpriority", "-p", concat(parent.pid())},
+                            [&](const Process&) {
+                              stranger.signal(SIGCONT);
+                              parent.finish();
+                              stranger.finish();
+                            });
+  EXPECT_THAT(recording.rows(), testing::Each(testing::Field(&Row::comm, "parent"))) << recording;
+  EXPECT_GE(recording.profile.samples + recording.summary.at("skipped_forks") +
+                recording.summary.at("skipped_syscalls"),
+            children)
+      << recording;
+}
+
+TEST(GuestWithModule, ASyscallsTracepointIsNoRcuTraceReader) {
+  guest_kernel();
+  const auto calls = [] {
+    for (int i = 0; i < 3; ++i) ::getpriority(PRIO_PROCESS, 0);
+    act("rcu_trace.read");
+    for (int i = 0; i < 5; ++i) ::getpriority(PRIO_PROCESS, 0);
+    act("rcu_trace.end_read");
+  };
+  Cued reader("reader", calls);
+  const Recording recording(
+      {"lock_held(rcu-trace)", "-e", "syscalls:sys_enter_getpriority", "-p", concat(reader.pid())},
+      [&](const Process&) { reader.finish(); });
+  EXPECT_EQ(recording.summary.at("seen"), 8);
+  EXPECT_EQ(recording.profile.samples, 5);
+
+  Filter filter(compile("lock_held(rcu-trace)", guest_kernel()));
+  Sampler sampler({.type = PERF_TYPE_TRACEPOINT,
+                   .config = record::find_tracepoint("syscalls", "sys_enter_getpriority").id,
+                   .sample_period = 1});
+  const Attachment attachment = filter.attach(sampler.fd(), {.shared_tracepoints = true});
+  EXPECT_EQ(sampler.during(calls).size(), 5);
+}
+
+// It takes three CPUs, since the kernel reports no spinlock's first waiter.
+TEST(GuestWithManyCpus, BlameNamesASpinlocksHolder) {
+  const Blame blame({"-a", "--lock", "spin_a"}, [](const Process&) {
+    const std::string briefly = "repeat=200 spin_a.take spin_a.drop";
+    const Hammer first(briefly, 1), second(briefly, 2);
+    pin_to_cpu(0);
+    act(concat("repeat=60 spin_a.take ", join(Words(50, "spin=1"), " "), " spin_a.drop"));
+    pin_to_cpu(-1);
+  });
+  EXPECT_EQ(blame.holder().at("tid"), ::gettid()) << blame;
+  EXPECT_TRUE(passes_through(blame.holder(), "truth_state_1")) << blame;
+  EXPECT_THAT(blame.outcome.err, testing::Not(Says("spinlock waiters")));
+}
+
+// For a command that another compiler has built.
+TEST(GuestPrograms, TheVerifierTakesEveryOne) {
+  const Scratch scratch;
+  const std::string every_mechanism =
+      "comm ~ \"t*\" && context == task && cgroup == / && (lock_held(any) || lock_held(percpu-rwsem) || "
+      "lock_held(srcu) || lock_held(rcu) || "
+      "lock_held(mmap_lock@any) || lock_held(&dentry) || lock_held(rq_lock) || lock_held(zone_lock) || "
+      "lock_blocking(any) || lock_waiting(any))";
+  const std::string longest = join(Words(128, "(cpu >= 0 || lock_held(mmap_lock):W)"), " && ");
+  const Outcome outcome = run_script(scratch.path(), R"(set -e
+      $0 record "$2" -e cpu-clock,sched:sched_process_exit,syscalls:sys_enter_brk -F 100 -p $$ --duration 10ms
+      $0 run "$2" --shared-tracepoints -- perf record -q -N --no-bpf-event -e faults,sched:sched_process_exit -- true
+      $0 blame -p $$ --duration 10ms
+      $0 record "$1" -F 100 -- true)",
+                                     {every_mechanism, longest});
+  EXPECT_EQ(outcome.status, 0) << outcome;
+}
+
+}  // namespace
+}  // namespace lockfilter::test

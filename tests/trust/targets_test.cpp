@@ -1,0 +1,84 @@
+// Targets as people give them, and in unusual places.
+
+#include "base/process.hpp"
+#include "profile/report/grouping.hpp"
+#include "tests/blame/scene.hpp"
+#include "tests/record/recording.hpp"
+#include "tests/support/stalls.hpp"
+#include "tests/trust/scene.hpp"
+
+namespace lockfilter::test {
+namespace {
+
+TEST(NativeTargets, AListOfProcessesAsPidofOrAPersonWritesIt) {
+  const Process one(looping("asleep", ::pause)), two(looping("asleep", ::pause));
+  await_name(one, "asleep");
+  await_name(two, "asleep");
+  const std::string first = concat(one.pid()), second = concat(two.pid());
+  for (const Words& arguments :
+       {Words{"-p", first, second, "pid > 0"}, Words{"pid > 0", "-p", concat(first, ", ", second)},
+        Words{"pid > 0", "-t", concat(first, "\n", second)}}) {
+    const Recording recording(arguments, [](const Process&) {});
+    EXPECT_EQ(group_by(recording.rows(), {report::Key::pid}).size(), 2) << recording;
+    EXPECT_THAT(recording.outcome.err, testing::StartsWith("lockfilter: recording"));
+  }
+  EXPECT_EQ(run_lockfilter({"blame", "-p", first, second, "--duration", "10ms"}).status, 0);
+}
+
+TEST(NativeTargets, BlameAndReportNameAThreadAlike) {
+  const Stall stall({"stuck"});
+  const Outcome blame = run_lockfilter({"blame", "-p", stall.victim(), "--duration", "100ms"});
+  const Recording recording({"pid > 0", "-p", stall.victim()}, [](const Process&) {});
+  // The thread that waits is not the main one.
+  for (const std::string& text : {blame.out, run_lockfilter({"report", "-i", recording.path}).out})
+    EXPECT_THAT(text, Says(concat("victim[", stall.pid(), "]")));
+}
+
+TEST(NativeTargets, AProcessWhoseMainThreadHasExited) {
+  const Process process(Words{workload_path, "orphan"});
+  const std::string pid = concat(process.pid());
+  ASSERT_TRUE(eventually([&] { return status_value("/proc/" + pid, "State")->starts_with('Z'); }));
+  const Recording recording(
+      {concat("lock_held(mmap_lock@", pid, "):W"), "-g", "-p", pid, "--duration", "300ms"});
+  EXPECT_GT(recording.samples(in("workload::flip")), 0) << recording;
+}
+
+TEST(NativeTargets, TimesAreRightInATimeNamespace) {
+  const Scratch scratch;
+  const Stall stall({"stuck"});
+  const auto shifted = [&](const std::string& arguments) {
+    return Json::parse(run_script(scratch.path(), "unshare --time --fork --monotonic=100000 $0 " + arguments +
+                                                      " --duration 200ms --format json")
+                           .out);
+  };
+  const Json recorded = shifted("record 'pid > 0' -t " + stall.victim());
+  EXPECT_THAT(recorded.at("off_cpu_ns").get<double>(), testing::AllOf(testing::Ge(2e8), testing::Lt(1e11)))
+      << recorded;
+  const Json blamed = shifted("blame -p " + stall.victim());
+  EXPECT_GT(blamed.at("locks").at(0).at("holders").at(0).at("blamed_ns").get<double>(),
+            0.9 * blamed.at("duration_ns").get<double>())
+      << blamed;
+}
+
+TEST(GuestTargets, AHolderOutsideOurNamespacesHasACgroupAndAWarning) {
+  const Scratch scratch;
+  const Stall stall({"cgroup"});
+  const std::string script = R"(
+      mkdir /sys/fs/cgroup/box && echo 0 >/sys/fs/cgroup/box/cgroup.procs
+      unshare --pid --fork --mount-proc --cgroup sh -c "umount /sys/fs/cgroup
+        $0 blame -a --format json -- sh -c 'echo started >&2; until [ -e $1 ]; do sleep 0.2; done'")";
+  Process blame(Words{"sh", "-c", script, lockfilter_path, scratch.path("enough")});
+  ASSERT_TRUE(blame.await_err("started")) << blame.err();
+  stall.await_waits(10);
+  scratch.write("enough", "");
+  const Outcome outcome = outcome_of(blame);
+  const Json holder = lock_named(Json::parse(outcome.out), "cgroup_mutex").at("holders").at(0);
+  EXPECT_EQ(holder.at("comm"), "mover") << outcome;
+  EXPECT_EQ(holder.at("pid"), 0);
+  EXPECT_THAT(holder.at("cgroup").get<std::string>(), testing::AnyOf("/../left", "/../right"));
+  EXPECT_TRUE(passes_through(holder, "cgroup_procs_write")) << holder;
+  EXPECT_THAT(outcome.err, Says("outside this PID namespace", "left out", "no stack"));
+}
+
+}  // namespace
+}  // namespace lockfilter::test

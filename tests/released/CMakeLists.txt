@@ -1,0 +1,2 @@
+lockfilter_test(released_test SOURCES released_test.cpp NATIVE)
+add_dependencies(released_test stalls)

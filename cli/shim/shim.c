@@ -39,11 +39,21 @@ static void hide_from_children(void) {
   library = -1;
 }
 
+// Or -1. Built with glibc 2.38 or later, sscanf and strtol would keep us out of a profiler on an older one.
+static int take_number(const char** text) {
+  int number = -1;
+  for (; **text >= '0' && **text <= '9'; ++*text) number = (number < 0 ? 0 : number * 10) + (**text - '0');
+  *text += **text == ',';
+  return number;
+}
+
 // Anything may be a launcher, such as taskset or a wrapper script, and has to pass us on until it opens an
 // event.
 __attribute__((constructor)) static void start(void) {
   const char* descriptors = getenv(SHIM_VARIABLE);
-  if (!descriptors || sscanf(descriptors, "%d,%d", &channel, &library) != 2) return;
+  if (!descriptors) return;
+  channel = take_number(&descriptors);
+  library = take_number(&descriptors);
   void* page = mmap(NULL, sizeof *is_profiler, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   if (page != MAP_FAILED) is_profiler = page;
 }

@@ -124,7 +124,7 @@ TEST(Stacks, ABadCallGraphIsRefused) {
 std::string read_redeployed(const std::string& reader, const std::string& options = "") {
   const Scratch scratch;
   for (const char* name : {"first", "second", "third"})
-    build_caller(scratch.path(name), concat(name, "_build"));
+    build_caller(scratch.path(name), concat(name, "_edition"));
   scratch.write("deploy", R"sh(
     step() {  # Runs the program until the recorder has passed on a sample of it.
       ln -s program "$1-name"
@@ -147,11 +147,11 @@ std::string read_redeployed(const std::string& reader, const std::string& option
 /// Each line of `text` is a task's name and a stack.
 void expect_each_build_named(const std::string& text) {
   const std::pair<const char*, const char*> runs[] = {
-      {"one-name", "first_build"}, {"two-name", "second_build"}, {"three-name", "third_build"}};
+      {"one-name", "first_edition"}, {"two-name", "second_edition"}, {"three-name", "third_edition"}};
   for (const auto& [task, function] : runs) {
     std::size_t named = 0;
     for (const std::string_view line : split(text, '\n')) {
-      if (line.find(task) == line.npos || line.find("_build") == line.npos) continue;
+      if (line.find(task) == line.npos || line.find("_edition") == line.npos) continue;
       EXPECT_THAT(std::string(line), HasSubstr(function));
       ++named;
     }
@@ -167,8 +167,8 @@ TEST(Stacks, APipeNamesReplacedAndDeletedPrograms) {
 
 TEST(Stacks, WithoutTheCacheADeletedProgramHasAddressesAndAReason) {
   const std::string text = read_redeployed(R"("$2" report -i - --format folded)", "-N");
-  EXPECT_THAT(text,
-              AllOf(HasSubstr(";program+0x"), HasSubstr("program: No such file"), Not(HasSubstr("_build"))));
+  EXPECT_THAT(
+      text, AllOf(HasSubstr(";program+0x"), HasSubstr("program: No such file"), Not(HasSubstr("_edition"))));
 }
 
 }  // namespace

@@ -11,6 +11,11 @@
 
 namespace lockfilter {
 
+template <class Result>
+bool is_ready(const std::future<Result>& result) {
+  return result.wait_for(std::chrono::seconds{0}) == std::future_status::ready;
+}
+
 /// Makes the calls that can wait for a stuck lock, disk or file server, so that its owner need not. When a
 /// call gets nowhere, the thread is left to it, and the next call gets a new one.
 ///

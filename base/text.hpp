@@ -56,4 +56,7 @@ std::vector<std::string_view> split(std::string_view text, char separator);
 /// sequences become \xNN.
 std::string printable(std::string_view bytes);
 
+/// One word for a shell, whatever its bytes.
+std::string shell_word(std::string_view text);
+
 }  // namespace lockfilter

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 // Our rewrite of the design of the lock_held() patches proposed for perf, to measure against. It is not
 // perf's code. Each acquire has an exit hook and each release an entry hook, and holds live in an LRU hash.
-#include "bpf/kernel_types.h"
+#include "bpf/kernel/types.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 

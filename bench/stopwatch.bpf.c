@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 // Times another perf_event program on real samples. A tail call from a subprogram returns to its caller.
-#include "bpf/kernel_types.h"
+#include "bpf/kernel/types.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 

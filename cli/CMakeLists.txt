@@ -14,7 +14,6 @@ lockfilter_executable(lockfilter_cli
     attach.cpp
     blame.cpp
     blame_json.cpp
-    blame_text.cpp
     command.cpp
     command_line.cpp
     compile.cpp
@@ -29,7 +28,6 @@ lockfilter_executable(lockfilter_cli
     output.cpp
     own_process.cpp
     preload.cpp
-    process_events.cpp
     record.cpp
     record_summary.cpp
     report.cpp

@@ -1,9 +1,7 @@
 // lockfilter attach: filters the events of a profiler that is already running.
 #include <linux/perf_event.h>
-#include <poll.h>
 #include <sys/ioctl.h>
 
-#include <array>
 #include <set>
 
 #include "base/process.hpp"
@@ -12,15 +10,16 @@
 #include "cli/filtering.hpp"
 #include "cli/option_values.hpp"
 #include "cli/own_process.hpp"
-#include "cli/process_events.hpp"
 #include "cli/stop_signals.hpp"
 #include "cli/supervisor.hpp"
 #include "filter/attach/perf_event.hpp"
+#include "filter/attach/process_events.hpp"
+#include "session/event_loop.hpp"
 
 namespace lockfilter::cli {
 namespace {
 
-constexpr int milliseconds_between_scans = 500;
+constexpr std::chrono::milliseconds between_scans{500};
 
 class AttachCommand : public Command {
  public:
@@ -52,12 +51,12 @@ class AttachCommand : public Command {
     signals.stop_after(events_.duration());
 
     // The profiler may not have opened all its events yet.
-    std::array<pollfd, 2> ends{{{profiler_.get(), POLLIN}, {signals.fd(), POLLIN}}};
-    while (TEMP_FAILURE_RETRY(::poll(ends.data(), ends.size(), milliseconds_between_scans)) == 0)
+    std::set<int> ended;
+    while ((ended = session::await_readable({profiler_.get(), signals.fd()}, between_scans)).empty())
       attach_to_new_events();
     supervisor.expect_to_await_streams();
     events_.print_counters();
-    if (ends[0].revents == 0) print_note(concat("process ", pid_, " goes on unfiltered"));
+    if (!ended.contains(profiler_.get())) print_note(concat("process ", pid_, " goes on unfiltered"));
     return 0;
   }
 

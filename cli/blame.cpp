@@ -1,12 +1,12 @@
 // lockfilter blame: which locks cost waiting, who held them, and doing what.
-#include <poll.h>
-
 #include <nlohmann/json.hpp>
 
 #include "base/helper_thread.hpp"
 #include "base/process.hpp"
 #include "base/text.hpp"
-#include "cli/blame_output.hpp"
+#include "blame/investigation.hpp"
+#include "blame/recording.hpp"
+#include "cli/blame_json.hpp"
 #include "cli/commands.hpp"
 #include "cli/filtering.hpp"
 #include "cli/option_values.hpp"
@@ -14,13 +14,11 @@
 #include "cli/stop_signals.hpp"
 #include "cli/supervisor.hpp"
 #include "cli/workload.hpp"
-#include "profile/blame/investigation.hpp"
-#include "profile/blame/recording.hpp"
+#include "waits/text.hpp"
 
 namespace lockfilter::cli {
 namespace {
 
-constexpr int milliseconds_between_collections = 50;
 constexpr std::size_t locks_in_text = 5, locks_in_json = 100, long_waits_in_json = 1000;
 
 class BlameCommand : public Command {
@@ -32,9 +30,9 @@ class BlameCommand : public Command {
         "lockfilter blame -p 1234 --duration 5s",
         {{"-a,--all-cpus", "", "The waits of every task", &everything_},
          {"-p,--pid", "PID,...", "Those of these processes, and of those that they start",
-          tasks_into(options_.processes, "-p")},
+          tasks_into(options_.target.processes, "-p")},
          {"-G,--cgroup", "PATH,...", "Only those in these cgroups or below them",
-          list_into(options_.cgroups, "-G", as_text)},
+          list_into(options_.target.cgroups, "-G", as_text)},
          {"--lock", "LOCK", "Only this lock, with hooks if it does not record its holders; may be repeated",
           [this](const std::string& lock) { options_.locks.push_back(lock); }},
          {"--over", "TIME", "Only waits this long, each printed as it ends",
@@ -54,18 +52,18 @@ class BlameCommand : public Command {
 
   int run(const std::vector<std::string>& command, Supervisor& supervisor) override {
     check_options(!command.empty());
-    context_.target = target_words(command);
+    circumstances_.target = target_words(command);
     supervisor.expect_progress(duration_);
     StopSignals signals;
     std::optional<Workload> workload;
     if (!command.empty()) workload.emplace(command, signals, supervisor);
     prepare_for_long_run();
     std::vector<Fd> processes;
-    for (const pid_t pid : options_.processes) processes.push_back(open_process(pid));
-    if (workload && !names_waiters()) options_.processes = {workload->pid()};
+    for (const pid_t pid : options_.target.processes) processes.push_back(open_process(pid));
+    if (workload && !names_waiters()) options_.target.command = workload->pid();
 
     blame::Investigation& investigation = investigation_.emplace(options_);
-    context_.can_track = investigation.can_track();
+    circumstances_.can_hook = investigation.can_hook();
     std::optional<perfdata::Destination> recording = create_recording(investigation);
     const std::size_t early_warnings = investigation.warnings().size();
     print_warnings(investigation.warnings());
@@ -74,13 +72,10 @@ class BlameCommand : public Command {
     signals.stop_after(duration_);
     if (workload) workload->start();
 
-    std::array<pollfd, 2> stops{{{signals.fd(), POLLIN}, {workload ? workload->exit_fd() : -1, POLLIN}}};
-    while (::poll(stops.data(), stops.size(), milliseconds_between_collections) <= 0 &&
-           !have_all_ended(processes))
-      show(investigation.collect());
-    std::vector<blame::LongWait> last_waits = investigation.stop();
+    const bool has_command_ended = watch(investigation, signals, workload, processes);
+    investigation.stop();
     supervisor.expect_to_await_streams();
-    show(std::move(last_waits));
+    show(investigation.take_long_waits());
     print_warnings({investigation.warnings().begin() + early_warnings, investigation.warnings().end()});
     print_findings(investigation);
     if (recording) {
@@ -92,18 +87,18 @@ class BlameCommand : public Command {
       throw Error(ErrorKind::failure, concat("cannot create ", output_, ": its file system does not answer"),
                   "name a file on another, such as /dev/shm");
     }
-    return workload && stops[1].revents != 0 ? workload->wait() : 0;
+    return has_command_ended ? workload->wait() : 0;
   }
 
  private:
   bool names_waiters() const {
-    return everything_ || !options_.processes.empty() || !options_.cgroups.empty();
+    return everything_ || !options_.target.processes.empty() || !options_.target.cgroups.empty();
   }
 
   void check_options(bool has_command) const {
     if (!has_command && !names_waiters())
       throw Error(ErrorKind::usage, "whose waits?", "give -a, -p PID, -G CGROUP or -- CMD");
-    if (everything_ && !options_.processes.empty())
+    if (everything_ && !options_.target.processes.empty())
       throw Error(ErrorKind::usage, "-a cannot be combined with -p");
     if (output_ == "-")
       throw Error(ErrorKind::usage, "-o -: standard output is for the findings", "name a file");
@@ -112,8 +107,8 @@ class BlameCommand : public Command {
   std::string target_words(const std::vector<std::string>& command) const {
     std::vector<std::string> words;
     if (everything_) words.emplace_back("-a");
-    for (const pid_t pid : options_.processes) words.push_back(concat("-p ", pid));
-    for (const std::string& cgroup : options_.cgroups) words.push_back("-G " + shell_word(cgroup));
+    for (const pid_t pid : options_.target.processes) words.push_back(concat("-p ", pid));
+    for (const std::string& cgroup : options_.target.cgroups) words.push_back("-G " + shell_word(cgroup));
     if (!command.empty()) words.emplace_back("--");
     for (const std::string& word : command) words.push_back(shell_word(word));
     return join(words, " ");
@@ -129,17 +124,25 @@ class BlameCommand : public Command {
     return recording;
   }
 
-  static bool have_all_ended(const std::vector<Fd>& processes) {
-    return !processes.empty() && std::ranges::all_of(processes, [](const Fd& process) {
-      pollfd end{process.get(), POLLIN};
-      return ::poll(&end, 1, 0) == 1;
-    });
+  /// Until a signal, or the end of the command or of all `processes`. Returns whether it was the command's.
+  bool watch(blame::Investigation& investigation, const StopSignals& signals,
+             const std::optional<Workload>& workload, const std::vector<Fd>& processes) {
+    const int command = workload ? workload->exit_fd() : -1;
+    std::vector<int> ends{signals.fd(), command};
+    for (const Fd& process : processes) ends.push_back(process.get());
+    while (true) {
+      const std::set<int> ended = investigation.collect(ends);
+      if (ended.contains(command) || ended.contains(signals.fd())) return ended.contains(command);
+      if (std::erase_if(ends, [&](int fd) { return ended.contains(fd); }) > 0 && ends.size() == 2)
+        return false;
+      show(investigation.take_long_waits());
+    }
   }
 
-  void show(std::vector<blame::LongWait> waits) {
-    for (blame::LongWait& wait : waits) {
+  void show(std::vector<waits::LongWaitBlame> ended) {
+    for (waits::LongWaitBlame& wait : ended) {
       if (format_ == "text") {
-        print_data(blame_text(wait, context_));
+        print_data(text_of(wait, circumstances_));
       } else if (long_waits_.size() < long_waits_in_json) {
         long_waits_.push_back(std::move(wait));
       }
@@ -147,19 +150,18 @@ class BlameCommand : public Command {
   }
 
   void print_findings(blame::Investigation& investigation) {
-    blame::Findings findings =
+    waits::Findings findings =
         investigation.findings(top_.value_or(format_ == "text" ? locks_in_text : locks_in_json));
     // Unless asked for, locks that are nothing beside the first are only summed up.
     if (format_ == "text" && !top_) {
       const std::uint64_t least = findings.locks.empty() ? 0 : findings.locks.front().wait_ns / 100;
-      std::erase_if(findings.locks, [least](const blame::LockBlame& lock) { return lock.wait_ns < least; });
+      std::erase_if(findings.locks, [least](const waits::LockBlame& lock) { return lock.wait_ns < least; });
     }
-    for (blame::LockBlame& lock : findings.locks) investigation.find_slab_cache(lock);
-    if (format_ == "text") return print_data(blame_text(findings, context_));
+    if (format_ == "text") return print_data(text_of(findings, circumstances_));
 
     Json json = blame_json(findings);
     if (options_.over.count() > 0) json["long_waits"] = Json::array();
-    for (const blame::LongWait& wait : long_waits_) json["long_waits"].push_back(blame_json(wait));
+    for (const waits::LongWaitBlame& wait : long_waits_) json["long_waits"].push_back(blame_json(wait));
     print_json(json, investigation.warnings());
   }
 
@@ -169,8 +171,8 @@ class BlameCommand : public Command {
   std::optional<Duration> duration_;
   std::string output_, format_;
   std::optional<blame::Investigation> investigation_;
-  BlameContext context_;
-  std::vector<blame::LongWait> long_waits_;
+  waits::Circumstances circumstances_;
+  std::vector<waits::LongWaitBlame> long_waits_;
 };
 
 }  // namespace

@@ -1,35 +1,37 @@
+#include "cli/blame_json.hpp"
+
 #include <nlohmann/json.hpp>
 
 #include "base/text.hpp"
-#include "cli/blame_output.hpp"
 
 namespace lockfilter::cli {
 namespace {
 
 Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(printable(text)); }
 
-Json task_json(const blame::Task& task) {
+Json task_json(const waits::Task& task) {
   return {{"comm", printable(task.comm)},
           {"pid", task.pid},
           {"tid", task.tid},
           {"cgroup", text_or_null(task.cgroup)}};
 }
 
-Json lock_json(const blame::LockBlame& lock) {
+Json lock_json(const waits::LockBlame& lock) {
   Json holders = Json::array(), victims = Json::array();
-  for (const blame::Holder& holder : lock.holders) {
+  for (const waits::Holder& holder : lock.holders) {
     Json& entry = holders.emplace_back(task_json(holder.task));
     entry["state"] = name_of(holder.state);
-    entry["waiting_for"] = text_or_null(holder.waiting_for);
+    entry["waiting_for"] = holder.waiting_for ? Json(holder.waiting_for->text()) : Json();
+    entry["evidence"] = waits::name_of(holder.evidence);
     entry["blamed_ns"] = holder.blamed_ns;
     entry["stack"] = Json::array();
-    for (const blame::Frame& frame : holder.stack) entry["stack"].push_back(frame.function);
+    for (const waits::Frame& frame : holder.stack) entry["stack"].push_back(frame.function);
   }
-  for (const blame::Victim& victim : lock.victims)
+  for (const waits::Victim& victim : lock.victims)
     victims.emplace_back(task_json(victim.task))["wait_ns"] = victim.wait_ns;
-  return {{"name", lock.name},
-          {"kind", to_string(lock.kind)},
-          {"address", hex(lock.address)},
+  return {{"name", lock.lock.text()},
+          {"kind", to_string(lock.lock.id.kind)},
+          {"address", hex(lock.lock.id.address)},
           {"slab_cache", text_or_null(lock.slab_cache)},
           {"waited_in", text_or_null(lock.waited_in)},
           {"needs_tracking", lock.needs_tracking},
@@ -46,10 +48,10 @@ Json lock_json(const blame::LockBlame& lock) {
 
 }  // namespace
 
-Json blame_json(const blame::Findings& findings) {
+Json blame_json(const waits::Findings& findings) {
   Json locks = Json::array();
-  for (const blame::LockBlame& lock : findings.locks) locks.push_back(lock_json(lock));
-  const blame::Losses& losses = findings.losses;
+  for (const waits::LockBlame& lock : findings.locks) locks.push_back(lock_json(lock));
+  const waits::Losses& losses = findings.losses;
   return {{"duration_ns", findings.duration_ns},
           {"wait_ns", findings.wait_ns},
           {"lock_count", findings.lock_count},
@@ -62,7 +64,7 @@ Json blame_json(const blame::Findings& findings) {
             {"missed", losses.missed_hooks}}}};
 }
 
-Json blame_json(const blame::LongWait& wait) {
+Json blame_json(const waits::LongWaitBlame& wait) {
   Json json{{"ended_ns", wait.ended_ns}};
   json.update(lock_json(wait.blame));
   return json;

@@ -5,7 +5,7 @@
 
 #include "base/process.hpp"
 #include "base/text.hpp"
-#include "cli/process_events.hpp"
+#include "filter/attach/process_events.hpp"
 
 namespace lockfilter::cli {
 

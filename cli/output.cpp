@@ -48,25 +48,6 @@ std::string underlined(std::string_view text, Span span) {
 
 }  // namespace
 
-std::string shell_word(std::string_view text) {
-  const auto is_plain = [](char c) {
-    return std::isalnum(static_cast<unsigned char>(c)) != 0 ||
-           std::string_view("_-+/.,:@").find(c) != std::string_view::npos;
-  };
-  if (!text.empty() && std::ranges::all_of(text, is_plain)) return std::string(text);
-  // Bytes that a terminal would act on need $'...', which has the same \xNN as printable().
-  const bool needs_escapes = printable(text) != text;
-  std::string word;
-  for (const char c : text) {
-    if (c == '\'') {
-      word += needs_escapes ? "\\'" : "'\\''";
-    } else {
-      word.append(needs_escapes && c == '\\' ? 2 : 1, c);
-    }
-  }
-  return concat(needs_escapes ? "$'" : "'", printable(word), "'");
-}
-
 void print_data(std::string_view text) { write_all(STDOUT_FILENO, text, "the output"); }
 
 void print_table(const Table& rows, std::string_view indent) {

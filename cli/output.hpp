@@ -12,9 +12,6 @@ namespace lockfilter::cli {
 using Json = nlohmann::ordered_json;
 using Table = std::vector<std::vector<std::string>>;
 
-/// One word for a shell, whatever its bytes.
-std::string shell_word(std::string_view text);
-
 /// Data, to stdout, as it is.
 void print_data(std::string_view text);
 /// Data, to stdout, in aligned columns.

@@ -1,8 +1,4 @@
 // lockfilter run: filters an unmodified profiler from its first sample.
-#include <poll.h>
-
-#include <array>
-
 #include "base/system_error.hpp"
 #include "cli/commands.hpp"
 #include "cli/escapes.hpp"
@@ -14,6 +10,7 @@
 #include "cli/workload.hpp"
 #include "filter/attach/perf_event.hpp"
 #include "filter/compile/event_check.hpp"
+#include "session/event_loop.hpp"
 
 namespace lockfilter::cli {
 namespace {
@@ -58,20 +55,17 @@ class RunCommand : public Command {
 
  private:
   void serve_until_exit(const Preload& preload, const Workload& profiler, StopSignals& signals) {
-    constexpr int milliseconds_between_checks = 50;
+    constexpr std::chrono::milliseconds between_checks{50};
     EscapeSearch escapes(profiler.pid(), events_);
     std::optional<TaskWatch> ending;
-    std::array<pollfd, 3> sources{
-        {{preload.fd(), POLLIN}, {signals.fd(), POLLIN}, {profiler.exit_fd(), POLLIN}}};
-    while (sources[2].revents == 0) {
-      if (TEMP_FAILURE_RETRY(::poll(sources.data(), sources.size(), milliseconds_between_checks)) < 0)
-        throw errno_error("cannot wait");
-      if (sources[0].revents != 0) {
+    for (std::set<int> readable; !readable.contains(profiler.exit_fd());) {
+      readable = session::await_readable({preload.fd(), signals.fd(), profiler.exit_fd()}, between_checks);
+      if (readable.contains(preload.fd())) {
         const Preload::Request request = preload.receive();
         escapes.add_known_profiler(request.sender);
         serve(request, signals);
       }
-      if (sources[1].revents != 0) {
+      if (readable.contains(signals.fd())) {
         profiler.forward(signals.take());
         if (!ending) ending.emplace();
       }

@@ -57,10 +57,11 @@ class Parent {
         failure_status_(failure_status) {}
 
   [[noreturn]] void supervise() {
-    constexpr int milliseconds_between_checks = 250;
     std::array<pollfd, 2> sources{{{signals_.get(), POLLIN}, {channel_.get(), POLLIN}}};
     while (true) {
-      const int ready = ::poll(sources.data(), sources.size(), milliseconds_between_checks);
+      // An idle machine should stay so.
+      const bool is_calm = !first_signal_ && !news_.status && was_idle_;
+      const int ready = ::poll(sources.data(), sources.size(), is_calm ? 1000 : 250);
       if (sources[1].revents != 0 && !take_news()) sources[1].fd = -1;
       if (sources[0].revents != 0) take_signal();
       if (news_.status) {
@@ -103,6 +104,7 @@ class Parent {
 
   void check_progress() {
     const TaskWait wait = watch_.check(news_.proc_number);
+    was_idle_ = wait.is_interruptible;
     const bool is_expected = news_.awaits_streams && wait.is_interruptible;
     if (is_overdue(wait.length, is_expected)) give_up();
     const bool was_noted = std::exchange(is_noted_, wait.length >= until_note && !is_expected);
@@ -155,7 +157,7 @@ class Parent {
   TaskWatch watch_;
   Clock::time_point started_ = Clock::now(), last_news_;
   std::optional<Clock::time_point> first_signal_;
-  bool is_interrupted_since_change_ = false, is_noted_ = false;
+  bool is_interrupted_since_change_ = false, is_noted_ = false, was_idle_ = false;
 };
 
 }  // namespace

@@ -11,11 +11,12 @@ endif()
 list(JOIN LOCKFILTER_BPF_FLAGS "\n" flags)
 file(WRITE ${PROJECT_BINARY_DIR}/bpf-flags.txt "${flags}\n") # for tools/lint
 
-# lockfilter_skeleton(NAME): compiles NAME.bpf.c. Targets that link NAME_skeleton can include
+# lockfilter_skeleton([FOLDER/]NAME): compiles NAME.bpf.c. Targets that link NAME_skeleton can include
 # <NAME.skel.h>, which embeds the object and declares struct NAME_bpf.
-function(lockfilter_skeleton name)
+function(lockfilter_skeleton path)
+  cmake_path(GET path FILENAME name)
   set(folder ${CMAKE_CURRENT_BINARY_DIR}/skeletons)
-  set(source ${CMAKE_CURRENT_SOURCE_DIR}/${name}.bpf.c)
+  set(source ${CMAKE_CURRENT_SOURCE_DIR}/${path}.bpf.c)
   file(MAKE_DIRECTORY ${folder})
   add_custom_command(
     OUTPUT ${folder}/${name}.skel.h

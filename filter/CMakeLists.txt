@@ -10,7 +10,8 @@ lockfilter_library(lockfilter_compile
     compile/member_path.cpp
     compile/program.cpp
     compile/requirements.cpp
-    compile/target.cpp
+    compile/resolved_lock.cpp
+    compile/tracking.cpp
   USES lockfilter_kallsyms)
 
 lockfilter_library(lockfilter_attach
@@ -23,8 +24,11 @@ lockfilter_library(lockfilter_attach
     attach/hooks.cpp
     attach/live_machine.cpp
     attach/live_memory.cpp
+    attach/old_waits.cpp
     attach/perf_event.cpp
+    attach/process_events.cpp
     attach/slab_caches.cpp
+    attach/tracker.cpp
   USES lockfilter_compile)
 target_link_libraries(lockfilter_attach PRIVATE filter_skeleton hooks_skeleton probe_skeleton)
 

@@ -8,7 +8,9 @@
 namespace lockfilter::kallsyms {
 namespace {
 
-constexpr Address page_size = 4096;
+using namespace arch;
+
+constexpr Address page_size = LF_PAGE_SIZE;
 /// Text is read in batches, so that memory use does not grow with the kernel.
 constexpr Address batch_size = 256 << 10;
 /// How many instructions an address is followed for.
@@ -80,7 +82,7 @@ void CallSiteScanner::each_batch(const Visit& visit) const {
     for (; last != functions_.end() && (*last)->address - begin < batch_size; ++last) {
       end = std::max(end, end_of(**last));
     }
-    if (end > begin && begin >= lowest_static_address) {
+    if (end > begin && lf_is_static_address(begin)) {
       const auto bytes = read(begin, end);
       visit(std::span(first, last), Code{bytes, begin, memory_.relocation()});
     }

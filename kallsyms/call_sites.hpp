@@ -4,11 +4,15 @@
 #include <set>
 #include <vector>
 
-#include "kallsyms/instruction.hpp"
+#include "arch/instruction.hpp"
 #include "kallsyms/lock_classes.hpp"
+#include "kallsyms/memory.hpp"
 #include "kallsyms/symbols.hpp"
 
 namespace lockfilter::kallsyms {
+
+using arch::Code;
+using arch::Instruction;
 
 /// A place where the kernel's code passes a static address to a lock function.
 struct CallSite {

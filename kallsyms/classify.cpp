@@ -89,7 +89,7 @@ Place locate_symbol(const LockName& name, const KernelView& kernel) {
 
   const Symbol& variable = *found.front();
   const Types* types = variable.module.empty() ? kernel.try_types() : nullptr;
-  if (variable.address < lowest_kernel_address || (types && types->find_per_cpu_variable(name.name))) {
+  if (!lf_is_kernel_address(variable.address) || (types && types->find_per_cpu_variable(name.name))) {
     refuse(name.name + " is a per-CPU variable, so it has no one address",
            "use its kind, such as spinlock, or rq_lock");
   }
@@ -102,9 +102,9 @@ Place locate_symbol(const LockName& name, const KernelView& kernel) {
 
 Place locate_address(const LockName& name, const KernelView& kernel) {
   const Address address = *name.number;
-  if (address < lowest_kernel_address)
+  if (!lf_is_kernel_address(address))
     refuse(hex(address) + " is not a kernel address", "those start with 0xff");
-  if (address < lowest_static_address || (name.kind && !kernel.try_symbols())) return {address};
+  if (!lf_is_static_address(address) || (name.kind && !kernel.try_symbols())) return {address};
   if (const Symbol* function = kernel.symbols().function_around(address)) {
     refuse(concat(hex(address), " is in the function ", function->name, ", not a lock"),
            "lockfilter locks lists them");
@@ -146,12 +146,12 @@ StaticLock resolve_static_lock(const LockName& name, const KernelView& kernel,
   std::vector<Evidence> known;
   if (const auto typed = at_start ? evidence_from_types(*variable, kernel) : std::nullopt) {
     known = {*typed};
-  } else if (address >= lowest_static_address && kernel.try_scanner()) {
+  } else if (lf_is_static_address(address) && kernel.try_scanner()) {
     const Address extent = at_start ? std::clamp<Address>(variable->size, 1, inspected_bytes) : 1;
     findings = kernel.scanner().around(address, address + extent);
     known = evidence_from_calls(findings.locks[address], kernel.is_realtime());
     note_interrupts(findings.locks[address], result);
-  } else if (address >= lowest_static_address && !name.kind) {
+  } else if (lf_is_static_address(address) && !name.kind) {
     warnings.push_back(warn_of_no_call_sites(kernel));
   }
 
@@ -165,7 +165,7 @@ StaticLock resolve_static_lock(const LockName& name, const KernelView& kernel,
         concat(subject, " is taken for a ", to_string(guess->kind), " only because ", guess->detail));
   }
   if (known.empty()) {
-    const bool unread = address >= lowest_static_address && !kernel.try_scanner();
+    const bool unread = lf_is_static_address(address) && !kernel.try_scanner();
     refuse(concat(subject, " is not known to be a lock", unread ? ", and " + kernel.why_no_scanner() : ""),
            state_it);
   }

@@ -1,26 +1,44 @@
-// Ways in which kernels differ that change what we may conclude, as far as BTF tells them.
+// The ways in which kernels differ that change what we can do or conclude, as far as BTF tells them.
 #pragma once
+
+#include <string_view>
 
 #include "kallsyms/types.hpp"
 
 namespace lockfilter::kallsyms {
 
-/// In 7.3 a tracepoint's programs run with migration off, and can be preempted. Up to 6.18 they cannot.
-inline bool has_preemptible_tracepoints(const Types& types) {
-  return types.find_typedef("class_srcu_fast_notrace_t").has_value();
-}
+enum class Feature {
+  contention_tracepoints,
+  contended_release,
+  mmap_lock_tracepoints,
+  mm_owner,
+  group_scheduling,
+  preemptible_rcu,
+  tasks_trace_rcu,
+  prepared_samples,
+  faultable_syscall_tracepoints,
+  sleepable_syscall_programs,
+  preemptible_tracepoints,
+  fast_srcu,
+  lockdep,
+};
+
+struct FeatureFacts {
+  Feature feature;
+  std::string_view name;    ///< As in "this needs ...".
+  std::string_view remedy;  ///< What brings it: a build option, or a version and its commit.
+  std::string_view gives;
+  bool (*probe)(const Types&);
+};
+
+const FeatureFacts& facts_of(Feature feature);
+inline bool has(const Types& types, Feature feature) { return facts_of(feature).probe(types); }
 
 /// The RCU Tasks Trace read sections that the kernel enters on its way to a program on a system call's
-/// tracepoint: none up to 6.12, one in 6.18, and two in 7.3, where such a program may sleep.
+/// tracepoint.
 inline unsigned rcu_trace_levels_of_syscall_tracepoints(const Types& types) {
-  return (types.member("tracepoint", "ext") ? 1 : 0) +
-         (types.find_function("trace_call_bpf_faultable") ? 1 : 0);
+  return (has(types, Feature::faultable_syscall_tracepoints) ? 1 : 0) +
+         (has(types, Feature::sleepable_syscall_programs) ? 1 : 0);
 }
-
-/// SRCU-fast, as in 6.18 and 7.3. Its readers are inlined.
-inline bool has_fast_srcu_readers(const Types& types) { return types.find_struct("srcu_ctr").has_value(); }
-
-/// CONFIG_DEBUG_LOCK_ALLOC, which takes away a mutex's fast path.
-inline bool has_lockdep(const Types& types) { return types.member("mutex", "dep_map").has_value(); }
 
 }  // namespace lockfilter::kallsyms

@@ -4,14 +4,11 @@
 #include <optional>
 #include <span>
 
+#include "arch/addresses.h"
+
 namespace lockfilter::kallsyms {
 
 using Address = std::uint64_t;
-
-/// On x86-64, with four or five levels of page tables.
-inline constexpr Address lowest_kernel_address = 0xff00'0000'0000'0000;
-/// The kernel's image and its modules lie above this, and its heap below.
-inline constexpr Address lowest_static_address = 0xffff'ffff'8000'0000;
 
 /// A kernel's memory: live, or as a vmlinux file has it.
 class Memory {

@@ -1,9 +1,12 @@
 #include "kallsyms/symbol_file.hpp"
 
+#include <iconv.h>
+
 #include <algorithm>
 
 #include "base/file.hpp"
 #include "base/text.hpp"
+#include "kallsyms/build_id.hpp"
 #include "kallsyms/vmlinux.hpp"
 #include "lockfilter/error.hpp"
 
@@ -15,12 +18,19 @@ namespace {
               "give the file that was built with this very kernel");
 }
 
-/// The bytes of the GNU build ID among ELF notes, or nothing.
-std::string_view build_id_in(std::string_view notes) {
-  using namespace std::string_view_literals;
-  constexpr auto header = "\4\0\0\0\x14\0\0\0\3\0\0\0GNU\0"sv;
-  const std::size_t at = notes.find(header);
-  return at == std::string_view::npos ? "" : notes.substr(at + header.size(), 0x14);
+/// Windows shells save redirected output with a byte order mark, mostly as UTF-16. glibc has UCS-2 built in,
+/// which a static binary needs, and which is the same for symbols.
+std::string as_utf8(std::string bytes) {
+  if (bytes.starts_with("\xef\xbb\xbf")) return bytes.substr(3);
+  if (!bytes.starts_with("\xff\xfe") && !bytes.starts_with("\xfe\xff")) return bytes;
+  const std::unique_ptr<void, int (*)(iconv_t)> decoder(
+      ::iconv_open("UTF-8", bytes[0] == '\xff' ? "UCS-2LE" : "UCS-2BE"), ::iconv_close);
+  std::string text(2 * bytes.size(), '\0');
+  char *in = bytes.data() + 2, *out = text.data();
+  std::size_t in_left = bytes.size() - 2, out_left = text.size();
+  ::iconv(decoder.get(), &in, &in_left, &out, &out_left);  // What it cannot decode shows as a truncated list.
+  text.resize(text.size() - out_left);
+  return text;
 }
 
 }  // namespace
@@ -30,7 +40,7 @@ SymbolTable read_symbol_list(const std::string& path) {
     throw Error(ErrorKind::usage, path + " is an ELF file, not a list of symbols",
                 "give a vmlinux with --vmlinux");
   }
-  SymbolTable symbols = SymbolTable::parse(read_file(path), path);
+  SymbolTable symbols = SymbolTable::parse(as_utf8(read_file(path)), path);
   // A list that is cut at the end of a line still parses. Every whole one has these marks.
   const auto lacks = [&](std::string_view mark) { return symbols.named(mark).empty(); };
   const bool cut_in_text = !lacks("_stext") && lacks("_etext");
@@ -64,12 +74,13 @@ Address slide_between(const SymbolTable& booted, const SymbolTable& linked, cons
   return slide;
 }
 
-SymbolTable add_variables(const SymbolTable& booted, const std::string& path, std::string_view notes) {
+SymbolTable add_variables(const SymbolTable& booted, const std::string& path, std::string_view build_id) {
   const SymbolTable linked = [&] {
     if (!Vmlinux::is_elf(path)) return read_symbol_list(path);
     const Vmlinux image(path);
-    const std::string_view ours = build_id_in(notes), theirs = build_id_in(image.section(".notes"));
-    if (!ours.empty() && !theirs.empty() && ours != theirs) reject_other_build(path, "its build ID differs");
+    const std::string theirs = build_id_in(image.section(".notes"));
+    if (!build_id.empty() && !theirs.empty() && build_id != theirs)
+      reject_other_build(path, "its build ID differs");
     return image.symbols();
   }();
   if (!linked.lists_variables()) {

@@ -47,15 +47,6 @@ void sort_by_address(std::vector<Symbol>::iterator begin, std::vector<Symbol>::i
                      std::lower_bound(middle, end, middle[-1], by_address), by_address);
 }
 
-/// Windows shells save redirected output as UTF-16.
-void decode_text(std::string& text) {
-  if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
-  if (!text.starts_with("\xff\xfe") && !text.starts_with("\xfe\xff")) return;
-  std::size_t length = 0;
-  for (std::size_t i = text[0] == '\xff' ? 2 : 3; i < text.size(); i += 2) text[length++] = text[i];
-  text.resize(length);
-}
-
 /// Ranks the names of one address. All but one are the linker's marks, such as __bss_start, or variables that
 /// take no room, which without lockdep each lock_class_key is.
 std::tuple<std::size_t, bool, bool> unlikeliness(const Symbol& symbol) {
@@ -104,7 +95,6 @@ SymbolTable::SymbolTable(std::vector<Symbol> symbols, std::vector<std::shared_pt
 }
 
 SymbolTable SymbolTable::parse(std::string text, const std::string& origin, bool with_generated_code) {
-  decode_text(text);
   const auto storage = std::make_shared<const std::string>(std::move(text));
   std::vector<Symbol> symbols;
   symbols.reserve(storage->size() / 36);
@@ -185,7 +175,7 @@ SymbolTable SymbolTable::with_variables_of(const SymbolTable& other, Address sli
                        [](const Symbol& symbol) { return symbol.is_function || !symbol.module.empty(); });
   for (Symbol symbol : other.symbols_) {
     if (symbol.is_function || !symbol.module.empty()) continue;
-    if (symbol.address >= lowest_static_address) symbol.address += slide;  // Not per-CPU offsets.
+    if (lf_is_static_address(symbol.address)) symbol.address += slide;  // Not per-CPU offsets.
     symbols.push_back(symbol);
   }
   auto storage = storage_;

@@ -5,6 +5,7 @@
 #include <array>
 #include <cstring>
 
+#include "arch/kernel.hpp"
 #include "base/file.hpp"
 #include "base/text.hpp"
 #include "lockfilter/error.hpp"
@@ -48,7 +49,7 @@ Vmlinux::Vmlinux(std::string path) : path_(std::move(path)) {
   GElf_Ehdr elf_header{};
   if (bytes == nullptr || gelf_getehdr(elf_.get(), &elf_header) == nullptr) reject("is truncated");
   file_ = {bytes, size};
-  if (elf_header.e_machine != EM_X86_64) reject("is not for x86-64");
+  if (elf_header.e_machine != arch::elf_machine) reject(concat("is not for ", arch::name));
 
   GElf_Shdr header{};
   const auto is_cut = [size](const GElf_Shdr& section) {
@@ -58,9 +59,7 @@ Vmlinux::Vmlinux(std::string path) : path_(std::move(path)) {
       find_section(elf_.get(), header, is_cut)) {
     reject("is truncated");
   }
-  const auto is_kernel_text = [](const GElf_Shdr& section) {
-    return section.sh_addr >= lowest_static_address;
-  };
+  const auto is_kernel_text = [](const GElf_Shdr& section) { return lf_is_static_address(section.sh_addr); };
   if (!find_section(elf_.get(), header, is_kernel_text)) reject("is not a Linux kernel");
   text_address_ = header.sh_addr;
 }

@@ -34,59 +34,58 @@ endfunction()
 # Of trust_test.
 set(differences "GuestNames.*:Doctor.*:GuestSyscalls.*:GuestForks.*")
 set(worst_locks "*StuckBefore*/cgroup_mutex:*StuckBefore*/namespace_sem:*StuckMeanwhile*/cpu_hotplug_lock")
-# It spins, which with one host thread for all CPUs takes minutes.
+# Of blame_test. The second spins, which with one host thread for all CPUs takes minutes.
+set(by_module "*GuestRelease*:GuestFilters.*")
 set(tasklist "*Tasklist*")
-# Of held_test. These test perf's side of things, or how the process ends, which do not vary with the locks.
-set(not_locks "PerfClient.*:Tracepoints.*:*BeingKilled")
-
-# The last test of record_guest_test leaves a task that cannot exit, and that of safety_test locks the kernel down.
-lockfilter_boot(guest@7.3 7.3 SUITES
-  "held_test=*-PerfClient.*:Tracepoints.AreRefused*"
-  "trust_test=*-*StuckBefore*:*StuckMeanwhile*:GuestWithManyCpus.*:GuestPrograms.*"
-  "trust_test=${worst_locks}:*StuckBefore*/cpu_hotplug_lock"
-  "kernel_test=*-Run.*:AttachCommand.*"
-  "blame_test=*-${tasklist}"
-  "stacks_guest_test=*"
-  "record_guest_test=*")
 
 set(package_suite "")
 if(LOCKFILTER_PACKAGES)
   set(package_suite "package_test=*")
 endif()
+
+# The oldest kernel runs all that no other does.
+# The last test of record_guest_test leaves a task that cannot exit, and that of safety_test locks the kernel down.
 lockfilter_boot(guest@6.1 6.1 SUITES
-  "held_test=*-*BeingKilled"
+  "held_test=*-*BeingKilled:UnderLoad.Preemption*"
   "trust_test=*-GuestWithManyCpus.*:GuestPrograms.*"
   "kernel_test=*"
-  "blame_test=*-${tasklist}"
+  "blame_test=Guest*:*NeverWakes-${tasklist}"
   ${package_suite}
   "record_guest_test=*"
-  "safety_test=*")
+  "safety_test=Guest*")
+
+lockfilter_boot(guest@7.3 7.3 SUITES
+  "held_test=*-PerfClient.*:Tracepoints.AreRefused*:UnderLoad.Preemption*:UnderLoad.Attaching*"
+  "trust_test=${differences}:${worst_locks}:GuestWithModule.*:GuestStuckLocks.*:GuestFuse.ARecording*:GuestFreeze.Blame*"
+  "kernel_test=*-Run.*:AttachCommand.*"
+  "blame_test=${by_module}:*Throttled:*NeverWakes"
+  "stacks_guest_test=*"
+  "record_guest_test=Record.*:Guest.ATracepoint*:Guest.MajorFaults:*NeverWakes:Manual.*")
 
 lockfilter_boot(guest@6.12-rt 6.12-rt SUITES
-  "held_test=*-${not_locks}"
-  "blame_test=*-${tasklist}"
-  "record_guest_test=Record.*")
+  "held_test=Blocking.*:Waiting.AWaiter*:Held.*Mutexes:Held.A*Rwsem:Held.MmapLock:Held.Named*:Held.Percpu*:Held.Rcu*:Resolve.Kinds*:Resolve.Listed*"
+  "blame_test=${by_module}:*NeverWakes:*AnotherLock"
+  "record_guest_test=Record.Keeps*:Record.Drops*")
 
 lockfilter_boot(guest@6.12 6.12 QUICK SUITES
   "held_test=Held.Mutexes:Held.ANamedRwsem:Held.MmapLock:Held.Named*:Held.Rcu*:Blocking.*:Waiting.AWaiter*:Resolve.Kinds*"
-  "trust_test=${worst_locks}:GuestStuckLocks.Cgroups*:GuestFuse.ARecording*:GuestFreeze.Blame*"
-  "blame_test=*.AMover*:*.AScraper*:*NeverWakes"
+  "trust_test=*StuckBefore*/cgroup_mutex:*StuckMeanwhile*/cpu_hotplug_lock:GuestFuse.ARecording*"
+  "blame_test=*.AMover*:*.AScraper*:*/Readers:GuestFilters.*"
   "record_guest_test=Record.Keeps*:Record.Drops*:Guest.*CgroupMutex*:Manual.*")
 
 # Debian no longer serves the headers that a module for 6.18 needs.
 lockfilter_boot(guest@6.18 6.18 NO_MODULE SUITES
-  "trust_test=${differences}:GuestFuse.ARecording*"
+  "trust_test=${differences}"
   "kernel_test=*-Run.*:AttachCommand.*"
-  "blame_test=*.AMover*:*Throttled:*NeverWakes"
-  "record_guest_test=*-*NeverWakes")
+  "blame_test=*.AMover*:*NeverWakes"
+  "record_guest_test=Record.Keeps*:Record.Drops*:Guest.ATracepoint*:Manual.*")
 
 lockfilter_boot(guest@6.12-parallel 6.12+preempt=full CPUS 2 SUITES
-  "held_test=Held.Mutexes:Held.*Rwsem*:Held.*Spinlocks*:Blocking.*:UnderLoad.*-*BeingKilled"
-  "blame_test=${tasklist}"
-  "stacks_guest_test=*")
+  "held_test=Held.Mutexes:Held.ANamedRwsem:Blocking.*:UnderLoad.Preemption*"
+  "blame_test=${tasklist}:*/Readers")
 
 lockfilter_boot(guest@7.3-8-cpus 7.3 CPUS 8 SUITES
-  "held_test=Held.Named*:Held.Percpu*:UnderLoad.Preemption*:UnderLoad.Attaching*"
+  "held_test=Held.Percpu*:UnderLoad.Preemption*:UnderLoad.Attaching*"
   "trust_test=GuestWithManyCpus.*")
 
 # "./dev test --full" builds that command first.

@@ -33,7 +33,8 @@ bool is_reading_withheld() {
   return loads(std::span(read_a_word).last(2)) && !loads(read_a_word);
 }
 
-/// libbpf takes a trial load that lacks a descriptor for a feature that the kernel lacks, and remembers that.
+/// libbpf, up to 1.5 at least, takes a trial load that lacks a descriptor for a feature that the kernel
+/// lacks, and remembers that.
 void check_descriptors(const bpf_object* object, std::string_view what) {
   constexpr std::size_t for_trials = 4;
   std::size_t needed = for_trials;
@@ -48,9 +49,10 @@ void check_descriptors(const bpf_object* object, std::string_view what) {
 }
 
 /// Only CAP_SYS_ADMIN may list the modules' BTF, which we never need. libbpf 1.1 tries once for each object,
-/// at the first name that the kernel lacks, and fails whatever it was doing. So give it something to fail.
+/// at the first name that the kernel lacks, and fails whatever it was doing. So give it something to
+/// fail. 1.5 goes on without them.
 void skip_module_types(const bpf_object* object) {
-  if (has_capability(CAP_SYS_ADMIN)) return;
+  if (has_capability(CAP_SYS_ADMIN) || libbpf_minor_version() >= 5) return;
   bpf_program__set_attach_target(bpf_object__next_program(object, nullptr), 0, "no such function");
 }
 
@@ -80,6 +82,41 @@ Error load_error(int code, std::string_view what) {
   }
   return {ErrorKind::unsupported, system_error(code, action).what(),
           "lockfilter needs Linux 6.1 or later; -v shows the verifier's log"};
+}
+
+unsigned possible_cpus() { return std::max(libbpf_num_possible_cpus(), 1); }
+
+Fd create_map(bpf_map_type type, const char* name, std::size_t value_size, std::size_t entries,
+              unsigned flags) {
+  bpf_map_create_opts options{.sz = sizeof options};
+  options.map_flags = flags;
+  Fd map{bpf_map_create(type, name, sizeof(__u32), value_size, std::max<std::size_t>(entries, 1), &options)};
+  if (!map) throw load_error(errno, "the filter");
+  return map;
+}
+
+void store_bytes(int map_fd, std::uint32_t key, const void* value) {
+  if (bpf_map_update_elem(map_fd, &key, value, BPF_ANY) != 0) throw errno_error("cannot fill a BPF map");
+}
+
+void set_constant_bytes(bpf_object* object, const char* section, const void* bytes, std::size_t size) {
+  bpf_map* map = bpf_object__find_map_by_name(object, section);
+  if (map != nullptr && bpf_map__set_initial_value(map, bytes, size) != 0)
+    throw errno_error("cannot set ", section);
+}
+
+void share_maps(bpf_object* object, std::initializer_list<std::pair<const char*, const Fd&>> maps) {
+  for (const auto& [name, fd] : maps) {
+    bpf_map* map = bpf_object__find_map_by_name(object, name);
+    if (map != nullptr && bpf_map__reuse_fd(map, fd.get()) != 0)
+      throw errno_error("cannot share the map ", name);
+  }
+}
+
+LinkPtr attach_hook(const bpf_program* program) {
+  LinkPtr link{bpf_program__attach(program)};
+  if (!link) throw errno_error("cannot attach to ", bpf_program__section_name(program));
+  return link;
 }
 
 void prepare_to_load(const bpf_object* object, std::string_view what) {

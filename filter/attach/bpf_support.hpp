@@ -1,13 +1,18 @@
 // Small helpers around libbpf.
 #pragma once
 
+#include <linux/bpf.h>
+
 #include <cstdint>
+#include <cstring>
 #include <initializer_list>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
+#include "base/fd.hpp"
 #include "lockfilter/error.hpp"
 
 struct bpf_link;
@@ -39,6 +44,33 @@ SkeletonPtr<Skeleton> open_skeleton(std::string_view what) {
   return skeleton;
 }
 
+unsigned possible_cpus();
+
+/// Its keys are 32 bits, and it has at least one entry.
+Fd create_map(bpf_map_type type, const char* name, std::size_t value_size, std::size_t entries,
+              unsigned flags = 0);
+
+template <class Value>
+Fd create_array(const char* name, std::size_t entries, unsigned flags = 0) {
+  return create_map(BPF_MAP_TYPE_ARRAY, name, sizeof(Value), entries, flags);
+}
+
+void store_bytes(int map_fd, std::uint32_t key, const void* value);
+
+template <class Value>
+void store(int map_fd, std::uint32_t key, const Value& value) {
+  store_bytes(map_fd, key, &value);
+}
+
+// For an object that is yet to be loaded. A map that it does not have is passed over.
+void set_constant_bytes(bpf_object* object, const char* section, const void* bytes, std::size_t size);
+void share_maps(bpf_object* object, std::initializer_list<std::pair<const char*, const Fd&>> maps);
+
+template <class Value>
+void set_constants(bpf_object* object, const char* section, const Value& value) {
+  set_constant_bytes(object, section, &value, sizeof value);
+}
+
 void prepare_to_load(const bpf_object* object, std::string_view what);
 
 template <class Skeleton>
@@ -47,6 +79,9 @@ void load_skeleton(Skeleton& skeleton, std::string_view what) {
   if (const int error = Skeleton::load(&skeleton)) throw load_error(-error, what);
 }
 
+/// To what its section names.
+LinkPtr attach_hook(const bpf_program* program);
+
 /// Runs a raw_tp program once, here or on `cpu`. Nothing if it could not be run.
 std::optional<std::uint32_t> run_by_hand(const bpf_program* program,
                                          std::initializer_list<std::uint64_t> arguments = {},
@@ -54,6 +89,14 @@ std::optional<std::uint32_t> run_by_hand(const bpf_program* program,
 
 /// All that an iterator program writes in one pass.
 std::string run_iterator(const bpf_program* program);
+
+template <class Record>
+std::vector<Record> records_from(const bpf_program* iterator) {
+  const std::string bytes = run_iterator(iterator);
+  std::vector<Record> records(bytes.size() / sizeof(Record));
+  if (!records.empty()) std::memcpy(records.data(), bytes.data(), records.size() * sizeof(Record));
+  return records;
+}
 
 /// How often the kernel skipped a program because it was already running on the CPU.
 std::uint64_t recursion_misses(const bpf_program* program);

@@ -9,7 +9,7 @@
 #include "filter/compile/event_check.hpp"
 #include "filter/compile/internals.hpp"
 #include "kallsyms/features.hpp"
-// The skeleton uses the types of state.h.
+// The skeleton uses the types of the headers above.
 #include <filter.skel.h>
 
 namespace lockfilter {
@@ -146,7 +146,7 @@ Attachment Filter::attach(int perf_fd, AttachOptions options) {
   return Internals::attachment(std::move(state));
 }
 
-Counters Filter::counters() const { return state_->engine.counters(); }
+Counters Filter::counters() const { return state_->engine.tracker().counters(); }
 
 std::vector<std::string> Filter::warnings() const {
   std::vector<std::string> warnings = state_->warnings;
@@ -156,7 +156,7 @@ std::vector<std::string> Filter::warnings() const {
                "the kernel skipped the filter for some of a tracepoint's samples, which it kept or dropped "
                "unseen");
   }
-  for (std::string& warning : state_->engine.warnings()) warnings.push_back(std::move(warning));
+  for (std::string& warning : state_->engine.tracker().warnings()) warnings.push_back(std::move(warning));
   return warnings;
 }
 

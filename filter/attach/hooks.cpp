@@ -5,8 +5,9 @@
 #include <algorithm>
 
 #include "base/system_error.hpp"
-#include "filter/attach/engine.hpp"
-// The skeleton uses the types of state.h.
+#include "filter/attach/old_waits.hpp"
+#include "filter/attach/tracker.hpp"
+// The skeleton uses the types of the headers above.
 #include <hooks.skel.h>
 
 namespace lockfilter {
@@ -15,11 +16,11 @@ namespace {
 enum class Copies { one, two_if_preemptible, two };
 
 struct Hook {
-  std::string program;  ///< Without the number of the copy, if it has twins.
+  std::string program;  ///< Without the number of the copy, if it can have two.
   std::string point;
   bool starts_holds = false;
   Copies copies = Copies::two_if_preemptible;
-  bool has_twin = true;
+  bool is_numbered = true;
 };
 
 Copies copies_for(const kallsyms::LockFunction& function, const lf_watches& watches) {
@@ -32,14 +33,14 @@ Copies copies_for(const kallsyms::LockFunction& function, const lf_watches& watc
 }
 
 /// Those that end holds come first, so that at neither edge can a hold outlive its lock.
-std::vector<Hook> select_hooks(const Plan& plan) {
-  const lf_watches& watches = plan.watches;
-  const kallsyms::Types* types = plan.machine->kernel().try_types();
+std::vector<Hook> select_hooks(const Tracking& tracking) {
+  const lf_watches& watches = tracking.watches;
+  const kallsyms::Types* types = tracking.machine->kernel().try_types();
   std::vector<Hook> hooks;
   const auto add_single = [&](const char* program, const char* point, bool starts_holds) {
     hooks.push_back({program, point, starts_holds, Copies::one, false});
   };
-  if (Hooks::need_task_rows(plan)) add_single("lf_task_freed", "sched_process_free", false);
+  if (Hooks::need_task_rows(tracking)) add_single("lf_task_freed", "sched_process_free", false);
   for (const auto& function : kallsyms::lock_functions()) {
     if (!function.has_hook() || !LF_IS(function.lock_class, watches.classes)) continue;
     if (types && !types->find_function(function.name)) continue;
@@ -56,7 +57,8 @@ std::vector<Hook> select_hooks(const Plan& plan) {
     hooks.push_back({"lf_percpu_waking", "percpu_up_write", true});
     hooks.push_back({"lf_percpu_woken", "__percpu_down_read", true});
   }
-  if (watches.waits || watches.contended) {
+  if (Hooks::keep_waits(tracking)) {
+    add_single("lf_task_exits", "sched_process_exit", false);
     add_single("lf_wait_ends", "contention_end", false);
     add_single("lf_wait_begins", "contention_begin", true);
   }
@@ -66,41 +68,51 @@ std::vector<Hook> select_hooks(const Plan& plan) {
 
 }  // namespace
 
-bool Hooks::needed_by(const Plan& plan) { return plan.watches.classes != 0 || need_task_rows(plan); }
-
-bool Hooks::need_task_rows(const Plan& plan) {
-  return (plan.watches.classes & ~LF_CPU_CLASSES) != 0 || plan.watches.waits || plan.watches.contended;
+bool Hooks::needed_by(const Tracking& tracking) {
+  return tracking.watches.classes != 0 || keep_waits(tracking);
 }
 
-std::vector<std::string> Hooks::attach_points(const Plan& plan) {
+bool Hooks::need_task_rows(const Tracking& tracking) {
+  return (tracking.watches.classes & ~LF_CPU_CLASSES) != 0;
+}
+
+bool Hooks::keep_waits(const Tracking& tracking) {
+  return tracking.watches.waits || tracking.watches.contended;
+}
+
+std::vector<std::string> Hooks::attach_points(const Tracking& tracking) {
   std::vector<std::string> points;
-  for (const Hook& hook : needed_by(plan) ? select_hooks(plan) : std::vector<Hook>{}) {
+  for (const Hook& hook : needed_by(tracking) ? select_hooks(tracking) : std::vector<Hook>{}) {
     if (std::ranges::count(points, hook.point) == 0) points.push_back(hook.point);
   }
   return points;
 }
 
-Hooks::Hooks(const Engine& engine) : skeleton_(open_skeleton<hooks_bpf>("the lock hooks")) {
-  const Plan& plan = engine.plan();
-  const std::vector<Hook> hooks = select_hooks(plan);
-  const bool twinned = std::ranges::count(hooks, Copies::two_if_preemptible, &Hook::copies) > 0 &&
-                       engine.machine().is_preemptible();
+Hooks::Hooks(const Tracker& tracker) : skeleton_(open_skeleton<hooks_bpf>("the lock hooks")) {
+  const Tracking& tracking = tracker.tracking();
+  const std::vector<Hook> hooks = select_hooks(tracking);
+  const bool has_two_copies = std::ranges::count(hooks, Copies::two_if_preemptible, &Hook::copies) > 0 &&
+                              tracker.machine().is_preemptible();
   for (const Hook& hook : hooks) {
     auto& programs = copies_.emplace_back();
     const int count =
-        hook.copies == Copies::two || (hook.copies == Copies::two_if_preemptible && twinned) ? 2 : 1;
+        hook.copies == Copies::two || (hook.copies == Copies::two_if_preemptible && has_two_copies) ? 2 : 1;
     for (int copy = 0; copy < count; ++copy) {
-      const std::string name = hook.has_twin ? concat(hook.program, "_", copy) : hook.program;
+      const std::string name = hook.is_numbered ? concat(hook.program, "_", copy) : hook.program;
       programs.push_back(bpf_object__find_program_by_name(skeleton_->obj, name.c_str()));
       bpf_program__set_autoload(programs.back(), true);
     }
   }
-  const bool follows_percpu = LF_IS(LF_PERCPU_READ, plan.watches.classes);
+  const bool follows_percpu = LF_IS(LF_PERCPU_READ, tracking.watches.classes);
   bpf_program__set_autoload(skeleton_->progs.lf_arm, true);
   bpf_program__set_autoload(skeleton_->progs.lf_percpu_start, follows_percpu);
-  skeleton_->rodata->lf_watches = plan.watches;
-  skeleton_->rodata->lf_watches.twinned = twinned;
-  engine.prepare(skeleton_->obj);
+  for (bpf_program* program : {skeleton_->progs.lf_find_sleepers, skeleton_->progs.lf_adopt_wait})
+    bpf_program__set_autoload(program, keep_waits(tracking));
+  if (keep_waits(tracking)) tracker.machine().start_reading_symbols();
+  tracker.prepare(skeleton_->obj);
+  lf_watches watches = tracking.watches;
+  watches.has_two_copies = has_two_copies;
+  set_constants(skeleton_->obj, LF_WATCHES_SECTION, watches);
   load_skeleton(*skeleton_, "the lock hooks");
 
   for (std::size_t i = 0; i < hooks.size(); ++i) {
@@ -111,11 +123,14 @@ Hooks::Hooks(const Engine& engine) : skeleton_(open_skeleton<hooks_bpf>("the loc
                   errno == EMFILE ? cause.hint() : "named mutexes and named rwsems' writers need no hooks");
     }
   }
-  for (int cpu = 0; follows_percpu && cpu < libbpf_num_possible_cpus(); ++cpu) {
+  for (unsigned cpu = 0; follows_percpu && cpu < possible_cpus(); ++cpu) {
     run_by_hand(skeleton_->progs.lf_percpu_start, {},
                 cpu);  // Fails for offline CPUs, whose first switch will do.
   }
   if (!run_by_hand(skeleton_->progs.lf_arm)) throw errno_error("cannot start the lock hooks");
+  if (!keep_waits(tracking)) return;
+  for (const OldWait& wait : find_old_waits(tracker.machine(), skeleton_->progs.lf_find_sleepers))
+    adopt(wait, skeleton_->progs.lf_adopt_wait);
 }
 
 Hooks::~Hooks() {

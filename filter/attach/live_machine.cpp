@@ -1,7 +1,6 @@
 #include "filter/attach/live_machine.hpp"
 
 #include <bpf/bpf.h>
-#include <cpuid.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
@@ -10,6 +9,7 @@
 #include <array>
 #include <cstdlib>
 
+#include "arch/kernel.hpp"
 #include "base/file.hpp"
 #include "base/helper_thread.hpp"
 #include "base/ownership.hpp"
@@ -18,6 +18,7 @@
 #include "filter/attach/cgroup.hpp"
 #include "filter/attach/slab_caches.hpp"
 #include "filter/compile/internals.hpp"
+#include "kallsyms/build_id.hpp"
 #include "kallsyms/symbol_file.hpp"
 
 namespace lockfilter {
@@ -51,16 +52,18 @@ kallsyms::Types read_running_types() {
   return {bytes, path};
 }
 
+SymbolTable read_kallsyms() { return SymbolTable::parse(read_file("/proc/kallsyms"), "/proc/kallsyms"); }
+
 /// Nothing if there is no such file.
 std::optional<SymbolTable> try_symbol_file(const SymbolTable& booted, const std::string& path,
-                                           std::string_view notes) {
+                                           std::string_view build_id) {
   struct stat file {};
   if (::stat(path.c_str(), &file) != 0) return std::nullopt;
   if (is_stranger_to_root(file.st_uid)) {
     throw Error(ErrorKind::usage,
                 concat(path, " belongs to user ", file.st_uid, "; to trust it, give it with --system-map"));
   }
-  return kallsyms::add_variables(booted, path, notes);
+  return kallsyms::add_variables(booted, path, build_id);
 }
 
 /// The errno value from loading an empty fentry program, which is never attached.
@@ -76,10 +79,12 @@ int try_loading_hook(kallsyms::Types::Id function) {
 
 }  // namespace
 
-Kernel Kernel::running(const std::string& system_map) {
-  const auto machine = std::make_shared<LiveMachine>(system_map);
+Kernel Kernel::running(const std::string& system_map) { return Kernel(LiveMachine::open(system_map)); }
+
+std::shared_ptr<const LiveMachine> LiveMachine::open(const std::string& system_map) {
+  auto machine = std::make_shared<LiveMachine>(system_map);
   if (!system_map.empty()) machine->kernel().symbols();  // A wrong file is an error, needed or not.
-  return Kernel(machine);
+  return machine;
 }
 
 LiveMachine::LiveMachine(std::string system_map)
@@ -98,22 +103,35 @@ const LiveMachine& LiveMachine::from(const Machine& machine) {
               "compile it for Kernel::running()");
 }
 
+void LiveMachine::start_reading_symbols() const {
+  if (!has_read_symbols_ && !booted_symbols_.valid())
+    booted_symbols_ = std::async(std::launch::async, read_kallsyms);
+}
+
+const kallsyms::Functions& LiveMachine::functions() const {
+  // They live as long as we do, so the pointer owns nothing.
+  if (!functions_)
+    functions_.emplace(std::shared_ptr<const SymbolTable>(std::shared_ptr<void>(), kernel().try_symbols()));
+  return *functions_;
+}
+
 SymbolTable LiveMachine::read_symbols() const {
-  SymbolTable booted = SymbolTable::parse(read_file("/proc/kallsyms"), "/proc/kallsyms");
+  has_read_symbols_ = true;
+  SymbolTable booted = booted_symbols_.valid() ? booted_symbols_.get() : read_kallsyms();
   // Hidden addresses are a policy, which no file may get around.
   if (booted.addresses_hidden()) return booted;
   if (turned_off("variables")) booted = booted.functions_only();
   if (system_map_.empty() && booted.lists_variables()) return booted;
 
-  const std::string notes = try_read_file("/sys/kernel/notes").value_or("");
-  if (!system_map_.empty()) return kallsyms::add_variables(booted, system_map_, notes);
+  const std::string build_id = kallsyms::running_build_id();
+  if (!system_map_.empty()) return kallsyms::add_variables(booted, system_map_, build_id);
   const auto functions = std::make_shared<const SymbolTable>(std::move(booted));
   std::vector<std::string> refusals;
   HelperThread helper;
   for (const std::string& path : kallsyms::usual_symbol_files(kernel_names().release)) {
     try {
-      auto answer =
-          helper.try_call([functions, path, notes] { return try_symbol_file(*functions, path, notes); });
+      auto answer = helper.try_call(
+          [functions, path, build_id] { return try_symbol_file(*functions, path, build_id); });
       if (!answer) refusals.push_back(path + " was passed over, since its file system does not answer");
       if (answer && *answer) return std::move(**answer);
     } catch (const Error& error) {
@@ -141,9 +159,7 @@ bool LiveMachine::queues_spinlock_waiters() const {
   const kallsyms::Symbol* key =
       kernel().try_symbols() ? kernel().symbols().unique("virt_spin_lock_key") : nullptr;
   if (key && try_memory()) return memory().value_at<int>(key->address) == 0;
-  constexpr unsigned under_hypervisor = 1U << 31;
-  unsigned unused = 0, features = 0;
-  return __get_cpuid(1, &unused, &unused, &features, &unused) != 0 && (features & under_hypervisor) == 0;
+  return !arch::is_under_hypervisor();
 }
 
 std::optional<bool> LiveMachine::is_fast_srcu(Address lock) const {
@@ -181,7 +197,7 @@ bool LiveMachine::is_preemptible() const {
   return mode == nullptr || memory().value_at<int>(mode->address).value_or(INT32_MAX) > voluntary;
 }
 
-Machine::PidNamespace LiveMachine::pid_namespace() const {
+lf_pid_namespace LiveMachine::pid_namespace() const {
   constexpr std::uint64_t initial_namespace_inode = 0xeffffffc;
   if (inode_of("/proc/self/ns/pid") == initial_namespace_inode) return {};
   const Address pid = read(memory().current_task(), "task_struct", "thread_pid");

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <future>
+
 #include "base/fd.hpp"
 #include "filter/attach/live_memory.hpp"
 #include "filter/compile/machine.hpp"
+#include "kallsyms/functions.hpp"
 
 namespace lockfilter {
 
@@ -11,18 +14,25 @@ namespace lockfilter {
 class LiveMachine : public Machine {
  public:
   explicit LiveMachine(std::string system_map);
+  /// Throws if `system_map` is given and wrong.
+  static std::shared_ptr<const LiveMachine> open(const std::string& system_map);
   /// Throws unless `machine` is one.
   static const LiveMachine& from(const Machine& machine);
 
   std::optional<std::string> hook_refusal() const override;
   bool queues_spinlock_waiters() const override;
   std::optional<bool> is_fast_srcu(Address lock) const override;
-  PidNamespace pid_namespace() const override;
+  lf_pid_namespace pid_namespace() const override;
   Module module(const std::string& name) const override;
   Address mm_of(int pid) const override;
   std::uint64_t cgroup_id(const std::string& path) const override;
   SlabCache slab_cache(const std::string& name) const override;
   std::vector<std::string> warnings() const override { return warnings_; }
+
+  /// In the background, for a caller that will need them.
+  void start_reading_symbols() const;
+  /// Empty if the kernel hides its addresses.
+  const kallsyms::Functions& functions() const;
 
   /// Whether a task can be preempted in the middle of a hook.
   bool is_preemptible() const;
@@ -54,6 +64,9 @@ class LiveMachine : public Machine {
   kallsyms::SymbolTable read_symbols() const;
 
   std::string system_map_;
+  mutable bool has_read_symbols_ = false;
+  mutable std::future<kallsyms::SymbolTable> booted_symbols_;
+  mutable std::optional<kallsyms::Functions> functions_;
   mutable std::shared_ptr<const LiveMemory> memory_;
   mutable std::optional<std::optional<std::string>> hook_refusal_;
   mutable std::vector<std::string> warnings_;

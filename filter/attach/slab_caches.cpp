@@ -6,9 +6,10 @@
 #include <array>
 #include <map>
 
+#include "arch/kernel.hpp"
 #include "base/suggest.hpp"
 #include "base/text.hpp"
-#include "bpf/page_heads.h"
+#include "bpf/abi/page_heads.h"
 
 namespace lockfilter {
 namespace {
@@ -29,7 +30,7 @@ Machine::SlabCache memory_layout(const LiveMachine& machine) {
   const auto value_of = [&](std::string_view name) {
     return machine.memory().value_at<Address>(address_of(machine, name)).value_or(0);
   };
-  Machine::SlabCache layout{0, value_of("page_offset_base"), value_of("vmemmap_base")};
+  Machine::SlabCache layout{0, value_of(arch::direct_map_base), value_of(arch::vmemmap_base)};
   compound_info_offset(machine);
   return layout;
 }
@@ -72,19 +73,29 @@ Machine::SlabCache find_slab_cache(const LiveMachine& machine, const std::string
   return found;
 }
 
-std::optional<std::string> slab_cache_at(const LiveMachine& machine, Address address) {
-  try {
-    const Machine::SlabCache layout = memory_layout(machine);
-    const kallsyms::Types& types = machine.kernel().types();
-    const Address page =
-        layout.vmemmap + ((address - layout.direct_map) >> 12) * types.size_of(*types.find_struct("page"));
-    const Address info = machine.memory().value_at<Address>(page + compound_info_offset(machine)).value_or(0);
-    const Address cache = machine.read(lf_head_page(page, info), "slab", "slab_cache");
-    if (std::ranges::count(all_caches(machine), cache) > 0) return name_of(machine, cache);
-  } catch (const Error&) {
-    return std::nullopt;
+std::string SlabCaches::name_at(Address address) try {
+  if (is_hidden_) return {};
+  if (!layout_) {
+    layout_ = memory_layout(machine_);
+    for (const Address cache : all_caches(machine_)) names_[cache] = name_of(machine_, cache);
   }
-  return std::nullopt;
+  const kallsyms::Types& types = machine_.kernel().types();
+  const auto word_at = [this](Address place) {
+    return machine_.memory().value_at<Address>(place).value_or(0);
+  };
+  const Address frame = (address - layout_->direct_map) >> LF_PAGE_SHIFT;
+  const Address page = layout_->vmemmap + frame * types.size_of(*types.find_struct("page"));
+  const Address head = lf_head_page(page, word_at(page + compound_info_offset(machine_)));
+  const Address cache = word_at(head + types.offset_of("slab", "slab_cache"));
+  if (const auto known = names_.find(cache); known != names_.end()) return known->second;
+  // The word is a cache that is newer than our list only if it is linked as one.
+  const Address link = cache + types.offset_of("kmem_cache", "list");
+  const bool is_cache = lf_is_kernel_address(cache) && word_at(word_at(link) + sizeof link) == link &&
+                        word_at(link) != link && std::ranges::count(all_caches(machine_), cache) > 0;
+  return is_cache ? names_[cache] = name_of(machine_, cache) : "";
+} catch (const Error&) {
+  is_hidden_ = !layout_;
+  return {};
 }
 
 }  // namespace lockfilter

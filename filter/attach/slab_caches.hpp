@@ -1,12 +1,26 @@
 #pragma once
 
+#include <unordered_map>
+
 #include "filter/attach/live_machine.hpp"
 
 namespace lockfilter {
 
 Machine::SlabCache find_slab_cache(const LiveMachine& machine, const std::string& name);
 
-/// The name of the slab cache that `address` lies in, if it does and this kernel lets us tell.
-std::optional<std::string> slab_cache_at(const LiveMachine& machine, Address address);
+/// Tells which slab cache an address lies in.
+class SlabCaches {
+ public:
+  explicit SlabCaches(const LiveMachine& machine) : machine_(machine) {}
+
+  /// Empty if it is in none, or this kernel does not let us tell.
+  std::string name_at(Address address);
+
+ private:
+  const LiveMachine& machine_;
+  std::optional<Machine::SlabCache> layout_;
+  bool is_hidden_ = false;
+  std::unordered_map<Address, std::string> names_;
+};
 
 }  // namespace lockfilter

@@ -145,9 +145,7 @@ class Compiler {
       locate_preempt_count(plan_);
       plan_.program.needs_event_type = 1;
     } else if (field.word == LF_PID_TID) {
-      const auto [address, level] = plan_.machine->pid_namespace();
-      plan_.program.machine.pid_namespace = address;
-      plan_.program.machine.pid_level = level;
+      plan_.facts.pid_namespace = plan_.machine->pid_namespace();
     }
   }
 
@@ -156,11 +154,11 @@ class Compiler {
 
 }  // namespace
 
-void Plan::warn(std::string warning) { add_once(warnings, std::move(warning)); }
-
-std::shared_ptr<const Plan> make_plan(const grammar::Node& filter, std::shared_ptr<const Machine> machine) {
+std::shared_ptr<const Plan> make_plan(const grammar::Node& filter, std::shared_ptr<const Machine> machine,
+                                      bool covers_absences) {
   auto plan = std::make_shared<Plan>();
   plan->machine = std::move(machine);
+  plan->covers_absences = covers_absences;
   plan->text = canonical(filter);
   Compiler(*plan).emit(filter, false, LF_ACCEPT, LF_REJECT);
   finish_machine(*plan);

@@ -8,10 +8,11 @@
 
 namespace lockfilter {
 
-std::shared_ptr<const Plan> make_plan(const grammar::Node& filter, std::shared_ptr<const Machine> machine);
+std::shared_ptr<const Plan> make_plan(const grammar::Node& filter, std::shared_ptr<const Machine> machine,
+                                      bool covers_absences = false);
 
-/// compile() for a tracepoint, whose own fields the filter may use.
+/// compile() for the recorder: the filter may use a tracepoint's own fields, and judge time off the CPU.
 Program compile(std::string_view filter, const Kernel& kernel,
-                const std::vector<grammar::Field>& event_fields);
+                const std::vector<grammar::Field>& event_fields, bool covers_absences = false);
 
 }  // namespace lockfilter

@@ -11,7 +11,7 @@ std::string jump_text(unsigned target) {
   return target == LF_ACCEPT ? "keep" : target == LF_REJECT ? "drop" : concat(target);
 }
 
-std::string place_text(const lf_lock& lock, const Lock& named) {
+std::string place_text(const lf_location& lock, const Lock& named) {
   switch (lock.place) {
     case LF_AT_ADDRESS: return named.address ? hex(*named.address) : "its address";
     case LF_ON_PATH: {
@@ -34,7 +34,8 @@ std::string test_text(const Plan& plan, std::size_t index) {
   if (step.op == LF_MATCH_TEXT) return concat(predicate.field->name, " matches glob ", step.glob);
   if (step.op == LF_TEST_LOCK) {
     const lf_lock& lock = plan.program.locks[index];
-    return concat(join(predicate.mechanisms, " or "), " at ", place_text(lock, plan.locks[*predicate.lock]));
+    return concat(join(predicate.mechanisms, " or "), " at ",
+                  place_text(lock.where, plan.locks[*predicate.lock]));
   }
   return concat("word ", step.word, step.mask == UINT64_MAX ? "" : " & " + hex(step.mask), " in [",
                 hex(step.low), ", ", hex(step.low + step.span), "]");

@@ -29,7 +29,7 @@ void check_field(const Plan& plan, const Predicate& predicate, const perf_event_
     refuse(ErrorKind::usage, "the event does not sample " + field.name,
            concat("add ", field.perf_option, " to perf record"));
   }
-  if (plan.program.machine.prepares_samples) return;
+  if (plan.facts.prepares_samples) return;
   const std::string too_late = concat("this kernel fills in ", field.name, " only after BPF has run");
   if (LF_IS(field.word, words_from_page_tables))
     refuse(ErrorKind::unsupported, too_late, "it works from Linux 6.3 on");

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "bpf/program.h"
+#include "bpf/abi/program.h"
 
 namespace lockfilter {
 

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "bpf/abi/machine.h"
 #include "kallsyms/kernel_view.hpp"
 
 namespace lockfilter {
@@ -14,12 +15,8 @@ using kallsyms::Address;
 /// known only by its files.
 class Machine {
  public:
-  struct PidNamespace {
-    Address address = 0;  ///< 0 for the initial one.
-    unsigned level = 0;
-  };
   struct Module {
-    Address node_pointer = 0;  ///< See lf_lock.
+    Address node_pointer = 0;  ///< See lf_location.
     std::uint64_t id = 0;
   };
   struct SlabCache {
@@ -40,7 +37,7 @@ class Machine {
   virtual bool queues_spinlock_waiters() const { return false; }
   /// Nothing if that is not known.
   virtual std::optional<bool> is_fast_srcu(Address /*lock*/) const { return std::nullopt; }
-  virtual PidNamespace pid_namespace() const { return {}; }
+  virtual lf_pid_namespace pid_namespace() const { return {}; }
   virtual Module module(const std::string& /*name*/) const { return {}; }
   virtual Address mm_of(int pid) const { throw needs_running_kernel("process " + std::to_string(pid)); }
   virtual std::uint64_t cgroup_id(const std::string& path) const {

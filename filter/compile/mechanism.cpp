@@ -5,9 +5,8 @@
 
 #include "base/text.hpp"
 #include "filter/compile/requirements.hpp"
-#include "filter/compile/target.hpp"
+#include "filter/compile/resolved_lock.hpp"
 #include "kallsyms/catalog.hpp"
-#include "kallsyms/features.hpp"
 
 namespace lockfilter {
 namespace {
@@ -15,8 +14,7 @@ namespace {
 using grammar::LockForm;
 using grammar::Mode;
 using grammar::Relation;
-
-constexpr unsigned grace_period_classes = LF_BIT(LF_SRCU_READ) | LF_BIT(LF_SRCU_WRITE) | LF_BIT(LF_RCU_WRITE);
+using kallsyms::Feature;
 
 /// The index of `value`, which is added if it is new.
 template <class Values>
@@ -30,37 +28,38 @@ class LockPlanner {
   LockPlanner(const grammar::LockTest& test, Plan& plan)
       : test_(test),
         plan_(plan),
-        target_(resolve_target(test.lock, plan)),
+        resolved_(resolve_lock(test.lock, plan)),
         lock_(plan.program.locks[plan.predicates.size() - 1]),
         predicate_(plan.predicates.back()) {}
 
   void run() {
-    lock_ = target_.where;
+    lock_.where = resolved_.where;
     lock_.relation = static_cast<lf_relation>(test_.relation);
     const unsigned classes = selected_classes();
     if (test_.relation == Relation::waiting) {
       use_waits(classes);
     } else {
-      if (target_.lock.kind == LockKind::rcu && test_.mode != Mode::write) use_nesting();
+      if (resolved_.lock.kind == LockKind::rcu && test_.mode != Mode::write) use_nesting();
       for (int lock_class = LF_MUTEX; lock_class < LF_CLASSES; ++lock_class) {
         if (LF_IS(lock_class, classes)) choose_mechanism(static_cast<lf_class>(lock_class));
       }
       note_interrupts(classes);
+      if (test_.relation == Relation::blocking && plan_.covers_absences) time_first_waiters(classes);
     }
     if (test_.relation != Relation::held) warn_of_unreported_waits(classes);
-    if (lock_.place == LF_IN_MM && lock_.relation != LF_WAITING && lock_.contended == 0)
-      lock_.place = LF_ANYWHERE;
-    if (lock_.place == LF_IN_MM) require_member(plan_, "mm_struct", "owner", "CONFIG_MEMCG");
+    if (lock_.where.place == LF_IN_MM && lock_.relation != LF_WAITING && lock_.contended == 0)
+      lock_.where.place = LF_ANYWHERE;
+    if (lock_.where.place == LF_IN_MM) require(plan_, Feature::mm_owner);
 
-    plan_.program.places |= LF_BIT(lock_.place);
+    plan_.program.places |= LF_BIT(lock_.where.place);
     plan_.program.relations |= LF_BIT(lock_.relation);
     plan_.program.classes |= lock_.tracked;
     predicate_.lock = std::ranges::find(plan_.locks, name(), &Lock::name) - plan_.locks.begin();
-    if (predicate_.lock == plan_.locks.size()) plan_.locks.push_back(target_.lock);
+    if (predicate_.lock == plan_.locks.size()) plan_.locks.push_back(resolved_.lock);
   }
 
  private:
-  const std::string& name() const { return target_.lock.name; }
+  const std::string& name() const { return resolved_.lock.name; }
   bool realtime() const { return plan_.machine->kernel().is_realtime(); }
 
   void describe(const std::string& mechanism, const std::string& cost = {}) {
@@ -69,44 +68,41 @@ class LockPlanner {
   }
 
   unsigned selected_classes() const {
-    const bool is_rcu = target_.lock.kind == LockKind::rcu;
-    const unsigned writes = test_.lock.form == LockForm::rcu_trace ? 0 : target_.write_classes;
-    if (test_.mode == Mode::read && target_.read_classes == 0 && !is_rcu) {
+    const bool is_rcu = resolved_.lock.kind == LockKind::rcu;
+    const unsigned writes = test_.lock.form == LockForm::rcu_trace ? 0 : resolved_.write_classes;
+    if (test_.mode == Mode::read && resolved_.read_classes == 0 && !is_rcu) {
       throw Error(ErrorKind::usage,
-                  concat(name(), " is a ", to_string(*target_.lock.kind), ", which has no read mode"),
+                  concat(name(), " is a ", to_string(*resolved_.lock.kind), ", which has no read mode"),
                   "leave out the mode");
     }
     if (test_.mode == Mode::write && writes == 0) {
       throw Error(ErrorKind::usage, name() + " has no write mode", "leave out the mode");
     }
-    if (test_.relation != Relation::held && (target_.write_classes & grace_period_classes) != 0) {
-      throw Error(ErrorKind::unsupported, concat("the kernel reports no contention on ", name()),
-                  concat("lock_held(", name(), "):W finds the tasks that wait for a grace period"));
-    }
+    if (test_.relation != Relation::held) require_contention(resolved_);
     unsigned classes =
-        (test_.mode == Mode::write ? 0 : target_.read_classes) | (test_.mode == Mode::read ? 0 : writes);
+        (test_.mode == Mode::write ? 0 : resolved_.read_classes) | (test_.mode == Mode::read ? 0 : writes);
     if (test_.relation == Relation::blocking && test_.lock.form == LockForm::any) {
       classes &= LF_OWNED_CLASSES;
       if (classes == 0)
         throw Error(ErrorKind::usage, "no lock records its readers", "use lock_blocking(rwsem):R");
     }
     // The hooks cannot see the readers of a percpu-rwsem, and no slab object of note holds one.
-    if (test_.relation != Relation::waiting && !target_.lock.kind) classes &= ~LF_BIT(LF_PERCPU_READ);
+    if (test_.relation != Relation::waiting && !resolved_.lock.kind) classes &= ~LF_BIT(LF_PERCPU_READ);
     return classes;
   }
 
   void choose_mechanism(lf_class lock_class) {
     const bool owned = LF_IS(lock_class, LF_OWNED_CLASSES);
-    if (owned && target_.is_one_lock()) {
+    if (owned && resolved_.is_one_lock()) {
       lock_.owner = lock_class;
       describe("owner");
     } else if (owned && test_.relation == Relation::blocking) {
       use_contended_set(lock_class);
     } else if (lock_class == LF_PERCPU_READ) {
       use_percpu_counters();
-    } else if (lock_.place == LF_IN_MM) {
+    } else if (lock_.where.place == LF_IN_MM) {
       use_mmap_tracepoints(owned ? LF_MMAP_WRITE : LF_MMAP_READ);
-    } else if (is_mmap_lock() && hook_obstacle(plan_, lock_class)) {
+    } else if (resolved_.is_mmap_lock && hook_obstacle(plan_, lock_class)) {
       use_mmap_tracepoints(LF_MMAP_READ);
     } else {
       if (lock_class == LF_SRCU_READ) check_srcu_readers();
@@ -118,21 +114,15 @@ class LockPlanner {
 
   void check_srcu_readers() {
     const kallsyms::Types* types = plan_.machine->kernel().try_types();
-    if (!types || !kallsyms::has_fast_srcu_readers(*types)) return;
+    if (!types || !has(*types, Feature::fast_srcu)) return;
     const auto is_fast =
-        lock_.place == LF_AT_ADDRESS ? plan_.machine->is_fast_srcu(lock_.address) : std::nullopt;
+        lock_.where.place == LF_AT_ADDRESS ? plan_.machine->is_fast_srcu(lock_.where.address) : std::nullopt;
     if (!is_fast) {
       plan_.warn(predicate_.text + " misses any readers that use SRCU-fast, since the kernel inlines those");
     } else if (*is_fast) {
       throw Error(ErrorKind::unsupported, name() + " is an SRCU-fast lock, whose readers the kernel inlines",
                   concat("lock_held(", name(), "):W finds the tasks that wait for its grace periods"));
     }
-  }
-
-  bool is_mmap_lock() const {
-    const grammar::LockName& lock = test_.lock;
-    return lock.form == LockForm::mmap_lock || lock.form == LockForm::mmap_lock_of_process ||
-           (lock.form == LockForm::path && lock.name.ends_with("mm->mmap_lock"));
   }
 
   std::string cost_of_hooks(lf_class lock_class) const {
@@ -150,13 +140,13 @@ class LockPlanner {
     const auto obstacle = hook_obstacle(plan_, lock_class);
     if (!obstacle) return;
     std::string instead = "a named mutex, a named rwsem's writers, mmap_lock and rcu:R need none";
-    if ((target_.write_classes & LF_OWNED_CLASSES) != 0) {
-      instead = target_.is_one_lock() ? concat("lock_held(", name(), "):W needs none")
-                                      : concat("lock_blocking(", target_.lock.kind ? name() : "any",
-                                               "):W and named locks need none");
+    if ((resolved_.write_classes & LF_OWNED_CLASSES) != 0) {
+      instead = resolved_.is_one_lock() ? concat("lock_held(", name(), "):W needs none")
+                                        : concat("lock_blocking(", resolved_.lock.kind ? name() : "any",
+                                                 "):W and named locks need none");
     } else if (test_.lock.form == LockForm::rcu) {
       instead = "lock_held(rcu):R needs none";
-    } else if ((target_.write_classes & grace_period_classes) == 0) {
+    } else if ((resolved_.write_classes & grace_period_classes) == 0) {
       instead = concat("lock_waiting(", name(), ") needs none");
     }
     throw Error(
@@ -165,39 +155,23 @@ class LockPlanner {
         instead);
   }
 
-  /// Has the hooks record this class: only for this lock, if that is all that the filter asks about.
   void track(lf_class lock_class) {
     lock_.tracked |= LF_BIT(lock_class);
-    auto& watched = plan_.watches.of_class[lock_class];
-    const bool records_all = LF_IS(lock_class, plan_.watches.classes) && watched.count == 0;
-    plan_.watches.classes |= LF_BIT(lock_class);
-    const bool is_fixed = lock_.place == LF_AT_ADDRESS;
-    if (!is_fixed || std::ranges::count(std::span(watched.locks, watched.count), lock_.address) == 0) {
-      const bool fits = is_fixed && !records_all && watched.count < LF_MAX_WATCHED;
-      if (fits) watched.locks[watched.count] = lock_.address;
-      watched.count = fits ? watched.count + 1 : 0;
-    }
-
+    plan_.watch(lock_class, lock_.where);
     const unsigned counted_by_their_word = LF_COUNTED_CLASSES & LF_SELF_COUNTING_CLASSES & ~LF_CPU_CLASSES;
-    if (!is_fixed || !LF_IS(lock_class, counted_by_their_word)) return;
-    const std::size_t entry = index_in(plan_.early_keys, lf_key(lock_class, lock_.address));
+    if (lock_.where.place != LF_AT_ADDRESS || !LF_IS(lock_class, counted_by_their_word)) return;
+    const std::size_t entry = index_in(plan_.early_keys, lf_key(lock_class, lock_.where.address));
     lock_.early = entry < LF_MAX_EARLY ? entry + 1 : 0;
   }
 
   void use_mmap_tracepoints(lf_class lock_class) {
-    require_tracepoint(plan_, "mmap_lock_released");
-    if (const kallsyms::Types* types = plan_.machine->kernel().try_types()) {
-      plan_.watches.mmap_flags_at =
-          types->tracepoint_arguments(*types->find_tracepoint("mmap_lock_released")) - 1;
-    }
     track(lock_class);
     describe("mmap_lock tracepoints", "each mmap_lock");
   }
 
   void use_nesting() {
     const bool is_trace = test_.lock.form == LockForm::rcu_trace;
-    require_member(plan_, "task_struct", is_trace ? "trc_reader_nesting" : "rcu_read_lock_nesting",
-                   is_trace ? "CONFIG_TASKS_TRACE_RCU" : "CONFIG_PREEMPT_RCU");
+    require(plan_, is_trace ? Feature::tasks_trace_rcu : Feature::preemptible_rcu);
     lock_.nesting = is_trace ? LF_RCU_TRACE_NESTING : LF_RCU_NESTING;
     plan_.program.needs_event_type = 1;
     plan_.program.words |= LF_BIT(LF_IP);
@@ -206,18 +180,18 @@ class LockPlanner {
 
   void use_percpu_counters() {
     require_hooks(LF_PERCPU_WRITE);
-    if (lock_.place != LF_AT_ADDRESS && lock_.place != LF_ANYWHERE) {
+    if (lock_.where.place != LF_AT_ADDRESS && lock_.where.place != LF_ANYWHERE) {
       throw Error(ErrorKind::unsupported, "a percpu-rwsem's readers can only be followed at a fixed address",
                   "use :W, or ADDRESS as percpu-rwsem");
     }
-    std::vector<Address> addresses{lock_.address};
-    if (lock_.place == LF_ANYWHERE) {
+    std::vector<Address> addresses{lock_.where.address};
+    if (lock_.where.place == LF_ANYWHERE) {
       addresses = kallsyms::static_percpu_rwsems(plan_.machine->kernel());
       plan_.warn(
           "readers count only for the static percpu-rwsems; name any other, such as a superblock's, by "
           "address");
     }
-    auto& watched = plan_.program.machine.percpu_locks;
+    auto& watched = plan_.facts.percpu_locks;
     for (const Address address : addresses) {
       auto* entry =
           std::ranges::find_if(watched, [&](Address other) { return other == address || other == 0; });
@@ -244,6 +218,16 @@ class LockPlanner {
     describe("contention", "each wait");
   }
 
+  /// A holder that falls asleep before anyone waits is blocking only from when the first waiter comes.
+  void time_first_waiters(unsigned classes) {
+    if ((classes & ~LF_CPU_CLASSES) == 0) return;
+    require_contention_tracepoints(plan_);
+    plan_.watches.contended = 1;
+    if (lock_.contended == 0) return;
+    plan_.warn(predicate_.text +
+               " misses a sleep that begins before the first waiter comes; naming the lock does not");
+  }
+
   void use_waits(unsigned classes) {
     require_contention_tracepoints(plan_);
     lock_.tracked = classes;
@@ -260,8 +244,7 @@ class LockPlanner {
     }
     if (by_tracepoint && LF_IS(LF_SPIN, classes))
       plan_.warn(predicate_.text + " misses a spinlock's first waiter");
-    if (LF_IS(LF_SPIN, classes) && !plan_.machine->queues_spinlock_waiters())
-      plan_.warn(predicate_.text + " misses all spinlock waiters in a guest without paravirtual spinlocks");
+    warn_of_unqueued_spinlocks(plan_, classes, predicate_.text);
     if (by_tracepoint && LF_IS(LF_RWSEM_WRITE, classes) && !realtime()) {
       plan_.warn(predicate_.text + " misses writers while they spin, before they sleep");
     }
@@ -271,13 +254,14 @@ class LockPlanner {
   }
 
   void note_interrupts(unsigned classes) {
-    if (classes != 0 && (classes & ~target_.interrupts_always_off) == 0) predicate_.value_to_a_clock = false;
-    predicate_.partly_hidden_from_clocks = (classes & target_.interrupts_ever_off) != 0;
+    if (classes != 0 && (classes & ~resolved_.interrupts_always_off) == 0)
+      predicate_.value_to_a_clock = false;
+    predicate_.partly_hidden_from_clocks = (classes & resolved_.interrupts_ever_off) != 0;
   }
 
   const grammar::LockTest& test_;
   Plan& plan_;
-  Target target_;
+  ResolvedLock resolved_;
   lf_lock& lock_;
   Predicate& predicate_;
 };

@@ -13,7 +13,7 @@ using kallsyms::Types;
 
 class PathWalk {
  public:
-  PathWalk(const Types& types, lf_lock& lock)
+  PathWalk(const Types& types, lf_location& lock)
       : types_(types), lock_(lock), type_(*types.find_struct("task_struct")) {}
 
   Types::Id type() const { return type_; }
@@ -55,13 +55,13 @@ class PathWalk {
   }
 
   const Types& types_;
-  lf_lock& lock_;
+  lf_location& lock_;
   Types::Id type_;
 };
 
 }  // namespace
 
-Types::Id follow_member_path(std::string_view path, const Types& types, lf_lock& lock) {
+Types::Id follow_member_path(std::string_view path, const Types& types, lf_location& lock) {
   lock.place = LF_ON_PATH;
   PathWalk walk(types, lock);
   while (true) {

@@ -1,12 +1,11 @@
 #pragma once
 
-#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "bpf/state.h"
-#include "filter/compile/machine.hpp"
+#include "bpf/abi/program.h"
+#include "filter/compile/tracking.hpp"
 #include "grammar/fields.hpp"
 #include "lockfilter/lock.hpp"
 
@@ -27,25 +26,18 @@ struct Predicate {
   bool partly_hidden_from_clocks = false;  ///< or is true less often than it should be.
 };
 
-/// Everything that it takes to load a filter, and to explain it.
-struct Plan {
-  std::shared_ptr<const Machine> machine;
+/// A filter: what has to be tracked for it, its steps, and what explains them.
+struct Plan : Tracking {
   std::string text;
   std::vector<Predicate> predicates;  ///< One for each step.
   std::vector<Lock> locks;
-  std::vector<std::string> warnings;
 
   lf_program program{};
   std::vector<lf_glob> globs;
-  lf_watches watches{};
-  std::vector<std::uint64_t> early_keys;  ///< For lf_shared.early.
-  std::vector<std::string>
-      event_fields;  ///< The tracepoint's fields that go in the words from LF_EVENT_WORD on.
-
-  std::vector<std::pair<std::string, Machine::Module>> modules;
-  std::vector<std::pair<int, Address>> address_spaces;  ///< The pid and the mm of each mmap_lock@PID.
-
-  void warn(std::string warning);
+  /// The tracepoint's fields that go in the words from LF_EVENT_WORD on.
+  std::vector<std::string> event_fields;
+  /// Whether it also judges time off the CPU, and so has to know when a lock's first waiter came.
+  bool covers_absences = false;
 };
 
 }  // namespace lockfilter

@@ -13,8 +13,9 @@ const std::vector<Lock>& Program::locks() const { return plan_->locks; }
 const std::vector<std::string>& Program::warnings() const { return plan_->warnings; }
 
 Program compile(std::string_view filter, const Kernel& kernel,
-                const std::vector<grammar::Field>& event_fields) {
-  return Internals::program(make_plan(grammar::parse(filter, event_fields), Internals::machine(kernel)));
+                const std::vector<grammar::Field>& event_fields, bool covers_absences) {
+  return Internals::program(
+      make_plan(grammar::parse(filter, event_fields), Internals::machine(kernel), covers_absences));
 }
 
 Program compile(std::string_view filter, const Kernel& kernel) { return compile(filter, kernel, {}); }

@@ -1,20 +1,23 @@
-// What each mechanism needs from the kernel. Each function notes it in the plan, or throws.
+// What each mechanism needs from the kernel. Each function notes it, or throws.
 #pragma once
 
 #include "filter/compile/plan.hpp"
+#include "kallsyms/features.hpp"
 
 namespace lockfilter {
 
-/// `option` is the build option that brings the member.
-void require_member(const Plan& plan, std::string_view type, std::string_view path, std::string_view option);
-void require_tracepoint(const Plan& plan, std::string_view name);
-void require_contention_tracepoints(Plan& plan);
+/// A kernel whose BTF is not known gets the benefit of the doubt.
+void require(const Tracking& tracking, kallsyms::Feature feature);
+void require_contention_tracepoints(Tracking& tracking);
 
 /// Why the functions of that class cannot be hooked, if they cannot.
-std::optional<std::string> hook_obstacle(const Plan& plan, lf_class lock_class);
+std::optional<std::string> hook_obstacle(const Tracking& tracking, lf_class lock_class);
 
-void locate_preempt_count(Plan& plan);
-void locate_cpu_offset(Plan& plan);
+/// If `classes` have spinlocks, and this machine may not queue their waiters. `subject` starts the warning.
+void warn_of_unqueued_spinlocks(Tracking& tracking, unsigned classes, const std::string& subject);
+
+void locate_preempt_count(Tracking& tracking);
+void locate_cpu_offset(Tracking& tracking);
 
 /// What depends on the filter as a whole.
 void finish_machine(Plan& plan);

@@ -2,7 +2,7 @@
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 add_library(lockfilter SHARED c_api.cpp)
 add_library(lockfilter::lockfilter ALIAS lockfilter)
-foreach(part base grammar kallsyms compile attach)
+foreach(part base arch grammar kallsyms compile attach)
   target_sources(lockfilter PRIVATE $<TARGET_OBJECTS:lockfilter_${part}>)
 endforeach()
 target_link_libraries(lockfilter PRIVATE lockfilter_settings PkgConfig::libbpf PkgConfig::libelf)

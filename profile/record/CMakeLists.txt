@@ -5,13 +5,11 @@ lockfilter_library(lockfilter_record
     cache_filler.cpp
     call_graph.cpp
     callchains.cpp
-    cgroups.cpp
-    clock.cpp
     event_filter.cpp
     events.cpp
     kernel_frames.cpp
-    lock_names.cpp
     mapped_files.cpp
+    matched_locks.cpp
     off_cpu.cpp
     probes.cpp
     processes.cpp
@@ -20,8 +18,7 @@ lockfilter_library(lockfilter_record
     running_maps.cpp
     sampling.cpp
     stack_copies.cpp
-    target.cpp
     tracepoint.cpp
     transcriber.cpp
-  USES lockfilter_attach lockfilter_perfdata lockfilter_unwind)
+  USES lockfilter_perfdata lockfilter_session lockfilter_unwind)
 target_link_libraries(lockfilter_record PRIVATE record_skeleton record_scan_skeleton PkgConfig::libtraceevent)

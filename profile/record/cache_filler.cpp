@@ -17,7 +17,7 @@ void CacheFiller::add(const unwind::Binary& binary) {
 }
 
 bool CacheFiller::is_worth_waiting_for() {
-  while (done_ < copies_.size() && copies_[done_].is_done()) ++done_;
+  while (done_ < copies_.size() && is_ready(copies_[done_].done)) ++done_;
   return done_ < copies_.size() &&
          std::chrono::steady_clock::now() - copies_[done_].asked < std::chrono::seconds{2};
 }
@@ -27,7 +27,7 @@ std::vector<std::string> CacheFiller::finish() {
   std::vector<std::string> faults;
   for (Copy& copy : copies_) {
     try {
-      if (!copy.is_done()) throw Error(ErrorKind::failure, "it could not be copied in time");
+      if (!is_ready(copy.done)) throw Error(ErrorKind::failure, "it could not be copied in time");
       copy.done.get();
     } catch (const std::exception& error) {
       faults.push_back(concat(copy.path, " is not in the build-ID cache: ", error.what()));

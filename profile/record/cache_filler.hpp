@@ -26,8 +26,6 @@ class CacheFiller {
     std::string path;
     std::future<void> done;
     std::chrono::steady_clock::time_point asked = std::chrono::steady_clock::now();
-
-    bool is_done() const { return done.wait_for(std::chrono::seconds{0}) == std::future_status::ready; }
   };
 
   HelperThread copier_;

@@ -11,6 +11,6 @@ namespace lockfilter::record {
 /// Compiles `expression`, which may use the fields that all of `events` have, and makes the events sample
 /// whatever else it reads. Throws if it cannot work on one of them.
 Program compile_for_events(const std::string& expression, const Kernel& kernel, std::vector<Event>& events,
-                           std::vector<std::string>& warnings);
+                           bool off_cpu, std::vector<std::string>& warnings);
 
 }  // namespace lockfilter::record

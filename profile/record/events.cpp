@@ -150,16 +150,4 @@ std::vector<Event> parse_events(const std::vector<std::string>& names, Rate rate
   return events;
 }
 
-Fd open_event(perf_event_attr attr, pid_t tid, int cpu, std::string_view name) {
-  Fd fd = perf_event_open(attr, tid, cpu);
-  const int code = errno;
-  if (fd || code == ESRCH) return fd;
-  const std::string action = concat("cannot open the event ", name);
-  if (code == ENOENT || code == EOPNOTSUPP) {
-    throw Error(ErrorKind::unsupported, action + ": this machine cannot sample it",
-                "cpu-clock works everywhere");
-  }
-  throw event_error(code, action);
-}
-
 }  // namespace lockfilter::record

@@ -6,7 +6,6 @@
 #include <string>
 #include <vector>
 
-#include "base/fd.hpp"
 #include "profile/record/tracepoint.hpp"
 
 namespace lockfilter::record {
@@ -31,8 +30,5 @@ std::vector<std::string> event_names();
 /// `names` are as for perf record -e. With none: cycles where there is a PMU, and otherwise cpu-clock.
 std::vector<Event> parse_events(const std::vector<std::string>& names, Rate rate,
                                 std::vector<std::string>& warnings);
-
-/// Nothing if `tid` has exited. `name` is for errors.
-Fd open_event(perf_event_attr attr, pid_t tid, int cpu, std::string_view name);
 
 }  // namespace lockfilter::record

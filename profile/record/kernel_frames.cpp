@@ -1,13 +1,9 @@
 #include "profile/record/kernel_frames.hpp"
 
 #include "base/text.hpp"
+#include "kallsyms/build_id.hpp"
 
 namespace lockfilter::record {
-
-KernelFrames::KernelFrames()
-    : functions_(perfdata::KernelFunctions::running()),
-      scheduler_start_(functions_.address_of("__sched_text_start")),
-      scheduler_end_(functions_.address_of("__sched_text_end")) {}
 
 // perf wants a mapping of the kernel, but must not use it for our functions, which have mappings of their
 // own. Where it finds the kernel's symbols it stretches the mapping over all of them, and perf 7.3 crashes on
@@ -19,7 +15,7 @@ void KernelFrames::introduce_kernel(perfdata::Writer& writer) const {
                               .size = 1,
                               .file_offset = nowhere,
                               .path = concat(perfdata::kernel_file, "_text"),
-                              .build_id = perfdata::running_kernel_build_id()});
+                              .build_id = kallsyms::running_build_id()});
 }
 
 void KernelFrames::introduce(const perfdata::Sample& sample, perfdata::Writer& writer) {
@@ -30,14 +26,9 @@ void KernelFrames::introduce(const perfdata::Sample& sample, perfdata::Writer& w
 void KernelFrames::introduce(std::uint64_t address, perfdata::Writer& writer) {
   if (!perfdata::is_kernel_address(address) || address >= PERF_CONTEXT_MAX || !have_names()) return;
   if (!addresses_seen_.insert(address).second) return;
-  auto function = functions_.find(address);
-  // It may be in a module or a BPF program that is newer than our list.
-  if (const auto now = std::chrono::steady_clock::now(); !function && now >= next_reading_) {
-    next_reading_ = now + (pause_between_readings_ *= 2);
-    functions_ = perfdata::KernelFunctions::running();
-    function = functions_.find(address);
-  }
-  if (function && functions_written_.insert(function->address).second) writer.write(*function);
+  const auto function = symbols_.find(address);
+  if (function && functions_written_.insert(function->address).second)
+    writer.write(perfdata::KernelSymbol{function->address, function->size, function->name});
 }
 
 }  // namespace lockfilter::record

@@ -23,10 +23,14 @@ void OffCpuIntervals::wake(std::uint32_t task, std::uint64_t time, perfdata::Sta
   absence.state_since_woken = state;
 }
 
-void OffCpuIntervals::resume(std::uint32_t task, std::uint64_t time) {
+void OffCpuIntervals::resume(std::uint32_t task, std::uint64_t time, std::uint64_t waited_for_since) {
   auto node = absences_.extract(task);
   if (!node) return;
   auto& [kept, woken_at, state_since_woken] = node.mapped();
+  if (kept.lock_without_waiter != 0) {
+    if (waited_for_since == 0) return;
+    kept.sample.time = std::max(kept.sample.time, waited_for_since);
+  }
   if (woken_at != 0 && time >= woken_at + notable_wait_ns) {
     end_at(kept, woken_at);
     kept.sample.hold.state = state_since_woken;
@@ -41,9 +45,13 @@ void OffCpuIntervals::end_at(KeptSample& kept, std::uint64_t time) {
   consume_(kept);
 }
 
-void OffCpuIntervals::finish(std::uint64_t time, const std::function<bool(std::uint32_t)>& is_still_away) {
+void OffCpuIntervals::finish(std::uint64_t time, const std::function<bool(std::uint32_t)>& is_still_away,
+                             const std::function<std::uint64_t(std::uint64_t)>& waited_for_since) {
   dropped_ += std::erase_if(absences_, [&](const auto& entry) { return !is_still_away(entry.first); });
-  while (!absences_.empty()) resume(absences_.begin()->first, time);
+  while (!absences_.empty()) {
+    const auto& [task, absence] = *absences_.begin();
+    resume(task, time, waited_for_since(absence.kept.lock_without_waiter));
+  }
 }
 
 }  // namespace lockfilter::record

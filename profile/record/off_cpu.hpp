@@ -14,6 +14,8 @@ struct KeptSample {
   perfdata::Sample sample;  ///< Its callchain and its lock's name are not set.
   std::vector<std::uint64_t> callchain;
   std::string comm, lock;
+  /// If not 0, an interval counts only from when the lock at this address gets a waiter.
+  std::uint64_t lock_without_waiter = 0;
 };
 
 /// Pairs a task's leaving the CPU with its return. Tasks go by the kernel's own numbers.
@@ -27,10 +29,12 @@ class OffCpuIntervals {
   void leave(std::uint32_t task, KeptSample kept);
   /// A sleeper can run again, and waits for a CPU in `state`.
   void wake(std::uint32_t task, std::uint64_t time, perfdata::State state);
-  void resume(std::uint32_t task, std::uint64_t time);
+  /// `waited_for_since` is of the interval's lock_without_waiter, or 0 if that still has none.
+  void resume(std::uint32_t task, std::uint64_t time, std::uint64_t waited_for_since = 0);
   void drop(std::uint32_t task) { dropped_ += absences_.erase(task); }
   /// Ends the open intervals at `time`, but drops those of tasks that have returned without our hearing.
-  void finish(std::uint64_t time, const std::function<bool(std::uint32_t task)>& is_still_away);
+  void finish(std::uint64_t time, const std::function<bool(std::uint32_t task)>& is_still_away,
+              const std::function<std::uint64_t(std::uint64_t lock)>& waited_for_since);
 
   /// Intervals of unknown length, since we did not hear of their end.
   std::uint64_t dropped() const { return dropped_; }

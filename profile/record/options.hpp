@@ -6,13 +6,13 @@
 
 #include "profile/record/call_graph.hpp"
 #include "profile/record/events.hpp"
-#include "profile/record/target.hpp"
+#include "session/target.hpp"
 
 namespace lockfilter::record {
 
 struct Options {
   std::string expression, system_map;
-  Target target;
+  session::Target target;
   std::vector<std::string> events;
   Rate rate;
   bool stacks = false;

@@ -8,6 +8,7 @@
 #include <atomic>
 
 #include "kallsyms/features.hpp"
+#include "session/cpus.hpp"
 
 // The skeletons use the types of the headers above.
 #include <record.skel.h>
@@ -39,19 +40,11 @@ lf_event settings_of(const Event& event, const Plan& plan) {
   return settings;
 }
 
-lf_settings settings_of(const Plan& plan, const Target& target, const std::vector<Event>& events,
+lf_settings settings_of(const Plan& plan, const session::Target& target, const std::vector<Event>& events,
                         bool off_cpu) {
   if (events.size() > LF_MAX_EVENTS)
     throw Error(ErrorKind::usage, concat("more than ", int{LF_MAX_EVENTS}, " events"));
-  if (target.cgroups.size() > LF_MAX_CGROUPS) {
-    throw Error(ErrorKind::usage, concat("more than ", int{LF_MAX_CGROUPS}, " cgroups"),
-                "name one that holds them all");
-  }
-  const auto [pid_namespace, pid_level] = plan.machine->pid_namespace();
-  lf_settings settings{pid_namespace, pid_level, static_cast<__u32>(target.command.value_or(0)),
-                       target.is_system_wide(), off_cpu};
-  for (const std::string& cgroup : target.cgroups)
-    settings.cgroups[settings.cgroup_count++] = plan.machine->cgroup_id(cgroup);
+  lf_settings settings{off_cpu};
   if (std::ranges::any_of(
           events, [](const Event& event) { return event.tracepoint && event.tracepoint->is_on_syscall; }))
     settings.syscall_rcu_trace_levels =
@@ -62,28 +55,15 @@ lf_settings settings_of(const Plan& plan, const Target& target, const std::vecto
   return settings;
 }
 
-template <class Value>
-void store(const bpf_map* map, __u32 key, Value value) {
-  if (bpf_map_update_elem(bpf_map__fd(map), &key, &value, BPF_ANY) != 0) {
-    throw errno_error("cannot fill the map ", bpf_map__name(map));
-  }
-}
-
 bpf_program* program_for(const Tracepoint& tracepoint, const record_bpf& skeleton) {
   return tracepoint.is_on_syscall ? skeleton.progs.lf_record_syscall : skeleton.progs.lf_record_tracepoint;
 }
 
-LinkPtr attach_hook(const bpf_program* program) {
-  LinkPtr link{bpf_program__attach(program)};
-  if (!link) throw errno_error("cannot attach to ", bpf_program__section_name(program));
-  return link;
-}
-
 }  // namespace
 
-Probes::Probes(const Engine& engine, const Target& target, const std::vector<Event>& events, bool off_cpu,
-               const Rings& rings)
-    : programs_(open_skeleton<record_bpf>(recorder)) {
+Probes::Probes(const Engine& engine, const session::Target& target, const std::vector<Event>& events,
+               bool off_cpu, const Rings& rings)
+    : target_(target, engine.machine()), programs_(open_skeleton<record_bpf>(recorder)) {
   const lf_settings settings = settings_of(engine.plan(), target, events, off_cpu);
   const auto is_tracepoint = [](const Event& event) { return event.tracepoint.has_value(); };
   const bool has_tracepoints = std::ranges::any_of(events, is_tracepoint);
@@ -100,16 +80,17 @@ Probes::Probes(const Engine& engine, const Target& target, const std::vector<Eve
   }
   bpf_program__set_autoload(all.lf_record_overflow, !std::ranges::all_of(events, is_tracepoint));
   programs_->rodata->lf_settings = settings;
+  constexpr unsigned most_sleeping_holders = 16384;
+  if (off_cpu && LF_IS(LF_BLOCKING, engine.plan().program.relations))
+    bpf_map__set_max_entries(programs_->maps.lf_may_block, most_sleeping_holders);
   engine.prepare(programs_->obj);
+  target_.prepare(programs_->obj);
   load_skeleton(*programs_, recorder);
 
   recording_ = Mapping(bpf_map__fd(programs_->maps.lf_recording), sizeof(lf_recording),
                        PROT_READ | PROT_WRITE, "the recorder's state");
-  for (const Rings::Ring& ring : rings.all()) {
-    store(programs_->maps.lf_with_stack, ring.cpu, ring.with_stack.get());
-    store(programs_->maps.lf_without_stack, ring.cpu, ring.without_stack.get());
-  }
-  if (!target.command && (off_cpu || follows_tasks)) load_scan(engine, target, settings);
+  for (const Rings::Ring& ring : rings.all()) use(ring);
+  if (!target.command && (off_cpu || follows_tasks)) load_scan(engine, settings);
   for (const bpf_program* hook : hooks) hooks_.push_back(attach_hook(hook));
   for (std::size_t i = 0; i < events.size(); ++i) {
     if (events[i].tracepoint) attach_tracepoint(events[i], i);
@@ -118,23 +99,27 @@ Probes::Probes(const Engine& engine, const Target& target, const std::vector<Eve
 
 Probes::~Probes() = default;
 
-void Probes::load_scan(const Engine& engine, const Target& target, const lf_settings& settings) {
+void Probes::use(const Rings::Ring& ring) const {
+  store(bpf_map__fd(programs_->maps.lf_with_stack), ring.cpu, ring.with_stack.get());
+  store(bpf_map__fd(programs_->maps.lf_without_stack), ring.cpu, ring.without_stack.get());
+}
+
+void Probes::load_scan(const Engine& engine, const lf_settings& settings) {
   scan_ = open_skeleton<record_scan_bpf>(recorder);
   scan_->rodata->lf_settings = settings;
   engine.prepare(scan_->obj);
-  bpf_map__set_max_entries(scan_->maps.lf_wanted, target.processes.size() + target.threads.size() + 1);
-  if (bpf_map__reuse_fd(scan_->maps.lf_recording, bpf_map__fd(programs_->maps.lf_recording)) != 0) {
+  target_.prepare(scan_->obj);
+  if (bpf_map__reuse_fd(scan_->maps.lf_recording, bpf_map__fd(programs_->maps.lf_recording)) != 0 ||
+      bpf_map__reuse_fd(scan_->maps.lf_may_block, bpf_map__fd(programs_->maps.lf_may_block)) != 0) {
     throw errno_error("cannot share the recorder's state");
   }
   load_skeleton(*scan_, "the scan of tasks");
-  for (const pid_t pid : target.processes) store(scan_->maps.lf_wanted, LF_WANTED_PROCESS | pid, true);
-  for (const pid_t tid : target.threads) store(scan_->maps.lf_wanted, LF_WANTED_THREAD | tid, true);
 }
 
 // A tracepoint runs its programs for every task, whatever event they came by. This one is never enabled.
 void Probes::attach_tracepoint(const Event& event, std::size_t index) {
-  const Fd handle = open_event({.type = PERF_TYPE_TRACEPOINT, .config = event.attr.config, .disabled = 1}, 0,
-                               -1, event.name);
+  const Fd handle = session::open_event(
+      {.type = PERF_TYPE_TRACEPOINT, .config = event.attr.config, .disabled = 1}, 0, -1, event.name);
   bpf_link_create_opts options{.sz = sizeof options};
   options.perf_event.bpf_cookie = index;
   Fd link{bpf_link_create(bpf_program__fd(program_for(*event.tracepoint, *programs_)), handle.get(),
@@ -157,11 +142,7 @@ void Probes::attach(const Fd& event) const {
 
 std::vector<lf_absent> Probes::start() {
   std::atomic_ref(recording_.as<lf_recording>()->started) = 1;
-  if (!scan_) return {};
-  const std::string bytes = run_iterator(scan_->progs.lf_scan_task);
-  std::vector<lf_absent> absent;
-  for (perfdata::Cursor in(bytes); !in.rest().empty();) absent.push_back(in.get<lf_absent>());
-  return absent;
+  return scan_ ? records_from<lf_absent>(scan_->progs.lf_scan_task) : std::vector<lf_absent>{};
 }
 
 std::uint64_t Probes::skipped_forks() const {

@@ -2,12 +2,12 @@
 
 #include <vector>
 
-#include "bpf/record.h"
+#include "bpf/abi/record.h"
 #include "filter/attach/bpf_support.hpp"
 #include "filter/attach/engine.hpp"
 #include "profile/record/events.hpp"
 #include "profile/record/rings.hpp"
-#include "profile/record/target.hpp"
+#include "session/followed_target.hpp"
 
 struct record_bpf;
 struct record_scan_bpf;
@@ -17,10 +17,12 @@ namespace lockfilter::record {
 /// The recorder's BPF programs, loaded and attached. They send nothing before start() or after stop().
 class Probes {
  public:
-  Probes(const Engine& engine, const Target& target, const std::vector<Event>& events, bool off_cpu,
+  Probes(const Engine& engine, const session::Target& target, const std::vector<Event>& events, bool off_cpu,
          const Rings& rings);
   ~Probes();
 
+  /// Sends what happens on its CPU there.
+  void use(const Rings::Ring& ring) const;
   /// For an event that is not a tracepoint. Its attr.sig_data must be its index in `events`.
   void attach(const Fd& event) const;
 
@@ -32,12 +34,13 @@ class Probes {
   /// In 7.3 these programs can be preempted, and meanwhile that CPU skips them.
   std::uint64_t skipped_forks() const;
   std::uint64_t skipped_syscalls() const;
-  bool is_away(std::uint32_t task) const { return (counts().away[task / 64] >> task % 64 & 1) != 0; }
+  bool is_away(std::uint32_t task) const { return lf_contains(&counts().away, task) != 0; }
 
  private:
-  void load_scan(const Engine& engine, const Target& target, const lf_settings& settings);
+  void load_scan(const Engine& engine, const lf_settings& settings);
   void attach_tracepoint(const Event& event, std::size_t index);
 
+  session::FollowedTarget target_;
   SkeletonPtr<record_bpf> programs_;
   SkeletonPtr<record_scan_bpf> scan_;
   Mapping recording_;

@@ -1,22 +1,26 @@
 #include "profile/record/recorder.hpp"
 
-#include <poll.h>
-
 #include <algorithm>
 #include <limits>
 #include <utility>
 
-#include "profile/record/clock.hpp"
 #include "profile/record/event_filter.hpp"
 #include "profile/record/probes.hpp"
 #include "profile/record/running_maps.hpp"
 #include "profile/record/sampling.hpp"
 #include "profile/record/transcriber.hpp"
+#include "session/clock.hpp"
+#include "session/cpus.hpp"
+#include "session/event_loop.hpp"
+#include "session/losses.hpp"
 
 namespace lockfilter::record {
 namespace {
 
-constexpr int longest_wait_ms = 100;
+using session::monotonic_time;
+using session::Target;
+
+constexpr std::chrono::milliseconds longest_wait{100};
 /// A record may reach its ring a little after its time, so the newest wait this long for older ones.
 constexpr std::uint64_t settling_ns = 20'000'000;
 
@@ -32,26 +36,21 @@ perfdata::EventDescription description_of(const Event& event) {
 }
 
 std::vector<std::string> loss_warnings(const Summary& summary) {
-  const std::pair<std::uint64_t, std::string_view> losses[] = {
-      {summary.lost - summary.lost_without_ring,
-       "samples were lost to a full ring buffer; raise -m, lower -F, or use --call-graph fp"},
-      {summary.lost_without_ring, "samples were lost on a CPU that had been offline"},
-      {summary.skipped_forks,
-       "forks and execs went unseen, as the kernel skipped our hook; if any was the target's, its child is "
-       "missing"},
-      {summary.skipped_syscalls,
-       "system calls went unseen, as the kernel skipped our program while it was preempted"},
-      {summary.unended, "intervals off the CPU were dropped because their end was lost or not reported"},
-      {summary.lost_task_records,
-       "records of tasks and mappings were lost, so some user frames may be misnamed; raise -m"},
-      {summary.undecided, "samples were dropped because the filter's answer for them was unknown"},
-      {summary.missed, "lock operations may have gone unseen"},
-      {summary.throttled, "times the kernel paused sampling for being too frequent; lower -F"}};
-  std::vector<std::string> warnings;
-  for (const auto& [count, what] : losses) {
-    if (count > 0) warnings.push_back(concat(count, " ", what));
-  }
-  return warnings;
+  return session::warnings_about(
+      {{summary.lost - summary.lost_without_ring,
+        "samples were lost to a full ring buffer; raise -m, lower -F, or use --call-graph fp"},
+       {summary.lost_without_ring, "samples were lost on a CPU that had been offline"},
+       {summary.skipped_forks,
+        "forks and execs went unseen, as the kernel skipped our hook; if any was the target's, its child is "
+        "missing"},
+       {summary.skipped_syscalls,
+        "system calls went unseen, as the kernel skipped our program while it was preempted"},
+       {summary.unended, "intervals off the CPU were dropped because their end was lost or not reported"},
+       {summary.lost_task_records,
+        "records of tasks and mappings were lost, so some user frames may be misnamed; raise -m"},
+       {summary.undecided, "samples were dropped because the filter's answer for them was unknown"},
+       {summary.missed, "lock operations may have gone unseen"},
+       {summary.throttled, "times the kernel paused sampling for being too frequent; lower -F"}});
 }
 
 const Target& checked(const Target& target) {
@@ -71,11 +70,14 @@ struct Recorder::Parts {
     return event.nanoseconds.has_value();
   });
   const Kernel kernel = Kernel::running(options.system_map);
-  const Engine engine{compile_for_events(options.expression, kernel, events, warnings)};
-  const LockNames locks{engine.plan(), kernel};
-  Rings rings{options.stacks, options.stacks ? options.call_graph.copy_size : 0, options.ring_size};
+  const Engine engine{compile_for_events(options.expression, kernel, events, off_cpu, warnings)};
+  MatchedLocks locks{engine.plan()};
+  session::Hotplug hotplug;
+  Rings rings{hotplug.first_cpus(), options.stacks, options.stacks ? options.call_graph.copy_size : 0,
+              options.ring_size};
   Probes probes{engine, target, events, off_cpu, rings};
-  Sampling sampling{target, events, rings, [this](const Fd& event) { probes.attach(event); }, warnings};
+  const Sampling::Attach attach = [this](const Fd& event) { probes.attach(event); };
+  Sampling sampling{target, events, rings, attach, warnings};
 
   std::optional<perfdata::Writer> writer;
   std::optional<Transcriber> transcriber;
@@ -87,10 +89,12 @@ struct Recorder::Parts {
           "tasks outside this PID namespace have no numbers and no user frames, and those that are already "
           "asleep are left out; run in the host's namespace to see them");
     }
-    if (off_cpu && LF_IS(LF_BLOCKING, engine.plan().program.relations)) {
-      warnings.emplace_back(
-          "lock_blocking misses a sleep that begins before the first waiter arrives; lock_held does not");
-    }
+  }
+
+  void add_cpu(int cpu) {
+    const Rings::Ring& ring = rings.add(cpu);
+    probes.use(ring);
+    sampling.add_cpu(ring, rings, events, attach);
   }
 
   void transcribe_until(std::uint64_t time);
@@ -133,15 +137,13 @@ void Recorder::Parts::write_warnings_from(std::size_t first) {
 
 std::optional<int> Recorder::collect(const std::vector<int>& fds) {
   Parts& p = *parts_;
-  std::vector<pollfd> watched;
-  watched.reserve(fds.size() + p.rings.all().size());
-  for (const int fd : fds) watched.push_back({fd, POLLIN});
-  for (const Rings::Ring& ring : p.rings.all()) watched.push_back({ring.with_stack.get(), POLLIN});
-  if (::poll(watched.data(), watched.size(), longest_wait_ms) < 0 && errno != EINTR)
-    throw errno_error("cannot wait for samples");
-  for (std::size_t i = 0; i < fds.size(); ++i) {
-    if (watched[i].revents != 0) return fds[i];
+  std::vector<int> watched = fds;
+  for (const Rings::Ring& ring : p.rings.all()) watched.push_back(ring.with_stack.get());
+  const std::set<int> readable = session::await_readable(watched, longest_wait);
+  for (const int fd : fds) {
+    if (readable.contains(fd)) return fd;
   }
+  for (const int cpu : p.hotplug.take_arrivals()) session::open_unless_offline(cpu, [&] { p.add_cpu(cpu); });
   p.transcribe_until(monotonic_time() - settling_ns);
   p.write_lost(summary().lost);
   // A live reader looks for a file in the cache as soon as it hears of it.
@@ -179,7 +181,8 @@ Summary Recorder::finish() {
   const bool returns_were_lost = p.probes.counts().lost_returns > 0;
   p.transcribe_until(std::numeric_limits<std::uint64_t>::max());
   p.transcriber->intervals().finish(
-      monotonic_time(), [&](std::uint32_t task) { return !returns_were_lost || p.probes.is_away(task); });
+      monotonic_time(), [&](std::uint32_t task) { return !returns_were_lost || p.probes.is_away(task); },
+      [&](Address lock) { return p.engine.tracker().waited_for_since(lock); });
 
   Summary result = summary();
   result.lost_task_records = p.sampling.lost_task_records();
@@ -187,10 +190,10 @@ Summary Recorder::finish() {
   result.skipped_syscalls = p.probes.skipped_syscalls();
   const std::size_t written = p.warnings.size();
   p.check_clock_kept_up(result.seen);
-  for (const int cpu : p.rings.unwatched_cpus())
+  for (const int cpu : p.hotplug.finish())
     p.warnings.push_back(
-        concat("CPU ", cpu, " went offline or came online, and what ran there since is missing"));
-  for (const auto& more : {p.engine.warnings(), p.transcriber->finish(), loss_warnings(result)})
+        concat("CPU ", cpu, " went offline or came online, and some of what ran there is missing"));
+  for (const auto& more : {p.engine.tracker().warnings(), p.transcriber->finish(), loss_warnings(result)})
     p.warnings.insert(p.warnings.end(), more.begin(), more.end());
   p.write_lost(result.lost);
   p.write_warnings_from(written);
@@ -202,7 +205,7 @@ Summary Recorder::finish() {
 
 Summary Recorder::summary() const {
   Parts& p = *parts_;
-  const Counters filter = p.engine.counters();
+  const Counters filter = p.engine.tracker().counters();
   const lf_recording& probes = p.probes.counts();
   const Transcriber::Counts& written = p.transcriber->counts();
   return {.duration_ns = (p.end_time != 0 ? p.end_time : monotonic_time()) - p.start_time,

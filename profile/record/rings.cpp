@@ -8,14 +8,14 @@
 #include <bit>
 #include <ctime>
 
-#include "profile/record/events.hpp"
+#include "arch/addresses.h"
 #include "profile/record/stack_copies.hpp"
-#include "profile/record/target.hpp"
+#include "session/cpus.hpp"
 
 namespace lockfilter::record {
 namespace {
 
-constexpr std::size_t page_size = 4096;
+constexpr std::size_t page_size = LF_PAGE_SIZE;
 /// What anyone may lock in memory for each CPU, by default.
 constexpr std::size_t modest_ring_size = 512 << 10;
 
@@ -38,7 +38,6 @@ perf_event_attr attr_of(Rings::Source source, bool user_stacks, std::uint32_t co
     case Rings::with_stack:
       attr.sample_type |= PERF_SAMPLE_IP | PERF_SAMPLE_CPU | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_RAW;
       attr.exclude_callchain_user = !user_stacks;
-      attr.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED;
       attr.watermark = 1;
       attr.wakeup_watermark = std::min(ring_size, modest_ring_size) / 2;
       if (copy_size > 0) {
@@ -73,8 +72,8 @@ void redirect(const Fd& event, const Fd& ring_owner) {
 
 }  // namespace
 
-Rings::Rings(bool user_stacks, std::uint32_t copy_size, std::optional<std::size_t> bytes_each) {
-  const std::vector<int> cpus = online_cpus();
+Rings::Rings(const std::vector<int>& cpus, bool user_stacks, std::uint32_t copy_size,
+             std::optional<std::size_t> bytes_each) {
   const std::size_t usual = usual_ring_size(cpus.size(), copy_size > 0);
   const std::size_t size = std::bit_ceil(std::max(bytes_each.value_or(usual), page_size));
   if (size < 4 * copy_size) {
@@ -85,51 +84,40 @@ Rings::Rings(bool user_stacks, std::uint32_t copy_size, std::optional<std::size_
   for (const Source source : {with_stack, without_stack, side_band}) {
     decoder_.add_event(attr_of(source, user_stacks, copy_size, size), {});
   }
-  for (const int cpu : cpus) {
-    Ring& ring = rings_.emplace_back(Ring{cpu, open(with_stack, -1, cpu), open(without_stack, -1, cpu)});
-    ring.memory = map_ring(ring.with_stack, size);
-    redirect(ring.without_stack, ring.with_stack);
-  }
+  size_ = size;
+  for (const int cpu : cpus) add(cpu);
+}
+
+const Rings::Ring& Rings::add(int cpu) {
+  Ring ring{cpu, open(with_stack, -1, cpu), open(without_stack, -1, cpu)};
+  ring.memory = map_ring(ring.with_stack, size_);
+  redirect(ring.without_stack, ring.with_stack);
+  return rings_.emplace_back(std::move(ring));
 }
 
 Fd Rings::open(Source source, pid_t thread, int cpu, bool from_exec) {
   perf_event_attr attr = decoder_.events()[source].attr;
   attr.inherit = thread != -1;
   attr.disabled = attr.enable_on_exec = from_exec;
-  Fd event = open_event(attr, thread, cpu, source == side_band ? "dummy" : "bpf-output");
+  Fd event = session::open_event(attr, thread, cpu, source == side_band ? "dummy" : "bpf-output");
   if (std::uint64_t id = 0; event && ::ioctl(event.get(), PERF_EVENT_IOC_ID, &id) == 0)
     decoder_.add_id(id, source);
   return event;
 }
 
+Fd Rings::follow(pid_t thread, bool from_exec, const Ring& ring) {
+  Fd event = open(side_band, thread, ring.cpu, from_exec);
+  if (!event || ::ioctl(event.get(), PERF_EVENT_IOC_SET_OUTPUT, ring.with_stack.get()) == 0) return event;
+  if (errno == ENODEV) return {};  // The thread has exited since.
+  throw errno_error("cannot share a ring buffer");
+}
+
 std::vector<Fd> Rings::follow(pid_t thread, bool from_exec) {
   std::vector<Fd> events;
   for (const Ring& ring : rings_) {
-    Fd event = open(side_band, thread, ring.cpu, from_exec);
-    // It also fails if the thread has exited since.
-    if (!event || ::ioctl(event.get(), PERF_EVENT_IOC_SET_OUTPUT, ring.with_stack.get()) != 0) {
-      if (!event || errno == ENODEV) return {};
-      throw errno_error("cannot share a ring buffer");
-    }
-    events.push_back(std::move(event));
+    if (!events.emplace_back(follow(thread, from_exec, ring))) return {};
   }
   return events;
-}
-
-std::vector<int> Rings::unwatched_cpus() const {
-  // Once its CPU has been offline, an event's clock stands still for good.
-  const auto time_enabled = [](const Fd& event) {
-    std::array<std::uint64_t, 2> values{};
-    return ::read(event.get(), values.data(), sizeof values) > 0 ? values[1] : 0;
-  };
-  std::vector<int> cpus = online_cpus();
-  for (const Ring& ring : rings_) {
-    std::erase(cpus, ring.cpu);
-    const std::uint64_t before = time_enabled(ring.with_stack);
-    ::usleep(1);
-    if (time_enabled(ring.with_stack) == before) cpus.push_back(ring.cpu);
-  }
-  return cpus;
 }
 
 std::string_view Rings::tidied(std::string_view record) {

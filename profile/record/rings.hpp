@@ -26,20 +26,22 @@ class Rings {
   };
 
   /// Unless `copy_size` is 0, a sample has the user registers and up to so many bytes of the user stack.
-  Rings(bool user_stacks, std::uint32_t copy_size, std::optional<std::size_t> bytes_each);
+  Rings(const std::vector<int>& cpus, bool user_stacks, std::uint32_t copy_size,
+        std::optional<std::size_t> bytes_each);
 
   const std::vector<Ring>& all() const { return rings_; }
+  /// For a CPU that has come online. One that it had before is still emptied.
+  const Ring& add(int cpu);
 
   /// Asks for news of `thread` and its descendants, or with -1 of everything. Returns an event for each CPU,
   /// or none if the thread has exited. The news stops when they are closed.
   std::vector<Fd> follow(pid_t thread, bool from_exec);
+  /// The same for one ring.
+  Fd follow(pid_t thread, bool from_exec, const Ring& ring);
 
   /// Empties the rings, and passes on the records up to time `last`, in order. Later ones wait for the next
   /// call.
   void drain(std::uint64_t last, const std::function<void(const perfdata::Record&)>& consume);
-
-  /// Those that have gone offline or come online since the rings were made.
-  std::vector<int> unwatched_cpus() const;
 
  private:
   Fd open(Source source, pid_t thread, int cpu, bool from_exec = false);
@@ -48,6 +50,7 @@ class Rings {
 
   perfdata::Decoder decoder_;
   perfdata::TimeOrder order_;
+  std::size_t size_ = 0;
   std::vector<Ring> rings_;
   std::string wrapped_, rewritten_;
   std::uint64_t released_until_ = 0;

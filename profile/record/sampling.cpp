@@ -6,17 +6,18 @@
 #include <algorithm>
 
 #include "base/system_error.hpp"
+#include "session/cpus.hpp"
 
 namespace lockfilter::record {
 namespace {
 constexpr int any = -1;  // Thread or CPU.
 }
 
-Sampling::Sampling(const Target& target, const std::vector<Event>& events, Rings& rings, const Attach& attach,
-                   std::vector<std::string>& warnings)
-    : from_exec_(target.command.has_value()) {
+Sampling::Sampling(const session::Target& target, const std::vector<Event>& events, Rings& rings,
+                   const Attach& attach, std::vector<std::string>& warnings)
+    : target_(target), from_exec_(target.command.has_value()) {
   if (target.is_system_wide()) {
-    open_on(any, target.cpus.empty() ? online_cpus() : target.cpus, events, rings, attach);
+    open_on(any, target.cpus.empty() ? session::online_cpus() : target.cpus, events, rings, attach);
     return;
   }
   // A thread that starts meanwhile may or may not have inherited the events, so then we start over.
@@ -34,6 +35,20 @@ Sampling::Sampling(const Target& target, const std::vector<Event>& events, Rings
 void Sampling::open_on(pid_t thread, const std::vector<int>& cpus, const std::vector<Event>& events,
                        Rings& rings, const Attach& attach) {
   if (auto news = rings.follow(thread, from_exec_); !news.empty()) side_band_.push_back(std::move(news));
+  open_samplers(thread, cpus, events, attach);
+}
+
+void Sampling::add_cpu(const Rings::Ring& ring, Rings& rings, const std::vector<Event>& events,
+                       const Attach& attach) {
+  if (!target_.is_system_wide()) return;
+  side_band_.front().push_back(rings.follow(any, false, ring));
+  if (!target_.cpus.empty() && std::ranges::count(target_.cpus, ring.cpu) == 0) return;
+  open_samplers(any, {ring.cpu}, events, attach);
+  start();
+}
+
+void Sampling::open_samplers(pid_t thread, const std::vector<int>& cpus, const std::vector<Event>& events,
+                             const Attach& attach) {
   for (const Event& event : events) {
     if (event.tracepoint) continue;
     perf_event_attr attr = event.attr;
@@ -42,7 +57,7 @@ void Sampling::open_on(pid_t thread, const std::vector<int>& cpus, const std::ve
     attr.inherit = thread != any;
     attr.enable_on_exec = from_exec_;
     for (const int cpu : cpus) {
-      if (Fd sampler = open_event(attr, thread, cpu, event.name))
+      if (Fd sampler = session::open_event(attr, thread, cpu, event.name))
         attach(samplers_.emplace_back(std::move(sampler)));
     }
   }

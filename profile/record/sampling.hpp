@@ -6,7 +6,7 @@
 
 #include "profile/record/events.hpp"
 #include "profile/record/rings.hpp"
-#include "profile/record/target.hpp"
+#include "session/target.hpp"
 
 namespace lockfilter::record {
 
@@ -18,11 +18,13 @@ class Sampling {
   using Attach = std::function<void(const Fd& event)>;
 
   /// Tracepoints among `events` are left to the caller.
-  Sampling(const Target& target, const std::vector<Event>& events, Rings& rings, const Attach& attach,
-           std::vector<std::string>& warnings);
+  Sampling(const session::Target& target, const std::vector<Event>& events, Rings& rings,
+           const Attach& attach, std::vector<std::string>& warnings);
 
   /// A command's events start by themselves, at its exec.
   void start() const;
+  /// For a CPU that has come online. Events that follow a task need no help.
+  void add_cpu(const Rings::Ring& ring, Rings& rings, const std::vector<Event>& events, const Attach& attach);
   /// Whether the target's tasks, and all that they started, have exited.
   bool target_has_gone();
   /// Records of forks, execs and mappings that did not fit in a ring.
@@ -34,6 +36,10 @@ class Sampling {
   void open_on(pid_t thread, const std::vector<int>& cpus, const std::vector<Event>& events, Rings& rings,
                const Attach& attach);
 
+  void open_samplers(pid_t thread, const std::vector<int>& cpus, const std::vector<Event>& events,
+                     const Attach& attach);
+
+  const session::Target& target_;
   bool from_exec_;
   std::vector<Fd> samplers_;
   std::vector<std::vector<Fd>> side_band_;  ///< For each thread.

@@ -1,29 +1,21 @@
 #include "profile/record/stack_copies.hpp"
 
-#include <asm/perf_regs.h>
-
 #include <bit>
 #include <cstring>
 
+#include "arch/user_code.hpp"
 #include "profile/perfdata/bytes.hpp"
 
 namespace lockfilter::record {
 namespace {
 
-/// In the order of their DWARF numbers.
-constexpr std::array<int, unwind::reg::count> perf_registers{
-    PERF_REG_X86_AX,  PERF_REG_X86_DX,  PERF_REG_X86_CX,  PERF_REG_X86_BX,  PERF_REG_X86_SI,
-    PERF_REG_X86_DI,  PERF_REG_X86_BP,  PERF_REG_X86_SP,  PERF_REG_X86_R8,  PERF_REG_X86_R9,
-    PERF_REG_X86_R10, PERF_REG_X86_R11, PERF_REG_X86_R12, PERF_REG_X86_R13, PERF_REG_X86_R14,
-    PERF_REG_X86_R15, PERF_REG_X86_IP};
+using arch::perf_registers;
 
 constexpr std::uint64_t register_mask = [] {
-  std::uint64_t mask = 1 << PERF_REG_X86_CS;
+  std::uint64_t mask = 1 << arch::perf_mode_register;
   for (const int number : perf_registers) mask |= 1 << number;
   return mask;
 }();
-
-constexpr std::uint16_t code_segment_of_32_bit_tasks = 0x23;
 
 /// A sample has those of the mask, in order.
 std::uint64_t register_in(std::string_view registers, int number) {
@@ -58,10 +50,8 @@ std::optional<unwind::Snapshot> snapshot_of(const perfdata::Sample& sample) {
   const std::string_view registers = sample.user_registers;
   if (registers.size() != std::popcount(register_mask) * sizeof(std::uint64_t)) return std::nullopt;
   // Threads that the kernel starts within a process, such as io_uring's, have no user code.
-  if (register_in(registers, PERF_REG_X86_IP) == 0) return std::nullopt;
-  if (static_cast<std::uint16_t>(register_in(registers, PERF_REG_X86_CS)) == code_segment_of_32_bit_tasks) {
-    return std::nullopt;
-  }
+  if (register_in(registers, perf_registers[arch::program_counter]) == 0) return std::nullopt;
+  if (arch::is_32_bit_mode(register_in(registers, arch::perf_mode_register))) return std::nullopt;
   unwind::Snapshot snapshot{.stack = sample.user_stack};
   for (std::size_t i = 0; i < perf_registers.size(); ++i)
     snapshot.registers[i] = register_in(registers, perf_registers[i]);

@@ -12,7 +12,7 @@ using perfdata::State;
 static_assert(LF_SLEEPING == int(State::sleeping) && LF_PREEMPTED == int(State::preempted) &&
               LF_THROTTLED == int(State::throttled));
 
-Transcriber::Transcriber(perfdata::Writer& writer, const LiveMachine& machine, const LockNames& locks,
+Transcriber::Transcriber(perfdata::Writer& writer, const LiveMachine& machine, MatchedLocks& locks,
                          std::size_t off_cpu_event, const Options& options)
     : writer_(writer),
       locks_(locks),
@@ -34,7 +34,7 @@ void Transcriber::take(const perfdata::Record& record) {
     from_ring.raw = output.rest();
     keep(from_ring, fields);
   } else if (const auto* cgroup = std::get_if<perfdata::Cgroup>(&record)) {
-    cgroups_.add(*cgroup);
+    cgroups_.add(cgroup->id, std::string(cgroup->path));
   } else {
     std::visit(
         [this](const auto& news) {
@@ -61,7 +61,7 @@ void Transcriber::take_return(const perfdata::Sample& from_ring) {
   if (news.unseen != 0) {
     intervals_.drop(news.task);
   } else if (news.state == LF_RUNNING) {
-    intervals_.resume(news.task, from_ring.time);
+    intervals_.resume(news.task, from_ring.time, news.waited_for_since);
   } else {
     intervals_.wake(news.task, from_ring.time, static_cast<State>(news.state));
   }
@@ -84,6 +84,7 @@ void Transcriber::keep(const perfdata::Sample& from_ring, const lf_kept& fields)
       .hold = {{}, fields.lock == LF_RCU_ADDRESS ? 0 : fields.lock, static_cast<State>(fields.state)}};
   kept_.comm.assign(fields.comm, ::strnlen(fields.comm, sizeof fields.comm));
   kept_.lock = locks_.name_of(fields);
+  kept_.lock_without_waiter = fields.lock_without_waiter;
   take_stack(from_ring, kept_);
   if (is_running) return write(kept_);
   trim_stack_of_absence(kept_);
@@ -125,7 +126,10 @@ void Transcriber::write(const KeptSample& kept) {
   if (stacks_) sample.callchain = kept.callchain;
   processes_.introduce(sample, kept.comm, writer_);
   kernel_frames_.introduce(sample, writer_);
-  cgroups_.introduce(sample.cgroup, writer_);
+  if (cgroups_written_.insert(sample.cgroup).second) {
+    if (const std::string& path = cgroups_.path_of(sample.cgroup); !path.empty())
+      writer_.write(perfdata::Cgroup{sample.cgroup, path});
+  }
   writer_.write(sample);
 
   if (sample.hold.state == State::running) {

@@ -2,15 +2,15 @@
 
 #include <vector>
 
-#include "bpf/record.h"
+#include "bpf/abi/record.h"
 #include "profile/perfdata/writer.hpp"
 #include "profile/record/callchains.hpp"
-#include "profile/record/cgroups.hpp"
 #include "profile/record/kernel_frames.hpp"
-#include "profile/record/lock_names.hpp"
+#include "profile/record/matched_locks.hpp"
 #include "profile/record/off_cpu.hpp"
 #include "profile/record/options.hpp"
 #include "profile/record/processes.hpp"
+#include "session/cgroups.hpp"
 
 namespace lockfilter::record {
 
@@ -22,7 +22,7 @@ class Transcriber {
   };
 
   /// `off_cpu_event` is the writer's event for intervals off the CPU.
-  Transcriber(perfdata::Writer& writer, const LiveMachine& machine, const LockNames& locks,
+  Transcriber(perfdata::Writer& writer, const LiveMachine& machine, MatchedLocks& locks,
               std::size_t off_cpu_event, const Options& options);
   Transcriber(const Transcriber&) = delete;
   Transcriber& operator=(const Transcriber&) = delete;
@@ -47,13 +47,14 @@ class Transcriber {
   void write(const KeptSample& kept);
 
   perfdata::Writer& writer_;
-  const LockNames& locks_;
+  MatchedLocks& locks_;
   std::size_t off_cpu_event_;
   bool stacks_;
   Processes processes_;
   Callchains callchains_;
   KernelFrames kernel_frames_;
-  Cgroups cgroups_;
+  session::Cgroups cgroups_;
+  std::unordered_set<std::uint64_t> cgroups_written_;
   OffCpuIntervals intervals_;
   KeptSample kept_;  ///< Reused, to spare allocations.
   Counts counts_;

@@ -3,6 +3,7 @@
 #include <linux/perf_event.h>
 
 #include "base/text.hpp"
+#include "kallsyms/build_id.hpp"
 #include "profile/perfdata/format.hpp"
 #include "profile/report/file_search.hpp"
 
@@ -83,9 +84,9 @@ void Symbolizer::read_kallsyms() {
   const std::string build_id = build_id_of(*kernel_mmap_, std::string(perfdata::kernel_file));
   kernel_warning_ =
       "kernel frames have no names: the recording holds none, and is from another kernel or boot";
-  if (!build_id.empty() && !same_build(build_id, perfdata::running_kernel_build_id())) return;
+  if (!build_id.empty() && !same_build(build_id, kallsyms::running_build_id())) return;
 
-  auto running = perfdata::KernelFunctions::running();
+  auto running = kallsyms::Functions::running();
   if (running.empty()) {
     kernel_warning_ = "kernel frames have no names: /proc/kallsyms shows addresses only with CAP_SYSLOG";
     return;

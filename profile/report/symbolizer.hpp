@@ -7,8 +7,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "kallsyms/functions.hpp"
 #include "profile/perfdata/address_spaces.hpp"
-#include "profile/perfdata/kernel_functions.hpp"
 #include "profile/report/profile.hpp"
 #include "profile/report/user_frames.hpp"
 
@@ -54,7 +54,7 @@ class Symbolizer {
 
   std::optional<perfdata::Mmap> kernel_mmap_;
   std::map<std::uint64_t, RecordedSymbol> recorded_symbols_;
-  std::optional<perfdata::KernelFunctions> kallsyms_;
+  std::optional<kallsyms::Functions> kallsyms_;
   std::uint64_t kernel_shift_ = 0;  ///< From the recorded boot's addresses to those of `kallsyms_`.
   std::unordered_map<std::uint64_t, const Frame*> kernel_frames_;
   std::string kernel_warning_;

@@ -77,10 +77,7 @@ std::optional<FrameRule> Binary::conventional_rule(std::uint64_t offset) const {
   if (!layout.plt.contains(offset) && !layout.plt_sec.contains(offset) && !layout.plt_got.contains(offset))
     return std::nullopt;
 
-  // To bind a symbol, its 16-byte entry pushes a word, then jumps to the first entry, which pushes another.
-  const std::uint64_t into = offset - layout.plt.offset;
-  int pushed = 0;
-  if (layout.plt.contains(offset)) pushed = into < 16 ? 1 + (into >= 6) : into % 16 >= 11;
+  const int pushed = layout.plt.contains(offset) ? arch::words_pushed_in_plt(offset - layout.plt.offset) : 0;
   return FrameRule{.cfa = Recovery::value(reg::sp, 8 + 8 * pushed),
                    .fp = Recovery::value(reg::fp),
                    .source = RuleSource::convention};

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <gelf.h>
 
+#include "arch/kernel.hpp"
 #include "base/system_error.hpp"
 #include "profile/perfdata/format.hpp"
 
@@ -45,7 +46,7 @@ BinaryFile::BinaryFile(Fd file)
   if (const ssize_t length = dwelf_elf_gnu_build_id(elf_.get(), &id); length > 0)
     layout_.build_id.assign(static_cast<const char*>(id),
                             std::min<std::size_t>(length, perfdata::max_build_id_size));
-  if (header.e_machine != EM_X86_64 || header.e_ident[EI_CLASS] != ELFCLASS64) return;
+  if (header.e_machine != arch::elf_machine || header.e_ident[EI_CLASS] != ELFCLASS64) return;
 
   GElf_Phdr segment;
   for (int i = 0; gelf_getphdr(elf_.get(), i, &segment); ++i) {

@@ -2,14 +2,16 @@
 
 #include <cstdint>
 
+#include "arch/user_code.hpp"
+
 namespace lockfilter::unwind {
 
-/// The x86-64 registers that unwinding names, by their DWARF numbers.
+/// The registers that unwinding names, by their DWARF numbers.
 namespace reg {
-inline constexpr std::uint8_t fp = 6;
-inline constexpr std::uint8_t sp = 7;
-inline constexpr std::uint8_t pc = 16;
-inline constexpr std::uint8_t count = 17;
+inline constexpr std::uint8_t fp = arch::frame_pointer;
+inline constexpr std::uint8_t sp = arch::stack_pointer;
+inline constexpr std::uint8_t pc = arch::program_counter;
+inline constexpr std::uint8_t count = arch::register_count;
 /// Not a register: the canonical frame address, which is the stack pointer before the call.
 inline constexpr std::uint8_t cfa = count;
 }  // namespace reg
@@ -34,10 +36,10 @@ enum class RuleSource : std::uint8_t { frame_pointer, sframe, eh_frame, conventi
 
 /// How to get from a frame to its caller's. The default suits a function that keeps a frame pointer.
 struct FrameRule {
-  Recovery cfa = Recovery::value(reg::fp, 16);
-  Recovery pc = Recovery::stored_at(reg::cfa, -8);
+  Recovery cfa = Recovery::value(reg::fp, -arch::saved_frame_pointer_offset);
+  Recovery pc = Recovery::stored_at(reg::cfa, arch::return_address_offset);
   Recovery sp = Recovery::value(reg::cfa);
-  Recovery fp = Recovery::stored_at(reg::cfa, -16);
+  Recovery fp = Recovery::stored_at(reg::cfa, arch::saved_frame_pointer_offset);
   RuleSource source = RuleSource::frame_pointer;
   bool outermost = false;
   bool signal = false;  ///< The "caller" was interrupted, and made no call.

@@ -5,6 +5,7 @@
 #include <limits>
 #include <string_view>
 
+#include "arch/kernel.hpp"
 #include "base/text.hpp"
 #include "lockfilter/error.hpp"
 
@@ -12,10 +13,8 @@ namespace lockfilter::unwind {
 namespace {
 
 constexpr std::uint16_t sframe_magic = 0xdee2;
-constexpr std::uint8_t abi_x86_64 = 3;
 constexpr std::uint8_t flag_sorted = 1;
 constexpr std::uint8_t flag_field_relative = 4;
-constexpr std::uint8_t plt_entry_size = 16;
 
 template <class... Parts>
 Error malformed(const Parts&... parts) {
@@ -142,7 +141,8 @@ std::size_t SFrame::read_table(std::size_t offset) {
   const auto header = Cursor{section_, offset}.read<Header>();
   if (header.magic != sframe_magic) throw malformed("it has no table at offset ", offset);
   if (header.version < 1 || header.version > 3) throw malformed("its version is ", header.version);
-  if (header.abi != abi_x86_64 || header.fixed_return_offset != -8) throw malformed("it is not for x86-64");
+  if (header.abi != arch::sframe_abi || header.fixed_return_offset != arch::return_address_offset)
+    throw malformed("it is not for ", arch::name);
   const std::size_t end = offset + header.end();
   if (end > section_.size()) throw malformed("a table is longer than the section");
 
@@ -183,8 +183,8 @@ SFrame::Function SFrame::read_function(const Header& header, std::size_t table, 
     function.flexible = type == 1;
     function.signal = info & 0x80;
   }
-  const std::uint8_t period = header.version == 1 ? plt_entry_size : rest.read<std::uint8_t>();
-  if (info & 0x10) function.period = period == 0 ? plt_entry_size : period;
+  const std::uint8_t period = header.version == 1 ? arch::plt_entry_size : rest.read<std::uint8_t>();
+  if (info & 0x10) function.period = period == 0 ? arch::plt_entry_size : period;
   function.row_address_size = decode_size(info & 15);
   function.first_row = rows.offset();
   return function;

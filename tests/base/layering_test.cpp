@@ -10,8 +10,17 @@ namespace lockfilter {
 namespace {
 
 /// A folder may include from itself and from those before it.
-const std::vector<std::string> layers{"include",        "base",          "grammar",        "kallsyms", "bpf",
-                                      "filter/compile", "filter/attach", "filter/library", "profile",  "cli"};
+const std::vector<std::string> layers{"include",        "base",
+                                      "arch",           "grammar",
+                                      "kallsyms",       "bpf/abi",
+                                      "bpf/kernel",     "bpf/track",
+                                      "bpf/filter",     "bpf/record",
+                                      "bpf/blame",      "filter/compile",
+                                      "filter/attach",  "filter/library",
+                                      "session",        "profile/perfdata",
+                                      "profile/unwind", "profile/record",
+                                      "profile/report", "waits",
+                                      "blame",          "cli"};
 
 std::size_t layer_of(std::string_view path) {
   if (path.starts_with("lockfilter/")) return 0;
@@ -26,6 +35,11 @@ void check_includes(const std::string& file, std::size_t layer) {
     const std::string_view header = line.substr(std::string_view("#include \"").size());
     if (line.ends_with('"')) {
       EXPECT_LE(layer_of(header), layer) << file << ": " << line;
+    }
+    // Blame tracks, and evaluates no filter. The ledger does no I/O.
+    if (layers[layer] == "bpf/blame" || layers[layer] == "waits") {
+      for (const char* folder : {"bpf/filter/", "bpf/record/", "filter/", "profile/record/"})
+        EXPECT_FALSE(header.starts_with(folder)) << file << ": " << line;
     }
     if (header.starts_with("tao/")) {
       EXPECT_EQ(layers[layer], "grammar") << file << ": " << line;

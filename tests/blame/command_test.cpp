@@ -3,6 +3,7 @@
 
 #include "base/file.hpp"
 #include "base/text.hpp"
+#include "blame/investigation.hpp"
 #include "tests/blame/scene.hpp"
 #include "tests/support/scratch.hpp"
 
@@ -73,7 +74,7 @@ TEST(NativeBlame, SavesARecordingAndSuggestsAFilter) {
     return text.substr(begin, text.find('\n', begin) - begin);
   };
   const std::string filter = after(outcome.out, "next: lockfilter record -a -g ");
-  EXPECT_THAT(filter, testing::StartsWith("'lock_held(0x"));
+  EXPECT_THAT(filter, testing::StartsWith("'lock_blocking(0x"));
   EXPECT_EQ(run({"bash", "-c", concat(lockfilter_path, " compile ", filter)}).status, 0) << filter;
 
   EXPECT_EQ(outcome.err.find('\x1b'), std::string::npos);
@@ -82,12 +83,42 @@ TEST(NativeBlame, SavesARecordingAndSuggestsAFilter) {
   EXPECT_THAT(report.out, ContainsRegex(" s +sleeper.*sock_alloc_send_pskb")) << report;
 }
 
-TEST(NativeBlame, CountsWhatItHasNoRoomFor) {
-  const Stall stall({"stuck", "700", "700"});
-  const Blame blame({"-p", stall.victim(), "--duration", "1s", "--top", "0"});
-  EXPECT_GE(blame.json.at("lock_count"), 600);
-  EXPECT_GT(blame.json.at("losses").at("unsampled_waits"), 0);
-  EXPECT_THAT(blame.outcome.err, HasSubstr("too many locks"));
+TEST(NativeBlame, ExplainsAThousandLocksAndCountsWhatItHasNoRoomFor) {
+  for (const int count : {1000, 4500}) {
+    const Stall stall({"stuck", concat(count), concat(count)});
+    const Blame blame({"-p", stall.victim(), "--duration", "1s", "--top", "0"});
+    int explained = 0, with_stack = 0;
+    for (const Json& lock : blame.json.at("locks")) {
+      if (lock.at("holders").empty()) continue;
+      explained += lock.at("unknown_ns") == 0 ? 1 : 0;
+      with_stack += passes_through(lock.at("holders")[0], "sock_alloc_send_pskb") ? 1 : 0;
+    }
+    const int left_out = blame.json.at("losses").at("unsampled_waits");
+    EXPECT_GE(blame.json.at("lock_count"), count * 99 / 100);
+    if (count > 4096) {
+      EXPECT_GT(left_out, 0);
+      EXPECT_THAT(blame.outcome.err, HasSubstr("too many locks"));
+    } else {
+      EXPECT_GE(std::min(explained, with_stack), count * 99 / 100) << blame.outcome.err;
+    }
+  }
+}
+
+TEST(NativeBlame, FindingsCanBeReadWhileItRuns) {
+  const Stall stall({"once"});
+  blame::Investigation investigation({.target = {.processes = {stall.pid()}}});
+  investigation.start();
+  std::uint64_t waits = 0;
+  for (int reading = 0; reading < 3; ++reading) {
+    const std::uint64_t before = waits;
+    ASSERT_TRUE(eventually([&] {
+      investigation.collect({});
+      const waits::Findings findings = investigation.findings(1);
+      if (findings.locks.empty() || findings.locks[0].holders.empty()) return false;
+      waits = findings.locks[0].waits;
+      return waits > before + 20 && findings.locks[0].holders[0].task.comm == "chatter";
+    }));
+  }
 }
 
 TEST(GuestBlame, FollowsACgroupInAPidNamespaceThroughHotplug) {

@@ -43,6 +43,7 @@ TEST(GuestInvestigation, AMoverSleepsWithCgroupMutex) {
   EXPECT_EQ(blame.lock().at("name"), "cgroup_mutex") << blame;
   EXPECT_EQ(blame.lock().at("kind"), "mutex");
   EXPECT_EQ(blame.holder().at("comm"), "mover") << blame;
+  EXPECT_EQ(blame.holder().at("evidence"), "owner") << blame;
   EXPECT_EQ(blame.holder().at("state"), "sleeping") << blame;
   EXPECT_TRUE(passes_through(blame.holder(), "rcu_sync_enter")) << blame;
   EXPECT_EQ(blame.lock().at("victims").at(0).at("comm"), "mkcg");
@@ -76,6 +77,7 @@ void expect_scraper(const Stall& stall, const Blame& blame) {
   EXPECT_EQ(blame.lock().at("name"), "mmap_lock@" + stall.victim()) << blame;
   EXPECT_EQ(blame.lock().at("kind"), "rwsem");
   EXPECT_EQ(blame.holder().at("comm"), "scraper") << blame;
+  EXPECT_EQ(blame.holder().at("evidence"), "release") << blame;
   EXPECT_GT(blame.share("scraper", "smaps_pte_range"), 2 * blame.share("peeker")) << blame;
 }
 

@@ -92,7 +92,7 @@ TEST(Resolve, OnlyWhatTheFilterNeedsIsHooked) {
   EXPECT_THAT(hooks("lock_held(oom_lock) || lock_held(namespace_sem):W || lock_held(rcu):R"), IsEmpty());
   EXPECT_THAT(hooks("lock_blocking(rtnl_mutex)"), IsEmpty());
   EXPECT_THAT(hooks("lock_blocking(mutex)"),
-              ElementsAre("sched_process_free", "contention_end", "contention_begin"));
+              ElementsAre("sched_process_exit", "contention_end", "contention_begin"));
   EXPECT_THAT(hooks("lock_held(namespace_sem):R"),
               ElementsAre("sched_process_free", "up_read", "down_read", "down_read_interruptible",
                           "down_read_killable", "down_read_trylock", "downgrade_write"));
@@ -134,7 +134,7 @@ TEST(Resolve, WithoutVariablesOnlyFamousLocksHaveNamesUnlessThereIsAMap) {
   const Address slide = symbols.unique("_stext")->address - 0xffff'ffff'8100'0000;
   std::string map;
   for (const kallsyms::Symbol& symbol : symbols.all()) {
-    if (!symbol.module.empty() || symbol.address < kallsyms::lowest_static_address) continue;
+    if (!symbol.module.empty() || !lf_is_static_address(symbol.address)) continue;
     map.append(hex(symbol.address - slide), 2)
         .append(symbol.is_function ? " T " : " D ")
         .append(symbol.name) += '\n';

@@ -5,7 +5,7 @@
 #include <sys/prctl.h>
 
 #include "base/text.hpp"
-#include "bpf/evaluate.h"
+#include "bpf/abi/evaluate.h"
 #include "filter/attach/engine.hpp"
 #include "filter/compile/compiler.hpp"
 #include "filter/compile/internals.hpp"
@@ -100,7 +100,7 @@ void check_property(int cases, const std::function<void()>& property) {
 
 bool in_guest() { return std::getenv("GUEST_NAME") != nullptr; }
 
-/// What lf_answer() answers from, on the host.
+/// What answers for the steps, on the host.
 std::function<int(__u32)> host_kernel;
 
 int verdict_on_host(const Plan& plan, const Facts& facts, lf_sample sample) {
@@ -114,7 +114,8 @@ int verdict_on_host(const Plan& plan, const Facts& facts, lf_sample sample) {
     return truth_of((state & glob.done) != 0);
   };
   const __u64 zero = 0;
-  return lf_evaluate(&plan.program, &sample, &zero);
+  return lf_evaluate(&plan.program, &sample, &zero,
+                     [](lf_sample*, __u32 index) { return host_kernel(index); });
 }
 
 TEST(Evaluator, OnTheHostItAgreesWithTheInterpreter) {
@@ -177,5 +178,3 @@ TEST(Evaluator, TheLargestAndDeepestFilterLoads) {
 
 }  // namespace
 }  // namespace lockfilter::test
-
-int lf_answer(lf_sample* /*sample*/, __u32 index) { return lockfilter::test::host_kernel(index); }

@@ -190,7 +190,7 @@ class MemoryWork {
     const std::string function = function_at(ip);
     writing_ += function.starts_with("change_p");
     reading_ += function == "smaps_pte_range" || function == "smaps_account";
-    in_user_mode_ += ip < kallsyms::lowest_kernel_address;
+    in_user_mode_ += !lf_is_kernel_address(ip);
   }
 
   Filter filter_;
@@ -218,7 +218,7 @@ TEST(Example, ReadsOnlyTheSamplesThatItsFilterKept) {
   std::size_t changing_pages = 0;
   for (const std::string_view address : addresses) {
     const std::uint64_t ip = parse_unsigned(address, 16).value();
-    EXPECT_GE(ip, kallsyms::lowest_kernel_address);
+    EXPECT_TRUE(lf_is_kernel_address(ip)) << ip;
     changing_pages += function_at(ip).starts_with("change_p");
   }
   EXPECT_GT(changing_pages, 0);

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 // Runs the evaluator on a made-up sample, since perf_event programs cannot be run by hand.
-#include "bpf/evaluator.h"
+#include "bpf/filter/verdict.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
@@ -9,6 +9,6 @@ struct lf_sample given;
 SEC("raw_tp")
 int lf_verdict_on_given(void) {
   struct lf_sample sample = given;
-  sample.words[LF_COMM] = bpf_get_current_task() + LF_OFFSET(task_struct, comm);
+  sample.words[LF_COMM] = lf_comm_of(bpf_get_current_task());
   return lf_verdict(&sample);
 }

@@ -5,6 +5,7 @@
 //   LOCK.OPERATION   see the table below; sleeping locks stay held after the write returns
 //   look=N           runs truth_state_N, which writes truth_watched once
 //   spin=N           the same, and then stays in that function for a while
+//   work=N           the same, for fifty times as long
 //   irq=WORD, softirq=WORD   runs a word in that context
 //   failed, succeeded        ends the script with an error unless the last operation did so
 //   at=ADDRESS       chooses the kernel's own lock that "chosen" stands for
@@ -197,9 +198,10 @@ static bool parse_word(const char* text, struct word* word, long* repeats) {
   }
   if (!*text || sscanf(text, "repeat=%ld", repeats) == 1) return true;
   if (sscanf(text, "at=%lx", (unsigned long*)&chosen) == 1) return true;
-  if (sscanf(text, "look=%u", &word->state) == 1 || sscanf(text, "spin=%u", &word->state) == 1) {
+  if (sscanf(text, "look=%u", &word->state) == 1 || sscanf(text, "spin=%u", &word->state) == 1 ||
+      sscanf(text, "work=%u", &word->state) == 1) {
     word->action = VISIT;
-    word->spins = text[0] == 's' ? 20000 : 0;
+    word->spins = text[0] == 'l' ? 0 : text[0] == 's' ? 20000 : 1000000;
     return word->state < ARRAY_SIZE(states);
   }
   word->action = EXPECT;

@@ -4,8 +4,8 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.hpp"
-#include "bpf/page_heads.h"
-#include "bpf/task_state.h"
+#include "bpf/abi/page_heads.h"
+#include "bpf/abi/task_state.h"
 #include "filter/compile/internals.hpp"
 #include "kallsyms/classify.hpp"
 #include "tests/offline/tiny_kernel.hpp"

@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
+#include "arch/instruction.hpp"
 #include "base/text.hpp"
-#include "kallsyms/instruction.hpp"
 #include "tests/support/process.hpp"
 
 namespace lockfilter::test {
@@ -21,15 +21,14 @@ TEST(Decoder, AgreesWithObjdumpOnLengthsAndTargets) {
       bytes.push_back(parse_unsigned(byte, 16).value());
     const auto address = parse_unsigned(trim(columns[0].substr(0, columns[0].size() - 1)), 16).value();
 
-    const auto instruction = kallsyms::decode({bytes, address}, 0);
+    const auto instruction = arch::decode({bytes, address}, 0);
     ASSERT_TRUE(instruction && instruction->length == bytes.size()) << line;
-    for (const kallsyms::Address named : {instruction->target, instruction->mentioned}) {
+    for (const arch::Address named : {instruction->target, instruction->mentioned}) {
       ASSERT_TRUE(named == 0 || line.find(hex(named).substr(2)) != std::string::npos ||
-                  named >= kallsyms::lowest_static_address)
+                  lf_is_static_address(named))
           << line;
     }
-    ASSERT_EQ(instruction->flow == kallsyms::Flow::call, columns[2].find("call ") != std::string::npos)
-        << line;
+    ASSERT_EQ(instruction->flow == arch::Flow::call, columns[2].find("call ") != std::string::npos) << line;
     ++checked;
   }
   EXPECT_GT(checked, 100'000);

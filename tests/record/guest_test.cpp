@@ -11,6 +11,7 @@
 #include "profile/perfdata/reader.hpp"
 #include "profile/record/events.hpp"
 #include "profile/report/formats.hpp"
+#include "session/cpus.hpp"
 #include "tests/record/recording.hpp"
 #include "tests/support/stalls.hpp"
 
@@ -116,7 +117,7 @@ void fault_in_a_mebibyte() {
 TEST_F(Guest, AllocationsThatMayReclaimUnderALock) {
   const record::Tracepoint tracepoint = record::find_tracepoint("kmem", "mm_page_alloc");
   const Fd other_recording =
-      record::open_event({.type = PERF_TYPE_TRACEPOINT, .config = tracepoint.id}, 0, -1, "ours");
+      session::open_event({.type = PERF_TYPE_TRACEPOINT, .config = tracepoint.id}, 0, -1, "ours");
   const auto count = [&] {
     std::uint64_t value = 0;
     return ::read(other_recording.get(), &value, sizeof value) > 0 ? value : 0;
@@ -156,12 +157,12 @@ TEST_F(Guest, ATracepointsTextAndSignedFieldsInAPidNamespace) {
   const Outcome outcome =
       run({"unshare", "--pid", "--fork", "--mount-proc", lockfilter_path, "record", "-o", path, "-e",
            "sched:sched_process_exec", "filename ~ \"*/true\" && old_pid > -1", "--", "sh", "-c",
-           "/bin/true; /bin/false; /bin/true"});
+           "for name in true false true; do /bin/$name & echo $name $!; wait; done"});
   const report::Profile profile = report::read_profile(open_for_reading(path).get(), path);
   ASSERT_EQ(profile.samples, 2U) << outcome;
   for (const Row& row : profile.metrics[0].rows) {
+    EXPECT_THAT(outcome.out, testing::HasSubstr(concat(row.comm, " ", row.pid.value_or(0), "\n")));
     EXPECT_EQ(row.comm, "true");
-    EXPECT_LT(row.pid, 10);
   }
 }
 

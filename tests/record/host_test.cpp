@@ -41,8 +41,8 @@ TEST(Record, StockPerfShowsSymbolsAndLocks) {
   EXPECT_EQ(script.err, "");
   EXPECT_EQ(script.status, 0);
   EXPECT_EQ(samples_in_perf_script(recording.path), recording.profile.samples);
-  const Outcome report =
-      run({"perf", "report", "--stdio", "-g", "none", "-s", "lock_name,sym", "-i", recording.path});
+  const Outcome report = run({"perf", "report", "--stdio", "--no-children", "-g", "none", "-s",
+                              "lock_name,sym", "-i", recording.path});
   EXPECT_THAT(report.out, ContainsRegex("mmap_lock +\\[k\\] change_protection")) << report.err;
   EXPECT_EQ(report.status, 0);
 }
@@ -150,6 +150,21 @@ TEST(Record, SeveralEventsAreToldApart) {
   EXPECT_GT(time.weight, 1000 * time.samples);
 }
 
+TEST(Record, AnIntervalThatAwaitsAWaiterCountsFromWhenOneComes) {
+  std::vector<std::uint64_t> lengths;
+  record::OffCpuIntervals intervals(
+      [&](const record::KeptSample& kept) { lengths.push_back(kept.sample.period); });
+  for (const std::uint32_t task : {1, 2, 3, 4})
+    intervals.leave(
+        task, {.sample = {.time = 1000, .hold = {.state = State::sleeping}}, .lock_without_waiter = task});
+  intervals.resume(1, 5000, 4000);
+  intervals.resume(2, 5000, 0);
+  intervals.finish(
+      8000, [](std::uint32_t) { return true; }, [](std::uint64_t lock) { return lock == 3 ? 6000 : 0; });
+  EXPECT_THAT(lengths, testing::ElementsAre(1000, 2000));
+  EXPECT_EQ(intervals.dropped(), 0U);
+}
+
 TEST(Record, AnIntervalIsSplitAtALongWaitForTheCpuAndDroppedIfItsEndIsLost) {
   std::vector<std::pair<State, std::uint64_t>> written;
   record::OffCpuIntervals intervals([&](const record::KeptSample& kept) {
@@ -163,7 +178,8 @@ TEST(Record, AnIntervalIsSplitAtALongWaitForTheCpuAndDroppedIfItsEndIsLost) {
   intervals.resume(1, 9'005'000);
   intervals.wake(2, 5000, State::preempted);
   intervals.resume(2, 6000);
-  intervals.finish(8000, [](std::uint32_t task) { return task == 3; });
+  intervals.finish(
+      8000, [](std::uint32_t task) { return task == 3; }, [](std::uint64_t) { return 0; });
   EXPECT_EQ(written, (decltype(written){{State::sleeping, 4000},
                                         {State::throttled, 9'000'000},
                                         {State::sleeping, 5000},

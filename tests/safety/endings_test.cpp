@@ -1,6 +1,8 @@
 // The world changes under a command, or gives it too little. It still ends in order, and says what happened.
 #include <csignal>
+#include <filesystem>
 
+#include "base/file.hpp"
 #include "base/text.hpp"
 #include "tests/record/recording.hpp"
 #include "tests/support/errors.hpp"
@@ -84,25 +86,30 @@ TEST(GuestEndings, ACpuGoesAndComes) {
   const auto switch_cpu = [](const char* online) {
     EXPECT_EQ(bash(concat("echo ", online, " >/sys/devices/system/cpu/cpu1/online")).err, "");
   };
-  const Words spin_there{"taskset", "-c", "1", workload_path, "protect", "20", "0"};
-  // A tracepoint fires on a CPU that has come back, though its clock and its ring are gone.
-  const Words everything{writer, "-a", "-g", "-e", "cpu-clock", "-e", "mmap_lock:mmap_lock_acquire_returned",
-                         "-F",   "500"};
-  const Recording bounced(everything, [&](const Process&) {
-    run(spin_there);
+  // A tracepoint fires on a CPU that has just come back, though its clock and its ring are gone.
+  const Scratch scratch;
+  const std::string path = scratch.path("data");
+  switch_cpu("0");
+  Process record(Words{lockfilter_path, "record", writer + " && cpu == 1", "-a", "-e", "cpu-clock", "-e",
+                       "mmap_lock:mmap_lock_acquire_returned", "-F", "500", "-o", path});
+  ASSERT_TRUE(record.await_err("lockfilter: recording")) << record.err();
+  for (const std::string name : {"joined", "returned"}) {
     switch_cpu("0");
     switch_cpu("1");
-    run(spin_there);
-    switch_cpu("0");
-  });
-  const Recording joined(everything, [&](const Process&) { switch_cpu("1"); });
-  EXPECT_GT(bounced.samples(in("change_protection")), 0) << bounced;
-  EXPECT_THAT(bounced.outcome.err, testing::Not(Says("full ring buffer")));
-  EXPECT_THAT(bounced.outcome.err, Says("lost on a CPU that had been offline"));
-  for (const Recording* recording : {&bounced, &joined}) {
-    EXPECT_EQ(recording->outcome.status, 0) << *recording;
-    EXPECT_THAT(recording->profile.warnings, testing::Contains(Says("CPU 1", "is missing")));
+    std::filesystem::copy_file(workload_path, scratch.path(name));
+    EXPECT_TRUE(eventually([&] {
+      run({"taskset", "-c", "1", scratch.path(name), "protect", "20", "0"});
+      return read_file(path).find(name) != std::string::npos;
+    })) << name;
   }
+  record.signal(SIGTERM);
+  const Outcome outcome = record.wait();
+  EXPECT_EQ(outcome.status, 0) << outcome;
+  EXPECT_THAT(outcome.err, Says("CPU 1", "is missing"));
+  EXPECT_THAT(outcome.err, testing::Not(Says("full ring buffer")));
+  EXPECT_THAT(outcome.err, testing::AnyOf(Says(" 0 lost"), Says("lost on a CPU that had been offline")));
+  EXPECT_THAT(run_lockfilter({"report", "-i", path, "-e", "cpu-clock", "--by", "comm"}).out,
+              Says("joined", "returned"));
 }
 
 }  // namespace

@@ -63,7 +63,6 @@ TEST(NativeLimits, OfOptions) {
     events.push_back(concat("r", i));
   }
   expect_refusal(locks, "more than 16 locks");
-  expect_refusal({"blame", "-p", join(Words(65, self), ",")}, "more than 64 processes");
   expect_refusal({"record", "cpu == 0", "-p", self, "-e", join(events, ",")}, "more than 16 events");
   expect_refusal({"record", "cpu == 0", "-p", self, "-m", "2G"}, "-m");
   expect_refusal({"record", "cpu == 0", "-p", self, "-C", "0-99999999999"}, "not a list of CPUs");

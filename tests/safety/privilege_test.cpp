@@ -69,8 +69,7 @@ TEST_F(GuestPrivilege, ThreeCapabilitiesFindAStall) {
   EXPECT_THAT(with("", {"report"}).out, ContainsRegex("mover[^\n]*\n[^\n]*sleeping[^\n]*rcu_sync_enter"));
 
   const Outcome doctor = with(usual, {"doctor"});
-  for (const std::string_view line : split(doctor.out, '\n'))
-    EXPECT_TRUE(!line.starts_with("NO") || line.find("PMU") != std::string_view::npos) << doctor;
+  EXPECT_EQ(doctor.out, run_lockfilter({"doctor"}).out);  // All that root can do.
   EXPECT_THAT(doctor.out, ContainsRegex("yes +function hooks"));
 }
 

@@ -67,7 +67,7 @@ TEST(GuestNames, AnSrcuFastLockIsRefusedOrWarnedOf) {
     EXPECT_THAT(compile("lock_held(fsnotify_mark_srcu):R", this_kernel()).warnings(), IsEmpty());
   }
   EXPECT_EQ(compile("lock_held(srcu):R", this_kernel()).warnings().size(),
-            kallsyms::has_fast_srcu_readers(this_view().types()));
+            has(this_view().types(), kallsyms::Feature::fast_srcu));
 }
 
 TEST(Doctor, NeverSendsAUserToDoctor) {
@@ -76,8 +76,10 @@ TEST(Doctor, NeverSendsAUserToDoctor) {
         run({"env", concat("LOCKFILTER_WITHOUT=", without), lockfilter_path, "doctor", "--format", "json"});
     EXPECT_THAT(outcome.out, testing::Not(Says("doctor")));
     if (std::getenv("GUEST_NAME") == nullptr || *without != 0) continue;
-    for (const Json& check : Json(Json::parse(outcome.out).at("checks")))
-      EXPECT_TRUE(check.at("ok") || check.at("name") == "PMU") << check;
+    for (const Json& check : Json(Json::parse(outcome.out).at("checks"))) {
+      const bool is_there = check.at("name") != "releases" || std::getenv("GUEST_NAME") == std::string("7.3");
+      EXPECT_TRUE(check.at("ok") == is_there || check.at("name") == "PMU") << check;
+    }
   }
 }
 
@@ -194,14 +196,22 @@ TEST(GuestWithModule, ASyscallsTracepointIsNoRcuTraceReader) {
 
 // It takes three CPUs, since the kernel reports no spinlock's first waiter.
 TEST(GuestWithManyCpus, BlameNamesASpinlocksHolder) {
-  const Blame blame({"-a", "--lock", "spin_a"}, [](const Process&) {
+  const auto hold_for_long = [](const Process&) {
     const std::string briefly = "repeat=200 spin_a.take spin_a.drop";
     const Hammer first(briefly, 1), second(briefly, 2);
     pin_to_cpu(0);
     act(concat("repeat=60 spin_a.take ", join(Words(50, "spin=1"), " "), " spin_a.drop"));
     pin_to_cpu(-1);
-  });
+  };
+  guest_kernel();
+  // This guest's kernel has lock:contended_release.
+  const Json holder = lock_named(Blame({"-a"}, hold_for_long).json, "truth:spin_a").at("holders").at(0);
+  EXPECT_EQ(holder.at("tid"), ::gettid()) << holder;
+  EXPECT_EQ(holder.at("evidence"), "release");
+
+  const Blame blame({"-a", "--lock", "spin_a"}, hold_for_long);
   EXPECT_EQ(blame.holder().at("tid"), ::gettid()) << blame;
+  EXPECT_EQ(blame.holder().at("evidence"), "hook");
   EXPECT_TRUE(passes_through(blame.holder(), "truth_state_1")) << blame;
   EXPECT_THAT(blame.outcome.err, testing::Not(Says("spinlock waiters")));
 }
@@ -210,7 +220,8 @@ TEST(GuestWithManyCpus, BlameNamesASpinlocksHolder) {
 TEST(GuestPrograms, TheVerifierTakesEveryOne) {
   const Scratch scratch;
   const std::string every_mechanism =
-      "comm ~ \"t*\" && context == task && cgroup == / && (lock_held(any) || lock_held(percpu-rwsem) || "
+      "comm ~ \"t*\" && context == task && cgroup == / && (lock_held(mutex) || lock_held(rwsem) || "
+      "lock_held(semaphore) || lock_held(spinlock) || lock_held(rwlock) || lock_held(percpu-rwsem) || "
       "lock_held(srcu) || lock_held(rcu) || "
       "lock_held(mmap_lock@any) || lock_held(&dentry) || lock_held(rq_lock) || lock_held(zone_lock) || "
       "lock_blocking(any) || lock_waiting(any))";

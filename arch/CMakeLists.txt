@@ -1,0 +1,1 @@
+lockfilter_library(lockfilter_arch SOURCES x86_decoder.cpp x86_kernel.cpp USES lockfilter_base)

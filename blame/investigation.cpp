@@ -1,0 +1,169 @@
+#include "blame/investigation.hpp"
+
+#include "blame/live_kernel.hpp"
+#include "blame/probes.hpp"
+#include "session/clock.hpp"
+#include "session/event_loop.hpp"
+#include "session/losses.hpp"
+
+namespace lockfilter::blame {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto while_timers_run = 50ms, while_idle = 1000ms;
+constexpr std::chrono::nanoseconds between_readings_of_totals = 500ms, history_outlives_need_by = 2s;
+/// At the end, for a holder that only its release can name.
+constexpr auto patience_with_holders = 500ms;
+
+std::shared_ptr<const LiveMachine> open_machine(const Options& options) {
+  check_exists(options.target);
+  auto machine = LiveMachine::open(options.system_map);
+  machine->start_reading_symbols();  // That takes as long as loading the programs.
+  return machine;
+}
+
+std::vector<std::string> warnings_about(const waits::Losses& losses) {
+  return session::warnings_about(
+      {{losses.untimed_waits, "waits were left out, as too many tasks waited at once or an end went unseen"},
+       {losses.unsampled_waits, "waits have an unknown holder, as too many locks were waited for at once"},
+       {losses.lost_wait_ns, "nanoseconds of waiting were left out, as there were too many locks to keep"},
+       {losses.lost_samples, "samples or stacks were lost, which a lower -F or --lock would avoid"},
+       {losses.missed_hooks, "hook runs were skipped or found no room, each a wait or a hold missed"}});
+}
+
+}  // namespace
+
+// In the order in which they are set up.
+struct Investigation::Parts {
+  const Options options;
+  const std::shared_ptr<const LiveMachine> machine = open_machine(options);
+  const std::shared_ptr<const Selection> selection = select_waits(options, machine);
+  Probes probes{selection, options.target, [this](const waits::Report& report) { ledger.add(report); }};
+  LiveKernel kernel{*machine};
+  waits::Ledger ledger{kernel, options.over.count() > 0};
+
+  std::vector<std::string> warnings = selection->warnings;
+  std::uint64_t totals_read_at = 0;
+  std::vector<lf_wait_total> unfinished_at_stop;
+  bool has_unfinished_to_show = false;
+
+  explicit Parts(Options given) : options(std::move(given)) {}
+
+  // In this order, a slot that is reported meanwhile is not counted twice.
+  void drain_with_totals() {
+    const std::vector<lf_wait_total> readings = probes.read_totals();
+    probes.drain();
+    for (const lf_wait_total& reading : readings) ledger.add_reading(reading);
+    totals_read_at = session::monotonic_time();
+  }
+
+  void end_history_if_unused(std::uint64_t now) {
+    const std::uint64_t patience = history_outlives_need_by.count() + 2 * selection->settings.period;
+    if (!probes.keeps_history() || now < ledger.last_unnamed_sample() + patience) return;
+    probes.stop_keeping_history();
+    ledger.give_up_on_releases();
+  }
+
+  void await_last_releases() {
+    const auto deadline = std::chrono::steady_clock::now() + patience_with_holders;
+    while (ledger.awaits_release(unfinished_at_stop) && std::chrono::steady_clock::now() < deadline) {
+      session::await_readable({}, 5ms);
+      probes.drain();
+    }
+  }
+
+  waits::LongWaitBlame describe(const waits::LongWait& wait) {
+    return {wait.ended - probes.control().started,
+            waits::describe(wait.lock, wait.account, kernel, !options.locks.empty())};
+  }
+};
+
+Investigation::Investigation(const Options& options) : parts_(std::make_unique<Parts>(options)) {
+  for (std::string& warning : parts_->machine->warnings()) add_once(parts_->warnings, std::move(warning));
+  if (parts_->kernel.functions().empty()) {
+    warn(
+        "the kernel hides its addresses, so functions and static locks have no names, and waits that have "
+        "already begun are left out; that takes CAP_SYSLOG, and kernel.kptr_restrict below 2");
+  }
+  if (parts_->machine->pid_namespace().address != 0) {
+    warn(
+        "tasks outside this PID namespace have the number 0; the waits that they began earlier are left out, "
+        "and those that never wake have no stack; run in the host's namespace to see them");
+  }
+}
+
+Investigation::~Investigation() = default;
+
+void Investigation::start() { parts_->probes.start(); }
+
+std::set<int> Investigation::collect(std::vector<int> fds) {
+  Parts& p = *parts_;
+  // The ring counts as readable whenever it has anything in it, so it is watched only while little comes.
+  const bool is_idle = !p.probes.are_timers_running();
+  if (is_idle) fds.push_back(p.probes.alarm_fd());
+  std::set<int> readable = session::await_readable(fds, is_idle ? while_idle : while_timers_run);
+  const bool was_roused = readable.erase(p.probes.alarm_fd()) > 0;
+  p.probes.tend_timers();
+  const std::uint64_t now = session::monotonic_time();
+  if (now - p.totals_read_at >= static_cast<std::uint64_t>(between_readings_of_totals.count())) {
+    p.drain_with_totals();
+  } else {
+    p.probes.drain();
+  }
+  p.probes.tend_timers();  // That may have taken in an alarm.
+  p.end_history_if_unused(now);
+  if (p.ledger.wants_stacks()) p.probes.fetch_stacks();
+  // Waits of other tasks than the target's fill the ring too, and must not keep us spinning.
+  if (was_roused && !p.probes.are_timers_running()) session::await_readable({}, 1ms);
+  return readable;
+}
+
+void Investigation::stop() {
+  Parts& p = *parts_;
+  p.probes.stop();
+  p.unfinished_at_stop = p.probes.unfinished_waits();
+  p.has_unfinished_to_show = p.options.over.count() > 0;
+  p.drain_with_totals();
+  p.probes.fetch_stacks();
+  p.await_last_releases();
+  for (const auto& more : {warnings_about(findings(0).losses), p.probes.tracker().warnings()})
+    p.warnings.insert(p.warnings.end(), more.begin(), more.end());
+}
+
+std::vector<waits::LongWaitBlame> Investigation::take_long_waits() {
+  Parts& p = *parts_;
+  std::vector<waits::LongWaitBlame> described;
+  for (const waits::LongWait& wait : p.ledger.take_long_waits()) described.push_back(p.describe(wait));
+  if (!std::exchange(p.has_unfinished_to_show, false)) return described;
+  for (const waits::LongWait& wait : p.ledger.explain(p.unfinished_at_stop))
+    described.push_back(p.describe(wait));
+  return described;
+}
+
+waits::Findings Investigation::findings(std::size_t count) {
+  Parts& p = *parts_;
+  const lf_blame_control& control = p.probes.control();
+  const bool is_running = control.stopped == 0;
+  if (is_running) {
+    p.drain_with_totals();
+    p.probes.fetch_stacks();
+  }
+  const waits::Accounts accounts =
+      p.ledger.snapshot(is_running ? p.probes.unfinished_waits() : p.unfinished_at_stop);
+  waits::Findings findings = waits::describe(accounts, count, p.kernel, !p.options.locks.empty());
+  findings.duration_ns = (is_running ? session::monotonic_time() : control.stopped) - control.started;
+  waits::Losses losses = p.probes.losses();
+  losses.lost_wait_ns += findings.losses.lost_wait_ns;
+  losses.lost_samples += findings.losses.lost_samples + p.ledger.dropped_stacks();
+  findings.losses = losses;
+  return findings;
+}
+
+void Investigation::warn(std::string warning) { parts_->warnings.push_back(std::move(warning)); }
+
+bool Investigation::can_hook() const { return !parts_->machine->hook_refusal(); }
+
+const std::vector<std::string>& Investigation::warnings() const { return parts_->warnings; }
+
+}  // namespace lockfilter::blame

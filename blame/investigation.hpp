@@ -1,0 +1,45 @@
+#pragma once
+
+#include <memory>
+#include <set>
+
+#include "blame/options.hpp"
+#include "waits/findings.hpp"
+
+namespace lockfilter::blame {
+
+/// One run of blame: times the target's waits for kernel locks, and samples who holds those locks.
+/// Construct, start(), collect() until it is time to stop, stop().
+class Investigation {
+ public:
+  /// Loads and attaches everything, but counts nothing yet.
+  explicit Investigation(const Options& options);
+  Investigation(const Investigation&) = delete;
+  Investigation& operator=(const Investigation&) = delete;
+  ~Investigation();
+
+  void start();
+  /// Waits a moment, or until one of `fds` is readable, and takes in what the kernel has reported. Returns
+  /// those.
+  std::set<int> collect(std::vector<int> fds);
+  /// It detaches nothing, since that can wait.
+  void stop();
+
+  /// With Options::over, the waits that have ended since the last call; after stop(), also those that have
+  /// not.
+  std::vector<waits::LongWaitBlame> take_long_waits();
+  /// At any time: the `count` locks that were waited for most.
+  waits::Findings findings(std::size_t count);
+
+  /// Whether this kernel allows the function hooks that --lock may need.
+  bool can_hook() const;
+  void warn(std::string warning);
+  /// Later calls add to the end.
+  const std::vector<std::string>& warnings() const;
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace lockfilter::blame

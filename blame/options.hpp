@@ -1,0 +1,19 @@
+#pragma once
+
+#include <chrono>
+#include <string>
+#include <vector>
+
+#include "session/target.hpp"
+
+namespace lockfilter::blame {
+
+struct Options {
+  session::Target target;           ///< Whose waits count.
+  std::vector<std::string> locks;   ///< If any, only these. They are hooked if they record no holder.
+  std::chrono::nanoseconds over{};  ///< If not zero, only waits this long.
+  unsigned frequency = 499;
+  std::string system_map;
+};
+
+}  // namespace lockfilter::blame

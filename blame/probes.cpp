@@ -1,0 +1,164 @@
+#include "blame/probes.hpp"
+
+#include <bpf/libbpf.h>
+
+#include <atomic>
+#include <cstring>
+
+#include "base/system_error.hpp"
+#include "filter/attach/old_waits.hpp"
+#include "session/clock.hpp"
+// The skeleton uses the types of the headers above.
+#include <blame.skel.h>
+
+namespace lockfilter::blame {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::string_view programs_name = "blame's programs";
+
+template <class T>
+waits::Report report_as(std::string_view bytes) {
+  waits::Report report{std::in_place_type<T>};
+  std::memcpy(&std::get<T>(report), bytes.data(), std::min(bytes.size(), sizeof(T)));
+  return report;
+}
+
+std::optional<waits::Report> parse_report(std::string_view bytes) {
+  __u32 kind = LF_ALARM;
+  std::memcpy(&kind, bytes.data(), std::min(bytes.size(), sizeof kind));
+  switch (kind) {
+    case LF_WAIT_TOTAL: return report_as<lf_wait_total>(bytes);
+    case LF_LOCK_SAMPLE: return report_as<lf_lock_sample>(bytes);
+    case LF_RELEASE: return report_as<lf_release>(bytes);
+    case LF_ABSENCE: return report_as<lf_absence>(bytes);
+    case LF_RUNNING_STACK: return report_as<lf_running_stack>(bytes);
+    case LF_WAITER_STACK: return report_as<lf_waiter_stack>(bytes);
+    default: return std::nullopt;
+  }
+}
+
+lf_waiter_stack stack_of(const OldWait& wait) {
+  lf_waiter_stack report{LF_WAITER_STACK, {wait.address}};
+  report.stack.depth = std::min<std::size_t>(wait.frames.size(), LF_BLAME_FRAMES);
+  std::copy_n(wait.frames.begin(), report.stack.depth, report.stack.addresses);
+  return report;
+}
+
+}  // namespace
+
+Probes::Probes(const std::shared_ptr<const Selection>& selection, const session::Target& target,
+               Receiver receiver)
+    : tracker_(selection, /*caller_keeps_waits=*/true),
+      target_(target, tracker_.machine()),
+      receiver_(std::move(receiver)),
+      skeleton_(open_skeleton<blame_bpf>(programs_name)),
+      ring_(nullptr, ring_buffer__free) {
+  const lf_blame_settings& settings = selection->settings;
+  const auto& programs = skeleton_->progs;
+  std::vector<bpf_program*> hooks{programs.lf_blame_switch, programs.lf_blame_waking, programs.lf_blame_ends,
+                                  programs.lf_blame_begins};
+  if (settings.has_contended_release) hooks.push_back(programs.lf_blame_release);
+  if (!target.is_system_wide()) hooks.insert(hooks.end(), {programs.lf_blame_fork, programs.lf_blame_exec});
+  const bool names_tasks = !target.processes.empty() || !target.threads.empty();
+  for (bpf_program* hook : hooks) bpf_program__set_autoload(hook, true);
+  bpf_program__set_autoload(programs.lf_find_named, names_tasks);
+  skeleton_->rodata->lf_blame_settings = settings;
+  bpf_map__set_max_entries(skeleton_->maps.lf_blame_cpus, settings.cpu_count);
+  bpf_map__set_max_entries(skeleton_->maps.lf_totals, settings.cpu_count);
+  tracker_.prepare(skeleton_->obj);
+  target_.prepare(skeleton_->obj);
+  load_skeleton(*skeleton_, programs_name);
+
+  ring_.reset(ring_buffer__new(bpf_map__fd(skeleton_->maps.lf_reports), receive, this, nullptr));
+  if (!ring_) throw errno_error("cannot map the ring buffer");
+  totals_ = {bpf_map__fd(skeleton_->maps.lf_totals), settings.cpu_count * sizeof(lf_wait_totals), PROT_READ,
+             "the totals"};
+  for (const bpf_program* hook : hooks) links_.push_back(attach_hook(hook));
+  if (names_tasks) run_iterator(programs.lf_find_named);
+  timers_.emplace(bpf_program__fd(programs.lf_blame_tick), settings.period);
+}
+
+Probes::~Probes() = default;
+
+const lf_blame_control& Probes::control() const { return skeleton_->bss->lf_control; }
+
+void Probes::start() {
+  std::atomic_ref(skeleton_->bss->lf_control.started) = session::monotonic_time();
+  for (const OldWait& wait : find_old_waits(tracker_.machine(), skeleton_->progs.lf_find_sleepers)) {
+    receiver_(stack_of(wait));
+    adopt(wait, skeleton_->progs.lf_adopt_wait);
+    // Its holder is sampled from now on, and thousands more may be yet to adopt.
+    tend_timers();
+    drain();
+  }
+}
+
+void Probes::stop() {
+  std::atomic_ref(skeleton_->bss->lf_control.stopped) = session::monotonic_time();
+  timers_->set_running(false);
+}
+
+int Probes::alarm_fd() const { return ring_buffer__epoll_fd(ring_.get()); }
+
+void Probes::tend_timers() {
+  // Clearing the flag makes the next wait raise the alarm, so it is not done often.
+  constexpr auto between_looks = 200ms, longest_lull = 500ms;
+  const auto now = std::chrono::steady_clock::now();
+  timers_->follow_hotplug();
+  if (timers_->are_running() && now - waits_seen_at_ < between_looks) return;
+  if (std::atomic_ref(skeleton_->bss->lf_control.has_waits).exchange(0) != 0) waits_seen_at_ = now;
+  timers_->set_running(now - waits_seen_at_ < longest_lull);
+}
+
+bool Probes::keeps_history() const { return std::atomic_ref(skeleton_->bss->lf_control.keeps_history) != 0; }
+
+void Probes::stop_keeping_history() { std::atomic_ref(skeleton_->bss->lf_control.keeps_history) = 0; }
+
+void Probes::drain() {
+  ring_buffer__consume(ring_.get());
+  if (failure_) std::rethrow_exception(failure_);
+}
+
+void Probes::fetch_stacks() const {
+  for (const lf_absence& absence : records_from<lf_absence>(skeleton_->progs.lf_find_absent_holders))
+    receiver_(absence);
+}
+
+std::vector<lf_wait_total> Probes::read_totals() const {
+  std::vector<lf_wait_total> readings;
+  for (lf_wait_total& slot : std::span(totals_.as<lf_wait_total>(), totals_.size() / sizeof(lf_wait_total))) {
+    const __u32 serial = std::atomic_ref(slot.serial).load(std::memory_order_acquire);
+    if (serial == 0 || serial % 2 != 0) continue;
+    const lf_wait_total reading = slot;
+    std::atomic_thread_fence(std::memory_order_acquire);
+    if (std::atomic_ref(slot.serial).load(std::memory_order_relaxed) == serial) readings.push_back(reading);
+  }
+  return readings;
+}
+
+std::vector<lf_wait_total> Probes::unfinished_waits() const {
+  return records_from<lf_wait_total>(skeleton_->progs.lf_find_unfinished);
+}
+
+waits::Losses Probes::losses() const {
+  std::uint64_t missed = tracker_.missed_holds();
+  for (const bpf_program* program : {skeleton_->progs.lf_blame_begins, skeleton_->progs.lf_blame_ends})
+    missed += recursion_misses(program);
+  return {tracker_.shared().lost_waits, tracker_.shared().locks_left_out, control().lost_wait_ns,
+          control().lost_reports, missed};
+}
+
+int Probes::receive(void* self, void* bytes, std::size_t size) {
+  auto& probes = *static_cast<Probes*>(self);
+  try {
+    if (const auto report = parse_report({static_cast<const char*>(bytes), size})) probes.receiver_(*report);
+    return 0;
+  } catch (...) {
+    probes.failure_ = std::current_exception();
+    return -ECANCELED;
+  }
+}
+
+}  // namespace lockfilter::blame

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <exception>
+#include <functional>
+#include <optional>
+
+#include "blame/selection.hpp"
+#include "filter/attach/tracker.hpp"
+#include "session/followed_target.hpp"
+#include "session/timers.hpp"
+#include "waits/findings.hpp"
+#include "waits/ledger.hpp"
+
+struct blame_bpf;
+struct ring_buffer;
+
+namespace lockfilter::blame {
+
+/// Blame's BPF programs, loaded and attached. They hand what they report to one receiver.
+class Probes {
+ public:
+  using Receiver = std::function<void(const waits::Report&)>;
+
+  Probes(const std::shared_ptr<const Selection>& selection, const session::Target& target, Receiver receiver);
+  Probes(const Probes&) = delete;
+  Probes& operator=(const Probes&) = delete;
+  ~Probes();
+
+  /// Counts the waits that begin from now on, and from now those that have begun.
+  void start();
+  /// Freezes the totals and the waits. Releases are still reported.
+  void stop();
+
+  /// Readable when the first wait after a lull has begun.
+  int alarm_fd() const;
+  /// Runs the timers for as long as anything waits, and up to a second longer.
+  void tend_timers();
+  bool are_timers_running() const { return timers_->are_running(); }
+  /// Whether every task's absences are reported. The kernel turns that on when it needs it.
+  bool keeps_history() const;
+  void stop_keeping_history();
+
+  /// Reports what has happened since the last call.
+  void drain();
+  /// Reports the stacks of holders that were seen off the CPU, and have not run since.
+  void fetch_stacks() const;
+  /// The slots of totals that are in use.
+  std::vector<lf_wait_total> read_totals() const;
+  std::vector<lf_wait_total> unfinished_waits() const;
+
+  const lf_blame_control& control() const;
+  waits::Losses losses() const;
+  const Tracker& tracker() const { return tracker_; }
+
+ private:
+  static int receive(void* self, void* bytes, std::size_t size);
+
+  Tracker tracker_;
+  session::FollowedTarget target_;
+  Receiver receiver_;
+  std::exception_ptr failure_;  ///< Of the receiver, which must not throw through libbpf.
+  SkeletonPtr<blame_bpf> skeleton_;
+  std::unique_ptr<ring_buffer, void (*)(ring_buffer*)> ring_;
+  Mapping totals_;
+  std::vector<LinkPtr> links_;
+  std::optional<session::Timers> timers_;
+  std::chrono::steady_clock::time_point waits_seen_at_;
+};
+
+}  // namespace lockfilter::blame

@@ -1,0 +1,86 @@
+#include "blame/selection.hpp"
+
+#include "base/text.hpp"
+#include "filter/attach/bpf_support.hpp"
+#include "filter/compile/requirements.hpp"
+#include "filter/compile/resolved_lock.hpp"
+#include "grammar/parse.hpp"
+
+namespace lockfilter::blame {
+namespace {
+
+using kallsyms::Feature;
+
+grammar::LockName parse_lock(const std::string& text) {
+  const grammar::Node node = grammar::parse(concat("lock_waiting(", text, ")"));
+  const auto* test = std::get_if<grammar::LockTest>(&node.content);
+  if (!test) throw Error(ErrorKind::usage, "that is not one lock", "repeat --lock for each");
+  return test->lock;
+}
+
+/// Hooks see a holder from the moment that it takes the lock, and so also one that never lets go.
+void hook_holders(const ResolvedLock& lock, lf_class lock_class, Selection& selection) {
+  const bool is_any_mmap_lock = lock.where.place == LF_IN_MM;
+  const auto obstacle = is_any_mmap_lock ? std::nullopt : hook_obstacle(selection, lock_class);
+  if (is_any_mmap_lock || (obstacle && lock.is_mmap_lock)) return selection.watch(LF_MMAP_READ, lock.where);
+  if (!obstacle) return selection.watch(lock_class, lock.where);
+
+  const bool spins = LF_IS(lock_class, LF_CPU_CLASSES);
+  if (spins && !(lock_class == LF_SPIN && selection.settings.has_contended_release)) {
+    throw Error(ErrorKind::unsupported, "its holders need function hooks, but " + *obstacle,
+                "without --lock, blame still measures the waiting");
+  }
+  selection.warn(concat("--lock ", lock.lock.name, ": ", *obstacle,
+                        ", so a holder that the lock does not record is named only once it lets go"));
+}
+
+void select_lock(const std::string& text, Selection& selection) {
+  const grammar::LockName name = parse_lock(text);
+  const ResolvedLock lock = resolve_lock(name, selection);
+  require_contention(lock);
+  const unsigned classes = lock.read_classes | lock.write_classes;
+  if (lock.where.place == LF_IN_MM) require(selection, Feature::mm_owner);
+  lf_blame_settings& settings = selection.settings;
+  settings.selected[settings.selected_count++] = {lock.where, classes};
+  settings.places |= LF_BIT(lock.where.place);
+  if (name.form == grammar::LockForm::any) return;
+
+  warn_of_unqueued_spinlocks(selection, classes, "--lock " + text);
+  // No hook can tell the readers of a percpu-rwsem on another CPU.
+  const unsigned hooked = classes & ~LF_OWNED_CLASSES & ~LF_BIT(LF_PERCPU_READ);
+  for (int lock_class = LF_MUTEX; lock_class < LF_CLASSES; ++lock_class) {
+    if (LF_IS(lock_class, hooked)) hook_holders(lock, static_cast<lf_class>(lock_class), selection);
+  }
+}
+
+}  // namespace
+
+std::shared_ptr<const Selection> select_waits(const Options& options,
+                                              std::shared_ptr<const Machine> machine) {
+  if (options.locks.size() > LF_MAX_SELECTED)
+    throw Error(ErrorKind::usage, concat("more than ", int{LF_MAX_SELECTED}, " locks"), "name fewer");
+  const auto selection = std::make_shared<Selection>();
+  selection->machine = std::move(machine);
+  require_contention_tracepoints(*selection);
+  selection->settings = {
+      .period = 1'000'000'000 / options.frequency,
+      .over = static_cast<__u64>(options.over.count()),
+      .cpu_count = possible_cpus(),
+      .has_contended_release = has(selection->machine->kernel().types(), Feature::contended_release)};
+  for (const std::string& lock : options.locks) {
+    try {
+      select_lock(lock, *selection);
+    } catch (const Error& error) {
+      throw Error(error.kind(), concat("--lock ", lock, ": ", error.what()), error.hint());
+    }
+  }
+  try {
+    locate_preempt_count(*selection);
+  } catch (const Error& error) {
+    selection->warn(concat("no holder is named by the waiter that it wakes: ", error.what()));
+  }
+  for (std::string& warning : selection->machine->warnings()) selection->warn(std::move(warning));
+  return selection;
+}
+
+}  // namespace lockfilter::blame

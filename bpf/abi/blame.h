@@ -1,0 +1,141 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+// What blame's programs are told, and what they report. Times are those of CLOCK_MONOTONIC, and `tid` alone
+// is the kernel's own number for a task.
+#pragma once
+
+#include "bpf/abi/task_state.h"
+#include "bpf/abi/tracking.h"
+
+enum { LF_MAX_SELECTED = 16, LF_BLAME_FRAMES = 64, LF_TOTAL_BITS = 7, LF_TOTALS = 1 << LF_TOTAL_BITS };
+
+struct lf_selected {
+  struct lf_location where;
+  __u64 classes;
+};
+
+struct lf_blame_settings {
+  __u64 period;  // Of each CPU's timer.
+  __u64 over;    // If not 0, only waits this long are reported, one by one.
+  struct lf_selected selected[LF_MAX_SELECTED];
+  __u32 selected_count;
+  __u32 places;  // Theirs, as a set of bits.
+  __u32 cpu_count;
+  __u32 has_contended_release;
+};
+
+// What both sides write while the programs run.
+struct lf_blame_control {
+  __u64 started, stopped;
+  // The programs set these two, and user space clears them to learn whether they still hold.
+  __u64 has_waits;      // Something waits, so the timers have to run.
+  __u64 keeps_history;  // A holder has yet to be named, so it matters what every task does.
+  __u64 lost_wait_ns, lost_reports;
+};
+
+// As the user knows it.
+struct lf_task_id {
+  __u64 cgroup;
+  __u32 pid, tid;
+  char comm[16];
+};
+
+// Each report starts with one of these.
+enum lf_report {
+  LF_ALARM,  // Only wakes the reader.
+  LF_WAIT_TOTAL,
+  LF_LOCK_SAMPLE,
+  LF_RELEASE,
+  LF_ABSENCE,
+  LF_RUNNING_STACK,
+  LF_WAITER_STACK,
+};
+
+// One task's waits for one lock. Each CPU adds them up in LF_TOTALS slots, which user space can read at any
+// time, and reports a slot's last values as it gives the slot to another pair.
+struct lf_wait_total {
+  __u32 report;
+  __u32 slot;    // Among those of all CPUs.
+  __u32 serial;  // Even, and larger for each new use of the slot. Odd while that changes.
+  __u32 tid;
+  __u64 count, total, longest;
+  __u64 unsampled;  // The part of total for which nobody looked for a holder.
+  __u64 end;        // Of the latest.
+  struct lf_lock_id lock;
+  struct lf_task_id waiter;
+};
+
+struct lf_wait_totals {
+  struct lf_wait_total slots[LF_TOTALS];
+};
+
+// What a sample may find besides a holder in an lf_task_state.
+enum {
+  LF_HANDOFF = LF_THROTTLED + 1,  // The next holder has yet to run.
+  LF_UNKNOWN_HOLDER,
+  LF_NAMED_BY_RELEASE,  // It is held, and an lf_release will tell by whom.
+};
+
+enum lf_evidence { LF_BY_OWNER, LF_BY_HOOK, LF_BY_RELEASE };
+
+// What one CPU's timer found of one lock that has waiters.
+struct lf_lock_sample {
+  __u32 report;
+  __u8 finding;
+  __u8 evidence;
+  __u16 covers_absences;  // This CPU is the one that speaks for the lock's holders that are off the CPU.
+  // The holder. With LF_NAMED_BY_RELEASE, the task that the timer interrupted in the kernel, or 0.
+  __u32 tid;
+  __u32 holders;  // With LF_NAMED_BY_RELEASE, how many releases to expect.
+  __u64 time;
+  __u64 span;  // The time that it stands for.
+  __u64 waiters;
+  __u64 held_since;  // Tells one hold of the lock from the next.
+  __u64 switches;    // Those of a holder that is off the CPU, to match its lf_absence.
+  struct lf_lock_id lock, awaited;
+  struct lf_task_id holder;
+};
+
+// A task has let go of a lock, which an LF_NAMED_BY_RELEASE found held.
+struct lf_release {
+  __u32 report;
+  __u32 tid;
+  __u64 time;
+  __u64 held_since;
+  __u64 is_last;           // If not, other readers still hold it.
+  __u64 unreported_until;  // Up to then, it had absences that there was no time to report.
+  struct lf_lock_id lock;
+  struct lf_task_id holder;
+};
+
+struct lf_frames {
+  __u64 depth;
+  __u64 addresses[LF_BLAME_FRAMES];  // Leaf first.
+};
+
+// A stretch of time for which a task was off the CPU.
+struct lf_absence {
+  __u32 report;
+  __u32 tid;
+  __u64 switches;
+  __u64 left;                 // 0 if that was before the history starts.
+  __u64 woken;                // 0 if it did not sleep.
+  __u64 returned;             // 0 if it has not, and only its stack is wanted.
+  __u32 state, woken_state;   // As it left, and as it was woken.
+  struct lf_lock_id awaited;  // The address is 0 if it waited for no lock.
+  struct lf_frames stack;
+};
+
+// It follows the samples of the same task and time.
+struct lf_running_stack {
+  __u32 report;
+  __u32 tid;
+  __u64 time;
+  struct lf_frames stack;
+};
+
+// That of some waiter, now and then. It tells what the lock is for.
+struct lf_waiter_stack {
+  __u64 report;
+  struct lf_lock_id lock;
+  struct lf_frames stack;
+};

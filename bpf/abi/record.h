@@ -1,0 +1,78 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+// What the recorder and its BPF programs tell each other.
+#pragma once
+
+#include "bpf/abi/program.h"
+#include "bpf/abi/target.h"
+#include "bpf/abi/task_state.h"
+
+enum { LF_MAX_EVENTS = 16, LF_MAX_FRAMES = 127 };
+
+// Where one of a tracepoint's fields is.
+struct lf_trace_field {
+  __u16 offset;  // 0 for none.
+  __u8 size;
+  __u8 is_signed, is_text;
+  __u8 is_dynamic, is_relative;
+  __u8 padding;
+};
+
+struct lf_event {
+  __u64 period;                        // Of a tracepoint.
+  __u64 nanoseconds;                   // What a sample of cycles stands for.
+  __u64 fixed_size;                    // Of a tracepoint's record,
+  struct lf_trace_field last_dynamic;  // and the field whose content ends it.
+  struct lf_trace_field words[LF_EVENT_WORDS];
+};
+
+struct lf_settings {
+  __u32 off_cpu;
+  __u32 syscall_rcu_trace_levels;
+  __u64 cpus[LF_MAX_CPUS / 64];
+  struct lf_event events[LF_MAX_EVENTS];
+};
+
+struct lf_recording {
+  __u64 started;
+  __u64 lost, lost_returns;  // Samples and lf_returns that did not fit in a ring.
+  __u64 lost_without_ring;   // Those of the samples whose CPU had none, having been offline.
+  __u64 undecided_switches;
+  __u64 throttled;
+  struct lf_task_set away;  // Those that have left the CPU with the filter true.
+};
+
+// A kept sample, or unless it is running a task that leaves the CPU. A tracepoint's record follows it.
+struct lf_kept {
+  __u64 period, address, cgroup;
+  __u64 lock;
+  __u64 lock_without_waiter;  // If not 0, the absence counts only from when this lock gets one.
+  __u32 lock_process;         // If `lock` is an mmap_lock, whose it is.
+  __u32 task;
+  __u16 step;  // As lf_sample.matched_step.
+  __u8 lock_class;
+  __u8 is_own_mmap_lock;
+  __u8 event;
+  __u8 state;
+  __u8 padding[2];
+  char comm[16];
+};
+
+// A task that was away is running again, or has been woken and waits for a CPU.
+struct lf_return {
+  __u32 task;
+  __u16 state;
+  __u16 unseen;            // It came back at some earlier time.
+  __u64 waited_for_since;  // Of its lf_kept.lock_without_waiter, or 0 if that still has none.
+};
+
+// A task that was already off the CPU when recording started.
+struct lf_absent {
+  struct lf_kept kept;
+  __u64 time;
+  __u32 pid, tid;
+  __u32 cpu, depth;
+  __u64 frames[LF_MAX_FRAMES];
+};
+
+LF_ASSERT_SIZE(lf_event, 96);
+LF_ASSERT_SIZE(lf_kept, 72);

@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+// Reports what tasks did off the CPU. BPF can unwind only a task that the kernel hands it, so the stack of an
+// absence is taken as it ends. It is wanted of a known holder, and of any task that was away while a sample
+// found a lock whose holder has yet to be named.
+#pragma once
+
+#include "bpf/blame/state.h"
+#include "bpf/track/waits.h"
+
+enum { LF_DEPARTURES = 1 << 13, LF_STACKS_IN_A_PERIOD = 16 };
+
+// How a task last left the CPU. Tasks that share one overwrite each other's, which only loses precision.
+struct lf_departure {
+  __u32 tid;
+  __u32 switches;  // Tells whether this is of its present absence.
+  __u64 left, woken;
+  __u64 unreported_until;
+  __u32 state, woken_state;
+};
+
+static struct lf_departure lf_departures[LF_DEPARTURES];
+static struct lf_task_set lf_absent_holders;
+// When a sample last found a holder that has yet to be named.
+static __u64 lf_unnamed_at;
+
+LF_INLINE struct lf_departure* lf_departure_of(__u32 tid) {
+  return &lf_departures[lf_within(tid, LF_DEPARTURES)];
+}
+
+LF_INLINE __u64 lf_unreported_until(__u32 tid) {
+  const struct lf_departure* departure = lf_departure_of(tid);
+  return departure->tid == tid ? departure->unreported_until : 0;
+}
+
+LF_INLINE struct lf_departure* lf_note_departure(__u32 tid, __u32 switches, __u64 time, __u32 state) {
+  struct lf_departure* departure = lf_departure_of(tid);
+  *departure = (struct lf_departure){tid, switches, time, 0, lf_unreported_until(tid), state, state};
+  return departure;
+}
+
+// One of which nothing is noted has been runnable since before the history starts, or a wake-up would have
+// been.
+LF_INLINE struct lf_departure* lf_present_departure(__u32 tid, __u32 switches, __u32 state_otherwise) {
+  struct lf_departure* departure = lf_departure_of(tid);
+  if (departure->tid == tid && departure->switches == switches) return departure;
+  return lf_note_departure(tid, switches, 0, state_otherwise);
+}
+
+LF_INLINE void lf_note_wake_up(struct task_struct* task) {
+  struct lf_departure* departure = lf_present_departure(task->pid, task->nvcsw + task->nivcsw, LF_SLEEPING);
+  // A sleep that no sample fell in needs no exact end.
+  if (departure->left >= lf_unnamed_at) {
+    departure->woken = departure->left;
+    departure->woken_state = LF_PREEMPTED;
+    return;
+  }
+  departure->woken = bpf_ktime_get_ns();
+  departure->woken_state = lf_runnable_state(lf_address_of(task));
+}
+
+// Stacks are dear, and a busy machine switches far more often than it is sampled.
+LF_INLINE int lf_can_afford_stack(struct lf_blame_cpu* cpu, __u64 now) {
+  if (now - cpu->stacks_counted_at > lf_blame_settings.period) {
+    cpu->stacks_counted_at = now;
+    cpu->stacks = 0;
+  }
+  return cpu->stacks++ < LF_STACKS_IN_A_PERIOD;
+}
+
+LF_INLINE void lf_describe_absence_of(struct lf_absence* absence, struct task_struct* task) {
+  const struct lf_wait* wait = lf_sleeping_wait_of(task->pid);
+  absence->report = LF_ABSENCE;
+  absence->tid = task->pid;
+  absence->switches = task->nvcsw + task->nivcsw;
+  absence->returned = 0;
+  absence->awaited = (struct lf_lock_id){};
+  if (wait) absence->awaited = wait->lock;
+  absence->stack.depth =
+      lf_depth(bpf_get_task_stack(task, absence->stack.addresses, sizeof absence->stack.addresses, 0));
+}
+
+// `now` is 0 unless history is kept.
+LF_INLINE void lf_report_return(struct task_struct* task, __u64 now) {
+  const __u32 tid = task->pid;
+  const int is_holder = lf_contains(&lf_absent_holders, tid);
+  if (is_holder) lf_remove(&lf_absent_holders, tid);
+  struct lf_blame_cpu* cpu = lf_here();
+  struct lf_departure* departure = lf_present_departure(tid, task->nvcsw + task->nivcsw, LF_PREEMPTED);
+  const int was_sampled = now != 0 && departure->left < lf_unnamed_at;
+  if (!cpu || (!is_holder && !was_sampled)) return;
+  struct lf_absence* absence = is_holder || lf_can_afford_stack(cpu, now) ? lf_reserve(sizeof *absence) : 0;
+  if (!absence) {
+    departure->unreported_until = now;
+    return;
+  }
+  lf_describe_absence_of(absence, task);
+  absence->left = departure->left;
+  absence->woken = departure->woken;
+  absence->returned = now;
+  absence->state = departure->state;
+  absence->woken_state = departure->woken_state;
+  lf_submit(absence);
+}

@@ -1,0 +1,130 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+// Blame's programs.
+#include "bpf/blame/samples.h"
+#include "bpf/blame/totals.h"
+#include "bpf/track/old_waits.h"
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+SEC("raw_tp/contention_begin")
+int lf_blame_begins(__u64* arguments) {
+  if (!lf_control.started || lf_control.stopped) return 0;
+  const __u32 tid = bpf_get_current_pid_tgid();
+  struct lf_wait* wait = lf_open_wait(tid, arguments[0], arguments[1]);
+  if (!wait) return 0;
+  lf_start_timing(wait, bpf_get_current_task(), tid, 0);
+  lf_publish_wait(wait, arguments[0]);
+  lf_report_waiter_stack_if_due(arguments, wait);
+  return 0;
+}
+
+// After the stop the table stands still, as a picture of the waits that had not ended.
+SEC("raw_tp/contention_end")
+int lf_blame_ends(const __u64* arguments) {
+  const __u32 tid = bpf_get_current_pid_tgid();
+  struct lf_wait* wait = lf_control.stopped ? 0 : lf_wait_that_ends(tid, arguments[0]);
+  if (!wait) return 0;
+  const __u64 now = wait->is_timed ? bpf_ktime_get_ns() : 0;
+  if ((int)arguments[1] == 0 && lf_control.keeps_history) lf_on_acquire(wait, now);
+  if (wait->is_timed) lf_count_wait(wait, tid, now);
+  lf_close_wait(wait, tid);
+  return 0;
+}
+
+SEC("?raw_tp/contended_release")
+int lf_blame_release(__u64* arguments) {
+  lf_on_contended_release(arguments, arguments[0]);
+  return 0;
+}
+
+// This and the next run for every task of the machine, and mostly return at once.
+SEC("tp_btf/sched_waking")
+int lf_blame_waking(const __u64* arguments) {
+  if (!lf_control.keeps_history) return 0;
+  struct task_struct* woken = (void*)arguments[0];
+  lf_note_wake_up(woken);
+  if (lf_sleeping_wait_of(woken->pid)) lf_on_wake_up(lf_address_of(woken), woken->pid);
+  return 0;
+}
+
+SEC("tp_btf/sched_switch")
+int lf_blame_switch(const __u64* arguments) {
+  struct task_struct* previous = (void*)arguments[1];
+  struct task_struct* next = (void*)arguments[2];
+  if (LF_HOOKS_SLEEPING_LOCKS) lf_switch_hooked_holders(previous, next);
+  if (!lf_control.keeps_history && !lf_contains(&lf_absent_holders, next->pid)) return 0;
+  const __u64 now = lf_control.keeps_history ? bpf_ktime_get_ns() : 0;
+  if (now && previous->pid)
+    lf_note_departure(previous->pid, previous->nvcsw + previous->nivcsw, now, lf_state_on_leaving(arguments));
+  if (next->pid) lf_report_return(next, now);
+  return 0;
+}
+
+SEC("perf_event")
+int lf_blame_tick(struct bpf_perf_event_data* context) {
+  struct lf_blame_cpu* cpu = lf_here();
+  if (!cpu || lf_control.stopped) return 0;
+  const __u32 tid = bpf_get_current_pid_tgid();
+  const int in_kernel = !LF_IS_USER_MODE(context->regs);
+  const __u64 now = bpf_ktime_get_ns();
+  // A task in user mode waits for no lock.
+  if (!in_kernel) lf_forget_sleeping_wait(tid);
+  if (!in_kernel) lf_forget_spins_unless_of(lf_this_cpu(), LF_NO_ANSWER);
+  cpu->running = bpf_get_current_task();
+  cpu->wants_stack = 0;
+  lf_sample_contended_locks(&cpu->tick, now, in_kernel);
+  if (cpu->wants_stack) lf_report_running_stack(context, now);
+  return 0;
+}
+
+SEC("?raw_tp/sched_process_fork")
+int lf_blame_fork(const __u64* arguments) { return lf_follow_fork(arguments); }
+
+SEC("?raw_tp/sched_process_exec")
+int lf_blame_exec(const __u64* arguments) { return lf_follow_exec(arguments); }
+
+// The rest are run by hand, one after the other, for what causes no event.
+
+SEC("?iter/task")
+int lf_find_named(struct bpf_iter__task* context) {
+  if (context->task) lf_follow_if_named(lf_address_of(context->task));
+  return 0;
+}
+
+SEC("iter/task")
+int lf_find_sleepers(struct bpf_iter__task* context) { return lf_report_sleeper(context); }
+
+SEC("raw_tp")
+int lf_adopt_wait(const __u64* arguments) {
+  const struct lf_old_wait old = {arguments[0], arguments[1], arguments[2], arguments[3]};
+  struct lf_wait* wait = lf_open_old_wait(&old);
+  if (!wait) return 0;
+  lf_start_timing(wait, old.task, lf_tid_of(old.task), lf_control.started);
+  lf_publish_old_wait(wait, &old);
+  return 0;
+}
+
+SEC("iter/task")
+int lf_find_absent_holders(struct bpf_iter__task* context) {
+  static struct lf_absence absence;
+  struct task_struct* const visited = context->task;
+  if (!visited || !lf_contains(&lf_absent_holders, visited->pid)) return 0;
+  lf_describe_absence_of(&absence, visited);
+  if (lf_has_stayed_away(lf_address_of(visited), absence.switches))
+    bpf_seq_write(context->meta->seq, &absence, sizeof absence);
+  return 0;
+}
+
+SEC("iter/task")
+int lf_find_unfinished(struct bpf_iter__task* context) {
+  static struct lf_wait_total total;
+  struct task_struct* const visited = context->task;
+  if (!visited) return 0;
+  const struct lf_wait* wait = lf_sleeping_wait_of(visited->pid);
+  const __u64 end = lf_control.stopped ? lf_control.stopped : bpf_ktime_get_ns();
+  if (!wait || !wait->is_timed || wait->since + lf_blame_settings.over >= end) return 0;
+  lf_start_total(&total, wait, lf_address_of(visited), visited->pid);
+  lf_add_to_total(&total, wait, end);
+  bpf_seq_write(context->meta->seq, &total, sizeof total);
+  return 0;
+}

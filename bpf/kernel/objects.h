@@ -1,0 +1,64 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+// The objects that locks are in.
+#pragma once
+
+#include "bpf/abi/page_heads.h"
+#include "bpf/kernel/machine.h"
+#include "kallsyms/lock_functions.h"
+
+LF_INLINE __u64 lf_slab_cache_of(__u64 address) {
+  const __u64 frame = (address - lf_machine.direct_map) >> LF_PAGE_SHIFT;
+  const __u64 page = lf_machine.vmemmap + frame * bpf_core_type_size(struct page);
+  const __u64 info = lf_word_at(page + (LF_HAS(page, compound_head) ? LF_OFFSET(page, compound_head)
+                                                                    : LF_OFFSET(page___7, compound_info)));
+  return info == LF_NO_ANSWER ? 0 : lf_word_at(lf_head_page(page, info) + LF_OFFSET(slab, slab_cache));
+}
+
+LF_INLINE __u64 lf_mmap_lock_in(__u64 mm) { return mm + LF_OFFSET(mm_struct, mmap_lock); }
+
+LF_INLINE __u64 lf_mmap_lock_of(__u64 task) {
+  return lf_mmap_lock_in((__u64)BPF_CORE_READ((struct task_struct*)task, mm));
+}
+
+// A task whose mmap_lock is at `address`, or 0. Without CONFIG_MEMCG, only `candidate` can be found.
+LF_INLINE __u64 lf_task_with_mmap_lock(__u64 address, __u64 candidate) {
+  const struct mm_struct* mm = (void*)(address - LF_OFFSET(mm_struct, mmap_lock));
+  const __u64 owner = LF_HAS(mm_struct, owner) ? (__u64)BPF_CORE_READ(mm, owner) : candidate;
+  // A bad read is slow, and most other locks have no pointer there.
+  return lf_is_kernel_address(owner) && lf_mmap_lock_of(owner) == address ? owner : 0;
+}
+
+// For a place that is a set of locks. Run queues, zones and mms are known by a pointer that leads back to
+// them, which needs no symbols. The verifier drops the code for all but `places`.
+LF_INLINE int lf_is_in_place(const volatile struct lf_location* where, __u32 places, __u64 address) {
+  if ((places & LF_BIT(LF_IN_SLAB)) && where->place == LF_IN_SLAB)
+    return lf_slab_cache_of(address) == where->address;
+  if ((places & LF_BIT(LF_IN_RUNQUEUE)) && where->place == LF_IN_RUNQUEUE) {
+    const __u64 runqueue = address - LF_OFFSET(rq, __lock);
+    return lf_word_at(runqueue + LF_OFFSET(rq, cfs.rq)) == runqueue;
+  }
+  if ((places & LF_BIT(LF_IN_ZONE)) && where->place == LF_IN_ZONE) {
+    const __u64 zone = address - LF_OFFSET(zone, lock);
+    const __u64 offset =
+        zone - lf_word_at(zone + LF_OFFSET(zone, zone_pgdat)) - LF_OFFSET(pglist_data, node_zones);
+    return offset < bpf_core_field_size(((struct pglist_data*)0)->node_zones) &&
+           offset % bpf_core_type_size(struct zone) == 0;
+  }
+  if ((places & LF_BIT(LF_IN_MM)) && where->place == LF_IN_MM) return lf_task_with_mmap_lock(address, 0) != 0;
+  return 1;
+}
+
+// The lock at the end of a path: 0 if there is a NULL on the way, or LF_NO_ANSWER.
+LF_INLINE __u64 lf_follow_path(const volatile struct lf_location* where, __u64 task) {
+  __u64 object = task;
+  for (__u32 hop = 0; hop < LF_MAX_HOPS && hop < where->hop_count; hop++) {
+    object = lf_word_at(object + where->hops[hop]);
+    if (object == 0 || object == LF_NO_ANSWER) return object;
+  }
+  return object + where->address;
+}
+
+LF_INLINE int lf_is_unloaded(const volatile struct lf_location* where) {
+  return where->module_node &&
+         lf_word_at(lf_word_at(where->module_node) + LF_OFFSET(kernfs_node, id)) != where->module_id;
+}

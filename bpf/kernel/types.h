@@ -1,0 +1,236 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+// The few kernel types that we read, with only the members that we read. CO-RE finds their offsets.
+// A ___suffix marks another shape of the same type.
+#pragma once
+
+#include "arch/bpf.h"
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct list_head {
+  struct list_head* next;
+};
+
+struct optimistic_spin_queue {
+  struct {
+    int counter;
+  } tail;
+};
+
+struct rt_mutex_base {
+  void* owner;
+};
+
+struct mutex {
+  struct {
+    long counter;
+  } owner;
+  struct optimistic_spin_queue osq;
+};
+
+struct rw_semaphore {
+  struct {
+    long counter;
+  } count, owner;
+  struct optimistic_spin_queue osq;
+};
+
+// On PREEMPT_RT, a mutex and a spinlock start with an rt_mutex_base, an rwsem and an rwlock with this.
+struct rwbase_rt {
+  struct {
+    int counter;
+  } readers;
+  struct rt_mutex_base rtmutex;
+};
+
+struct mutex___rt {
+  struct rt_mutex_base rtmutex;
+};
+
+struct semaphore {
+  struct list_head wait_list;
+};
+
+struct semaphore___7 {
+  void* first_waiter;
+};
+
+struct percpu_rw_semaphore {
+  unsigned int* read_count;
+  struct wait_queue_head {
+    struct list_head head;
+  } waiters;
+  struct {
+    int counter;
+  } block;
+};
+
+struct cfs_rq {
+  struct rq* rq;
+  int throttle_count;
+};
+
+struct rq {
+  struct cfs_rq cfs;
+  struct raw_spinlock {
+  } __lock;
+};
+
+struct zone {
+  struct pglist_data* zone_pgdat;
+  struct spinlock {
+  } lock;
+};
+
+struct pglist_data {
+  struct zone node_zones[1];
+};
+
+struct page {
+  unsigned long compound_head;
+};
+
+struct page___7 {
+  unsigned long compound_info;
+};
+
+struct slab {
+  void* slab_cache;
+};
+
+struct mm_struct {
+  struct rw_semaphore mmap_lock;
+  struct task_struct* owner;
+};
+
+struct upid {
+  int nr;
+  void* ns;
+};
+
+struct pid {
+  unsigned int level;
+  struct upid numbers[1];
+};
+
+struct kernfs_node {
+  __u64 id;
+};
+
+struct cgroup {
+  struct cgroup_subsys_state {
+    struct cgroup* parent;  // Its own first member is what this points to.
+  } self;
+  struct kernfs_node* kn;
+};
+
+typedef struct {
+  unsigned long sig[1];
+} sigset_t___ours;
+
+struct sigpending {
+  sigset_t___ours signal;
+};
+
+// Not every kernel has every member.
+struct task_struct {
+  struct thread_info {
+    __u32 cpu;
+  } thread_info;
+  unsigned int __state;
+  int on_cpu, on_rq;
+  struct sched_entity {
+    struct cfs_rq* cfs_rq;
+    unsigned char sched_delayed;
+  } se;
+  _Bool throttled;
+  void* blocked_on;
+  unsigned long nvcsw, nivcsw;
+  int pid;
+  struct task_struct* group_leader;
+  struct pid* thread_pid;
+  char comm[16];
+  struct cred {
+    struct {
+      __u32 val;
+    } uid, gid;
+  } * real_cred;
+  struct css_set {
+    struct cgroup* dfl_cgrp;
+  } * cgroups;
+  struct mm_struct* mm;
+  struct signal_struct {
+    struct sigpending shared_pending;
+  } * signal;
+  struct sigpending pending;
+  sigset_t___ours blocked;
+  void* bpf_ctx;
+  int rcu_read_lock_nesting;
+  int trc_reader_nesting;
+  int softirq_disable_cnt;
+  unsigned short migration_disabled;
+};
+
+struct bpf_iter__task {
+  struct bpf_iter_meta {
+    void* seq;
+  } * meta;
+  struct task_struct* task;
+};
+
+struct perf_event {
+  struct perf_event_attr___ours {
+    __u32 type;
+    __u64 config;
+    __s32 clockid;
+    __u64 sig_data;
+  } attr;
+  struct hw_perf_event {
+    __u64 interrupts;
+  } hw;
+  struct perf_event* parent;
+  int event_caps;
+  struct pid_namespace {
+    unsigned int level;
+  } * ns;
+  __u64 id;
+};
+
+struct perf_sample_data {
+  __u64 sample_flags;
+  struct {
+    __u32 pid, tid;
+  } tid_entry;
+  __u64 time, txn, phys_addr, code_page_size, data_page_size;
+  union perf_sample_weight___ours {
+    __u64 full;
+  } weight;
+  union perf_mem_data_src___ours {
+    __u64 val;
+  } data_src;
+};
+
+struct bpf_perf_event_data_kern {
+  struct perf_sample_data* data;
+  struct perf_event* event;
+};
+
+#pragma clang attribute pop
+
+#define LF_OFFSET(type, member) ((__u64)bpf_core_field_offset(((struct type*)0)->member))
+#define LF_HAS(type, member) bpf_core_field_exists(((struct type*)0)->member)
+
+// Reads `value` from a kernel address. True if that failed.
+#define LF_UNREADABLE(value, address) (bpf_probe_read_kernel(&(value), sizeof(value), (void*)(address)) != 0)
+
+#define LF_NO_ANSWER ((__u64)-1)
+
+LF_INLINE __u64 lf_word_at(__u64 address) {
+  __u64 word;
+  return LF_UNREADABLE(word, address) ? LF_NO_ANSWER : word;
+}
+
+LF_INLINE __u64 lf_half_word_at(__u64 address) {
+  __u32 word;
+  return LF_UNREADABLE(word, address) ? LF_NO_ANSWER : word;
+}

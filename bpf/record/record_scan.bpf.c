@@ -1,0 +1,58 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+// One pass over all tasks as a recording starts. It marks those to follow, and reports those that are
+// already off the CPU with the filter true: a holder that never wakes causes no event.
+
+static unsigned long long lf_scanned_task;
+#define lf_subject() lf_scanned_task
+
+#include "bpf/record/tasks.h"
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+// Only one scan runs, so these can be kept off the stack.
+static struct lf_absent lf_absent;
+static struct lf_sample lf_scanned;
+
+// What lf_describe_task() finds for the current one.
+LF_INLINE void lf_describe_scanned(struct lf_sample* sample, __u64 task) {
+  sample->words[LF_PID_TID] = (__u64)lf_absent.pid << 32 | lf_absent.tid;
+  sample->words[LF_CPU] = LF_OF_TASK(task, thread_info.cpu);
+  sample->words[LF_GID_UID] =
+      (__u64)LF_OF_TASK(task, real_cred, gid.val) << 32 | LF_OF_TASK(task, real_cred, uid.val);
+  sample->words[LF_CGROUP] = lf_cgroup_id_of(task);
+  sample->words[LF_COMM] = lf_comm_of(task);
+}
+
+SEC("iter/task")
+int lf_scan_task(struct bpf_iter__task* context) {
+  struct lf_recording* recording = lf_get_recording();
+  struct task_struct* const visited = context->task;
+  if (!recording || !visited) return 0;
+  const __u64 task = lf_scanned_task = lf_address_of(visited);
+  const __u32 id = lf_tid_of(task);
+  lf_follow_if_named(task);
+  if (!lf_settings.off_cpu || !lf_is_target(task, id)) return 0;
+
+  const __u64 switches = lf_switch_count(task);
+  lf_absent.tid = lf_user_tid(task);
+  lf_absent.pid = lf_user_pid(task);
+  lf_absent.kept.state = lf_state_of(task);
+  struct lf_sample* sample = __builtin_memset(&lf_scanned, 0, sizeof lf_scanned);
+  lf_describe_absence(sample);
+  lf_describe_scanned(sample, task);
+  if (lf_absent.kept.state == LF_RUNNING || (LF_OF_TASK(task, __state) & LF_TASK_DEAD) ||
+      !lf_is_wanted_cpu(sample->words[LF_CPU]) || !lf_keeps_absence(recording, sample, id)) {
+    return 0;
+  }
+
+  lf_absent.time = bpf_ktime_get_ns();
+  lf_absent.cpu = sample->words[LF_CPU];
+  lf_describe_kept(&lf_absent.kept, task, sample);
+  const long size = bpf_get_task_stack(visited, lf_absent.frames, sizeof lf_absent.frames, 0);
+  lf_absent.depth = size > 0 ? (__u64)size / sizeof lf_absent.frames[0] : 0;
+  // If it has run meanwhile, the context switches tell its story.
+  if (lf_insert(&recording->away, id) || !lf_has_stayed_away(task, switches)) return 0;
+  // With its buffer full, the kernel visits the task again.
+  if (bpf_seq_write(context->meta->seq, &lf_absent, sizeof lf_absent) != 0) lf_remove(&recording->away, id);
+  return 0;
+}

@@ -1,0 +1,84 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+// What the recorder keeps of a task, and whether it keeps an absence from the CPU.
+#pragma once
+
+#include "bpf/abi/record.h"
+#include "bpf/filter/verdict.h"
+#include "bpf/track/target.h"
+
+const volatile struct lf_settings lf_settings;
+
+struct {
+  __uint(type, BPF_MAP_TYPE_ARRAY);
+  __uint(map_flags, BPF_F_MMAPABLE);
+  __uint(max_entries, 1);
+  __uint(key_size, sizeof(__u32));
+  __uint(value_size, sizeof(struct lf_recording));
+} lf_recording SEC(".maps");
+
+LF_INLINE struct lf_recording* lf_get_recording(void) {
+  const __u32 only = 0;
+  return bpf_map_lookup_elem(&lf_recording, &only);
+}
+
+// For each task that is away with an lf_kept.lock_without_waiter, that lock.
+struct {
+  __uint(type, BPF_MAP_TYPE_HASH);
+  __uint(max_entries, 1);
+  __type(key, __u32);
+  __type(value, __u64);
+} lf_may_block SEC(".maps");
+
+LF_INLINE int lf_is_wanted_cpu(__u32 cpu) { return lf_settings.cpus[cpu % LF_MAX_CPUS / 64] >> cpu % 64 & 1; }
+
+// A task off the CPU has no event, so the filter knows of it only what it knows of any task.
+LF_INLINE void lf_describe_absence(struct lf_sample* sample) {
+  sample->switching_out = 1;
+  sample->unknown_words = ~(LF_BIT(LF_PID_TID) | LF_BIT(LF_CPU) | LF_BIT(LF_GID_UID) | LF_BIT(LF_CGROUP) |
+                            LF_BIT(LF_CONTEXT) | LF_BIT(LF_COMM) | LF_BIT(LF_TIME));
+  if (lf_program.words & LF_BIT(LF_TIME)) sample->words[LF_TIME] = bpf_ktime_get_ns();
+}
+
+// Whether to send an absence. A holder that blocks nobody yet may come to while it sleeps, so that is sent
+// too, with sample->assumed_lock set.
+LF_INLINE int lf_keeps_absence(struct lf_recording* recording, struct lf_sample* sample, __u32 tid) {
+  enum lf_truth verdict = lf_verdict(sample);
+  if (LF_USES(relations, LF_BLOCKING) && verdict == LF_FALSE) {
+    sample->assumes_waiter = 1;
+    if (lf_verdict(sample) != LF_TRUE || !sample->assumed_lock) return 0;
+    verdict =
+        bpf_map_update_elem(&lf_may_block, &tid, &sample->assumed_lock, BPF_ANY) == 0 ? LF_TRUE : LF_UNKNOWN;
+  }
+  if (verdict == LF_UNKNOWN) __sync_fetch_and_add(&recording->undecided_switches, 1);
+  return verdict == LF_TRUE;
+}
+
+// As such an absence ends: since when its lock has had waiters, or 0.
+LF_INLINE __u64 lf_blocking_since(__u32 tid) {
+  const __u64* found = LF_USES(relations, LF_BLOCKING) ? bpf_map_lookup_elem(&lf_may_block, &tid) : 0;
+  if (!found) return 0;
+  const __u64 lock = *found;
+  bpf_map_delete_elem(&lf_may_block, &tid);
+  const struct lf_contended_set* set = lf_contended_set_of(lock);
+  return set ? lf_waited_for_since(set, lock) : 0;
+}
+
+__noinline int lf_process_of_mmap_lock(__u64 lock, __u64 task) {
+  const __u64 user = lf_task_with_mmap_lock(lock, task);
+  return user ? lf_user_pid(user) : 0;
+}
+
+// All of `kept` that does not depend on the event.
+LF_INLINE void lf_describe_kept(struct lf_kept* kept, __u64 task, const struct lf_sample* sample) {
+  kept->task = lf_tid_of(task);
+  kept->cgroup = lf_cgroup_id_of(task);
+  bpf_probe_read_kernel(kept->comm, sizeof kept->comm, (void*)lf_comm_of(task));
+  kept->step = sample->matched_step;
+  kept->lock = sample->matched_address;
+  kept->lock_class = sample->matched_class;
+  kept->lock_without_waiter = sample->assumed_lock;
+  kept->is_own_mmap_lock = kept->lock == lf_mmap_lock_of(task);
+  const int may_be_anothers = !kept->is_own_mmap_lock && LF_IS(kept->lock_class % 32, LF_RWSEM_CLASSES);
+  kept->lock_process =
+      LF_USES(places, LF_ANYWHERE) && may_be_anothers ? lf_process_of_mmap_lock(kept->lock, task) : 0;
+}

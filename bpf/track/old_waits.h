@@ -1,0 +1,43 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+// Puts in the table the waits that began before the tracepoints were attached. One pass over all tasks
+// reports those that sleep, lockfilter::adopt_old_waits() works out what for, and it then runs a program for
+// each.
+#pragma once
+
+#include "bpf/track/wait_updates.h"
+
+LF_INLINE int lf_report_sleeper(struct bpf_iter__task* context) {
+  static struct lf_sleeper sleeper;  // Only one pass runs at a time.
+  struct task_struct* const visited = context->task;
+  if (!visited) return 0;
+  const __u64 task = lf_address_of(visited);
+  sleeper.task = task;
+  sleeper.switches = lf_switch_count(task);
+  // Idle kernel threads say so. A stack too shallow to read this much of has no room for a wait.
+  if (lf_is_on_cpu(task) || (LF_OF_TASK(task, __state) & LF_TASK_NOLOAD) ||
+      LF_UNREADABLE(sleeper.words, lf_saved_stack_pointer(task)))
+    return 0;
+  bpf_get_task_stack(visited, sleeper.callers, sizeof sleeper.callers, 0);
+  bpf_seq_write(context->meta->seq, &sleeper, sizeof sleeper);
+  return 0;
+}
+
+// The arguments of that program.
+struct lf_old_wait {
+  __u64 task, switches;
+  __u64 address, flags;  // As lock:contention_begin would have given them.
+};
+
+LF_INLINE struct lf_wait* lf_open_old_wait(const struct lf_old_wait* old) {
+  const __u32 tid = lf_tid_of(old->task);
+  if (!lf_has_stayed_away(old->task, old->switches) || lf_sleeping_wait_of(tid)) return 0;
+  return lf_open_wait(tid, old->address, old->flags);
+}
+
+// If the task has run meanwhile, its end may have found nothing to close.
+LF_INLINE void lf_publish_old_wait(struct lf_wait* wait, const struct lf_old_wait* old) {
+  const __u64 since = wait->since;
+  __sync_lock_test_and_set(&wait->address, old->address);
+  if (!lf_has_stayed_away(old->task, old->switches) && wait->address && wait->since == since)
+    lf_close_wait(wait, lf_tid_of(old->task));
+}

@@ -1,0 +1,97 @@
+#include "filter/attach/tracker.hpp"
+
+#include <bpf/libbpf.h>
+
+#include <algorithm>
+#include <span>
+
+#include "base/text.hpp"
+
+namespace lockfilter {
+namespace {
+
+std::uint64_t current(const __u64& counter) { return __atomic_load_n(&counter, __ATOMIC_RELAXED); }
+
+}  // namespace
+
+Tracker::Tracker(std::shared_ptr<const Tracking> tracking, bool caller_keeps_waits)
+    : tracking_(std::move(tracking)),
+      machine_(LiveMachine::from(*tracking_->machine)),
+      cpu_count_(possible_cpus()),
+      has_waits_(caller_keeps_waits || Hooks::keep_waits(*tracking_)),
+      shared_(create_array<lf_shared>("lf_shared", 1, BPF_F_MMAPABLE)),
+      cpus_(create_array<lf_cpu>("lf_cpus", cpu_count_, BPF_F_MMAPABLE)),
+      rows_(create_array<lf_row>("lf_rows", Hooks::need_task_rows(*tracking_) ? LF_ROWS : 0)),
+      waits_(create_array<lf_wait_set>("lf_waits", has_waits_ ? LF_WAIT_SETS : 0)),
+      contended_(
+          create_array<lf_contended_set>("lf_contended", has_waits_ ? LF_CONTENDED_SETS : 0, BPF_F_MMAPABLE)),
+      shared_view_(shared_.get(), sizeof(lf_shared), PROT_READ | PROT_WRITE, "the filter's state"),
+      cpus_view_(cpus_.get(), cpu_count_ * sizeof(lf_cpu), PROT_READ, "the filter's counters") {
+  if (has_waits_)
+    contended_view_ = {contended_.get(), LF_CONTENDED_SETS * sizeof(lf_contended_set), PROT_READ,
+                       "the waits"};
+  for (const auto& [pid, mm] : tracking_->address_spaces) {
+    const Fd& pin = pinned_address_spaces_.emplace_back(LiveMachine::pin_mm(pid));
+    if (!pin || machine_.object_behind(pin.get()) != mm) {
+      throw Error(ErrorKind::failure,
+                  concat("process ", pid, " has replaced its address space since the filter was compiled"),
+                  "try again");
+    }
+  }
+  const std::vector<std::uint64_t>& early_keys = tracking_->early_keys;
+  for (std::size_t i = 0; i < std::min<std::size_t>(early_keys.size(), LF_MAX_EARLY); ++i)
+    shared_view_.as<lf_shared>()->early[i].key = early_keys[i];
+  if (!tracking_->modules.empty()) machine_.memory();  // For warnings(), when loading BPF may have to wait.
+  if (Hooks::needed_by(*tracking_)) hooks_ = std::make_unique<Hooks>(*this);
+}
+
+void Tracker::prepare(bpf_object* object) const {
+  set_constants(object, LF_MACHINE_SECTION, tracking_->facts);
+  set_constants(object, LF_WATCHES_SECTION, tracking_->watches);
+  share_maps(object, {{LF_SHARED_SECTION, shared_},
+                      {"lf_cpus", cpus_},
+                      {"lf_rows", rows_},
+                      {"lf_waits", waits_},
+                      {"lf_contended", contended_}});
+}
+
+Counters Tracker::counters() const {
+  Counters counters;
+  for (const lf_cpu& cpu : std::span(cpus_view_.as<const lf_cpu>(), cpu_count_)) {
+    counters.seen += current(cpu.verdicts[LF_FALSE]);
+    counters.kept += current(cpu.verdicts[LF_TRUE]);
+    counters.undecided += current(cpu.verdicts[LF_UNKNOWN]);
+  }
+  counters.seen += counters.kept + counters.undecided;
+  counters.missed = missed_holds() + current(shared().lost_waits) + current(shared().locks_left_out);
+  return counters;
+}
+
+std::uint64_t Tracker::missed_holds() const {
+  return current(shared().overflows) + (hooks_ ? hooks_->skipped_runs() : 0);
+}
+
+std::uint64_t Tracker::waited_for_since(Address lock) const {
+  if (!has_waits_) return 0;
+  return lf_waited_for_since(contended_view_.as<const lf_contended_set>() + lf_hash(lock, LF_CONTENDED_BITS),
+                             lock);
+}
+
+std::vector<std::string> Tracker::warnings() const {
+  std::vector<std::string> warnings;
+  if (Hooks::keep_waits(*tracking_) && machine_.functions().empty())
+    warnings.emplace_back("waits that began earlier were not seen, as the kernel hides its addresses");
+  for (const auto& [name, module] : tracking_->modules) {
+    if (machine_.is_still_loaded(module)) continue;
+    add_once(warnings, concat("module ", name,
+                              " was unloaded; from then on, samples that depend on its locks are undecided"));
+  }
+  for (const auto& [pid, mm] : tracking_->address_spaces) {
+    if (machine_.read<int>(mm, "mm_struct", "mm_users") > 0) continue;
+    warnings.push_back(
+        concat("process ", pid, " has ended or called exec, and mmap_lock@", pid, " is not held after that"));
+  }
+  return warnings;
+}
+
+}  // namespace lockfilter

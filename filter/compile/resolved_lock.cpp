@@ -1,0 +1,160 @@
+#include "filter/compile/resolved_lock.hpp"
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "filter/compile/member_path.hpp"
+#include "filter/compile/requirements.hpp"
+#include "kallsyms/classify.hpp"
+#include "kallsyms/famous_locks.hpp"
+
+namespace lockfilter {
+namespace {
+
+using grammar::LockForm;
+using grammar::LockName;
+
+void add_classes(ResolvedLock& resolved, LockKind kind, bool realtime) {
+  const auto [read, write] = kallsyms::classes_of(kind, realtime);
+  if (read != LF_NO_CLASS) resolved.read_classes |= LF_BIT(read);
+  resolved.write_classes |= LF_BIT(write);
+}
+
+void resolve_static(const LockName& name, Tracking& tracking, ResolvedLock& resolved) {
+  std::vector<std::string> warnings;
+  const auto found = kallsyms::resolve_static_lock(name, tracking.machine->kernel(), warnings);
+  for (std::string& warning : warnings) tracking.warn(std::move(warning));
+  resolved.lock = found.lock;
+  resolved.interrupts_ever_off = found.interrupts_ever_off;
+  resolved.interrupts_always_off = found.interrupts_always_off;
+  resolved.where = {.address = *found.lock.address, .place = LF_AT_ADDRESS};
+  if (found.lock.module.empty()) return;
+  const Machine::Module module = tracking.machine->module(found.lock.module);
+  resolved.where.module_node = module.node_pointer;
+  resolved.where.module_id = module.id;
+  tracking.modules.emplace_back(found.lock.module, module);
+}
+
+void resolve_path(std::string_view path, std::optional<LockKind> stated, const Tracking& tracking,
+                  ResolvedLock& resolved) {
+  const kallsyms::Types& types = tracking.machine->kernel().types();
+  const auto type = follow_member_path(path, types, resolved.where);
+  const auto kind = types.lock_kind(type);
+  const std::string fact = concat("current->", path, " is a ", types.describe(type));
+  if (stated && kind && stated != kind)
+    throw Error(ErrorKind::usage, fact, concat("leave out 'as ", to_string(*stated), "'"));
+  if (!stated && !kind) {
+    std::vector<std::string_view> locks;
+    for (const std::string_view member : types.member_names(type)) {
+      if (types.lock_kind(types.member(type, member)->type)) locks.push_back(member);
+    }
+    throw Error(ErrorKind::usage, fact + ", not a lock",
+                locks.empty() ? "if it starts with one, state its kind with 'as'"
+                              : "its locks are " + join(locks, ", "));
+  }
+  resolved.lock.kind = stated ? stated : kind;
+  resolved.lock.evidence = stated ? "stated" : "btf";
+  resolved.lock.detail = fact;
+}
+
+void resolve_address_space(int pid, Tracking& tracking, ResolvedLock& resolved) {
+  const Address mm = tracking.machine->mm_of(pid);
+  tracking.address_spaces.emplace_back(pid, mm);
+  const Address lock = mm + tracking.machine->kernel().types().offset_of("mm_struct", "mmap_lock");
+  resolved.where = {.address = lock, .place = LF_AT_ADDRESS};
+}
+
+void resolve_slab(const LockName& name, Tracking& tracking, ResolvedLock& resolved) {
+  const kallsyms::SymbolTable* symbols = tracking.machine->kernel().try_symbols();
+  Machine::SlabCache cache;
+  try {
+    cache = tracking.machine->slab_cache(name.name);
+  } catch (const Error&) {
+    const kallsyms::Symbol* symbol = symbols ? symbols->unique(name.name) : nullptr;
+    const bool famous =
+        std::ranges::count(kallsyms::famous_locks(), name.name, &kallsyms::FamousLock::name) > 0;
+    if (!famous && (!symbol || symbol->is_function)) throw;
+    throw Error(ErrorKind::usage, concat("& is for slab caches, and ", name.name, " is a variable"),
+                "drop the &");
+  }
+  if (!cache.merged_as.empty()) {
+    tracking.warn(concat("the kernel has merged ", name.name, " with other slab caches, as ", cache.merged_as,
+                         ", so their locks count too; booting with slab_nomerge parts them"));
+  }
+  resolved.where = {.address = cache.address, .place = LF_IN_SLAB};
+  tracking.facts.direct_map = cache.direct_map;
+  tracking.facts.vmemmap = cache.vmemmap;
+}
+
+}  // namespace
+
+ResolvedLock resolve_lock(const LockName& given, Tracking& tracking) {
+  const auto realtime = [&tracking] { return tracking.machine->kernel().is_realtime(); };
+  LockName name = given;
+  if (name.kind == LockKind::raw_spinlock && !realtime()) {
+    if (name.form == LockForm::kind) {
+      throw Error(ErrorKind::unsupported, "only PREEMPT_RT tells raw spinlocks from others", "use spinlock");
+    }
+    name.kind = LockKind::spinlock;
+  }
+
+  ResolvedLock resolved{.lock = {.name = canonical(name), .kind = name.kind, .evidence = "built-in"},
+                        .where = {.place = LF_ANYWHERE}};
+  const auto is = [&resolved](LockKind kind, lf_place place, std::string detail) {
+    resolved.lock.kind = kind;
+    resolved.lock.detail = std::move(detail);
+    resolved.where.place = place;
+  };
+  switch (name.form) {
+    case LockForm::symbol:
+    case LockForm::address: resolve_static(name, tracking, resolved); break;
+    case LockForm::path: resolve_path(name.name, name.kind, tracking, resolved); break;
+    case LockForm::mmap_lock: resolve_path("mm->mmap_lock", {}, tracking, resolved); break;
+    case LockForm::siglock: resolve_path("sighand->siglock", {}, tracking, resolved); break;
+    case LockForm::mmap_lock_of_process:
+      resolve_address_space(static_cast<int>(*name.number), tracking, resolved);
+      is(LockKind::rwsem, LF_AT_ADDRESS, "that process's mm->mmap_lock");
+      break;
+    case LockForm::mmap_lock_any: is(LockKind::rwsem, LF_IN_MM, "any process's mm->mmap_lock"); break;
+    case LockForm::rq_lock:
+      require(tracking, kallsyms::Feature::group_scheduling);
+      is(realtime() ? LockKind::raw_spinlock : LockKind::spinlock, LF_IN_RUNQUEUE,
+         "any CPU's run queue lock");
+      break;
+    case LockForm::zone_lock: is(LockKind::spinlock, LF_IN_ZONE, "any memory zone's lock"); break;
+    case LockForm::rcu: is(LockKind::rcu, LF_ANYWHERE, "a read section, or a wait for a grace period"); break;
+    case LockForm::rcu_trace: is(LockKind::rcu, LF_ANYWHERE, "an RCU Tasks Trace read section"); break;
+    case LockForm::slab:
+      resolve_slab(name, tracking, resolved);
+      resolved.lock.detail = "any lock in that slab cache's objects";
+      break;
+    case LockForm::kind: resolved.lock.detail = "any lock of that kind"; break;
+    case LockForm::any: resolved.lock.detail = "any lock"; break;
+  }
+
+  if (resolved.lock.kind) {
+    add_classes(resolved, *resolved.lock.kind, realtime());
+  } else {
+    using enum LockKind;
+    for (const LockKind kind :
+         {mutex, rt_mutex, rwsem, percpu_rwsem, semaphore, spinlock, raw_spinlock, rwlock}) {
+      add_classes(resolved, kind, realtime());
+    }
+  }
+  if (name.form == LockForm::siglock || name.form == LockForm::rq_lock || name.form == LockForm::zone_lock) {
+    resolved.interrupts_ever_off = resolved.interrupts_always_off = LF_BIT(LF_SPIN);
+  } else if (!resolved.is_one_lock()) {
+    resolved.interrupts_ever_off = LF_CPU_CLASSES;
+  }
+  resolved.is_mmap_lock = name.form == LockForm::mmap_lock || name.form == LockForm::mmap_lock_of_process ||
+                          (name.form == LockForm::path && name.name.ends_with("mm->mmap_lock"));
+  return resolved;
+}
+
+void require_contention(const ResolvedLock& lock) {
+  if ((lock.write_classes & grace_period_classes) == 0) return;
+  throw Error(ErrorKind::unsupported, concat("the kernel reports no contention on ", lock.lock.name),
+              concat("lock_held(", lock.lock.name, "):W finds the tasks that wait for a grace period"));
+}
+
+}  // namespace lockfilter

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "bpf/abi/tracking.h"
+#include "filter/compile/machine.hpp"
+
+namespace lockfilter {
+
+/// What the kernel's side has to keep track of, for a filter or for blame. A Tracker carries it out.
+struct Tracking {
+  std::shared_ptr<const Machine> machine;
+  std::vector<std::string> warnings;
+
+  lf_machine facts{};
+  lf_watches watches{};
+  std::vector<std::uint64_t> early_keys;  ///< For lf_shared.early.
+
+  std::vector<std::pair<std::string, Machine::Module>> modules;
+  std::vector<std::pair<int, Address>> address_spaces;  ///< The pid and the mm of each mmap_lock@PID.
+
+  void warn(std::string warning);
+  /// Has the hooks record holds of this class: of only the lock at `where`, if nothing else asks for more.
+  void watch(lf_class lock_class, const lf_location& where);
+};
+
+}  // namespace lockfilter

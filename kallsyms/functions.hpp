@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "kallsyms/symbols.hpp"
+
+namespace lockfilter::kallsyms {
+
+struct Function {
+  Address address = 0;
+  std::uint32_t size = 0;
+  std::string_view name;
+};
+
+/// A kernel's functions, for the addresses on its stacks.
+class Functions {
+ public:
+  /// With no symbols, it knows none.
+  explicit Functions(std::shared_ptr<const SymbolTable> symbols = {});
+  /// As they are now, with those of BPF programs. Empty if the kernel hides its addresses from us.
+  static Functions running();
+
+  bool empty() const { return !symbols_; }
+  std::optional<Function> find(Address address) const;
+  /// 0 if there is none. It takes a pass over all of them.
+  Address address_of(std::string_view name) const;
+
+  bool is_in_scheduler(Address address) const {
+    return address >= scheduler_start_ && address < scheduler_end_;
+  }
+  /// Whether it is in the scheduler or in the code of a lock.
+  bool is_waiting_code(Address address) const {
+    return is_in_scheduler(address) || (address >= locks_start_ && address < locks_end_);
+  }
+  /// Whether any of `words` is in such code, in a function whose name starts with `prefix`.
+  bool mentions(std::span<const __u64> words, std::string_view prefix) const;
+
+ private:
+  std::shared_ptr<const SymbolTable> symbols_;
+  Address scheduler_start_, scheduler_end_, locks_start_, locks_end_;
+};
+
+}  // namespace lockfilter::kallsyms

@@ -1,0 +1,13 @@
+lockfilter_library(lockfilter_session
+  SOURCES
+    cgroups.cpp
+    checks.cpp
+    clock.cpp
+    cpus.cpp
+    event_loop.cpp
+    followed_target.cpp
+    lock_names.cpp
+    symbols.cpp
+    target.cpp
+    timers.cpp
+  USES lockfilter_attach)

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <chrono>
+#include <set>
+#include <vector>
+
+namespace lockfilter::session {
+
+/// One turn of a command's loop: waits until any of `fds` can be read or has ended, or until `patience` is
+/// up, and returns those that can. A negative one is passed over.
+std::set<int> await_readable(const std::vector<int>& fds, std::chrono::milliseconds patience);
+
+}  // namespace lockfilter::session

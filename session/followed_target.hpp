@@ -1,0 +1,24 @@
+#pragma once
+
+#include "bpf/abi/target.h"
+#include "filter/attach/live_machine.hpp"
+#include "session/target.hpp"
+
+struct bpf_object;
+
+namespace lockfilter::session {
+
+/// The maps in which programs built on bpf/track/target.h follow a target.
+class FollowedTarget {
+ public:
+  FollowedTarget(const Target& target, const LiveMachine& machine);
+
+  /// Gives an opened BPF object the maps. The caller then loads it.
+  void prepare(bpf_object* object) const;
+
+ private:
+  lf_target settings_{};
+  Fd followed_, named_;
+};
+
+}  // namespace lockfilter::session

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <chrono>
+
+#include "kallsyms/functions.hpp"
+
+namespace lockfilter::session {
+
+/// The running kernel's functions, as modules and BPF programs come and go.
+class Symbols {
+ public:
+  explicit Symbols(kallsyms::Functions functions) : functions_(std::move(functions)) {}
+
+  const kallsyms::Functions& known() const { return functions_; }
+  /// For an address in no known function, it reads them anew, but ever less often. That ends the life of the
+  /// names that it gave before.
+  std::optional<kallsyms::Function> find(kallsyms::Address address);
+
+ private:
+  kallsyms::Functions functions_;
+  std::chrono::steady_clock::time_point next_reading_;
+  std::chrono::seconds pause_between_readings_{1};
+};
+
+}  // namespace lockfilter::session

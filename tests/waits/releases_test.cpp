@@ -1,0 +1,118 @@
+// Holders that are named only as they let go.
+#include "tests/waits/replay.hpp"
+
+namespace lockfilter::waits {
+namespace {
+
+class Releases : public Replay {
+ protected:
+  /// Samples from `first` to `last`, while that task runs on another CPU, if one is given.
+  void held(std::uint64_t first, std::uint64_t last, std::optional<Tid> running = {},
+            std::string_view function = {}) {
+    for (std::uint64_t time = first; time <= last; ++time) {
+      lf_lock_sample found = sample(rwsem, time, LF_NAMED_BY_RELEASE);
+      found.held_since = held_since;
+      found.holders = holders;
+      ledger->add(found);
+      if (!running) continue;
+      found.covers_absences = 0;
+      found.tid = *running;
+      ledger->add(found);
+      runs(*running, time, function);
+    }
+  }
+
+  void lets_go(Tid tid, std::uint64_t time, bool is_last = true, std::uint64_t unreported_until = 0) {
+    ledger->add(
+        lf_release{LF_RELEASE, tid, time * ms, held_since, is_last, unreported_until * ms, rwsem, task(tid)});
+  }
+
+  std::uint64_t held_since = 1;
+  std::uint32_t holders = 1;
+};
+
+TEST_F(Releases, TheReleaserIsChargedWithWhatItDidAndABystanderWithNothing) {
+  held(1, 3, a, "copy");
+  held(4, 10, b, "rename");
+  lf_absence sleep = absence(a, 4, 10, "read");
+  sleep.woken = 9 * ms;
+  ledger->add(sleep);
+  ledger->add(absence(c, 0, 10, "read"));
+  lets_go(a, 10);
+  ledger->add(wait(rwsem, 0, 10));
+  EXPECT_EQ(blamed(), (Blamed{{"a running in copy by release", 3},
+                              {"a sleeping in read by release", 5},
+                              {"a preempted in read by release", 2}}));
+}
+
+TEST_F(Releases, AWaitIsDividedAmongSuccessiveHolders) {
+  held(1, 6, a, "copy");
+  lets_go(a, 6);
+  held_since = 6 * ms;
+  held(7, 8, b, "copy");
+  lets_go(b, 8);
+  ledger->add(wait(rwsem, 0, 8));
+  EXPECT_EQ(blamed(), (Blamed{{"a running in copy by release", 6}, {"b running in copy by release", 2}}));
+}
+
+TEST_F(Releases, ReadersShareTheTimeForWhichTheyHeldItTogether) {
+  holders = 2;
+  held(1, 4, a, "copy");
+  lets_go(a, 4, false);
+  holders = 1;
+  held(5, 10);
+  ledger->add(absence(b, 0, 10, "read"));
+  lets_go(b, 10);
+  ledger->add(wait(rwsem, 0, 10));
+  EXPECT_EQ(blamed(), (Blamed{{"a running in copy by release", 2}, {"b sleeping in read by release", 8}}));
+}
+
+TEST_F(Releases, AHoldThatEndsUnseenIsNotChargedToTheNextHolder) {
+  held(1, 6);
+  held_since = 6 * ms;
+  held(7, 10);
+  ledger->add(absence(b, 0, 10, "read"));
+  lets_go(b, 10);
+  ledger->add(wait(rwsem, 0, 10));
+  EXPECT_EQ(blamed(), (Blamed{{"b sleeping in read by release", 4}, {"unknown", 6}}));
+}
+
+TEST_F(Releases, AHolderThatHasNotLetGoIsUnknownUntilItDoes) {
+  held(1, 5, a, "copy");
+  const std::vector<lf_wait_total> unfinished{wait(rwsem, 0, 5)};
+  EXPECT_TRUE(ledger->awaits_release(unfinished));
+  EXPECT_EQ(blamed(unfinished), (Blamed{{"unknown", 5}}));
+  lets_go(a, 6);
+  EXPECT_FALSE(ledger->awaits_release(unfinished));
+  EXPECT_EQ(blamed(unfinished), (Blamed{{"a running in copy by release", 5}}));
+}
+
+TEST_F(Releases, AReaderThatWasGivenTheLockAndHadYetToRunIsAHandoff) {
+  held(1, 2);
+  lf_absence in_its_wait = absence(a, 0, 2, "read");
+  in_its_wait.awaited = rwsem;
+  ledger->add(in_its_wait);
+  held(3, 5, a, "copy");
+  lets_go(a, 5);
+  ledger->add(wait(rwsem, 0, 5));
+  EXPECT_EQ(blamed(), (Blamed{{"a running in copy by release", 3}, {"handoff", 2}}));
+}
+
+TEST_F(Releases, AnAbsenceThatWentUnreportedStillHasItsHolder) {
+  held(1, 4);
+  lets_go(a, 4, true, 4);
+  ledger->add(wait(rwsem, 0, 4));
+  EXPECT_EQ(blamed(), (Blamed{{"a sleeping in ? by release", 4}}));
+}
+
+TEST_F(Releases, AHoldOfManySamplesLosesNoneOfThem) {
+  held(1, 20'000);
+  ledger->add(absence(a, 0, 20'000, "read"));
+  lets_go(a, 20'000);
+  ledger->add(wait(rwsem, 0, 20'000));
+  EXPECT_EQ(blamed(), (Blamed{{"a sleeping in read by release", 20'000}}));
+  EXPECT_EQ(findings().locks.at(0).samples, 20'000U);
+}
+
+}  // namespace
+}  // namespace lockfilter::waits

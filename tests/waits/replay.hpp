@@ -1,0 +1,124 @@
+// Replays reports to a ledger, as a made-up kernel would send them. Times are in milliseconds.
+#pragma once
+
+#include <gmock/gmock.h>
+
+#include "waits/findings.hpp"
+#include "waits/ledger.hpp"
+
+namespace lockfilter::waits {
+
+inline constexpr std::uint64_t ms = 1'000'000;
+inline constexpr lf_lock_id rwsem{0xffff888000001000, LF_RWSEM_WRITE}, mutex{0xffff888000002000, LF_MUTEX};
+
+/// A task's name is the letter of its number.
+enum Tid : std::uint32_t { a = 'a', b, c, victim = 'v' };
+
+class Replay : public testing::Test, public KernelFacts {
+ public:
+  bool is_realtime() const override { return realtime; }
+  const kallsyms::Functions& functions() override { return functions_; }
+  std::string function_at(Address address) override { return std::string(functions_.find(address)->name); }
+  std::string slab_cache_at(Address /*address*/) override { return slab_cache; }
+  std::string cgroup_path(std::uint64_t /*id*/) override { return "/"; }
+  NamedLock name(LockId lock) override { return {lock}; }
+
+ protected:
+  static lf_task_id task(Tid tid) { return {1, tid, tid, {static_cast<char>(tid)}}; }
+
+  /// Each address lies `offset` into its function.
+  lf_frames frames(std::initializer_list<std::string_view> names, Address offset = 1) const {
+    lf_frames stack{};
+    for (const std::string_view each : names)
+      stack.addresses[stack.depth++] = functions_.address_of(each) + offset;
+    return stack;
+  }
+
+  /// One of a millisecond, with one waiter.
+  static lf_lock_sample sample(lf_lock_id lock, std::uint64_t time, unsigned finding) {
+    return {.report = LF_LOCK_SAMPLE,
+            .finding = static_cast<__u8>(finding),
+            .covers_absences = 1,
+            .holders = 1,
+            .time = time * ms,
+            .span = ms,
+            .waiters = 1,
+            .held_since = 1,
+            .lock = lock};
+  }
+
+  static lf_lock_sample owner(lf_lock_id lock, std::uint64_t time, Tid tid, lf_task_state state) {
+    lf_lock_sample found = sample(lock, time, state);
+    found.tid = tid;
+    found.holder = task(tid);
+    return found;
+  }
+
+  void runs(Tid tid, std::uint64_t time, std::string_view function, Address offset = 1) {
+    ledger->add(lf_running_stack{LF_RUNNING_STACK, tid, time * ms, frames({function, "syscall"}, offset)});
+  }
+
+  lf_absence absence(Tid tid, std::uint64_t left, std::uint64_t returned, std::string_view function) const {
+    return {.report = LF_ABSENCE,
+            .tid = tid,
+            .left = left * ms,
+            .returned = returned * ms,
+            .state = LF_SLEEPING,
+            .woken_state = LF_PREEMPTED,
+            .stack = frames({function, "syscall"})};
+  }
+
+  lf_wait_total wait(lf_lock_id lock, std::uint64_t begin, std::uint64_t end) {
+    serial_ += 2;
+    return {.report = LF_WAIT_TOTAL,
+            .serial = serial_,
+            .count = 1,
+            .total = (end - begin) * ms,
+            .longest = (end - begin) * ms,
+            .end = end * ms,
+            .lock = lock,
+            .waiter = task(victim)};
+  }
+
+  Findings findings(const std::vector<lf_wait_total>& unfinished = {}) {
+    return describe(ledger->snapshot(unfinished), SIZE_MAX, *this, false);
+  }
+
+  /// Milliseconds, by such as "a sleeping in read by release".
+  using Blamed = std::map<std::string, double>;
+  static Blamed blamed(const LockBlame& lock) {
+    Blamed shares;
+    for (const Holder& holder : lock.holders) {
+      shares[concat(holder.task.comm, " ", name_of(holder.state), " in ",
+                    holder.stack.empty() ? "?" : holder.stack[0].function, " by ",
+                    name_of(holder.evidence))] += 1.0 * holder.blamed_ns / ms;
+    }
+    if (lock.handoff_ns > 0) shares["handoff"] = 1.0 * lock.handoff_ns / ms;
+    if (lock.unknown_ns > 0) shares["unknown"] = 1.0 * lock.unknown_ns / ms;
+    return shares;
+  }
+  Blamed blamed(const std::vector<lf_wait_total>& unfinished = {}) {
+    return blamed(findings(unfinished).locks.at(0));
+  }
+
+  bool realtime = false;
+  std::string slab_cache;
+  std::optional<Ledger> ledger{std::in_place, *this, false};
+
+ private:
+  kallsyms::Functions functions_{
+      std::make_shared<kallsyms::SymbolTable>(kallsyms::SymbolTable::parse(R"(
+      ffffffff81000000 T syscall
+      ffffffff81000100 T read
+      ffffffff81000200 T copy
+      ffffffff81000300 T rename
+      ffffffff81000400 T tracepoint
+      ffffffff81001000 T __sched_text_start
+      ffffffff81001100 T mutex_lock
+      ffffffff81001200 T rt_spin_lock
+      ffffffff81002000 T __sched_text_end)",
+                                                                           "the test"))};
+  std::uint32_t serial_ = 0;
+};
+
+}  // namespace lockfilter::waits

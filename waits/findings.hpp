@@ -1,0 +1,84 @@
+// What blame has found, with everything named.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "profile/perfdata/records.hpp"
+#include "waits/long_waits.hpp"
+
+namespace lockfilter::waits {
+
+using perfdata::State;
+
+struct Task {
+  std::string comm;
+  std::uint32_t pid = 0, tid = 0;  ///< 0 outside our PID namespace.
+  std::uint64_t cgroup_id = 0;
+  std::string cgroup;  ///< Empty if it is not known.
+};
+
+struct Frame {
+  std::uint64_t address = 0;
+  std::string function;
+};
+
+struct Holder {
+  Task task;
+  State state = State::running;
+  lf_evidence evidence = LF_BY_OWNER;
+  std::optional<NamedLock> waiting_for;
+  std::vector<Frame> stack;  ///< Leaf first. Empty if it could not be had.
+  std::uint64_t blamed_ns = 0;
+};
+
+/// "owner", "hook" or "release".
+std::string_view name_of(lf_evidence evidence);
+
+struct Victim {
+  Task task;
+  std::uint64_t wait_ns = 0;
+};
+
+/// The holders' time, handoff_ns and unknown_ns add up to wait_ns. Lists are sorted, largest first.
+struct LockBlame {
+  NamedLock lock;
+  std::string slab_cache, waited_in;  ///< For a lock with no better name than its address. May be empty.
+  /// Whether some of its holders are not known, and the hooks that --lock would attach might tell.
+  bool needs_tracking = false;
+
+  std::uint64_t waits = 0, unfinished_waits = 0, samples = 0;
+  std::uint64_t wait_ns = 0, longest_ns = 0, handoff_ns = 0, unknown_ns = 0;
+  std::vector<Holder> holders;
+  std::vector<Victim> victims;
+};
+
+struct LongWaitBlame {
+  std::uint64_t ended_ns = 0;  ///< From the start of the run.
+  LockBlame blame;             ///< Of this one wait.
+};
+
+struct Losses {
+  std::uint64_t untimed_waits = 0;    ///< Left out altogether.
+  std::uint64_t unsampled_waits = 0;  ///< Counted, with an unknown holder.
+  std::uint64_t lost_wait_ns = 0;     ///< Timed, but not under any lock.
+  std::uint64_t lost_samples = 0;
+  std::uint64_t missed_hooks = 0;
+};
+
+struct Findings {
+  std::uint64_t duration_ns = 0;
+  std::uint64_t wait_ns = 0;     ///< For all locks, listed or not.
+  std::uint64_t lock_count = 0;  ///< Likewise.
+  std::vector<LockBlame> locks;
+  Losses losses;
+};
+
+/// `is_selected` is whether --lock named it.
+LockBlame describe(LockId lock, const Account& account, KernelFacts& kernel, bool is_selected);
+/// The `count` locks that were waited for most. Of the losses, only those of the accounts themselves.
+Findings describe(const Accounts& accounts, std::size_t count, KernelFacts& kernel, bool are_selected);
+
+}  // namespace lockfilter::waits

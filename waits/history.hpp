@@ -1,0 +1,38 @@
+#pragma once
+
+#include <deque>
+#include <unordered_map>
+
+#include "waits/account.hpp"
+
+namespace lockfilter::waits {
+
+/// What tasks did off the CPU lately. A release names a lock's holder only afterwards, and this tells what it
+/// did.
+class History {
+ public:
+  explicit History(std::size_t longest = 100'000) : longest_(longest) {}
+
+  void add(const lf_absence& absence, std::optional<LockId> awaited, Stack stack);
+  /// What a task was doing at that time, but for which task it is. Nothing if it was not known to be off the
+  /// CPU.
+  std::optional<Cause> at(std::uint32_t tid, std::uint64_t time) const;
+  /// Absences that ended up to then have been forgotten.
+  std::uint64_t forgotten_until() const { return forgotten_until_; }
+  void clear();
+
+ private:
+  struct Absence {
+    std::uint64_t left, woken, returned;
+    unsigned state, woken_state;
+    std::optional<LockId> awaited;
+    Stack stack;
+  };
+
+  std::size_t longest_;
+  std::unordered_map<std::uint32_t, std::deque<Absence>> by_tid_;
+  std::deque<std::uint32_t> order_;
+  std::uint64_t forgotten_until_ = 0;
+};
+
+}  // namespace lockfilter::waits

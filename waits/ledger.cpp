@@ -1,0 +1,203 @@
+#include "waits/ledger.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace lockfilter::waits {
+namespace {
+
+constexpr std::size_t most_awaiting_stacks = 20'000;
+
+/// A holder that is still in its wait for the lock has been given it, and has yet to notice. That is nobody's
+/// doing, unless its cgroup keeps it from running.
+Charge with_handoff_apart(Charge charge) {
+  if (charge.cause.awaited != charge.lock) return charge;
+  charge.cause.awaited.reset();
+  if (charge.cause.state != LF_THROTTLED) charge.cause = {LF_HANDOFF};
+  return charge;
+}
+
+void enter_in(Accounts& accounts, const Charge& charge) {
+  if (charge.weight.samples > 0)
+    accounts.add_cause(charge.lock, charge.cause, {charge.weight.waiting, charge.evidence},
+                       charge.weight.samples);
+}
+
+void enter_in(Accounts& accounts, const LongWait& wait, lf_wait_total total) {
+  total.unsampled = 0;  // It is among the shares, as an unknown holder's.
+  accounts.add_waits(wait.lock, wait.account.description, total, wait.account.unfinished_waits > 0);
+  std::uint64_t samples = wait.account.samples;
+  for (const auto& [cause, share] : wait.account.divide())
+    accounts.add_cause(wait.lock, cause, share, std::exchange(samples, 0));
+}
+
+}  // namespace
+
+Ledger::Ledger(KernelFacts& kernel, bool one_by_one, Accounts::Limits limits)
+    : kernel_(kernel), one_by_one_(one_by_one), locks_(kernel), stacks_(kernel), accounts_(limits) {}
+
+void Ledger::add(const Report& report) {
+  std::visit([this](const auto& each) { take(each); }, report);
+}
+
+void Ledger::add_reading(const lf_wait_total& reading) {
+  if (!one_by_one_) enter(reading, false);
+}
+
+void Ledger::take(const lf_wait_total& total) {
+  if (!one_by_one_) return enter(total, true);
+  kernel_.cgroup_path(total.waiter.cgroup);
+  ended_.push_back(total);
+}
+
+void Ledger::enter(const lf_wait_total& reading, bool is_done) {
+  const auto growth = totals_.growth_of(reading, is_done);
+  if (!growth) return;
+  kernel_.cgroup_path(growth->waiter.cgroup);
+  accounts_.add_waits(locks_.id_of(growth->lock), locks_.description_of(growth->lock.address), *growth,
+                      false);
+}
+
+void Ledger::take(const lf_waiter_stack& stack) {
+  locks_.describe(stack.lock.address, addresses_in(stack.stack));
+}
+
+void Ledger::take(const lf_lock_sample& sample) {
+  const LockId lock = locks_.id_of(sample.lock);
+  if (sample.finding == LF_NAMED_BY_RELEASE) {
+    last_unnamed_sample_ = sample.time;
+    for (const Charge& charge : unnamed_.add(lock, sample)) enter(charge);
+    if (sample.tid != 0) await_stack(sample, true).unnamed.push_back(sample);
+    return;
+  }
+  Charge charge{lock, {sample.finding}, static_cast<lf_evidence>(sample.evidence), Weight::of(sample)};
+  if (sample.finding >= LF_HANDOFF) return enter(charge);
+
+  kernel_.cgroup_path(sample.holder.cgroup);
+  charge.cause.task = TaskId::of(sample.holder);
+  charge.cause.awaited = awaited_in(sample.awaited);
+  std::vector<Charge>& charges = await_stack(sample, sample.finding == LF_RUNNING).charges;
+  const auto same = std::ranges::find_if(
+      charges, [&](const Charge& other) { return other.lock == charge.lock && other.cause == charge.cause; });
+  if (same == charges.end()) {
+    charges.push_back(charge);
+  } else {
+    same->weight += charge.weight;
+  }
+}
+
+void Ledger::take(const lf_release& release) {
+  kernel_.cgroup_path(release.holder.cgroup);
+  for (const Charge& charge : unnamed_.release(locks_.id_of(release.lock), release, history_)) enter(charge);
+}
+
+void Ledger::take(const lf_absence& absence) {
+  const Stack stack = stacks_.intern(absence.stack);
+  supply_stack(absence.tid, false, absence.switches, stack);
+  if (absence.returned != 0) history_.add(absence, awaited_in(absence.awaited), stack);
+}
+
+void Ledger::take(const lf_running_stack& stack) {
+  supply_stack(stack.tid, true, stack.time, stacks_.intern(stack.stack));
+}
+
+std::optional<LockId> Ledger::awaited_in(const lf_lock_id& lock) const {
+  return lock.address != 0 ? std::optional(locks_.id_of(lock)) : std::nullopt;
+}
+
+Ledger::AwaitingStack& Ledger::await_stack(const lf_lock_sample& sample, bool is_running) {
+  if (awaiting_stack_.size() >= most_awaiting_stacks) {
+    for (auto& [tid, awaiting] : std::exchange(awaiting_stack_, {})) settle(awaiting, nullptr);
+  }
+  const std::uint64_t time_or_switches = is_running ? sample.time : sample.switches;
+  AwaitingStack& awaiting = awaiting_stack_[sample.tid];
+  if (awaiting.is_running != is_running || awaiting.time_or_switches != time_or_switches) {
+    settle(awaiting, nullptr);
+    awaiting = {is_running, time_or_switches};
+  }
+  return awaiting;
+}
+
+void Ledger::supply_stack(std::uint32_t tid, bool is_running, std::uint64_t time_or_switches,
+                          const Stack& stack) {
+  const auto found = awaiting_stack_.find(tid);
+  if (found == awaiting_stack_.end() || found->second.is_running != is_running ||
+      found->second.time_or_switches != time_or_switches)
+    return;
+  settle(found->second, stack);
+  awaiting_stack_.erase(found);
+}
+
+void Ledger::settle(AwaitingStack& awaiting, const Stack& stack) {
+  for (Charge& charge : awaiting.charges) {
+    charge.cause.stack = stack;
+    enter(charge);
+  }
+  for (const lf_lock_sample& sample : awaiting.unnamed)
+    unnamed_.add_running(locks_.id_of(sample.lock), sample, stack);
+}
+
+void Ledger::enter(Charge charge) {
+  if (charge.weight.samples == 0) return;
+  charge = with_handoff_apart(std::move(charge));
+  one_by_one_ ? timeline_.add(charge) : enter_in(accounts_, charge);
+}
+
+bool Ledger::awaits_release(const std::vector<lf_wait_total>& unfinished) const {
+  return std::ranges::any_of(unfinished, [this](const lf_wait_total& wait) {
+    return unnamed_.has_samples_of(locks_.id_of(wait.lock));
+  });
+}
+
+void Ledger::give_up_on_releases() {
+  for (const Charge& charge : unnamed_.unknown()) enter(charge);
+  unnamed_.clear();
+  history_.clear();
+}
+
+std::vector<Charge> Ledger::pending() const {
+  std::vector<Charge> charges = unnamed_.unknown();
+  for (const auto& [tid, awaiting] : awaiting_stack_)
+    std::ranges::transform(awaiting.charges, std::back_inserter(charges), with_handoff_apart);
+  return charges;
+}
+
+LongWait Ledger::explain(const lf_wait_total& wait, const std::vector<Charge>& pending) const {
+  const LockId lock = locks_.id_of(wait.lock);
+  LongWait explained{lock, wait.end, timeline_.explain(lock, wait, pending)};
+  explained.account.description = locks_.description_of(lock.address);
+  return explained;
+}
+
+std::vector<LongWait> Ledger::take_long_waits() {
+  std::vector<LongWait> waits;
+  if (ended_.empty()) return waits;
+  std::ranges::sort(ended_, {}, &lf_wait_total::end);
+  const std::vector<Charge> charges = pending();
+  for (const lf_wait_total& wait : std::exchange(ended_, {}))
+    enter_in(accounts_, waits.emplace_back(explain(wait, charges)), wait);
+  return waits;
+}
+
+std::vector<LongWait> Ledger::explain(const std::vector<lf_wait_total>& unfinished) const {
+  const std::vector<Charge> charges = pending();
+  std::vector<LongWait> waits;
+  for (const lf_wait_total& wait : unfinished)
+    waits.emplace_back(explain(wait, charges)).account.unfinished_waits = 1;
+  return waits;
+}
+
+Accounts Ledger::snapshot(const std::vector<lf_wait_total>& unfinished) const {
+  Accounts accounts = accounts_;
+  if (one_by_one_) {
+    const std::vector<LongWait> waits = explain(unfinished);
+    for (std::size_t i = 0; i < waits.size(); ++i) enter_in(accounts, waits[i], unfinished[i]);
+    return accounts;
+  }
+  for (const Charge& charge : pending()) enter_in(accounts, charge);
+  for (const lf_wait_total& wait : unfinished)
+    accounts.add_waits(locks_.id_of(wait.lock), locks_.description_of(wait.lock.address), wait, true);
+  return accounts;
+}
+
+}  // namespace lockfilter::waits

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <variant>
+
+#include "waits/long_waits.hpp"
+#include "waits/totals.hpp"
+#include "waits/unnamed_holds.hpp"
+
+namespace lockfilter::waits {
+
+/// What the kernel sends. An lf_wait_total here is the last reading of its slot.
+using Report =
+    std::variant<lf_wait_total, lf_lock_sample, lf_release, lf_absence, lf_running_stack, lf_waiter_stack>;
+
+/// Joins the kernel's reports into an account for each lock. It does no I/O, so reports can be replayed to
+/// it.
+class Ledger {
+ public:
+  /// If `one_by_one`, each total is one long wait, and only those count.
+  Ledger(KernelFacts& kernel, bool one_by_one, Accounts::Limits limits = {});
+
+  void add(const Report& report);
+  /// A slot that is still growing.
+  void add_reading(const lf_wait_total& reading);
+
+  /// Whether a long wait has ended, and a stack that would explain it has not come.
+  bool wants_stacks() const { return !ended_.empty() && !awaiting_stack_.empty(); }
+  /// Whether a release would explain one of these waits.
+  bool awaits_release(const std::vector<lf_wait_total>& unfinished) const;
+  /// When a sample last found a holder that only its release can name.
+  std::uint64_t last_unnamed_sample() const { return last_unnamed_sample_; }
+  /// For when the kernel keeps no more history, and so reports no more releases.
+  void give_up_on_releases();
+
+  /// Enters the long waits that have ended in the accounts, and returns them.
+  std::vector<LongWait> take_long_waits();
+  /// Waits that go on, as if they ended now.
+  std::vector<LongWait> explain(const std::vector<lf_wait_total>& unfinished) const;
+  /// The accounts as they stand with those. It changes nothing, so it can be asked at any time.
+  Accounts snapshot(const std::vector<lf_wait_total>& unfinished) const;
+
+  std::uint64_t dropped_stacks() const { return stacks_.dropped(); }
+
+ private:
+  /// The samples of a task while its stack, which comes later, stays the same.
+  struct AwaitingStack {
+    bool is_running = false;
+    std::uint64_t time_or_switches = 0;
+    std::vector<Charge> charges;
+    std::vector<lf_lock_sample> unnamed;
+  };
+
+  void take(const lf_wait_total& total);
+  void take(const lf_lock_sample& sample);
+  void take(const lf_release& release);
+  void take(const lf_absence& absence);
+  void take(const lf_running_stack& stack);
+  void take(const lf_waiter_stack& stack);
+
+  AwaitingStack& await_stack(const lf_lock_sample& sample, bool is_running);
+  void supply_stack(std::uint32_t tid, bool is_running, std::uint64_t time_or_switches, const Stack& stack);
+  void settle(AwaitingStack& awaiting, const Stack& stack);
+  void enter(Charge charge);
+  void enter(const lf_wait_total& reading, bool is_done);
+  std::optional<LockId> awaited_in(const lf_lock_id& lock) const;
+  std::vector<Charge> pending() const;
+  LongWait explain(const lf_wait_total& wait, const std::vector<Charge>& pending) const;
+
+  KernelFacts& kernel_;
+  bool one_by_one_;
+  Locks locks_;
+  Stacks stacks_;
+  Totals totals_;
+  History history_;
+  UnnamedHolds unnamed_;
+  std::unordered_map<std::uint32_t, AwaitingStack> awaiting_stack_;  ///< By thread ID.
+  Accounts accounts_;
+  Timeline timeline_;
+  std::vector<lf_wait_total> ended_;
+  std::uint64_t last_unnamed_sample_ = 0;
+};
+
+}  // namespace lockfilter::waits

@@ -1,0 +1,37 @@
+#include "waits/stacks.hpp"
+
+#include <algorithm>
+
+namespace lockfilter::waits {
+namespace {
+
+constexpr std::size_t most_stacks = 30'000;
+
+}  // namespace
+
+std::span<const __u64> addresses_in(const lf_frames& frames) {
+  return {frames.addresses, std::min<std::size_t>(frames.depth, LF_BLAME_FRAMES)};
+}
+
+Stack Stacks::intern(const lf_frames& frames) {
+  const std::span addresses = addresses_in(frames);
+  if (addresses.empty()) return nullptr;
+  std::vector<Address> starts;
+  for (const Address address : addresses)
+    starts.push_back(kernel_.functions().find(address).value_or(kallsyms::Function{address}).address);
+  if (const auto known = by_function_starts_.find(starts); known != by_function_starts_.end())
+    return known->second;
+
+  if (by_function_starts_.size() >= most_stacks && refusals_until_next_sweep_-- == 0) {
+    std::erase_if(by_function_starts_, [](const auto& entry) { return entry.second.use_count() == 1; });
+    refusals_until_next_sweep_ = by_function_starts_.size() > most_stacks * 9 / 10 ? most_stacks / 10 : 0;
+  }
+  if (by_function_starts_.size() >= most_stacks) {
+    ++dropped_;
+    return nullptr;
+  }
+  return by_function_starts_[std::move(starts)] =
+             std::make_shared<const std::vector<Address>>(addresses.begin(), addresses.end());
+}
+
+}  // namespace lockfilter::waits

@@ -1,0 +1,11 @@
+// Findings, for a terminal.
+#pragma once
+
+#include "waits/summary.hpp"
+
+namespace lockfilter::waits {
+
+std::string text_of(const Findings& findings, const Circumstances& circumstances);
+std::string text_of(const LongWaitBlame& wait, const Circumstances& circumstances);
+
+}  // namespace lockfilter::waits

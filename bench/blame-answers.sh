@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Whom blame and perf lock contention -b -o put first, in stalls whose culprit is known.
+# Whom blame and perf lock contention -b -t -o put first, in stalls whose culprit is known.
 set -euo pipefail
 
 if [[ -z ${GUEST_NAME:-} ]]; then
@@ -20,7 +20,7 @@ mkdir /sys/fs/cgroup/watched
 enter='echo 0 >/sys/fs/cgroup/watched/cgroup.procs'
 compare() { # STALL CULPRIT COMMAND [BLAME_OPTION...]
   "$build/lockfilter" blame -G /watched --format json --top 0 "${@:4}" -- \
-    sh -c "./perf lock contention -a -G watched -b -o -x '|' --output perf.txt -- sh -c '$enter; $3' >/dev/null 2>&1; true" \
+    sh -c "./perf lock contention -a -G watched -b -t -o -x '|' --output perf.txt -- sh -c '$enter; $3' >/dev/null 2>&1; true" \
     >blame.json 2>/dev/null
   # shellcheck disable=SC2046 # one word a column
   row "$1" "$2" $(jq -r --rawfile perf perf.txt --arg narrowed "${4:-}" '

@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
-# What blame costs, beside perf lock contention -b -o.
+# What blame -p costs on this machine, beside perf lock contention -b -o.
 set -euo pipefail
 perf=$(tools/build-perf)
+released=$(tools/build-released 740805d)
 lockfilter=$PWD/build/lockfilter
 load=$PWD/build/bench/blame_load
 scratch=$(mktemp -d)
@@ -54,8 +55,10 @@ crowd() { # LOCKS
   until [[ -s $scratch/ready ]]; do sleep 0.1; done
   /usr/bin/time -f %M -o "$scratch/memory" "$lockfilter" blame -p $pid --duration 2s --top 0 --format json 2>/dev/null |
     jq -c '{locks: .lock_count, waiters: [.locks[].unfinished_waits] | add,
-            unknown_percent: (100 * ([.locks[].unknown_ns] | add) / .wait_ns | round)} + .losses'
+            unknown_percent: ((10000 * ([.locks[].unknown_ns] | add) / .wait_ns | round) / 100)} + .losses'
   echo "  at most $(($(<"$scratch/memory") / 1024)) MiB resident"
+  echo "  waits that perf reports: $(timeout -s INT 4 "$perf" lock contention -b -o -x, -p $pid 2>&1 |
+    awk -F, '/^[0-9]/ { sum += $1 } END { print sum + 0 }')"
   kill -KILL $pid
   wait $pid 2>/dev/null || true
   rm "$scratch/ready"
@@ -75,5 +78,10 @@ echo "10,000 waiters, for one lock and for 1,000:"
 crowd 1
 crowd 1000
 
-echo "Instructions in a system call that takes an uncontended mutex, alone and under blame -a:"
-GUEST_ICOUNT=1 tools/guest 6.12 sh -c "$load mutex; $lockfilter blame -a -- $load mutex | sed -n 1p"
+echo "Seconds for a run that watches nothing, as the mean of 10 rounds of 3:"
+for _ in {1..10}; do
+  hyperfine --shell=none --style=none --runs 3 --export-json "$scratch/round.json" "$released blame -- true" \
+    "$lockfilter blame -- true" "$perf lock contention -b -o -- true" 2>/dev/null
+  cat "$scratch/round.json"
+done | jq -rs '(map([.results[].mean]) | transpose | map(add / length * 1000 | round / 1000)) as [$released, $now, $perf] |
+  "  740805d \($released); now \($now), ratio \($now / $released * 100 | round / 100); perf \($perf)"'

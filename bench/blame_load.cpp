@@ -1,5 +1,7 @@
-// Workloads whose cost bench/blame.sh measures, alone and under each tool.
-//   blame_load mutex       prints the fewest nanoseconds that a system call with an uncontended mutex takes
+// Workloads whose cost the benchmarks of blame measure, alone and under each tool.
+//   blame_load steps       prints the mean nanoseconds, by the wall clock, of a round trip through pipes, a
+//   map and
+//                          unmap, a system call with an uncontended mutex, and a computation
 //   blame_load calm        one thread computes on a buffer, and passes some of it through a pipe
 //   blame_load mapping     one thread maps memory, computes on it and unmaps it
 //   blame_load contended   two threads fight for a pipe's mutex
@@ -68,6 +70,37 @@ std::vector<double> time_batches(void (*step)(), int steps, int batches, clockid
   return times;
 }
 
+void map_and_unmap() {
+  ::munmap(::mmap(nullptr, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 4096);
+}
+
+std::array<int, 2> there, back;
+
+void pass_byte(int from, int to) {
+  char byte = 0;
+  if (::write(to, &byte, 1) != 1 || ::read(from, &byte, 1) != 1) ::_exit(0);
+}
+
+/// The wall clock, over many ticks, also counts what a tool's timers and its own process take from us.
+void print_steps() {
+  if (::pipe(there.data()) != 0 || ::pipe(back.data()) != 0) ::_exit(1);
+  if (::fork() == 0) {
+    ::close(there[1]);
+    if (char byte = 0; ::read(there[0], &byte, 1) != 1) ::_exit(0);
+    for (;;) pass_byte(there[0], back[1]);
+  }
+  static std::array<unsigned long, words> buffer;
+  const std::pair<void (*)(), int> steps[] = {{[] { pass_byte(back[0], there[1]); }, 20'000},
+                                              {map_and_unmap, 40'000},
+                                              {take_mutex, 300'000},
+                                              {[] { compute(buffer.data()); }, 1000}};
+  for (const auto& [step, count] : steps) {
+    time_batches(step, count / 4, 1, CLOCK_MONOTONIC);  // To warm the kernel's caches.
+    std::cout << time_batches(step, count, 1, CLOCK_MONOTONIC).front() << ' ';
+  }
+  std::cout << '\n';
+}
+
 /// The rival runs only while `fighting`, but exists throughout, since perf follows no new threads.
 void serve_rounds(void (*step)()) {
   const bool contended = step == take_mutex;
@@ -101,6 +134,6 @@ int main(int argc, char** argv) {
   if (mode == "calm") serve_rounds(compute_and_pass_on);
   if (mode == "mapping") serve_rounds(compute_in_fresh_memory);
   if (mode == "contended") serve_rounds(take_mutex);
-  if (mode != "mutex") return 2;
-  std::cout << time_batches(take_mutex, 200, 200, CLOCK_MONOTONIC).front() << '\n';
+  if (mode != "steps") return 2;
+  print_steps();
 }

@@ -22,8 +22,8 @@ namespace lockfilter::test {
 namespace {
 
 /// The perf_event program that a process of ours has loaded last.
-Fd program_of(const Process& process) {
-  const Fd pidfd = open_process(process.pid());
+Fd program_of(int pid) {
+  const Fd pidfd = open_process(pid);
   Fd newest;
   __u32 newest_id = 0;
   for (const auto& entry : std::filesystem::directory_iterator(proc_folder(pidfd) + "/fd")) {
@@ -37,7 +37,7 @@ Fd program_of(const Process& process) {
     newest_id = info.id;
     newest = std::move(program);
   }
-  if (!newest) throw Error(ErrorKind::failure, "it loaded no filter: " + process.err());
+  if (!newest) throw Error(ErrorKind::failure, concat("process ", pid, " loaded no filter"));
   return newest;
 }
 
@@ -100,7 +100,8 @@ void compare(const std::string& perf, const std::string& filter) {
   }
 
   Stopwatch stopwatch;
-  const Fd their_program = program_of(theirs), our_stub = program_of(ours);
+  // Our command runs in a child of the process that we started.
+  const Fd their_program = program_of(theirs.pid()), our_stub = program_of(children_of(ours.pid()).at(0));
   const std::array programs{stopwatch.empty_program(), their_program.get(), our_stub.get()};
   std::array<std::vector<double>, programs.size()> times;
   constexpr std::size_t rounds = 101;

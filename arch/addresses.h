@@ -6,8 +6,11 @@
 #include "base/inline.h"
 
 #define LF_LOWEST_KERNEL_ADDRESS 0xff00000000000000ULL
+// Nothing else lies between the start of the array of struct page and this.
+#define LF_END_OF_VMEMMAP 0xfffffe0000000000ULL
 
 enum { LF_PAGE_SHIFT = 12, LF_PAGE_SIZE = 1 << LF_PAGE_SHIFT };
+enum { LF_SAVED_REGISTERS = 21 };  // The words of a struct pt_regs.
 
 LF_INLINE int lf_is_kernel_address(__u64 address) { return address >= LF_LOWEST_KERNEL_ADDRESS; }
 

@@ -12,6 +12,9 @@
 #include "base/inline.h"
 
 struct task_struct___x86 {
+  struct thread_info___x86 {
+    __u32 status;
+  } __attribute__((preserve_access_index)) thread_info;
   struct thread_struct___x86 {
     unsigned long sp;
   } __attribute__((preserve_access_index)) thread;
@@ -22,6 +25,24 @@ enum { LF_RCU_LEVELS_OF_PMU = 2 };
 
 #define LF_IP_IN(registers) ((registers).rip)
 #define LF_IS_USER_MODE(registers) (((registers).cs & 3) != 0)
+
+// Where a task's user registers keep these. The number is -1 after a fault or an interrupt.
+enum {
+  LF_SYSCALL_NUMBER_AT = __builtin_offsetof(struct pt_regs, orig_rax),
+  LF_USER_IP_AT = __builtin_offsetof(struct pt_regs, rip),
+  LF_USER_SP_AT = __builtin_offsetof(struct pt_regs, rsp),
+};
+LF_INLINE __u64 lf_argument_at(int second, int is_32_bit) {
+  if (is_32_bit)
+    return second ? __builtin_offsetof(struct pt_regs, rcx) : __builtin_offsetof(struct pt_regs, rbx);
+  return second ? __builtin_offsetof(struct pt_regs, rsi) : __builtin_offsetof(struct pt_regs, rdi);
+}
+LF_INLINE int lf_is_ioctl(__u32 number, int is_32_bit) { return number == (is_32_bit ? 54 : 16); }
+
+LF_INLINE int lf_is_in_32_bit_syscall(__u64 task) {
+  enum { TS_COMPAT = 2 };
+  return (BPF_CORE_READ((struct task_struct___x86*)task, thread_info.status) & TS_COMPAT) != 0;
+}
 
 // Where the stack of a task that is off the CPU has got to.
 LF_INLINE __u64 lf_saved_stack_pointer(__u64 task) {

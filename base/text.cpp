@@ -83,6 +83,10 @@ std::string printable(std::string_view bytes) {
   return text;
 }
 
+std::size_t columns_of(std::string_view utf8) {
+  return std::ranges::count_if(utf8, [](char byte) { return (byte & 0xc0) != 0x80; });
+}
+
 std::string shell_word(std::string_view text) {
   const auto is_plain = [](char c) {
     return std::isalnum(static_cast<unsigned char>(c)) != 0 ||

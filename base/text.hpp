@@ -56,6 +56,9 @@ std::vector<std::string_view> split(std::string_view text, char separator);
 /// sequences become \xNN.
 std::string printable(std::string_view bytes);
 
+/// How wide that is, roughly.
+std::size_t columns_of(std::string_view utf8);
+
 /// One word for a shell, whatever its bytes.
 std::string shell_word(std::string_view text);
 

@@ -29,7 +29,9 @@ std::vector<std::string> warnings_about(const waits::Losses& losses) {
        {losses.unsampled_waits, "waits have an unknown holder, as too many locks were waited for at once"},
        {losses.lost_wait_ns, "nanoseconds of waiting were left out, as there were too many locks to keep"},
        {losses.lost_samples, "samples or stacks were lost, which a lower -F or --lock would avoid"},
-       {losses.missed_hooks, "hook runs were skipped or found no room, each a wait or a hold missed"}});
+       {losses.missed_hooks, "hook runs were skipped or found no room, each a wait or a hold missed"},
+       {losses.unclocked_switches,
+        "context switches are not in the target's time, as it has too many threads"}});
 }
 
 }  // namespace
@@ -39,13 +41,17 @@ struct Investigation::Parts {
   const Options options;
   const std::shared_ptr<const LiveMachine> machine = open_machine(options);
   const std::shared_ptr<const Selection> selection = select_waits(options, machine);
-  Probes probes{selection, options.target, [this](const waits::Report& report) { ledger.add(report); }};
-  LiveKernel kernel{*machine};
+  const std::unique_ptr<UserStacks> user_stacks =
+      options.user_stacks ? std::make_unique<UserStacks>() : nullptr;
+  Probes probes{selection, options.target, user_stacks.get(),
+                [this](const waits::Report& report) { ledger.add(report); }};
+  LiveKernel kernel{*machine, user_stacks.get()};
   waits::Ledger ledger{kernel, options.over.count() > 0};
 
   std::vector<std::string> warnings = selection->warnings;
   std::uint64_t totals_read_at = 0;
   std::vector<lf_wait_total> unfinished_at_stop;
+  std::vector<lf_open_time> open_at_stop;
   bool has_unfinished_to_show = false;
 
   explicit Parts(Options given) : options(std::move(given)) {}
@@ -73,9 +79,16 @@ struct Investigation::Parts {
     }
   }
 
+  waits::Run run() const { return {probes.control().started, !options.locks.empty()}; }
+
+  waits::Times times(const std::vector<lf_open_time>& open) {
+    std::vector<lf_times> parts = probes.times();
+    for (const lf_open_time& task : open) parts.push_back(task.times);
+    return account_for(parts, ledger.sleeps(open), kernel);
+  }
+
   waits::LongWaitBlame describe(const waits::LongWait& wait) {
-    return {wait.ended - probes.control().started,
-            waits::describe(wait.lock, wait.account, kernel, !options.locks.empty())};
+    return {wait.ended - probes.control().started, waits::describe(wait.lock, wait.account, kernel, run())};
   }
 };
 
@@ -122,12 +135,14 @@ std::set<int> Investigation::collect(std::vector<int> fds) {
 void Investigation::stop() {
   Parts& p = *parts_;
   p.probes.stop();
+  if (p.selection->settings.accounts_for_time) p.open_at_stop = p.probes.open_times();
   p.unfinished_at_stop = p.probes.unfinished_waits();
   p.has_unfinished_to_show = p.options.over.count() > 0;
   p.drain_with_totals();
   p.probes.fetch_stacks();
   p.await_last_releases();
-  for (const auto& more : {warnings_about(findings(0).losses), p.probes.tracker().warnings()})
+  for (const auto& more : {warnings_about(findings(0).losses), p.probes.tracker().warnings(),
+                           p.user_stacks ? p.user_stacks->warnings() : std::vector<std::string>{}})
     p.warnings.insert(p.warnings.end(), more.begin(), more.end());
 }
 
@@ -151,7 +166,9 @@ waits::Findings Investigation::findings(std::size_t count) {
   }
   const waits::Accounts accounts =
       p.ledger.snapshot(is_running ? p.probes.unfinished_waits() : p.unfinished_at_stop);
-  waits::Findings findings = waits::describe(accounts, count, p.kernel, !p.options.locks.empty());
+  waits::Findings findings = waits::describe(accounts, count, p.kernel, p.run());
+  if (p.selection->settings.accounts_for_time)
+    findings.times = p.times(is_running ? p.probes.open_times() : p.open_at_stop);
   findings.duration_ns = (is_running ? session::monotonic_time() : control.stopped) - control.started;
   waits::Losses losses = p.probes.losses();
   losses.lost_wait_ns += findings.losses.lost_wait_ns;

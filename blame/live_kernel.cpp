@@ -2,15 +2,43 @@
 
 namespace lockfilter::blame {
 
-LiveKernel::LiveKernel(const LiveMachine& machine)
+LiveKernel::LiveKernel(const LiveMachine& machine, const UserStacks* user_stacks)
     : is_realtime_(machine.kernel().is_realtime()),
       symbols_(machine.functions()),
-      slab_caches_(machine),
       cgroups_(machine),
-      names_(machine) {}
+      objects_(machine, cgroups_),
+      names_(machine),
+      user_stacks_(user_stacks) {}
 
 std::string LiveKernel::function_at(Address address) {
   return std::string(symbols_.find(address).value_or(kallsyms::Function{}).name);
+}
+
+waits::ObjectPtr LiveKernel::object_around(const session::Sighting& sighting, waits::ObjectPtr before) {
+  return objects_.around(sighting, std::move(before));
+}
+
+waits::CauseObjects LiveKernel::name(const lf_cause_objects& objects) {
+  session::ObjectNames& names = objects_.names();
+  waits::CauseObjects named;
+  if (objects.reclaimed_cgroup != 0) named.reclaimed_cgroup = cgroups_.path_of(objects.reclaimed_cgroup);
+  if (objects.disk != 0) named.device = names.disk_at(objects.disk);
+  if (objects.super_block != 0) {
+    named.device = names.device_of(objects.super_block);
+    named.mount = names.mount_of(objects.super_block);
+  }
+  if (objects.peer_family != 0)
+    named.peer = session::endpoint_text(objects.peer_family, objects.peer_address, objects.peer_port);
+  return named;
+}
+
+std::string LiveKernel::container_of(const std::string& cgroup) {
+  if (!pods_ && report::container_of(cgroup).starts_with("pod ")) pods_ = report::read_pod_names();
+  return pods_ ? report::container_of(cgroup, *pods_) : report::container_of(cgroup);
+}
+
+std::vector<std::string> LiveKernel::user_stack(std::uint32_t number) {
+  return number != 0 ? user_stacks_->frames_of(number) : std::vector<std::string>{};
 }
 
 }  // namespace lockfilter::blame

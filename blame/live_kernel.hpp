@@ -1,8 +1,10 @@
 #pragma once
 
-#include "filter/attach/slab_caches.hpp"
+#include "blame/user_stacks.hpp"
+#include "profile/report/containers.hpp"
 #include "session/cgroups.hpp"
 #include "session/lock_names.hpp"
+#include "session/objects.hpp"
 #include "session/symbols.hpp"
 #include "waits/kernel.hpp"
 
@@ -11,21 +13,28 @@ namespace lockfilter::blame {
 /// Answers the ledger's questions from the running kernel.
 class LiveKernel : public waits::KernelFacts {
  public:
-  explicit LiveKernel(const LiveMachine& machine);
+  /// `user_stacks` may be null.
+  LiveKernel(const LiveMachine& machine, const UserStacks* user_stacks);
 
   bool is_realtime() const override { return is_realtime_; }
   const kallsyms::Functions& functions() override { return symbols_.known(); }
   std::string function_at(Address address) override;
-  std::string slab_cache_at(Address address) override { return slab_caches_.name_at(address); }
+  std::string slab_cache_at(Address address) override { return objects_.slab_cache_at(address); }
   std::string cgroup_path(std::uint64_t id) override { return cgroups_.path_of(id); }
   session::NamedLock name(session::LockId lock) override { return names_.name(lock); }
+  waits::ObjectPtr object_around(const session::Sighting& sighting, waits::ObjectPtr before) override;
+  waits::CauseObjects name(const lf_cause_objects& objects) override;
+  std::string container_of(const std::string& cgroup) override;
+  std::vector<std::string> user_stack(std::uint32_t number) override;
 
  private:
   bool is_realtime_;
   session::Symbols symbols_;
-  SlabCaches slab_caches_;
   session::Cgroups cgroups_;
+  session::Objects objects_;
   session::LockNames names_;
+  const UserStacks* user_stacks_;
+  std::optional<report::PodNames> pods_;
 };
 
 }  // namespace lockfilter::blame

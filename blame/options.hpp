@@ -14,6 +14,7 @@ struct Options {
   std::chrono::nanoseconds over{};  ///< If not zero, only waits this long.
   unsigned frequency = 499;
   std::string system_map;
+  bool user_stacks = false;
 };
 
 }  // namespace lockfilter::blame

@@ -17,30 +17,17 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::string_view programs_name = "blame's programs";
+constexpr unsigned ring_size_with_user_stacks = 32 << 20;
 
 template <class T>
-waits::Report report_as(std::string_view bytes) {
-  waits::Report report{std::in_place_type<T>};
-  std::memcpy(&std::get<T>(report), bytes.data(), std::min(bytes.size(), sizeof(T)));
-  return report;
-}
-
-std::optional<waits::Report> parse_report(std::string_view bytes) {
-  __u32 kind = LF_ALARM;
-  std::memcpy(&kind, bytes.data(), std::min(bytes.size(), sizeof kind));
-  switch (kind) {
-    case LF_WAIT_TOTAL: return report_as<lf_wait_total>(bytes);
-    case LF_LOCK_SAMPLE: return report_as<lf_lock_sample>(bytes);
-    case LF_RELEASE: return report_as<lf_release>(bytes);
-    case LF_ABSENCE: return report_as<lf_absence>(bytes);
-    case LF_RUNNING_STACK: return report_as<lf_running_stack>(bytes);
-    case LF_WAITER_STACK: return report_as<lf_waiter_stack>(bytes);
-    default: return std::nullopt;
-  }
+T as(std::string_view bytes) {
+  T value{};
+  std::memcpy(&value, bytes.data(), std::min(bytes.size(), sizeof value));
+  return value;
 }
 
 lf_waiter_stack stack_of(const OldWait& wait) {
-  lf_waiter_stack report{LF_WAITER_STACK, {wait.address}};
+  lf_waiter_stack report{.report = LF_WAITER_STACK, .lock = {wait.address}};
   report.stack.depth = std::min<std::size_t>(wait.frames.size(), LF_BLAME_FRAMES);
   std::copy_n(wait.frames.begin(), report.stack.depth, report.stack.addresses);
   return report;
@@ -49,9 +36,10 @@ lf_waiter_stack stack_of(const OldWait& wait) {
 }  // namespace
 
 Probes::Probes(const std::shared_ptr<const Selection>& selection, const session::Target& target,
-               Receiver receiver)
+               UserStacks* user_stacks, Receiver receiver)
     : tracker_(selection, /*caller_keeps_waits=*/true),
       target_(target, tracker_.machine()),
+      user_stacks_(user_stacks),
       receiver_(std::move(receiver)),
       skeleton_(open_skeleton<blame_bpf>(programs_name)),
       ring_(nullptr, ring_buffer__free) {
@@ -64,9 +52,14 @@ Probes::Probes(const std::shared_ptr<const Selection>& selection, const session:
   const bool names_tasks = !target.processes.empty() || !target.threads.empty();
   for (bpf_program* hook : hooks) bpf_program__set_autoload(hook, true);
   bpf_program__set_autoload(programs.lf_find_named, names_tasks);
+  for (bpf_program* pass : {programs.lf_start_clocks, programs.lf_read_clocks})
+    bpf_program__set_autoload(pass, settings.accounts_for_time != 0);
   skeleton_->rodata->lf_blame_settings = settings;
   bpf_map__set_max_entries(skeleton_->maps.lf_blame_cpus, settings.cpu_count);
   bpf_map__set_max_entries(skeleton_->maps.lf_totals, settings.cpu_count);
+  if (settings.accounts_for_time) bpf_map__set_max_entries(skeleton_->maps.lf_clocks, LF_WAIT_SETS);
+  if (settings.wants_user_stacks)
+    bpf_map__set_max_entries(skeleton_->maps.lf_reports, ring_size_with_user_stacks);
   tracker_.prepare(skeleton_->obj);
   target_.prepare(skeleton_->obj);
   load_skeleton(*skeleton_, programs_name);
@@ -86,6 +79,7 @@ const lf_blame_control& Probes::control() const { return skeleton_->bss->lf_cont
 
 void Probes::start() {
   std::atomic_ref(skeleton_->bss->lf_control.started) = session::monotonic_time();
+  if (bpf_program__autoload(skeleton_->progs.lf_start_clocks)) run_iterator(skeleton_->progs.lf_start_clocks);
   for (const OldWait& wait : find_old_waits(tracker_.machine(), skeleton_->progs.lf_find_sleepers)) {
     receiver_(stack_of(wait));
     adopt(wait, skeleton_->progs.lf_adopt_wait);
@@ -122,18 +116,36 @@ void Probes::drain() {
 }
 
 void Probes::fetch_stacks() const {
-  for (const lf_absence& absence : records_from<lf_absence>(skeleton_->progs.lf_find_absent_holders))
+  for (auto& [absence, context] : records_from<lf_absent_holder>(skeleton_->progs.lf_find_absent_holders)) {
+    if (user_stacks_) absence.stack.user_stack = user_stacks_->number_of(context);
     receiver_(absence);
+  }
+}
+
+std::span<lf_wait_totals> Probes::cpus() const {
+  return {totals_.as<lf_wait_totals>(), totals_.size() / sizeof(lf_wait_totals)};
+}
+
+std::vector<lf_times> Probes::times() const {
+  std::vector<lf_times> times;
+  for (const lf_wait_totals& cpu : cpus()) times.push_back(cpu.times);
+  return times;
+}
+
+std::vector<lf_open_time> Probes::open_times() const {
+  return records_from<lf_open_time>(skeleton_->progs.lf_read_clocks);
 }
 
 std::vector<lf_wait_total> Probes::read_totals() const {
   std::vector<lf_wait_total> readings;
-  for (lf_wait_total& slot : std::span(totals_.as<lf_wait_total>(), totals_.size() / sizeof(lf_wait_total))) {
-    const __u32 serial = std::atomic_ref(slot.serial).load(std::memory_order_acquire);
-    if (serial == 0 || serial % 2 != 0) continue;
-    const lf_wait_total reading = slot;
-    std::atomic_thread_fence(std::memory_order_acquire);
-    if (std::atomic_ref(slot.serial).load(std::memory_order_relaxed) == serial) readings.push_back(reading);
+  for (lf_wait_totals& cpu : cpus()) {
+    for (lf_wait_total& slot : cpu.slots) {
+      const __u32 serial = std::atomic_ref(slot.serial).load(std::memory_order_acquire);
+      if (serial == 0 || serial % 2 != 0) continue;
+      const lf_wait_total reading = slot;
+      std::atomic_thread_fence(std::memory_order_acquire);
+      if (std::atomic_ref(slot.serial).load(std::memory_order_relaxed) == serial) readings.push_back(reading);
+    }
   }
   return readings;
 }
@@ -146,14 +158,39 @@ waits::Losses Probes::losses() const {
   std::uint64_t missed = tracker_.missed_holds();
   for (const bpf_program* program : {skeleton_->progs.lf_blame_begins, skeleton_->progs.lf_blame_ends})
     missed += recursion_misses(program);
-  return {tracker_.shared().lost_waits, tracker_.shared().locks_left_out, control().lost_wait_ns,
-          control().lost_reports, missed};
+  return {tracker_.shared().lost_waits,
+          tracker_.shared().locks_left_out,
+          control().lost_wait_ns,
+          control().lost_reports,
+          missed,
+          control().unclocked_switches};
+}
+
+template <class Report>
+Report Probes::with_user_stack(std::string_view bytes) const {
+  auto report = as<Report>(bytes);
+  if (bytes.size() > sizeof report)
+    report.stack.user_stack = user_stacks_->number_of(as<lf_user_stack>(bytes.substr(sizeof report)));
+  return report;
+}
+
+std::optional<waits::Report> Probes::parse(std::string_view bytes) const {
+  switch (as<__u32>(bytes)) {
+    case LF_WAIT_TOTAL: return as<lf_wait_total>(bytes);
+    case LF_LOCK_SAMPLE: return as<lf_lock_sample>(bytes);
+    case LF_RELEASE: return as<lf_release>(bytes);
+    case LF_ABSENCE: return with_user_stack<lf_absence>(bytes);
+    case LF_RUNNING_STACK: return with_user_stack<lf_running_stack>(bytes);
+    case LF_WAITER_STACK: return as<lf_waiter_stack>(bytes);
+    case LF_SLEEP: return as<lf_sleep>(bytes);
+    default: return std::nullopt;
+  }
 }
 
 int Probes::receive(void* self, void* bytes, std::size_t size) {
   auto& probes = *static_cast<Probes*>(self);
   try {
-    if (const auto report = parse_report({static_cast<const char*>(bytes), size})) probes.receiver_(*report);
+    if (const auto report = probes.parse({static_cast<const char*>(bytes), size})) probes.receiver_(*report);
     return 0;
   } catch (...) {
     probes.failure_ = std::current_exception();

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "blame/selection.hpp"
+#include "blame/user_stacks.hpp"
 #include "filter/attach/tracker.hpp"
 #include "session/followed_target.hpp"
 #include "session/timers.hpp"
@@ -21,7 +22,9 @@ class Probes {
  public:
   using Receiver = std::function<void(const waits::Report&)>;
 
-  Probes(const std::shared_ptr<const Selection>& selection, const session::Target& target, Receiver receiver);
+  /// `user_stacks` is null unless the selection wants those.
+  Probes(const std::shared_ptr<const Selection>& selection, const session::Target& target,
+         UserStacks* user_stacks, Receiver receiver);
   Probes(const Probes&) = delete;
   Probes& operator=(const Probes&) = delete;
   ~Probes();
@@ -47,6 +50,9 @@ class Probes {
   /// The slots of totals that are in use.
   std::vector<lf_wait_total> read_totals() const;
   std::vector<lf_wait_total> unfinished_waits() const;
+  /// The target's time: what each CPU has added up, and for each task what it has yet to.
+  std::vector<lf_times> times() const;
+  std::vector<lf_open_time> open_times() const;
 
   const lf_blame_control& control() const;
   waits::Losses losses() const;
@@ -54,9 +60,14 @@ class Probes {
 
  private:
   static int receive(void* self, void* bytes, std::size_t size);
+  std::optional<waits::Report> parse(std::string_view bytes) const;
+  template <class Report>
+  Report with_user_stack(std::string_view bytes) const;
+  std::span<lf_wait_totals> cpus() const;
 
   Tracker tracker_;
   session::FollowedTarget target_;
+  UserStacks* user_stacks_;
   Receiver receiver_;
   std::exception_ptr failure_;  ///< Of the receiver, which must not throw through libbpf.
   SkeletonPtr<blame_bpf> skeleton_;

@@ -7,6 +7,17 @@
 
 namespace lockfilter::blame {
 
+namespace {
+
+waits::Holder nobody(std::string name, std::uint64_t blamed_ns) {
+  waits::Holder holder;
+  holder.task.comm = std::move(name);
+  holder.blamed_ns = blamed_ns;
+  return holder;
+}
+
+}  // namespace
+
 void save_recording(perfdata::Destination destination, std::vector<std::string> command_line,
                     const waits::Findings& findings, const std::vector<std::string>& warnings) {
   perfdata::Writer writer(std::move(destination),
@@ -30,7 +41,7 @@ void save_recording(perfdata::Destination destination, std::vector<std::string> 
                                   .cgroup = task.cgroup_id,
                                   .in_kernel = true,
                                   .callchain = callchain,
-                                  .hold = {name, lock.lock.id.address, holder.state}};
+                                  .hold = {name, lock.lock.id.address, holder.state, holder.words}};
     writer.write(perfdata::Comm{sample.pid, sample.tid, task.comm});
     if (!task.cgroup.empty() && cgroups.insert(task.cgroup_id).second)
       writer.write(perfdata::Cgroup{task.cgroup_id, task.cgroup});
@@ -39,8 +50,8 @@ void save_recording(perfdata::Destination destination, std::vector<std::string> 
   };
   for (const waits::LockBlame& lock : findings.locks) {
     for (const waits::Holder& holder : lock.holders) write(lock, holder);
-    write(lock, {.task = {"(handoff)"}, .blamed_ns = lock.handoff_ns});
-    write(lock, {.task = {"(unknown)"}, .blamed_ns = lock.unknown_ns});
+    write(lock, nobody("(handoff)", lock.handoff_ns));
+    write(lock, nobody("(unknown)", lock.unknown_ns));
   }
   for (const std::string& warning : warnings) writer.write(perfdata::Note{perfdata::note::warning, warning});
   writer.write(perfdata::Note{perfdata::note::duration, concat(findings.duration_ns)});

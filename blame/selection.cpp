@@ -11,8 +11,10 @@ namespace {
 
 using kallsyms::Feature;
 
+constexpr std::string_view around_lock = "lock_waiting(";
+
 grammar::LockName parse_lock(const std::string& text) {
-  const grammar::Node node = grammar::parse(concat("lock_waiting(", text, ")"));
+  const grammar::Node node = grammar::parse(concat(around_lock, text, ")"));
   const auto* test = std::get_if<grammar::LockTest>(&node.content);
   if (!test) throw Error(ErrorKind::usage, "that is not one lock", "repeat --lock for each");
   return test->lock;
@@ -66,13 +68,22 @@ std::shared_ptr<const Selection> select_waits(const Options& options,
       .period = 1'000'000'000 / options.frequency,
       .over = static_cast<__u64>(options.over.count()),
       .cpu_count = possible_cpus(),
-      .has_contended_release = has(selection->machine->kernel().types(), Feature::contended_release)};
+      .has_contended_release = has(selection->machine->kernel().types(), Feature::contended_release),
+      .accounts_for_time = !options.target.is_system_wide() || !options.target.cgroups.empty(),
+      .wants_user_stacks = options.user_stacks};
+  std::size_t start = 0;
   for (const std::string& lock : options.locks) {
     try {
       select_lock(lock, *selection);
     } catch (const Error& error) {
-      throw Error(error.kind(), concat("--lock ", lock, ": ", error.what()), error.hint());
+      const auto place = [&](std::size_t at) {
+        return start + std::min(at - std::min(at, around_lock.size()), lock.size());
+      };
+      const Span span = error.span().value_or(Span{0, SIZE_MAX});
+      throw Error(error.kind(), concat("--lock ", lock, ": ", error.what()), error.hint(),
+                  Span{place(span.begin), place(span.end)});
     }
+    start += lock.size() + 1;
   }
   try {
     locate_preempt_count(*selection);

@@ -11,6 +11,7 @@ struct Selection : Tracking {
   lf_blame_settings settings{};
 };
 
+/// An error's span points into the locks, joined by blanks.
 std::shared_ptr<const Selection> select_waits(const Options& options, std::shared_ptr<const Machine> machine);
 
 }  // namespace lockfilter::blame

@@ -19,6 +19,8 @@
 namespace lockfilter::cli {
 namespace {
 
+using report::Key;
+
 constexpr std::size_t locks_in_text = 5, locks_in_json = 100, long_waits_in_json = 1000;
 
 class BlameCommand : public Command {
@@ -31,6 +33,7 @@ class BlameCommand : public Command {
         {{"-a,--all-cpus", "", "The waits of every task", &everything_},
          {"-p,--pid", "PID,...", "Those of these processes, and of those that they start",
           tasks_into(options_.target.processes, "-p")},
+         tree_option(options_.target.has_descendants),
          {"-G,--cgroup", "PATH,...", "Only those in these cgroups or below them",
           list_into(options_.target.cgroups, "-G", as_text)},
          {"--lock", "LOCK", "Only this lock, with hooks if it does not record its holders; may be repeated",
@@ -39,6 +42,15 @@ class BlameCommand : public Command {
           [this](const std::string& text) { options_.over = parse_duration(text, "--over"); }},
          {"-F,--freq", "HZ", "Samples of the holders a second; 499 by default",
           [this](const std::string& text) { options_.frequency = parse_count(text, "-F", 10'000); }},
+         {"-g", "", "Add the holders' user stacks", &options_.user_stacks},
+         {"--by",
+          "KEY,...",
+          "In text, a row for each tid, pid, comm or cgroup",
+          [this](const std::string& list) {
+            circumstances_.rows_by = report::parse_keys(list, {Key::tid, Key::pid, Key::comm, Key::cgroup});
+          },
+          false,
+          {"tid", "pid", "comm", "cgroup"}},
          {"--top", "N", "Show this many locks; 0 for all",
           [this](const std::string& text) {
             top_ = text == "0" ? SIZE_MAX : parse_count(text, "--top", INT32_MAX);
@@ -53,6 +65,8 @@ class BlameCommand : public Command {
   int run(const std::vector<std::string>& command, Supervisor& supervisor) override {
     check_options(!command.empty());
     circumstances_.target = target_words(command);
+    circumstances_.is_narrowed = !options_.locks.empty() || options_.over.count() > 0;
+    point_errors_into(join(options_.locks, " "));
     supervisor.expect_progress(duration_);
     StopSignals signals;
     std::optional<Workload> workload;
@@ -64,6 +78,7 @@ class BlameCommand : public Command {
 
     blame::Investigation& investigation = investigation_.emplace(options_);
     circumstances_.can_hook = investigation.can_hook();
+    describe_target(command, investigation);
     std::optional<perfdata::Destination> recording = create_recording(investigation);
     const std::size_t early_warnings = investigation.warnings().size();
     print_warnings(investigation.warnings());
@@ -107,11 +122,35 @@ class BlameCommand : public Command {
   std::string target_words(const std::vector<std::string>& command) const {
     std::vector<std::string> words;
     if (everything_) words.emplace_back("-a");
+    if (options_.target.has_descendants) words.emplace_back("--tree");
     for (const pid_t pid : options_.target.processes) words.push_back(concat("-p ", pid));
     for (const std::string& cgroup : options_.target.cgroups) words.push_back("-G " + shell_word(cgroup));
     if (!command.empty()) words.emplace_back("--");
     for (const std::string& word : command) words.push_back(shell_word(word));
     return join(words, " ");
+  }
+
+  void describe_target(const std::vector<std::string>& command, blame::Investigation& investigation) {
+    const session::Target& target = options_.target;
+    std::vector<std::string> names;
+    if (target.command)
+      names.push_back(concat(command[0].substr(command[0].rfind('/') + 1), "[", *target.command, "]"));
+    std::set<pid_t> children;
+    for (const pid_t pid : target.processes) {
+      names.push_back(concat(status_value(concat("/proc/", pid), "Name").value_or(""), "[", pid, "]"));
+      for (const pid_t child : children_of(pid)) children.insert(child);
+    }
+    circumstances_.title = first_few(names.empty() ? target.cgroups : names, ", ") +
+                           (target.has_descendants ? " and its children" : "");
+
+    // We may be one of them, and so may the process that supervises us.
+    for (const pid_t known : target.processes) children.erase(known);
+    children.erase(::getppid());
+    circumstances_.leaves_out_children = !children.empty() && !target.has_descendants;
+    if (circumstances_.leaves_out_children)
+      investigation.warn(concat("the target has ", children.size(),
+                                children.size() == 1 ? " child, whose" : " children, whose",
+                                " waits count only with --tree"));
   }
 
   /// Nothing if none is asked for, or if its file system is part of the stall.
@@ -152,10 +191,13 @@ class BlameCommand : public Command {
   void print_findings(blame::Investigation& investigation) {
     waits::Findings findings =
         investigation.findings(top_.value_or(format_ == "text" ? locks_in_text : locks_in_json));
-    // Unless asked for, locks that are nothing beside the first are only summed up.
+    // Unless asked for, locks that are nothing beside the first, or beside the target's time, are only summed
+    // up.
     if (format_ == "text" && !top_) {
       const std::uint64_t least = findings.locks.empty() ? 0 : findings.locks.front().wait_ns / 100;
-      std::erase_if(findings.locks, [least](const waits::LockBlame& lock) { return lock.wait_ns < least; });
+      std::erase_if(findings.locks, [&](const waits::LockBlame& lock) {
+        return lock.wait_ns < least || (findings.times && is_sliver(lock, findings, circumstances_));
+      });
     }
     if (format_ == "text") return print_data(text_of(findings, circumstances_));
 

@@ -13,7 +13,37 @@ Json task_json(const waits::Task& task) {
   return {{"comm", printable(task.comm)},
           {"pid", task.pid},
           {"tid", task.tid},
-          {"cgroup", text_or_null(task.cgroup)}};
+          {"cgroup", text_or_null(task.cgroup)},
+          {"container", text_or_null(task.container)}};
+}
+
+Json activity_json(const waits::Activity& activity) {
+  return {{"operation", text_or_null(activity.operation.name)},
+          {"detail", text_or_null(activity.operation.detail)},
+          {"cause", name_of(activity.cause)},
+          {"cause_object", text_or_null(activity.cause_object)},
+          {"stack", activity.functions()}};
+}
+
+Json victim_json(const waits::Victim& victim) {
+  const waits::Request& longest = victim.requests.front();
+  Json json = task_json(victim.task);
+  json.update(Json{{"wait_ns", victim.wait_ns},
+                   {"operation", text_or_null(longest.operation)},
+                   {"mode", longest.reads ? "R" : "W"}});
+  return json;
+}
+
+Json times_json(const std::optional<waits::Times>& times) {
+  Json json{{"time", nullptr}, {"sleeps", Json::array()}};
+  if (!times) return json;
+  json["time"] = {{"running_ns", times->running_ns},
+                  {"runnable_ns", times->runnable_ns},
+                  {"lock_ns", times->lock_ns},
+                  {"other_ns", times->other_ns}};
+  for (const waits::Sleep& sleep : times->sleeps)
+    json["sleeps"].emplace_back(Json{{"ns", sleep.ns}}).update(activity_json(sleep));
+  return json;
 }
 
 Json lock_json(const waits::LockBlame& lock) {
@@ -24,12 +54,16 @@ Json lock_json(const waits::LockBlame& lock) {
     entry["waiting_for"] = holder.waiting_for ? Json(holder.waiting_for->text()) : Json();
     entry["evidence"] = waits::name_of(holder.evidence);
     entry["blamed_ns"] = holder.blamed_ns;
-    entry["stack"] = Json::array();
-    for (const waits::Frame& frame : holder.stack) entry["stack"].push_back(frame.function);
+    entry.update(activity_json(holder));
+    entry["user_stack"] = holder.user_stack.empty() ? Json() : Json(holder.user_stack);
   }
-  for (const waits::Victim& victim : lock.victims)
-    victims.emplace_back(task_json(victim.task))["wait_ns"] = victim.wait_ns;
+  for (const waits::Victim& victim : lock.victims) victims.push_back(victim_json(victim));
+
+  const waits::ObjectPtr& object = lock.lock.object;
   return {{"name", lock.lock.text()},
+          {"label", lock.lock.label()},
+          {"class", text_or_null(object ? object->lock_class : "")},
+          {"object", text_or_null(object ? object->name : "")},
           {"kind", to_string(lock.lock.id.kind)},
           {"address", hex(lock.lock.id.address)},
           {"slab_cache", text_or_null(lock.slab_cache)},
@@ -52,16 +86,19 @@ Json blame_json(const waits::Findings& findings) {
   Json locks = Json::array();
   for (const waits::LockBlame& lock : findings.locks) locks.push_back(lock_json(lock));
   const waits::Losses& losses = findings.losses;
-  return {{"duration_ns", findings.duration_ns},
-          {"wait_ns", findings.wait_ns},
-          {"lock_count", findings.lock_count},
-          {"locks", std::move(locks)},
-          {"losses",
-           {{"untimed_waits", losses.untimed_waits},
-            {"unsampled_waits", losses.unsampled_waits},
-            {"lost_wait_ns", losses.lost_wait_ns},
-            {"lost_samples", losses.lost_samples},
-            {"missed", losses.missed_hooks}}}};
+  Json json{{"duration_ns", findings.duration_ns},
+            {"wait_ns", findings.wait_ns},
+            {"lock_count", findings.lock_count},
+            {"locks", std::move(locks)},
+            {"losses",
+             {{"untimed_waits", losses.untimed_waits},
+              {"unsampled_waits", losses.unsampled_waits},
+              {"lost_wait_ns", losses.lost_wait_ns},
+              {"lost_samples", losses.lost_samples},
+              {"missed", losses.missed_hooks},
+              {"unclocked_switches", losses.unclocked_switches}}}};
+  json.update(times_json(findings.times));
+  return json;
 }
 
 Json blame_json(const waits::LongWaitBlame& wait) {

@@ -45,6 +45,8 @@ class Command {
 
  protected:
   Option expression_argument();
+  /// For a command whose options hold parts of a filter.
+  void point_errors_into(std::string text) { expression_ = std::move(text); }
 
  private:
   std::string expression_;

@@ -5,6 +5,8 @@
 
 #include "base/file.hpp"
 #include "base/text.hpp"
+#include "filter/compile/internals.hpp"
+#include "filter/compile/object_types.hpp"
 #include "grammar/lock_names.hpp"
 #include "kallsyms/famous_locks.hpp"
 #include "lockfilter/kernel.hpp"
@@ -75,13 +77,41 @@ Candidates lock_names() {
   return names;
 }
 
+/// The locks of a struct, each after `prefix`.
+Candidates locks_in(std::string_view type, std::string_view prefix) try {
+  const Kernel kernel = Kernel::running();
+  const KnownType known = KnownType::named(type, *Internals::machine(kernel));
+  Candidates names;
+  for (const auto& member : known.types->locks_in(known.id)) {
+    if (!member.path.ends_with("wait_lock")) names.insert(concat(prefix, member.path));
+  }
+  return names;
+} catch (const Error&) {
+  return {};
+}
+
+/// `typed` may be a whole filter, and ends in the start of a lock. Nothing unless it has got to that lock's
+/// members.
+std::optional<std::string> complete_members(std::string_view typed) {
+  const std::string_view stem = typed.substr(typed.find_last_of(" \t\n(),!&|=<>~") + 1);
+  const std::string_view before = typed.substr(0, typed.size() - stem.size());
+  if (before.ends_with("\")->")) return answer("parts", stem, locks_in("inode", ""));
+  if (before.ends_with("\")->i_sb->")) return answer("parts", stem, locks_in("super_block", ""));
+  const std::size_t colons = stem.find("::");
+  if (colons == std::string_view::npos) return std::nullopt;
+  return answer("parts", stem, locks_in(stem.substr(0, colons), stem.substr(0, colons + 2)));
+}
+
 Candidates locks_and_words() {
   Candidates names = lock_names();
   for (const grammar::LockWord& word : grammar::lock_words()) names.emplace(word.name);
+  for (const ObjectType& type : object_types()) names.insert(concat(type.name, "::"));
+  names.insert("inode(");
   return names;
 }
 
 std::string complete_filter(std::string_view filter) {
+  if (auto members = complete_members(filter)) return std::move(*members);
   const std::string_view stem = filter.substr(filter.find_last_of(" \t\n(),!&|=<>~") + 1);
   std::string_view before = trim(filter.substr(0, filter.size() - stem.size()));
   const auto last_word = [](std::string_view text) { return text.substr(text.find_last_of(" (),!&|") + 1); };
@@ -103,7 +133,14 @@ std::string complete_filter(std::string_view filter) {
 std::string complete_value(const Option& option, std::string_view typed) {
   if (option.names == "EXPR") return complete_filter(typed);
   if (option.names == "GLOB") return answer("words", typed, lock_names());
-  if (option.value_name == "LOCK") return answer("words", typed, locks_and_words());
+  if (option.value_name == "LOCK") {
+    if (auto members = complete_members(typed)) return std::move(*members);
+    const Candidates names = locks_and_words();
+    const auto is_whole = [typed](const std::string& name) {
+      return name.starts_with(typed) && !name.ends_with(':') && !name.ends_with('(');
+    };
+    return answer(std::ranges::any_of(names, is_whole) ? "words" : "parts", typed, names);
+  }
   if (option.value_name == "FILE") return answer("files");
   const bool is_list = option.value_name.ends_with(",...");
   const std::string_view stem = is_list ? typed.substr(typed.rfind(',') + 1) : typed;

@@ -27,4 +27,8 @@ pid_t as_task(std::string_view item, std::string_view option);
 /// The same for tasks, which blanks may separate too, as pidof and pgrep print them.
 Option::Parser tasks_into(std::vector<pid_t>& tasks, std::string_view option);
 
+inline Option tree_option(bool& has_descendants) {
+  return {"--tree", "", "With -p, also the children that exist already, and theirs", &has_descendants};
+}
+
 }  // namespace lockfilter::cli

@@ -21,10 +21,6 @@ std::string coloured(std::string_view text, Colour colour) {
   return plain ? std::string(text) : concat("\033[1;", static_cast<int>(colour), "m", text, "\033[0m");
 }
 
-std::size_t columns_of(std::string_view utf8) {
-  return std::ranges::count_if(utf8, [](char byte) { return (byte & 0xc0) != 0x80; });
-}
-
 std::string on_one_line(std::string_view text) {
   std::string line(text);
   std::ranges::replace_if(

@@ -38,6 +38,7 @@ class Record : public Command {
              {"-a,--all-cpus", "", "Every task", &everything_},
              {"-p,--pid", "PID,...", "These processes, and those that they start",
               tasks_into(target.processes, "-p")},
+             tree_option(target.has_descendants),
              {"-t,--tid", "TID,...", "These threads, and those that they start",
               tasks_into(target.threads, "-t")},
              {"-C,--cpu", "LIST", "Only these CPUs, such as 0,2-3",

@@ -8,6 +8,7 @@ lockfilter_library(lockfilter_compile
     compile/kernel_files.cpp
     compile/mechanism.cpp
     compile/member_path.cpp
+    compile/object_types.cpp
     compile/program.cpp
     compile/requirements.cpp
     compile/resolved_lock.cpp

@@ -34,6 +34,8 @@ std::string unstated(const LockName& lock) {
     }
     case LockForm::address: return hex(*lock.number);
     case LockForm::path: return "current->" + lock.name;
+    case LockForm::inode: return concat("inode(", in_quotes(lock.owner), ")->", lock.name);
+    case LockForm::member: return concat(lock.owner, "::", lock.name);
     case LockForm::kind: return std::string(to_string(*lock.kind));
     case LockForm::slab: return "&" + lock.name;
     case LockForm::mmap_lock_of_process: return concat("mmap_lock@", *lock.number);

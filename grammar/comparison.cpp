@@ -88,34 +88,14 @@ std::uint64_t read_constant(const Field& field, const Token& value) {
     if (constant.name == value.text) return constant.value;
     names.push_back(constant.name);
   }
-  const std::string hint = concat(field.name, " takes ", names.empty() ? "a number" : join(names, ", "));
+  const std::string hint =
+      concat(field.name, " takes ", names.empty() ? "a number" : join(field.some_constants(), ", "));
   for (const Field& other : built_in_fields()) {
     if (std::ranges::count(other.constants, value.text, &Constant::name) > 0) {
       value.reject(concat(value.text, " is a ", other.name, " value"), hint);
     }
   }
   value.reject(concat("unknown value '", value.text, "'"), did_you_mean(value.text, names, hint));
-}
-
-std::string read_text(const Token& value) {
-  if (value.text.starts_with('\'')) value.reject("text goes in double quotes", "such as \"name\"");
-  if (!value.text.starts_with('"')) return std::string(value.text);
-  std::string text;
-  for (std::string_view rest = value.text.substr(1, value.text.size() - 2); !rest.empty();) {
-    const auto byte =
-        rest.starts_with("\\x") && rest.size() >= 4 ? parse_unsigned(rest.substr(2, 2), 16) : std::nullopt;
-    std::size_t length = 1;
-    if (byte) {
-      length = 4;
-    } else if (rest.starts_with("\\\"") || rest.starts_with("\\\\")) {
-      length = 2;
-    } else if (rest.starts_with('\\')) {
-      value.reject("unknown escape", R"(the escapes are \", \\ and \xNN; in a glob, [*] is a literal star)");
-    }
-    text += byte ? static_cast<char>(*byte) : rest[length - 1];
-    rest.remove_prefix(length);
-  }
-  return text;
 }
 
 void check_operator(const Field& field, Operator op, const Token& token) {
@@ -131,6 +111,28 @@ void check_operator(const Field& field, Operator op, const Token& token) {
 }
 
 }  // namespace
+
+std::string read_text(const Token& value) {
+  if (value.text.starts_with('\'')) value.reject("text goes in double quotes", "such as \"name\"");
+  const bool is_quoted = value.text.starts_with('"');
+  std::string text(is_quoted ? "" : value.text);
+  for (std::string_view rest = is_quoted ? value.text.substr(1, value.text.size() - 2) : ""; !rest.empty();) {
+    const auto byte =
+        rest.starts_with("\\x") && rest.size() >= 4 ? parse_unsigned(rest.substr(2, 2), 16) : std::nullopt;
+    std::size_t length = 1;
+    if (byte) {
+      length = 4;
+    } else if (rest.starts_with("\\\"") || rest.starts_with("\\\\")) {
+      length = 2;
+    } else if (rest.starts_with('\\')) {
+      value.reject("unknown escape", R"(the escapes are \", \\ and \xNN; in a glob, [*] is a literal star)");
+    }
+    text += byte ? static_cast<char>(*byte) : rest[length - 1];
+    rest.remove_prefix(length);
+  }
+  if (text.find('\0') != std::string::npos) value.reject("text cannot hold a zero byte", "remove it");
+  return text;
+}
 
 std::uint64_t read_plain_number(const Token& token) {
   std::string_view rest = token.text;
@@ -159,15 +161,13 @@ Comparison read_comparison(const PredicateTokens& tokens, const std::vector<Fiel
 
   if (field.type == FieldType::text || field.type == FieldType::cgroup) {
     comparison.text = read_text(value);
-    if (comparison.text.find('\0') != std::string::npos)
-      value.reject("text cannot hold a zero byte", "remove it");
     if (field.type == FieldType::cgroup) comparison.text = "/" + join(split(comparison.text, '/'), "/");
     if (field.word == LF_COMM && comparison.op != Operator::matches &&
         comparison.text.size() > longest_comm) {
       value.reject(concat("the kernel keeps only ", longest_comm, " bytes of a name"),
                    concat("did you mean \"", comparison.text.substr(0, longest_comm), "\"?"));
     }
-  } else if (field.type != FieldType::choice &&
+  } else if ((field.type != FieldType::choice || field.word == LF_SYSCALL) &&
              (value.text[0] == '-' || std::isdigit(static_cast<unsigned char>(value.text[0])) != 0)) {
     comparison.number = read_number(field, value);
   } else {

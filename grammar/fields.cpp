@@ -1,6 +1,7 @@
 #include "grammar/fields.hpp"
 
 #include <linux/perf_event.h>
+#include "arch/syscalls.hpp"
 
 namespace lockfilter::grammar {
 namespace {
@@ -24,6 +25,12 @@ Field snoop_field() {
                               {"peer", PERF_MEM_SNOOPX_PEER << snoop_bits}});
   field.word = LF_SNOOP;
   return field;
+}
+
+std::vector<Constant> syscalls() {
+  std::vector<Constant> constants{{"none", LF_NO_SYSCALL}};
+  for (const auto& [number, name] : arch::syscall_names()) constants.push_back({name, number});
+  return constants;
 }
 
 std::vector<Field> make_fields() {
@@ -82,11 +89,26 @@ std::vector<Field> make_fields() {
     memory_field("mem_hops", "distance to the memory", PERF_MEM_HOPS_SHIFT, 3,
       {{"hops0", PERF_MEM_HOPS_0}, {"hops1", PERF_MEM_HOPS_1}, {"hops2", PERF_MEM_HOPS_2},
        {"hops3", PERF_MEM_HOPS_3}}),
+    {"syscall", "the system call that the task is in", choice, LF_SYSCALL, 0, 16, 0, "", syscalls()},
+    {"reclaim", "whose memory the task is reclaiming", choice, LF_RECLAIM, 0, 64, 0, "",
+     {{"none", LF_NO_RECLAIM}, {"global", LF_GLOBAL_RECLAIM}, {"cgroup", LF_CGROUP_RECLAIM}}},
   };
   // clang-format on
 }
 
 }  // namespace
+
+std::vector<std::string_view> Field::some_constants() const {
+  constexpr std::size_t most = 12, few = 4;
+  std::vector<std::string_view> names;
+  names.reserve(constants.size());
+  for (const Constant& constant : constants) names.push_back(constant.name);
+  if (names.size() > most) {
+    names.resize(few);
+    names.emplace_back("...");
+  }
+  return names;
+}
 
 const std::vector<Field>& built_in_fields() {
   static const std::vector<Field> fields = make_fields();

@@ -27,6 +27,9 @@ struct Field {
   std::string_view perf_option;    ///< which this option of perf record turns on.
   std::vector<Constant> constants;
   std::vector<std::string_view> aliases;
+
+  /// Their names, for people: all of a few, or the first of many.
+  std::vector<std::string_view> some_constants() const;
 };
 
 /// The fields that every filter has. Checking, suggestions and the manual all come from this table.

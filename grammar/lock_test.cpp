@@ -91,15 +91,33 @@ LockName read_word(const PredicateTokens& tokens) {
   return lock;
 }
 
+LockName read_members(const PredicateTokens& tokens) {
+  LockName lock{
+      .form = LockForm::path, .name = std::string(tokens.path.text), .members_span = tokens.path.span};
+  if (tokens.file) {
+    lock.form = LockForm::inode;
+    lock.owner = read_text(tokens.file);
+    lock.owner_span = tokens.file.span;
+    if (lock.owner.empty()) tokens.file.reject("the path is empty", "name a file or a folder");
+  } else if (tokens.type) {
+    lock.form = LockForm::member;
+    lock.owner = tokens.type.text;
+    lock.owner_span = tokens.type.span;
+    if (lock.name.find("->") != std::string::npos)
+      tokens.path.reject("a type's member cannot lie behind a pointer", "name the type that it points to");
+  }
+  return lock;
+}
+
 LockName read_lock(const PredicateTokens& tokens) {
-  LockName lock = tokens.path   ? LockName{LockForm::path, std::string(tokens.path.text)}
+  LockName lock = tokens.path   ? read_members(tokens)
                   : tokens.slab ? LockName{LockForm::slab, std::string(tokens.slab.text)}
                                 : read_word(tokens);
   lock.span = tokens.lock.span;
   if (tokens.kind) {
     using enum LockForm;
-    if (lock.form != symbol && lock.form != address && lock.form != path && lock.form != slab) {
-      tokens.kind.reject("'as' applies to a symbol, an address, a path or a slab cache", "remove it");
+    if (lock.form != symbol && lock.form != address && !tokens.path && lock.form != slab) {
+      tokens.kind.reject("'as' applies to a symbol, an address, a member or a slab cache", "remove it");
     }
     lock.kind = read_kind(tokens.kind);
   }

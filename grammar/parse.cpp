@@ -18,6 +18,8 @@ enum class Missing {
   lock,
   kind,
   member,
+  file,
+  inode_member,
   closing_quote,
   closing_parenthesis,
   end
@@ -43,22 +45,26 @@ struct word : plus<sor<identifier_other, one<'.', '$'>, seq<not_at<arrow>, one<'
 struct mode_ahead : at<spaced<one<':'>>, alpha, spaced<>, sor<one<')'>, eof>> {};
 
 struct member : seq<identifier, opt<one<'['>, plus<digit>, one<']'>>> {};
-struct path : seq<TAO_PEGTL_STRING("current"), arrow,
-                  token<&T::path, list<expect<member, Missing::member>, sor<arrow, one<'.'>>>>> {};
+struct quoted
+    : seq<one<'"'>, star<sor<seq<one<'\\'>, any>, not_one<'"'>>>, expect<one<'"'>, Missing::closing_quote>> {
+};
+struct members : token<&T::path, list<expect<member, Missing::member>, sor<arrow, one<'.'>>>> {};
+struct path : seq<TAO_PEGTL_STRING("current"), arrow, members> {};
+struct inode
+    : seq<TAO_PEGTL_STRING("inode"), spaced<one<'('>>, expect<token<&T::file, quoted>, Missing::file>, blanks,
+          expect<one<')'>, Missing::closing_parenthesis>, expect<arrow, Missing::inode_member>, members> {};
+struct typed : seq<at<identifier, two<':'>>, token<&T::type, identifier>, two<':'>, members> {};
 struct slab : seq<one<'&'>, blanks, expect<token<&T::slab, word>, Missing::lock>> {};
 struct module : seq<at<word, not_at<mode_ahead>, one<':'>, word>, token<&T::module, word>, one<':'>> {};
 struct offset : seq<spaced<one<'+'>>, expect<token<&T::offset, plus<alnum>>, Missing::value>> {};
 struct process : seq<one<'@'>, expect<token<&T::process, plus<alnum>>, Missing::value>> {};
 struct symbol : seq<opt<module>, token<&T::symbol, word>, opt<sor<offset, process>>> {};
 struct stated_kind : seq<spaced<TAO_PEGTL_KEYWORD("as")>, expect<token<&T::kind, word>, Missing::kind>> {};
-struct lock : token<&T::lock, sor<path, slab, symbol>, opt<stated_kind>> {};
+struct lock : token<&T::lock, sor<path, inode, typed, slab, symbol>, opt<stated_kind>> {};
 template <Token PredicateTokens::*Member>
 struct mode : seq<blanks, token<Member, one<':'>, blanks, star<alnum>>> {};
 
 struct operation : token<&T::op, not_at<two<'&'>>, plus<one<'=', '!', '<', '>', '&', '~'>>> {};
-struct quoted
-    : seq<one<'"'>, star<sor<seq<one<'\\'>, any>, not_one<'"'>>>, expect<one<'"'>, Missing::closing_quote>> {
-};
 struct bare : plus<not_at<space>, not_one<',', '(', ')', '|', '&'>> {};
 struct value : expect<token<&T::value, sor<quoted, bare>>, Missing::value> {};
 
@@ -153,6 +159,7 @@ class Builder {
 
   [[noreturn]] void reject(Missing what, const char* position) const {
     const std::string_view rest = text_.substr(position - text_.data());
+    constexpr const char* inode_example = R"(such as inode("/srv")->i_rwsem)";
     const Token next = token(rest.substr(0, 1));
     switch (what) {
       case Missing::predicate: next.reject("predicate expected", "such as lock_held(mmap_lock) or cpu == 0");
@@ -163,10 +170,16 @@ class Builder {
       case Missing::value: next.reject("value expected", "add one here");
       case Missing::lock: next.reject("lock expected", "lockfilter locks lists them");
       case Missing::kind: next.reject("kind of lock expected", "such as: as mutex");
-      case Missing::member: next.reject("member expected", "such as current->files->file_lock");
+      case Missing::member:
+        next.reject("member expected", tokens.file   ? inode_example
+                                       : tokens.type ? "such as inode::i_rwsem"
+                                                     : "such as current->files->file_lock");
+      case Missing::file: next.reject("a path in double quotes is expected", inode_example);
+      case Missing::inode_member:
+        next.reject("an inode has several locks: -> and a member are expected", inode_example);
       case Missing::closing_quote: next.reject("unclosed string", "end it with \"");
       case Missing::closing_parenthesis:
-        if (tokens.lock) next.reject("missing )", "add it here");
+        if (tokens.lock || tokens.file) next.reject("missing )", "add it here");
         break;
       case Missing::end: break;
     }

@@ -17,6 +17,8 @@ enum class LockForm {
   symbol,
   address,
   path,
+  inode,
+  member,
   kind,
   slab,
   any,
@@ -32,11 +34,13 @@ enum class LockForm {
 
 struct LockName {
   LockForm form = LockForm::symbol;
-  std::string name;                     ///< A symbol, a slab cache, or a path without "current->".
+  std::string name;                     ///< A symbol, a slab cache, or members such as "files->file_lock".
   std::string module;                   ///< Of a symbol, if given.
   std::optional<std::uint64_t> number;  ///< An offset into a symbol, an address, or a pid.
   std::optional<LockKind> kind;         ///< The kind of that form, or the one stated with "as".
   Span span;
+  std::string owner;  ///< What those members are of: an inode's file, or a type.
+  Span owner_span, members_span;
 };
 
 enum class Relation { held, blocking, waiting };

@@ -24,7 +24,7 @@ struct Token {
 struct PredicateTokens {
   Token name;  ///< A field, or a function such as lock_held.
   Token op, value;
-  Token lock, path, slab, module, symbol, offset, process, kind, inner_mode, outer_mode;
+  Token lock, file, type, path, slab, module, symbol, offset, process, kind, inner_mode, outer_mode;
 };
 
 Operator read_operator(const Token& op);
@@ -36,6 +36,8 @@ LockTest read_lock_test(const PredicateTokens& tokens);
 /// Whether what follows a lock test, such as "== 0", negates it.
 bool comparison_negates(const PredicateTokens& tokens);
 
+/// Without its quotes and escapes.
+std::string read_text(const Token& value);
 /// A decimal or 0x number with nothing after it.
 std::uint64_t read_plain_number(const Token& token);
 

@@ -70,6 +70,12 @@ Types::Types(std::string_view bytes, const std::string& origin)
   }
 }
 
+std::optional<Types> Types::with_module(const std::string& path) const {
+  btf* split = btf__parse_raw_split(path.c_str(), btf_.get());
+  if (!split) return std::nullopt;
+  return Types(std::shared_ptr<btf>(split, [base = btf_](btf* types) { btf__free(types); }));
+}
+
 std::optional<Types::Id> Types::find(std::string_view name, unsigned kind) const {
   const auto [entry, is_new] = found_.try_emplace(concat(kind, " ", name));
   for (Id id = 1, count = btf__type_cnt(btf_.get()); is_new && id < count && !entry->second; ++id) {
@@ -81,8 +87,14 @@ std::optional<Types::Id> Types::find(std::string_view name, unsigned kind) const
 
 Types::Id Types::resolve(Id type) const { return std::max(btf__resolve_type(btf_.get(), type), 0); }
 
+// Many are asked for, so one pass lists them all.
 std::optional<Types::Id> Types::find_struct(std::string_view name) const {
-  return find(name, BTF_KIND_STRUCT);
+  for (Id id = 1, count = structs_.empty() ? btf__type_cnt(btf_.get()) : 0; id < count; ++id) {
+    const btf_type& type = type_at(btf_.get(), id);
+    if (btf_is_struct(&type) && type.name_off != 0) structs_.emplace(name_at(btf_.get(), type.name_off), id);
+  }
+  const auto found = structs_.find(name);
+  return found != structs_.end() ? std::optional(found->second) : std::nullopt;
 }
 
 std::optional<Types::Id> Types::find_typedef(std::string_view name) const {
@@ -159,6 +171,8 @@ std::size_t Types::size_of(Id type) const {
   return std::max<std::int64_t>(btf__resolve_size(btf_.get(), type), 0);
 }
 
+bool Types::is_integer(Id type) const { return btf_is_int(&type_at(btf_.get(), resolve(type))); }
+
 std::size_t Types::tracepoint_arguments(Id tracepoint) const {
   // The first parameter is the tracer's own.
   return btf_vlen(&type_at(btf_.get(), resolve(pointee(tracepoint).value_or(0)))) - 1;
@@ -201,6 +215,34 @@ std::optional<std::size_t> Types::size_of(LockKind kind) const {
     if (type) return size_of(*type);
   }
   return std::nullopt;
+}
+
+std::vector<Types::LockMember> Types::locks_in(Id type) const {
+  std::vector<LockMember> locks;
+  each_member(btf_.get(), type, 0, 0,
+              [&](std::string_view name, Member member) { add_locks(member, std::string(name), 0, locks); });
+  return locks;
+}
+
+void Types::add_locks(Member place, const std::string& path, int depth,
+                      std::vector<LockMember>& locks) const {
+  constexpr std::uint64_t most_elements = 8;
+  if (depth > deepest_nesting) return;
+  if (const auto kind = lock_kind(place.type)) {
+    locks.push_back({path, place.offset, *kind});
+    if (kind == LockKind::raw_spinlock ||
+        (!is_realtime() && (kind == LockKind::spinlock || kind == LockKind::rwlock)))
+      return;
+  }
+  for (std::uint64_t i = 0; i < most_elements; ++i) {
+    const auto inner = element(place.type, i);
+    if (!inner || is_integer(inner->type) || pointee(inner->type)) break;
+    add_locks({inner->type, place.offset + inner->offset}, concat(path, "[", i, "]"), depth + 1, locks);
+  }
+  each_member(btf_.get(), place.type, place.offset, 0, [&](std::string_view name, Member member) {
+    if (!is_integer(member.type) && !pointee(member.type))
+      add_locks(member, concat(path, ".", name), depth + 1, locks);
+  });
 }
 
 }  // namespace lockfilter::kallsyms

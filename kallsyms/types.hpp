@@ -26,8 +26,18 @@ class Types {
     std::uint32_t bit = 0;  ///< Of a bit field, within that byte.
   };
 
+  struct LockMember {
+    std::string path;  ///< Such as "s_writers.rw_sem[1]".
+    std::uint32_t offset;
+    LockKind kind;
+  };
+
   /// `origin` names the bytes in errors.
   Types(std::string_view bytes, const std::string& origin);
+  /// A copy that is quick to make, as for another thread.
+  Types without_caches() const { return Types(btf_); }
+  /// These, and those of a module, from its file in /sys/kernel/btf. Nothing if that cannot be read.
+  std::optional<Types> with_module(const std::string& path) const;
 
   std::optional<Id> find_struct(std::string_view name) const;
   std::optional<Id> find_typedef(std::string_view name) const;
@@ -49,6 +59,7 @@ class Types {
   std::optional<Id> pointee(Id type) const;
   std::optional<Member> element(Id array, std::uint64_t index) const;
   std::size_t size_of(Id type) const;
+  bool is_integer(Id type) const;
   std::size_t tracepoint_arguments(Id tracepoint) const;
   /// "struct files_struct *"
   std::string describe(Id type) const;
@@ -56,13 +67,19 @@ class Types {
   bool is_realtime() const;
   std::optional<LockKind> lock_kind(Id type) const;
   std::optional<std::size_t> size_of(LockKind kind) const;
+  /// Every lock in a struct, however deep. That includes the spinlock inside a lock that sleeps.
+  std::vector<LockMember> locks_in(Id type) const;
 
  private:
+  explicit Types(std::shared_ptr<btf> types) : btf_(std::move(types)) {}
+
+  void add_locks(Member place, const std::string& path, int depth, std::vector<LockMember>& locks) const;
   std::optional<Id> find(std::string_view name, unsigned kind) const;
   Id resolve(Id type) const;
 
   std::shared_ptr<btf> btf_;
   mutable std::unordered_map<std::string, std::optional<Id>> found_;
+  mutable std::unordered_map<std::string_view, Id> structs_;
 };
 
 }  // namespace lockfilter::kallsyms

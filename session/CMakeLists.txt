@@ -7,6 +7,9 @@ lockfilter_library(lockfilter_session
     event_loop.cpp
     followed_target.cpp
     lock_names.cpp
+    object_names.cpp
+    objects.cpp
+    paths.cpp
     symbols.cpp
     target.cpp
     timers.cpp

@@ -10,7 +10,8 @@ namespace lockfilter::session {
 FollowedTarget::FollowedTarget(const Target& target, const LiveMachine& machine)
     : settings_{.pid_namespace = machine.pid_namespace(),
                 .is_system_wide = target.is_system_wide(),
-                .command = static_cast<__u32>(target.command.value_or(0))},
+                .command = static_cast<__u32>(target.command.value_or(0)),
+                .has_descendants = target.has_descendants},
       followed_(create_array<lf_task_set>("lf_followed", 1)),
       named_(create_map(BPF_MAP_TYPE_HASH, "lf_named", sizeof(__u8),
                         target.processes.size() + target.threads.size())) {

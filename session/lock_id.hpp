@@ -1,8 +1,11 @@
 // The one value for a lock that has been seen, and its one printer. The filter language is its parser.
 #pragma once
 
+#include <array>
 #include <compare>
 #include <cstdint>
+#include <memory>
+#include <span>
 #include <string>
 
 #include "base/text.hpp"
@@ -19,9 +22,28 @@ struct LockId {
   auto operator<=>(const LockId&) const = default;  // NOLINT(*nullptr): it means the 0 in <=>.
 };
 
+/// What a waiter saw of a lock, while it kept that alive.
+struct Sighting {
+  std::uint64_t address = 0;
+  LockKind kind = LockKind::mutex;
+  std::span<const std::uint8_t> bytes;  ///< The memory with the lock in its middle. May be empty.
+  std::string_view caller;              ///< The function that waited.
+  std::string waiter;                   ///< Its process, as "nginx[123]".
+};
+
+/// The struct that a lock is in.
+struct LockObject {
+  std::string lock_class;  ///< Such as "inode::i_rwsem".
+  std::string name;        ///< Its path, mount, device, cgroup, CPU or process. Empty if that is not known.
+  std::string from_inode;  ///< Such as inode("/srv")->i_rwsem, if a filter can name this very lock so.
+  /// Tells it from a later object at the same address.
+  std::array<std::uint64_t, 3> identity{};
+};
+
 struct NamedLock {
   LockId id;
   std::string static_name;  ///< For a static lock, as "lockfilter locks" lists it.
+  std::shared_ptr<const LockObject> object;
 
   /// Whether text() has nothing better to give than the address and the kind.
   bool is_anonymous() const { return static_name.empty() && id.process == 0; }
@@ -29,6 +51,16 @@ struct NamedLock {
   std::string text() const {
     if (is_anonymous()) return concat(hex(id.address), " as ", to_string(id.kind));
     return static_name.empty() ? concat("mmap_lock@", id.process) : static_name;
+  }
+
+  /// The most telling name that stands for this lock alone.
+  std::string exact_label() const {
+    return is_anonymous() && object && !object->from_inode.empty() ? object->from_inode : text();
+  }
+
+  /// The same, or rather than an address its class. A filter accepts either.
+  std::string label() const {
+    return is_anonymous() && object && object->from_inode.empty() ? object->lock_class : exact_label();
   }
 };
 

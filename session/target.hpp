@@ -15,6 +15,7 @@ struct Target {
   std::vector<pid_t> processes, threads;
   std::vector<std::string> cgroups;  ///< If any, only tasks in these or below them.
   std::vector<int> cpus;             ///< If any, only these.
+  bool has_descendants = false;      ///< Whether those of `processes` count that exist already.
 
   bool is_system_wide() const { return !command && processes.empty() && threads.empty(); }
 };

@@ -19,7 +19,10 @@ function(lockfilter_boot name kernel)
       lockfilter_add_test(module@${series} ${CMAKE_CURRENT_SOURCE_DIR}/module/build ${PROJECT_BINARY_DIR}/module ${series}
         PROPERTIES FIXTURES_SETUP module@${series} COST 2000)
     endif()
-    list(APPEND properties FIXTURES_REQUIRED module@${series})
+    list(APPEND fixtures module@${series})
+  endif()
+  if(arg_SUITES MATCHES "GuestProgram[.]")
+    list(APPEND fixtures nginx)
   endif()
   if(arg_COMMAND)
     set(launcher env LOCKFILTER_COMMAND=${arg_COMMAND})
@@ -29,7 +32,13 @@ function(lockfilter_boot name kernel)
   endif()
   lockfilter_add_test(${name} env GUEST_CPUS=${arg_CPUS} GUEST_TIMEOUT=1400 ${PROJECT_SOURCE_DIR}/tools/guest ${kernel}
     ${launcher} ${CMAKE_CURRENT_SOURCE_DIR}/run-suites ${arg_SUITES} PROPERTIES ${properties})
+  if(TEST ${name})
+    set_property(TEST ${name} PROPERTY FIXTURES_REQUIRED ${fixtures})
+  endif()
 endfunction()
+
+lockfilter_add_test(nginx ${PROJECT_SOURCE_DIR}/tools/fetch-program nginx ${PROJECT_BINARY_DIR}/nginx
+  PROPERTIES FIXTURES_SETUP nginx COST 2000)
 
 # Of trust_test.
 set(differences "GuestNames.*:Doctor.*:GuestSyscalls.*:GuestForks.*")
@@ -37,19 +46,21 @@ set(worst_locks "*StuckBefore*/cgroup_mutex:*StuckBefore*/namespace_sem:*StuckMe
 # Of blame_test. The second spins, which with one host thread for all CPUs takes minutes.
 set(by_module "*GuestRelease*:GuestFilters.*")
 set(tasklist "*Tasklist*")
+set(objects "GuestObjects.*:GuestMixedLoad.*")
+set(causes "GuestProgram.*:Guest*Reclaim.*")
 
 set(package_suite "")
 if(LOCKFILTER_PACKAGES)
   set(package_suite "package_test=*")
 endif()
 
-# The oldest kernel runs all that no other does.
+# The oldest kernel runs all that no other does, in two boots.
 # The last test of record_guest_test leaves a task that cannot exit, and that of safety_test locks the kernel down.
 lockfilter_boot(guest@6.1 6.1 SUITES
   "held_test=*-*BeingKilled:UnderLoad.Preemption*"
   "trust_test=*-GuestWithManyCpus.*:GuestPrograms.*"
   "kernel_test=*"
-  "blame_test=Guest*:*NeverWakes-${tasklist}"
+  "blame_test=Guest*:*NeverWakes-${tasklist}:GuestFutexes.*:${objects}:${causes}"
   ${package_suite}
   "record_guest_test=*"
   "safety_test=Guest*")
@@ -58,19 +69,21 @@ lockfilter_boot(guest@7.3 7.3 SUITES
   "held_test=*-PerfClient.*:Tracepoints.AreRefused*:UnderLoad.Preemption*:UnderLoad.Attaching*"
   "trust_test=${differences}:${worst_locks}:GuestWithModule.*:GuestStuckLocks.*:GuestFuse.ARecording*:GuestFreeze.Blame*"
   "kernel_test=*-Run.*:AttachCommand.*"
-  "blame_test=${by_module}:*Throttled:*NeverWakes"
+  "blame_test=${by_module}:*Throttled:*NeverWakes:${objects}:GuestProgram.Fio*:GuestReclaim.AThread*"
   "stacks_guest_test=*"
   "record_guest_test=Record.*:Guest.ATracepoint*:Guest.MajorFaults:*NeverWakes:Manual.*")
 
+lockfilter_boot(guest@6.1-causes 6.1 SUITES "blame_test=${objects}:${causes}")
+
 lockfilter_boot(guest@6.12-rt 6.12-rt SUITES
-  "held_test=Blocking.*:Waiting.AWaiter*:Held.*Mutexes:Held.A*Rwsem:Held.MmapLock:Held.Named*:Held.Percpu*:Held.Rcu*:Resolve.Kinds*:Resolve.Listed*"
-  "blame_test=${by_module}:*NeverWakes:*AnotherLock"
+  "held_test=Blocking.*:Waiting.AWaiter*:Held.*Mutexes:Held.A*Rwsem:Held.MmapLock:Held.Named*:Held.Percpu*:Held.Rcu*:Resolve.Kinds*:Resolve.Listed*:InObjects.ANamed*"
+  "blame_test=${by_module}:*NeverWakes:*AnotherLock:GuestObjects.*"
   "record_guest_test=Record.Keeps*:Record.Drops*")
 
 lockfilter_boot(guest@6.12 6.12 QUICK SUITES
-  "held_test=Held.Mutexes:Held.ANamedRwsem:Held.MmapLock:Held.Named*:Held.Rcu*:Blocking.*:Waiting.AWaiter*:Resolve.Kinds*"
+  "held_test=Held.Mutexes:Held.ANamedRwsem:Held.MmapLock:Held.Named*:Held.Rcu*:Blocking.*:Waiting.AWaiter*:Resolve.Kinds*:InObjects.A*"
   "trust_test=*StuckBefore*/cgroup_mutex:*StuckMeanwhile*/cpu_hotplug_lock:GuestFuse.ARecording*"
-  "blame_test=*.AMover*:*.AScraper*:*/Readers:GuestFilters.*"
+  "blame_test=*.AMover*:*.AScraper*:*/Readers:GuestFilters.*:GuestProgram.Fio*"
   "record_guest_test=Record.Keeps*:Record.Drops*:Guest.*CgroupMutex*:Manual.*")
 
 # Debian no longer serves the headers that a module for 6.18 needs.
@@ -82,7 +95,7 @@ lockfilter_boot(guest@6.18 6.18 NO_MODULE SUITES
 
 lockfilter_boot(guest@6.12-parallel 6.12+preempt=full CPUS 2 SUITES
   "held_test=Held.Mutexes:Held.ANamedRwsem:Blocking.*:UnderLoad.Preemption*"
-  "blame_test=${tasklist}:*/Readers")
+  "blame_test=${tasklist}:*/Readers:GuestFutexes.*")
 
 lockfilter_boot(guest@7.3-8-cpus 7.3 CPUS 8 SUITES
   "held_test=Held.Percpu*:UnderLoad.Preemption*:UnderLoad.Attaching*"

@@ -28,7 +28,7 @@ class LighterHalf {
 /// The kernel may still be holding a lock's total back, so its samples count too.
 double weight_of(const Account& account) {
   double weight = account.wait_ns;
-  for (const auto& [cause, share] : account.sampled) weight += share.ns;
+  for (const auto& [culprit, share] : account.sampled) weight += share.ns;
   return weight;
 }
 
@@ -37,6 +37,8 @@ double weight_of(const Account& account) {
 TaskId TaskId::of(const lf_task_id& task) {
   TaskId id{task.pid, task.tid, task.cgroup};
   std::copy_n(task.comm, ::strnlen(task.comm, id.comm.size() - 1), id.comm.begin());
+  std::copy_n(task.process_comm, ::strnlen(task.process_comm, id.comm.size() - 1), id.process_comm.begin());
+  id.process_started = task.process_started;
   return id;
 }
 
@@ -56,19 +58,21 @@ void Account::add(const lf_wait_total& waits_of_one_task) {
   wait_ns += waits_of_one_task.total;
   unsampled_ns += waits_of_one_task.unsampled;
   longest_ns = std::max<std::uint64_t>(longest_ns, waits_of_one_task.longest);
-  victims[TaskId::of(waits_of_one_task.waiter)] += waits_of_one_task.total;
+  const lf_activity& operation = waits_of_one_task.operation;
+  victims[{TaskId::of(waits_of_one_task.waiter), operation.flags, operation.syscall,
+           waits_of_one_task.reads != 0}] += waits_of_one_task.total;
 }
 
-void Account::add(const Cause& cause, Share share) {
-  const auto [entry, is_new] = sampled.try_emplace(cause, share);
+void Account::add(const Culprit& culprit, Share share) {
+  const auto [entry, is_new] = sampled.try_emplace(culprit, share);
   if (!is_new)
     entry->second = {entry->second.ns + share.ns, std::min(entry->second.evidence, share.evidence)};
 }
 
-std::map<Cause, Share> Account::divide() const {
+std::map<Culprit, Share> Account::divide() const {
   double all = 0;
   bool has_releases = false;
-  for (const auto& [cause, share] : sampled) {
+  for (const auto& [culprit, share] : sampled) {
     all += share.ns;
     has_releases |= share.evidence == LF_BY_RELEASE;
   }
@@ -78,16 +82,16 @@ std::map<Cause, Share> Account::divide() const {
   const std::uint64_t explicable = wait_ns - std::min(unsampled_ns, wait_ns);
   const double scale = all > 0 ? std::min(explicable / all, largest_scale) : 0;
 
-  std::map<Cause, Share> shares;
+  std::map<Culprit, Share> shares;
   double running_total = 0;
   std::uint64_t given = 0;
-  for (const auto& [cause, share] : sampled) {
+  for (const auto& [culprit, share] : sampled) {
     running_total += share.ns;
     const auto total = std::min<std::uint64_t>(std::llround(running_total * scale), explicable);
-    if (total > given) shares[cause] = {static_cast<double>(total - given), share.evidence};
+    if (total > given) shares[culprit] = {static_cast<double>(total - given), share.evidence};
     given = total;
   }
-  if (given < wait_ns) shares[Cause{}].ns += wait_ns - given;
+  if (given < wait_ns) shares[Culprit{}].ns += wait_ns - given;
   return shares;
 }
 
@@ -100,20 +104,21 @@ void Accounts::add_waits(LockId lock, const Locks::Description& description, con
                          bool is_unfinished) {
   if (victim_count_ >= limits_.victims) forget_least_victims();
   Account& account = account_for(lock);
-  if (account.description.caller == 0) account.description = description;
+  if (account.description.caller == 0 || (!account.description.object && description.object))
+    account.description = description;
   account.unfinished_waits += is_unfinished ? 1 : 0;
   victim_count_ -= account.victims.size();
   account.add(waits);
   victim_count_ += account.victims.size();
 }
 
-void Accounts::add_cause(LockId lock, const Cause& cause, Share share, std::uint64_t samples) {
-  if (cause_count_ >= limits_.causes) forget_least_causes();
+void Accounts::add_culprit(LockId lock, const Culprit& culprit, Share share, std::uint64_t samples) {
+  if (culprit_count_ >= limits_.culprits) forget_least_culprits();
   Account& account = account_for(lock);
   account.samples += samples;
-  cause_count_ -= account.sampled.size();
-  account.add(cause, share);
-  cause_count_ += account.sampled.size();
+  culprit_count_ -= account.sampled.size();
+  account.add(culprit, share);
+  culprit_count_ += account.sampled.size();
 }
 
 void Accounts::forget_least_locks() {
@@ -124,30 +129,30 @@ void Accounts::forget_least_locks() {
     const Account& account = entry.second;
     if (!lighter.has(weight_of(account))) return false;
     forgotten_ns_ += account.wait_ns;
-    cause_count_ -= account.sampled.size();
+    culprit_count_ -= account.sampled.size();
     victim_count_ -= account.victims.size();
     return true;
   });
 }
 
-void Accounts::forget_least_causes() {
+void Accounts::forget_least_culprits() {
   std::vector<double> weights;
   for (const auto& [lock, account] : accounts_) {
-    for (const auto& [cause, share] : account.sampled) {
-      if (cause.state < LF_HANDOFF) weights.push_back(share.ns);
+    for (const auto& [culprit, share] : account.sampled) {
+      if (culprit.state < LF_HANDOFF) weights.push_back(share.ns);
     }
   }
   LighterHalf lighter(std::move(weights));
-  cause_count_ = 0;
+  culprit_count_ = 0;
   for (auto& [lock, account] : accounts_) {
     double unknown = 0;
-    forgotten_causes_ += std::erase_if(account.sampled, [&](const auto& entry) {
+    forgotten_culprits_ += std::erase_if(account.sampled, [&](const auto& entry) {
       const bool goes = entry.first.state < LF_HANDOFF && lighter.has(entry.second.ns);
       unknown += goes ? entry.second.ns : 0;
       return goes;
     });
-    if (unknown > 0) account.add(Cause{}, {unknown});
-    cause_count_ += account.sampled.size();
+    if (unknown > 0) account.add(Culprit{}, {unknown});
+    culprit_count_ += account.sampled.size();
   }
 }
 

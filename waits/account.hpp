@@ -12,21 +12,39 @@ namespace lockfilter::waits {
 struct TaskId {
   std::uint32_t pid = 0, tid = 0;
   std::uint64_t cgroup = 0;
-  std::array<char, sizeof(lf_task_id::comm)> comm{};
+  std::array<char, sizeof(lf_task_id::comm)> comm{}, process_comm{};
+  std::uint64_t process_started = 0;
 
   static TaskId of(const lf_task_id& task);
   auto operator<=>(const TaskId&) const = default;  // NOLINT(*nullptr): it means the 0 in <=>.
 };
 
+/// A task that waited for a lock, in one mode and one operation.
+struct Waiter {
+  TaskId task;
+  std::uint16_t activity_flags = 0, syscall = 0;
+  bool reads = false;
+
+  auto operator<=>(const Waiter&) const = default;  // NOLINT(*nullptr): it means the 0 in <=>.
+};
+
+/// A lock that a holder waited for in turn.
+struct Awaited {
+  LockId lock;
+  ObjectPtr object;
+
+  auto operator<=>(const Awaited&) const = default;  // NOLINT(*nullptr): it means the 0 in <=>.
+};
+
 /// Who or what kept a lock from its waiters.
-struct Cause {
+struct Culprit {
   unsigned state =
       LF_UNKNOWN_HOLDER;  ///< Or LF_HANDOFF, or a holder's lf_task_state. The rest is for holders.
   TaskId task;
-  std::optional<LockId> awaited;
+  std::optional<Awaited> awaited;
   Stack stack;
 
-  auto operator<=>(const Cause&) const = default;  // NOLINT(*nullptr): it means the 0 in <=>.
+  auto operator<=>(const Culprit&) const = default;  // NOLINT(*nullptr): it means the 0 in <=>.
 };
 
 /// The time that one or more samples stand for.
@@ -39,10 +57,10 @@ struct Weight {
   Weight operator*(double part) const { return {begin, end, samples, span * part, waiting * part}; }
 };
 
-/// That a cause held up a lock's waiters.
+/// That a culprit held up a lock's waiters.
 struct Charge {
   LockId lock;
-  Cause cause;
+  Culprit culprit;
   lf_evidence evidence = LF_BY_OWNER;
   Weight weight;
 };
@@ -52,22 +70,22 @@ struct Share {
   lf_evidence evidence = LF_BY_OWNER;
 };
 
-/// The waiting for one lock. Its total is exact, and its causes are sampled.
+/// The waiting for one lock. Its total is exact, and its culprits are sampled.
 struct Account {
   std::uint64_t waits = 0, unfinished_waits = 0, wait_ns = 0, longest_ns = 0;
   std::uint64_t unsampled_ns = 0;
-  std::map<TaskId, std::uint64_t> victims;
+  std::map<Waiter, std::uint64_t> victims;
   Locks::Description description;
   bool is_spinning_lock = false;
 
   std::uint64_t samples = 0;
-  std::map<Cause, Share> sampled;
+  std::map<Culprit, Share> sampled;
 
   void add(const lf_wait_total& waits_of_one_task);
-  void add(const Cause& cause, Share share);
+  void add(const Culprit& culprit, Share share);
   /// Divides exactly wait_ns, in whole nanoseconds, in proportion to the samples. What they cannot support
   /// goes to an unknown holder.
-  std::map<Cause, Share> divide() const;
+  std::map<Culprit, Share> divide() const;
 };
 
 /// An account for each lock, in bounded memory. When that is full, the lighter half of what fills it is
@@ -75,31 +93,31 @@ struct Account {
 class Accounts {
  public:
   struct Limits {
-    std::size_t locks = 20'000, causes = 100'000, victims = 100'000;  ///< Together, under 100 MB.
+    std::size_t locks = 20'000, culprits = 100'000, victims = 100'000;  ///< Together, under 100 MB.
   };
 
   explicit Accounts(Limits limits) : limits_(limits) {}
 
   void add_waits(LockId lock, const Locks::Description& description, const lf_wait_total& waits,
                  bool is_unfinished);
-  void add_cause(LockId lock, const Cause& cause, Share share, std::uint64_t samples);
+  void add_culprit(LockId lock, const Culprit& culprit, Share share, std::uint64_t samples);
 
   const std::map<LockId, Account>& all() const { return accounts_; }
   /// The waiting for locks that were forgotten.
   std::uint64_t forgotten_ns() const { return forgotten_ns_; }
   /// Holders whose share was made an unknown holder's.
-  std::uint64_t forgotten_causes() const { return forgotten_causes_; }
+  std::uint64_t forgotten_culprits() const { return forgotten_culprits_; }
 
  private:
   Account& account_for(LockId lock);
   void forget_least_locks();
-  void forget_least_causes();
+  void forget_least_culprits();
   void forget_least_victims();
 
   Limits limits_;
   std::map<LockId, Account> accounts_;
-  std::size_t cause_count_ = 0, victim_count_ = 0;
-  std::uint64_t forgotten_ns_ = 0, forgotten_causes_ = 0;
+  std::size_t culprit_count_ = 0, victim_count_ = 0;
+  std::uint64_t forgotten_ns_ = 0, forgotten_culprits_ = 0;
 };
 
 }  // namespace lockfilter::waits

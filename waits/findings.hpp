@@ -6,40 +6,36 @@
 #include <string>
 #include <vector>
 
-#include "profile/perfdata/records.hpp"
+#include "profile/report/task_groups.hpp"
 #include "waits/long_waits.hpp"
+#include "waits/times.hpp"
 
 namespace lockfilter::waits {
 
-using perfdata::State;
+using report::Task;
 
-struct Task {
-  std::string comm;
-  std::uint32_t pid = 0, tid = 0;  ///< 0 outside our PID namespace.
-  std::uint64_t cgroup_id = 0;
-  std::string cgroup;  ///< Empty if it is not known.
-};
-
-struct Frame {
-  std::uint64_t address = 0;
-  std::string function;
-};
-
-struct Holder {
+struct Holder : Activity {
   Task task;
   State state = State::running;
   lf_evidence evidence = LF_BY_OWNER;
   std::optional<NamedLock> waiting_for;
-  std::vector<Frame> stack;  ///< Leaf first. Empty if it could not be had.
   std::uint64_t blamed_ns = 0;
 };
 
 /// "owner", "hook" or "release".
 std::string_view name_of(lf_evidence evidence);
 
+/// Waiting in one operation and one mode.
+struct Request {
+  std::string operation;  ///< Empty if it is not known.
+  bool reads = false;
+  std::uint64_t wait_ns = 0;
+};
+
 struct Victim {
   Task task;
   std::uint64_t wait_ns = 0;
+  std::vector<Request> requests;  ///< They add up to that.
 };
 
 /// The holders' time, handoff_ns and unknown_ns add up to wait_ns. Lists are sorted, largest first.
@@ -66,6 +62,7 @@ struct Losses {
   std::uint64_t lost_wait_ns = 0;     ///< Timed, but not under any lock.
   std::uint64_t lost_samples = 0;
   std::uint64_t missed_hooks = 0;
+  std::uint64_t unclocked_switches = 0;
 };
 
 struct Findings {
@@ -74,11 +71,16 @@ struct Findings {
   std::uint64_t lock_count = 0;  ///< Likewise.
   std::vector<LockBlame> locks;
   Losses losses;
+  std::optional<Times> times;  ///< Unless the target is every task.
 };
 
-/// `is_selected` is whether --lock named it.
-LockBlame describe(LockId lock, const Account& account, KernelFacts& kernel, bool is_selected);
+struct Run {
+  std::uint64_t started = 0;
+  bool selects_locks = false;  ///< Whether --lock was given.
+};
+
+LockBlame describe(LockId lock, const Account& account, KernelFacts& kernel, Run run);
 /// The `count` locks that were waited for most. Of the losses, only those of the accounts themselves.
-Findings describe(const Accounts& accounts, std::size_t count, KernelFacts& kernel, bool are_selected);
+Findings describe(const Accounts& accounts, std::size_t count, KernelFacts& kernel, Run run);
 
 }  // namespace lockfilter::waits

@@ -4,7 +4,7 @@
 
 namespace lockfilter::waits {
 
-void History::add(const lf_absence& absence, std::optional<LockId> awaited, Stack stack) {
+void History::add(const lf_absence& absence, std::optional<Awaited> awaited, Stack stack) {
   by_tid_[absence.tid].push_back({absence.left, absence.woken, absence.returned, absence.state,
                                   absence.woken_state, awaited, std::move(stack)});
   order_.push_back(absence.tid);
@@ -16,13 +16,13 @@ void History::add(const lf_absence& absence, std::optional<LockId> awaited, Stac
   order_.pop_front();
 }
 
-std::optional<Cause> History::at(std::uint32_t tid, std::uint64_t time) const {
+std::optional<Culprit> History::at(std::uint32_t tid, std::uint64_t time) const {
   const auto task = by_tid_.find(tid);
   if (task == by_tid_.end()) return std::nullopt;
   const auto absence = std::ranges::lower_bound(task->second, time, {}, &Absence::returned);
   if (absence == task->second.end() || absence->left > time) return std::nullopt;
   const bool was_woken = absence->woken != 0 && absence->woken <= time;
-  return Cause{was_woken ? absence->woken_state : absence->state, {}, absence->awaited, absence->stack};
+  return Culprit{was_woken ? absence->woken_state : absence->state, {}, absence->awaited, absence->stack};
 }
 
 void History::clear() {

@@ -13,10 +13,10 @@ class History {
  public:
   explicit History(std::size_t longest = 100'000) : longest_(longest) {}
 
-  void add(const lf_absence& absence, std::optional<LockId> awaited, Stack stack);
+  void add(const lf_absence& absence, std::optional<Awaited> awaited, Stack stack);
   /// What a task was doing at that time, but for which task it is. Nothing if it was not known to be off the
   /// CPU.
-  std::optional<Cause> at(std::uint32_t tid, std::uint64_t time) const;
+  std::optional<Culprit> at(std::uint32_t tid, std::uint64_t time) const;
   /// Absences that ended up to then have been forgotten.
   std::uint64_t forgotten_until() const { return forgotten_until_; }
   void clear();
@@ -25,7 +25,7 @@ class History {
   struct Absence {
     std::uint64_t left, woken, returned;
     unsigned state, woken_state;
-    std::optional<LockId> awaited;
+    std::optional<Awaited> awaited;
     Stack stack;
   };
 

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
+#include "bpf/abi/blame.h"
 #include "kallsyms/functions.hpp"
 #include "session/lock_id.hpp"
 
@@ -10,6 +12,12 @@ namespace lockfilter::waits {
 using kallsyms::Address;
 using session::LockId;
 using session::NamedLock;
+using ObjectPtr = std::shared_ptr<const session::LockObject>;
+
+/// The names for an lf_cause_objects.
+struct CauseObjects {
+  std::string reclaimed_cgroup, device, mount, peer;
+};
 
 /// All that this folder asks about the kernel that reports come from. The tests make one up.
 class KernelFacts {
@@ -26,6 +34,13 @@ class KernelFacts {
   /// It is first asked for while the cgroup most likely exists.
   virtual std::string cgroup_path(std::uint64_t id) = 0;
   virtual NamedLock name(LockId lock) = 0;
+  /// Null if it is not known. If it is the same as `before`, the result is that.
+  virtual ObjectPtr object_around(const session::Sighting& sighting, ObjectPtr before) = 0;
+
+  // These are empty if they are not known.
+  virtual CauseObjects name(const lf_cause_objects& objects) = 0;
+  virtual std::string container_of(const std::string& cgroup) = 0;
+  virtual std::vector<std::string> user_stack(std::uint32_t number) = 0;
 };
 
 }  // namespace lockfilter::waits

@@ -11,24 +11,24 @@ constexpr std::size_t most_awaiting_stacks = 20'000;
 /// A holder that is still in its wait for the lock has been given it, and has yet to notice. That is nobody's
 /// doing, unless its cgroup keeps it from running.
 Charge with_handoff_apart(Charge charge) {
-  if (charge.cause.awaited != charge.lock) return charge;
-  charge.cause.awaited.reset();
-  if (charge.cause.state != LF_THROTTLED) charge.cause = {LF_HANDOFF};
+  if (!charge.culprit.awaited || charge.culprit.awaited->lock != charge.lock) return charge;
+  charge.culprit.awaited.reset();
+  if (charge.culprit.state != LF_THROTTLED) charge.culprit = {LF_HANDOFF};
   return charge;
 }
 
 void enter_in(Accounts& accounts, const Charge& charge) {
   if (charge.weight.samples > 0)
-    accounts.add_cause(charge.lock, charge.cause, {charge.weight.waiting, charge.evidence},
-                       charge.weight.samples);
+    accounts.add_culprit(charge.lock, charge.culprit, {charge.weight.waiting, charge.evidence},
+                         charge.weight.samples);
 }
 
 void enter_in(Accounts& accounts, const LongWait& wait, lf_wait_total total) {
   total.unsampled = 0;  // It is among the shares, as an unknown holder's.
   accounts.add_waits(wait.lock, wait.account.description, total, wait.account.unfinished_waits > 0);
   std::uint64_t samples = wait.account.samples;
-  for (const auto& [cause, share] : wait.account.divide())
-    accounts.add_cause(wait.lock, cause, share, std::exchange(samples, 0));
+  for (const auto& [culprit, share] : wait.account.divide())
+    accounts.add_culprit(wait.lock, culprit, share, std::exchange(samples, 0));
 }
 
 }  // namespace
@@ -54,16 +54,18 @@ void Ledger::enter(const lf_wait_total& reading, bool is_done) {
   const auto growth = totals_.growth_of(reading, is_done);
   if (!growth) return;
   kernel_.cgroup_path(growth->waiter.cgroup);
-  accounts_.add_waits(locks_.id_of(growth->lock), locks_.description_of(growth->lock.address), *growth,
-                      false);
+  enter_waits(accounts_, *growth, false);
 }
 
-void Ledger::take(const lf_waiter_stack& stack) {
-  locks_.describe(stack.lock.address, addresses_in(stack.stack));
+void Ledger::enter_waits(Accounts& accounts, const lf_wait_total& waits, bool is_unfinished) const {
+  accounts.add_waits(locks_.id_of(waits.lock, waits.end),
+                     locks_.description_of(waits.lock.address, waits.end), waits, is_unfinished);
 }
+
+void Ledger::take(const lf_waiter_stack& stack) { locks_.describe(stack); }
 
 void Ledger::take(const lf_lock_sample& sample) {
-  const LockId lock = locks_.id_of(sample.lock);
+  const LockId lock = locks_.id_of(sample.lock, sample.time);
   if (sample.finding == LF_NAMED_BY_RELEASE) {
     last_unnamed_sample_ = sample.time;
     for (const Charge& charge : unnamed_.add(lock, sample)) enter(charge);
@@ -74,11 +76,12 @@ void Ledger::take(const lf_lock_sample& sample) {
   if (sample.finding >= LF_HANDOFF) return enter(charge);
 
   kernel_.cgroup_path(sample.holder.cgroup);
-  charge.cause.task = TaskId::of(sample.holder);
-  charge.cause.awaited = awaited_in(sample.awaited);
+  charge.culprit.task = TaskId::of(sample.holder);
+  charge.culprit.awaited = awaited_in(sample.awaited, sample.time);
   std::vector<Charge>& charges = await_stack(sample, sample.finding == LF_RUNNING).charges;
-  const auto same = std::ranges::find_if(
-      charges, [&](const Charge& other) { return other.lock == charge.lock && other.cause == charge.cause; });
+  const auto same = std::ranges::find_if(charges, [&](const Charge& other) {
+    return other.lock == charge.lock && other.culprit == charge.culprit;
+  });
   if (same == charges.end()) {
     charges.push_back(charge);
   } else {
@@ -88,21 +91,23 @@ void Ledger::take(const lf_lock_sample& sample) {
 
 void Ledger::take(const lf_release& release) {
   kernel_.cgroup_path(release.holder.cgroup);
-  for (const Charge& charge : unnamed_.release(locks_.id_of(release.lock), release, history_)) enter(charge);
+  for (const Charge& charge : unnamed_.release(locks_.id_of(release.lock, release.time), release, history_))
+    enter(charge);
 }
 
 void Ledger::take(const lf_absence& absence) {
   const Stack stack = stacks_.intern(absence.stack);
   supply_stack(absence.tid, false, absence.switches, stack);
-  if (absence.returned != 0) history_.add(absence, awaited_in(absence.awaited), stack);
+  if (absence.returned != 0) history_.add(absence, awaited_in(absence.awaited, absence.returned), stack);
 }
 
 void Ledger::take(const lf_running_stack& stack) {
   supply_stack(stack.tid, true, stack.time, stacks_.intern(stack.stack));
 }
 
-std::optional<LockId> Ledger::awaited_in(const lf_lock_id& lock) const {
-  return lock.address != 0 ? std::optional(locks_.id_of(lock)) : std::nullopt;
+std::optional<Awaited> Ledger::awaited_in(const lf_lock_id& lock, std::uint64_t time) const {
+  if (lock.address == 0) return std::nullopt;
+  return Awaited{locks_.id_of(lock, time), locks_.description_of(lock.address, time).object};
 }
 
 Ledger::AwaitingStack& Ledger::await_stack(const lf_lock_sample& sample, bool is_running) {
@@ -130,11 +135,11 @@ void Ledger::supply_stack(std::uint32_t tid, bool is_running, std::uint64_t time
 
 void Ledger::settle(AwaitingStack& awaiting, const Stack& stack) {
   for (Charge& charge : awaiting.charges) {
-    charge.cause.stack = stack;
+    charge.culprit.stack = stack;
     enter(charge);
   }
   for (const lf_lock_sample& sample : awaiting.unnamed)
-    unnamed_.add_running(locks_.id_of(sample.lock), sample, stack);
+    unnamed_.add_running(locks_.id_of(sample.lock, sample.time), sample, stack);
 }
 
 void Ledger::enter(Charge charge) {
@@ -145,7 +150,7 @@ void Ledger::enter(Charge charge) {
 
 bool Ledger::awaits_release(const std::vector<lf_wait_total>& unfinished) const {
   return std::ranges::any_of(unfinished, [this](const lf_wait_total& wait) {
-    return unnamed_.has_samples_of(locks_.id_of(wait.lock));
+    return unnamed_.has_samples_of(locks_.id_of(wait.lock, wait.end));
   });
 }
 
@@ -163,9 +168,9 @@ std::vector<Charge> Ledger::pending() const {
 }
 
 LongWait Ledger::explain(const lf_wait_total& wait, const std::vector<Charge>& pending) const {
-  const LockId lock = locks_.id_of(wait.lock);
+  const LockId lock = locks_.id_of(wait.lock, wait.end);
   LongWait explained{lock, wait.end, timeline_.explain(lock, wait, pending)};
-  explained.account.description = locks_.description_of(lock.address);
+  explained.account.description = locks_.description_of(lock.address, wait.end);
   return explained;
 }
 
@@ -195,9 +200,16 @@ Accounts Ledger::snapshot(const std::vector<lf_wait_total>& unfinished) const {
     return accounts;
   }
   for (const Charge& charge : pending()) enter_in(accounts, charge);
-  for (const lf_wait_total& wait : unfinished)
-    accounts.add_waits(locks_.id_of(wait.lock), locks_.description_of(wait.lock.address), wait, true);
+  for (const lf_wait_total& wait : unfinished) enter_waits(accounts, wait, true);
   return accounts;
+}
+
+Sleeps Ledger::sleeps(const std::vector<lf_open_time>& open) {
+  Sleeps sleeps = sleeps_;
+  for (const lf_open_time& task : open) {
+    if (task.sleep.length > 0) sleeps[stacks_.intern(task.sleep.stack)] += task.sleep.length;
+  }
+  return sleeps;
 }
 
 }  // namespace lockfilter::waits

@@ -9,8 +9,10 @@
 namespace lockfilter::waits {
 
 /// What the kernel sends. An lf_wait_total here is the last reading of its slot.
-using Report =
-    std::variant<lf_wait_total, lf_lock_sample, lf_release, lf_absence, lf_running_stack, lf_waiter_stack>;
+using Report = std::variant<lf_wait_total, lf_lock_sample, lf_release, lf_absence, lf_running_stack,
+                            lf_waiter_stack, lf_sleep>;
+
+using Sleeps = std::map<Stack, std::uint64_t>;
 
 /// Joins the kernel's reports into an account for each lock. It does no I/O, so reports can be replayed to
 /// it.
@@ -39,6 +41,9 @@ class Ledger {
   /// The accounts as they stand with those. It changes nothing, so it can be asked at any time.
   Accounts snapshot(const std::vector<lf_wait_total>& unfinished) const;
 
+  /// The target's sleeps that have ended, and those in `open`.
+  Sleeps sleeps(const std::vector<lf_open_time>& open);
+
   std::uint64_t dropped_stacks() const { return stacks_.dropped(); }
 
  private:
@@ -56,13 +61,15 @@ class Ledger {
   void take(const lf_absence& absence);
   void take(const lf_running_stack& stack);
   void take(const lf_waiter_stack& stack);
+  void take(const lf_sleep& sleep) { sleeps_[stacks_.intern(sleep.stack)] += sleep.length; }
 
   AwaitingStack& await_stack(const lf_lock_sample& sample, bool is_running);
   void supply_stack(std::uint32_t tid, bool is_running, std::uint64_t time_or_switches, const Stack& stack);
   void settle(AwaitingStack& awaiting, const Stack& stack);
   void enter(Charge charge);
   void enter(const lf_wait_total& reading, bool is_done);
-  std::optional<LockId> awaited_in(const lf_lock_id& lock) const;
+  std::optional<Awaited> awaited_in(const lf_lock_id& lock, std::uint64_t time) const;
+  void enter_waits(Accounts& accounts, const lf_wait_total& waits, bool is_unfinished) const;
   std::vector<Charge> pending() const;
   LongWait explain(const lf_wait_total& wait, const std::vector<Charge>& pending) const;
 
@@ -76,6 +83,7 @@ class Ledger {
   std::unordered_map<std::uint32_t, AwaitingStack> awaiting_stack_;  ///< By thread ID.
   Accounts accounts_;
   Timeline timeline_;
+  Sleeps sleeps_;
   std::vector<lf_wait_total> ended_;
   std::uint64_t last_unnamed_sample_ = 0;
 };

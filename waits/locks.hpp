@@ -3,8 +3,8 @@
 #include <optional>
 #include <span>
 #include <unordered_map>
+#include <vector>
 
-#include "bpf/abi/waits.h"
 #include "waits/kernel.hpp"
 
 namespace lockfilter::waits {
@@ -17,19 +17,31 @@ class Locks {
     Address caller = 0;  ///< In the first function that was seen to wait for it.
     std::string slab_cache;
     std::optional<LockKind> kind;  ///< On PREEMPT_RT, whose tracepoints report several alike.
+    ObjectPtr object;
     std::uint32_t generation = 0;
+    std::uint64_t since = 0;        ///< When this generation was first seen.
+    std::uint64_t searched_at = 0;  ///< For its object, in vain.
   };
 
   explicit Locks(KernelFacts& kernel) : kernel_(kernel) {}
 
-  /// `frames` are those of a task that waits for it now, leaf first.
-  void describe(Address lock, std::span<const __u64> frames);
-  const Description& description_of(Address lock) const;
-  LockId id_of(const lf_lock_id& lock) const;
+  /// With no class of lock, it tells only the stack.
+  void describe(const lf_waiter_stack& sighting);
+
+  /// Of the lock that was at that address at `time`.
+  const Description& description_of(Address lock, std::uint64_t time) const;
+  LockId id_of(const lf_lock_id& lock, std::uint64_t time) const;
 
  private:
+  using Generations = std::vector<Description>;  ///< The latest few, oldest first.
+
+  Generations& generations_at(Address lock);
+  Description caller_and_kind(std::span<const __u64> frames) const;
+  LockKind kind_of(const lf_lock_id& lock, const Description& description) const;
+  ObjectPtr object_in(const lf_waiter_stack& sighting, const Description& seen, const ObjectPtr& before);
+
   KernelFacts& kernel_;
-  std::unordered_map<Address, Description> recent_, older_;
+  std::unordered_map<Address, Generations> recent_, older_;
 };
 
 }  // namespace lockfilter::waits

@@ -31,7 +31,7 @@ Account Timeline::explain(LockId lock, const lf_wait_total& wait, const std::vec
     if (weight.samples == 1 && weight.end > end) return;
     const double overlap = std::min(weight.end, end) - std::max(weight.begin, begin);
     const double part = overlap / std::max<std::uint64_t>(weight.end - weight.begin, 1);
-    account.add(charge.cause, {weight.span * part, charge.evidence});
+    account.add(charge.culprit, {weight.span * part, charge.evidence});
     account.samples += std::max<std::uint64_t>(weight.samples * part, 1);
   };
   for (auto past = entries_.rbegin(); past != entries_.rend() && past->latest_end > begin; ++past)

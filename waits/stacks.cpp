@@ -1,6 +1,8 @@
 #include "waits/stacks.hpp"
 
 #include <algorithm>
+#include <cstddef>
+#include <cstring>
 
 namespace lockfilter::waits {
 namespace {
@@ -16,7 +18,8 @@ std::span<const __u64> addresses_in(const lf_frames& frames) {
 Stack Stacks::intern(const lf_frames& frames) {
   const std::span addresses = addresses_in(frames);
   if (addresses.empty()) return nullptr;
-  std::vector<Address> starts;
+  std::vector<Address> starts(offsetof(lf_frames, addresses) / sizeof(Address));
+  std::memcpy(starts.data(), &frames, offsetof(lf_frames, addresses));
   for (const Address address : addresses)
     starts.push_back(kernel_.functions().find(address).value_or(kallsyms::Function{address}).address);
   if (const auto known = by_function_starts_.find(starts); known != by_function_starts_.end())
@@ -31,7 +34,11 @@ Stack Stacks::intern(const lf_frames& frames) {
     return nullptr;
   }
   return by_function_starts_[std::move(starts)] =
-             std::make_shared<const std::vector<Address>>(addresses.begin(), addresses.end());
+             std::make_shared<const Trace>(Trace{{addresses.begin(), addresses.end()},
+                                                 frames.activity,
+                                                 kernel_.name(frames.objects),
+                                                 frames.objects.is_of_path != 0,
+                                                 frames.user_stack});
 }
 
 }  // namespace lockfilter::waits

@@ -4,17 +4,26 @@
 #include <memory>
 #include <vector>
 
-#include "bpf/abi/blame.h"
 #include "waits/kernel.hpp"
 
 namespace lockfilter::waits {
 
-/// Return addresses, leaf first, or null if there are none to be had.
-using Stack = std::shared_ptr<const std::vector<Address>>;
+/// Where a task was, and what its own words said then.
+struct Trace {
+  std::vector<Address> frames;  ///< Return addresses, leaf first.
+  lf_activity activity{};
+  CauseObjects objects;
+  bool objects_are_of_path = false;
+  std::uint32_t user_stack = 0;
+};
+
+/// Null if there is none to be had.
+using Stack = std::shared_ptr<const Trace>;
 
 std::span<const __u64> addresses_in(const lf_frames& frames);
 
-/// Makes one object of all stacks that go through the same functions, so that they compare equal.
+/// Makes one object of all traces that differ only in where they are within their functions, so that they
+/// compare equal.
 class Stacks {
  public:
   explicit Stacks(KernelFacts& kernel) : kernel_(kernel) {}
@@ -25,7 +34,7 @@ class Stacks {
 
  private:
   KernelFacts& kernel_;
-  std::map<std::vector<Address>, Stack> by_function_starts_;
+  std::map<std::vector<Address>, Stack> by_function_starts_;  ///< The other facts come before those.
   std::uint64_t dropped_ = 0, refusals_until_next_sweep_ = 0;
 };
 

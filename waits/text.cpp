@@ -2,42 +2,71 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
 #include <map>
-#include <utility>
 
 #include "base/text.hpp"
+#include "kallsyms/lock_classes.hpp"
+#include "profile/report/breakdown.hpp"
 #include "profile/report/formats.hpp"
 
 namespace lockfilter::waits {
 namespace {
 
 using report::format_time;
+using report::pointers_to;
 
-constexpr std::size_t most_tasks = 5, most_activities = 5, most_victims_named = 3, stack_columns = 88;
+constexpr std::size_t rows_for_a_lock = 16, rows_for_sleeps = 8, rows_for_sleeps_beside_locks = 3,
+                      most_named = 3, columns = 104;
 /// Of a lock's waiting: the least that gets a line, and the least that sets a call path apart from its
 /// caller.
 constexpr double least_line = 0.01, least_path = 0.12;
-
-using Lines = std::multimap<std::uint64_t, std::string, std::greater<>>;
 
 std::string plural(std::uint64_t count, std::string_view noun) {
   return concat(count, " ", noun, count == 1 ? "" : "s");
 }
 
-/// With its process, as in a report.
-std::string label_of(const Task& task) { return concat(printable(task.comm), "[", task.pid, "]"); }
+/// Its class or its name in a filter, and then what that leaves unsaid.
+std::string name_of(const NamedLock& lock) {
+  const bool needs_object = lock.object && !lock.object->name.empty() && lock.static_name.empty() &&
+                            lock.object->from_inode.empty();
+  return needs_object ? concat(lock.label(), " of ", printable(lock.object->name)) : lock.label();
+}
 
-std::string path_text(std::span<const Frame> frames) {
+std::string cause_text(const Activity& activity) {
+  return concat(name_of(activity.cause), activity.cause_object.empty() ? "" : " ",
+                printable(activity.cause_object));
+}
+
+report::Part part_of(const Activity& activity, std::uint64_t weight) {
+  return {.operation = printable(activity.operation.text()),
+          .cause = cause_text(activity),
+          .kernel = activity.functions(),
+          .user = {activity.user_stack.begin(), activity.user_stack.end()},
+          .weight = weight};
+}
+
+std::string tree_text(const std::vector<report::Branch>& branches, report::Selection selection) {
   std::string text;
-  std::string_view previous;
-  for (const Frame& frame : frames) {
-    // Without the suffix of a piece that the compiler split off, such as ".part.0".
-    const auto function = std::string_view(frame.function).substr(0, frame.function.find('.'));
-    if (std::exchange(previous, function) == function) continue;
-    if (text.size() + function.size() > stack_columns && !text.empty()) break;
-    text += (text.empty() ? "" : " < ") + printable(function);
+  for (const report::Line& line : lines_of(branches, selection).lines) {
+    const std::string indent(2 + 2 * line.depth, ' ');
+    text += fmt::format("{}{:3}%  {}\n", indent, line.share, line.text);
+    if (!line.user_frames.empty()) text += concat(indent, "        from ", line.user_frames, "\n");
   }
   return text;
+}
+
+/// The heaviest few, each as `show` gives it, and a count of the rest.
+template <class Show>
+std::string heaviest(const std::map<std::string, std::uint64_t>& weights, const Show& show) {
+  std::multimap<std::uint64_t, std::string_view, std::greater<>> ranking;
+  for (const auto& [label, weight] : weights) ranking.emplace(weight, label);
+  std::vector<std::string> parts;
+  for (const auto& [weight, label] : ranking) {
+    if (parts.size() < most_named) parts.push_back(show(label, weight));
+  }
+  if (ranking.size() > parts.size()) parts.push_back(concat(ranking.size() - parts.size(), " more"));
+  return join(parts, ", ");
 }
 
 class LockText {
@@ -46,82 +75,67 @@ class LockText {
       : lock_(lock), circumstances_(circumstances) {}
 
   std::string title() const {
-    std::vector<std::string> parts{lock_.lock.text()};
-    if (!lock_.lock.is_anonymous()) parts.emplace_back(to_string(lock_.lock.id.kind));
+    std::vector<std::string> parts{name_of(lock_.lock)};
+    if (!lock_.lock.is_anonymous() || lock_.lock.object)
+      return concat(parts[0], "  ", to_string(lock_.lock.id.kind));
     if (!lock_.slab_cache.empty()) parts.push_back("in &" + printable(lock_.slab_cache));
-    if (!lock_.waited_in.empty()) parts.push_back("taken by " + printable(lock_.waited_in));
+    if (!lock_.waited_in.empty()) parts.push_back("taken by " + lock_.waited_in);
     return join(parts, "  ");
   }
 
-  std::string causes() const {
-    std::map<std::string, Holders> by_task;
-    for (const Holder& holder : lock_.holders) {
-      const std::string& cgroup = holder.task.cgroup;
-      by_task[label_of(holder.task) + (cgroup.empty() || cgroup == "/" ? "" : "  " + printable(cgroup))]
-          .push_back(&holder);
-    }
-    Lines tasks;
-    for (const auto& [label, holders] : by_task) tasks.emplace(blame_of(holders), label);
-
-    std::string text;
-    std::uint64_t others = 0;
-    std::size_t shown = 0;
-    for (const auto& [share, label] : tasks) {
-      if (shown == 0 || (shown < most_tasks && is_worth_a_line(share))) {
-        text += line(share, label) + activities(by_task[label]);
-        ++shown;
-      } else {
-        others += share;
+  /// "to write in rename 60%, to read in stat 40%"
+  std::string requests() const {
+    const bool has_modes = kallsyms::classes_of(lock_.lock.id.kind, false).read != LF_NO_CLASS;
+    std::map<std::string, std::uint64_t> by_text;
+    for (const Victim& victim : lock_.victims) {
+      for (const Request& request : victim.requests) {
+        std::vector<std::string> words;
+        if (has_modes) words.emplace_back(request.reads ? "to read" : "to write");
+        if (!request.operation.empty()) words.push_back("in " + request.operation);
+        if (!words.empty()) by_text[join(words, " ")] += request.wait_ns;
       }
     }
-    if (is_worth_a_line(others)) text += line(others, plural(tasks.size() - shown, "other holder"));
-    if (is_worth_a_line(lock_.handoff_ns))
-      text += line(lock_.handoff_ns, "handoff: the next holder had yet to run");
-    if (lock_.unknown_ns * 200 >= lock_.wait_ns) text += line(lock_.unknown_ns, "unknown" + why_unknown());
-    return text;
+    std::erase_if(by_text, [this](const auto& entry) { return entry.second < least_line * lock_.wait_ns; });
+    return heaviest(by_text, [&](std::string_view text, std::uint64_t wait_ns) {
+      const long share = std::lround(100.0 * wait_ns / lock_.wait_ns);
+      return share == 100 ? std::string(text) : concat(text, " ", share, "%");
+    });
+  }
+
+  std::string holders() const {
+    std::vector<std::string> who = rows_of(tasks_of(lock_.holders), circumstances_.rows_by);
+    std::vector<report::Part> parts;
+    for (const Holder& holder : lock_.holders) {
+      report::Part& part = parts.emplace_back(part_of(holder, holder.blamed_ns));
+      part.who = std::move(who[parts.size() - 1]);
+      if (holder.cause == Cause::lock && holder.waiting_for)
+        part.cause = "lock " + name_of(*holder.waiting_for);
+    }
+
+    std::vector<report::Branch> branches = by_task(pointers_to(parts), {least_path * lock_.wait_ns, columns});
+    if (lock_.handoff_ns > 0)
+      branches.push_back({"handoff: the next holder had yet to run", lock_.handoff_ns});
+    if (lock_.unknown_ns > 0) branches.push_back({"unknown" + why_unknown(), lock_.unknown_ns});
+    return tree_text(branches, {rows_for_a_lock, static_cast<std::uint64_t>(least_line * lock_.wait_ns)});
   }
 
   std::string victims() const {
+    const std::vector<std::string> who = rows_of(tasks_of(lock_.victims), circumstances_.rows_by);
     std::map<std::string, std::uint64_t> by_label;
-    for (const Victim& victim : lock_.victims) by_label[label_of(victim.task)] += victim.wait_ns;
-    Lines ranking;
-    for (const auto& [label, wait_ns] : by_label) ranking.emplace(wait_ns, label);
-    std::vector<std::string> parts;
-    for (const auto& [wait_ns, label] : ranking) {
-      if (parts.size() < most_victims_named) parts.push_back(concat(label, " ", format_time(wait_ns)));
-    }
-    if (ranking.size() > parts.size()) parts.push_back(concat(ranking.size() - parts.size(), " more"));
-    return parts.empty() ? "" : concat("  victims: ", join(parts, ", "), "\n");
+    for (std::size_t i = 0; i < who.size(); ++i) by_label[who[i]] += lock_.victims[i].wait_ns;
+    const auto show = [](std::string_view label, std::uint64_t wait_ns) {
+      return concat(label, "  ", format_time(wait_ns));
+    };
+    return by_label.empty() ? "" : concat("  victims: ", heaviest(by_label, show), "\n");
   }
 
  private:
-  bool is_worth_a_line(std::uint64_t share) const { return share > 0 && share >= least_line * lock_.wait_ns; }
-
-  std::string line(std::uint64_t share, const std::string& text) const {
-    return fmt::format("  {:3.0f}%  {}\n", 100.0 * share / lock_.wait_ns, text);
-  }
-
-  std::string activities(const Holders& holders) const {
-    std::map<std::string, Holders> by_state;
-    for (const Holder* holder : holders) {
-      const std::string awaited =
-          holder->waiting_for ? "waiting for " + holder->waiting_for->text() + " in " : "";
-      by_state[fmt::format("  {:11}{}", name_of(holder->state), awaited)].push_back(holder);
-    }
-    Lines lines;
-    for (const auto& [state, same] : by_state) {
-      for (const auto& [share, frames] : summarize_stacks(same, least_path * lock_.wait_ns))
-        lines.emplace(share, state + (frames.empty() ? "(other stacks, or none)" : path_text(frames)));
-    }
-    if (lines.size() == 1) return concat("        ", lines.begin()->second, "\n");
-    std::string text;
-    std::size_t shown = 0;
-    for (const auto& [share, activity] : lines) {
-      if (shown == 0 || (shown < most_activities && is_worth_a_line(share / 3)))
-        text += line(share, activity);
-      ++shown;
-    }
-    return text;
+  template <class Entry>
+  static std::vector<const Task*> tasks_of(const std::vector<Entry>& entries) {
+    std::vector<const Task*> tasks;
+    tasks.reserve(entries.size());
+    for (const Entry& entry : entries) tasks.push_back(&entry.task);
+    return tasks;
   }
 
   std::string why_unknown() const {
@@ -129,18 +143,50 @@ class LockText {
       return ": a holder that had not let go by the end";
     if (!lock_.needs_tracking) return lock_.samples < 10 ? ": too few samples" : "";
     if (!can_track(lock_, circumstances_)) return ": this kernel refuses the hooks that would tell";
-    return concat(": --lock ", shell_word(lock_.lock.text()), " would tell");
+    return concat(": --lock ", shell_word(lock_.lock.exact_label()), " would tell");
   }
 
   const LockBlame& lock_;
   const Circumstances& circumstances_;
 };
 
-}  // namespace
+std::string after_comma(const std::string& text) { return text.empty() ? "" : ", " + text; }
 
-std::string text_of(const Findings& findings, const Circumstances& circumstances) {
-  if (findings.locks.empty())
-    return concat("no waits for kernel locks in ", format_time(findings.duration_ns), "\n");
+std::string times_text(const Times& times, std::uint64_t duration_ns, const Circumstances& circumstances) {
+  const auto shares =
+      report::apportion({times.running_ns, times.runnable_ns, times.lock_ns, times.other_ns}, 100);
+  const long threads = std::lround(1.0 * times.total_ns() / std::max<std::uint64_t>(duration_ns, 1));
+  const std::string start =
+      concat(printable(circumstances.title), threads > 1 ? concat(" (", threads, " threads)") : "", "  ",
+             format_time(duration_ns));
+  if (times.total_ns() == 0) return start + ": it had no tasks\n\n";
+  return fmt::format("{}: {}% running, {}% runnable, {}% on locks, {}% in other sleeps\n\n", start, shares[0],
+                     shares[1], shares[2], shares[3]);
+}
+
+/// Its thresholds go by one thread's time, or idle threads would hide the one that is stalled.
+std::string sleeps_text(const Times& times, std::uint64_t duration_ns, std::size_t rows) {
+  const auto least = static_cast<std::uint64_t>(least_line * duration_ns);
+  if (times.other_ns < 5 * least || times.other_ns == 0) return {};
+
+  std::vector<report::Part> parts;
+  for (const Sleep& sleep : times.sleeps) {
+    report::Part& part = parts.emplace_back(part_of(sleep, sleep.ns));
+    if (!part.operation.empty()) part.cause += ", in " + part.operation;
+  }
+  return concat("other sleeps  ", format_time(times.other_ns), "\n",
+                tree_text(by_cause(pointers_to(parts), {least_path * duration_ns, columns}), {rows, least}),
+                "\n");
+}
+
+std::string locks_text(const Findings& findings, const Circumstances& circumstances) {
+  if (findings.lock_count == 0) {
+    return concat("no waits for kernel locks", circumstances.is_narrowed ? " of those asked for" : "", " in ",
+                  format_time(findings.duration_ns),
+                  findings.times ? "" : "; with -p PID, blame also shows what else a process sleeps for",
+                  "\n");
+  }
+
   std::string text;
   std::uint64_t rest = findings.wait_ns;
   for (const LockBlame& lock : findings.locks) {
@@ -148,22 +194,41 @@ std::string text_of(const Findings& findings, const Circumstances& circumstances
     const std::string unfinished =
         lock.unfinished_waits > 0 ? concat(", ", lock.unfinished_waits, " still waiting") : "";
     text += concat(parts.title(), "  waited ", format_time(lock.wait_ns), " in ", plural(lock.waits, "wait"),
-                   ", longest ", format_time(lock.longest_ns), unfinished, "\n", parts.causes(),
-                   parts.victims(), "\n");
+                   ", longest ", format_time(lock.longest_ns), unfinished, after_comma(parts.requests()),
+                   "\n", parts.holders(), parts.victims(), "\n");
     rest -= lock.wait_ns;
   }
   if (const std::uint64_t others = findings.lock_count - findings.locks.size())
-    text += concat(plural(others, "other lock"), ": waited ", format_time(rest), " (--top 0 shows all)\n");
-  return concat(text, "next: ", next_command(findings.locks.front(), circumstances), "\n");
+    text += concat(plural(others, findings.locks.empty() ? "lock" : "other lock"), ": waited ",
+                   format_time(rest), " (--top 0 shows all)\n");
+  return text;
+}
+
+}  // namespace
+
+std::string text_of(const Findings& findings, const Circumstances& circumstances) {
+  std::string text = locks_text(findings, circumstances);
+  if (findings.times) {
+    const bool is_about_locks =
+        !findings.locks.empty() && !is_sliver(findings.locks.front(), findings, circumstances);
+    const std::string sleeps = sleeps_text(*findings.times, findings.duration_ns,
+                                           is_about_locks ? rows_for_sleeps_beside_locks : rows_for_sleeps);
+    if (is_about_locks && !sleeps.empty() && !text.ends_with("\n\n")) text += "\n";
+    text = times_text(*findings.times, findings.duration_ns, circumstances) +
+           (is_about_locks ? text + sleeps : sleeps + text);
+  }
+  const std::string next = next_command(findings, circumstances);
+  return next.empty() ? text : concat(text, "next: ", next, "\n");
 }
 
 std::string text_of(const LongWaitBlame& wait, const Circumstances& circumstances) {
   const LockBlame& lock = wait.blame;
   const LockText parts(lock, circumstances);
-  return fmt::format("at {:.3f} s  {} {} {} for {}\n{}\n", wait.ended_ns / 1e9,
-                     label_of(lock.victims.at(0).task),
-                     lock.unfinished_waits > 0 ? "still waits, after" : "waited", format_time(lock.wait_ns),
-                     parts.title(), parts.causes());
+  const Task& victim = lock.victims.at(0).task;
+  return fmt::format("at {:.3f} s  {}[{}] {} {} for {}{}\n{}\n", wait.ended_ns / 1e9, printable(victim.comm),
+                     victim.pid, lock.unfinished_waits > 0 ? "still waits, after" : "waited",
+                     format_time(lock.wait_ns), parts.title(), after_comma(parts.requests()),
+                     parts.holders());
 }
 
 }  // namespace lockfilter::waits

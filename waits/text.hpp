@@ -1,7 +1,7 @@
 // Findings, for a terminal.
 #pragma once
 
-#include "waits/summary.hpp"
+#include "waits/advice.hpp"
 
 namespace lockfilter::waits {
 

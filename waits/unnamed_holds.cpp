@@ -66,7 +66,7 @@ std::vector<Charge> UnnamedHolds::release(LockId lock, const lf_release& release
   if (!hold.releasers.insert(release.tid).second && !release.is_last) return {};
 
   const TaskId holder = TaskId::of(release.holder);
-  std::map<Cause, Weight> weights;
+  std::map<Culprit, Weight> weights;
   for (auto entry = hold.running.lower_bound({release.tid, nullptr});
        entry != hold.running.end() && entry->first.first == release.tid; entry = hold.running.erase(entry))
     weights[{LF_RUNNING, holder, {}, entry->first.second}] += entry->second;
@@ -76,18 +76,18 @@ std::vector<Charge> UnnamedHolds::release(LockId lock, const lf_release& release
   for (Instant& instant : hold.instants) {
     if (instant.weight.end > release.time) continue;
     instant.unnamed = release.is_last ? 0 : instant.unnamed - 1;
-    std::optional<Cause> cause = history.at(release.tid, instant.weight.end);
-    if (!cause && instant.weight.end <= unreported_until) cause = Cause{LF_SLEEPING};
-    if (!cause) continue;
-    cause->task = holder;
-    weights[*cause] += instant.weight * (1.0 / instant.holders);
+    std::optional<Culprit> culprit = history.at(release.tid, instant.weight.end);
+    if (!culprit && instant.weight.end <= unreported_until) culprit = Culprit{LF_SLEEPING};
+    if (!culprit) continue;
+    culprit->task = holder;
+    weights[*culprit] += instant.weight * (1.0 / instant.holders);
   }
   std::erase_if(hold.instants, [](const Instant& instant) { return instant.unnamed == 0; });
   if (release.is_last && hold.instants.empty()) holds_.erase(found);
 
   std::vector<Charge> charges;
   charges.reserve(weights.size());
-  for (const auto& [cause, weight] : weights) charges.push_back({lock, cause, LF_BY_RELEASE, weight});
+  for (const auto& [culprit, weight] : weights) charges.push_back({lock, culprit, LF_BY_RELEASE, weight});
   return charges;
 }
 

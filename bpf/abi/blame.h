@@ -3,6 +3,7 @@
 // is the kernel's own number for a task.
 #pragma once
 
+#include "bpf/abi/activity.h"
 #include "bpf/abi/task_state.h"
 #include "bpf/abi/tracking.h"
 
@@ -21,6 +22,8 @@ struct lf_blame_settings {
   __u32 places;  // Theirs, as a set of bits.
   __u32 cpu_count;
   __u32 has_contended_release;
+  __u32 accounts_for_time;  // Of the target's tasks, whatever they do.
+  __u32 wants_user_stacks;
 };
 
 // What both sides write while the programs run.
@@ -29,14 +32,15 @@ struct lf_blame_control {
   // The programs set these two, and user space clears them to learn whether they still hold.
   __u64 has_waits;      // Something waits, so the timers have to run.
   __u64 keeps_history;  // A holder has yet to be named, so it matters what every task does.
-  __u64 lost_wait_ns, lost_reports;
+  __u64 lost_wait_ns, lost_reports, unclocked_switches;
 };
 
 // As the user knows it.
 struct lf_task_id {
   __u64 cgroup;
+  __u64 process_started;
   __u32 pid, tid;
-  char comm[16];
+  char comm[16], process_comm[16];
 };
 
 // Each report starts with one of these.
@@ -48,10 +52,12 @@ enum lf_report {
   LF_ABSENCE,
   LF_RUNNING_STACK,
   LF_WAITER_STACK,
+  LF_SLEEP,
 };
 
-// One task's waits for one lock. Each CPU adds them up in LF_TOTALS slots, which user space can read at any
-// time, and reports a slot's last values as it gives the slot to another pair.
+// One task's waits for one lock, in one mode and one system call. Each CPU adds them up in LF_TOTALS slots,
+// which user space can read at any time, and reports a slot's last values as it gives the slot to another
+// pair.
 struct lf_wait_total {
   __u32 report;
   __u32 slot;    // Among those of all CPUs.
@@ -62,10 +68,20 @@ struct lf_wait_total {
   __u64 end;        // Of the latest.
   struct lf_lock_id lock;
   struct lf_task_id waiter;
+  struct lf_activity operation;
+  __u64 reads;
+};
+
+// The time of the target's tasks. The first four are all of it, as the scheduler sees it. A wait for a lock
+// is partly on the CPU and partly off it.
+struct lf_times {
+  __u64 on_cpu, runnable, asleep, off_cpu_in_waits;
+  __u64 in_waits;
 };
 
 struct lf_wait_totals {
   struct lf_wait_total slots[LF_TOTALS];
+  struct lf_times times;
 };
 
 // What a sample may find besides a holder in an lf_task_state.
@@ -107,8 +123,23 @@ struct lf_release {
   struct lf_task_id holder;
 };
 
+// What a task may be waiting for, or reclaiming for. Its stack tells which of these matters, if any.
+struct lf_cause_objects {
+  __u64 reclaimed_cgroup;
+  // These are of the path that it is looking up, or else of its system call's first argument, taken for a
+  // descriptor.
+  __u64 super_block;
+  __u64 disk;  // If the file is a block device.
+  __u8 peer_address[16];
+  __u16 peer_family, peer_port;
+  __u32 is_of_path;
+};
+
 struct lf_frames {
-  __u64 depth;
+  struct lf_activity activity;
+  struct lf_cause_objects objects;
+  __u32 user_stack;  // 0 from the kernel. User space numbers those that it has unwound.
+  __u32 depth;
   __u64 addresses[LF_BLAME_FRAMES];  // Leaf first.
 };
 
@@ -133,9 +164,60 @@ struct lf_running_stack {
   struct lf_frames stack;
 };
 
-// That of some waiter, now and then. It tells what the lock is for.
+enum { LF_BYTES_AROUND_LOCK = 1536, LF_USER_CHUNK = 1024, LF_USER_CHUNKS = 16 };
+
+// That of some waiter, now and then. It tells what the lock is for. The waiter keeps the lock's object alive,
+// which may be gone by the time that this is read, so the memory around the lock comes too.
 struct lf_waiter_stack {
-  __u64 report;
+  __u32 report;
+  __u16 may_be_new;  // The lock had no waiters before, so its memory may have gone to another object.
+  __u16 has_bytes;
+  __u64 time;
   struct lf_lock_id lock;
+  struct lf_task_id waiter;
   struct lf_frames stack;
+  __u8 bytes[LF_BYTES_AROUND_LOCK];  // The lock is in their middle.
+};
+
+// A sleep of one of the target's tasks, other than for a lock. A short one also stands for others.
+struct lf_sleep {
+  __u64 report;
+  __u64 length;
+  struct lf_frames stack;
+};
+
+// What one of the target's tasks has been doing, and since when.
+struct lf_clock {
+  __u64 since, woken;
+  __u64 state;
+};
+
+struct lf_clock_set {
+  __u32 tids[LF_WAYS];
+  struct lf_clock clocks[LF_WAYS];
+};
+
+// The part of a task's time that has not been added up yet.
+struct lf_open_time {
+  struct lf_times times;
+  struct lf_sleep sleep;
+};
+
+struct lf_user_context {
+  __u32 pid, tid;  // 0 if it has no user stack.
+  __u64 program;   // Changes when the process calls exec.
+  __u64 registers[LF_SAVED_REGISTERS];
+};
+
+// It may follow an lf_absence or an lf_running_stack, in the same report.
+struct lf_user_stack {
+  struct lf_user_context context;
+  __u64 size;
+  __u8 bytes[LF_USER_CHUNKS][LF_USER_CHUNK];  // From the chunk that the stack pointer is in.
+};
+
+// A holder that has not come back to a CPU.
+struct lf_absent_holder {
+  struct lf_absence absence;
+  struct lf_user_context context;
 };

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "arch/addresses.h"
+#include "bpf/abi/object_test.h"
 
 #define LF_MACHINE_SECTION ".rodata.machine"
 
@@ -28,8 +29,9 @@ struct lf_machine {
   struct {
     __u64 begin, size;
   } hook_edges[LF_MAX_HOOK_EDGES];  // Code that runs between a hook's rcu_read_lock() and its program.
-  __u8 hardirq_shift;               // 0 unless the preempt count has been located.
-  __u8 prepares_samples;            // Since 6.3, the kernel fills in a sample before it runs BPF.
+  struct lf_object_test object_tests[LF_MAX_OBJECT_TESTS];
+  __u8 hardirq_shift;     // 0 unless the preempt count has been located.
+  __u8 prepares_samples;  // Since 6.3, the kernel fills in a sample before it runs BPF.
   __u8 has_function_hooks, has_tracepoint_hooks;
   __u8 tracepoints_are_preemptible;
   __u8 padding[3];
@@ -37,12 +39,14 @@ struct lf_machine {
 
 enum lf_place {
   LF_AT_ADDRESS,
-  LF_ON_PATH,  // From the task: for each hop, add it and follow the pointer there; then add address.
+  LF_ON_PATH,  // From `start`, or else the task: for each hop, add it and follow the pointer there; then add
+               // address.
   LF_ANYWHERE,
   LF_IN_SLAB,  // address is the cache's.
   LF_IN_RUNQUEUE,
   LF_IN_ZONE,
   LF_IN_MM,
+  LF_IN_OBJECT,  // address is an index into lf_machine.object_tests.
 };
 
 // Which lock, or which locks, a name stands for.
@@ -50,10 +54,11 @@ struct lf_location {
   __u64 address;
   __u64 module_node;  // For a lock in a module: where the module points to its sysfs node,
   __u64 module_id;    // and that node's ID, which no later module shares.
+  __u64 start;
   __u32 hops[LF_MAX_HOPS];
   __u32 hop_count;
   __u32 place;
 };
 
-LF_ASSERT_SIZE(lf_machine, 376);
-LF_ASSERT_SIZE(lf_location, 64);
+LF_ASSERT_SIZE(lf_machine, 3192);
+LF_ASSERT_SIZE(lf_location, 72);

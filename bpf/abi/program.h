@@ -93,5 +93,5 @@ struct lf_sample {
 };
 
 LF_ASSERT_SIZE(lf_step, 40);
-LF_ASSERT_SIZE(lf_lock, 80);
-LF_ASSERT_SIZE(lf_sample, 240);
+LF_ASSERT_SIZE(lf_lock, 88);
+LF_ASSERT_SIZE(lf_sample, 256);

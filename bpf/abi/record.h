@@ -2,6 +2,7 @@
 // What the recorder and its BPF programs tell each other.
 #pragma once
 
+#include "bpf/abi/activity.h"
 #include "bpf/abi/program.h"
 #include "bpf/abi/target.h"
 #include "bpf/abi/task_state.h"
@@ -55,6 +56,7 @@ struct lf_kept {
   __u8 state;
   __u8 padding[2];
   char comm[16];
+  struct lf_activity activity;
 };
 
 // A task that was away is running again, or has been woken and waits for a CPU.
@@ -75,4 +77,4 @@ struct lf_absent {
 };
 
 LF_ASSERT_SIZE(lf_event, 96);
-LF_ASSERT_SIZE(lf_kept, 72);
+LF_ASSERT_SIZE(lf_kept, 80);

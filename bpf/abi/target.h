@@ -21,8 +21,8 @@ struct lf_target {
   __u64 cgroups[LF_MAX_CGROUPS];          // If there are any, only tasks in these or below them.
   __u32 cgroup_count;
   __u32 is_system_wide;
-  __u32 command;  // The process to follow from its exec on.
-  __u32 padding;
+  __u32 command;          // The process to follow from its exec on.
+  __u32 has_descendants;  // Whether those of the named processes count that exist already.
 };
 
 // Added to an ID in the map of the tasks that the user named.

@@ -38,7 +38,7 @@ struct lf_lock_id {
 // rt-mutex inside.
 struct lf_wait {
   __u64 address;  // As the tracepoints give it, or 0 if there is no wait.
-  __u64 since;
+  __u64 since;    // In blame, 0 unless the waiter is in the target.
   struct lf_lock_id lock;
   __u32 classes;  // Those that it may be for. PREEMPT_RT reports several alike.
   __u16 entry;    // 1 + the contended lock that counts this waiter; or 0, or LF_NO_ROOM_FOR_LOCK.

@@ -4,7 +4,7 @@
 // found a lock whose holder has yet to be named.
 #pragma once
 
-#include "bpf/blame/state.h"
+#include "bpf/blame/stacks.h"
 #include "bpf/track/waits.h"
 
 enum { LF_DEPARTURES = 1 << 13, LF_STACKS_IN_A_PERIOD = 16 };
@@ -58,15 +58,6 @@ LF_INLINE void lf_note_wake_up(struct task_struct* task) {
   departure->woken_state = lf_runnable_state(lf_address_of(task));
 }
 
-// Stacks are dear, and a busy machine switches far more often than it is sampled.
-LF_INLINE int lf_can_afford_stack(struct lf_blame_cpu* cpu, __u64 now) {
-  if (now - cpu->stacks_counted_at > lf_blame_settings.period) {
-    cpu->stacks_counted_at = now;
-    cpu->stacks = 0;
-  }
-  return cpu->stacks++ < LF_STACKS_IN_A_PERIOD;
-}
-
 LF_INLINE void lf_describe_absence_of(struct lf_absence* absence, struct task_struct* task) {
   const struct lf_wait* wait = lf_sleeping_wait_of(task->pid);
   absence->report = LF_ABSENCE;
@@ -75,8 +66,7 @@ LF_INLINE void lf_describe_absence_of(struct lf_absence* absence, struct task_st
   absence->returned = 0;
   absence->awaited = (struct lf_lock_id){};
   if (wait) absence->awaited = wait->lock;
-  absence->stack.depth =
-      lf_depth(bpf_get_task_stack(task, absence->stack.addresses, sizeof absence->stack.addresses, 0));
+  lf_take_stack_of(task, &absence->stack);
 }
 
 // `now` is 0 unless history is kept.
@@ -88,7 +78,10 @@ LF_INLINE void lf_report_return(struct task_struct* task, __u64 now) {
   struct lf_departure* departure = lf_present_departure(tid, task->nvcsw + task->nivcsw, LF_PREEMPTED);
   const int was_sampled = now != 0 && departure->left < lf_unnamed_at;
   if (!cpu || (!is_holder && !was_sampled)) return;
-  struct lf_absence* absence = is_holder || lf_can_afford_stack(cpu, now) ? lf_reserve(sizeof *absence) : 0;
+  struct lf_absence* absence = 0;
+  const int holds_back = lf_blame_settings.wants_user_stacks && !lf_is_kernel_thread(lf_address_of(task));
+  if (is_holder || lf_can_afford(&cpu->absences, now, LF_STACKS_IN_A_PERIOD))
+    absence = holds_back ? &cpu->held_back : lf_reserve(sizeof *absence);
   if (!absence) {
     departure->unreported_until = now;
     return;
@@ -99,5 +92,5 @@ LF_INLINE void lf_report_return(struct task_struct* task, __u64 now) {
   absence->returned = now;
   absence->state = departure->state;
   absence->woken_state = departure->woken_state;
-  lf_submit(absence);
+  holds_back ? lf_hold_back(cpu, lf_address_of(task)) : lf_submit(absence);
 }

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 // Blame's programs.
+#include "bpf/blame/clocks.h"
 #include "bpf/blame/samples.h"
 #include "bpf/blame/totals.h"
 #include "bpf/track/old_waits.h"
@@ -14,7 +15,10 @@ int lf_blame_begins(__u64* arguments) {
   if (!wait) return 0;
   lf_start_timing(wait, bpf_get_current_task(), tid, 0);
   lf_publish_wait(wait, arguments[0]);
-  lf_report_waiter_stack_if_due(arguments, wait);
+  struct lf_waiter_stack* sighting = lf_start_sighting_if_due(wait, bpf_get_current_task());
+  if (!sighting) return 0;
+  lf_take_own_stack(arguments, &sighting->stack);
+  lf_submit(sighting);
   return 0;
 }
 
@@ -22,17 +26,22 @@ int lf_blame_begins(__u64* arguments) {
 SEC("raw_tp/contention_end")
 int lf_blame_ends(const __u64* arguments) {
   const __u32 tid = bpf_get_current_pid_tgid();
-  struct lf_wait* wait = lf_control.stopped ? 0 : lf_wait_that_ends(tid, arguments[0]);
+  if (lf_control.stopped) {
+    lf_note_late_end(tid);
+    return 0;
+  }
+  struct lf_wait* wait = lf_wait_that_ends(tid, arguments[0]);
   if (!wait) return 0;
-  const __u64 now = wait->is_timed ? bpf_ktime_get_ns() : 0;
+  const __u64 now = wait->since ? bpf_ktime_get_ns() : 0;
   if ((int)arguments[1] == 0 && lf_control.keeps_history) lf_on_acquire(wait, now);
-  if (wait->is_timed) lf_count_wait(wait, tid, now);
+  if (wait->since) lf_count_wait(wait, tid, now);
   lf_close_wait(wait, tid);
   return 0;
 }
 
 SEC("?raw_tp/contended_release")
 int lf_blame_release(__u64* arguments) {
+  if (lf_blame_settings.wants_user_stacks) lf_send_held_back();
   lf_on_contended_release(arguments, arguments[0]);
   return 0;
 }
@@ -40,8 +49,10 @@ int lf_blame_release(__u64* arguments) {
 // This and the next run for every task of the machine, and mostly return at once.
 SEC("tp_btf/sched_waking")
 int lf_blame_waking(const __u64* arguments) {
-  if (!lf_control.keeps_history) return 0;
   struct task_struct* woken = (void*)arguments[0];
+  if (lf_blame_settings.wants_user_stacks) lf_send_held_back();
+  lf_clock_wake_up(woken->pid);
+  if (!lf_control.keeps_history) return 0;
   lf_note_wake_up(woken);
   if (lf_sleeping_wait_of(woken->pid)) lf_on_wake_up(lf_address_of(woken), woken->pid);
   return 0;
@@ -51,6 +62,8 @@ SEC("tp_btf/sched_switch")
 int lf_blame_switch(const __u64* arguments) {
   struct task_struct* previous = (void*)arguments[1];
   struct task_struct* next = (void*)arguments[2];
+  if (lf_blame_settings.wants_user_stacks) lf_send_held_back();
+  lf_clock_switch(arguments, previous, next);
   if (LF_HOOKS_SLEEPING_LOCKS) lf_switch_hooked_holders(previous, next);
   if (!lf_control.keeps_history && !lf_contains(&lf_absent_holders, next->pid)) return 0;
   const __u64 now = lf_control.keeps_history ? bpf_ktime_get_ns() : 0;
@@ -64,6 +77,7 @@ SEC("perf_event")
 int lf_blame_tick(struct bpf_perf_event_data* context) {
   struct lf_blame_cpu* cpu = lf_here();
   if (!cpu || lf_control.stopped) return 0;
+  if (lf_blame_settings.wants_user_stacks) lf_send_held_back();
   const __u32 tid = bpf_get_current_pid_tgid();
   const int in_kernel = !LF_IS_USER_MODE(context->regs);
   const __u64 now = bpf_ktime_get_ns();
@@ -101,17 +115,37 @@ int lf_adopt_wait(const __u64* arguments) {
   if (!wait) return 0;
   lf_start_timing(wait, old.task, lf_tid_of(old.task), lf_control.started);
   lf_publish_old_wait(wait, &old);
+  struct lf_waiter_stack* sighting = lf_start_sighting_if_due(wait, old.task);
+  if (sighting) lf_submit(sighting);
   return 0;
 }
 
 SEC("iter/task")
 int lf_find_absent_holders(struct bpf_iter__task* context) {
-  static struct lf_absence absence;
+  static struct lf_absent_holder holder;
   struct task_struct* const visited = context->task;
   if (!visited || !lf_contains(&lf_absent_holders, visited->pid)) return 0;
-  lf_describe_absence_of(&absence, visited);
-  if (lf_has_stayed_away(lf_address_of(visited), absence.switches))
-    bpf_seq_write(context->meta->seq, &absence, sizeof absence);
+  lf_describe_absence_of(&holder.absence, visited);
+  lf_describe_user_context(&holder.context, lf_address_of(visited));
+  if (lf_has_stayed_away(lf_address_of(visited), holder.absence.switches))
+    bpf_seq_write(context->meta->seq, &holder, sizeof holder);
+  return 0;
+}
+
+SEC("?iter/task")
+int lf_start_clocks(struct bpf_iter__task* context) {
+  struct task_struct* const visited = context->task;
+  if (visited) lf_start_first_clock(visited);
+  return 0;
+}
+
+SEC("?iter/task")
+int lf_read_clocks(struct bpf_iter__task* context) {
+  static struct lf_open_time open;
+  struct task_struct* const visited = context->task;
+  if (visited &&
+      lf_read_open_time(&open, visited, lf_control.stopped ? lf_control.stopped : bpf_ktime_get_ns()))
+    bpf_seq_write(context->meta->seq, &open, sizeof open);
   return 0;
 }
 
@@ -125,6 +159,8 @@ int lf_find_unfinished(struct bpf_iter__task* context) {
   if (!wait || !wait->is_timed || wait->since + lf_blame_settings.over >= end) return 0;
   lf_start_total(&total, wait, lf_address_of(visited), visited->pid);
   lf_add_to_total(&total, wait, end);
+  const struct lf_late_end* late = lf_late_end_of(total.tid);
+  if (late->tid == total.tid) total.operation = late->operation;
   bpf_seq_write(context->meta->seq, &total, sizeof total);
   return 0;
 }

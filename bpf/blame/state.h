@@ -18,20 +18,36 @@ struct lf_tick {
   struct lf_lock_sample sample;  // Of that contended lock.
 };
 
+// How many dear reports of one kind a CPU has made in the period that began at `since`.
+struct lf_budget {
+  __u64 since, spent;
+};
+
 struct lf_blame_cpu {
-  __u64 running;            // Its task, where hooks keep holds.
-  __u64 unreported_spin;    // Waiting for spinlocks that is too little for a sample so far.
-  __u64 stacks_counted_at;  // The start of the period in which it took `stacks` of absences.
-  __u32 stacks;
-  __u32 is_reporting;
+  __u64 running;           // Its task, where hooks keep holds.
+  __u64 unreported_spin;   // Waiting for spinlocks that is too little for a sample so far.
+  __u64 unreported_sleep;  // The same for the target's sleeps.
+  struct lf_budget absences, sleeps, sightings;
+  __u64 is_reporting;
   __u64 wants_stack;
   struct lf_tick tick;  // The latest. It would not fit on the stack.
+  // With user stacks, that of the current task, and where it was in its own code. See stacks.h.
+  struct lf_absence held_back;
+  __u64 holds_back, user_ip, user_sp;
 };
 
 const volatile struct lf_blame_settings lf_blame_settings = {};
 struct lf_blame_control lf_control = {};
 
 LF_ARRAY(lf_blame_cpus, struct lf_blame_cpu);
+
+struct {
+  __uint(type, BPF_MAP_TYPE_ARRAY);
+  __uint(map_flags, BPF_F_MMAPABLE);
+  __uint(max_entries, 1);
+  __type(key, __u32);
+  __type(value, struct lf_wait_totals);
+} lf_totals SEC(".maps");
 
 struct {
   __uint(type, BPF_MAP_TYPE_RINGBUF);
@@ -41,6 +57,11 @@ struct {
 LF_INLINE struct lf_blame_cpu* lf_blame_cpu(__u32 cpu) { return bpf_map_lookup_elem(&lf_blame_cpus, &cpu); }
 
 LF_INLINE struct lf_blame_cpu* lf_here(void) { return lf_blame_cpu(bpf_get_smp_processor_id()); }
+
+LF_INLINE struct lf_wait_totals* lf_totals_here(void) {
+  const __u32 cpu = bpf_get_smp_processor_id();
+  return bpf_map_lookup_elem(&lf_totals, &cpu);
+}
 
 // The ring has a spinlock, and a wait for that one must not be reported through it.
 LF_INLINE void* lf_try_reserve(const __u64 size) {
@@ -60,6 +81,12 @@ LF_INLINE void* lf_reserve(const __u64 size) {
 
 LF_INLINE void lf_submit(void* report) { bpf_ringbuf_submit(report, BPF_RB_NO_WAKEUP); }
 
+// Stacks are dear, and a busy machine switches far more often than it is sampled.
+LF_INLINE int lf_can_afford(struct lf_budget* budget, __u64 now, const __u64 most) {
+  if (now - budget->since > lf_blame_settings.period) *budget = (struct lf_budget){now, 0};
+  return budget->spent++ < most;
+}
+
 // Only user space can start the timers, so the first wait after a lull wakes it.
 __noinline int lf_note_waits(void) {
   if (lf_control.has_waits || __sync_lock_test_and_set(&lf_control.has_waits, 1)) return 0;
@@ -70,27 +97,14 @@ __noinline int lf_note_waits(void) {
   return 0;
 }
 
-LF_INLINE __u64 lf_depth(long size) { return size > 0 ? (__u64)size / sizeof(__u64) : 0; }
-
-LF_INLINE void lf_take_own_stack(void* context, struct lf_frames* stack) {
-  stack->depth = lf_depth(bpf_get_stack(context, stack->addresses, sizeof stack->addresses, 0));
-}
-
-LF_INLINE void lf_report_running_stack(void* context, __u64 time) {
-  struct lf_running_stack* report = lf_reserve(sizeof *report);
-  if (!report) return;
-  report->report = LF_RUNNING_STACK;
-  report->tid = bpf_get_current_pid_tgid();
-  report->time = time;
-  lf_take_own_stack(context, &report->stack);
-  lf_submit(report);
-}
-
 __noinline int lf_identify(struct lf_task_id* id, __u64 task) {
   if (!id) return 0;
   id->cgroup = lf_cgroup_id_of(task);
   id->pid = lf_user_pid(task);
   id->tid = lf_user_tid(task);
+  const __u64 leader = (__u64)LF_OF_TASK(task, group_leader);
+  id->process_started = LF_OF_TASK(leader, start_time);
   bpf_probe_read_kernel_str(id->comm, sizeof id->comm, (void*)lf_comm_of(task));
+  bpf_probe_read_kernel_str(id->process_comm, sizeof id->process_comm, (void*)lf_comm_of(leader));
   return 0;
 }

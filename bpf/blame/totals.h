@@ -2,16 +2,8 @@
 // Chooses the waits that count, and adds up their exact lengths.
 #pragma once
 
-#include "bpf/blame/state.h"
+#include "bpf/blame/stacks.h"
 #include "bpf/track/wait_updates.h"
-
-struct {
-  __uint(type, BPF_MAP_TYPE_ARRAY);
-  __uint(map_flags, BPF_F_MMAPABLE);
-  __uint(max_entries, 1);
-  __type(key, __u32);
-  __type(value, struct lf_wait_totals);
-} lf_totals SEC(".maps");
 
 __noinline int lf_is_selected(__u64 address, __u32 classes, __u64 waiter) {
   const __u32 places = lf_blame_settings.places;
@@ -50,29 +42,66 @@ __noinline int lf_start_timing(struct lf_wait* wait, __u64 task, __u32 tid, __u6
     if (user) wait->lock.process = lf_user_pid(user);
   }
   if (!lf_is_target(task, tid) || !lf_is_wait_of_its_own(wait, tid)) return 0;
-  if (lf_blame_settings.selected_count && !lf_is_selected(wait->lock.address, wait->classes, task)) return 0;
-  wait->is_timed = 1;
   wait->since = since ? since : bpf_ktime_get_ns();
+  if (lf_blame_settings.selected_count && !lf_is_selected(wait->lock.address, wait->classes, task)) return 0;
+
+  wait->is_timed = 1;
   if (!(wait->classes & LF_CPU_CLASSES) || lf_can_name_spinning_holder(wait->lock.lock_class))
     lf_join_contended(wait);
   return lf_note_waits();
 }
 
-// Sends a waiter's stack for each lock every two seconds or so, since by then it may be another lock.
-LF_INLINE void lf_report_waiter_stack_if_due(void* context, const struct lf_wait* wait) {
+// When a lock was last waited for, and last reported with a waiter's stack. Locks that share one are only
+// reported more often.
+struct lf_sighting {
+  __u64 address, seen, reported;
+};
+
+LF_INLINE struct lf_sighting* lf_sighting_of(__u64 address) {
   enum { BITS = 12 };
-  static __u64 reported[1 << BITS];
-  if (wait->lock.process || (!wait->is_timed && (wait->classes & LF_CPU_CLASSES))) return;
-  const __u64 mark = wait->lock.address + ((wait->is_timed ? wait->since : bpf_ktime_get_ns()) >> 31);
-  __u64* last = &reported[lf_hash(wait->lock.address, BITS)];
-  if (*last == mark) return;
-  *last = mark;
+  static struct lf_sighting sightings[1 << BITS];
+  return &sightings[lf_hash(address, BITS)];
+}
+
+LF_INLINE int lf_has_other_waiters(const struct lf_wait* wait) {
+  const __u32 entry = wait->entry - 1U;
+  const struct lf_contended_set* set =
+      entry < LF_CONTENDED_ENTRIES ? lf_contended_set_at(entry / LF_WAYS) : 0;
+  return set && (set->words[lf_within(entry, LF_WAYS)] & LF_MOST_WAITERS) > 1;
+}
+
+// Leaves the stack to the caller, and with it the submitting. A report is due every two seconds, and after
+// each lull that is long enough for an object to be freed by RCU and made anew.
+LF_INLINE struct lf_waiter_stack* lf_start_sighting_if_due(const struct lf_wait* wait, __u64 task) {
+  enum { LULL_NS = 8 * 1000 * 1000, LONGEST_NS = 2000 * 1000 * 1000, REPEATS_IN_A_PERIOD = 2 };
+  struct lf_blame_cpu* cpu = lf_here();
+  if (!cpu || (!wait->is_timed && (wait->classes & LF_CPU_CLASSES))) return 0;
+  const __u64 address = wait->lock.address, now = wait->since ? wait->since : bpf_ktime_get_ns();
+  struct lf_sighting* last = lf_sighting_of(address);
+  const int is_known = last->address == address && (__s64)(now - last->reported) < LONGEST_NS;
+  const __s64 lull = now - last->seen;
+  if (is_known && lull < LULL_NS / 4) return 0;  // So that a fight over a lock does not write here.
+  last->seen = now;
+  const int may_be_new = !lf_is_static_address(address) && !lf_has_other_waiters(wait);
+  if (is_known &&
+      (lull < LULL_NS || !may_be_new || !lf_can_afford(&cpu->sightings, now, REPEATS_IN_A_PERIOD)))
+    return 0;
+  *last = (struct lf_sighting){address, now, now};
+
   struct lf_waiter_stack* report = lf_reserve(sizeof *report);
-  if (!report) return;
+  if (!report) return 0;
   report->report = LF_WAITER_STACK;
+  report->may_be_new = may_be_new;
+  report->has_bytes = !LF_UNREADABLE(report->bytes, address - LF_BYTES_AROUND_LOCK / 2);
+  report->time = now;
   report->lock = wait->lock;
-  lf_take_own_stack(context, &report->stack);
-  lf_submit(report);
+  report->stack.depth = 0;
+  lf_identify(&report->waiter, task);
+  return report;
+}
+
+LF_INLINE int lf_waits_to_read(const struct lf_wait* wait) {
+  return (wait->classes & (LF_BIT(LF_RWSEM_READ) | LF_BIT(LF_PERCPU_READ) | LF_BIT(LF_RWLOCK_READ))) != 0;
 }
 
 LF_INLINE void lf_start_total(struct lf_wait_total* total, const struct lf_wait* wait, __u64 task,
@@ -81,7 +110,21 @@ LF_INLINE void lf_start_total(struct lf_wait_total* total, const struct lf_wait*
   total->tid = tid;
   total->count = total->total = total->longest = total->unsampled = 0;
   total->lock = wait->lock;
+  total->operation = lf_operation_of(task);
+  total->reads = lf_waits_to_read(wait);
   lf_identify(&total->waiter, task);
+}
+
+// Whether a wait of the current task belongs in it. After a new sighting the lock may be another.
+LF_INLINE int lf_continues(const struct lf_wait_total* total, const struct lf_wait* wait, __u32 tid) {
+  if (total->tid != tid || total->lock.address != wait->lock.address ||
+      total->lock.lock_class != wait->lock.lock_class || total->lock.process != wait->lock.process ||
+      total->reads != (__u64)lf_waits_to_read(wait) ||
+      total->end < lf_sighting_of(wait->lock.address)->reported)
+    return 0;
+  return (total->operation.flags & LF_IN_KERNEL_THREAD) ||
+         lf_syscall_of(bpf_get_current_task()) ==
+             (total->operation.flags & LF_IN_SYSCALL ? total->operation.syscall : LF_NO_SYSCALL);
 }
 
 LF_INLINE void lf_add_to_total(struct lf_wait_total* total, const struct lf_wait* wait, __u64 end) {
@@ -91,6 +134,25 @@ LF_INLINE void lf_add_to_total(struct lf_wait_total* total, const struct lf_wait
   if (wait->entry == 0 || wait->entry == LF_NO_ROOM_FOR_LOCK) total->unsampled += length;
   if (length > total->longest) total->longest = length;
   total->end = end;
+}
+
+// A task whose wait ends after the stop goes on to other system calls before that wait is listed.
+struct lf_late_end {
+  __u64 tid;
+  struct lf_activity operation;
+};
+
+LF_INLINE struct lf_late_end* lf_late_end_of(__u32 tid) {
+  static struct lf_late_end ends[LF_WAIT_SETS];
+  return &ends[lf_within(tid, LF_WAIT_SETS)];
+}
+
+LF_INLINE void lf_note_late_end(__u32 tid) {
+  struct lf_late_end* end = lf_late_end_of(tid);
+  if (end->tid == tid || !lf_sleeping_wait_of(tid)) return;
+  end->operation = lf_operation_of(bpf_get_current_task());
+  lf_order_stores();
+  end->tid = tid;
 }
 
 LF_INLINE void lf_report_total(const struct lf_wait_total* total) {
@@ -106,17 +168,18 @@ LF_INLINE void lf_report_total(const struct lf_wait_total* total) {
 // Only the program on contention_end writes a CPU's slots, and the kernel never runs that twice on one CPU. A
 // reader copies a slot, and trusts the copy if the serial was even and has not changed.
 __noinline int lf_count_wait(struct lf_wait* wait, __u32 tid, __u64 now) {
-  const __u32 cpu = bpf_get_smp_processor_id();
-  struct lf_wait_totals* totals = bpf_map_lookup_elem(&lf_totals, &cpu);
-  if (!wait || !totals || now - wait->since < lf_blame_settings.over) return 0;
+  struct lf_wait_totals* totals = lf_totals_here();
+  if (!wait || !totals) return 0;
+  totals->times.in_waits += now - wait->since;
+  if (!wait->is_timed || now - wait->since < lf_blame_settings.over) return 0;
+
   const __u32 slot = lf_hash(wait->lock.address + tid, LF_TOTAL_BITS);
   struct lf_wait_total* total = &totals->slots[slot];
-  if (lf_blame_settings.over || total->tid != tid || total->lock.address != wait->lock.address ||
-      total->lock.lock_class != wait->lock.lock_class || total->lock.process != wait->lock.process) {
+  if (lf_blame_settings.over || !lf_continues(total, wait, tid)) {
     if (total->count != 0 && !lf_blame_settings.over) lf_report_total(total);
     total->serial++;
     lf_order_stores();
-    total->slot = cpu * LF_TOTALS + slot;
+    total->slot = bpf_get_smp_processor_id() * LF_TOTALS + slot;
     lf_start_total(total, wait, bpf_get_current_task(), tid);
     lf_order_stores();
     total->serial++;

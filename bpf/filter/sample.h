@@ -5,6 +5,7 @@
 #include <linux/perf_event.h>
 
 #include "bpf/abi/program.h"
+#include "bpf/kernel/activity.h"
 #include "bpf/kernel/machine.h"
 #include "bpf/kernel/tasks.h"
 
@@ -27,10 +28,23 @@ LF_INLINE __u64 lf_current_pid_tid(void) {
          lf_number_in(task, &lf_machine.pid_namespace);
 }
 
+// The filter's names are those of the 64-bit calls.
+__noinline int lf_describe_activity(struct lf_sample* sample, __u64 task) {
+  if (!sample) return 0;
+  if (lf_program.words & LF_BIT(LF_RECLAIM)) sample->words[LF_RECLAIM] = lf_reclaim_of(task);
+  if (!(lf_program.words & LF_BIT(LF_SYSCALL))) return 0;
+  const struct lf_activity operation = lf_operation_of(task);
+  sample->words[LF_SYSCALL] = operation.flags & LF_IN_SYSCALL ? operation.syscall : LF_NO_SYSCALL;
+  if (operation.flags & LF_IN_32_BIT_SYSCALL) sample->unknown_words |= LF_BIT(LF_SYSCALL);
+  return 0;
+}
+
 LF_INLINE void lf_describe_task_words(struct lf_sample* sample, const __u32 wanted) {
   if (wanted & LF_BIT(LF_PID_TID)) sample->words[LF_PID_TID] = lf_current_pid_tid();
   if (wanted & LF_BIT(LF_CPU)) sample->words[LF_CPU] = bpf_get_smp_processor_id();
-  if (!(wanted & (LF_BIT(LF_GID_UID) | LF_BIT(LF_CGROUP) | LF_BIT(LF_COMM) | LF_BIT(LF_CONTEXT)))) return;
+  if (!(wanted & LF_TASK_WORDS & ~(LF_BIT(LF_PID_TID) | LF_BIT(LF_CPU)))) return;
+  if (wanted & (LF_BIT(LF_SYSCALL) | LF_BIT(LF_RECLAIM)))
+    lf_describe_activity(sample, bpf_get_current_task());
   if (wanted & LF_BIT(LF_GID_UID)) sample->words[LF_GID_UID] = bpf_get_current_uid_gid();
   if (wanted & LF_BIT(LF_CGROUP)) sample->words[LF_CGROUP] = bpf_get_current_cgroup_id();
   if (wanted & LF_BIT(LF_COMM)) sample->words[LF_COMM] = lf_comm_of(bpf_get_current_task());

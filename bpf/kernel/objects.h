@@ -6,12 +6,41 @@
 #include "bpf/kernel/machine.h"
 #include "kallsyms/lock_functions.h"
 
-LF_INLINE __u64 lf_slab_cache_of(__u64 address) {
+// The first page of the slab that it would be in.
+LF_INLINE __u64 lf_slab_of(__u64 address) {
   const __u64 frame = (address - lf_machine.direct_map) >> LF_PAGE_SHIFT;
   const __u64 page = lf_machine.vmemmap + frame * bpf_core_type_size(struct page);
   const __u64 info = lf_word_at(page + (LF_HAS(page, compound_head) ? LF_OFFSET(page, compound_head)
                                                                     : LF_OFFSET(page___7, compound_info)));
-  return info == LF_NO_ANSWER ? 0 : lf_word_at(lf_head_page(page, info) + LF_OFFSET(slab, slab_cache));
+  return info == LF_NO_ANSWER ? 0 : lf_head_page(page, info);
+}
+
+LF_INLINE __u64 lf_cache_of(__u64 slab) { return slab ? lf_word_at(slab + LF_OFFSET(slab, slab_cache)) : 0; }
+
+LF_INLINE __u64 lf_word_or_zero(const void* memory __attribute__((unused)), __u64 address) {
+  __u64 word;
+  bpf_probe_read_kernel(&word, sizeof word, (void*)address);  // It clears the word if it fails.
+  return word;
+}
+
+// Whether the lock at `address` is the member that this entry of lf_machine.object_tests stands for.
+__noinline int lf_is_in_object(__u32 index, __u64 address) {
+  if (lf_machine.object_tests[0].check_count == 0 && lf_machine.object_tests[0].stride == 0) return 0;
+  const volatile struct lf_object_test* test = &lf_machine.object_tests[index % LF_MAX_OBJECT_TESTS];
+  const __u64 object = address - test->member;
+  __u64 start = test->array == LF_IN_VMEMMAP ? lf_machine.vmemmap : 0;
+  if (test->array == LF_IN_SLAB_CACHE) {
+    const __u64 slab = lf_slab_of(address);
+    if (lf_cache_of(slab) != test->cache) return 0;
+    start = lf_machine.direct_map +
+            ((slab - lf_machine.vmemmap) / bpf_core_type_size(struct page) << LF_PAGE_SHIFT);
+  }
+  if (!lf_is_element(test, object, start)) return 0;
+  for (__u32 i = 0; i < LF_CHECKS && i < test->check_count; i++) {
+    const __u64 value = lf_value_from(&test->checks[i][0], object, lf_word_or_zero, 0);
+    if (value == 0 || value != lf_value_from(&test->checks[i][1], object, lf_word_or_zero, 0)) return 0;
+  }
+  return 1;
 }
 
 LF_INLINE __u64 lf_mmap_lock_in(__u64 mm) { return mm + LF_OFFSET(mm_struct, mmap_lock); }
@@ -32,7 +61,9 @@ LF_INLINE __u64 lf_task_with_mmap_lock(__u64 address, __u64 candidate) {
 // them, which needs no symbols. The verifier drops the code for all but `places`.
 LF_INLINE int lf_is_in_place(const volatile struct lf_location* where, __u32 places, __u64 address) {
   if ((places & LF_BIT(LF_IN_SLAB)) && where->place == LF_IN_SLAB)
-    return lf_slab_cache_of(address) == where->address;
+    return lf_cache_of(lf_slab_of(address)) == where->address;
+  if ((places & LF_BIT(LF_IN_OBJECT)) && where->place == LF_IN_OBJECT)
+    return lf_is_in_object(where->address, address);
   if ((places & LF_BIT(LF_IN_RUNQUEUE)) && where->place == LF_IN_RUNQUEUE) {
     const __u64 runqueue = address - LF_OFFSET(rq, __lock);
     return lf_word_at(runqueue + LF_OFFSET(rq, cfs.rq)) == runqueue;
@@ -50,7 +81,7 @@ LF_INLINE int lf_is_in_place(const volatile struct lf_location* where, __u32 pla
 
 // The lock at the end of a path: 0 if there is a NULL on the way, or LF_NO_ANSWER.
 LF_INLINE __u64 lf_follow_path(const volatile struct lf_location* where, __u64 task) {
-  __u64 object = task;
+  __u64 object = where->start ? where->start : task;
   for (__u32 hop = 0; hop < LF_MAX_HOPS && hop < where->hop_count; hop++) {
     object = lf_word_at(object + where->hops[hop]);
     if (object == 0 || object == LF_NO_ANSWER) return object;

@@ -132,12 +132,65 @@ struct sigpending {
   sigset_t___ours signal;
 };
 
+struct super_block {
+  __u32 s_dev;
+  unsigned long s_magic;
+};
+struct inode {
+  struct super_block* i_sb;
+};
+struct block_device {
+  void* bd_disk;
+};
+struct bdev_inode {
+  struct block_device bdev;
+  struct inode vfs_inode;
+};
+struct file {
+  struct address_space {
+    struct inode* host;
+  } * f_mapping;
+  void* private_data;
+};
+struct files_struct {
+  struct fdtable {
+    unsigned int max_fds;
+    struct file** fd;
+  } * fdt;
+};
+struct nameidata {
+  struct path {
+    struct dentry {
+      struct super_block* d_sb;
+    } * dentry;
+  } path;
+};
+struct socket {
+  struct sock_common {
+    __u32 skc_daddr;
+    __u16 skc_dport, skc_family;
+    struct in6_addr___ours {
+    } skc_v6_daddr;
+  } * sk;  // A sock starts with that.
+};
+
+struct scan_control {
+  struct mem_cgroup {
+    struct cgroup_subsys_state___owned {
+      struct cgroup* cgroup;
+    } css;
+  } * target_mem_cgroup;
+  struct reclaim_state {
+  } reclaim_state;
+};
+
 // Not every kernel has every member.
 struct task_struct {
   struct thread_info {
     __u32 cpu;
   } thread_info;
-  unsigned int __state;
+  unsigned int __state, flags;
+  void* stack;
   int on_cpu, on_rq;
   struct sched_entity {
     struct cfs_rq* cfs_rq;
@@ -147,7 +200,12 @@ struct task_struct {
   void* blocked_on;
   unsigned long nvcsw, nivcsw;
   int pid;
-  struct task_struct* group_leader;
+  struct task_struct *group_leader, *real_parent;
+  __u64 start_time, self_exec_id;
+  unsigned in_iowait : 1;
+  void *reclaim_state, *capture_control;
+  struct files_struct* files;
+  struct nameidata* nameidata;
   struct pid* thread_pid;
   char comm[16];
   struct cred {

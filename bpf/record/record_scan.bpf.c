@@ -21,6 +21,7 @@ LF_INLINE void lf_describe_scanned(struct lf_sample* sample, __u64 task) {
       (__u64)LF_OF_TASK(task, real_cred, gid.val) << 32 | LF_OF_TASK(task, real_cred, uid.val);
   sample->words[LF_CGROUP] = lf_cgroup_id_of(task);
   sample->words[LF_COMM] = lf_comm_of(task);
+  lf_describe_activity(sample, task);
 }
 
 SEC("iter/task")

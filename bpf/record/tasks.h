@@ -34,8 +34,7 @@ LF_INLINE int lf_is_wanted_cpu(__u32 cpu) { return lf_settings.cpus[cpu % LF_MAX
 // A task off the CPU has no event, so the filter knows of it only what it knows of any task.
 LF_INLINE void lf_describe_absence(struct lf_sample* sample) {
   sample->switching_out = 1;
-  sample->unknown_words = ~(LF_BIT(LF_PID_TID) | LF_BIT(LF_CPU) | LF_BIT(LF_GID_UID) | LF_BIT(LF_CGROUP) |
-                            LF_BIT(LF_CONTEXT) | LF_BIT(LF_COMM) | LF_BIT(LF_TIME));
+  sample->unknown_words = ~(LF_TASK_WORDS | LF_BIT(LF_TIME));
   if (lf_program.words & LF_BIT(LF_TIME)) sample->words[LF_TIME] = bpf_ktime_get_ns();
 }
 
@@ -72,6 +71,7 @@ __noinline int lf_process_of_mmap_lock(__u64 lock, __u64 task) {
 LF_INLINE void lf_describe_kept(struct lf_kept* kept, __u64 task, const struct lf_sample* sample) {
   kept->task = lf_tid_of(task);
   kept->cgroup = lf_cgroup_id_of(task);
+  lf_read_activity(&kept->activity, task);
   bpf_probe_read_kernel(kept->comm, sizeof kept->comm, (void*)lf_comm_of(task));
   kept->step = sample->matched_step;
   kept->lock = sample->matched_address;

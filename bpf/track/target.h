@@ -57,10 +57,19 @@ LF_INLINE __u32 lf_user_pid(__u64 task) { return lf_process_number_in(task, &lf_
 
 LF_INLINE int lf_is_named(__u32 key) { return bpf_map_lookup_elem(&lf_named, &key) != 0; }
 
+__noinline int lf_is_process_named(__u64 task) { return lf_is_named(LF_NAMED_PROCESS | lf_user_pid(task)); }
+
 // For a pass over all tasks, once the next two are hooked.
 LF_INLINE void lf_follow_if_named(__u64 task) {
-  if (lf_is_named(LF_NAMED_THREAD | lf_user_tid(task)) || lf_is_named(LF_NAMED_PROCESS | lf_user_pid(task)))
-    lf_set_followed(lf_tid_of(task), 1);
+  enum { DEEPEST = 128 };
+  int is_named = lf_is_named(LF_NAMED_THREAD | lf_user_tid(task));
+  __u64 ancestor = task;
+  for (int depth = 0; !is_named && depth < (lf_target.has_descendants ? DEEPEST : 1); depth++) {
+    is_named = lf_is_process_named(ancestor);
+    ancestor = (__u64)LF_OF_TASK(ancestor, real_parent);
+    if (lf_tid_of(ancestor) == 0) break;
+  }
+  if (is_named) lf_set_followed(lf_tid_of(task), 1);
 }
 
 // For sched_process_fork (parent, child). Every new task is put in or out, so a reused ID inherits nothing.

@@ -270,4 +270,37 @@ Machine::SlabCache LiveMachine::slab_cache(const std::string& name) const {
   return find_slab_cache(*this, name);
 }
 
+Address LiveMachine::vmemmap() const { return memory_layout(*this).vmemmap; }
+
+Machine::Pinned LiveMachine::inode(const std::string& path, std::span<const __u32> hops) const {
+  // With O_PATH, no driver or file server hears of it. Looking up the name can still wait for one.
+  auto file = HelperThread().try_call([path] {
+    auto opened = std::make_shared<const Fd>(::open(path.c_str(), O_PATH | O_CLOEXEC));
+    if (*opened) return opened;
+    const Error cause = errno_error("cannot find ", path);
+    throw Error(cause.kind() == ErrorKind::privilege ? cause.kind() : ErrorKind::usage, cause.what(),
+                cause.hint());
+  });
+  if (!file) {
+    throw Error(ErrorKind::failure, concat("cannot find ", path, ": its file system does not answer"),
+                "name the lock by the address that blame --format json gives");
+  }
+  Address address = read(file_behind((*file)->get()), "file", "f_inode");
+  for (const __u32 hop : hops) address = memory().value_at<Address>(address + hop).value_or(0);
+  return {address, std::move(*file)};
+}
+
+const kallsyms::Types* LiveMachine::module_types(const std::string& name) const {
+  auto known = module_types_.find(name);
+  if (known == module_types_.end()) {
+    const auto read_types = [base = kernel().types().without_caches(), name] {
+      return base.with_module("/sys/kernel/btf/" + name);
+    };
+    auto answer = HelperThread().try_call(read_types);
+    if (answer && !*answer) return nullptr;  // It may be loaded later.
+    known = module_types_.emplace(name, std::move(answer).value_or(std::nullopt)).first;
+  }
+  return known->second ? &*known->second : nullptr;
+}
+
 }  // namespace lockfilter

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <future>
+#include <map>
 
 #include "base/fd.hpp"
 #include "filter/attach/live_memory.hpp"
@@ -27,6 +28,9 @@ class LiveMachine : public Machine {
   Address mm_of(int pid) const override;
   std::uint64_t cgroup_id(const std::string& path) const override;
   SlabCache slab_cache(const std::string& name) const override;
+  Address vmemmap() const override;
+  Pinned inode(const std::string& path, std::span<const __u32> hops) const override;
+  const kallsyms::Types* module_types(const std::string& name) const override;
   std::vector<std::string> warnings() const override { return warnings_; }
 
   /// In the background, for a caller that will need them.
@@ -69,6 +73,7 @@ class LiveMachine : public Machine {
   mutable std::optional<kallsyms::Functions> functions_;
   mutable std::shared_ptr<const LiveMemory> memory_;
   mutable std::optional<std::optional<std::string>> hook_refusal_;
+  mutable std::map<std::string, std::optional<kallsyms::Types>> module_types_;  ///< Nothing if it got stuck.
   mutable std::vector<std::string> warnings_;
 };
 

@@ -35,7 +35,7 @@ OldWait OldWaitSearch::wait_of(const lf_sleeper& sleeper, Address lock, unsigned
 }
 
 std::optional<OldWait> OldWaitSearch::find(const lf_sleeper& sleeper) {
-  if (types_.is_realtime()) return find_on_realtime(sleeper);
+  if (structs_.types.is_realtime()) return find_on_realtime(sleeper);
   static constexpr std::array<Queue, 4> queues{{
       {"__mutex_lock", LF_WAIT_MUTEX, "mutex", "mutex_waiter", "owner", LF_MUTEX_WAITERS},
       {"rwsem_down_write", LF_WAIT_WRITES, "rw_semaphore", "rwsem_waiter", "count", LF_RWSEM_WAITERS},
@@ -59,9 +59,9 @@ std::optional<OldWait> OldWaitSearch::find(const lf_sleeper& sleeper) {
 }
 
 std::optional<OldWait> OldWaitSearch::find_on_realtime(const lf_sleeper& sleeper) const {
-  if (const Address waiter = word(sleeper.task, "task_struct", "pi_blocked_on")) {
+  if (const Address waiter = structs_.read(sleeper.task, "task_struct", "pi_blocked_on")) {
     // A futex's waiter is queued on an rt-mutex too, but the tracepoints do not report it.
-    const Address lock = word(waiter, "rt_mutex_waiter", "lock");
+    const Address lock = structs_.read(waiter, "rt_mutex_waiter", "lock");
     if (lock == 0 || functions_.mentions(sleeper.words, "rt_mutex_wait_proxy_lock")) return std::nullopt;
     return wait_of(sleeper, lock, LF_WAIT_RT);
   }
@@ -71,9 +71,9 @@ std::optional<OldWait> OldWaitSearch::find_on_realtime(const lf_sleeper& sleeper
     return std::nullopt;
   for (const Address lock : sleeper.words) {
     if (!could_be_lock_or_task(lock) ||
-        (word(lock, "rwbase_rt", "rtmutex.owner") & ~Address{LF_RT_WAITERS}) != sleeper.task)
+        (structs_.read(lock, "rwbase_rt", "rtmutex.owner") & ~Address{LF_RT_WAITERS}) != sleeper.task)
       continue;
-    const auto readers = static_cast<std::uint32_t>(word(lock, "rwbase_rt", "readers"));
+    const auto readers = static_cast<std::uint32_t>(structs_.read(lock, "rwbase_rt", "readers"));
     if (readers > 0 && readers < LF_RWBASE_WRITER) return wait_of(sleeper, lock, LF_WAIT_RT | LF_WAIT_WRITES);
   }
   return std::nullopt;
@@ -81,30 +81,25 @@ std::optional<OldWait> OldWaitSearch::find_on_realtime(const lf_sleeper& sleeper
 
 /// None unless `lock` leads to a ring of waiters, each on its own task's stack.
 std::set<Address> OldWaitSearch::waiters(const Queue& queue, Address lock) const {
-  if (queue.waiters_bit != 0 && (word(lock, queue.lock_type, queue.state) & queue.waiters_bit) == 0)
+  if (queue.waiters_bit != 0 && (structs_.read(lock, queue.lock_type, queue.state) & queue.waiters_bit) == 0)
     return {};
   // Where first_waiter has replaced wait_list, a lock points into the ring instead of being its head.
-  const auto head = types_.member(queue.lock_type, "wait_list");
-  const Address first = word(lock, queue.lock_type, head ? "wait_list" : "first_waiter");
+  const auto head = structs_.types.member(queue.lock_type, "wait_list");
+  const Address first = structs_.read(lock, queue.lock_type, head ? "wait_list" : "first_waiter");
   const Address end = head ? lock + head->offset : first;
   std::set<Address> tasks;
   Address waiter = first;
   do {
-    const Address task = could_be_lock_or_task(waiter) ? word(waiter, queue.waiter_type, "task") : 0;
+    const Address task = could_be_lock_or_task(waiter) ? structs_.read(waiter, queue.waiter_type, "task") : 0;
     if (!could_be_lock_or_task(task) || !is_on_stack(waiter, task) || !tasks.insert(task).second) return {};
-    waiter = word(waiter, queue.waiter_type, "list.next");
+    waiter = structs_.read(waiter, queue.waiter_type, "list.next");
   } while (waiter != end);
   return tasks;
 }
 
 bool OldWaitSearch::is_on_stack(Address address, Address task) const {
   constexpr Address largest_stack = 32 << 10;
-  return address - word(task, "task_struct", "stack") < largest_stack;
-}
-
-Address OldWaitSearch::word(Address object, std::string_view type, std::string_view path) const {
-  const auto member = types_.member(type, path);
-  return member ? memory_.value_at<Address>(object + member->offset).value_or(0) : 0;
+  return address - structs_.read(task, "task_struct", "stack") < largest_stack;
 }
 
 std::vector<OldWait> find_old_waits(const LiveMachine& machine, const bpf_program* find_sleepers) {

@@ -7,6 +7,7 @@
 
 #include "bpf/abi/waits.h"
 #include "filter/attach/live_machine.hpp"
+#include "kallsyms/struct_reader.hpp"
 
 struct bpf_program;
 
@@ -26,7 +27,7 @@ class OldWaitSearch {
  public:
   OldWaitSearch(const kallsyms::Types& types, const kallsyms::Memory& memory,
                 const kallsyms::Functions& functions)
-      : types_(types), memory_(memory), functions_(functions) {}
+      : structs_{types, memory}, functions_(functions) {}
 
   std::optional<OldWait> find(const lf_sleeper& sleeper);
 
@@ -37,11 +38,8 @@ class OldWaitSearch {
   OldWait wait_of(const lf_sleeper& sleeper, Address lock, unsigned flags) const;
   std::set<Address> waiters(const Queue& queue, Address lock) const;
   bool is_on_stack(Address address, Address task) const;
-  /// 0 if it cannot be read.
-  Address word(Address object, std::string_view type, std::string_view path) const;
 
-  const kallsyms::Types& types_;
-  const kallsyms::Memory& memory_;
+  kallsyms::StructReader structs_;
   const kallsyms::Functions& functions_;
   std::map<std::pair<std::string_view, Address>, std::set<Address>> waiters_;  ///< By type and address.
 };

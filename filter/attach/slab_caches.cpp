@@ -26,15 +26,6 @@ Address compound_info_offset(const LiveMachine& machine) {
   return types.offset_of("page", types.member("page", "compound_head") ? "compound_head" : "compound_info");
 }
 
-Machine::SlabCache memory_layout(const LiveMachine& machine) {
-  const auto value_of = [&](std::string_view name) {
-    return machine.memory().value_at<Address>(address_of(machine, name)).value_or(0);
-  };
-  Machine::SlabCache layout{0, value_of(arch::direct_map_base), value_of(arch::vmemmap_base)};
-  compound_info_offset(machine);
-  return layout;
-}
-
 std::string name_of(const LiveMachine& machine, Address cache) {
   return machine.memory().text_at(machine.read(cache, "kmem_cache", "name"));
 }
@@ -51,6 +42,15 @@ std::string sysfs_link(const std::string& name) {
 }
 
 }  // namespace
+
+Machine::SlabCache memory_layout(const LiveMachine& machine) {
+  const auto value_of = [&](std::string_view name) {
+    return machine.memory().value_at<Address>(address_of(machine, name)).value_or(0);
+  };
+  Machine::SlabCache layout{0, value_of(arch::direct_map_base), value_of(arch::vmemmap_base)};
+  compound_info_offset(machine);
+  return layout;
+}
 
 Machine::SlabCache find_slab_cache(const LiveMachine& machine, const std::string& name) {
   Machine::SlabCache found = memory_layout(machine);
@@ -70,10 +70,12 @@ Machine::SlabCache find_slab_cache(const LiveMachine& machine, const std::string
   }
   found.address = match->second;
   if (machine.read<int>(found.address, "kmem_cache", "refcount") > 1) found.merged_as = match->first;
+  found.first = machine.read<unsigned>(found.address, "kmem_cache", "red_left_pad");
+  found.stride = machine.read<unsigned>(found.address, "kmem_cache", "size");
   return found;
 }
 
-std::string SlabCaches::name_at(Address address) try {
+Slab SlabCaches::slab_at(Address address) try {
   if (is_hidden_) return {};
   if (!layout_) {
     layout_ = memory_layout(machine_);
@@ -84,15 +86,17 @@ std::string SlabCaches::name_at(Address address) try {
     return machine_.memory().value_at<Address>(place).value_or(0);
   };
   const Address frame = (address - layout_->direct_map) >> LF_PAGE_SHIFT;
-  const Address page = layout_->vmemmap + frame * types.size_of(*types.find_struct("page"));
+  const std::size_t page_size = types.size_of(*types.find_struct("page"));
+  const Address page = layout_->vmemmap + frame * page_size;
   const Address head = lf_head_page(page, word_at(page + compound_info_offset(machine_)));
   const Address cache = word_at(head + types.offset_of("slab", "slab_cache"));
-  if (const auto known = names_.find(cache); known != names_.end()) return known->second;
+  const Address start = layout_->direct_map + ((head - layout_->vmemmap) / page_size << LF_PAGE_SHIFT);
+  if (const auto known = names_.find(cache); known != names_.end()) return {known->second, cache, start};
   // The word is a cache that is newer than our list only if it is linked as one.
   const Address link = cache + types.offset_of("kmem_cache", "list");
   const bool is_cache = lf_is_kernel_address(cache) && word_at(word_at(link) + sizeof link) == link &&
                         word_at(link) != link && std::ranges::count(all_caches(machine_), cache) > 0;
-  return is_cache ? names_[cache] = name_of(machine_, cache) : "";
+  return is_cache ? Slab{names_[cache] = name_of(machine_, cache), cache, start} : Slab{};
 } catch (const Error&) {
   is_hidden_ = !layout_;
   return {};

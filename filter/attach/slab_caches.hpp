@@ -6,7 +6,14 @@
 
 namespace lockfilter {
 
+/// Only where the direct map and the pages' descriptors are.
+Machine::SlabCache memory_layout(const LiveMachine& machine);
 Machine::SlabCache find_slab_cache(const LiveMachine& machine, const std::string& name);
+
+struct Slab {
+  std::string cache_name;
+  Address cache = 0, start = 0;
+};
 
 /// Tells which slab cache an address lies in.
 class SlabCaches {
@@ -14,7 +21,7 @@ class SlabCaches {
   explicit SlabCaches(const LiveMachine& machine) : machine_(machine) {}
 
   /// Empty if it is in none, or this kernel does not let us tell.
-  std::string name_at(Address address);
+  Slab slab_at(Address address);
 
  private:
   const LiveMachine& machine_;

@@ -79,7 +79,7 @@ class Compiler {
       }
     } catch (const Error& error) {
       const Span span = test ? test->lock.span : std::get<Comparison>(node.content).value_span;
-      throw Error(error.kind(), error.what(), error.hint(), span);
+      throw Error(error.kind(), error.what(), error.hint(), error.span().value_or(span));
     }
     plan_.program.ops |= LF_BIT(step.op);
     step.negated = negated;

@@ -15,7 +15,7 @@ std::string place_text(const lf_location& lock, const Lock& named) {
   switch (lock.place) {
     case LF_AT_ADDRESS: return named.address ? hex(*named.address) : "its address";
     case LF_ON_PATH: {
-      std::string path = "task";
+      std::string path = lock.start != 0 ? "inode" : "task";
       for (unsigned hop = 0; hop < lock.hop_count; ++hop)
         path = concat("*(", path, " + ", lock.hops[hop], ")");
       return concat(path, " + ", lock.address);
@@ -24,6 +24,7 @@ std::string place_text(const lf_location& lock, const Lock& named) {
     case LF_IN_RUNQUEUE: return "any run queue";
     case LF_IN_ZONE: return "any zone";
     case LF_IN_MM: return "any mm";
+    case LF_IN_OBJECT: return "any such struct";
     default: return "any address";
   }
 }

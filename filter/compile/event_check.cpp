@@ -8,9 +8,7 @@
 namespace lockfilter {
 namespace {
 
-constexpr unsigned words_of_the_task = LF_BIT(LF_PID_TID) | LF_BIT(LF_CPU) | LF_BIT(LF_GID_UID) |
-                                       LF_BIT(LF_CGROUP) | LF_BIT(LF_CONTEXT) | LF_BIT(LF_COMM) |
-                                       LF_BIT(LF_EVENT_WORD);
+constexpr unsigned words_of_the_task = LF_TASK_WORDS | LF_BIT(LF_EVENT_WORD);
 constexpr unsigned words_from_page_tables =
     LF_BIT(LF_PHYS_ADDR) | LF_BIT(LF_CODE_PAGE_SIZE) | LF_BIT(LF_DATA_PAGE_SIZE);
 
@@ -23,7 +21,7 @@ void check_field(const Plan& plan, const Predicate& predicate, const perf_event_
   if (LF_IS(field.word, words_of_the_task)) return;
   if (is_trace_event) {
     refuse(ErrorKind::usage, concat("a tracepoint or probe has no ", field.name, " when BPF sees it"),
-           "pid, tid, comm, uid, gid, cgroup, cpu and context work on any event");
+           "pid, tid, comm, uid, gid, cgroup, cpu, context, syscall and reclaim work on any event");
   }
   if (field.sample_types != 0 && (event.sample_type & field.sample_types) == 0) {
     refuse(ErrorKind::usage, "the event does not sample " + field.name,

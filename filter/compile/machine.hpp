@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include <memory>
+#include <span>
 #include "bpf/abi/machine.h"
 #include "kallsyms/kernel_view.hpp"
 
@@ -23,7 +25,13 @@ class Machine {
     Address address = 0;
     Address direct_map = 0;
     Address vmemmap = 0;
-    std::string merged_as;  ///< If it is shared with other caches, the name that they go by.
+    std::string merged_as;                ///< If it is shared with other caches, the name that they go by.
+    std::uint32_t first = 0, stride = 0;  ///< Where a slab's first object starts, and how far apart they are.
+  };
+
+  struct Pinned {
+    Address address = 0;
+    std::shared_ptr<const void> pin;  ///< While this lives, so does what is at the address.
   };
 
   explicit Machine(kallsyms::KernelView::Sources sources) : kernel_(std::move(sources)) {}
@@ -46,6 +54,14 @@ class Machine {
   virtual SlabCache slab_cache(const std::string& name) const {
     throw needs_running_kernel("slab cache " + name);
   }
+  virtual Address vmemmap() const { throw needs_running_kernel("a page's descriptor"); }
+  /// A file's inode, or what the pointers at `hops` lead to from there.
+  virtual Pinned inode(const std::string& path, std::span<const __u32> /*hops*/) const {
+    throw needs_running_kernel("the inode of " + path);
+  }
+  /// The kernel's types with those of a module, or null if that is not loaded.
+  virtual const kallsyms::Types* module_types(const std::string& /*name*/) const { return nullptr; }
+
   /// What came up while reading the kernel.
   virtual std::vector<std::string> warnings() const { return {}; }
 

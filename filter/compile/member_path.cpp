@@ -13,8 +13,8 @@ using kallsyms::Types;
 
 class PathWalk {
  public:
-  PathWalk(const Types& types, lf_location& lock)
-      : types_(types), lock_(lock), type_(*types.find_struct("task_struct")) {}
+  PathWalk(const Types& types, Types::Id start, lf_location& lock)
+      : types_(types), lock_(lock), type_(start) {}
 
   Types::Id type() const { return type_; }
   bool at_pointer() const { return types_.pointee(type_).has_value(); }
@@ -30,12 +30,12 @@ class PathWalk {
   }
 
   /// `step` is "name" or "name[3]".
-  void enter(std::string_view step) {
+  void enter(std::string_view step, std::optional<Span> span) {
     const std::string_view name = step.substr(0, step.find('['));
     const auto member = types_.member(type_, name);
     if (!member) {
       throw Error(ErrorKind::usage, concat(types_.describe(type_), " has no member ", name),
-                  did_you_mean(name, types_.member_names(type_), "check this kernel's source"));
+                  did_you_mean(name, types_.member_names(type_), "check this kernel's source"), span);
     }
     move_to(*member);
     if (name.size() == step.size()) return;
@@ -43,7 +43,7 @@ class PathWalk {
     const auto element = types_.element(type_, index.value_or(UINT64_MAX));
     if (!element) {
       throw Error(ErrorKind::usage, concat("there is no ", step),
-                  concat(name, " is a ", types_.describe(type_)));
+                  concat(name, " is a ", types_.describe(type_)), span);
     }
     move_to(*element);
   }
@@ -61,16 +61,19 @@ class PathWalk {
 
 }  // namespace
 
-Types::Id follow_member_path(std::string_view path, const Types& types, lf_location& lock) {
+Types::Id follow_member_path(std::string_view path, Types::Id start, const Types& types, lf_location& lock,
+                             Span span) {
   lock.place = LF_ON_PATH;
-  PathWalk walk(types, lock);
+  PathWalk walk(types, start, lock);
   while (true) {
     const std::string_view step = path.substr(0, path.find_first_of("-."));
-    walk.enter(step);
+    const std::size_t begin = span.end - path.size();
+    const auto step_span = span.end != 0 ? std::optional(Span{begin, begin + step.size()}) : std::nullopt;
+    walk.enter(step, step_span);
     path.remove_prefix(step.size());
     if (!path.empty() && path.starts_with("->") != walk.at_pointer()) {
       throw Error(ErrorKind::usage, concat(step, " is a ", types.describe(walk.type())),
-                  concat("write ", step, walk.at_pointer() ? "->" : "."));
+                  concat("write ", step, walk.at_pointer() ? "->" : "."), step_span);
     }
     if (walk.at_pointer()) walk.follow_pointer();
     if (path.empty()) return walk.type();

@@ -4,6 +4,7 @@
 
 #include "base/text.hpp"
 #include "filter/compile/member_path.hpp"
+#include "filter/compile/object_types.hpp"
 #include "filter/compile/requirements.hpp"
 #include "kallsyms/classify.hpp"
 #include "kallsyms/famous_locks.hpp"
@@ -35,26 +36,88 @@ void resolve_static(const LockName& name, Tracking& tracking, ResolvedLock& reso
   tracking.modules.emplace_back(found.lock.module, module);
 }
 
-void resolve_path(std::string_view path, std::optional<LockKind> stated, const Tracking& tracking,
-                  ResolvedLock& resolved) {
-  const kallsyms::Types& types = tracking.machine->kernel().types();
-  const auto type = follow_member_path(path, types, resolved.where);
+/// Follows `name`'s members from a struct of type `start`. They must end at a lock.
+void resolve_members(const LockName& name, const kallsyms::Types& types, kallsyms::Types::Id start,
+                     ResolvedLock& resolved) {
+  const auto type = follow_member_path(name.name, start, types, resolved.where, name.members_span);
   const auto kind = types.lock_kind(type);
-  const std::string fact = concat("current->", path, " is a ", types.describe(type));
-  if (stated && kind && stated != kind)
-    throw Error(ErrorKind::usage, fact, concat("leave out 'as ", to_string(*stated), "'"));
-  if (!stated && !kind) {
-    std::vector<std::string_view> locks;
-    for (const std::string_view member : types.member_names(type)) {
-      if (types.lock_kind(types.member(type, member)->type)) locks.push_back(member);
+  LockName unstated = name;
+  unstated.kind.reset();
+  const std::string fact = concat(canonical(unstated), " is a ", types.describe(type));
+  if (name.kind && kind && name.kind != kind)
+    throw Error(ErrorKind::usage, fact, concat("leave out 'as ", to_string(*name.kind), "'"));
+  if (!name.kind && !kind) {
+    const auto locks_of = [&types](kallsyms::Types::Id outer) {
+      std::vector<std::string_view> locks = types.member_names(outer);
+      std::erase_if(locks, [&](std::string_view member) {
+        return !types.lock_kind(types.member(outer, member)->type);
+      });
+      return join(locks, ", ");
+    };
+    std::string hint = "if it starts with one, state its kind with 'as'";
+    if (const std::string inner = locks_of(type); !inner.empty()) {
+      hint = "its locks are " + inner;
+    } else if (const std::string beside = locks_of(start); !beside.empty() && name.form != LockForm::path) {
+      hint = concat("the locks of a ", types.describe(start), " are ", beside);
     }
-    throw Error(ErrorKind::usage, fact + ", not a lock",
-                locks.empty() ? "if it starts with one, state its kind with 'as'"
-                              : "its locks are " + join(locks, ", "));
+    throw Error(ErrorKind::usage, fact + ", not a lock", hint);
   }
-  resolved.lock.kind = stated ? stated : kind;
-  resolved.lock.evidence = stated ? "stated" : "btf";
+  resolved.lock.kind = name.kind ? name.kind : kind;
+  resolved.lock.evidence = name.kind ? "stated" : "btf";
   resolved.lock.detail = fact;
+}
+
+void resolve_path(const LockName& name, const Tracking& tracking, ResolvedLock& resolved) {
+  const kallsyms::Types& types = tracking.machine->kernel().types();
+  resolve_members(name, types, *types.find_struct("task_struct"), resolved);
+}
+
+/// Gives an error about the file or the type a caret of its own.
+template <class Find>
+auto find_owner(const LockName& name, const Find& find) {
+  try {
+    return find();
+  } catch (const Error& error) {
+    throw Error(error.kind(), error.what(), error.hint(), name.owner_span);
+  }
+}
+
+void resolve_inode(const LockName& name, Tracking& tracking, ResolvedLock& resolved) {
+  const kallsyms::Types& types = tracking.machine->kernel().types();
+  resolve_members(name, types, types.find_struct("inode").value_or(0), resolved);
+
+  // An inode's superblock stays for as long as it does. Any other pointer is followed at each sample.
+  lf_location& where = resolved.where;
+  const bool is_fixed = where.hop_count == 0 || (where.hop_count == 1 && name.name.starts_with("i_sb->"));
+  const std::span hops(where.hops, is_fixed ? where.hop_count : 0);
+  const Address start =
+      tracking.inodes
+          .emplace_back(find_owner(name, [&] { return tracking.machine->inode(name.owner, hops); }))
+          .address;
+  where.start = start;
+  if (!is_fixed) return;
+  where = {.address = start + where.address, .place = LF_AT_ADDRESS};
+  resolved.lock.address = where.address;
+}
+
+void resolve_member(const LockName& name, Tracking& tracking, ResolvedLock& resolved) {
+  KnownType type = find_owner(name, [&] { return KnownType::named(name.owner, *tracking.machine); });
+  resolve_members(name, *type.types, type.id, resolved);
+  if (resolved.where.hop_count != 0) {
+    throw Error(ErrorKind::usage, concat(canonical(name), " only points to a lock"),
+                "name the type that holds that lock", name.members_span);
+  }
+  if (tracking.object_test_count == LF_MAX_OBJECT_TESTS)
+    throw Error(ErrorKind::usage, concat("more than ", int{LF_MAX_OBJECT_TESTS}, " members of types"),
+                "name fewer");
+  if (!type.facts.taken_by.empty())
+    tracking.warn(concat(canonical(name), " also matches any other lock that lies as it does beside a list"));
+
+  type.test.member += static_cast<__s32>(resolved.where.address);
+  resolved.where = {.address = tracking.object_test_count, .place = LF_IN_OBJECT};
+  tracking.facts.object_tests[tracking.object_test_count++] = type.test;
+  if (type.direct_map != 0) tracking.facts.direct_map = type.direct_map;
+  if (type.vmemmap != 0) tracking.facts.vmemmap = type.vmemmap;
 }
 
 void resolve_address_space(int pid, Tracking& tracking, ResolvedLock& resolved) {
@@ -108,9 +171,11 @@ ResolvedLock resolve_lock(const LockName& given, Tracking& tracking) {
   switch (name.form) {
     case LockForm::symbol:
     case LockForm::address: resolve_static(name, tracking, resolved); break;
-    case LockForm::path: resolve_path(name.name, name.kind, tracking, resolved); break;
-    case LockForm::mmap_lock: resolve_path("mm->mmap_lock", {}, tracking, resolved); break;
-    case LockForm::siglock: resolve_path("sighand->siglock", {}, tracking, resolved); break;
+    case LockForm::path: resolve_path(name, tracking, resolved); break;
+    case LockForm::inode: resolve_inode(name, tracking, resolved); break;
+    case LockForm::member: resolve_member(name, tracking, resolved); break;
+    case LockForm::mmap_lock: resolve_path({LockForm::path, "mm->mmap_lock"}, tracking, resolved); break;
+    case LockForm::siglock: resolve_path({LockForm::path, "sighand->siglock"}, tracking, resolved); break;
     case LockForm::mmap_lock_of_process:
       resolve_address_space(static_cast<int>(*name.number), tracking, resolved);
       is(LockKind::rwsem, LF_AT_ADDRESS, "that process's mm->mmap_lock");

@@ -20,6 +20,8 @@ struct Tracking {
 
   std::vector<std::pair<std::string, Machine::Module>> modules;
   std::vector<std::pair<int, Address>> address_spaces;  ///< The pid and the mm of each mmap_lock@PID.
+  std::vector<Machine::Pinned> inodes;
+  unsigned object_test_count = 0;  ///< In `facts`.
 
   void warn(std::string warning);
   /// Has the hooks record holds of this class: of only the lock at `where`, if nothing else asks for more.

@@ -9,8 +9,9 @@
 namespace lockfilter::perfdata {
 namespace {
 
-constexpr std::uint64_t our_mark = 0x544c49464b434f4c;                        // "LOCKFILT", in attr.config1
-constexpr std::uint64_t fields_offset_mask = 0xffff, period_in_ns = 1 << 16;  // in attr.config2
+constexpr std::uint64_t our_mark = 0x544c49464b434f4c;  // "LOCKFILT", in attr.config1
+constexpr std::uint64_t fields_offset_mask = 0xffff, period_in_ns = 1 << 16,
+                        has_activity = 1 << 17;  // in attr.config2
 constexpr std::size_t max_lock_name = 1024;
 
 /// It follows the fixed fields of the tracepoint. New members go at the end.
@@ -21,6 +22,9 @@ struct OwnFields {
   std::uint64_t lock_address;
   std::uint64_t period;  // perf script leaves out a tracepoint's period.
 };
+
+/// Recordings without has_activity end before this.
+constexpr std::size_t activity_offset = sizeof(OwnFields);
 
 std::size_t fields_offset(const EventDescription& event) { return round_up(event.fixed_size); }
 std::uint16_t tracepoint_id(std::size_t index) { return index + 1; }
@@ -62,7 +66,10 @@ std::string extended_format(const EventDescription& event, std::string_view name
       field_line("u16 holder_state", base + offsetof(OwnFields, state), 2),
       field_line("__data_loc char[] lock_name", base + offsetof(OwnFields, name_offset), 4),
       field_line("u64 lock_address", base + offsetof(OwnFields, lock_address), 8),
-      field_line("u64 sample_period", base + offsetof(OwnFields, period), 8), print_label,
+      field_line("u64 sample_period", base + offsetof(OwnFields, period), 8),
+      field_line("u16 activity_flags", base + activity_offset + offsetof(lf_activity, flags), 2),
+      field_line("u16 activity_syscall", base + activity_offset + offsetof(lf_activity, syscall), 2),
+      field_line("u32 activity_ioctl", base + activity_offset + offsetof(lf_activity, ioctl), 4), print_label,
       "lock_name=%s holder_state=%s", event.period_is_time ? " ns=%llu" : "", text == text_end ? "" : " ",
       original.substr(text, text_end - text), "\", __get_str(lock_name), __print_symbolic(REC->holder_state");
   for (std::size_t state = 0; state < std::size(state_names); ++state) {
@@ -85,7 +92,7 @@ void mark_as_ours(perf_event_attr& attr, const EventDescription& event, std::siz
   attr.type = PERF_TYPE_TRACEPOINT;
   attr.config = tracepoint_id(index);
   attr.config1 = our_mark;
-  attr.config2 = fields_offset(event) | (event.period_is_time ? period_in_ns : 0);
+  attr.config2 = fields_offset(event) | has_activity | (event.period_is_time ? period_in_ns : 0);
 }
 
 bool is_ours(const perf_event_attr& attr) {
@@ -102,7 +109,7 @@ void append_raw(std::string& bytes, const EventDescription& event, const Sample&
   const std::string_view fixed = sample.raw.substr(0, event.fixed_size);
   const std::string_view dynamic = sample.raw.substr(fixed.size());
   const std::string_view name = sample.hold.lock.substr(0, max_lock_name);
-  const std::size_t dynamic_offset = fields_offset(event) + sizeof(OwnFields);
+  const std::size_t dynamic_offset = fields_offset(event) + activity_offset + sizeof(lf_activity);
   const std::size_t name_offset = dynamic_offset + dynamic.size();
   const std::uint32_t size = round_up(sizeof size + name_offset + name.size() + 1) - sizeof size;
 
@@ -116,6 +123,7 @@ void append_raw(std::string& bytes, const EventDescription& event, const Sample&
         OwnFields{format_version, static_cast<std::uint16_t>(sample.hold.state),
                   static_cast<std::uint16_t>(name_offset), static_cast<std::uint16_t>(name.size() + 1),
                   sample.hold.lock_address, sample.period});
+  store(bytes, start + fields_offset(event) + activity_offset, sample.hold.activity);
   // Our fields have pushed the tracepoint's strings and arrays back.
   for (const std::size_t field : event.dynamic_fields) {
     const auto offset = Cursor(std::string_view(bytes).substr(start + field)).get<std::uint16_t>();
@@ -125,7 +133,8 @@ void append_raw(std::string& bytes, const EventDescription& event, const Sample&
 
 Hold decode_hold(const perf_event_attr& attr, std::string_view raw) {
   const auto from = [raw](std::size_t offset) { return Cursor(raw.substr(std::min(offset, raw.size()))); };
-  const auto fields = from(attr.config2 & fields_offset_mask).get<OwnFields>();
+  Cursor own = from(attr.config2 & fields_offset_mask);
+  const auto fields = own.get<OwnFields>();
   if (fields.version > format_version) {
     throw Error(ErrorKind::usage,
                 concat("the recording has format version ", fields.version,
@@ -134,7 +143,8 @@ Hold decode_hold(const perf_event_attr& attr, std::string_view raw) {
   }
   if (fields.state >= std::size(state_names)) throw Malformed(concat("unknown state ", fields.state));
   return {from(fields.name_offset).text(fields.name_size), fields.lock_address,
-          static_cast<State>(fields.state)};
+          static_cast<State>(fields.state),
+          (attr.config2 & has_activity) != 0 ? own.get<lf_activity>() : lf_activity{}};
 }
 
 std::string tracing_data(const std::vector<EventDescription>& events) {

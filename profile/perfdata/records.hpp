@@ -8,6 +8,8 @@
 #include <string_view>
 #include <variant>
 
+#include "bpf/abi/activity.h"
+
 namespace lockfilter::perfdata {
 
 /// The values are stored in recordings.
@@ -20,6 +22,7 @@ struct Hold {
   std::string_view lock;  ///< As a filter would name it. Empty if no lock decided the filter.
   std::uint64_t lock_address = 0;
   State state = State::running;
+  lf_activity activity{};
 };
 
 struct Sample {

@@ -19,6 +19,14 @@ bool is_frame(std::uint64_t entry) { return entry < PERF_CONTEXT_MAX; }
 
 }  // namespace
 
+void append_frames(const unwind::Stack& stack, std::vector<std::uint64_t>& chain) {
+  for (const unwind::Frame& frame : stack.frames) {
+    // To a reader, the address after a context mark is exact and the others are return addresses.
+    if (frame.interrupted) chain.push_back(PERF_CONTEXT_USER);
+    chain.push_back(frame.pc);
+  }
+}
+
 Callchains::Callchains(const CallGraph& call_graph)
     : copy_size_(call_graph.copy_size),
       kernel_frame_limit_(read_kernel_frame_limit()),
@@ -58,11 +66,7 @@ std::uint64_t* Callchains::append_unwound(const unwind::Snapshot& snapshot, Mapp
                                           std::vector<std::uint64_t>& chain) {
   process.may_be_in_exec = false;
   const unwind::Stack stack = unwinder_.unwind(process.code, snapshot);
-  for (const unwind::Frame& frame : stack.frames) {
-    // To a reader, the address after a context mark is exact and the others are return addresses.
-    if (frame.interrupted) chain.push_back(PERF_CONTEXT_USER);
-    chain.push_back(frame.pc);
-  }
+  append_frames(stack, chain);
   if (stack.ending == unwind::Ending::complete) return nullptr;
   if (stack.ending == unwind::Ending::no_caller) return &losses_.no_caller;
   // The copy stops at a page that is not in memory. The largest is also cut to fit in a record.

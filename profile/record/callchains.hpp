@@ -11,6 +11,9 @@
 
 namespace lockfilter::record {
 
+/// As the user part of a callchain.
+void append_frames(const unwind::Stack& stack, std::vector<std::uint64_t>& chain);
+
 /// Makes each kept sample's callchain: the kernel's part as it came, then the user part, unwound.
 /// One that is incomplete ends with truncated_stack_mark, and is counted.
 class Callchains {

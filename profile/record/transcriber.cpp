@@ -69,19 +69,21 @@ void Transcriber::take_return(const perfdata::Sample& from_ring) {
 
 void Transcriber::keep(const perfdata::Sample& from_ring, const lf_kept& fields) {
   const bool is_running = fields.state == LF_RUNNING;
-  kept_.sample = {
-      .event = is_running ? fields.event : off_cpu_event_,
-      .pid = from_ring.pid,
-      .tid = from_ring.tid,
-      .cpu = from_ring.cpu,
-      .time = from_ring.time,
-      .period = fields.period,
-      .ip = from_ring.ip,
-      .address = fields.address,
-      .cgroup = fields.cgroup,
-      .in_kernel = from_ring.in_kernel,
-      .raw = is_running ? from_ring.raw : "",
-      .hold = {{}, fields.lock == LF_RCU_ADDRESS ? 0 : fields.lock, static_cast<State>(fields.state)}};
+  kept_.sample = {.event = is_running ? fields.event : off_cpu_event_,
+                  .pid = from_ring.pid,
+                  .tid = from_ring.tid,
+                  .cpu = from_ring.cpu,
+                  .time = from_ring.time,
+                  .period = fields.period,
+                  .ip = from_ring.ip,
+                  .address = fields.address,
+                  .cgroup = fields.cgroup,
+                  .in_kernel = from_ring.in_kernel,
+                  .raw = is_running ? from_ring.raw : "",
+                  .hold = {{},
+                           fields.lock == LF_RCU_ADDRESS ? 0 : fields.lock,
+                           static_cast<State>(fields.state),
+                           fields.activity}};
   kept_.comm.assign(fields.comm, ::strnlen(fields.comm, sizeof fields.comm));
   kept_.lock = locks_.name_of(fields);
   kept_.lock_without_waiter = fields.lock_without_waiter;

@@ -4,22 +4,40 @@
 #include <array>
 #include <flame_graph_page.hpp>
 #include <map>
-#include <unordered_map>
 
 #include "base/text.hpp"
 #include "profile/report/formats.hpp"
+#include "profile/report/operations.hpp"
 
 namespace lockfilter::report {
 namespace {
 
+/// The page styles each in its own way.
+enum class Origin { key, user, kernel };
+using Step = std::pair<std::string, Origin>;
+
 /// The values of `keys`, then the stack from its root.
-std::vector<std::string> path_of(const Row& row, const Keys& keys) {
-  std::vector<std::string> path;
+std::vector<Step> path_of(const Row& row, const Keys& keys) {
+  std::vector<Step> path;
   for (const Key key : keys) {
-    if (std::string value = value_of(row, key); !value.empty()) path.push_back(std::move(value));
+    if (std::string value = value_of(row, key); !value.empty())
+      path.emplace_back(std::move(value), Origin::key);
   }
-  std::transform(row.stack->rbegin(), row.stack->rend(), std::back_inserter(path),
-                 [](const Frame* frame) { return frame->label(); });
+  std::transform(row.stack->rbegin(), row.stack->rend(), std::back_inserter(path), [](const Frame* frame) {
+    return Step(frame->label(), frame->in_kernel ? Origin::kernel : Origin::user);
+  });
+  return path;
+}
+
+std::vector<Step> with_start_up_folded(std::vector<Step> path) {
+  for (const Origin origin : {Origin::user, Origin::kernel}) {
+    const auto first = std::ranges::find(path, origin, &Step::second);
+    std::vector<std::string_view> calls;
+    for (auto step = first; step != path.end() && step->second == origin; ++step)
+      calls.emplace_back(step->first);
+    std::ranges::reverse(calls);
+    path.erase(first, first + (calls.size() - without_start_up(calls, origin == Origin::kernel).size()));
+  }
   return path;
 }
 
@@ -36,11 +54,11 @@ std::string json_string(std::string_view text) {
 /// Paths that share a start share its boxes.
 class Boxes {
  public:
-  void add(const std::vector<std::string>& path, const Row& row) {
+  void add(const std::vector<Step>& path, const Row& row) {
     const std::size_t state = row.state ? static_cast<std::size_t>(*row.state) : unknown_state;
     std::size_t box = 0;
     boxes_[box].weights[state] += row.weight;
-    for (const std::string& name : path) {
+    for (const Step& name : path) {
       const std::size_t name_index = names_.try_emplace(name, names_.size()).first->second;
       const auto [child, is_new] = children_.try_emplace({box, name_index}, boxes_.size());
       if (is_new) boxes_.push_back({box, name_index});
@@ -49,10 +67,11 @@ class Boxes {
     }
   }
 
-  /// "names": [...], "boxes": [[parent, name, weight of each state...], ...]
+  /// "names": [[text, origin], ...], "boxes": [[parent, name, weight of each state...], ...]
   std::string json_members() const {
     std::vector<std::string> names(names_.size());
-    for (const auto& [name, index] : names_) names[index] = json_string(name);
+    for (const auto& [name, index] : names_)
+      names[index] = concat("[", json_string(name.first), ",", static_cast<int>(name.second), "]");
     std::string json = concat("\"names\":[", join(names, ","), "],\n\"boxes\":[");
     for (const Box& box : boxes_) {
       json += concat("[", box.parent, ",", box.name);
@@ -71,7 +90,7 @@ class Boxes {
   };
 
   std::vector<Box> boxes_{1};
-  std::unordered_map<std::string, std::size_t> names_{{"all", 0}};
+  std::map<Step, std::size_t> names_{{{"all", Origin::key}, 0}};
   std::map<std::pair<std::size_t, std::size_t>, std::size_t> children_;
 };
 
@@ -81,7 +100,7 @@ std::string folded(const Metric& metric, const Keys& keys) {
   std::map<std::string, std::uint64_t> weights;
   for (const Row& row : metric.rows) {
     std::string line;
-    for (const std::string& name : path_of(row, keys)) {
+    for (const auto& [name, origin] : path_of(row, keys)) {
       if (!line.empty()) line += ';';
       for (const char c : name) line += c == ';' ? std::string_view("\\x3b") : std::string_view(&c, 1);
     }
@@ -94,7 +113,7 @@ std::string folded(const Metric& metric, const Keys& keys) {
 
 std::string html(const Profile& profile, const Metric& metric, const Keys& keys) {
   Boxes boxes;
-  for (const Row& row : metric.rows) boxes.add(path_of(row, keys), row);
+  for (const Row& row : metric.rows) boxes.add(with_start_up_folded(path_of(row, keys)), row);
   std::vector<std::string> warnings;
   warnings.reserve(profile.warnings.size());
   for (const std::string& warning : profile.warnings) warnings.push_back(json_string(printable(warning)));

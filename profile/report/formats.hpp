@@ -13,7 +13,7 @@ struct Screen {
   std::size_t columns = 100;
 };
 
-/// With no `keys`, a tree of locks, their holders and the holders' stacks. Otherwise a table.
+/// With no `keys`, a tree of locks, tasks, operations and causes. Otherwise a table.
 std::string text(const Profile& profile, const Keys& keys, Screen screen);
 
 // In these two, the values of `keys` are the outermost frames.
@@ -25,8 +25,8 @@ std::string html(const Profile& profile, const Metric& metric, const Keys& keys)
 /// A gzipped profile.proto. `keys` become labels.
 std::string pprof(const Profile& profile, const Metric& metric, const Keys& keys);
 
-/// Whether a kernel function is at the top of any task that is off the CPU, and so says nothing about one.
-bool is_scheduler(std::string_view function);
+/// With "..." for its end, if it is longer.
+std::string shortened(std::string text, std::size_t columns);
 
 /// "1.52 s", "830 us"
 std::string format_time(std::uint64_t nanoseconds);

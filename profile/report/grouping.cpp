@@ -10,7 +10,8 @@
 namespace lockfilter::report {
 namespace {
 
-constexpr std::string_view key_names[] = {"lock", "comm", "pid", "tid", "cgroup", "state", "stack"};
+constexpr std::string_view key_names[] = {"lock",  "comm",  "pid",       "tid",  "cgroup",
+                                          "state", "stack", "operation", "cause"};
 
 void copy_part(const Group& from, Group& to, Key key) {
   switch (key) {
@@ -21,6 +22,8 @@ void copy_part(const Group& from, Group& to, Key key) {
     case Key::cgroup: to.cgroup = from.cgroup; break;
     case Key::state: to.state = from.state; break;
     case Key::stack: to.stack = from.stack; break;
+    case Key::operation: to.operation = from.operation; break;
+    case Key::cause: to.cause = from.cause; break;
   }
 }
 
@@ -28,15 +31,17 @@ void copy_part(const Group& from, Group& to, Key key) {
 
 std::string_view name_of(Key key) { return key_names[static_cast<int>(key)]; }
 
-Keys parse_keys(std::string_view list) {
+Keys parse_keys(std::string_view list, const Keys& allowed) {
   const std::vector<std::string_view> names(std::begin(key_names), std::end(key_names));
-  const std::string choices = "use some of " + join(names, ",");
+  std::vector<std::string_view> usable = allowed.empty() ? names : std::vector<std::string_view>{};
+  for (const Key key : allowed) usable.push_back(name_of(key));
+  const std::string choices = "use some of " + join(usable, ",");
   Keys keys;
   for (const std::string_view word : split(list, ',')) {
     const auto name = std::ranges::find(names, trim(word));
-    if (name == names.end()) {
+    if (std::ranges::count(usable, trim(word)) == 0) {
       throw Error(ErrorKind::usage, concat("cannot group by '", word, "'"),
-                  did_you_mean(word, names, choices));
+                  did_you_mean(word, usable, choices));
     }
     const auto key = static_cast<Key>(name - names.begin());
     if (std::ranges::find(keys, key) == keys.end()) keys.push_back(key);
@@ -53,6 +58,8 @@ std::string value_of(const Group& group, Key key) {
     case Key::tid: return group.tid ? concat(*group.tid) : "";
     case Key::cgroup: return std::string(group.cgroup);
     case Key::state: return group.state ? std::string(name_of(*group.state)) : "";
+    case Key::operation: return std::string(group.operation);
+    case Key::cause: return std::string(group.cause);
     case Key::stack: break;
   }
   return {};
@@ -63,7 +70,8 @@ std::size_t RowSums::Hash::operator()(const Group& group) const {
   const auto mix = [&hash]<class... Parts>(const Parts&... parts) {
     ((hash = hash * 1000003 + std::hash<Parts>{}(parts)), ...);
   };
-  mix(group.lock, group.comm, group.cgroup, group.pid, group.tid, group.state, group.stack);
+  mix(group.lock, group.comm, group.cgroup, group.pid, group.tid, group.state, group.stack,
+      group.operation.data(), group.cause.data());
   return hash;
 }
 

@@ -9,12 +9,12 @@
 
 namespace lockfilter::report {
 
-enum class Key { lock, comm, pid, tid, cgroup, state, stack };
+enum class Key { lock, comm, pid, tid, cgroup, state, stack, operation, cause };
 using Keys = std::vector<Key>;
 
 std::string_view name_of(Key key);
-/// "comm,pid"
-Keys parse_keys(std::string_view list);
+/// "comm,pid". With none `allowed`, all are.
+Keys parse_keys(std::string_view list, const Keys& allowed = {});
 /// Empty if `group` has none. A stack has no single value.
 std::string value_of(const Group& group, Key key);
 

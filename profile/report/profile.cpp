@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <bit>
 #include <map>
 #include <unordered_set>
 #include <utility>
@@ -10,6 +11,7 @@
 #include "base/text.hpp"
 #include "profile/perfdata/own_fields.hpp"
 #include "profile/perfdata/reader.hpp"
+#include "profile/report/causes.hpp"
 #include "profile/report/grouping.hpp"
 #include "profile/report/symbolizer.hpp"
 
@@ -69,6 +71,7 @@ class Tally {
       row.cgroup = cgroup->second;
     // perf does not record why a task was off the CPU.
     if (perfdata::is_ours(event.attr) || !is_off_cpu(event)) row.state = sample.hold.state;
+    explain(row, sample.hold.activity);
     rows_of_event_[sample.event].add(row);
   }
   void operator()(const perfdata::Comm& comm) {
@@ -108,6 +111,21 @@ class Tally {
   }
 
  private:
+  void explain(Row& row, const lf_activity& activity) {
+    const State state = row.state.value_or(State::sleeping);
+    const auto [known, is_new] =
+        explanations_.try_emplace({row.stack, state, std::bit_cast<std::uint64_t>(activity)});
+    if (is_new) {
+      std::vector<std::string_view> kernel;
+      for (const Frame* frame : *row.stack) {
+        if (frame->in_kernel) kernel.push_back(frame->function);
+      }
+      known->second = {storage_->intern(operation_of(activity, kernel).text()),
+                       name_of(cause_of(state, activity, kernel))};
+    }
+    std::tie(row.operation, row.cause) = known->second;
+  }
+
   /// The event whose metric the samples of `event` go to.
   std::size_t metric_event(std::size_t event) const {
     const auto& events = reader_.events();
@@ -170,6 +188,8 @@ class Tally {
   Stack stack_;
   std::unordered_map<std::int32_t, std::string_view> comms_;
   std::unordered_map<std::uint64_t, std::string_view> cgroups_;
+  std::map<std::tuple<const Stack*, State, std::uint64_t>, std::pair<std::string_view, std::string_view>>
+      explanations_;
   std::map<std::size_t, RowSums> rows_of_event_;
   std::uint64_t lost_in_rings_ = 0, lost_by_events_ = 0, throttles_ = 0;
   std::map<std::uint32_t, std::uint64_t> unread_;  ///< By type of record.

@@ -42,6 +42,7 @@ struct Group {
   std::optional<std::int32_t> pid, tid;
   std::optional<State> state;
   const Stack* stack = nullptr;
+  std::string_view operation, cause;
 
   bool operator==(const Group&) const = default;
 };

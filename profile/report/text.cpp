@@ -1,25 +1,17 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <map>
+#include <unordered_map>
 
 #include "base/text.hpp"
+#include "profile/report/breakdown.hpp"
+#include "profile/report/containers.hpp"
 #include "profile/report/formats.hpp"
+#include "profile/report/task_groups.hpp"
 
 namespace lockfilter::report {
 namespace {
-
-std::size_t columns_of(std::string_view utf8) {
-  return std::ranges::count_if(utf8, [](char byte) { return (byte & 0xc0) != 0x80; });
-}
-
-std::string shortened(std::string text, std::size_t columns) {
-  if (columns_of(text) <= columns) return text;
-  std::size_t size = columns - 3;
-  while (size > 0 && (text[size] & 0xc0) == 0x80) --size;
-  return text.erase(size) + "...";
-}
 
 bool is_in_scheduler(const Frame* frame) { return frame->in_kernel && is_scheduler(frame->function); }
 
@@ -60,87 +52,79 @@ std::string amount(const Metric& metric, std::uint64_t weight) {
 }
 
 /// The columns that start every line.
-std::string share(const Metric& metric, std::uint64_t weight) {
+std::string share(const Metric& metric, std::uint64_t weight, std::optional<double> rounded = {}) {
   const std::size_t width = metric.is_time ? 7 : concat(metric.weight).size();
-  return fmt::format("{:5.1f}%  {:>{}}  ", percent(weight, metric.weight), amount(metric, weight), width);
-}
-
-/// A lock, a task that held it, or what the task was doing.
-struct Branch {
-  std::uint64_t weight = 0;
-  std::array<std::uint64_t, std::size(perfdata::state_names)> weight_of_state{};
-  std::map<std::string, Branch> children;
-  bool shown = false;
-
-  Branch& add(const std::string& label, const Row& row) {
-    Branch& child = children[label];
-    child.weight += row.weight;
-    if (row.state) child.weight_of_state[static_cast<int>(*row.state)] += row.weight;
-    return child;
-  }
-};
-
-/// "  (69% sleeping, 31% running)"
-std::string states_of(const Branch& branch) {
-  std::multimap<std::uint64_t, std::string_view, std::greater<>> states;
-  for (std::size_t state = 0; state < branch.weight_of_state.size(); ++state) {
-    states.emplace(branch.weight_of_state[state], perfdata::state_names[state]);
-  }
-  std::vector<std::string> parts;
-  for (const auto& [weight, name] : states) {
-    const double part = percent(weight, branch.weight);
-    if (part >= 0.5) parts.push_back(fmt::format("{:.0f}% {}", part, name));
-  }
-  return parts.empty() ? "" : concat("  (", join(parts, ", "), ")");
-}
-
-/// Marks the `count` heaviest branches, each after its parent. Returns whether that is all of them.
-bool choose_branches(Branch& root, std::size_t count) {
-  std::multimap<std::uint64_t, Branch*, std::greater<>> candidates{{0, &root}};
-  for (std::size_t chosen = 0; chosen <= count && !candidates.empty(); ++chosen) {
-    Branch* branch = candidates.extract(candidates.begin()).mapped();
-    branch->shown = true;
-    for (auto& [label, child] : branch->children) candidates.emplace(child.weight, &child);
-  }
-  return candidates.empty();
-}
-
-void append_branches(std::string& out, const Metric& metric, const Branch& parent, const std::string& indent,
-                     bool with_states) {
-  std::multimap<std::uint64_t, const std::pair<const std::string, Branch>*, std::greater<>> children;
-  for (const auto& child : parent.children) {
-    if (child.second.shown) children.emplace(child.second.weight, &child);
-  }
-  for (const auto& [weight, child] : children) {
-    const auto& [label, branch] = *child;
-    const bool is_stack = branch.children.empty();
-    out +=
-        concat(share(metric, weight), indent, label, with_states && !is_stack ? states_of(branch) : "", "\n");
-    append_branches(out, metric, branch, indent + "  ", with_states);
-  }
+  return fmt::format("{:5.1f}%  {:>{}}  ", rounded.value_or(percent(weight, metric.weight)),
+                     amount(metric, weight), width);
 }
 
 constexpr std::string_view more_rows = "(--top 0 shows the rest)\n";
 
-std::string tree(const Metric& metric, Screen screen) {
-  const bool with_locks = std::ranges::any_of(metric.rows, [](const Row& row) { return !row.lock.empty(); });
-  const bool with_states =
-      std::ranges::any_of(metric.rows, [](const Row& row) { return row.state != State::running; });
-  const std::size_t used = share(metric, 0).size() + 4 + (with_states ? 11 : 0);
-  const std::size_t columns = std::max(screen.columns, used + 20) - used;
-
-  Branch root;
-  for (const Row& row : metric.rows) {
-    Branch& lock = with_locks ? root.add(row.lock.empty() ? "(no lock)" : std::string(row.lock), row) : root;
-    const std::string state =
-        with_states ? fmt::format("{:11}", row.state ? name_of(*row.state) : "off-CPU") : "";
-    lock.add(concat(row.comm, "[", value_of(row, Key::pid), "]"), row)
-        .add(state + stack_text(row, columns), row);
+/// A recording has only the names of the threads that it sampled, so one of those stands for each process.
+std::vector<Task> tasks_of(const std::vector<const Row*>& rows) {
+  std::map<std::int32_t, std::string_view> process_names;
+  for (const Row* row : rows) {
+    const auto [name, is_new] = process_names.emplace(row->pid.value_or(0), row->comm);
+    if (row->pid == row->tid) name->second = row->comm;
   }
-  const bool complete = choose_branches(root, screen.rows);
+
+  std::vector<Task> tasks;
+  tasks.reserve(rows.size());
+  for (const Row* row : rows) {
+    tasks.push_back({.comm = std::string(row->comm),
+                     .pid = static_cast<std::uint32_t>(std::max(row->pid.value_or(0), 0)),
+                     .tid = static_cast<std::uint32_t>(std::max(row->tid.value_or(0), 0)),
+                     .cgroup = std::string(row->cgroup),
+                     .container = container_of(row->cgroup),
+                     .process_comm = std::string(process_names[row->pid.value_or(0)])});
+  }
+  return tasks;
+}
+
+std::vector<Branch> branches_of(const std::vector<const Row*>& rows, StackLayout layout) {
+  const std::vector<Task> tasks = tasks_of(rows);
+  std::vector<std::string> who = rows_of(pointers_to(tasks));
+  std::unordered_map<const Frame*, std::string> labels;
+  std::vector<Part> parts;
+  for (const Row* row : rows) {
+    Part& part = parts.emplace_back(
+        Part{std::move(who[parts.size()]), std::string(row->operation), std::string(row->cause)});
+    part.weight = row->weight;
+    for (const Frame* frame : *row->stack) {
+      const auto [label, is_new] = labels.try_emplace(frame);
+      if (is_new) label->second = frame->label();
+      (frame->in_kernel ? part.kernel : part.user).push_back(label->second);
+    }
+  }
+  return by_task(pointers_to(parts), layout);
+}
+
+std::string tree(const Metric& metric, Screen screen) {
+  constexpr unsigned tenths_of_a_percent = 1000;
+  const std::string margin(share(metric, 0).size(), ' ');
+  const std::size_t used = margin.size() + 6;
+  const StackLayout layout{screen.rows == SIZE_MAX ? 0 : 0.5 * metric.weight / screen.rows,
+                           std::max(screen.columns, used + 20) - used};
+
+  std::map<std::string_view, std::vector<const Row*>> by_lock;
+  for (const Row& row : metric.rows) by_lock[row.lock].push_back(&row);
+  std::vector<Branch> branches;
+  for (const auto& [lock, rows] : by_lock) {
+    Branch& branch = branches.emplace_back(
+        Branch{std::string(lock.empty() ? "(no lock)" : lock), 0, branches_of(rows, layout)});
+    for (const Row* row : rows) branch.weight += row->weight;
+  }
+  const bool has_locks = by_lock.size() != 1 || !by_lock.contains("");
+
+  const auto [lines, is_complete] =
+      lines_of(has_locks ? branches : branches.front().children, {screen.rows, 0, tenths_of_a_percent});
   std::string out;
-  append_branches(out, metric, root, "", with_states);
-  return out.append(complete ? "" : more_rows);
+  for (const Line& line : lines) {
+    const std::string indent(2 * line.depth, ' ');
+    out += concat(share(metric, line.weight, line.share / 10.0), indent, line.text, "\n");
+    if (!line.user_frames.empty()) out += concat(margin, indent, "  from ", line.user_frames, "\n");
+  }
+  return out.append(is_complete ? "" : more_rows);
 }
 
 using Cells = std::vector<std::string>;
@@ -186,12 +170,11 @@ std::string table(const Metric& metric, const Keys& keys, Screen screen) {
 
 }  // namespace
 
-bool is_scheduler(std::string_view function) {
-  constexpr std::array prefixes{
-      "__schedule",         "schedule",          "preempt_schedule",    "__cond_resched",
-      "irqentry_exit",      "raw_irqentry",      "asm_sysvec_",         "asm_common_interrupt",
-      "finish_task_switch", "__wait_for_common", "wait_for_completion", "__wait_rcu_gp"};
-  return std::ranges::any_of(prefixes, [&](const char* prefix) { return function.starts_with(prefix); });
+std::string shortened(std::string text, std::size_t columns) {
+  if (columns_of(text) <= columns) return text;
+  std::size_t size = columns - 3;
+  while (size > 0 && (text[size] & 0xc0) == 0x80) --size;
+  return text.erase(size) + "...";
 }
 
 std::string format_time(std::uint64_t nanoseconds) {

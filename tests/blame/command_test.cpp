@@ -21,6 +21,8 @@ TEST(NativeBlame, RefusesBadUsageWithTheCause) {
       {{"-p", "x"}, "-p: 'x' is not a number"},
       {{"-p", self, "--over", "soon"}, "--over"},
       {{"-p", self, "-o", "-"}, "name a file"},
+      {{"-p", self, "--by", "stack"}, "use some of tid,pid,comm,cgroup"},
+      {{"-a", "--tree"}, "--tree needs -p"},
       {{"-p", self, "--lock", "0x7b"}, "--lock 0x7b: 0x7b is not a kernel address"},
       {{"-p", self, "--lock", "mmap_lock) || lock_held(mmap_lock"}, "not one lock"},
   };
@@ -53,7 +55,7 @@ TEST(NativeBlame, PrintsALongWaitAsItEndsAndSavesOnlyThose) {
   stall.signal(SIGUSR1);
   EXPECT_TRUE(eventually([&] {
     return testing::Value(blame.out(),
-                          ContainsRegex("victim.[0-9]+. waited [^\n]* as mutex[^\n]*\n *[0-9]+%  staller"));
+                          ContainsRegex("victim.[0-9]+. waited [^\n]*::mutex[^\n]*\n *[0-9]+%  staller"));
   })) << blame.out();
   blame.signal(SIGINT);
   EXPECT_EQ(blame.wait().status, 0);
@@ -66,8 +68,7 @@ TEST(NativeBlame, SavesARecordingAndSuggestsAFilter) {
   const std::string path = scratch.path("it's \x1b.data");
   const Outcome outcome =
       run_lockfilter({"blame", "--duration", "2s", "-o", path, "--", stalls_path, "stuck"});
-  EXPECT_THAT(outcome.out,
-              ContainsRegex("%  sleeper.[0-9]+.[^\n]*\n[^\n]*sleeping   sock_alloc_send_pskb < "))
+  EXPECT_THAT(outcome.out, ContainsRegex("%  sleeper.[0-9]+.[^\n]*\n[^\n]*network +sock_alloc_send_pskb < "))
       << outcome;
   const auto after = [](const std::string& text, const std::string& start) {
     const std::size_t begin = text.find(start) + start.size();

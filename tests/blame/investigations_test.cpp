@@ -51,7 +51,7 @@ TEST(GuestInvestigation, AMoverSleepsWithCgroupMutex) {
 }
 
 TEST(GuestInvestigation, IpAddsAndDeletesUnderRtnlMutex) {
-  load_module("drivers/net/veth");
+  load_module("veth");
   const Scratch scratch;
   const std::string batch =
       scratch.write("batch", join(Words(5, "link add v0 type veth peer name v1\nlink del v0\n"), ""));

@@ -27,6 +27,10 @@ Blame::Blame(const Words& arguments, const std::function<void(const Process&)>& 
     for (const Json& holder : each.at("holders")) sum += holder.at("blamed_ns").get<std::uint64_t>();
     EXPECT_EQ(sum, each.at("wait_ns")) << each;
   }
+  if (json.at("time").is_null()) return;
+  std::uint64_t asleep = 0;
+  for (const Json& sleep : json.at("sleeps")) asleep += sleep.at("ns").get<std::uint64_t>();
+  EXPECT_EQ(asleep, json.at("time").at("other_ns"));
 }
 
 double Blame::share(std::string_view comm, std::string_view function, std::string_view state) const {
@@ -36,6 +40,16 @@ double Blame::share(std::string_view comm, std::string_view function, std::strin
         (state.empty() || each.at("state") == state)) {
       sum += each.at("blamed_ns").get<double>();
     }
+  }
+  return sum / lock().at("wait_ns").get<double>();
+}
+
+double Blame::share_with(const Json& wanted) const {
+  double sum = 0;
+  for (const Json& each : lock().at("holders")) {
+    Json changed = each;
+    changed.update(wanted);
+    if (changed == each) sum += each.at("blamed_ns").get<double>();
   }
   return sum / lock().at("wait_ns").get<double>();
 }

@@ -11,7 +11,8 @@ namespace lockfilter::test {
 
 using Json = nlohmann::json;
 
-/// A run of lockfilter blame. It checks that each lock's causes add up to its waiting.
+/// A run of lockfilter blame. It checks that each lock's shares add up to its waiting, and the sleeps to
+/// their time.
 struct Blame {
   /// `meanwhile` runs once blame is watching, and ends it by returning.
   explicit Blame(const Words& arguments, const std::function<void(const Process&)>& meanwhile = {});
@@ -21,6 +22,8 @@ struct Blame {
   const Json& holder() const { return lock().at("holders").at(0); }
   /// The part of that lock's waiting that is blamed on `comm`, in `function` and `state` if they are given.
   double share(std::string_view comm, std::string_view function = "", std::string_view state = "") const;
+  /// The same for the holders that have these keys and values.
+  double share_with(const Json& wanted) const;
   double unknown_share() const;
 
   Outcome outcome;

@@ -16,7 +16,7 @@ std::string table_of_fields() {
   for (const Field& field : built_in_fields()) {
     std::vector<std::string> names{as_code(field.name)}, values;
     for (const std::string_view alias : field.aliases) names.push_back(as_code(alias));
-    for (const Constant& constant : field.constants) values.push_back(as_code(constant.name));
+    for (const std::string_view constant : field.some_constants()) values.push_back(as_code(constant));
     table += concat("| ", join(names, ", "), " | ", field.meaning, " | ", as_code(field.perf_option), " | ",
                     join(values, " "), " |\n");
   }

@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 
 #include <array>
+#include <sstream>
 
 #include "base/file.hpp"
 #include "base/system_error.hpp"
@@ -45,6 +46,22 @@ std::optional<int> state_at(std::uint64_t ip) {
   const kallsyms::Symbol* symbol = guest_view().symbols().containing(ip);
   if (!symbol || !symbol->name.starts_with("truth_state_")) return std::nullopt;
   return symbol->name.back() - '0';
+}
+
+std::vector<TrueLock> true_locks() {
+  guest_kernel();
+  std::vector<TrueLock> locks;
+  std::istringstream lines(read_file("/proc/truth_locks"));
+  for (TrueLock lock; lines >> std::hex >> lock.address >> lock.lock_class >> std::dec >> lock.descriptor;)
+    locks.push_back(lock);
+  return locks;
+}
+
+std::uint64_t true_address(std::string_view lock_class, int descriptor) {
+  for (const TrueLock& lock : true_locks()) {
+    if (lock.lock_class == lock_class && lock.descriptor == descriptor) return lock.address;
+  }
+  throw Error(ErrorKind::failure, concat("the module lists no ", lock_class));
 }
 
 void act(const std::string& script) {

@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <thread>
+#include <vector>
 
 #include "base/fd.hpp"
 #include "examples/pin_to_cpu.hpp"
@@ -22,6 +23,15 @@ bool is_realtime();
 std::uint64_t module_symbol(const std::string& name);
 /// N if `ip` is in truth_state_N.
 std::optional<int> state_at(std::uint64_t ip);
+
+struct TrueLock {
+  std::uint64_t address;
+  std::string lock_class;
+  int descriptor;
+};
+/// As /proc/truth_locks lists them.
+std::vector<TrueLock> true_locks();
+std::uint64_t true_address(std::string_view lock_class, int descriptor);
 
 /// Runs a script in this thread.
 void act(const std::string& script);

@@ -34,6 +34,10 @@ TEST_P(NativeCompletion, CommandsOptionsFieldsAndLocks) {
                       {"record -a 'lock_bl", "record -a 'lock_blocking("},
                       {"record 'lock_held(rtnl_mu", "record 'lock_held(rtnl_mutex"},
                       {"run 'cpu == 0 && !lock_held( mmap_l", "run 'cpu == 0 && !lock_held( mmap_lock"},
+                      {"run 'syscall == unlinka", "run 'syscall == unlinkat"},
+                      {"run 'lock_held(kernfs_root:", "run 'lock_held(kernfs_root::"},
+                      {"run 'lock_held(file::f_po", "run 'lock_held(file::f_pos_lock"},
+                      {"run 'lock_held(inode(\"/\")->i_rw", "run 'lock_held(inode(\"/\")->i_rwsem"},
                       {"run 'context == so", "run 'context == softirq"},
                       {"blame -- dpkg-spl", "blame -- dpkg-split "}});
 }

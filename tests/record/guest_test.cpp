@@ -54,7 +54,7 @@ TEST_F(Guest, TheHolderOfCgroupMutexIsAsleep) {
 }
 
 TEST_F(Guest, TheHolderOfRtnlMutexIsIpAddingAndDeleting) {
-  load_module("drivers/net/veth");
+  load_module("veth");
   const Scratch scratch;
   const std::string batch =
       scratch.write("batch", join(Words(15, "link add near type veth peer name far\nlink del near\n"), ""));

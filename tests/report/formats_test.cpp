@@ -5,6 +5,7 @@
 
 #include "base/file.hpp"
 #include "base/text.hpp"
+#include "profile/report/formats.hpp"
 #include "tests/report/story.hpp"
 #include "tests/support/process.hpp"
 #include "tests/support/scratch.hpp"
@@ -33,9 +34,12 @@ TEST_F(Report, TextPutsTheSleepingHolderFirst) {
   EXPECT_EQ(report({"--top", "3"}),
             "lock_held(mutex), recorded for 5.00 s\n\n"
             "cpu-clock+offcpu-time: 10.0 ms in 5 samples\n"
-            " 90.0%  9.00 ms  cgroup_mutex  (67% sleeping, 33% running)\n"
-            " 70.0%  7.00 ms    mover[10]  (86% sleeping, 14% running)\n"
-            " 60.0%  6.00 ms      sleeping   rcu_sync_enter < cgroup_procs_write\n"
+            " 90.0%  9.00 ms  cgroup_mutex\n"
+            " 70.0%  7.00 ms    mover[10]  /movers\n"
+            " 60.0%  6.00 ms      rcu        rcu_sync_enter < cgroup_procs_write\n"
+            " 10.0%  1.00 ms      cpu        cgroup_procs_write\n"
+            " 20.0%  2.00 ms    mkcg[20]\n"
+            " 10.0%  1.00 ms  rtnl_mutex\n"
             "(--top 0 shows the rest)\n");
   EXPECT_THAT(report({}), testing::AllOf(HasSubstr(printable(hostile) + "[30]"), Not(HasSubstr("\033"))));
 }
@@ -46,6 +50,7 @@ TEST_F(Report, GroupsByTheKeysGiven) {
                                                                 " 30.0%  3.00 ms  running    cgroup_mutex\n"
                                                                 " 10.0%  1.00 ms  throttled  rtnl_mutex\n"));
   EXPECT_THAT(report({"--by", "cgroup,pid"}), HasSubstr(" 70.0%  7.00 ms  /movers "));
+  EXPECT_THAT(report({"--by", "cause,comm"}), HasSubstr(" 60.0%  6.00 ms  rcu        mover\n"));
 }
 
 TEST_F(Report, Json) {
@@ -123,6 +128,16 @@ TEST_F(Report, ThePageZoomsAndSearchesInABrowser) {
       << shown.err;
   EXPECT_THAT(shown.out,
               HasSubstr(R"(>a"b\c;&lt;/script&gt;&lt;!--&lt;img src=x&gt;\x1b[2J\xff\x0a</button>)"));
+}
+
+TEST(FlameGraph, TellsKernelFramesFromUserFramesAndFoldsThoseOfStartUp) {
+  const report::Frame leaf{"write", "", true}, entry{"do_syscall_64", "", true}, wrapper{"write"},
+      caller{"main"}, start{"_start"};
+  const report::Stack stack{&leaf, &entry, &wrapper, &caller, &start};
+  const report::Metric metric{.rows = {{{.stack = &stack}, 1, 1}}};
+  EXPECT_THAT(report::html({}, metric, {}),
+              HasSubstr(R"("names":[["all",0],["main",1],["write",1],["write",2]])"));
+  EXPECT_EQ(report::folded(metric, {}), "_start;main;write;do_syscall_64;write 1\n");
 }
 
 TEST_F(Report, RefusesBadInputByName) {

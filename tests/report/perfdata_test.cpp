@@ -150,7 +150,7 @@ TEST(Perfdata, ReadsFormatVersion1) {
 TEST(Perfdata, RefusesANewerFormatVersion) {
   const Scratch scratch;
   std::string bytes = read_file(write_story(scratch.path("perf.data")));
-  bytes[bytes.find("rtnl_mutex") - 24] = 2;  // The fields that precede a lock's name start with the version.
+  bytes[bytes.find("rtnl_mutex") - 32] = 2;  // The fields that precede a lock's name start with the version.
   const Outcome outcome = run_lockfilter({"report", "-i", scratch.write("newer", bytes)});
   EXPECT_THAT(outcome.err, HasSubstr("has format version 2"));
 }

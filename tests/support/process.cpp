@@ -91,6 +91,13 @@ Outcome Process::wait() {
 
 Outcome run(const Words& command) { return Process(command).wait(); }
 
+std::string must_run(const Words& command) {
+  const Outcome outcome = run(command);
+  if (outcome.status != 0)
+    throw Error(ErrorKind::failure, concat(join(command, " "), ": ", outcome.out, outcome.err));
+  return outcome.out;
+}
+
 Outcome run_lockfilter(Words arguments) {
   arguments.insert(arguments.begin(), lockfilter_path);
   return run(arguments);
@@ -100,10 +107,18 @@ void write_setting(const std::string& path, std::string_view value) {
   write_all(Fd{::open(path.c_str(), O_WRONLY | O_CLOEXEC)}.get(), value, path);
 }
 
-void load_module(const std::string& path) {
-  const Outcome outcome =
-      run({"sh", "-c", "[ -e /sys/module/${0##*/} ] || insmod $GUEST_KERNEL/modules/$0.ko*", path});
-  if (outcome.status != 0) throw Error(ErrorKind::failure, outcome.err);
+void load_module(const std::string& name, const std::string& parameters) {
+  const std::string script = R"script(
+    load() {
+      local file other
+      [ ! -e "/sys/module/${1//-/_}" ] || return 0
+      file=$(echo "$GUEST_KERNEL"/modules/{crypto,lib,lib/crc,fs,fs/"$1",drivers/{block,block/"$1",md,net}}/"$1".ko* | tr ' ' '\n' | grep -vF '*')
+      [ -n "$file" ] || return 0 # It is built in.
+      for other in $(modinfo -F depends "$file" | tr , ' '); do load "$other"; done
+      insmod "$file" $2
+    }
+    load "$0" "$1")script";
+  must_run({"bash", "-c", script, name, parameters});
 }
 
 std::uint64_t switches_of(pid_t tid, std::string_view kind) {

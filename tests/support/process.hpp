@@ -55,12 +55,14 @@ class Process {
 };
 
 Outcome run(const Words& command);
+/// Returns its output, and throws if it fails.
+std::string must_run(const Words& command);
 Outcome run_lockfilter(Words arguments);
 
 /// Writes to a file of the kernel's, such as a sysctl.
 void write_setting(const std::string& path, std::string_view value);
-/// In a guest, unless it is there already. `path` is such as "drivers/net/veth".
-void load_module(const std::string& path);
+/// In a guest, with those that it depends on, unless it is there already.
+void load_module(const std::string& name, const std::string& parameters = "");
 
 /// How often a task has slept, or been preempted.
 std::uint64_t switches_of(pid_t tid, std::string_view kind = "voluntary");

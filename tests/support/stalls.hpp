@@ -11,6 +11,17 @@ namespace lockfilter::test {
 
 inline const std::string stalls_path = LOCKFILTER_BINARY_DIR "/examples/stalls";
 
+/// Returns once a task has been seen in that many different waits that no signal ends, as for a lock.
+inline void await_waits(pid_t task, std::size_t count) {
+  std::set<std::uint64_t> waits;
+  const auto has_waited = [&] {
+    if (status_value("/proc/" + std::to_string(task), "State").value_or("").starts_with('D'))
+      waits.insert(switches_of(task));
+    return waits.size() >= count;
+  };
+  if (!eventually(has_waited)) throw std::runtime_error("the victim does not wait");
+}
+
 /// One of the stalls of examples/stalls.cpp, under way. This process is its victim.
 class Stall : public Process {
  public:
@@ -21,16 +32,7 @@ class Stall : public Process {
 
   std::string victim() const { return std::to_string(pid()); }
 
-  /// Returns once the victim has been seen in that many different waits for a lock.
-  void await_waits(std::size_t count) const {
-    std::set<std::uint64_t> waits;
-    const auto has_waited = [&] {
-      if (status_value("/proc/" + victim(), "State").value_or("").starts_with('D'))
-        waits.insert(switches_of(pid()));
-      return waits.size() >= count;
-    };
-    if (!eventually(has_waited)) throw std::runtime_error("the victim does not wait");
-  }
+  void await_waits(std::size_t count) const { test::await_waits(pid(), count); }
 };
 
 }  // namespace lockfilter::test

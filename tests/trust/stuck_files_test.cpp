@@ -61,7 +61,7 @@ TEST_F(GuestFuse, AFileCanHangWhileItIsOpenAndWhenItIsReported) {
 class GuestFreeze : public testing::Test {
  protected:
   GuestFreeze() {
-    load_module("drivers/block/loop");
+    load_module("loop");
     const Outcome mounted =
         run_script(scratch.path(),
                    "mkdir frozen && truncate -s 8M disk && mkfs.ext4 -q disk && mount -o loop disk frozen");

@@ -46,7 +46,7 @@ TEST(Stacks, AreWholeWithoutFramePointersAndNoCopyIsWritten) {
               HasSubstr(concat(caller_line("main", 'C'), ';', caller_line("original", 'B'), ';',
                                caller_line("protect", 'A'))));
   EXPECT_THAT(run_lockfilter({"report", "-i", recording.path, "--lines"}).out,
-              testing::ContainsRegex(" \\.\\.\\. [^\n]*protect \\(caller.c:"));
+              testing::ContainsRegex(" from [^\n]*protect \\(caller.c:"));
   EXPECT_THAT(run({"perf", "script", "-i", recording.path, "-F", "ip,sym"}).out,
               testing::ContainsRegex("mprotect\n[^\n]* original\n[^\n]* main\n"));
 }

@@ -71,12 +71,13 @@ TEST_F(Snapshots, ASlotCountsOnceInWhateverOrderItIsReadAndReported) {
 using LockIdentity = Replay;
 
 TEST_F(LockIdentity, AnAddressThatHasGoneToAnotherSlabCacheIsAnotherLock) {
+  std::uint64_t now = 0;
   for (const auto& [cache, function, length] :
        {std::tuple("dentry", "rename", 5), {"", "read", 4}, {"filp", "read", 2}}) {
     slab_cache = cache;
-    ledger->add(
-        lf_waiter_stack{LF_WAITER_STACK, mutex, frames({"tracepoint", "mutex_lock", function, "syscall"})});
-    ledger->add(wait(mutex, 0, length));
+    sight(mutex, frames({"tracepoint", "mutex_lock", function, "syscall"}), now);
+    ledger->add(wait(mutex, now, now + length));
+    now += 10;
   }
   std::vector<std::string> locks;
   for (const LockBlame& lock : findings().locks)
@@ -86,10 +87,27 @@ TEST_F(LockIdentity, AnAddressThatHasGoneToAnotherSlabCacheIsAnotherLock) {
                                           "0xffff888000002000 as mutex filp read 2"));
 }
 
+TEST_F(LockIdentity, WaitsGoToTheFileThatWasAtTheAddressThenHoweverLateTheyAreRead) {
+  for (const auto& [name, time] : {std::pair("/first", 0), {"/second", 100}}) {
+    object = std::make_shared<session::LockObject>(session::LockObject{"inode::i_rwsem", name});
+    sight(rwsem, frames({"mutex_lock", "read"}), time);
+    sight(rwsem, frames({"mutex_lock", "read"}), time + 20);
+  }
+  object.reset();
+  sight(rwsem, frames({"mutex_lock", "read"}), 200);
+  for (const auto& [begin, end] : {std::pair(0, 5), {20, 24}, {100, 103}, {200, 201}})
+    ledger->add(wait(rwsem, begin, end));
+
+  std::vector<std::string> locks;
+  for (const LockBlame& lock : findings().locks)
+    locks.push_back(concat(lock.lock.object ? lock.lock.object->name : "?", " ", lock.wait_ns / ms));
+  EXPECT_THAT(locks, testing::ElementsAre("/first 9", "/second 3", "? 1"));
+}
+
 TEST_F(LockIdentity, OnPreemptRtAWaitersStackTellsTheKind) {
   realtime = true;
   const lf_lock_id lock{mutex.address, LF_RT_MUTEX};
-  ledger->add(lf_waiter_stack{LF_WAITER_STACK, lock, frames({"tracepoint", "rt_spin_lock", "read"})});
+  sight(lock, frames({"tracepoint", "rt_spin_lock", "read"}));
   ledger->add(wait(lock, 0, 1));
   EXPECT_EQ(findings().locks.at(0).lock.text(), "0xffff888000002000 as spinlock");
 }
@@ -107,7 +125,7 @@ TEST_F(LongWaits, EachIsExplainedOnlyByWhatWasSeenDuringIt) {
   const std::vector<LongWait> ended = ledger->take_long_waits();
   ASSERT_EQ(ended.size(), 1U);
   const Blamed expected{{"a sleeping in read by owner", 2}, {"b sleeping in copy by owner", 10}};
-  EXPECT_EQ(blamed(describe(ended[0].lock, ended[0].account, *this, false)), expected);
+  EXPECT_EQ(blamed(describe(ended[0].lock, ended[0].account, *this, {})), expected);
   EXPECT_EQ(blamed(), expected);
 }
 

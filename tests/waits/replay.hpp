@@ -22,9 +22,23 @@ class Replay : public testing::Test, public KernelFacts {
   std::string slab_cache_at(Address /*address*/) override { return slab_cache; }
   std::string cgroup_path(std::uint64_t /*id*/) override { return "/"; }
   NamedLock name(LockId lock) override { return {lock}; }
+  ObjectPtr object_around(const session::Sighting& /*sighting*/, ObjectPtr /*before*/) override {
+    return object;
+  }
+  CauseObjects name(const lf_cause_objects& objects) override {
+    return {objects.reclaimed_cgroup != 0 ? "/batch" : "", objects.super_block != 0 ? "vda" : "",
+            objects.super_block != 0 ? "/srv" : ""};
+  }
+  std::string container_of(const std::string& /*cgroup*/) override { return {}; }
+  std::vector<std::string> user_stack(std::uint32_t number) override {
+    return number != 0 ? std::vector<std::string>{"write", "flush_log", "main", "_start"}
+                       : std::vector<std::string>{};
+  }
 
  protected:
-  static lf_task_id task(Tid tid) { return {1, tid, tid, {static_cast<char>(tid)}}; }
+  static lf_task_id task(Tid tid) {
+    return {1, 0, tid, tid, {static_cast<char>(tid)}, {static_cast<char>(tid)}};
+  }
 
   /// Each address lies `offset` into its function.
   lf_frames frames(std::initializer_list<std::string_view> names, Address offset = 1) const {
@@ -80,8 +94,13 @@ class Replay : public testing::Test, public KernelFacts {
             .waiter = task(victim)};
   }
 
+  void sight(lf_lock_id lock, const lf_frames& stack, std::uint64_t time = 0) {
+    ledger->add(lf_waiter_stack{
+        .report = LF_WAITER_STACK, .may_be_new = 1, .time = time * ms, .lock = lock, .stack = stack});
+  }
+
   Findings findings(const std::vector<lf_wait_total>& unfinished = {}) {
-    return describe(ledger->snapshot(unfinished), SIZE_MAX, *this, false);
+    return describe(ledger->snapshot(unfinished), SIZE_MAX, *this, {});
   }
 
   /// Milliseconds, by such as "a sleeping in read by release".
@@ -103,6 +122,7 @@ class Replay : public testing::Test, public KernelFacts {
 
   bool realtime = false;
   std::string slab_cache;
+  ObjectPtr object;
   std::optional<Ledger> ledger{std::in_place, *this, false};
 
  private:

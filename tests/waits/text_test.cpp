@@ -1,3 +1,5 @@
+#include <sys/syscall.h>
+
 #include "waits/text.hpp"
 
 #include "tests/waits/replay.hpp"
@@ -9,7 +11,7 @@ using Text = Replay;
 
 TEST_F(Text, GoesFromTheLockToItsHoldersToWhatTheyDid) {
   slab_cache = "filp";
-  ledger->add(lf_waiter_stack{LF_WAITER_STACK, mutex, frames({"mutex_lock", "rename"})});
+  sight(mutex, frames({"mutex_lock", "rename"}));
   for (std::uint64_t time = 1; time <= 6; ++time) {
     lf_lock_sample found = owner(mutex, time, a, LF_SLEEPING);
     found.awaited = {rwsem.address, LF_RWSEM_WRITE, 42};
@@ -26,13 +28,63 @@ TEST_F(Text, GoesFromTheLockToItsHoldersToWhatTheyDid) {
       text_of(findings(), {}),
       R"(0xffff888000002000 as mutex  in &filp  taken by rename  waited 10.0 ms in 1 wait, longest 10.0 ms
    90%  a[97]
-   60%    sleeping   waiting for mmap_lock@42 in read < syscall
-   30%    running    copy < syscall
+     60%  lock mmap_lock@42  read < syscall
+     30%  cpu        copy < syscall
    10%  handoff: the next holder had yet to run
-  victims: v[118] 10.0 ms
+  victims: v[118]  10.0 ms
 
 next: lockfilter record -a -g 'lock_blocking(0xffff888000002000 as mutex)'
 )");
+}
+
+TEST_F(Text, NamesTheFileTheOperationsAndTheDevice) {
+  object = std::make_shared<session::LockObject>(
+      session::LockObject{"inode::i_rwsem", "/srv/spool", R"(inode("/srv/spool")->i_rwsem)"});
+  sight(rwsem, frames({"mutex_lock", "rename"}));
+  for (std::uint64_t time = 1; time <= 4; ++time) ledger->add(owner(rwsem, time, a, LF_SLEEPING));
+  lf_absence listing = absence(a, 0, 4, "read");
+  listing.stack.activity = {LF_ACTIVITY_IS_KNOWN | LF_IN_SYSCALL | LF_IN_IOWAIT, SYS_getdents64};
+  listing.stack.objects.super_block = 1;
+  listing.stack.user_stack = 1;
+  ledger->add(listing);
+  lf_wait_total renaming = wait(rwsem, 0, 4);
+  renaming.operation = {LF_ACTIVITY_IS_KNOWN | LF_IN_SYSCALL, SYS_rename};
+  ledger->add(renaming);
+
+  EXPECT_EQ(
+      text_of(findings(), {}),
+      R"(inode("/srv/spool")->i_rwsem  rwsem  waited 4.00 ms in 1 wait, longest 4.00 ms, to write in rename
+  100%  a[97]  getdents64
+    100%  disk vda   read < syscall
+            from write < flush_log < main
+  victims: v[118]  4.00 ms
+
+next: lockfilter record -a -g 'lock_blocking(inode("/srv/spool")->i_rwsem)'
+)");
+}
+
+TEST_F(Text, AStalledTaskIsExplainedAndASliverIsNotChased) {
+  ledger->add(wait(mutex, 0, 2));
+  lf_sleep sleep{LF_SLEEP, 3960 * ms, frames({"read", "syscall"})};
+  sleep.stack.activity = {LF_ACTIVITY_IS_KNOWN | LF_IN_SYSCALL | LF_IN_IOWAIT, SYS_fsync};
+  ledger->add(sleep);
+  Findings found = findings();
+  found.duration_ns = 4000 * ms;
+  const lf_times parts[] = {{.on_cpu = 39 * ms, .asleep = 3960 * ms, .off_cpu_in_waits = ms},
+                            {.in_waits = 2 * ms}};
+  found.times = account_for(parts, ledger->sleeps({}), *this);
+  EXPECT_EQ(found.times->running_ns, 38 * ms);
+
+  const std::string text = text_of(found, {.title = "v[118]"});
+  EXPECT_THAT(text,
+              testing::StartsWith(R"(v[118]  4.00 s: 1% running, 0% runnable, 0% on locks, 99% in other sleeps
+
+other sleeps  3.96 s
+  100%  disk, in fsync  read < syscall
+)"));
+  EXPECT_THAT(text, testing::Not(testing::HasSubstr("next:")));
+  EXPECT_THAT(text_of(found, {.target = "-p 118", .leaves_out_children = true}),
+              testing::EndsWith("next: lockfilter blame --tree -p 118\n"));
 }
 
 TEST_F(Text, SaysWhyAHolderIsUnknownAndSuggestsOnlyWhatTheKernelAllows) {

@@ -1,0 +1,109 @@
+#include "blame/user_stacks.hpp"
+
+#include <linux/perf_event.h>
+#include <sys/uio.h>
+
+#include "arch/user_code.hpp"
+#include "base/text.hpp"
+#include "profile/perfdata/format.hpp"
+#include "profile/record/callchains.hpp"
+#include "profile/record/running_maps.hpp"
+
+namespace lockfilter::blame {
+namespace {
+
+constexpr std::size_t most_processes = 4096, most_stacks = 30'000, most_warnings = 5;
+
+std::uint64_t register_in(const lf_user_context& context, std::size_t number) {
+  return context.registers[arch::saved_registers[number]];
+}
+
+}  // namespace
+
+std::uint32_t UserStacks::number_of(const lf_user_stack& copy) {
+  const std::string_view chunks(reinterpret_cast<const char*>(copy.bytes),
+                                std::min<std::size_t>(copy.size, sizeof copy.bytes));
+  return unwind(
+      copy.context,
+      chunks.substr(std::min(register_in(copy.context, arch::stack_pointer) % LF_USER_CHUNK, chunks.size())));
+}
+
+std::uint32_t UserStacks::number_of(const lf_user_context& context) {
+  if (context.pid == 0) return 0;
+  // This takes the process's mmap_lock.
+  const auto read_stack = [tid = context.tid, start = register_in(context, arch::stack_pointer)] {
+    std::string bytes(sizeof lf_user_stack::bytes, '\0');
+    const iovec local{bytes.data(), bytes.size()};
+    const iovec remote{reinterpret_cast<void*>(start),
+                       bytes.size()};  // NOLINT(*int-to-ptr): it is another's.
+    return bytes.erase(std::max<ssize_t>(::process_vm_readv(tid, &local, 1, &remote, 1, 0), 0));
+  };
+  const auto stack = reader_.try_call(read_stack);
+  return stack ? unwind(context, *stack) : 0;
+}
+
+void UserStacks::read_maps_if_stale(const lf_user_context& context) {
+  const auto pid = static_cast<std::int32_t>(context.pid);
+  const auto forget = [this](std::int32_t process) {
+    files_.forget(process);
+    symbolizer_.exec(process);
+  };
+  if (processes_.size() >= most_processes) {
+    for (const auto& [process, unused] : std::exchange(processes_, {})) forget(process);
+  }
+
+  // Libraries come and go, but a map that did not answer once is not asked for again.
+  const auto now = std::chrono::steady_clock::now();
+  Process& process = processes_[pid];
+  if (process.program == context.program &&
+      (!files_.find(pid) || now - process.read_at < std::chrono::seconds{5}))
+    return;
+  std::vector<std::string> warnings;
+  std::vector<perfdata::Mmap> mmaps = record::read_running_maps({pid}, warnings);
+  if (!mmaps.empty() || process.program != context.program) forget(pid);
+  process = {context.program, mmaps.empty() ? std::chrono::steady_clock::time_point::max() : now};
+  for (perfdata::Mmap& mmap : mmaps) {
+    files_.map(mmap);
+    symbolizer_.add(mmap);
+  }
+  if (!warnings.empty() && warnings_.size() < most_warnings) add_once(warnings_, warnings.front());
+}
+
+std::uint32_t UserStacks::unwind(const lf_user_context& context, std::string_view stack) {
+  if (context.pid == 0 || arch::is_32_bit_mode(context.registers[arch::saved_mode_register])) return 0;
+  read_maps_if_stale(context);
+  const auto pid = static_cast<std::int32_t>(context.pid);
+  const record::MappedFiles::Process* process = files_.find(pid);
+  if (!process) return 0;
+
+  unwind::Snapshot snapshot{.stack = stack};
+  for (std::size_t i = 0; i < snapshot.registers.size(); ++i) snapshot.registers[i] = register_in(context, i);
+  std::vector<std::uint64_t> chain;
+  const unwind::Stack unwound = unwinder_.unwind(process->code, snapshot);
+  record::append_frames(unwound, chain);
+  if (unwound.ending != unwind::Ending::complete) chain.push_back(perfdata::truncated_stack_mark);
+
+  report::Stack named;
+  symbolizer_.symbolize({.pid = pid, .callchain = chain}, named);
+  if (stacks_.size() >= most_stacks && !numbers_.contains(named)) {
+    add_once(warnings_, "some user stacks were left out, as there were too many different ones");
+    return 0;
+  }
+  const auto [entry, is_new] = numbers_.try_emplace(std::move(named), stacks_.size() + 1);
+  if (is_new) stacks_.push_back(&entry->first);
+  return entry->second;
+}
+
+std::vector<std::string> UserStacks::frames_of(std::uint32_t number) const {
+  std::vector<std::string> names;
+  for (const report::Frame* frame : *stacks_.at(number - 1)) names.push_back(frame->label());
+  return names;
+}
+
+std::vector<std::string> UserStacks::warnings() const {
+  std::vector<std::string> warnings = symbolizer_.warnings();
+  warnings.insert(warnings.end(), warnings_.begin(), warnings_.end());
+  return warnings;
+}
+
+}  // namespace lockfilter::blame

@@ -1,0 +1,134 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+// Takes a task's stacks, with what tells its operation and the cause of its delay.
+#pragma once
+
+#include "bpf/blame/state.h"
+#include "bpf/kernel/activity.h"
+
+LF_INLINE struct file* lf_file_of(__u64 task, __u32 descriptor) {
+  const struct fdtable* table = LF_OF_TASK(task, files, fdt);
+  if (!table || descriptor >= BPF_CORE_READ(table, max_fds)) return 0;
+  return (void*)lf_word_or_zero(0, (__u64)BPF_CORE_READ(table, fd) + descriptor * sizeof(__u64));
+}
+
+LF_INLINE void lf_describe_peer(struct lf_cause_objects* objects, const struct socket* socket) {
+  enum { INET = 2, INET6 = 10, FIRST_EPHEMERAL_PORT = 32768 };
+  const struct sock_common* sock = BPF_CORE_READ(socket, sk);
+  const __u16 family = BPF_CORE_READ(sock, skc_family),
+              port = __builtin_bswap16(BPF_CORE_READ(sock, skc_dport));
+  if ((family != INET && family != INET6) || port == 0) return;
+  objects->peer_family = family;
+  objects->peer_port = port < FIRST_EPHEMERAL_PORT ? port : 0;  // Or each client would be a row.
+  if (family == INET) bpf_core_read(objects->peer_address, 4, &sock->skc_daddr);
+  if (family == INET6 && LF_HAS(sock_common, skc_v6_daddr))
+    bpf_core_read(objects->peer_address, 16, &sock->skc_v6_daddr);
+}
+
+// All of `stack` but its frames.
+__noinline int lf_describe_activity(struct lf_frames* stack, __u64 task, int is_off_cpu) {
+  enum { BLOCK_DEVICES = 0x62646576, SOCKETS = 0x534f434b };  // The magic numbers of their file systems.
+  if (!stack) return 0;
+  lf_read_activity(&stack->activity, task);
+  stack->user_stack = 0;
+  struct lf_cause_objects* objects = &stack->objects;
+  *objects = (struct lf_cause_objects){};
+  if (stack->activity.flags & LF_IN_CGROUP_RECLAIM) {
+    const struct mem_cgroup* target = lf_reclaim_target((__u64)LF_OF_TASK(task, reclaim_state));
+    objects->reclaimed_cgroup = BPF_CORE_READ(target, css.cgroup, kn, id);
+  }
+  if (!is_off_cpu || !(stack->activity.flags & LF_IN_SYSCALL)) return 0;
+
+  const struct nameidata* lookup = LF_OF_TASK(task, nameidata);
+  if (lookup) {
+    objects->super_block = (__u64)BPF_CORE_READ(lookup, path.dentry, d_sb);
+    objects->is_of_path = 1;
+    return 0;
+  }
+  const struct file* file = lf_file_of(task, lf_syscall_argument(task, &stack->activity, 0));
+  if (!file) return 0;
+  const struct inode* host = BPF_CORE_READ(file, f_mapping, host);
+  const struct super_block* super_block = BPF_CORE_READ(host, i_sb);
+  const __u64 magic = BPF_CORE_READ(super_block, s_magic);
+  if (magic == SOCKETS) {
+    lf_describe_peer(objects, BPF_CORE_READ(file, private_data));
+  } else if (magic == BLOCK_DEVICES) {
+    const struct bdev_inode* device = (void*)host - LF_OFFSET(bdev_inode, vfs_inode);
+    objects->disk = (__u64)BPF_CORE_READ(device, bdev.bd_disk);
+  } else {
+    objects->super_block = (__u64)super_block;
+  }
+  return 0;
+}
+
+LF_INLINE __u32 lf_depth(long size) { return size > 0 ? (__u64)size / sizeof(__u64) : 0; }
+
+LF_INLINE void lf_take_own_stack(void* context, struct lf_frames* stack) {
+  lf_describe_activity(stack, bpf_get_current_task(), 0);
+  stack->depth = lf_depth(bpf_get_stack(context, stack->addresses, sizeof stack->addresses, 0));
+}
+
+LF_INLINE void lf_take_stack_of(struct task_struct* task, struct lf_frames* stack) {
+  lf_describe_activity(stack, lf_address_of(task), 1);
+  stack->depth = lf_depth(bpf_get_task_stack(task, stack->addresses, sizeof stack->addresses, 0));
+}
+
+__noinline int lf_describe_user_context(struct lf_user_context* context, __u64 task) {
+  if (!context || !lf_blame_settings.wants_user_stacks) return 0;
+  context->pid = lf_is_kernel_thread(task) || !LF_OF_TASK(task, mm) ? 0 : lf_user_pid(task);
+  context->tid = lf_user_tid(task);
+  context->program = LF_OF_TASK(task, group_leader, start_time) + LF_OF_TASK(task, self_exec_id);
+  bpf_probe_read_kernel(context->registers, sizeof context->registers, (void*)lf_user_registers_of(task));
+  return 0;
+}
+
+LF_INLINE void lf_copy_user_stack(struct lf_user_stack* stack) {
+  lf_describe_user_context(&stack->context, bpf_get_current_task());
+  const __u64 start = stack->context.registers[LF_USER_SP_AT / sizeof(__u64)] & ~(__u64)(LF_USER_CHUNK - 1);
+  stack->size = 0;
+  for (__u64 chunk = 0; chunk < LF_USER_CHUNKS; chunk++) {
+    if (bpf_probe_read_user(stack->bytes[chunk], LF_USER_CHUNK, (void*)start + chunk * LF_USER_CHUNK) != 0)
+      break;
+    stack->size += LF_USER_CHUNK;
+  }
+}
+
+// A report of `size` bytes, followed by the current task's user stack if that is wanted.
+LF_INLINE void* lf_reserve_with_user_stack(const __u64 size, int is_wanted) {
+  if (!is_wanted) return lf_reserve(size);
+  void* report = lf_reserve(size + sizeof(struct lf_user_stack));
+  if (report) lf_copy_user_stack(report + size);
+  return report;
+}
+
+LF_INLINE void lf_report_running_stack(void* context, __u64 time) {
+  struct lf_running_stack* report = lf_reserve_with_user_stack(
+      sizeof *report, lf_blame_settings.wants_user_stacks && !lf_is_kernel_thread(bpf_get_current_task()));
+  if (!report) return;
+  report->report = LF_RUNNING_STACK;
+  report->tid = bpf_get_current_pid_tgid();
+  report->time = time;
+  lf_take_own_stack(context, &report->stack);
+  lf_submit(report);
+}
+
+// An absence ends before its task is current, when the task's memory is out of reach. So with user stacks its
+// report is held back, until whichever of our programs runs first in that task. Mostly that is as it lets go
+// of the lock, and at the latest as it leaves the CPU. Each sends this before it reports anything else.
+LF_INLINE void lf_hold_back(struct lf_blame_cpu* cpu, __u64 task) {
+  cpu->user_ip = lf_word_at(lf_user_registers_of(task) + LF_USER_IP_AT);
+  cpu->user_sp = lf_word_at(lf_user_registers_of(task) + LF_USER_SP_AT);
+  cpu->holds_back = 1;
+}
+
+__noinline int lf_send_held_back(void) {
+  struct lf_blame_cpu* cpu = lf_blame_settings.wants_user_stacks ? lf_here() : 0;
+  if (!cpu || !cpu->holds_back || !__sync_lock_test_and_set(&cpu->holds_back, 0)) return 0;
+  const __u64 registers = lf_user_registers_of(bpf_get_current_task());
+  const int is_in_same_call = cpu->user_ip == lf_word_at(registers + LF_USER_IP_AT) &&
+                              cpu->user_sp == lf_word_at(registers + LF_USER_SP_AT);
+  struct lf_absence* absence = lf_reserve_with_user_stack(sizeof *absence, is_in_same_call);
+  if (!absence) return 0;
+  bpf_probe_read_kernel(absence, sizeof *absence, &cpu->held_back);
+  lf_submit(absence);
+  return 0;
+}

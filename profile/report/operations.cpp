@@ -1,0 +1,154 @@
+#include "profile/report/operations.hpp"
+
+#include <linux/fs.h>
+#include <linux/loop.h>
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include "arch/syscalls.hpp"
+#include "base/text.hpp"
+
+namespace lockfilter::report {
+namespace {
+
+constexpr std::array<std::string_view, 6> syscall_prefixes{"__x64_sys_",  "__se_sys_",          "__do_sys_",
+                                                           "__ia32_sys_", "__ia32_compat_sys_", "ksys_"};
+
+/// Without the suffix of a piece that the compiler split off, such as ".part.0".
+std::string_view whole_function(std::string_view name) { return name.substr(0, name.find('.')); }
+
+/// The function that the innermost of `callers` has called.
+std::string_view callee_of(Calls kernel, std::initializer_list<std::string_view> callers) {
+  const auto caller = std::ranges::find_first_of(kernel, callers, {}, whole_function);
+  if (caller == kernel.end() || caller == kernel.begin() || is_scheduler(caller[-1])) return {};
+  return whole_function(caller[-1]);
+}
+
+/// A wrapper that ends in a jump leaves no frame, so this can miss.
+std::string syscall_on(Calls kernel) {
+  for (auto frame = kernel.rbegin(); frame != kernel.rend(); ++frame) {
+    for (const std::string_view prefix : syscall_prefixes) {
+      if (!frame->starts_with(prefix)) continue;
+      std::string_view name = whole_function(frame->substr(prefix.size()));
+      if (name.starts_with("new") && name != "newfstatat") name.remove_prefix(3);  // As in newuname.
+      return std::string(name == "mmap_pgoff" ? "mmap" : name);
+    }
+  }
+  return {};
+}
+
+std::string netlink_type_on(Calls kernel) {
+  static const std::map<std::string_view, std::string_view> types{
+      {"rtnl_newlink", "RTM_NEWLINK"},        {"rtnl_dellink", "RTM_DELLINK"},
+      {"rtnl_setlink", "RTM_SETLINK"},        {"rtnl_getlink", "RTM_GETLINK"},
+      {"rtnl_dump_ifinfo", "RTM_GETLINK"},    {"inet_rtm_newaddr", "RTM_NEWADDR"},
+      {"inet6_rtm_newaddr", "RTM_NEWADDR"},   {"inet_rtm_deladdr", "RTM_DELADDR"},
+      {"inet6_rtm_deladdr", "RTM_DELADDR"},   {"inet_dump_ifaddr", "RTM_GETADDR"},
+      {"inet6_dump_ifaddr", "RTM_GETADDR"},   {"inet_rtm_newroute", "RTM_NEWROUTE"},
+      {"inet6_rtm_newroute", "RTM_NEWROUTE"}, {"inet_rtm_delroute", "RTM_DELROUTE"},
+      {"inet6_rtm_delroute", "RTM_DELROUTE"}, {"inet_dump_fib", "RTM_GETROUTE"},
+      {"inet6_dump_fib", "RTM_GETROUTE"},     {"neigh_add", "RTM_NEWNEIGH"},
+      {"neigh_delete", "RTM_DELNEIGH"},       {"neigh_dump_info", "RTM_GETNEIGH"},
+      {"tc_modify_qdisc", "RTM_NEWQDISC"},    {"tc_dump_qdisc", "RTM_GETQDISC"},
+      {"tc_new_tfilter", "RTM_NEWTFILTER"},   {"tc_del_tfilter", "RTM_DELTFILTER"}};
+  // Some handlers call others, so the outermost counts.
+  for (auto frame = kernel.rbegin(); frame != kernel.rend(); ++frame) {
+    if (const auto type = types.find(whole_function(*frame)); type != types.end())
+      return std::string(type->second);
+  }
+  return {};
+}
+
+std::string ioctl_name(std::uint32_t request) {
+#define NAMED(request) \
+  { request, #request }
+  static const std::map<std::uint32_t, std::string_view> names{
+      NAMED(SIOCGIFCONF),   NAMED(SIOCGIFFLAGS),    NAMED(SIOCSIFFLAGS), NAMED(SIOCGIFADDR),
+      NAMED(SIOCSIFADDR),   NAMED(SIOCSIFMTU),      NAMED(SIOCSIFNAME),  NAMED(SIOCETHTOOL),
+      NAMED(SIOCBRADDIF),   NAMED(SIOCBRDELIF),     NAMED(FIONREAD),     NAMED(FIFREEZE),
+      NAMED(FITHAW),        NAMED(FITRIM),          NAMED(FICLONE),      NAMED(FICLONERANGE),
+      NAMED(FIDEDUPERANGE), NAMED(FS_IOC_SETFLAGS), NAMED(BLKRRPART),    NAMED(BLKFLSBUF),
+      NAMED(BLKDISCARD),    NAMED(BLKZEROOUT),      NAMED(LOOP_SET_FD),  NAMED(LOOP_CLR_FD),
+      NAMED(LOOP_CONFIGURE)};
+#undef NAMED
+  const auto name = names.find(request);
+  return name != names.end() ? std::string(name->second) : hex(request);
+}
+
+}  // namespace
+
+Operation operation_of(const lf_activity& activity, Calls kernel) {
+  Operation operation{.detail = activity.ioctl != 0 ? ioctl_name(activity.ioctl) : netlink_type_on(kernel)};
+  if ((activity.flags & LF_IN_SYSCALL) != 0) {
+    const auto& names = arch::syscall_names((activity.flags & LF_IN_32_BIT_SYSCALL) != 0);
+    const auto name = names.find(activity.syscall);
+    operation.name = name != names.end() ? std::string(name->second) : concat("syscall ", activity.syscall);
+    return operation;
+  }
+
+  if ((activity.flags & LF_ACTIVITY_IS_KNOWN) == 0) operation.name = syscall_on(kernel);
+  if (operation.name.empty()) {
+    operation.name = callee_of(kernel, {"process_one_work", "process_scheduled_works", "kthread_worker_fn",
+                                        "smpboot_thread_fn", "kthread"});
+  }
+  if (operation.name.empty() && !kernel.empty() && kernel.back().ends_with("exc_page_fault"))
+    operation.name = "fault";
+  return operation;
+}
+
+bool works_on_descriptor(std::string_view syscall) {
+  static const std::vector<std::string_view> calls = split(
+      "read write pread64 pwrite64 readv writev preadv pwritev preadv2 pwritev2 fsync fdatasync syncfs "
+      "sync_file_range fallocate ftruncate getdents getdents64 ioctl fstat fstatfs fchmod fchown fsetxattr "
+      "fgetxattr "
+      "fadvise64 readahead lseek connect recvfrom recvmsg recvmmsg sendto sendmsg sendmmsg",
+      ' ');
+  return std::ranges::count(calls, syscall) > 0;
+}
+
+bool is_scheduler(std::string_view function) {
+  constexpr std::array prefixes{
+      "__schedule",         "schedule",          "preempt_schedule",    "__cond_resched",
+      "irqentry_exit",      "raw_irqentry",      "asm_sysvec_",         "asm_common_interrupt",
+      "finish_task_switch", "__wait_for_common", "wait_for_completion", "__wait_rcu_gp"};
+  return std::ranges::any_of(prefixes, [&](const char* prefix) { return function.starts_with(prefix); });
+}
+
+Calls without_start_up(Calls calls, bool in_kernel) {
+  constexpr std::size_t most = 4;
+  constexpr std::array of_kernel{"entry_SYSCALL_64_after_hwframe",
+                                 "entry_SYSCALL_64",
+                                 "do_syscall_64",
+                                 "x64_sys_call",
+                                 "ret_from_fork",
+                                 "ret_from_fork_asm",
+                                 "kthread",
+                                 "worker_thread"};
+  constexpr std::array of_user{"_start",
+                               "__libc_start_main",
+                               "__libc_start_main_impl",
+                               "__libc_start_call_main",
+                               "start_thread",
+                               "clone",
+                               "clone3",
+                               "__clone",
+                               "__clone3"};
+
+  std::size_t kept = calls.size();
+  for (std::size_t depth = 1; depth <= most && depth < calls.size(); ++depth) {
+    const std::string_view label = calls[calls.size() - depth], function = label.substr(0, label.find(" ("));
+    // A stripped program's _start has no name, and without debug information neither have some of glibc's.
+    const bool is_nameless_libc =
+        !in_kernel && function.starts_with("libc.so.6+") && kept == calls.size() - depth + 1;
+    if (is_nameless_libc ||
+        (in_kernel ? std::ranges::count(of_kernel, function) : std::ranges::count(of_user, function)) > 0)
+      kept = calls.size() - depth;
+  }
+  return calls.first(kept);
+}
+
+}  // namespace lockfilter::report

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "profile/report/grouping.hpp"
+
+namespace lockfilter::report {
+
+struct Task {
+  std::string comm;
+  std::uint32_t pid = 0, tid = 0;  ///< 0 outside our PID namespace.
+  std::uint64_t cgroup_id = 0;
+  std::string cgroup, container;  ///< Empty if it is not known.
+  std::string process_comm;
+  bool is_short_lived = false;  ///< Whether its process started while we watched.
+};
+
+/// For each task, the label of the row that it goes in, such as "fio[171] (4 threads)  /batch".
+///
+/// With no `keys`, a row is the processes of one name in one cgroup. If any of that name is short-lived, the
+/// cgroup plays no part, since such a process may get one of its own.
+std::vector<std::string> rows_of(const std::vector<const Task*>& tasks, const Keys& keys = {});
+
+}  // namespace lockfilter::report

@@ -1,0 +1,105 @@
+#include "session/paths.hpp"
+
+#include <algorithm>
+#include <climits>
+
+#include "base/text.hpp"
+
+namespace lockfilter::session {
+
+Paths::Paths(const LiveMachine& machine)
+    : machine_(machine), structs_{machine.kernel().types(), machine.memory()} {
+  const Address task = machine.memory().current_task(), fs = structs_.read(task, "task_struct", "fs");
+  namespace_ = structs_.read(structs_.read(task, "task_struct", "nsproxy"), "nsproxy", "mnt_ns");
+  root_mount_ = structs_.container_of(structs_.read(fs, "fs_struct", "root.mnt"), "mount", "mnt");
+  root_dentry_ = structs_.read(fs, "fs_struct", "root.dentry");
+}
+
+const std::vector<Address>& Paths::mounts_of(Address super_block) {
+  constexpr std::size_t most_mounts = 1 << 16, most_tried = 64;
+  const auto now = std::chrono::steady_clock::now();
+  std::erase_if(mounts_,
+                [now](const auto& entry) { return now - entry.second.listed > std::chrono::seconds{1}; });
+  const auto [entry, is_new] = mounts_.try_emplace(super_block, Mounts{now});
+  std::vector<Address>& mounts = entry->second.ours;
+  if (!is_new) return mounts;
+
+  // In 7.3 they are a chain of pointers, and in 6.12 a list.
+  if (structs_.types.member("mount", "mnt_next_for_sb")) {
+    for (Address mount = structs_.read(super_block, "super_block", "s_mounts");
+         mount != 0 && mounts.size() < most_mounts; mount = structs_.read(mount, "mount", "mnt_next_for_sb"))
+      mounts.push_back(mount);
+  } else if (structs_.types.member("mount", "mnt_instance")) {
+    mounts = machine_.list(super_block + structs_.types.offset_of("super_block", "s_mounts"), "mount",
+                           "mnt_instance");
+  }
+  std::erase_if(mounts,
+                [this](Address mount) { return structs_.read(mount, "mount", "mnt_ns") != namespace_; });
+
+  // Those of the whole file system lead to every file.
+  const Address root = structs_.read(super_block, "super_block", "s_root");
+  std::stable_partition(mounts.begin(), mounts.end(), [&](Address mount) { return root_of(mount) == root; });
+  mounts.resize(std::min(mounts.size(), most_tried));
+  return mounts;
+}
+
+std::optional<std::string> Paths::path_of(Address mount, Address dentry) const {
+  std::string path;
+  for (int steps = 0; steps < PATH_MAX && path.size() < PATH_MAX; ++steps) {
+    const Address parent = structs_.read(dentry, "dentry", "d_parent");
+    if (parent == 0) break;
+    if (mount == 0 ? parent == dentry : mount == root_mount_ && dentry == root_dentry_)
+      return path.empty() ? "/" : path;
+    if (mount != 0 && dentry == root_of(mount)) {
+      const Address outer = structs_.read(mount, "mount", "mnt_parent");
+      if (outer == mount || outer == 0) break;
+      dentry = structs_.read(std::exchange(mount, outer), "mount", "mnt_mountpoint");
+      continue;
+    }
+    const auto length = structs_.read<std::uint32_t>(dentry, "dentry", "d_name.len");
+    if (parent == dentry || length > PATH_MAX) break;
+    path.insert(0, "/" + structs_.text_at(structs_.read(dentry, "dentry", "d_name.name"), length));
+    dentry = parent;
+  }
+  return std::nullopt;
+}
+
+/// Whether another mount hides it, or one of the folders that lead to it within this mount.
+bool Paths::is_covered(Address mount, Address dentry) const {
+  std::vector<Address> points;
+  for (const Address child :
+       machine_.list(mount + structs_.types.offset_of("mount", "mnt_mounts"), "mount", "mnt_child"))
+    points.push_back(structs_.read(child, "mount", "mnt_mountpoint"));
+  for (int steps = 0; steps < PATH_MAX && !points.empty() && dentry != root_dentry_; ++steps) {
+    if (std::ranges::count(points, dentry) > 0) return true;
+    if (dentry == root_of(mount)) break;
+    dentry = structs_.read(dentry, "dentry", "d_parent");
+  }
+  return false;
+}
+
+Paths::Path Paths::of_dentry(Address dentry) {
+  const Address super_block = structs_.read(dentry, "dentry", "d_sb");
+  const bool has_parent = structs_.read(dentry, "dentry", "d_parent") != dentry;
+  const bool is_deleted = has_parent && structs_.read(dentry, "dentry", "d_hash.pprev") == 0;
+  const std::string_view suffix = is_deleted ? " (deleted)" : "";
+  if (super_block == 0 || (!has_parent && dentry != structs_.read(super_block, "super_block", "s_root")))
+    return {};
+
+  for (const Address mount : mounts_of(super_block)) {
+    if (const auto path = path_of(mount, dentry); path && !is_covered(mount, dentry))
+      return {concat(*path, suffix), !is_deleted};
+  }
+  const auto path = path_of(0, dentry);
+  return {path ? concat(*path, " on ", structs_.text(super_block, "super_block", "s_id"), suffix) : ""};
+}
+
+Paths::Path Paths::of_super_block(Address super_block) {
+  for (const Address mount : mounts_of(super_block)) {
+    if (auto path = path_of(mount, root_of(mount)); path && !is_covered(mount, root_of(mount)))
+      return {std::move(*path), true};
+  }
+  return {structs_.text(super_block, "super_block", "s_id")};
+}
+
+}  // namespace lockfilter::session

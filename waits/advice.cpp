@@ -1,0 +1,42 @@
+#include "waits/advice.hpp"
+
+#include "base/text.hpp"
+
+namespace lockfilter::waits {
+
+bool is_sliver(const LockBlame& lock, const Findings& findings, const Circumstances& circumstances) {
+  constexpr std::uint64_t noticeable_ns = 100'000'000;
+  return !circumstances.is_narrowed && lock.wait_ns < findings.duration_ns / 50 &&
+         lock.longest_ns < noticeable_ns;
+}
+
+// An mmap_lock has tracepoints of its own.
+bool can_track(const LockBlame& lock, const Circumstances& circumstances) {
+  return circumstances.can_hook || lock.lock.id.process != 0;
+}
+
+std::string next_command(const Findings& findings, const Circumstances& circumstances) {
+  if (findings.locks.empty() || is_sliver(findings.locks.front(), findings, circumstances))
+    return circumstances.leaves_out_children ? "lockfilter blame --tree " + circumstances.target : "";
+
+  const LockBlame& lock = findings.locks.front();
+  const std::string name = lock.lock.exact_label();
+  const bool is_mystery = lock.needs_tracking && lock.unknown_ns > lock.wait_ns / 2;
+  if (is_mystery && can_track(lock, circumstances))
+    return concat("lockfilter blame --lock ", shell_word(name), " ", circumstances.target);
+
+  const auto is_by_owner = [&] {
+    return !lock.holders.empty() && lock.holders.front().evidence == LF_BY_OWNER;
+  };
+  std::string filter = concat("lock_blocking(", name, ")");
+  // Where the kernel refuses hooks, a filter sees only the holders that a lock records.
+  if (is_mystery || (!can_track(lock, circumstances) && !is_by_owner())) {
+    filter = concat("lock_waiting(", name, ")");
+  } else if (!can_track(lock, circumstances) &&
+             (lock.lock.id.kind == LockKind::rwsem || lock.lock.id.kind == LockKind::rwlock)) {
+    filter += ":W";
+  }
+  return "lockfilter record -a -g " + shell_word(filter);
+}
+
+}  // namespace lockfilter::waits

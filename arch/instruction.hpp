@@ -17,6 +17,9 @@ using Registers = std::uint32_t;
 
 enum class Flow { next, branch, jump, call, stop };
 
+/// That of a direct call, which lies just before its return address.
+inline constexpr std::size_t call_length = 5;
+
 struct Instruction {
   std::uint8_t length = 1;
   Flow flow = Flow::next;

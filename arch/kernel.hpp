@@ -19,6 +19,9 @@ inline constexpr std::string_view preempt_count = "__preempt_count", per_cpu_off
 /// From 6.2 to 6.14 the preempt count is a member of this one.
 inline constexpr std::string_view hot_variables = "pcpu_hot";
 
+/// A function that uses them saves them next to its return address.
+inline constexpr int callee_saved_registers = 6;
+
 /// Code that a function can run through as it returns.
 inline constexpr std::array<std::string_view, 2> return_thunks{"__x86_return_thunk", "srso_safe_ret"};
 

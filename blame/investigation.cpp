@@ -1,5 +1,6 @@
 #include "blame/investigation.hpp"
 
+#include "blame/last_look.hpp"
 #include "blame/live_kernel.hpp"
 #include "blame/probes.hpp"
 #include "session/clock.hpp"
@@ -53,6 +54,7 @@ struct Investigation::Parts {
   std::vector<lf_wait_total> unfinished_at_stop;
   std::vector<lf_open_time> open_at_stop;
   bool has_unfinished_to_show = false;
+  std::shared_ptr<const waits::Look> look;  ///< From the end, if anything may have been stuck then.
 
   explicit Parts(Options given) : options(std::move(given)) {}
 
@@ -79,7 +81,9 @@ struct Investigation::Parts {
     }
   }
 
-  waits::Run run() const { return {probes.control().started, !options.locks.empty()}; }
+  bool is_narrowed() const { return !options.locks.empty() || options.over.count() > 0; }
+
+  waits::Run run() const { return {probes.control().started, !options.locks.empty(), look}; }
 
   waits::Times times(const std::vector<lf_open_time>& open) {
     std::vector<lf_times> parts = probes.times();
@@ -121,6 +125,10 @@ std::set<int> Investigation::collect(std::vector<int> fds) {
   const std::uint64_t now = session::monotonic_time();
   if (now - p.totals_read_at >= static_cast<std::uint64_t>(between_readings_of_totals.count())) {
     p.drain_with_totals();
+    if (p.ledger.has_holders_to_follow()) {
+      p.probes.fetch_stacks();
+      p.ledger.follow_holders();
+    }
   } else {
     p.probes.drain();
   }
@@ -141,6 +149,15 @@ void Investigation::stop() {
   p.drain_with_totals();
   p.probes.fetch_stacks();
   p.await_last_releases();
+  try {
+    const bool is_needed = has_stuck_wait(p.unfinished_at_stop) ||
+                           (!p.is_narrowed() && (!p.selection->settings.accounts_for_time ||
+                                                 has_stuck_sleep(p.open_at_stop, p.kernel)));
+    if (is_needed && !p.kernel.functions().empty())
+      p.look = take_look(*p.machine, p.probes.target(), p.kernel);
+  } catch (const Error& error) {
+    warn(concat("tasks that are still stuck were not followed further: ", error.what()));
+  }
   for (const auto& more : {warnings_about(findings(0).losses), p.probes.tracker().warnings(),
                            p.user_stacks ? p.user_stacks->warnings() : std::vector<std::string>{}})
     p.warnings.insert(p.warnings.end(), more.begin(), more.end());
@@ -170,6 +187,7 @@ waits::Findings Investigation::findings(std::size_t count) {
   if (p.selection->settings.accounts_for_time)
     findings.times = p.times(is_running ? p.probes.open_times() : p.open_at_stop);
   findings.duration_ns = (is_running ? session::monotonic_time() : control.stopped) - control.started;
+  if (p.look && !p.is_narrowed()) add_stuck_tasks(findings, p.look, p.unfinished_at_stop);
   waits::Losses losses = p.probes.losses();
   losses.lost_wait_ns += findings.losses.lost_wait_ns;
   losses.lost_samples += findings.losses.lost_samples + p.ledger.dropped_stacks();

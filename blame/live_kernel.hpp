@@ -27,6 +27,8 @@ class LiveKernel : public waits::KernelFacts {
   std::string container_of(const std::string& cgroup) override;
   std::vector<std::string> user_stack(std::uint32_t number) override;
 
+  session::ObjectNames& object_names() { return objects_.names(); }
+
  private:
   bool is_realtime_;
   session::Symbols symbols_;

@@ -57,6 +57,7 @@ class Probes {
   const lf_blame_control& control() const;
   waits::Losses losses() const;
   const Tracker& tracker() const { return tracker_; }
+  const session::FollowedTarget& target() const { return target_; }
 
  private:
   static int receive(void* self, void* bytes, std::size_t size);

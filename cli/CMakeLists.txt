@@ -14,6 +14,7 @@ lockfilter_executable(lockfilter_cli
     attach.cpp
     blame.cpp
     blame_json.cpp
+    chain_json.cpp
     command.cpp
     command_line.cpp
     compile.cpp
@@ -35,6 +36,7 @@ lockfilter_executable(lockfilter_cli
     stop_signals.cpp
     supervisor.cpp
     task_wait.cpp
+    why.cpp
     workload.cpp
   USES
     lockfilter_attach

@@ -3,27 +3,10 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.hpp"
+#include "cli/chain_json.hpp"
 
 namespace lockfilter::cli {
 namespace {
-
-Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(printable(text)); }
-
-Json task_json(const waits::Task& task) {
-  return {{"comm", printable(task.comm)},
-          {"pid", task.pid},
-          {"tid", task.tid},
-          {"cgroup", text_or_null(task.cgroup)},
-          {"container", text_or_null(task.container)}};
-}
-
-Json activity_json(const waits::Activity& activity) {
-  return {{"operation", text_or_null(activity.operation.name)},
-          {"detail", text_or_null(activity.operation.detail)},
-          {"cause", name_of(activity.cause)},
-          {"cause_object", text_or_null(activity.cause_object)},
-          {"stack", activity.functions()}};
-}
 
 Json victim_json(const waits::Victim& victim) {
   const waits::Request& longest = victim.requests.front();
@@ -51,7 +34,8 @@ Json lock_json(const waits::LockBlame& lock) {
   for (const waits::Holder& holder : lock.holders) {
     Json& entry = holders.emplace_back(task_json(holder.task));
     entry["state"] = name_of(holder.state);
-    entry["waiting_for"] = holder.waiting_for ? Json(holder.waiting_for->text()) : Json();
+    entry["waiting_for"] =
+        holder.waits_for && holder.waits_for->lock ? Json(holder.waits_for->lock->text()) : Json();
     entry["evidence"] = waits::name_of(holder.evidence);
     entry["blamed_ns"] = holder.blamed_ns;
     entry.update(activity_json(holder));
@@ -60,24 +44,42 @@ Json lock_json(const waits::LockBlame& lock) {
   for (const waits::Victim& victim : lock.victims) victims.push_back(victim_json(victim));
 
   const waits::ObjectPtr& object = lock.lock.object;
-  return {{"name", lock.lock.text()},
-          {"label", lock.lock.label()},
-          {"class", text_or_null(object ? object->lock_class : "")},
-          {"object", text_or_null(object ? object->name : "")},
-          {"kind", to_string(lock.lock.id.kind)},
-          {"address", hex(lock.lock.id.address)},
-          {"slab_cache", text_or_null(lock.slab_cache)},
-          {"waited_in", text_or_null(lock.waited_in)},
-          {"needs_tracking", lock.needs_tracking},
-          {"waits", lock.waits},
-          {"unfinished_waits", lock.unfinished_waits},
-          {"samples", lock.samples},
-          {"wait_ns", lock.wait_ns},
-          {"longest_ns", lock.longest_ns},
-          {"handoff_ns", lock.handoff_ns},
-          {"unknown_ns", lock.unknown_ns},
-          {"holders", std::move(holders)},
-          {"victims", std::move(victims)}};
+  Json json{{"name", lock.lock.text()},
+            {"label", lock.lock.label()},
+            {"class", text_or_null(object ? object->lock_class : "")},
+            {"object", text_or_null(object ? object->name : "")},
+            {"kind", to_string(lock.lock.id.kind)},
+            {"address", hex(lock.lock.id.address)},
+            {"slab_cache", text_or_null(lock.slab_cache)},
+            {"waited_in", text_or_null(lock.waited_in)},
+            {"needs_tracking", lock.needs_tracking},
+            {"waits", lock.waits},
+            {"unfinished_waits", lock.unfinished_waits},
+            {"samples", lock.samples},
+            {"wait_ns", lock.wait_ns},
+            {"longest_ns", lock.longest_ns},
+            {"handoff_ns", lock.handoff_ns},
+            {"unknown_ns", lock.unknown_ns},
+            {"holders", std::move(holders)},
+            {"victims", std::move(victims)}};
+  json.update(suspects_json(lock.suspects.get()));
+  return json;
+}
+
+/// The heaviest.
+Json chains_json(std::span<const waits::LockBlame> locks, std::span<const waits::Root> stuck) {
+  constexpr std::size_t most_chains = 100;
+  std::multimap<std::uint64_t, waits::Chain, std::greater<>> ranking;
+  const auto rank = [&](waits::Chain chain) {
+    ranking.emplace(chain.wait_ns, std::move(chain));
+    if (ranking.size() > most_chains) ranking.erase(std::prev(ranking.end()));
+  };
+  for (const waits::LockBlame& lock : locks) std::ranges::for_each(chains_of(lock), rank);
+  for (const waits::Root& root : stuck) rank(root.chain);
+
+  Json chains = Json::array();
+  for (const auto& [wait_ns, chain] : ranking) chains.push_back(chain_json(chain));
+  return chains;
 }
 
 }  // namespace
@@ -90,6 +92,7 @@ Json blame_json(const waits::Findings& findings) {
             {"wait_ns", findings.wait_ns},
             {"lock_count", findings.lock_count},
             {"locks", std::move(locks)},
+            {"chains", chains_json(findings.locks, findings.stuck)},
             {"losses",
              {{"untimed_waits", losses.untimed_waits},
               {"unsampled_waits", losses.unsampled_waits},
@@ -104,6 +107,7 @@ Json blame_json(const waits::Findings& findings) {
 Json blame_json(const waits::LongWaitBlame& wait) {
   Json json{{"ended_ns", wait.ended_ns}};
   json.update(lock_json(wait.blame));
+  json["chains"] = chains_json({&wait.blame, 1}, {});
   return json;
 }
 

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# Finds who stalls a small application. Then records a real workload, CMake configuring this project, and
-# shows what it does while it holds mmap_lock for writing. Run it as root from the top of the tree.
+# Finds who stalls a small application, and follows two chains of waits. Then records a real workload, CMake
+# configuring this project, and shows what it does while it holds mmap_lock for writing. Run it as root from the
+# top of the tree.
 # usage: examples/demo.sh BUILD_FOLDER
 set -euo pipefail
 build=${1:?usage: examples/demo.sh BUILD_FOLDER}
@@ -8,7 +9,8 @@ PATH=$(realpath "$build"):$PATH
 out=$build/demo
 rm -rf "$out"
 mkdir "$out"
-trap '[[ -z ${app:-} ]] || kill "$app"; rm -rf "$out/configured"; chown -R --reference="$build" "$out"' EXIT
+files=$(mktemp -d /dev/shm/demo.XXX)
+trap '[[ -z ${app:-} ]] || stop; rm -rf "$out/configured" "$files"; chown -R --reference="$build" "$out"' EXIT
 
 show() {
   local word line=$
@@ -17,11 +19,27 @@ show() {
   "$@"
 }
 
-coproc "$build/examples/stalls" smaps
-app=$COPROC_PID
-read -r -u "${COPROC[0]}"
+start() { # STALL...
+  coproc "$build/examples/stalls" "$@"
+  app=$COPROC_PID
+  read -r -u "${COPROC[0]}"
+}
+
+stop() {
+  kill "$app"
+  wait "$app" || true
+  app=
+}
+
+start smaps
 show lockfilter blame -p "$app" --duration 3s
-kill "$app" && app=
+stop
+start renames "$files"
+show lockfilter blame -p "$app" --duration 2s
+stop
+start vfork
+show lockfilter why -p "$app"
+stop
 show lockfilter record 'lock_held(mmap_lock):W' --call-graph auto,64K -N -o "$out/perf.data" -- \
   cmake -S . -B "$out/configured" -G Ninja -DLOCKFILTER_TESTS=OFF -DLOCKFILTER_BENCH=OFF >/dev/null
 show lockfilter report -i "$out/perf.data"

@@ -110,9 +110,10 @@ void scraping(const Step& confine_scraper) {
   });
 }
 
-void limit_to_a_tenth() {
+/// To so many microseconds in each 100 ms.
+void limit_cpu(int quota) {
   set(cgroups + "/cgroup.subtree_control", "+cpu");
-  set(make_cgroup("/mon") + "/cpu.max", "10000 100000");
+  set(make_cgroup("/mon") + "/cpu.max", std::to_string(quota) + " 100000");
   set(cgroups + "/mon/cgroup.procs", "0");
 }
 
@@ -251,6 +252,56 @@ void chain() {
   });
 }
 
+/// A rename waits for another, which waits for a link, which waits for a fallocate. `folder` is best on
+/// tmpfs.
+void renames(const char* folder, const Step& confine_backup) {
+  if (folder == nullptr || ::chdir(folder) != 0) return;
+  for (const char* name : {"spool", "done", "new", "old"}) ::mkdir(name, 0700);
+  for (const char* name : {"spool/job", "new/page"}) ::close(::creat(name, 0600));
+  const Fd image{::creat("image", 0600)};
+  const auto moving = [](const char* from, const char* to) {
+    return [=] {
+      if (::rename(from, to) != 0) ::rename(to, from);
+      ::usleep(1000);
+    };
+  };
+  spawn(
+      "backup",
+      [&] {
+        ::fallocate(image.get(), 0, 0, 512 << 20);
+        std::ignore = ::ftruncate(image.get(), 0);
+        ::usleep(1000);
+      },
+      confine_backup);
+  spawn("linker", [] {
+    if (::link("image", "spool/image") != 0) ::unlink("spool/image");
+    ::usleep(300);
+  });
+  spawn("mover", moving("spool/job", "done/job"));
+  suffer("frontend", [step = moving("new/page", "old/page")] {
+    step();
+    ::usleep(2000);
+  });
+}
+
+/// Each process waits for its child of vfork, and the last for a pipe's mutex whose holder never wakes.
+void nested_vforks(int depth) {
+  static const Clog clog;
+  spawn("sleeper", [] { clog.hold(0); });
+  ::usleep(200'000);
+  static std::vector<char> stacks;
+  static int left = 0;
+  constexpr std::size_t stack_size = 16 << 10;
+  stacks.resize((left = depth) * stack_size);
+  static int (*const descend)(void*) = [](void*) {
+    ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+    ::prctl(PR_SET_NAME, "launcher");
+    if (left == 0) suffer("helper", [] { clog.touch(); });
+    return ::clone(descend, stacks.data() + left-- * stack_size, CLONE_VM | CLONE_VFORK | SIGCHLD, nullptr);
+  };
+  descend(nullptr);
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -259,13 +310,19 @@ int main(int argc, char** argv) {
       {"cgroup", cgroup_moves},
       {"rtnl", link_queries},
       {"smaps", [] { scraping([] {}); }},
-      {"throttled", [] { scraping(limit_to_a_tenth); }},
+      {"throttled", [] { scraping([] { limit_cpu(10'000); }); }},
       {"stuck", [&] { stuck(number(2), number(3)); }},
       {"tasklist", child_scans},
       {"once", one_stall},
       {"chain", chain},
+      {"renames", [&] { renames(argv[2], [] {}); }},
+      {"throttled-renames", [&] { renames(argv[2], [] { limit_cpu(1000); }); }},
+      {"vfork", [&] { nested_vforks(number(2)); }},
   };
   if (argc > 1 && stalls.contains(argv[1])) stalls.at(argv[1])();
-  std::fputs("usage: stalls cgroup|rtnl|smaps|throttled|stuck [LOCKS WAITERS]|tasklist|once|chain\n", stderr);
+  std::fputs(
+      "usage: stalls cgroup|rtnl|smaps|throttled|stuck [LOCKS WAITERS]|tasklist|once|chain|vfork [DEPTH]|\n"
+      "              renames FOLDER|throttled-renames FOLDER\n",
+      stderr);
   return 2;
 }

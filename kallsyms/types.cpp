@@ -134,13 +134,15 @@ std::optional<Types::Member> Types::member(Id type, std::string_view name) const
 }
 
 std::optional<Types::Member> Types::member(std::string_view struct_name, std::string_view path) const {
+  const auto [known, is_new] = members_.try_emplace(concat(struct_name, ".", path));
+  if (!is_new) return known->second;
   Member place{find_struct(struct_name).value_or(0)};
   for (const std::string_view name : split(path, '.')) {
     const auto inner = member(place.type, name);
     if (!inner) return std::nullopt;
     place = {inner->type, place.offset + inner->offset, inner->bit};
   }
-  return place;
+  return known->second = place;
 }
 
 std::uint32_t Types::offset_of(std::string_view struct_name, std::string_view path) const {

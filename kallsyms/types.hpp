@@ -80,6 +80,7 @@ class Types {
   std::shared_ptr<btf> btf_;
   mutable std::unordered_map<std::string, std::optional<Id>> found_;
   mutable std::unordered_map<std::string_view, Id> structs_;
+  mutable std::unordered_map<std::string, std::optional<Member>> members_;
 };
 
 }  // namespace lockfilter::kallsyms

@@ -38,6 +38,7 @@ struct LockObject {
   std::string from_inode;  ///< Such as inode("/srv")->i_rwsem, if a filter can name this very lock so.
   /// Tells it from a later object at the same address.
   std::array<std::uint64_t, 3> identity{};
+  std::uint64_t address = 0;
 };
 
 struct NamedLock {

@@ -29,6 +29,10 @@ class ObjectNames {
   std::string device_of(Address super_block) const;
   std::string mount_of(Address super_block) { return paths_.of_super_block(super_block).text; }
   std::string disk_at(Address disk) const { return now_.text(disk, "gendisk", "disk_name"); }
+  /// A disk or a partition.
+  std::string block_device_at(Address device) const {
+    return machine_.memory().text_at(now_.read(device, "block_device", "bd_device.kobj.name"));
+  }
 
  private:
   Paths::Path inode_at(Address inode, const kallsyms::StructReader& then);

@@ -109,6 +109,7 @@ std::shared_ptr<const LockObject> Objects::describe(const Candidate& candidate, 
                                                     std::shared_ptr<const LockObject> before) {
   const KnownType& type = *candidate.type;
   LockObject object{concat(type.facts.name, "::", candidate.member.path)};
+  object.address = sighting.address - candidate.member.offset;
   std::string subject_type;
   Address subject = 0;
   if (type.facts.subject) {

@@ -45,6 +45,7 @@ add_subdirectory(waits)
 add_subdirectory(grammar)
 add_subdirectory(held)
 add_subdirectory(blame)
+add_subdirectory(why)
 add_subdirectory(kernel)
 add_subdirectory(offline)
 add_subdirectory(library)
@@ -60,5 +61,5 @@ endif()
 
 lockfilter_add_test(demo sh -c "examples/demo.sh $0 2>&1" ${PROJECT_BINARY_DIR}
   PROPERTIES LABELS native WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
-  PASS_REGULAR_EXPRESSION "%  scraper.*mmap_lock.*cmake.*for the flame graph")
+  PASS_REGULAR_EXPRESSION "%  scraper.*cause: backup.*cause: sleeper.*mmap_lock.*cmake.*for the flame graph")
 include(Guests.cmake)

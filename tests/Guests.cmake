@@ -70,20 +70,25 @@ lockfilter_boot(guest@7.3 7.3 SUITES
   "trust_test=${differences}:${worst_locks}:GuestWithModule.*:GuestStuckLocks.*:GuestFuse.ARecording*:GuestFreeze.Blame*"
   "kernel_test=*-Run.*:AttachCommand.*"
   "blame_test=${by_module}:*Throttled:*NeverWakes:${objects}:GuestProgram.Fio*:GuestReclaim.AThread*"
+  "why_test=*"
   "stacks_guest_test=*"
   "record_guest_test=Record.*:Guest.ATracepoint*:Guest.MajorFaults:*NeverWakes:Manual.*")
 
-lockfilter_boot(guest@6.1-causes 6.1 SUITES "blame_test=${objects}:${causes}")
+lockfilter_boot(guest@6.1-causes 6.1 SUITES
+  "blame_test=${objects}:${causes}"
+  "why_test=*")
 
 lockfilter_boot(guest@6.12-rt 6.12-rt SUITES
   "held_test=Blocking.*:Waiting.AWaiter*:Held.*Mutexes:Held.A*Rwsem:Held.MmapLock:Held.Named*:Held.Percpu*:Held.Rcu*:Resolve.Kinds*:Resolve.Listed*:InObjects.ANamed*"
   "blame_test=${by_module}:*NeverWakes:*AnotherLock:GuestObjects.*"
+  "why_test=*"
   "record_guest_test=Record.Keeps*:Record.Drops*")
 
 lockfilter_boot(guest@6.12 6.12 QUICK SUITES
   "held_test=Held.Mutexes:Held.ANamedRwsem:Held.MmapLock:Held.Named*:Held.Rcu*:Blocking.*:Waiting.AWaiter*:Resolve.Kinds*:InObjects.A*"
   "trust_test=*StuckBefore*/cgroup_mutex:*StuckMeanwhile*/cpu_hotplug_lock:GuestFuse.ARecording*"
   "blame_test=*.AMover*:*.AScraper*:*/Readers:GuestFilters.*:GuestProgram.Fio*"
+  "why_test=*Deadlock*:*Hotplug*:*Fuse*"
   "record_guest_test=Record.Keeps*:Record.Drops*:Guest.*CgroupMutex*:Manual.*")
 
 # Debian no longer serves the headers that a module for 6.18 needs.
@@ -95,10 +100,11 @@ lockfilter_boot(guest@6.18 6.18 NO_MODULE SUITES
 
 lockfilter_boot(guest@6.12-parallel 6.12+preempt=full CPUS 2 SUITES
   "held_test=Held.Mutexes:Held.ANamedRwsem:Blocking.*:UnderLoad.Preemption*"
-  "blame_test=${tasklist}:*/Readers:GuestFutexes.*")
+  "blame_test=${tasklist}:*/Readers")
 
 lockfilter_boot(guest@7.3-8-cpus 7.3 CPUS 8 SUITES
   "held_test=Held.Percpu*:UnderLoad.Preemption*:UnderLoad.Attaching*"
+  "blame_test=GuestFutexes.*"
   "trust_test=GuestWithManyCpus.*")
 
 # "./dev test --full" builds that command first.

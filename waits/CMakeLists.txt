@@ -5,14 +5,20 @@ lockfilter_library(lockfilter_waits
     account.cpp
     activity.cpp
     advice.cpp
+    chain_text.cpp
+    chains.cpp
     findings.cpp
     history.cpp
+    holders.cpp
     ledger.cpp
     locks.cpp
-    long_waits.cpp
+    look.cpp
+    look_text.cpp
     stacks.cpp
     text.cpp
+    timeline.cpp
     times.cpp
     totals.cpp
+    trees.cpp
     unnamed_holds.cpp
   USES lockfilter_report fmt::fmt-header-only)

@@ -36,14 +36,24 @@ struct Awaited {
   auto operator<=>(const Awaited&) const = default;  // NOLINT(*nullptr): it means the 0 in <=>.
 };
 
-/// Who or what kept a lock from its waiters.
-struct Culprit {
-  unsigned state =
-      LF_UNKNOWN_HOLDER;  ///< Or LF_HANDOFF, or a holder's lf_task_state. The rest is for holders.
+/// What a sample found of one lock.
+struct Holding {
+  /// Or LF_HANDOFF; or LF_NAMED_BY_RELEASE, for a holder that has yet to let go; or a holder's lf_task_state,
+  /// which the rest is for.
+  unsigned state = LF_UNKNOWN_HOLDER;
   TaskId task;
   std::optional<Awaited> awaited;
   Stack stack;
 
+  auto operator<=>(const Holding&) const = default;  // NOLINT(*nullptr): it means the 0 in <=>.
+};
+
+/// Who or what kept a lock from its waiters.
+struct Culprit : Holding {
+  /// What was found meanwhile of the lock that it waited for, and so on.
+  std::vector<std::pair<Holding, lf_evidence>> beyond;
+
+  const Holding& last() const { return beyond.empty() ? *this : beyond.back().first; }
   auto operator<=>(const Culprit&) const = default;  // NOLINT(*nullptr): it means the 0 in <=>.
 };
 

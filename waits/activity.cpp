@@ -41,8 +41,7 @@ std::string Activity::key() const {
                 '\0', join(user_stack, "\n"));
 }
 
-Activity explain(State state, const Stack& stack, const std::optional<NamedLock>& waiting_for,
-                 KernelFacts& kernel) {
+Activity explain(State state, const Stack& stack, KernelFacts& kernel) {
   static const Trace none;
   const Trace& trace = stack ? *stack : none;
   Activity activity{.user_stack = kernel.user_stack(trace.user_stack), .words = trace.activity};
@@ -50,14 +49,6 @@ Activity explain(State state, const Stack& stack, const std::optional<NamedLock>
   activity.operation = report::operation_of(trace.activity, activity.functions());
   activity.cause = report::cause_of(state, trace.activity, activity.functions());
   activity.cause_object = object_of(activity, trace);
-  if (!waiting_for || state == State::preempted || state == State::throttled) return activity;
-
-  // Those who would write to a frozen file system wait for these.
-  const bool is_frozen = waiting_for->object &&
-                         waiting_for->object->lock_class.starts_with("super_block::s_writers") &&
-                         activity.operation.detail != "FIFREEZE";
-  activity.cause = is_frozen ? Cause::frozen : Cause::lock;
-  activity.cause_object = is_frozen ? waiting_for->object->name : waiting_for->label();
   return activity;
 }
 

@@ -31,8 +31,7 @@ struct Activity {
   std::string key() const;
 };
 
-Activity explain(State state, const Stack& stack, const std::optional<NamedLock>& waiting_for,
-                 KernelFacts& kernel);
+Activity explain(State state, const Stack& stack, KernelFacts& kernel);
 
 /// "[unknown]" if it is not known.
 std::string function_at(Address address, KernelFacts& kernel);

@@ -20,6 +20,7 @@ std::string next_command(const Findings& findings, const Circumstances& circumst
     return circumstances.leaves_out_children ? "lockfilter blame --tree " + circumstances.target : "";
 
   const LockBlame& lock = findings.locks.front();
+  if (is_freeze_lock(lock.lock)) return "";
   const std::string name = lock.lock.exact_label();
   const bool is_mystery = lock.needs_tracking && lock.unknown_ns > lock.wait_ns / 2;
   if (is_mystery && can_track(lock, circumstances))

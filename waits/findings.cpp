@@ -2,44 +2,10 @@
 
 #include <algorithm>
 
+#include "waits/holders.hpp"
+
 namespace lockfilter::waits {
 namespace {
-
-Task describe(const TaskId& id, KernelFacts& kernel, Run run) {
-  Task task{id.comm.data(), id.pid, id.tid, id.cgroup, kernel.cgroup_path(id.cgroup)};
-  task.container = kernel.container_of(task.cgroup);
-  task.process_comm = id.process_comm.data();
-  task.is_short_lived = id.process_started > run.started;
-  return task;
-}
-
-NamedLock name(LockId lock, const ObjectPtr& object, KernelFacts& kernel) {
-  NamedLock named = kernel.name(lock);
-  named.object = object;
-  return named;
-}
-
-/// Traces can differ in what turns out not to matter, such as the device of a task that only waits for a CPU.
-std::vector<Holder> holders_of(const std::map<Culprit, Share>& shares, KernelFacts& kernel, Run run) {
-  std::map<std::tuple<TaskId, unsigned, std::optional<LockId>, std::string>, Holder> distinct;
-  for (const auto& [culprit, share] : shares) {
-    if (culprit.state >= LF_HANDOFF) continue;
-    const auto state = static_cast<State>(culprit.state);
-    std::optional<NamedLock> waiting_for;
-    if (culprit.awaited) waiting_for = name(culprit.awaited->lock, culprit.awaited->object, kernel);
-    const Holder holder{explain(state, culprit.stack, waiting_for, kernel),
-                        describe(culprit.task, kernel, run), state, share.evidence, waiting_for};
-    const std::optional<LockId> awaited = waiting_for ? std::optional(waiting_for->id) : std::nullopt;
-    distinct.try_emplace({culprit.task, culprit.state, awaited, holder.key()}, holder)
-        .first->second.blamed_ns += share.ns;
-  }
-
-  std::vector<Holder> holders;
-  holders.reserve(distinct.size());
-  for (auto& [key, holder] : distinct) holders.push_back(std::move(holder));
-  std::ranges::stable_sort(holders, std::greater{}, &Holder::blamed_ns);
-  return holders;
-}
 
 std::string operation_of(const Waiter& waiter, const Account& account) {
   // Outside a system call, a user's task sleeps only in a fault. It can spin in an interrupt too.
@@ -47,11 +13,12 @@ std::string operation_of(const Waiter& waiter, const Account& account) {
   return report::operation_of({waiter.activity_flags, waiter.syscall}, {}).name;
 }
 
-std::vector<Victim> victims_of(const Account& account, KernelFacts& kernel, Run run) {
+std::vector<Victim> victims_of(const Account& account, KernelFacts& kernel, const Run& run) {
   std::vector<Victim> victims;
   const TaskId* previous = nullptr;
   for (const auto& [waiter, wait_ns] : account.victims) {
-    if (!previous || *previous != waiter.task) victims.push_back({describe(waiter.task, kernel, run)});
+    if (!previous || *previous != waiter.task)
+      victims.push_back({describe(waiter.task, kernel, run.started)});
     previous = &waiter.task;
     victims.back().wait_ns += wait_ns;
     victims.back().requests.push_back({operation_of(waiter, account), waiter.reads, wait_ns});
@@ -61,14 +28,60 @@ std::vector<Victim> victims_of(const Account& account, KernelFacts& kernel, Run 
   return victims;
 }
 
-}  // namespace
-
-std::string_view name_of(lf_evidence evidence) {
-  if (evidence == LF_BY_OWNER) return "owner";
-  return evidence == LF_BY_HOOK ? "hook" : "release";
+/// The one that waited most, of those that are not links of the chain at other times.
+Link victim_of(const LockBlame& lock, const Chain& chain) {
+  auto victim = std::ranges::find_if(lock.victims, [&](const Victim& each) {
+    return std::ranges::none_of(chain.links,
+                                [&](const Link& link) { return link.task.tid == each.task.tid; });
+  });
+  if (victim == lock.victims.end()) victim = lock.victims.begin();
+  Link link{.task = victim->task, .state = State::sleeping};
+  link.operation.name = victim->requests.front().operation;
+  link.wait_for(lock.lock, victim->requests.front().reads);
+  link.suspects = lock.suspects;
+  return link;
 }
 
-LockBlame describe(LockId lock, const Account& account, KernelFacts& kernel, Run run) {
+}  // namespace
+
+std::vector<Chain> chains_of(const LockBlame& lock) {
+  if (lock.victims.empty()) return {};
+  if (const Link victim = victim_of(lock, {});
+      victim.cause == Cause::frozen &&
+      (lock.holders.empty() || lock.holders.front().evidence == LF_BY_RELEASE))
+    return {{.links = {victim}, .wait_ns = lock.wait_ns, .victims = lock.victims.size()}};
+
+  std::map<std::string, Chain> distinct;
+  const auto add = [&](Chain chain) {
+    std::string key;
+    for (const Link& link : chain.links)
+      key += concat(link.task.tid, link.operation.name, name_of(link.cause), link.cause_object, '\0');
+    const std::uint64_t wait_ns = chain.wait_ns;
+    if (const auto [same, is_new] = distinct.try_emplace(key, std::move(chain)); !is_new)
+      same->second.wait_ns += wait_ns;
+  };
+  for (const Holder& holder : lock.holders) {
+    std::uint64_t left = holder.blamed_ns;
+    for (const Chain& chain : holder.chains) {
+      add(chain);
+      left -= chain.wait_ns;
+    }
+    if (left > 0) add({.links = {static_cast<const Link&>(holder)}, .wait_ns = left});
+  }
+
+  std::vector<Chain> chains;
+  for (auto& [key, chain] : distinct) {
+    Link victim = victim_of(lock, chain);
+    if (chain.is_cycle() && chain.links.back().task.tid == victim.task.tid) chain.links.pop_back();
+    chain.links.insert(chain.links.begin(), std::move(victim));
+    chain.victims = lock.victims.size();
+    chains.push_back(std::move(chain));
+  }
+  std::ranges::stable_sort(chains, std::greater{}, &Chain::wait_ns);
+  return chains;
+}
+
+LockBlame describe(LockId lock, const Account& account, KernelFacts& kernel, const Run& run) {
   LockBlame blame{.lock = name(lock, account.description.object, kernel),
                   .waits = account.waits,
                   .unfinished_waits = account.unfinished_waits,
@@ -79,22 +92,18 @@ LockBlame describe(LockId lock, const Account& account, KernelFacts& kernel, Run
     blame.slab_cache = account.description.slab_cache;
     if (account.description.caller != 0) blame.waited_in = function_at(account.description.caller, kernel);
   }
-  const std::map<Culprit, Share> shares = account.divide();
-  for (const auto& [culprit, share] : shares) {
-    if (culprit.state == LF_HANDOFF) blame.handoff_ns = share.ns;
-    if (culprit.state == LF_UNKNOWN_HOLDER) blame.unknown_ns = share.ns;
-  }
-  blame.holders = holders_of(shares, kernel, run);
+  add_holders(blame, account.divide(), kernel, run);
   blame.victims = victims_of(account, kernel, run);
 
   const LockKind kind = blame.lock.id.kind;
   const bool always_has_owner = kind == LockKind::mutex || kind == LockKind::rt_mutex ||
                                 (kind == LockKind::spinlock && kernel.is_realtime());
-  blame.needs_tracking = blame.unknown_ns > 0 && !always_has_owner && !run.selects_locks;
+  blame.needs_tracking =
+      blame.unknown_ns > 0 && !is_freeze_lock(blame.lock) && !always_has_owner && !run.selects_locks;
   return blame;
 }
 
-Findings describe(const Accounts& accounts, std::size_t count, KernelFacts& kernel, Run run) {
+Findings describe(const Accounts& accounts, std::size_t count, KernelFacts& kernel, const Run& run) {
   Findings findings{
       .losses = {.lost_wait_ns = accounts.forgotten_ns(), .lost_samples = accounts.forgotten_culprits()}};
   std::multimap<std::uint64_t, LockId, std::greater<>> ranking;

@@ -6,24 +6,18 @@
 #include <string>
 #include <vector>
 
-#include "profile/report/task_groups.hpp"
-#include "waits/long_waits.hpp"
+#include "waits/look.hpp"
+#include "waits/timeline.hpp"
 #include "waits/times.hpp"
 
 namespace lockfilter::waits {
 
-using report::Task;
-
-struct Holder : Activity {
-  Task task;
-  State state = State::running;
-  lf_evidence evidence = LF_BY_OWNER;
-  std::optional<NamedLock> waiting_for;
+struct Holder : Link {
   std::uint64_t blamed_ns = 0;
+  /// For a holder that waited, parts of that time, each with this holder as its first link.
+  std::vector<Chain> chains;
+  std::uint64_t handoff_ns = 0;  ///< The part for which the lock that it waited for was changing hands.
 };
-
-/// "owner", "hook" or "release".
-std::string_view name_of(lf_evidence evidence);
 
 /// Waiting in one operation and one mode.
 struct Request {
@@ -48,6 +42,7 @@ struct LockBlame {
   std::uint64_t waits = 0, unfinished_waits = 0, samples = 0;
   std::uint64_t wait_ns = 0, longest_ns = 0, handoff_ns = 0, unknown_ns = 0;
   std::vector<Holder> holders;
+  std::shared_ptr<const Suspects> suspects;  ///< For a holder that had not let go by the end.
   std::vector<Victim> victims;
 };
 
@@ -72,15 +67,24 @@ struct Findings {
   std::vector<LockBlame> locks;
   Losses losses;
   std::optional<Times> times;  ///< Unless the target is every task.
+
+  /// The target's tasks that were stuck at the end, in other waits than those above.
+  std::shared_ptr<const Look> look;
+  std::vector<Root> stuck;
 };
 
 struct Run {
   std::uint64_t started = 0;
-  bool selects_locks = false;  ///< Whether --lock was given.
+  bool selects_locks = false;        ///< Whether --lock was given.
+  std::shared_ptr<const Look> look;  ///< From its end, if anything was stuck then.
 };
 
-LockBlame describe(LockId lock, const Account& account, KernelFacts& kernel, Run run);
+LockBlame describe(LockId lock, const Account& account, KernelFacts& kernel, const Run& run);
 /// The `count` locks that were waited for most. Of the losses, only those of the accounts themselves.
-Findings describe(const Accounts& accounts, std::size_t count, KernelFacts& kernel, Run run);
+Findings describe(const Accounts& accounts, std::size_t count, KernelFacts& kernel, const Run& run);
+
+/// All of a lock's waiting that has a known holder or cause, from its likeliest victim on. The heaviest come
+/// first.
+std::vector<Chain> chains_of(const LockBlame& lock);
 
 }  // namespace lockfilter::waits

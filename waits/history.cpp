@@ -16,13 +16,13 @@ void History::add(const lf_absence& absence, std::optional<Awaited> awaited, Sta
   order_.pop_front();
 }
 
-std::optional<Culprit> History::at(std::uint32_t tid, std::uint64_t time) const {
+std::optional<Holding> History::at(std::uint32_t tid, std::uint64_t time) const {
   const auto task = by_tid_.find(tid);
   if (task == by_tid_.end()) return std::nullopt;
   const auto absence = std::ranges::lower_bound(task->second, time, {}, &Absence::returned);
   if (absence == task->second.end() || absence->left > time) return std::nullopt;
   const bool was_woken = absence->woken != 0 && absence->woken <= time;
-  return Culprit{was_woken ? absence->woken_state : absence->state, {}, absence->awaited, absence->stack};
+  return Holding{was_woken ? absence->woken_state : absence->state, {}, absence->awaited, absence->stack};
 }
 
 void History::clear() {

@@ -16,7 +16,7 @@ class History {
   void add(const lf_absence& absence, std::optional<Awaited> awaited, Stack stack);
   /// What a task was doing at that time, but for which task it is. Nothing if it was not known to be off the
   /// CPU.
-  std::optional<Culprit> at(std::uint32_t tid, std::uint64_t time) const;
+  std::optional<Holding> at(std::uint32_t tid, std::uint64_t time) const;
   /// Absences that ended up to then have been forgotten.
   std::uint64_t forgotten_until() const { return forgotten_until_; }
   void clear();

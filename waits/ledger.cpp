@@ -6,19 +6,21 @@
 namespace lockfilter::waits {
 namespace {
 
-constexpr std::size_t most_awaiting_stacks = 20'000;
+constexpr std::size_t most_awaiting_stacks = 20'000, most_unfollowed = 4000;
+/// A long wait is explained only by the timeline. Otherwise that is needed only until holders are followed.
+constexpr std::size_t timeline_for_long_waits = 200'000, timeline_for_chains = 30'000;
 
 /// A holder that is still in its wait for the lock has been given it, and has yet to notice. That is nobody's
 /// doing, unless its cgroup keeps it from running.
 Charge with_handoff_apart(Charge charge) {
   if (!charge.culprit.awaited || charge.culprit.awaited->lock != charge.lock) return charge;
   charge.culprit.awaited.reset();
-  if (charge.culprit.state != LF_THROTTLED) charge.culprit = {LF_HANDOFF};
+  if (charge.culprit.state != LF_THROTTLED) charge.culprit = {{LF_HANDOFF}};
   return charge;
 }
 
 void enter_in(Accounts& accounts, const Charge& charge) {
-  if (charge.weight.samples > 0)
+  if (charge.weight.waiting > 0)
     accounts.add_culprit(charge.lock, charge.culprit, {charge.weight.waiting, charge.evidence},
                          charge.weight.samples);
 }
@@ -34,7 +36,12 @@ void enter_in(Accounts& accounts, const LongWait& wait, lf_wait_total total) {
 }  // namespace
 
 Ledger::Ledger(KernelFacts& kernel, bool one_by_one, Accounts::Limits limits)
-    : kernel_(kernel), one_by_one_(one_by_one), locks_(kernel), stacks_(kernel), accounts_(limits) {}
+    : kernel_(kernel),
+      one_by_one_(one_by_one),
+      locks_(kernel),
+      stacks_(kernel),
+      accounts_(limits),
+      timeline_(one_by_one ? timeline_for_long_waits : timeline_for_chains) {}
 
 void Ledger::add(const Report& report) {
   std::visit([this](const auto& each) { take(each); }, report);
@@ -72,7 +79,7 @@ void Ledger::take(const lf_lock_sample& sample) {
     if (sample.tid != 0) await_stack(sample, true).unnamed.push_back(sample);
     return;
   }
-  Charge charge{lock, {sample.finding}, static_cast<lf_evidence>(sample.evidence), Weight::of(sample)};
+  Charge charge{lock, {{sample.finding}}, static_cast<lf_evidence>(sample.evidence), Weight::of(sample)};
   if (sample.finding >= LF_HANDOFF) return enter(charge);
 
   kernel_.cgroup_path(sample.holder.cgroup);
@@ -145,7 +152,33 @@ void Ledger::settle(AwaitingStack& awaiting, const Stack& stack) {
 void Ledger::enter(Charge charge) {
   if (charge.weight.samples == 0) return;
   charge = with_handoff_apart(std::move(charge));
-  one_by_one_ ? timeline_.add(charge) : enter_in(accounts_, charge);
+  timeline_.add(charge);
+  if (one_by_one_) return;
+  if (!charge.culprit.awaited || charge.weight.waiting == 0) return enter_in(accounts_, charge);
+  unfollowed_.push_back(std::move(charge));
+}
+
+bool Ledger::has_holders_to_follow() const {
+  const auto has_waiting_holder = [](const auto& entry) {
+    return std::ranges::any_of(entry.second.charges,
+                               [](const Charge& each) { return each.culprit.awaited.has_value(); });
+  };
+  return !unfollowed_.empty() || (!one_by_one_ && std::ranges::any_of(awaiting_stack_, has_waiting_holder));
+}
+
+void Ledger::follow_holders() {
+  const Timeline outstanding = pending_by_time();
+  const auto awaits_name = [](const Charge& part) {
+    return part.culprit.last().state == LF_NAMED_BY_RELEASE;
+  };
+  for (Charge& charge : std::exchange(unfollowed_, {})) {
+    const std::vector<Charge> parts = timeline_.follow(charge, outstanding);
+    if (unfollowed_.size() < most_unfollowed && std::ranges::any_of(parts, awaits_name)) {
+      unfollowed_.push_back(std::move(charge));
+    } else {
+      for (const Charge& part : parts) enter_in(accounts_, part);
+    }
+  }
 }
 
 bool Ledger::awaits_release(const std::vector<lf_wait_total>& unfinished) const {
@@ -155,19 +188,25 @@ bool Ledger::awaits_release(const std::vector<lf_wait_total>& unfinished) const 
 }
 
 void Ledger::give_up_on_releases() {
-  for (const Charge& charge : unnamed_.unknown()) enter(charge);
+  for (const Charge& charge : unnamed_.charged_to(LF_UNKNOWN_HOLDER)) enter(charge);
   unnamed_.clear();
   history_.clear();
 }
 
 std::vector<Charge> Ledger::pending() const {
-  std::vector<Charge> charges = unnamed_.unknown();
+  std::vector<Charge> charges = unnamed_.charged_to(LF_NAMED_BY_RELEASE);
   for (const auto& [tid, awaiting] : awaiting_stack_)
     std::ranges::transform(awaiting.charges, std::back_inserter(charges), with_handoff_apart);
   return charges;
 }
 
-LongWait Ledger::explain(const lf_wait_total& wait, const std::vector<Charge>& pending) const {
+Timeline Ledger::pending_by_time() const {
+  Timeline timeline;
+  for (const Charge& charge : pending()) timeline.add(charge);
+  return timeline;
+}
+
+LongWait Ledger::explain(const lf_wait_total& wait, const Timeline& pending) const {
   const LockId lock = locks_.id_of(wait.lock, wait.end);
   LongWait explained{lock, wait.end, timeline_.explain(lock, wait, pending)};
   explained.account.description = locks_.description_of(lock.address, wait.end);
@@ -178,14 +217,14 @@ std::vector<LongWait> Ledger::take_long_waits() {
   std::vector<LongWait> waits;
   if (ended_.empty()) return waits;
   std::ranges::sort(ended_, {}, &lf_wait_total::end);
-  const std::vector<Charge> charges = pending();
+  const Timeline charges = pending_by_time();
   for (const lf_wait_total& wait : std::exchange(ended_, {}))
     enter_in(accounts_, waits.emplace_back(explain(wait, charges)), wait);
   return waits;
 }
 
 std::vector<LongWait> Ledger::explain(const std::vector<lf_wait_total>& unfinished) const {
-  const std::vector<Charge> charges = pending();
+  const Timeline charges = pending_by_time();
   std::vector<LongWait> waits;
   for (const lf_wait_total& wait : unfinished)
     waits.emplace_back(explain(wait, charges)).account.unfinished_waits = 1;
@@ -199,7 +238,13 @@ Accounts Ledger::snapshot(const std::vector<lf_wait_total>& unfinished) const {
     for (std::size_t i = 0; i < waits.size(); ++i) enter_in(accounts, waits[i], unfinished[i]);
     return accounts;
   }
-  for (const Charge& charge : pending()) enter_in(accounts, charge);
+  const Timeline outstanding = pending_by_time();
+  for (const std::vector<Charge>& charges : {unfollowed_, pending()}) {
+    for (const Charge& charge : charges) {
+      if (charge.weight.waiting == 0) continue;
+      for (const Charge& part : timeline_.follow(charge, outstanding)) enter_in(accounts, part);
+    }
+  }
   for (const lf_wait_total& wait : unfinished) enter_waits(accounts, wait, true);
   return accounts;
 }

@@ -2,7 +2,7 @@
 
 #include <variant>
 
-#include "waits/long_waits.hpp"
+#include "waits/timeline.hpp"
 #include "waits/totals.hpp"
 #include "waits/unnamed_holds.hpp"
 
@@ -27,6 +27,10 @@ class Ledger {
 
   /// Whether a long wait has ended, and a stack that would explain it has not come.
   bool wants_stacks() const { return !ended_.empty() && !awaiting_stack_.empty(); }
+  /// Whether a holder was found waiting. It is best followed once the stacks that are outstanding have come.
+  bool has_holders_to_follow() const;
+  /// Charges the time for which holders waited to those that they waited for.
+  void follow_holders();
   /// Whether a release would explain one of these waits.
   bool awaits_release(const std::vector<lf_wait_total>& unfinished) const;
   /// When a sample last found a holder that only its release can name.
@@ -71,7 +75,8 @@ class Ledger {
   std::optional<Awaited> awaited_in(const lf_lock_id& lock, std::uint64_t time) const;
   void enter_waits(Accounts& accounts, const lf_wait_total& waits, bool is_unfinished) const;
   std::vector<Charge> pending() const;
-  LongWait explain(const lf_wait_total& wait, const std::vector<Charge>& pending) const;
+  Timeline pending_by_time() const;
+  LongWait explain(const lf_wait_total& wait, const Timeline& pending) const;
 
   KernelFacts& kernel_;
   bool one_by_one_;
@@ -83,6 +88,7 @@ class Ledger {
   std::unordered_map<std::uint32_t, AwaitingStack> awaiting_stack_;  ///< By thread ID.
   Accounts accounts_;
   Timeline timeline_;
+  std::vector<Charge> unfollowed_;  ///< Of holders that waited, and not yet in the accounts.
   Sleeps sleeps_;
   std::vector<lf_wait_total> ended_;
   std::uint64_t last_unnamed_sample_ = 0;

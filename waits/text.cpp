@@ -9,6 +9,9 @@
 #include "kallsyms/lock_classes.hpp"
 #include "profile/report/breakdown.hpp"
 #include "profile/report/formats.hpp"
+#include "waits/chain_text.hpp"
+#include "waits/look_text.hpp"
+#include "waits/trees.hpp"
 
 namespace lockfilter::waits {
 namespace {
@@ -17,34 +20,12 @@ using report::format_time;
 using report::pointers_to;
 
 constexpr std::size_t rows_for_a_lock = 16, rows_for_sleeps = 8, rows_for_sleeps_beside_locks = 3,
-                      most_named = 3, columns = 104;
+                      most_named = 3;
 /// Of a lock's waiting: the least that gets a line, and the least that sets a call path apart from its
 /// caller.
 constexpr double least_line = 0.01, least_path = 0.12;
 
-std::string plural(std::uint64_t count, std::string_view noun) {
-  return concat(count, " ", noun, count == 1 ? "" : "s");
-}
-
-/// Its class or its name in a filter, and then what that leaves unsaid.
-std::string name_of(const NamedLock& lock) {
-  const bool needs_object = lock.object && !lock.object->name.empty() && lock.static_name.empty() &&
-                            lock.object->from_inode.empty();
-  return needs_object ? concat(lock.label(), " of ", printable(lock.object->name)) : lock.label();
-}
-
-std::string cause_text(const Activity& activity) {
-  return concat(name_of(activity.cause), activity.cause_object.empty() ? "" : " ",
-                printable(activity.cause_object));
-}
-
-report::Part part_of(const Activity& activity, std::uint64_t weight) {
-  return {.operation = printable(activity.operation.text()),
-          .cause = cause_text(activity),
-          .kernel = activity.functions(),
-          .user = {activity.user_stack.begin(), activity.user_stack.end()},
-          .weight = weight};
-}
+std::string after_comma(const std::string& text) { return text.empty() ? "" : ", " + text; }
 
 std::string tree_text(const std::vector<report::Branch>& branches, report::Selection selection) {
   std::string text;
@@ -83,6 +64,13 @@ class LockText {
     return join(parts, "  ");
   }
 
+  std::string heading() const {
+    const std::string unfinished =
+        lock_.unfinished_waits > 0 ? concat(", ", lock_.unfinished_waits, " still waiting") : "";
+    return concat(title(), "  waited ", format_time(lock_.wait_ns), " in ", plural(lock_.waits, "wait"),
+                  ", longest ", format_time(lock_.longest_ns), unfinished, after_comma(requests()), "\n");
+  }
+
   /// "to write in rename 60%, to read in stat 40%"
   std::string requests() const {
     const bool has_modes = kallsyms::classes_of(lock_.lock.id.kind, false).read != LF_NO_CLASS;
@@ -103,19 +91,9 @@ class LockText {
   }
 
   std::string holders() const {
-    std::vector<std::string> who = rows_of(tasks_of(lock_.holders), circumstances_.rows_by);
-    std::vector<report::Part> parts;
-    for (const Holder& holder : lock_.holders) {
-      report::Part& part = parts.emplace_back(part_of(holder, holder.blamed_ns));
-      part.who = std::move(who[parts.size() - 1]);
-      if (holder.cause == Cause::lock && holder.waiting_for)
-        part.cause = "lock " + name_of(*holder.waiting_for);
-    }
-
-    std::vector<report::Branch> branches = by_task(pointers_to(parts), {least_path * lock_.wait_ns, columns});
-    if (lock_.handoff_ns > 0)
-      branches.push_back({"handoff: the next holder had yet to run", lock_.handoff_ns});
-    if (lock_.unknown_ns > 0) branches.push_back({"unknown" + why_unknown(), lock_.unknown_ns});
+    std::vector<report::Branch> branches =
+        branches_of(lock_, circumstances_.rows_by, {least_path * lock_.wait_ns, text_columns});
+    if (lock_.unknown_ns > 0) branches.push_back({unknown_text(), lock_.unknown_ns});
     return tree_text(branches, {rows_for_a_lock, static_cast<std::uint64_t>(least_line * lock_.wait_ns)});
   }
 
@@ -138,7 +116,14 @@ class LockText {
     return tasks;
   }
 
+  std::string unknown_text() const {
+    const bool is_frozen =
+        is_freeze_lock(lock_.lock) && !lock_.victims.empty() && lock_.victims[0].requests[0].reads;
+    return is_frozen ? "frozen " + printable(lock_.lock.object->name) : "unknown" + why_unknown();
+  }
+
   std::string why_unknown() const {
+    if (lock_.suspects && lock_.suspects->count > 0) return ": " + text_of(*lock_.suspects);
     if (lock_.samples > 0 && lock_.unfinished_waits > 0 && lock_.needs_tracking)
       return ": a holder that had not let go by the end";
     if (!lock_.needs_tracking) return lock_.samples < 10 ? ": too few samples" : "";
@@ -149,8 +134,6 @@ class LockText {
   const LockBlame& lock_;
   const Circumstances& circumstances_;
 };
-
-std::string after_comma(const std::string& text) { return text.empty() ? "" : ", " + text; }
 
 std::string times_text(const Times& times, std::uint64_t duration_ns, const Circumstances& circumstances) {
   const auto shares =
@@ -174,30 +157,44 @@ std::string sleeps_text(const Times& times, std::uint64_t duration_ns, std::size
     report::Part& part = parts.emplace_back(part_of(sleep, sleep.ns));
     if (!part.operation.empty()) part.cause += ", in " + part.operation;
   }
-  return concat("other sleeps  ", format_time(times.other_ns), "\n",
-                tree_text(by_cause(pointers_to(parts), {least_path * duration_ns, columns}), {rows, least}),
-                "\n");
+  return concat(
+      "other sleeps  ", format_time(times.other_ns), "\n",
+      tree_text(by_cause(pointers_to(parts), {least_path * duration_ns, text_columns}), {rows, least}), "\n");
 }
 
-std::string locks_text(const Findings& findings, const Circumstances& circumstances) {
+std::string victims_of(const Look& look, const Root& root) {
+  std::vector<const Task*> tasks;
+  for (const std::size_t victim : root.victims) tasks.push_back(&look.entries[victim].link.task);
+  std::map<std::string, std::uint64_t> counts;
+  for (const std::string& row : rows_of(tasks)) ++counts[row];
+  return heaviest(counts, [](std::string_view row, std::uint64_t) { return std::string(row); });
+}
+
+std::string locks_text(const Findings& findings, const std::vector<Tree>& trees,
+                       const Circumstances& circumstances) {
   if (findings.lock_count == 0) {
     return concat("no waits for kernel locks", circumstances.is_narrowed ? " of those asked for" : "", " in ",
                   format_time(findings.duration_ns),
-                  findings.times ? "" : "; with -p PID, blame also shows what else a process sleeps for",
+                  findings.times || !findings.stuck.empty()
+                      ? ""
+                      : "; with -p PID, blame also shows what else a process sleeps for",
                   "\n");
   }
 
   std::string text;
   std::uint64_t rest = findings.wait_ns;
-  for (const LockBlame& lock : findings.locks) {
-    const LockText parts(lock, circumstances);
-    const std::string unfinished =
-        lock.unfinished_waits > 0 ? concat(", ", lock.unfinished_waits, " still waiting") : "";
-    text += concat(parts.title(), "  waited ", format_time(lock.wait_ns), " in ", plural(lock.waits, "wait"),
-                   ", longest ", format_time(lock.longest_ns), unfinished, after_comma(parts.requests()),
-                   "\n", parts.holders(), parts.victims(), "\n");
-    rest -= lock.wait_ns;
+  for (const Tree& tree : trees) {
+    const LockText parts(*tree.lock, circumstances);
+    text += concat(parts.heading(), parts.holders(), parts.victims());
+    for (const LockBlame* other : tree.others) {
+      const LockText other_parts(*other, circumstances);
+      text += concat("  with the same root: ", other_parts.heading(), "  ", other_parts.victims());
+    }
+    for (const Root* root : tree.stuck)
+      text += concat("  with the same root, in other waits: ", victims_of(*findings.look, *root), "\n");
+    text += "\n";
   }
+  for (const LockBlame& lock : findings.locks) rest -= lock.wait_ns;
   if (const std::uint64_t others = findings.lock_count - findings.locks.size())
     text += concat(plural(others, findings.locks.empty() ? "lock" : "other lock"), ": waited ",
                    format_time(rest), " (--top 0 shows all)\n");
@@ -207,18 +204,28 @@ std::string locks_text(const Findings& findings, const Circumstances& circumstan
 }  // namespace
 
 std::string text_of(const Findings& findings, const Circumstances& circumstances) {
-  std::string text = locks_text(findings, circumstances);
+  const std::vector<Tree> trees = trees_of(findings);
+  const bool is_about_locks =
+      !findings.locks.empty() && !is_sliver(findings.locks.front(), findings, circumstances);
+  std::string text = locks_text(findings, trees, circumstances);
   if (findings.times) {
-    const bool is_about_locks =
-        !findings.locks.empty() && !is_sliver(findings.locks.front(), findings, circumstances);
     const std::string sleeps = sleeps_text(*findings.times, findings.duration_ns,
                                            is_about_locks ? rows_for_sleeps_beside_locks : rows_for_sleeps);
     if (is_about_locks && !sleeps.empty() && !text.ends_with("\n\n")) text += "\n";
     text = times_text(*findings.times, findings.duration_ns, circumstances) +
            (is_about_locks ? text + sleeps : sleeps + text);
   }
-  const std::string next = next_command(findings, circumstances);
-  return next.empty() ? text : concat(text, "next: ", next, "\n");
+  if (const std::string next = next_command(findings, circumstances); !next.empty())
+    text += concat("next: ", next, "\n");
+  if (is_about_locks && trees.front().chain) text += cause_line(*trees.front().chain);
+
+  std::vector<Root> stuck;
+  std::ranges::copy_if(findings.stuck, std::back_inserter(stuck), [&](const Root& root) {
+    return std::ranges::none_of(trees,
+                                [&](const Tree& tree) { return std::ranges::count(tree.stuck, &root) > 0; });
+  });
+  if (stuck.empty()) return text;
+  return concat(text, text.ends_with("\n\n") ? "" : "\n", "at the end, ", text_of(*findings.look, stuck));
 }
 
 std::string text_of(const LongWaitBlame& wait, const Circumstances& circumstances) {

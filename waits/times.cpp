@@ -24,7 +24,7 @@ Times account_for(std::span<const lf_times> parts, const std::map<Stack, std::ui
   std::uint64_t left = times.other_ns;
   const auto add = [&](const Stack& stack, std::uint64_t ns) {
     if (ns == 0) return;
-    const Activity activity = explain(State::sleeping, stack, {}, kernel);
+    const Activity activity = explain(State::sleeping, stack, kernel);
     distinct.try_emplace(activity.key(), Sleep{activity}).first->second.ns += ns;
     left -= ns;
   };

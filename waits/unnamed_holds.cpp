@@ -66,7 +66,7 @@ std::vector<Charge> UnnamedHolds::release(LockId lock, const lf_release& release
   if (!hold.releasers.insert(release.tid).second && !release.is_last) return {};
 
   const TaskId holder = TaskId::of(release.holder);
-  std::map<Culprit, Weight> weights;
+  std::map<Holding, Weight> weights;
   for (auto entry = hold.running.lower_bound({release.tid, nullptr});
        entry != hold.running.end() && entry->first.first == release.tid; entry = hold.running.erase(entry))
     weights[{LF_RUNNING, holder, {}, entry->first.second}] += entry->second;
@@ -76,8 +76,8 @@ std::vector<Charge> UnnamedHolds::release(LockId lock, const lf_release& release
   for (Instant& instant : hold.instants) {
     if (instant.weight.end > release.time) continue;
     instant.unnamed = release.is_last ? 0 : instant.unnamed - 1;
-    std::optional<Culprit> culprit = history.at(release.tid, instant.weight.end);
-    if (!culprit && instant.weight.end <= unreported_until) culprit = Culprit{LF_SLEEPING};
+    std::optional<Holding> culprit = history.at(release.tid, instant.weight.end);
+    if (!culprit && instant.weight.end <= unreported_until) culprit = Holding{LF_SLEEPING};
     if (!culprit) continue;
     culprit->task = holder;
     weights[*culprit] += instant.weight * (1.0 / instant.holders);
@@ -87,7 +87,7 @@ std::vector<Charge> UnnamedHolds::release(LockId lock, const lf_release& release
 
   std::vector<Charge> charges;
   charges.reserve(weights.size());
-  for (const auto& [culprit, weight] : weights) charges.push_back({lock, culprit, LF_BY_RELEASE, weight});
+  for (const auto& [culprit, weight] : weights) charges.push_back({lock, {culprit}, LF_BY_RELEASE, weight});
   return charges;
 }
 
@@ -96,9 +96,9 @@ bool UnnamedHolds::has_samples_of(LockId lock) const {
   return hold != holds_.end() && !hold->second.instants.empty();
 }
 
-std::vector<Charge> UnnamedHolds::unknown() const {
+std::vector<Charge> UnnamedHolds::charged_to(unsigned state) const {
   std::vector<Charge> charges;
-  for (const auto& [lock, hold] : holds_) charges.push_back(hold.unknown(lock));
+  for (const auto& [lock, hold] : holds_) charges.emplace_back(hold.unknown(lock)).culprit.state = state;
   return charges;
 }
 

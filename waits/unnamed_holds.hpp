@@ -21,8 +21,8 @@ class UnnamedHolds {
   std::vector<Charge> release(LockId lock, const lf_release& release, const History& history);
 
   bool has_samples_of(LockId lock) const;
-  /// All that is kept, as an unknown holder's.
-  std::vector<Charge> unknown() const;
+  /// All that is kept, as the charges of a culprit with that state.
+  std::vector<Charge> charged_to(unsigned state) const;
   void clear() { holds_.clear(); }
 
  private:

@@ -91,7 +91,7 @@ enum {
   LF_NAMED_BY_RELEASE,  // It is held, and an lf_release will tell by whom.
 };
 
-enum lf_evidence { LF_BY_OWNER, LF_BY_HOOK, LF_BY_RELEASE };
+enum lf_evidence { LF_BY_OWNER, LF_BY_HOOK, LF_BY_RELEASE, LF_BY_STACK };
 
 // What one CPU's timer found of one lock that has waiters.
 struct lf_lock_sample {
@@ -103,8 +103,8 @@ struct lf_lock_sample {
   __u32 tid;
   __u32 holders;  // With LF_NAMED_BY_RELEASE, how many releases to expect.
   __u64 time;
-  __u64 span;  // The time that it stands for.
-  __u64 waiters;
+  __u64 span;        // The time that it stands for.
+  __u64 waiters;     // Those of the target. With none, it may still explain the holder of another lock.
   __u64 held_since;  // Tells one hold of the lock from the next.
   __u64 switches;    // Those of a holder that is off the CPU, to match its lf_absence.
   struct lf_lock_id lock, awaited;
@@ -201,6 +201,7 @@ struct lf_clock_set {
 struct lf_open_time {
   struct lf_times times;
   struct lf_sleep sleep;
+  __u64 kernel_state;
 };
 
 struct lf_user_context {

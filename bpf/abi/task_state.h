@@ -4,6 +4,24 @@
 
 #include "base/inline.h"
 
+// Bits of task_struct.__state.
+enum {
+  LF_TASK_INTERRUPTIBLE = 1,
+  LF_TASK_UNINTERRUPTIBLE = 2,
+  LF_TASK_STOPPED = 4,
+  LF_TASK_TRACED = 8,
+  LF_TASK_DEAD = 0x80,
+  LF_TASK_WAKEKILL = 0x100,
+  LF_TASK_NOLOAD = 0x400,
+  LF_TASK_RTLOCK_WAIT = 0x1000,
+  LF_TASK_FROZEN = 0x8000,
+};
+
+// Whether it sleeps in a way that at most SIGKILL ends. Idle kernel threads do too, but say so.
+LF_INLINE int lf_is_blocked(__u32 state) {
+  return (state & (LF_TASK_UNINTERRUPTIBLE | LF_TASK_RTLOCK_WAIT)) != 0 && (state & LF_TASK_NOLOAD) == 0;
+}
+
 // As perfdata::State.
 enum lf_task_state { LF_RUNNING, LF_SLEEPING, LF_PREEMPTED, LF_THROTTLED };
 

@@ -40,10 +40,11 @@ struct lf_wait {
   __u64 address;  // As the tracepoints give it, or 0 if there is no wait.
   __u64 since;    // In blame, 0 unless the waiter is in the target.
   struct lf_lock_id lock;
-  __u32 classes;  // Those that it may be for. PREEMPT_RT reports several alike.
-  __u16 entry;    // 1 + the contended lock that counts this waiter; or 0, or LF_NO_ROOM_FOR_LOCK.
-  __u8 way;       // In its set, if it sleeps.
-  __u8 is_timed;  // Whether its length is wanted. If not, it only explains a holder.
+  __u32 classes;         // Those that it may be for. PREEMPT_RT reports several alike.
+  __u16 entry;           // 1 + the contended lock that counts this waiter; or 0, or LF_NO_ROOM_FOR_LOCK.
+  __u8 way;              // In its set, if it sleeps.
+  __u8 is_timed : 1;     // Whether its length is wanted. If not, it only explains a holder,
+  __u8 is_follower : 1;  // and its lock counts it as one of these.
 };
 
 // Waits that can sleep, by thread ID. Those that spin are in lf_cpu.
@@ -57,7 +58,9 @@ struct lf_contended {
   struct lf_lock_id lock;
   __u64 since;  // When the first of an unbroken run of waiters came,
   __u32 cpu;    // and on which CPU.
-  __u32 padding;
+  // The waiters that are counted only since they may hold what another waits for. It changes after the count
+  // goes up and before it goes down, so it is 0 in a free entry.
+  __u32 followers;
 };
 
 struct lf_contended_set {

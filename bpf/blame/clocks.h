@@ -161,6 +161,7 @@ LF_INLINE int lf_read_open_time(struct lf_open_time* open, struct task_struct* t
   open->sleep.length = lf_add_time(&open->times, clock, task->pid, end);
   const struct lf_wait* wait = lf_sleeping_wait_of(task->pid);
   if (wait && wait->since && wait->since < end) open->times.in_waits = end - wait->since;
+  open->kernel_state = task->__state;
   open->sleep.stack.depth = 0;
   if (open->sleep.length && !lf_is_on_cpu(lf_address_of(task))) lf_take_stack_of(task, &open->sleep.stack);
   return 1;

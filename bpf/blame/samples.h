@@ -4,6 +4,7 @@
 // timer.
 #pragma once
 
+#include "bpf/blame/followers.h"
 #include "bpf/blame/hooked_holders.h"
 #include "bpf/blame/releases.h"
 
@@ -44,6 +45,7 @@ __noinline int lf_sample_holder(struct lf_tick* tick, __u64 task, __u32 evidence
   sample->awaited = (struct lf_lock_id){};
   const struct lf_wait* wait = lf_sleeping_wait_of(sample->tid);
   if (wait) sample->awaited = wait->lock;
+  if (wait && wait->lock.address != sample->lock.address) lf_keep_following(tick);
   lf_identify(&sample->holder, task);
   if (is_current) {
     cpu->wants_stack = 1;
@@ -68,6 +70,7 @@ LF_INLINE int lf_sample_unnamed_holder(struct lf_tick* tick, __u32 holders) {
   if (sample->tid != 0) cpu->wants_stack = 1;
   sample->holders = lf_blame_settings.has_contended_release ? holders : 1;
   hold->sampled = tick->time;
+  lf_keep_following(tick);
   if (sample->covers_absences) lf_unnamed_at = tick->time;
   if (!lf_control.keeps_history) lf_control.keeps_history = 1;
   return lf_send_sample(tick, LF_NAMED_BY_RELEASE, sample->span);
@@ -144,6 +147,9 @@ __noinline int lf_sample_lock(struct lf_tick* tick, __u32 entry, __u64 stride) {
   __u64 waiters = 0;
   struct lf_contended* contended = set ? lf_contended_in(set, entry, &waiters) : 0;
   if (!tick || !contended) return 0;
+  const __u64 followers = contended->followers;
+  waiters = waiters > followers ? waiters - followers : 0;
+  if (waiters == 0 && !lf_follows_holders(tick)) return 0;
   // A late tick stands for more time, but not for time when nobody waited.
   const __u64 age = tick->time > contended->since ? tick->time - contended->since : 0;
   __u64 span = tick->elapsed * stride;
@@ -215,6 +221,7 @@ LF_INLINE void lf_sample_contended_locks(struct lf_tick* tick, __u64 now, int in
   tick->number++;
   tick->in_kernel = in_kernel;
   tick->sampled_sets = 0;
+  if (lf_follows_holders(tick)) lf_take_over_followers_sets();
   if (!lf_choose_stride(tick)) return;
   lf_note_waits();
   // Each word comes first in turn, in case there are more sets than one tick may sample.

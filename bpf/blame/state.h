@@ -4,7 +4,7 @@
 
 #include "bpf/abi/blame.h"
 #include "bpf/kernel/objects.h"
-#include "bpf/track/target.h"
+#include "bpf/track/describe.h"
 
 // One run of one CPU's timer.
 struct lf_tick {
@@ -94,17 +94,5 @@ __noinline int lf_note_waits(void) {
   if (!alarm) return 0;  // Then it is busy anyway.
   *alarm = LF_ALARM;
   bpf_ringbuf_submit(alarm, BPF_RB_FORCE_WAKEUP);
-  return 0;
-}
-
-__noinline int lf_identify(struct lf_task_id* id, __u64 task) {
-  if (!id) return 0;
-  id->cgroup = lf_cgroup_id_of(task);
-  id->pid = lf_user_pid(task);
-  id->tid = lf_user_tid(task);
-  const __u64 leader = (__u64)LF_OF_TASK(task, group_leader);
-  id->process_started = LF_OF_TASK(leader, start_time);
-  bpf_probe_read_kernel_str(id->comm, sizeof id->comm, (void*)lf_comm_of(task));
-  bpf_probe_read_kernel_str(id->process_comm, sizeof id->process_comm, (void*)lf_comm_of(leader));
   return 0;
 }

@@ -2,8 +2,8 @@
 // Chooses the waits that count, and adds up their exact lengths.
 #pragma once
 
+#include "bpf/blame/followers.h"
 #include "bpf/blame/stacks.h"
-#include "bpf/track/wait_updates.h"
 
 __noinline int lf_is_selected(__u64 address, __u32 classes, __u64 waiter) {
   const __u32 places = lf_blame_settings.places;
@@ -41,9 +41,10 @@ __noinline int lf_start_timing(struct lf_wait* wait, __u64 task, __u32 tid, __u6
     const __u64 user = lf_task_with_mmap_lock(wait->lock.address, task);
     if (user) wait->lock.process = lf_user_pid(user);
   }
-  if (!lf_is_target(task, tid) || !lf_is_wait_of_its_own(wait, tid)) return 0;
+  if (!lf_is_target(task, tid) || !lf_is_wait_of_its_own(wait, tid)) return lf_follow_wait(wait);
   wait->since = since ? since : bpf_ktime_get_ns();
-  if (lf_blame_settings.selected_count && !lf_is_selected(wait->lock.address, wait->classes, task)) return 0;
+  if (lf_blame_settings.selected_count && !lf_is_selected(wait->lock.address, wait->classes, task))
+    return lf_follow_wait(wait);
 
   wait->is_timed = 1;
   if (!(wait->classes & LF_CPU_CLASSES) || lf_can_name_spinning_holder(wait->lock.lock_class))

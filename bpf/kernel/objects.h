@@ -17,12 +17,6 @@ LF_INLINE __u64 lf_slab_of(__u64 address) {
 
 LF_INLINE __u64 lf_cache_of(__u64 slab) { return slab ? lf_word_at(slab + LF_OFFSET(slab, slab_cache)) : 0; }
 
-LF_INLINE __u64 lf_word_or_zero(const void* memory __attribute__((unused)), __u64 address) {
-  __u64 word;
-  bpf_probe_read_kernel(&word, sizeof word, (void*)address);  // It clears the word if it fails.
-  return word;
-}
-
 // Whether the lock at `address` is the member that this entry of lf_machine.object_tests stands for.
 __noinline int lf_is_in_object(__u32 index, __u64 address) {
   if (lf_machine.object_tests[0].check_count == 0 && lf_machine.object_tests[0].stride == 0) return 0;

@@ -6,9 +6,6 @@
 #include "bpf/abi/task_state.h"
 #include "bpf/kernel/types.h"
 
-// Bits of task_struct.__state.
-enum { LF_TASK_INTERRUPTIBLE = 1, LF_TASK_DEAD = 0x80, LF_TASK_WAKEKILL = 0x100, LF_TASK_NOLOAD = 0x400 };
-
 #define LF_OF_TASK(task, ...) BPF_CORE_READ((struct task_struct*)(task), __VA_ARGS__)
 
 // As a number. The verifier allows no arithmetic on a pointer whose type it knows.
@@ -89,6 +86,22 @@ __noinline int lf_state_of(__u64 task) {
 LF_INLINE enum lf_task_state lf_state_on_leaving(const __u64* arguments) {
   return (__u8)arguments[0] || (__u32)arguments[3] == 0 ? lf_runnable_state(bpf_get_current_task())
                                                         : LF_SLEEPING;
+}
+
+// That of the CPU that it last ran on, or 0.
+LF_INLINE struct rq* lf_runqueue_of(__u64 task) {
+  return LF_HAS(task_struct, se.cfs_rq) ? LF_OF_TASK(task, se.cfs_rq, rq) : 0;
+}
+
+// How long ago it last ran, or 0. The scheduler notes that by a clock that stands still on an idle CPU, so
+// the rest comes from our own CPU's.
+LF_INLINE __u64 lf_time_off_cpu(__u64 task) {
+  const struct rq *theirs = lf_runqueue_of(task), *ours = lf_runqueue_of(bpf_get_current_task());
+  const __u64 last_run = LF_OF_TASK(task, se.exec_start);
+  if (!theirs || !last_run || lf_is_on_cpu(task)) return 0;
+  const __s64 idle = BPF_CORE_READ(ours, clock) - BPF_CORE_READ(theirs, clock);
+  const __s64 length = BPF_CORE_READ(theirs, clock_task) - last_run + (idle > 0 ? idle : 0);
+  return length > 0 ? length : 0;
 }
 
 // It changes whenever the task has run.

@@ -72,6 +72,7 @@ struct cfs_rq {
 
 struct rq {
   struct cfs_rq cfs;
+  __u64 clock, clock_task;
   struct raw_spinlock {
   } __lock;
 };
@@ -195,6 +196,7 @@ struct task_struct {
   struct sched_entity {
     struct cfs_rq* cfs_rq;
     unsigned char sched_delayed;
+    __u64 exec_start;
   } se;
   _Bool throttled;
   void* blocked_on;
@@ -202,7 +204,7 @@ struct task_struct {
   int pid;
   struct task_struct *group_leader, *real_parent;
   __u64 start_time, self_exec_id;
-  unsigned in_iowait : 1;
+  unsigned in_iowait : 1, frozen : 1;
   void *reclaim_state, *capture_control;
   struct files_struct* files;
   struct nameidata* nameidata;
@@ -291,4 +293,10 @@ LF_INLINE __u64 lf_word_at(__u64 address) {
 LF_INLINE __u64 lf_half_word_at(__u64 address) {
   __u32 word;
   return LF_UNREADABLE(word, address) ? LF_NO_ANSWER : word;
+}
+
+LF_INLINE __u64 lf_word_or_zero(const void* memory __attribute__((unused)), __u64 address) {
+  __u64 word;
+  bpf_probe_read_kernel(&word, sizeof word, (void*)address);  // It clears the word if it fails.
+  return word;
 }

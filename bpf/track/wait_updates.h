@@ -26,20 +26,40 @@ __noinline int lf_try_to_join(struct lf_wait* wait, struct lf_contended_set* set
     if (before - waiters != own && (waiters != 0 || !may_open)) return 0;
     if (__sync_val_compare_and_swap(&set->words[within], before, own + waiters + 1) != before) continue;
     if (waiters != 0) return 1;
-    set->locks[within] = (struct lf_contended){wait->lock, wait->since, bpf_get_smp_processor_id(), 0};
-    set->latest = wait->since;
+    set->locks[within].lock = wait->lock;
+    set->locks[within].cpu = bpf_get_smp_processor_id();
+    set->locks[within].since = set->latest = wait->since ? wait->since : bpf_ktime_get_ns();
     return 1;
   }
   return 0;
 }
 
-__noinline int lf_join_contended(struct lf_wait* wait) {
-  if (!wait) return 0;
-  const __u32 index = lf_hash(wait->lock.address, LF_CONTENDED_BITS);
+// Returns the lock's set, unless that has no room.
+LF_INLINE struct lf_contended_set* lf_take_entry(struct lf_wait* wait, __u32 index) {
   struct lf_contended_set* set = lf_contended_set_at(index);
   for (__u32 i = 0; set && i < 2 * LF_WAYS; i++) {
     if (!lf_try_to_join(wait, set, i % LF_WAYS, i >= LF_WAYS)) continue;
     wait->entry = 1 + index * LF_WAYS + i % LF_WAYS;
+    return set;
+  }
+  return 0;
+}
+
+// A follower leaves its set unmarked, so that nobody looks at the lock until they want to.
+__noinline int lf_join_as_follower(struct lf_wait* wait) {
+  struct lf_contended_set* set =
+      wait ? lf_take_entry(wait, lf_hash(wait->lock.address, LF_CONTENDED_BITS)) : 0;
+  if (!set) return 0;
+  wait->is_follower = 1;
+  __sync_fetch_and_add(&set->locks[lf_within(wait->entry - 1, LF_WAYS)].followers, 1);
+  return 1;
+}
+
+__noinline int lf_join_contended(struct lf_wait* wait) {
+  if (!wait) return 0;
+  const __u32 index = lf_hash(wait->lock.address, LF_CONTENDED_BITS);
+  const struct lf_contended_set* set = lf_take_entry(wait, index);
+  if (set) {
     lf_mark_set(lf_shared.busy_sets, index);
     if (set->latest == wait->since) lf_mark_set(lf_shared.recent_sets, index);
     return 1;
@@ -62,6 +82,7 @@ __noinline int lf_withdraw_wait(struct lf_wait* wait) {
   wait->entry = 0;
   if (entry == LF_NO_ROOM_FOR_LOCK - 1) __sync_fetch_and_add(&lf_shared.uncounted_waiters, -1);
   struct lf_contended_set* set = entry < LF_CONTENDED_ENTRIES ? lf_contended_set_at(entry / LF_WAYS) : 0;
+  if (set && wait->is_follower) __sync_fetch_and_add(&set->locks[lf_within(entry, LF_WAYS)].followers, -1);
   if (set) __sync_fetch_and_add(&set->words[lf_within(entry, LF_WAYS)], -1);
   return 0;
 }
@@ -170,7 +191,7 @@ LF_INLINE struct lf_wait* lf_open_wait(__u32 tid, __u64 address, __u32 flags) {
   }
   wait->lock = (struct lf_lock_id){address, lf_exclusive_class(classes), 0};
   wait->classes = classes;
-  wait->is_timed = 0;
+  wait->is_timed = wait->is_follower = 0;
   wait->since = 0;
   return wait;
 }

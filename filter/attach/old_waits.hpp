@@ -3,6 +3,7 @@
 
 #include <map>
 #include <set>
+#include <span>
 #include <vector>
 
 #include "bpf/abi/waits.h"
@@ -18,6 +19,7 @@ struct OldWait {
   std::uint64_t switches = 0;
   Address address = 0;        ///< As lock:contention_begin would have given it,
   unsigned flags = 0;         ///< and these.
+  lf_lock_id lock{};          ///< On PREEMPT_RT, that address may be of the rt-mutex inside this.
   std::vector<__u64> frames;  ///< Roughly its stack, leaf first.
 };
 
@@ -29,13 +31,25 @@ class OldWaitSearch {
                 const kallsyms::Functions& functions)
       : structs_{types, memory}, functions_(functions) {}
 
-  std::optional<OldWait> find(const lf_sleeper& sleeper);
+  struct Sleeper {
+    Address task = 0;
+    std::uint64_t switches = 0;
+    std::span<const __u64> callers;  ///< The innermost frames outside the scheduler and the locks.
+    std::span<const __u64> words;    ///< Its stack, or the top of that.
+  };
+
+  std::optional<OldWait> find(const Sleeper& sleeper);
 
  private:
   struct Queue;
 
-  std::optional<OldWait> find_on_realtime(const lf_sleeper& sleeper) const;
-  OldWait wait_of(const lf_sleeper& sleeper, Address lock, unsigned flags) const;
+  std::optional<OldWait> find_in(const Queue& queue, const Sleeper& sleeper);
+  std::optional<OldWait> find_on_rt_mutex(const Sleeper& sleeper) const;
+  std::optional<OldWait> find_wait_for_readers(const Sleeper& sleeper) const;
+  OldWait wait_of(const Sleeper& sleeper, lf_lock_id lock, unsigned flags) const;
+  bool sleeps_in(const Sleeper& sleeper, std::string_view prefix) const;
+  std::string_view name_at(Address address) const;
+  std::string_view lock_function_of(const Sleeper& sleeper) const;
   std::set<Address> waiters(const Queue& queue, Address lock) const;
   bool is_on_stack(Address address, Address task) const;
 

@@ -96,6 +96,18 @@ std::string path_text(Calls frames, bool in_kernel, std::size_t columns) {
   return text;
 }
 
+std::vector<Branch> beyond(const Parts& parts, StackLayout layout) {
+  Parts next;
+  Part unknown{.who = "unknown"};
+  for (const Part* part : parts) {
+    if (part->next) next.push_back(part->next);
+    if (!part->next) unknown.weight += part->weight;
+  }
+  if (next.empty()) return {};
+  if (unknown.weight > 0) next.push_back(&unknown);
+  return by_task(next, layout);
+}
+
 class LineMaker {
  public:
   LineMaker(const std::vector<Branch>& branches, Selection selection) {
@@ -147,8 +159,14 @@ class LineMaker {
 
 std::vector<Branch> by_cause(const Parts& parts, StackLayout layout) {
   constexpr std::size_t fewest_columns = 40;
-  std::map<std::pair<std::string, std::string>, std::uint64_t> rows;
+  std::map<std::pair<std::string, std::string>, Parts> rows;
   for (const auto& [cause, same] : split_by(parts, &Part::cause)) {
+    if (cause.empty()) return beyond(same, layout);
+    // What it waited for in turn tells more than where it did so.
+    if (std::ranges::any_of(same, [](const Part* part) { return part->next != nullptr; })) {
+      rows[{std::string(cause), ""}] = same;
+      continue;
+    }
     const std::string start = fmt::format("{:9}  ", cause);
     const std::size_t columns =
         std::max(layout.columns, columns_of(start) + fewest_columns) - columns_of(start);
@@ -160,14 +178,15 @@ std::vector<Branch> by_cause(const Parts& parts, StackLayout layout) {
         const bool has_stacks = std::ranges::any_of(
             user.parts, [](const Part* part) { return !part->kernel.empty() || !part->user.empty(); });
         if (first.empty()) first = has_stacks ? "(various stacks)" : "(no stack)";
-        rows[{start + first, second}] += weight_of(user.parts);
+        std::ranges::copy(user.parts, std::back_inserter(rows[{start + first, second}]));
       }
     }
   }
 
   std::vector<Branch> branches;
   branches.reserve(rows.size());
-  for (const auto& [texts, weight] : rows) branches.push_back({texts.first, weight, {}, texts.second});
+  for (const auto& [texts, same] : rows)
+    branches.push_back({texts.first, weight_of(same), beyond(same, layout), texts.second});
   return branches;
 }
 

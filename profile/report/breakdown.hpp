@@ -14,6 +14,8 @@ struct Part {
   std::string who, operation, cause;
   std::vector<std::string_view> kernel, user;  ///< Leaf first.
   std::uint64_t weight = 0;
+  /// What this one waited for, with the same weight. One with no cause is only a row.
+  const Part* next = nullptr;
 };
 using Parts = std::vector<const Part*>;
 

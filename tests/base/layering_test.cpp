@@ -10,17 +10,30 @@ namespace lockfilter {
 namespace {
 
 /// A folder may include from itself and from those before it.
-const std::vector<std::string> layers{"include",        "base",
-                                      "arch",           "grammar",
-                                      "kallsyms",       "bpf/abi",
-                                      "bpf/kernel",     "bpf/track",
-                                      "bpf/filter",     "bpf/record",
-                                      "bpf/blame",      "filter/compile",
-                                      "filter/attach",  "filter/library",
-                                      "session",        "profile/perfdata",
-                                      "profile/unwind", "profile/record",
-                                      "profile/report", "waits",
-                                      "blame",          "cli"};
+const std::vector<std::string> layers{"include",
+                                      "base",
+                                      "arch",
+                                      "grammar",
+                                      "kallsyms",
+                                      "bpf/abi",
+                                      "bpf/kernel",
+                                      "bpf/track",
+                                      "bpf/filter",
+                                      "bpf/record",
+                                      "bpf/blame",
+                                      "bpf/why",
+                                      "filter/compile",
+                                      "filter/attach",
+                                      "filter/library",
+                                      "session",
+                                      "profile/perfdata",
+                                      "profile/unwind",
+                                      "profile/record",
+                                      "profile/report",
+                                      "waits",
+                                      "why",
+                                      "blame",
+                                      "cli"};
 
 std::size_t layer_of(std::string_view path) {
   if (path.starts_with("lockfilter/")) return 0;

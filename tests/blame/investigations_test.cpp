@@ -176,9 +176,9 @@ TEST(Investigation, AHolderWaitsForAnotherLock) {
       std::ranges::max_element(awaited, {}, [](const auto& entry) { return entry.second; })->first;
   EXPECT_THAT(inode_lock, testing::EndsWith(" as rwsem"));
 
-  const Blame next({"-p", blame.holder().at("pid").dump(), "--lock", inode_lock}, for_waits(stall, 10));
-  EXPECT_EQ(next.lock().at("name"), inode_lock) << next;
-  EXPECT_EQ(next.holder().at("comm"), "writer") << next;
+  const Json& chain = blame.json.at("chains").at(0);
+  EXPECT_THAT(names_in(chain), testing::ElementsAre("victim", "middle", "writer")) << chain;
+  EXPECT_EQ(chain.at("links").at(1).at("waits_for").at("name"), inode_lock);
 }
 
 }  // namespace

@@ -7,6 +7,8 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
+#include <linux/futex.h>
+#include <sys/syscall.h>
 #include <csignal>
 #include <filesystem>
 #include <list>
@@ -274,8 +276,18 @@ TEST(GuestMixedLoad, NearlyAllWaitingOnTheHeapHasAClassAndNoneAWrongOne) {
 }
 
 TEST(GuestFutexes, ABucketIsKnownByItsWaiter) {
-  const Blame blame({"--top", "0", "--", "stress-ng", "--quiet", "--temp-path", "/tmp", "--futex", "1",
-                     "--mutex", "2", "--timeout", "3"});
+  // The kernel reports a spinlock's waiters from the second on, so this takes three CPUs.
+  const Process fighters([] {
+    static int word = 0;
+    std::list<std::jthread> threads;
+    for (int i = 0; i < 4; ++i) {
+      threads.emplace_back([] {
+        for (;;) ::syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, 1, nullptr);
+      });
+    }
+    return 0;
+  });
+  const Blame blame({"--top", "0", "-p", concat(fighters.pid()), "--duration", "2s"});
   double in_futex_code = 0, classified = 0;
   for (const Json& lock : blame.json.at("locks")) {
     const bool is_bucket = lock.at("class") == "futex_hash_bucket::lock";

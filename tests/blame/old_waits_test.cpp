@@ -39,10 +39,11 @@ class NativeOldWaits : public testing::Test, public kallsyms::Memory {
   }
 
   /// 0 for none.
-  Address lock_of(Address task, std::initializer_list<Address> stack) const {
-    lf_sleeper sleeper{task};
-    std::ranges::copy(stack, sleeper.words);
-    return OldWaitSearch(types_, *this, functions_).find(sleeper).value_or(OldWait{}).address;
+  Address lock_of(Address task, const std::vector<__u64>& stack) const {
+    return OldWaitSearch(types_, *this, functions_)
+        .find({.task = task, .words = stack})
+        .value_or(OldWait{})
+        .address;
   }
 
  private:

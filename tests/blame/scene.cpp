@@ -72,6 +72,12 @@ Json lock_named(const Json& findings, std::string_view name) {
   throw std::runtime_error(std::string(name) + " is not in " + findings.dump());
 }
 
+Words names_in(const Json& chain) {
+  Words names;
+  for (const Json& link : chain.at("links")) names.push_back(link.at("comm"));
+  return names;
+}
+
 bool passes_through(const Json& holder, std::string_view prefix) {
   return std::ranges::any_of(holder.at("stack").get<Words>(),
                              [&](const std::string& function) { return function.starts_with(prefix); });

@@ -39,4 +39,7 @@ bool passes_through(const Json& holder, std::string_view prefix);
 
 void await_watching(const Process& blame);
 
+/// Those of its links, from the victim on.
+Words names_in(const Json& chain);
+
 }  // namespace lockfilter::test

@@ -30,6 +30,7 @@
 #include <linux/seq_file.h>
 #include <linux/slab.h>
 #include <linux/srcu.h>
+#include <linux/workqueue.h>
 #include <linux/ww_mutex.h>
 #include <net/af_unix.h>
 
@@ -86,6 +87,41 @@ static void lock_many(bool take) {
   }
 }
 
+// A hang lasts until task.free, or a signal.
+static DECLARE_WAIT_QUEUE_HEAD(hung_tasks);
+static unsigned long freeings;
+
+static noinline void hang(void) {
+  const unsigned long before = READ_ONCE(freeings);
+  wait_event_interruptible(hung_tasks, READ_ONCE(freeings) != before);
+}
+
+static void free_hung_tasks(void) {
+  WRITE_ONCE(freeings, freeings + 1);
+  wake_up_all(&hung_tasks);
+}
+
+// Or until just before the kernel would complain.
+static void spin_until_freed(void) {
+  const unsigned long before = READ_ONCE(freeings), deadline = jiffies + 18 * HZ;
+  while (READ_ONCE(freeings) == before && time_before(jiffies, deadline)) cpu_relax();
+}
+
+// As the kernel's own readers do, this takes the lock and lets go of it in one function.
+static __always_inline void read_while_hung(struct rw_semaphore* lock) {
+  down_read(lock);
+  hang();
+  up_read(lock);
+}
+
+static void pass_mutex_a(struct work_struct* item __always_unused) {
+  mutex_lock(&mutex_a);
+  mutex_unlock(&mutex_a);
+}
+static DECLARE_WORK(first_item, pass_mutex_a);
+static DECLARE_WORK(second_item, pass_mutex_a);
+static struct workqueue_struct* in_order;
+
 static struct mm_struct* parent_mm(void) { return current->real_parent->mm; }
 static spinlock_t* a_zone_lock(void) { return &NODE_DATA(0)->node_zones[ZONE_DMA32].lock; }
 
@@ -111,6 +147,7 @@ static spinlock_t* a_zone_lock(void) { return &NODE_DATA(0)->node_zones[ZONE_DMA
   X(name, try_write,      down_write_trylock(&(name))) \
   X(name, killable_write, !down_write_killable(&(name))) \
   X(name, downgrade,      DO(downgrade_write(&(name)))) \
+  X(name, hung_read,      DO(read_while_hung(&(name)))) \
   X(name, end_write,      DO(up_write(&(name))))
 #define SPIN(X, name, lock) \
   X(name, take,    DO(spin_lock(lock))) \
@@ -172,12 +209,20 @@ static spinlock_t* a_zone_lock(void) { return &NODE_DATA(0)->node_zones[ZONE_DMA
   X(chosen,      end_rwsem,     DO(up_write(chosen))) \
   X(chosen,      read,          DO(down_read(chosen))) \
   X(chosen,      end_read,      DO(up_read(chosen))) \
+  X(chosen,      hung_read,     DO(read_while_hung(chosen))) \
   X(chosen,      spin,          DO(spin_lock(chosen))) \
   X(chosen,      end_spin,      DO(spin_unlock(chosen))) \
   X(chosen,      percpu,        DO(percpu_down_write(chosen))) \
   X(chosen,      end_percpu,    DO(percpu_up_write(chosen))) \
   X(chosen,      semaphore,     DO(down(chosen))) \
   X(chosen,      end_semaphore, DO(up(chosen))) \
+  X(work,        queue,         (queue_work(in_order, &first_item), queue_work(in_order, &second_item))) \
+  X(work,        flush_first,   flush_work(&first_item)) \
+  X(work,        flush_second,  flush_work(&second_item)) \
+  X(work,        flush_all,     DO(flush_workqueue(in_order))) \
+  X(task,        hang,          DO(hang())) \
+  X(task,        loop,          DO(spin_until_freed())) \
+  X(task,        free,          DO(free_hung_tasks())) \
   X(task,        doom,          DO(pretend_killed(true))) \
   X(task,        spare,         DO(pretend_killed(false))) \
   X(task,        nap,           DO(schedule_timeout_uninterruptible(1)))
@@ -369,7 +414,8 @@ static int __init start(void) {
   for (size_t i = 0; i < ARRAY_SIZE(many); i++) mutex_init(&many[i]);
   cache = kmem_cache_create("truth_objects", sizeof *object, 0, 0, construct);
   object = cache ? kmem_cache_alloc(cache, GFP_KERNEL) : NULL;
-  return object && proc_create("truth", 0200, NULL, &script_file) &&
+  in_order = alloc_ordered_workqueue("truth", 0);
+  return object && in_order && proc_create("truth", 0200, NULL, &script_file) &&
                  proc_create_single("truth_locks", 0400, NULL, list_locks)
              ? 0
              : -ENOMEM;
@@ -378,6 +424,7 @@ static int __init start(void) {
 static void __exit stop(void) {
   remove_proc_entry("truth", NULL);
   remove_proc_entry("truth_locks", NULL);
+  destroy_workqueue(in_order);
   kmem_cache_free(cache, object);
   kmem_cache_destroy(cache);
 }

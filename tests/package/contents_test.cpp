@@ -80,7 +80,8 @@ std::string man_page(int section) {
 TEST(NativePackages, TheManPagesHaveEveryOptionAndField) {
   const std::string commands = man_page(1), language = man_page(7);
   const std::regex option("--[a-z-]+");
-  for (const char* command : {"blame", "record", "report", "run", "attach", "compile", "locks", "doctor"}) {
+  for (const char* command :
+       {"blame", "why", "record", "report", "run", "attach", "compile", "locks", "doctor"}) {
     EXPECT_THAT(commands, Says(concat("lockfilter ", command, " ")));
     const std::string help = run_lockfilter({command, "--help"}).out;
     for (const std::string& name : Words(std::sregex_token_iterator(help.begin(), help.end(), option), {}))

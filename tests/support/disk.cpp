@@ -47,7 +47,11 @@ std::string Disk::table(int delay_ms) const {
 
 void Disk::set_delay(int delay_ms) const {
   must_run({"dmsetup", "reload", name_, "--table", table(delay_ms)});
-  must_run({"dmsetup", "--noudevsync", "resume", "--nolockfs", name_});
+  resume();
 }
+
+void Disk::suspend() const { must_run({"dmsetup", "--noudevsync", "suspend", "--nolockfs", name_}); }
+
+void Disk::resume() const { must_run({"dmsetup", "--noudevsync", "resume", "--nolockfs", name_}); }
 
 }  // namespace lockfilter::test

@@ -22,6 +22,9 @@ class Disk {
   /// As the kernel names it: "dm-0".
   const std::string& device() const { return device_; }
   void set_delay(int delay_ms) const;
+  /// It takes no requests until it is resumed. Its file system is not frozen.
+  void suspend() const;
+  void resume() const;
 
  private:
   std::string table(int delay_ms) const;

@@ -4,8 +4,8 @@
 
 #include "base/file.hpp"
 #include "tests/record/recording.hpp"
+#include "tests/support/hanging_fuse.hpp"
 #include "tests/support/stalls.hpp"
-#include "tests/trust/hanging_fuse.hpp"
 #include "tests/trust/scene.hpp"
 
 namespace lockfilter::test {

@@ -34,6 +34,7 @@ TEST_F(Text, GoesFromTheLockToItsHoldersToWhatTheyDid) {
   victims: v[118]  10.0 ms
 
 next: lockfilter record -a -g 'lock_blocking(0xffff888000002000 as mutex)'
+cause: a holds 0xffff888000002000 as mutex, and waits for mmap_lock@42, whose holder is not known
 )");
 }
 
@@ -60,6 +61,7 @@ TEST_F(Text, NamesTheFileTheOperationsAndTheDevice) {
   victims: v[118]  4.00 ms
 
 next: lockfilter record -a -g 'lock_blocking(inode("/srv/spool")->i_rwsem)'
+cause: a lists /srv/spool, and waits for the disk vda
 )");
 }
 

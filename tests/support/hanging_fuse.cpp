@@ -1,4 +1,4 @@
-#include "tests/trust/hanging_fuse.hpp"
+#include "tests/support/hanging_fuse.hpp"
 
 #define FUSE_USE_VERSION 31
 #include <fuse3/fuse.h>

@@ -16,7 +16,9 @@ class HangingFuse {
   HangingFuse& operator=(const HangingFuse&) = delete;
   ~HangingFuse();
 
-  std::string file() const { return scratch_.path("mount/program"); }
+  std::string mount() const { return scratch_.path("mount"); }
+  std::string file() const { return mount() + "/program"; }
+  const Process& server() const { return *server_; }
   void hang() const { scratch_.write("hang", ""); }
 
  private:

@@ -1,0 +1,54 @@
+#include "blame/last_look.hpp"
+
+#include <set>
+
+#include "base/helper_thread.hpp"
+#include "why/look.hpp"
+
+namespace lockfilter::blame {
+
+bool has_stuck_wait(std::span<const lf_wait_total> unfinished) {
+  return std::ranges::any_of(unfinished,
+                             [](const lf_wait_total& wait) { return wait.total >= waits::stuck_after_ns; });
+}
+
+bool has_stuck_sleep(std::span<const lf_open_time> open, LiveKernel& kernel) {
+  waits::Stacks stacks(kernel);
+  return std::ranges::any_of(open, [&](const lf_open_time& task) {
+    return task.sleep.length >= waits::stuck_after_ns &&
+           (lf_is_blocked(task.kernel_state) ||
+            explain(waits::State::sleeping, stacks.intern(task.sleep.stack), kernel).cause ==
+                waits::Cause::fuse);
+  });
+}
+
+std::shared_ptr<const waits::Look> take_look(const LiveMachine& machine,
+                                             const session::FollowedTarget& target, LiveKernel& kernel) {
+  const auto viewer = std::make_shared<why::Viewer>(target);
+  const auto load = [viewer] {
+    viewer->load();
+    return true;
+  };
+  if (!HelperThread().try_call(load)) throw Error(ErrorKind::failure, "loading BPF waits for a lock");
+  why::Scene scene(machine, *viewer, kernel, kernel.object_names());
+  return std::make_shared<const waits::Look>(look_at(scene, why::Patience::none));
+}
+
+void add_stuck_tasks(waits::Findings& findings, const std::shared_ptr<const waits::Look>& look,
+                     std::span<const lf_wait_total> counted) {
+  std::set<std::uint32_t> tids;
+  for (const lf_wait_total& wait : counted) tids.insert(wait.waiter.tid);
+  waits::Look rest = *look;
+  for (waits::Look::Entry& entry : rest.entries) entry.is_victim &= !tids.contains(entry.link.task.tid);
+  findings.look = look;
+  findings.stuck = roots_of(rest);
+
+  // Only the part of each wait that fell in the run.
+  for (waits::Root& root : findings.stuck) {
+    root.chain.wait_ns = 0;
+    for (const std::size_t victim : root.victims)
+      root.chain.wait_ns += std::min(look->entries[victim].link.off_cpu_ns.value_or(0), findings.duration_ns);
+  }
+}
+
+}  // namespace lockfilter::blame

@@ -1,0 +1,23 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+// What one look at the machine finds of a task, and of a lock.
+#pragma once
+
+#include "bpf/abi/blame.h"
+
+struct lf_task_view {
+  __u64 task, switches;
+  __u64 stack_start, stack_end;  // The part of its kernel stack that was in use as it last left a CPU.
+  __u64 mm, runqueue;
+  __u64 off_cpu_ns;    // 0 if it is on one, or if that is not known.
+  __u32 kernel_state;  // task_struct.__state
+  __u16 state;         // An lf_task_state.
+  __u8 is_target;
+  __u8 is_stopped;  // By a signal, a debugger or its cgroup's freezer.
+  struct lf_task_id id;
+  struct lf_frames stack;
+};
+
+struct lf_lock_view {
+  __u64 owner;    // 0 if it names none.
+  __u64 readers;  // Of an rwsem.
+};

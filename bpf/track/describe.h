@@ -1,0 +1,82 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+// Describes a task for a report: who it is, its stack, and what tells its operation and the cause of its
+// delay.
+#pragma once
+
+#include "bpf/abi/blame.h"
+#include "bpf/kernel/activity.h"
+#include "bpf/track/target.h"
+
+__noinline int lf_identify(struct lf_task_id* id, __u64 task) {
+  if (!id) return 0;
+  id->cgroup = lf_cgroup_id_of(task);
+  id->pid = lf_user_pid(task);
+  id->tid = lf_user_tid(task);
+  const __u64 leader = (__u64)LF_OF_TASK(task, group_leader);
+  id->process_started = LF_OF_TASK(leader, start_time);
+  bpf_probe_read_kernel_str(id->comm, sizeof id->comm, (void*)lf_comm_of(task));
+  bpf_probe_read_kernel_str(id->process_comm, sizeof id->process_comm, (void*)lf_comm_of(leader));
+  return 0;
+}
+
+LF_INLINE struct file* lf_file_of(__u64 task, __u32 descriptor) {
+  const struct fdtable* table = LF_OF_TASK(task, files, fdt);
+  if (!table || descriptor >= BPF_CORE_READ(table, max_fds)) return 0;
+  return (void*)lf_word_or_zero(0, (__u64)BPF_CORE_READ(table, fd) + descriptor * sizeof(__u64));
+}
+
+LF_INLINE void lf_describe_peer(struct lf_cause_objects* objects, const struct socket* socket) {
+  enum { INET = 2, INET6 = 10, FIRST_EPHEMERAL_PORT = 32768 };
+  const struct sock_common* sock = BPF_CORE_READ(socket, sk);
+  const __u16 family = BPF_CORE_READ(sock, skc_family),
+              port = __builtin_bswap16(BPF_CORE_READ(sock, skc_dport));
+  if ((family != INET && family != INET6) || port == 0) return;
+  objects->peer_family = family;
+  objects->peer_port = port < FIRST_EPHEMERAL_PORT ? port : 0;  // Or each client would be a row.
+  if (family == INET) bpf_core_read(objects->peer_address, 4, &sock->skc_daddr);
+  if (family == INET6 && LF_HAS(sock_common, skc_v6_daddr))
+    bpf_core_read(objects->peer_address, 16, &sock->skc_v6_daddr);
+}
+
+// All of `stack` but its frames.
+__noinline int lf_describe_activity(struct lf_frames* stack, __u64 task, int is_off_cpu) {
+  enum { BLOCK_DEVICES = 0x62646576, SOCKETS = 0x534f434b };  // The magic numbers of their file systems.
+  if (!stack) return 0;
+  lf_read_activity(&stack->activity, task);
+  stack->user_stack = 0;
+  struct lf_cause_objects* objects = &stack->objects;
+  *objects = (struct lf_cause_objects){};
+  if (stack->activity.flags & LF_IN_CGROUP_RECLAIM) {
+    const struct mem_cgroup* target = lf_reclaim_target((__u64)LF_OF_TASK(task, reclaim_state));
+    objects->reclaimed_cgroup = BPF_CORE_READ(target, css.cgroup, kn, id);
+  }
+  if (!is_off_cpu || !(stack->activity.flags & LF_IN_SYSCALL)) return 0;
+
+  const struct nameidata* lookup = LF_OF_TASK(task, nameidata);
+  if (lookup) {
+    objects->super_block = (__u64)BPF_CORE_READ(lookup, path.dentry, d_sb);
+    objects->is_of_path = 1;
+    return 0;
+  }
+  const struct file* file = lf_file_of(task, lf_syscall_argument(task, &stack->activity, 0));
+  if (!file) return 0;
+  const struct inode* host = BPF_CORE_READ(file, f_mapping, host);
+  const struct super_block* super_block = BPF_CORE_READ(host, i_sb);
+  const __u64 magic = BPF_CORE_READ(super_block, s_magic);
+  if (magic == SOCKETS) {
+    lf_describe_peer(objects, BPF_CORE_READ(file, private_data));
+  } else if (magic == BLOCK_DEVICES) {
+    const struct bdev_inode* device = (void*)host - LF_OFFSET(bdev_inode, vfs_inode);
+    objects->disk = (__u64)BPF_CORE_READ(device, bdev.bd_disk);
+  } else {
+    objects->super_block = (__u64)super_block;
+  }
+  return 0;
+}
+
+LF_INLINE __u32 lf_depth(long size) { return size > 0 ? (__u64)size / sizeof(__u64) : 0; }
+
+LF_INLINE void lf_take_stack_of(struct task_struct* task, struct lf_frames* stack) {
+  lf_describe_activity(stack, lf_address_of(task), 1);
+  stack->depth = lf_depth(bpf_get_task_stack(task, stack->addresses, sizeof stack->addresses, 0));
+}

@@ -1,0 +1,69 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+// Looks at tasks and locks as they are. These programs are run by hand, and none is on another task's path.
+#include "bpf/abi/why.h"
+
+#include "bpf/kernel/locks.h"
+#include "bpf/track/describe.h"
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+// Only one program runs at a time.
+struct lf_task_view lf_task_view = {};
+struct lf_lock_view lf_lock_view = {};
+
+// All but its stack.
+LF_INLINE void lf_view(__u64 task) {
+  struct lf_task_view* view = &lf_task_view;
+  view->task = task;
+  view->switches = lf_switch_count(task);
+  view->stack_start = lf_saved_stack_pointer(task);
+  view->stack_end = lf_user_registers_of(task);
+  view->mm = (__u64)LF_OF_TASK(task, mm);
+  view->runqueue = (__u64)lf_runqueue_of(task);
+  view->off_cpu_ns = lf_time_off_cpu(task);
+  view->kernel_state = LF_OF_TASK(task, __state);
+  view->state = lf_state_of(task);
+  view->is_target = lf_is_target(task, lf_tid_of(task));
+  // A parent in vfork counts as frozen too, but is blocked.
+  const int is_frozen =
+      BPF_CORE_READ_BITFIELD_PROBED((struct task_struct*)task, frozen) && !lf_is_blocked(view->kernel_state);
+  view->is_stopped = is_frozen || (view->kernel_state & (LF_TASK_STOPPED | LF_TASK_TRACED | LF_TASK_FROZEN));
+  lf_identify(&view->id, task);
+}
+
+SEC("iter/task")
+int lf_view_tasks(struct bpf_iter__task* context) {
+  struct task_struct* const visited = context->task;
+  if (!visited || (visited->__state & LF_TASK_DEAD)) return 0;
+  if (!lf_target.is_system_wide) lf_follow_if_named(lf_address_of(visited));
+  lf_view(lf_address_of(visited));
+  lf_take_stack_of(visited, &lf_task_view.stack);
+  bpf_seq_write(context->meta->seq, &lf_task_view, sizeof lf_task_view);
+  return 0;
+}
+
+// For one that the pass did not visit. BPF can unwind only a task that the kernel hands it.
+SEC("raw_tp")
+int lf_view_task(const __u64* arguments) {
+  lf_view(arguments[0]);
+  lf_describe_activity(&lf_task_view.stack, arguments[0], 1);
+  lf_task_view.stack.depth = 0;
+  return 0;
+}
+
+// (task, switches)
+SEC("raw_tp")
+int lf_look_again(const __u64* arguments) {
+  return lf_has_stayed_away(arguments[0], arguments[1]) && lf_state_of(arguments[0]) == LF_SLEEPING;
+}
+
+// (address, class)
+SEC("raw_tp")
+int lf_view_lock(const __u64* arguments) {
+  const __u64 lock = arguments[0];
+  const __u32 lock_class = arguments[1] % 32;
+  const __u64 owner = LF_IS(lock_class, LF_OWNED_CLASSES) ? lf_owner(lock_class, lock) : 0;
+  const __u64 readers = lock_class == LF_RWSEM_WRITE && !owner ? lf_holders(LF_RWSEM_READ, lock) : 0;
+  lf_lock_view = (struct lf_lock_view){owner, readers};
+  return owner != LF_NO_ANSWER && readers != LF_NO_ANSWER;
+}

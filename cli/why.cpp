@@ -1,0 +1,97 @@
+// lockfilter why: one look at a machine that is already stuck.
+#include <nlohmann/json.hpp>
+
+#include "blame/live_kernel.hpp"
+#include "cli/chain_json.hpp"
+#include "cli/commands.hpp"
+#include "cli/filtering.hpp"
+#include "cli/option_values.hpp"
+#include "cli/supervisor.hpp"
+#include "waits/chain_text.hpp"
+#include "waits/look_text.hpp"
+#include "why/look.hpp"
+
+namespace lockfilter::cli {
+namespace {
+
+class WhyCommand : public Command {
+ public:
+  Description describe() override {
+    return {"why",
+            "Find what the tasks that are stuck now wait for, and follow each to its root",
+            "lockfilter why",
+            {{"-p,--pid", "PID,...", "Only the waits of these processes; by default, those of every task",
+              tasks_into(target_.processes, "-p")},
+             system_map_option(system_map_),
+             format_option(format_)}};
+  }
+
+  int run(const std::vector<std::string>& /*workload*/, Supervisor& supervisor) override {
+    supervisor.expect_progress(Duration{});
+    check_exists(target_);
+    const auto machine = LiveMachine::open(system_map_);
+    machine->start_reading_symbols();  // That takes as long as loading the programs.
+    const session::FollowedTarget followed(target_, *machine);
+    why::Viewer viewer(followed);
+    viewer.load();
+    if (machine->functions().empty()) {
+      throw Error(ErrorKind::privilege, "the kernel hides its addresses, so no wait can be told from another",
+                  "that takes CAP_SYSLOG, and kernel.kptr_restrict below 2");
+    }
+
+    blame::LiveKernel kernel(*machine, nullptr);
+    why::Scene scene(*machine, viewer, kernel, kernel.object_names());
+    const waits::Look look = look_at(scene, why::Patience::until_stuck);
+    supervisor.expect_to_await_streams();
+    std::vector<std::string> warnings = machine->warnings();
+    if (machine->pid_namespace().address != 0) {
+      warnings.emplace_back(
+          "tasks outside this PID namespace are seen only if a lock names them, and then with the number 0 "
+          "and no "
+          "stack; run in the host's namespace to see them");
+    }
+    print_warnings(warnings);
+    print(look, roots_of(look), warnings);
+    return 0;
+  }
+
+ private:
+  static Json root_json(const waits::Look& look, const waits::Root& root) {
+    constexpr std::size_t most_waiters = 100;
+    Json json = chain_json(root.chain), waiters = Json::array();
+    for (const std::size_t victim :
+         std::span(root.victims).first(std::min(root.victims.size(), most_waiters))) {
+      const waits::Link& link = look.entries[victim].link;
+      waiters.emplace_back(task_json(link.task))
+          .update(Json{{"off_cpu_ns", link.off_cpu_ns ? Json(*link.off_cpu_ns) : Json()},
+                       {"operation", text_or_null(link.operation.name)}});
+    }
+    json["waiters"] = std::move(waiters);
+    return json;
+  }
+
+  void print(const waits::Look& look, const std::vector<waits::Root>& roots,
+             const std::vector<std::string>& warnings) const {
+    if (format_ == "json") {
+      Json chains = Json::array();
+      for (const waits::Root& root : roots) chains.push_back(root_json(look, root));
+      return print_json({{"chains", std::move(chains)}}, warnings);
+    }
+    if (!roots.empty()) return print_data(text_of(look, roots));
+    print_data(concat(target_.is_system_wide() ? "nothing is stuck" : "nothing is stuck in that target",
+                      look.brief_waits > 0
+                          ? concat(": ", waits::plural(look.brief_waits, "task"),
+                                   " waited, but not for long; for such waits, run lockfilter blame")
+                          : "",
+                      "\n"));
+  }
+
+  session::Target target_;
+  std::string system_map_, format_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> why_command() { return std::make_unique<WhyCommand>(); }
+
+}  // namespace lockfilter::cli

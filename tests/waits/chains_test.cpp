@@ -1,0 +1,120 @@
+// Holders that wait, replayed.
+#include "tests/waits/replay.hpp"
+#include "waits/text.hpp"
+
+namespace lockfilter::waits {
+namespace {
+
+class Chains : public Replay {
+ protected:
+  /// Samples of a lock whose owner sleeps, at each millisecond after `begin`, and then the owner's stack.
+  void holds(Tid tid, lf_lock_id lock, std::uint64_t begin, std::uint64_t end, lf_lock_id awaited = {}) {
+    for (std::uint64_t time = begin + 1; time <= end; ++time) {
+      lf_lock_sample found = owner(lock, time, tid, LF_SLEEPING);
+      found.awaited = awaited;
+      found.waiters = lock.address == mutex.address || counts_all ? 1 : 0;
+      ledger->add(found);
+    }
+    ledger->add(absence(tid, begin, 0, "read"));
+  }
+
+  /// Milliseconds, by such as "v a b".
+  static Blamed chains(const LockBlame& lock) {
+    Blamed shares;
+    for (const Chain& chain : chains_of(lock)) {
+      std::vector<std::string> names;
+      for (const Link& link : chain.links) names.push_back(link.task.comm);
+      shares[join(names, " ") + (chain.is_cycle() ? " cycle" : "")] += std::round(1.0 * chain.wait_ns / ms);
+    }
+    return shares;
+  }
+  Blamed chains() { return chains(findings().locks.at(0)); }
+
+  static constexpr lf_lock_id third{0xffff888000003000, LF_MUTEX};
+  bool counts_all = false;
+};
+
+TEST_F(Chains, TheRootIsWhoeverHeldTheNextLockAtThatTime) {
+  holds(c, rwsem, 0, 50);  // While the holder of the mutex did not wait for it.
+  holds(a, mutex, 0, 50);
+  holds(b, rwsem, 50, 80);
+  holds(c, rwsem, 80, 90);
+  holds(a, mutex, 50, 90, rwsem);
+  ledger->add(wait(mutex, 0, 90));
+  const Blamed expected{{"v a", 50}, {"v a b", 30}, {"v a c", 10}};
+  EXPECT_EQ(chains(), expected);
+  EXPECT_TRUE(ledger->has_holders_to_follow());
+  ledger->follow_holders();
+  EXPECT_FALSE(ledger->has_holders_to_follow());
+  EXPECT_EQ(chains(), expected);
+  EXPECT_EQ(blamed(), (Blamed{{"a sleeping in read by owner", 90}}));
+  EXPECT_EQ(findings().lock_count, 1U);
+}
+
+TEST_F(Chains, WhatTheSamplesCannotSupportEndsAtTheHolder) {
+  holds(b, rwsem, 0, 10);
+  holds(a, mutex, 0, 100, rwsem);
+  ledger->add(wait(mutex, 0, 100));
+  EXPECT_EQ(chains(), (Blamed{{"v a", 80}, {"v a b", 20}}));
+}
+
+TEST_F(Chains, AReaderThatIsNamedLateIsStillTheRoot) {
+  for (std::uint64_t time = 1; time <= 20; ++time) ledger->add(sample(rwsem, time, LF_NAMED_BY_RELEASE));
+  holds(a, mutex, 0, 20, rwsem);
+  ledger->follow_holders();
+  ledger->add(absence(b, 0, 20, "copy"));
+  ledger->add(lf_release{LF_RELEASE, b, 20 * ms, 1, 1, 0, rwsem, task(b)});
+  ledger->follow_holders();
+  ledger->add(wait(mutex, 0, 20));
+  EXPECT_EQ(chains(), (Blamed{{"v a b", 20}}));
+  EXPECT_EQ(chains_of(findings().locks.at(0)).at(0).links.back().evidence, LF_BY_RELEASE);
+}
+
+TEST_F(Chains, SamplesAloneNeverMakeADeadlock) {
+  holds(b, rwsem, 0, 10, mutex);
+  holds(a, mutex, 0, 10, rwsem);
+  ledger->add(wait(mutex, 0, 10));
+  EXPECT_EQ(chains(), (Blamed{{"v a b", 10}}));
+}
+
+TEST_F(Chains, ALongWaitHasItsOwn) {
+  ledger.emplace(*this, true);
+  holds(b, rwsem, 0, 30);
+  holds(c, rwsem, 30, 40);
+  holds(a, mutex, 0, 40, rwsem);
+  ledger->add(wait(mutex, 25, 40));
+  const LongWait ended = ledger->take_long_waits().at(0);
+  EXPECT_EQ(chains(describe(ended.lock, ended.account, *this, {})), (Blamed{{"v a b", 5}, {"v a c", 10}}));
+}
+
+TEST_F(Chains, ThoseThatShareARootAreOneTree) {
+  counts_all = true;
+  holds(c, third, 0, 10);
+  holds(b, rwsem, 0, 10, third);
+  holds(a, mutex, 0, 10, rwsem);
+  ledger->add(wait(mutex, 0, 10));
+  for (const auto& [lock, waiter] : {std::pair(rwsem, a), {third, b}}) {
+    lf_wait_total own = wait(lock, 0, 10);
+    own.waiter = task(waiter);
+    ledger->add(own);
+  }
+  EXPECT_EQ(text_of(findings(), {}), R"(0xffff888000002000 as mutex  waited 10.0 ms in 1 wait, longest 10.0 ms
+  100%  a[97]
+    100%  lock 0xffff888000001000 as rwsem
+      100%  b[98]
+        100%  lock 0xffff888000003000 as mutex
+          100%  c[99]
+            100%  other      read < syscall
+  victims: v[118]  10.0 ms
+  with the same root: 0xffff888000001000 as rwsem  waited 10.0 ms in 1 wait, longest 10.0 ms, to write
+    victims: a[97]  10.0 ms
+  with the same root: 0xffff888000003000 as mutex  waited 10.0 ms in 1 wait, longest 10.0 ms
+    victims: b[98]  10.0 ms
+
+next: lockfilter record -a -g 'lock_blocking(0xffff888000001000 as rwsem)'
+cause: c holds 0xffff888000003000 as mutex, and sleeps in read
+)");
+}
+
+}  // namespace
+}  // namespace lockfilter::waits

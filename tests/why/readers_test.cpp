@@ -1,0 +1,90 @@
+// Readers that took their lock before we started, among tasks that only look like them.
+
+#include <list>
+
+#include "base/file.hpp"
+#include "tests/held/truth.hpp"
+#include "tests/support/scratch.hpp"
+#include "tests/why/why.hpp"
+
+namespace lockfilter::test {
+namespace {
+
+struct Hang {
+  std::string prefix, lock;  ///< Of its scripts, and of each of their words.
+  std::string write = "write", end_write = "end_write";
+  Actor reader, writer;
+};
+
+bool lists(const Json& tasks, pid_t tid) {
+  return std::ranges::any_of(tasks, [&](const Json& task) { return task.at("tid") == tid; });
+}
+
+TEST(GuestOldReaders, AreListedAmongTwoHundredDecoysAndNoDecoyIsCalledAHolder) {
+  constexpr std::size_t files = 18, decoy_count = 200;
+  guest_kernel();
+  const Scratch scratch;
+  std::list<Fd> opened;
+  std::list<Hang> hangs;
+  for (std::size_t i = 0; i < files; ++i) {
+    const Fd& file = opened.emplace_back(open_for_reading(scratch.write(concat(i), "")));
+    Hang& hang = hangs.emplace_back();
+    hang.prefix = concat("at=", hex(true_address("inode::i_rwsem", file.get())), " ");
+    hang.lock = "chosen";
+    hang.write = "rwsem";
+    hang.end_write = "end_rwsem";
+  }
+  for (const char* name : {"rwsem_a", "rwsem_b"}) hangs.emplace_back().lock = name;
+
+  // All sleep in the same function as the readers. Every other one has read a lock in that very system call:
+  // half of those before the true reader came, and half after.
+  std::list<Actor> decoys;
+  const auto add_decoys = [&] {
+    auto hang = hangs.begin();
+    for (std::size_t i = 0; i < decoy_count / 2; ++i) {
+      const std::string reading = concat(hang->prefix, hang->lock, ".read ", hang->lock, ".end_read ");
+      decoys.emplace_back().block_on((i % 2 == 0 ? reading : "") + "task.hang");
+      if (i % 2 == 0 && ++hang == hangs.end()) hang = hangs.begin();
+    }
+  };
+  const AtEnd release{[&] {
+    act("task.free");
+    for (Hang& hang : hangs) {
+      hang.writer.finish();
+      hang.writer.act(concat(hang.prefix, hang.lock, ".", hang.end_write));
+    }
+  }};
+  add_decoys();
+  for (Hang& hang : hangs) hang.reader.block_on(concat(hang.prefix, hang.lock, ".hung_read"));
+  add_decoys();
+  for (Hang& hang : hangs) hang.writer.block_on(concat(hang.prefix, hang.lock, ".", hang.write));
+
+  const Why why({"-p", concat(::getpid())});
+  const Blame blame({"-p", concat(::getpid()), "--duration", "500ms"});
+  std::size_t listed_by_why = 0, first_in_why = 0, listed_by_blame = 0, suspects = 0;
+  for (const Hang& hang : hangs) {
+    const Json& chain = why.of(hang.writer.tid());
+    EXPECT_EQ(waits_for(chain).at("holder_count"), 1) << chain;
+    EXPECT_NE(chain.at("links").back().at("evidence"), "owner") << chain;
+    listed_by_why += lists(waits_for(chain).at("suspects"), hang.reader.tid()) ? 1 : 0;
+    first_in_why += tids_in(chain).back() == hang.reader.tid() ? 1 : 0;
+    suspects += waits_for(chain).at("suspect_count").get<std::size_t>();
+
+    for (const Json& lock : blame.json.at("locks")) {
+      if (!lists(lock.at("victims"), hang.writer.tid()) || lock.at("unfinished_waits") == 0) continue;
+      listed_by_blame += lists(lock.at("suspects"), hang.reader.tid()) ? 1 : 0;
+      for (const Json& holder : lock.at("holders")) {
+        EXPECT_EQ(holder.at("tid"), hang.reader.tid()) << lock;
+        EXPECT_EQ(holder.at("evidence"), "stack");
+      }
+    }
+  }
+  std::cout << "of " << hangs.size() << " readers, why lists " << listed_by_why << " and puts "
+            << first_in_why << " first, among " << suspects << " suspects; blame lists " << listed_by_blame
+            << "\n";
+  EXPECT_GE(listed_by_why, 0.95 * hangs.size());
+  EXPECT_GE(listed_by_blame, 0.95 * hangs.size());
+}
+
+}  // namespace
+}  // namespace lockfilter::test

@@ -1,0 +1,133 @@
+#include "waits/chain_text.hpp"
+
+#include <algorithm>
+#include <map>
+
+namespace lockfilter::waits {
+namespace {
+
+std::string short_name(const Task& task) { return concat(printable(task.comm), "[", task.pid, "]"); }
+
+std::string with(std::string_view word, const std::string& object) {
+  return object.empty() ? "" : concat(word, printable(object));
+}
+
+std::string innermost_function(const Link& link) {
+  const std::vector<std::string_view> functions = link.functions();
+  const auto telling = std::ranges::find_if_not(functions, report::is_scheduler);
+  return telling != functions.end() ? std::string(telling->substr(0, telling->find('.'))) : "";
+}
+
+/// "waits for the disk vda"
+std::string plight_of(const Link& link) {
+  const std::string& object = link.cause_object;
+  if (link.is_stopped) return "is stopped";
+  if (link.waits_for && link.cause != Cause::frozen && link.state == State::sleeping) {
+    // The disk matters more than the folio or the buffer on it.
+    const std::string& text = link.waits_for->text;
+    return "waits for " + (link.waits_for->device_text.empty() ? text : link.waits_for->device_text);
+  }
+  switch (link.cause) {
+    case Cause::cpu: return "is busy on a CPU" + with(" in ", innermost_function(link));
+    case Cause::no_cpu: return "waits for a CPU";
+    case Cause::cpu_quota: return "is throttled by cpu.max" + with(" in the cgroup ", link.task.cgroup);
+    case Cause::reclaim: return "reclaims memory";
+    case Cause::cgroup_reclaim: return "reclaims memory in the full cgroup" + with(" ", object);
+    case Cause::compaction: return "compacts memory";
+    case Cause::dirty_throttle: return "waits for dirty pages to be written" + with(" to ", object);
+    case Cause::page_fault: return "is in a page fault";
+    case Cause::disk: return object.empty() ? "waits for a disk" : with("waits for the disk ", object);
+    case Cause::journal: return "waits for the journal" + with(" of ", object);
+    case Cause::frozen:
+      return concat("waits for ", object.empty() ? "a file system" : printable(object), ", which is frozen");
+    case Cause::fuse: return "waits for the FUSE server" + with(" of ", object);
+    case Cause::network: return "waits for the network" + with(", for ", object);
+    case Cause::pipe: return "waits for a pipe";
+    case Cause::rcu: return "waits for an RCU grace period";
+    case Cause::work: return "waits for a work item";
+    case Cause::child: return "waits for a child";
+    case Cause::timer: return "sleeps on a timer";
+    case Cause::lock: return "waits for " + (link.waits_for ? link.waits_for->text : "a lock");
+    case Cause::other: break;
+  }
+  return "sleeps" + with(" in ", innermost_function(link));
+}
+
+/// What a link does to the one before it, which waits for `held`.
+std::string deed_of(const Link& link, const WaitsFor& held) {
+  static const std::map<std::string_view, std::string_view> verbs{
+      {"getdents64", "lists"},    {"read", "reads"},           {"pread64", "reads"},
+      {"write", "writes to"},     {"writev", "writes to"},     {"pwrite64", "writes to"},
+      {"ftruncate", "truncates"}, {"fsync", "syncs"},          {"fallocate", "allocates space for"},
+      {"unlink", "deletes from"}, {"unlinkat", "deletes from"}};
+  if (link.evidence == LF_BY_STACK) return "probably " + held.role;
+  if (!held.lock) return held.role;
+  const auto verb = verbs.find(link.operation.name);
+  const ObjectPtr& object = held.lock->object;
+  if (verb != verbs.end() && object && object->lock_class == "inode::i_rwsem" && !object->name.empty())
+    return concat(verb->second, " ", printable(object->name));
+  return held.role + with(" in ", link.operation.name);
+}
+
+std::string cycle_text(const Chain& chain) {
+  constexpr std::size_t most_told = 3;
+  const std::span cycle = std::span(chain.links).last(std::min(chain.cycle_length, chain.links.size()));
+  const bool is_sure = std::ranges::none_of(cycle, [](const Link& link) { return link.suspects != nullptr; });
+  std::vector<std::string> waits;
+  for (const Link& link : cycle.first(std::min(cycle.size(), most_told)))
+    waits.push_back(concat(short_name(link.task), " ", plight_of(link)));
+  return concat(is_sure ? "a deadlock" : "probably a deadlock",
+                chain.cycle_length > most_told ? concat(" of ", chain.cycle_length, " tasks") : "",
+                ", in which ", join(waits, ", and "));
+}
+
+}  // namespace
+
+std::string plural(std::uint64_t count, std::string_view noun) {
+  return concat(count, " ", noun, count == 1 ? "" : "s");
+}
+
+report::Part part_of(const Activity& activity, std::uint64_t weight) {
+  return {.operation = printable(activity.operation.text()),
+          .cause = concat(name_of(activity.cause), with(" ", activity.cause_object)),
+          .kernel = activity.functions(),
+          .user = {activity.user_stack.begin(), activity.user_stack.end()},
+          .weight = weight};
+}
+
+report::Part part_of(const Link& link, std::uint64_t weight) {
+  report::Part part = part_of(static_cast<const Activity&>(link), weight);
+  if (link.is_stopped) part.cause = "stopped";
+  if (link.waits_for && link.cause == Cause::lock) part.cause = "lock " + link.waits_for->text;
+  if (link.waits_for && link.cause == Cause::other) part.cause = "waits for " + link.waits_for->text;
+  return part;
+}
+
+std::string text_of(const Suspects& suspects) {
+  constexpr std::size_t most_named = 4;
+  const std::string count = suspects.holders ? " for " + plural(*suspects.holders, "holder") : "";
+  if (suspects.count <= 1) return (suspects.count == 0 ? "no suspect" : "the only suspect") + count;
+  std::vector<std::string> names;
+  for (const Task& task : suspects.tasks) {
+    if (names.size() < most_named) names.push_back(short_name(task));
+  }
+  if (suspects.count > names.size()) names.push_back(concat(suspects.count - names.size(), " more"));
+  return concat(suspects.count, " suspects", count, ": ", join(names, ", "));
+}
+
+std::string cause_line(const Chain& chain) {
+  if (chain.is_cycle()) return concat("cause: ", cycle_text(chain), "\n");
+  const Link& root = chain.links.back();
+  if (root.cause == Cause::frozen && !root.cause_object.empty())
+    return concat("cause: the file system at ", printable(root.cause_object), " is frozen\n");
+
+  const std::string name = printable(root.task.comm);
+  const std::string unknown =
+      root.cause == Cause::lock && root.waits_for ? ", whose holder is not known" : "";
+  if (chain.links.size() == 1) return concat("cause: ", name, " ", plight_of(root), unknown, "\n");
+  const Link& waiter = chain.links.end()[-2];
+  return concat("cause: ", name, " ", deed_of(root, waiter.waits_for.value_or(WaitsFor{})), ", and ",
+                plight_of(root), unknown, "\n");
+}
+
+}  // namespace lockfilter::waits

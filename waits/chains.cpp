@@ -1,0 +1,57 @@
+#include "waits/chains.hpp"
+
+namespace lockfilter::waits {
+
+Task describe(const TaskId& id, KernelFacts& kernel, std::uint64_t started) {
+  Task task{id.comm.data(), id.pid, id.tid, id.cgroup, kernel.cgroup_path(id.cgroup)};
+  task.container = kernel.container_of(task.cgroup);
+  task.process_comm = id.process_comm.data();
+  task.is_short_lived = id.process_started > started;
+  return task;
+}
+
+std::string_view name_of(lf_evidence evidence) {
+  constexpr std::string_view names[] = {"owner", "hook", "release", "stack"};
+  return names[evidence];
+}
+
+std::string name_of(const NamedLock& lock) {
+  const bool needs_object =
+      lock.object && !lock.object->name.empty() && lock.is_anonymous() && lock.object->from_inode.empty();
+  return needs_object ? concat(lock.label(), " of ", printable(lock.object->name)) : lock.label();
+}
+
+WaitsFor WaitsFor::of(const NamedLock& lock) {
+  const std::string name = name_of(lock);
+  return {std::string(to_string(lock.id.kind)), lock.object ? lock.object->name : "", name, "holds " + name,
+          lock};
+}
+
+bool is_freeze_lock(const NamedLock& lock) {
+  return lock.object && lock.object->lock_class.starts_with("super_block::s_writers");
+}
+
+void Link::wait_for(const NamedLock& lock, bool reads) {
+  waits_for = WaitsFor::of(lock);
+  if (state == State::preempted || state == State::throttled) return;
+  const bool is_frozen = reads && is_freeze_lock(lock);
+  cause = is_frozen ? Cause::frozen : Cause::lock;
+  cause_object = is_frozen ? lock.object->name : lock.label();
+}
+
+const Link& Chain::cause() const {
+  // What a file server does in its own code says little, unless it is stuck in turn.
+  const bool ends_in_server =
+      links.size() > 1 && links.end()[-2].cause == Cause::fuse && !links.back().waits_for;
+  return ends_in_server ? links.end()[-2] : links.back();
+}
+
+std::string Chain::root_key() const {
+  const Link& reason = cause();
+  const Task& root = links.back().task;
+  return concat(
+      name_of(reason.cause), '\0', reason.cause_object, '\0',
+      reason.cause == Cause::frozen ? "" : root.process_comm.substr(0, root.process_comm.find('/')));
+}
+
+}  // namespace lockfilter::waits

@@ -1,0 +1,107 @@
+#include "waits/look.hpp"
+
+#include <algorithm>
+
+namespace lockfilter::waits {
+namespace {
+
+/// Where the chain from an entry ends.
+struct End {
+  std::size_t top = 0, length = 0;
+};
+
+/// Walks each link once, however many chains go through it.
+class Ends {
+ public:
+  explicit Ends(const Look& look) : look_(look), ends_(look.entries.size()) {}
+
+  End of(std::size_t entry) {
+    std::vector<std::size_t> path;
+    std::size_t at = entry;
+    // One that is met again, by this walk, closes a cycle and so stays its own top.
+    while (ends_[at].length == 0) {
+      ends_[at] = {at, 1};
+      if (look_.entries[at].next.empty()) break;
+      path.push_back(at);
+      at = look_.entries[at].next.front();
+    }
+    End end = ends_[at];
+    for (auto step = path.rbegin(); step != path.rend(); ++step) {
+      end = *step == at ? ends_[at] : End{end.top, end.length + 1};
+      ends_[*step] = end;
+    }
+    return ends_[entry];
+  }
+
+ private:
+  const Look& look_;
+  std::vector<End> ends_;
+};
+
+std::string key_of_top(const Look& look, std::size_t top) {
+  const Look::Entry& entry = look.entries[top];
+  const Link& link = entry.link;
+  if (!entry.next.empty() || (!entry.is_victim && !link.waits_for)) return concat("task ", top);
+  if (link.cause == Cause::lock && link.waits_for && link.waits_for->lock)
+    return concat("lock ", link.waits_for->lock->id.address);
+  // Of those that wait for nothing with a name, only the ones in the same function have the same trouble.
+  return concat(
+      name_of(link.cause), " ",
+      link.cause_object.empty() && !link.stack.empty() ? link.stack.front().function : link.cause_object);
+}
+
+}  // namespace
+
+Chain Look::chain_from(std::size_t entry, std::size_t most_links) const {
+  Chain chain;
+  std::vector<std::size_t> path{entry};
+  for (std::map<std::size_t, std::size_t> places{{entry, 0}};
+       !entries[path.back()].next.empty() && !chain.is_cycle();) {
+    const auto [next, is_new] = places.try_emplace(entries[path.back()].next.front(), path.size());
+    chain.cycle_length = path.size() - next->second;
+    if (is_new) path.push_back(next->first);
+  }
+
+  chain.omitted_links = path.size() - std::min(path.size(), most_links);
+  for (std::size_t i = 0; i < path.size(); ++i) {
+    if (chain.omitted_links > 0 && i == most_links / 2) i += chain.omitted_links;
+    Link& link = chain.links.emplace_back(entries[path[i]].link);
+    if (i > 0) link.evidence = entries[path[i - 1]].evidence;
+  }
+  return chain;
+}
+
+std::vector<Root> roots_of(const Look& look) {
+  Ends ends(look);
+  std::map<std::string, Root> by_key;
+  std::vector<bool> is_placed(look.entries.size());
+  for (std::size_t victim = 0; victim < look.entries.size(); ++victim) {
+    if (!look.entries[victim].is_victim) continue;
+    const std::size_t top = ends.of(victim).top;
+    Root& root = by_key[key_of_top(look, top)];
+    root.victims.push_back(victim);
+    // In a cycle this goes on past the top, so that all its members are in the tree.
+    for (std::size_t at = victim; !is_placed[at];) {
+      is_placed[at] = true;
+      const std::vector<std::size_t>& next = look.entries[at].next;
+      (at == top ? root.tops : root.waiters[next.front()]).push_back(at);
+      if (!next.empty()) at = next.front();
+    }
+  }
+
+  const auto wait_of = [&](std::size_t entry) { return look.entries[entry].link.off_cpu_ns.value_or(0); };
+  std::vector<Root> roots;
+  for (auto& [key, root] : by_key) {
+    std::ranges::stable_sort(root.victims, std::greater{}, wait_of);
+    root.longest_ns = wait_of(root.victims.front());
+    root.chain = look.chain_from(
+        std::ranges::max(root.victims, {}, [&](std::size_t each) { return ends.of(each).length; }));
+    root.chain.victims = root.victims.size();
+    for (const std::size_t victim : root.victims) root.chain.wait_ns += wait_of(victim);
+    roots.push_back(std::move(root));
+  }
+  std::ranges::stable_sort(roots, std::greater{}, [](const Root& root) { return root.chain.wait_ns; });
+  return roots;
+}
+
+}  // namespace lockfilter::waits

@@ -1,0 +1,42 @@
+// What one look at the machine has found: which tasks are stuck, and behind whom.
+#pragma once
+
+#include <map>
+
+#include "waits/chains.hpp"
+
+namespace lockfilter::waits {
+
+/// A task that has not run for this long is stuck.
+inline constexpr std::uint64_t stuck_after_ns = 100'000'000;
+
+struct Look {
+  struct Entry {
+    Link link;
+    /// The entries of those that it waits for, the likeliest first. Chains follow that one.
+    std::vector<std::size_t> next;
+    lf_evidence evidence = LF_BY_OWNER;  ///< For those.
+    bool is_victim = false;              ///< Stuck, and one of those that were asked about.
+  };
+
+  std::vector<Entry> entries;
+  std::size_t brief_waits = 0;  ///< Of those that were asked about, the ones that were blocked and ran again.
+
+  /// From that entry on. If it is longer than `most_links`, its middle is left out.
+  Chain chain_from(std::size_t entry, std::size_t most_links = SIZE_MAX) const;
+};
+
+/// The victims whose chains end alike. That is in one task or one cycle, or for tasks that wait for no other,
+/// in one device, mount or lock.
+struct Root {
+  std::vector<std::size_t> tops;  ///< The entries that the chains end in. A cycle is cut at one.
+  std::map<std::size_t, std::vector<std::size_t>> waiters;  ///< Of each entry in the chains that has some.
+  std::vector<std::size_t> victims;                         ///< The longest wait first.
+  std::uint64_t longest_ns = 0;
+  Chain chain;  ///< The longest, with the count and the waiting of all.
+};
+
+/// The worst first.
+std::vector<Root> roots_of(const Look& look);
+
+}  // namespace lockfilter::waits

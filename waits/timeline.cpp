@@ -1,0 +1,107 @@
+#include "waits/timeline.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace lockfilter::waits {
+namespace {
+
+/// A chain that is longer and stays so is followed by the look at the end of the run.
+constexpr std::size_t deepest = 16;
+/// Of a charge: a branch with less is not followed further.
+constexpr double least_branch = 0.002;
+
+bool is_in(const Culprit& chain, const Holding& holding) {
+  const auto is_same = [&](const Holding& other) { return other.task == holding.task; };
+  return holding.state < LF_HANDOFF &&
+         (is_same(chain) ||
+          std::ranges::any_of(chain.beyond, is_same, [](const auto& link) { return link.first; }));
+}
+
+}  // namespace
+
+void Timeline::add(const Charge& charge) {
+  std::deque<Entry>& entries = by_lock_[charge.lock];
+  entries.push_back({charge, std::max(charge.weight.end, entries.empty() ? 0 : entries.back().latest_end)});
+  order_.push_back(charge.lock);
+  if (order_.size() <= longest_) return;
+
+  const auto oldest = by_lock_.find(order_.front());
+  forgotten_until_ = std::max(forgotten_until_, oldest->second.front().latest_end);
+  oldest->second.pop_front();
+  if (oldest->second.empty()) by_lock_.erase(oldest);
+  order_.pop_front();
+}
+
+std::vector<Charge> Timeline::during(LockId lock, std::uint64_t begin, std::uint64_t end,
+                                     const Timeline& pending) const {
+  std::vector<Charge> charges;
+  for (const Timeline* timeline : {this, &pending}) {
+    const auto entries = timeline->by_lock_.find(lock);
+    if (entries == timeline->by_lock_.end()) continue;
+    for (auto past = entries->second.rbegin(); past != entries->second.rend() && past->latest_end > begin;
+         ++past) {
+      const Weight& whole = past->charge.weight;
+      // A single sample is of an instant, though it stands for more.
+      if (whole.end <= begin || whole.begin >= end || (whole.samples == 1 && whole.end > end)) continue;
+      const std::uint64_t first = std::max(whole.begin, begin), last = std::min(whole.end, end);
+      const double part = 1.0 * (last - first) / std::max<std::uint64_t>(whole.end - whole.begin, 1);
+      charges.emplace_back(past->charge).weight = {first, last,
+                                                   std::max<std::uint64_t>(whole.samples * part, 1),
+                                                   whole.span * part, whole.waiting * part};
+    }
+  }
+  return charges;
+}
+
+void Timeline::follow(const Charge& charge, const Timeline& pending, double least,
+                      std::vector<Charge>& parts) const {
+  const Holding& last = charge.culprit.last();
+  const Weight& weight = charge.weight;
+  // One that has been woken waits for a CPU, and no longer for the holder.
+  if (!last.awaited || last.state == LF_PREEMPTED || last.state == LF_THROTTLED || weight.span <= least ||
+      charge.culprit.beyond.size() == deepest)
+    return parts.push_back(charge);
+
+  std::map<std::pair<Holding, lf_evidence>, Weight> holdings;
+  double seen = 0;
+  for (const Charge& other : during(last.awaited->lock, weight.begin, weight.end, pending)) {
+    if (other.culprit.task != last.task || other.culprit.state >= LF_HANDOFF) seen += other.weight.span;
+    if (!is_in(charge.culprit, other.culprit)) holdings[{other.culprit, other.evidence}] += other.weight;
+  }
+
+  // As in Account::divide(), samples are scaled up at most twofold.
+  const double all = std::max(seen, (weight.end - weight.begin) / 2.0);
+  double left = 1;
+  for (const auto& [holding, held] : holdings) {
+    Charge longer = charge;
+    longer.culprit.beyond.push_back(holding);
+    longer.weight = Weight{held.begin, held.end, 0, weight.span, weight.waiting} * (held.span / all);
+    left -= held.span / all;
+    follow(longer, pending, least, parts);
+  }
+  if (left > 1e-9) parts.emplace_back(charge).weight = weight * left;
+}
+
+std::vector<Charge> Timeline::follow(const Charge& charge, const Timeline& pending) const {
+  std::vector<Charge> parts;
+  follow(charge, pending, least_branch * charge.weight.span, parts);
+  std::uint64_t samples = charge.weight.samples;
+  for (Charge& part : parts) part.weight.samples = std::exchange(samples, 0);
+  return parts;
+}
+
+Account Timeline::explain(LockId lock, const lf_wait_total& wait, const Timeline& pending) const {
+  Account account;
+  account.add(wait);
+  const std::uint64_t begin = std::clamp<std::uint64_t>(forgotten_until_, wait.end - wait.total, wait.end);
+  account.unsampled_ns += wait.total - (wait.end - begin);
+  for (const Charge& charge : during(lock, begin, wait.end, pending)) {
+    account.samples += charge.weight.samples;
+    for (const Charge& part : follow(charge, pending))
+      account.add(part.culprit, {part.weight.span, part.evidence});
+  }
+  return account;
+}
+
+}  // namespace lockfilter::waits

@@ -1,0 +1,145 @@
+#include "waits/trees.hpp"
+
+#include <algorithm>
+#include <deque>
+#include <set>
+#include <utility>
+
+#include "waits/chain_text.hpp"
+
+namespace lockfilter::waits {
+namespace {
+
+constexpr std::size_t most_links = 5;
+constexpr std::string_view handoff = "handoff: the next holder had yet to run";
+
+/// The parts of a lock's tree, each leading on to the holder that it waited for.
+class HolderParts {
+ public:
+  void add(const Holder& holder) {
+    std::uint64_t left = holder.blamed_ns - holder.handoff_ns;
+    for (const Chain& chain : holder.chains) {
+      add(chain);
+      left -= chain.wait_ns;
+    }
+    if (left > 0) firsts_.push_back(&add(holder, left, 0));
+    if (holder.handoff_ns == 0) return;
+    report::Part& part = add(holder, holder.handoff_ns, 0);
+    part.next = &add_row(std::string(handoff), holder.handoff_ns);
+    firsts_.push_back(&part);
+  }
+
+  report::Parts finish(const report::Keys& rows_by) {
+    for (const auto& [depth, links] : by_depth_) {
+      std::vector<const Task*> tasks;
+      for (const auto& [link, part] : links) tasks.push_back(&link->task);
+      const std::vector<std::string> who = rows_of(tasks, rows_by);
+      std::map<std::string, std::set<std::string>> waiting_operations;
+      for (std::size_t i = 0; i < who.size(); ++i) {
+        const auto& [link, part] = links[i];
+        part->who = who[i] + (link->evidence == LF_BY_STACK ? "  (a suspect)" : "");
+        if (part->next && !part->operation.empty())
+          waiting_operations[part->who + part->cause].insert(part->operation);
+      }
+      // Or the rest of the chain would be repeated under each of them.
+      for (const auto& [link, part] : links) {
+        const auto operations = waiting_operations.find(part->who + part->cause);
+        if (operations != waiting_operations.end()) part->operation = join(operations->second, ", ");
+      }
+    }
+    return firsts_;
+  }
+
+ private:
+  report::Part& add_row(std::string text, std::uint64_t weight) {
+    return parts_.emplace_back(report::Part{.who = std::move(text), .weight = weight});
+  }
+
+  report::Part& add(const Link& link, std::uint64_t weight, std::size_t depth) {
+    report::Part& part = parts_.emplace_back(part_of(link, weight));
+
+    by_depth_[depth].emplace_back(&link, &part);
+    return part;
+  }
+
+  void add(const Chain& chain) {
+    const std::size_t count = chain.links.size(), skipped = count > most_links ? count - (most_links - 1) : 0;
+    const report::Part** place = &firsts_.emplace_back();
+    const auto append = [&place](report::Part& part) { *std::exchange(place, &part.next) = &part; };
+    for (std::size_t i = 0; i < count; ++i) {
+      if (skipped > 0 && i == most_links / 2) {
+        append(add_row(concat("... ", skipped + chain.omitted_links, " more links ..."), chain.wait_ns));
+        i += skipped;
+      }
+      append(add(chain.links[i], chain.wait_ns, i));
+    }
+    if (chain.is_cycle()) append(add_row("a deadlock: that leads back to a task above", chain.wait_ns));
+  }
+
+  std::deque<report::Part> parts_;
+  report::Parts firsts_;
+  std::map<std::size_t, std::vector<std::pair<const Link*, report::Part*>>> by_depth_;
+};
+
+std::optional<Chain> main_chain_of(const LockBlame& lock) {
+  std::map<std::string, Chain> by_root;
+  for (const Chain& chain : chains_of(lock)) {
+    if (const auto [same, is_new] = by_root.try_emplace(chain.root_key(), chain); !is_new)
+      same->second.wait_ns += chain.wait_ns;
+  }
+  const auto most =
+      std::ranges::max_element(by_root, {}, [](const auto& entry) { return entry.second.wait_ns; });
+  if (most == by_root.end() || most->second.wait_ns < lock.wait_ns / 5) return std::nullopt;
+  return most->second;
+}
+
+bool is_mostly_its_chain(const Tree& tree) {
+  return tree.chain && tree.chain->wait_ns >= tree.lock->wait_ns / 5 * 4;
+}
+
+std::vector<Tree>::iterator find_root(std::vector<Tree>& trees, const Chain& chain) {
+  const Task& root = chain.links.back().task;
+  return std::ranges::find_if(trees, [&](const Tree& tree) {
+    if (!is_mostly_its_chain(tree)) return false;
+    const Chain& own = *tree.chain;
+    if (own.is_cycle())
+      return std::ranges::any_of(own.links, [&](const Link& link) { return link.task.tid == root.tid; });
+    return own.root_key() == chain.root_key() &&
+           (own.links.back().task.pid == root.pid || own.cause().cause == Cause::frozen);
+  });
+}
+
+}  // namespace
+
+std::vector<Tree> trees_of(const Findings& findings) {
+  std::vector<Tree> trees;
+  for (const LockBlame& lock : findings.locks) {
+    Tree tree{&lock, main_chain_of(lock)};
+    const auto same = is_mostly_its_chain(tree) ? find_root(trees, *tree.chain) : trees.end();
+    if (same == trees.end()) {
+      trees.push_back(std::move(tree));
+      continue;
+    }
+    if (tree.chain->links.size() + tree.chain->omitted_links >
+        same->chain->links.size() + same->chain->omitted_links) {
+      std::swap(tree.lock, same->lock);
+      std::swap(tree.chain, same->chain);
+    }
+    same->others.push_back(tree.lock);
+  }
+  for (const Root& root : findings.stuck) {
+    if (const auto same = find_root(trees, root.chain); same != trees.end()) same->stuck.push_back(&root);
+  }
+  return trees;
+}
+
+std::vector<report::Branch> branches_of(const LockBlame& lock, const report::Keys& rows_by,
+                                        report::StackLayout layout) {
+  HolderParts parts;
+  for (const Holder& holder : lock.holders) parts.add(holder);
+  std::vector<report::Branch> branches = by_task(parts.finish(rows_by), layout);
+  if (lock.handoff_ns > 0) branches.push_back({std::string(handoff), lock.handoff_ns});
+  return branches;
+}
+
+}  // namespace lockfilter::waits

@@ -1,0 +1,25 @@
+// The trees of blame's text, each from a lock's victims to their root.
+#pragma once
+
+#include "profile/report/breakdown.hpp"
+#include "waits/findings.hpp"
+
+namespace lockfilter::waits {
+
+struct Tree {
+  const LockBlame* lock;
+  /// The heaviest chain of the root that has the most of its waiting, with all of that root's. Nothing if no
+  /// root has much.
+  std::optional<Chain> chain;
+  std::vector<const LockBlame*> others;  ///< Locks whose waiting is nearly all that root's too.
+  std::vector<const Root*> stuck;        ///< Tasks behind it that wait for no lock.
+};
+
+/// Of the locks that share a root, the one with the longest chain shows it.
+std::vector<Tree> trees_of(const Findings& findings);
+
+/// All of a lock's waiting but its unknown part.
+std::vector<report::Branch> branches_of(const LockBlame& lock, const report::Keys& rows_by,
+                                        report::StackLayout layout);
+
+}  // namespace lockfilter::waits

@@ -1,0 +1,17 @@
+lockfilter_library(lockfilter_why
+  SOURCES
+    fuse.cpp
+    journal.cpp
+    locks.cpp
+    look.cpp
+    lookup.cpp
+    rcu.cpp
+    scene.cpp
+    storage.cpp
+    suspects.cpp
+    vfork.cpp
+    viewer.cpp
+    wait_queues.cpp
+    work.cpp
+  USES lockfilter_session lockfilter_waits)
+target_link_libraries(lockfilter_why PRIVATE why_skeleton)

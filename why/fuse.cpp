@@ -1,0 +1,123 @@
+// Waits for a FUSE server. No request names it, so it is the process that has the connection's device open.
+#include <linux/fuse.h>
+#include <linux/magic.h>
+
+#include "why/wait_queues.hpp"
+
+namespace lockfilter::why {
+namespace {
+
+std::string_view name_of_opcode(std::uint32_t opcode) {
+  static const std::map<std::uint32_t, std::string_view> names{{FUSE_LOOKUP, "lookup"},
+                                                               {FUSE_GETATTR, "getattr"},
+                                                               {FUSE_SETATTR, "setattr"},
+                                                               {FUSE_MKDIR, "mkdir"},
+                                                               {FUSE_RENAME, "rename"},
+                                                               {FUSE_READ, "read"},
+                                                               {FUSE_WRITE, "write"},
+                                                               {FUSE_STATFS, "statfs"},
+                                                               {FUSE_FSYNC, "fsync"},
+                                                               {FUSE_FLUSH, "flush"},
+                                                               {FUSE_READDIR, "readdir"},
+                                                               {FUSE_CREATE, "create"},
+                                                               {FUSE_READDIRPLUS, "readdirplus"}};
+  const auto name = names.find(opcode);
+  return name != names.end() ? name->second : "request";
+}
+
+class FuseFinder : public Finder {
+ public:
+  using Finder::Finder;
+
+  std::optional<Wait> find(const Sleeper& sleeper) override {
+    const Address folio =
+        sleeper.is_in("folio_") || sleeper.is_in("__folio_") ? queues_.folio_of(sleeper) : 0;
+    Address super_block = structs_.read(
+        structs_.read(structs_.read(folio, "folio", "mapping"), "address_space", "host"), "inode", "i_sb");
+    if (!is_fuse(super_block) && sleeper.activity.cause != Cause::fuse) return std::nullopt;
+    const auto fuse = scene_.structs_of("fuse", "fuse_req");
+    if (!fuse) return std::nullopt;
+
+    const Address request =
+        folio == 0 ? fuse->container_of(queues_.head_of(sleeper), "fuse_req", "waitq") : 0;
+    const Address requested = super_block_of(request, *fuse);
+    if (!is_fuse(super_block))
+      super_block = is_fuse(requested) ? requested : sleeper.view.stack.objects.super_block;
+    if (!is_fuse(super_block)) return std::nullopt;
+
+    const std::string mount = scene_.names.mount_of(super_block);
+    const std::string_view opcode =
+        is_fuse(requested) ? name_of_opcode(fuse->read<std::uint32_t>(request, "fuse_req", "in.h.opcode"))
+                           : "";
+    const std::string unanswered =
+        opcode.empty() ? "" : concat(", where a ", opcode, " waits for its answer");
+    const auto [servers, is_new] = servers_.try_emplace(super_block);
+    if (is_new) servers->second = servers_of(super_block, *fuse);
+    return Wait{.what = {"fuse", mount, "the FUSE server of " + printable(mount),
+                         concat("serves ", printable(mount), unanswered)},
+                .cause = Cause::fuse,
+                .cause_object = mount,
+                .holders = servers->second};
+  }
+
+ private:
+  bool is_fuse(Address super_block) const {
+    return structs_.read(super_block, "super_block", "s_magic") == FUSE_SUPER_MAGIC;
+  }
+
+  /// In 7.3 a request and a device belong to the connection's channel.
+  static Address super_block_of(Address request, const StructReader& fuse) {
+    if (const Address mount = fuse.read(request, "fuse_req", "fm"))
+      return fuse.read(mount, "fuse_mount", "sb");
+    const Address connection = fuse.read(fuse.read(request, "fuse_req", "chan"), "fuse_chan", "conn");
+    return fuse.read(
+        fuse.container_of(fuse.read(connection, "fuse_conn", "mounts.next"), "fuse_mount", "fc_entry"),
+        "fuse_mount", "sb");
+  }
+
+  /// All their threads.
+  std::vector<Address> servers_of(Address super_block, const StructReader& fuse) const {
+    const Address connection =
+        fuse.read(structs_.read(super_block, "super_block", "s_fs_info"), "fuse_mount", "fc");
+    const Address channel = fuse.read(connection, "fuse_conn", "chan");
+    const auto is_its_device = [&](Address file) {
+      constexpr dev_t dev_fuse = 10 << 20 | 229;
+      if (structs_.read<std::uint32_t>(structs_.read(file, "file", "f_inode"), "inode", "i_rdev") != dev_fuse)
+        return false;
+      const Address device = structs_.read(file, "file", "private_data");
+      return channel != 0 ? fuse.read(device, "fuse_dev", "chan") == channel
+                          : fuse.read(device, "fuse_dev", "fc") == connection;
+    };
+
+    std::map<Address, bool> has_device;  // By files_struct.
+    std::vector<Address> servers;
+    for (const lf_task_view& task : scene_.tasks) {
+      const Address files = task.mm != 0 ? structs_.read(task.task, "task_struct", "files") : 0;
+      const auto [known, is_new] = has_device.try_emplace(files);
+      if (is_new) known->second = std::ranges::any_of(open_files(files), is_its_device);
+      if (known->second) servers.push_back(task.task);
+    }
+    return servers;
+  }
+
+  std::vector<Address> open_files(Address files) const {
+    constexpr std::uint32_t most_descriptors = 1 << 20;
+    const Address table = structs_.read(files, "files_struct", "fdt");
+    std::vector<Address> open(
+        std::min(structs_.read<std::uint32_t>(table, "fdtable", "max_fds"), most_descriptors));
+    if (!structs_.memory.read(structs_.read(table, "fdtable", "fd"),
+                              {reinterpret_cast<std::uint8_t*>(open.data()), open.size() * sizeof(Address)}))
+      return {};
+    std::erase(open, 0);
+    return open;
+  }
+
+  WaitQueues queues_{scene_};
+  std::map<Address, std::vector<Address>> servers_;  ///< By superblock.
+};
+
+}  // namespace
+
+std::unique_ptr<Finder> fuse_finder(Scene& scene) { return std::make_unique<FuseFinder>(scene); }
+
+}  // namespace lockfilter::why

@@ -1,0 +1,62 @@
+// Waits for a grace period. That is delayed by readers that were preempted, and by CPUs that have yet to
+// report.
+#include <set>
+
+#include "why/finders.hpp"
+
+namespace lockfilter::why {
+namespace {
+
+class RcuFinder : public Finder {
+ public:
+  using Finder::Finder;
+
+  std::optional<Wait> find(const Sleeper& sleeper) override {
+    if (sleeper.activity.cause != Cause::rcu) return std::nullopt;
+    Wait wait{.what = {"rcu", "", "an RCU grace period", "delays an RCU grace period"}, .cause = Cause::rcu};
+    // These kinds keep no track of their readers that leads to a task.
+    const bool is_other_kind = sleeper.is_in("synchronize_srcu") || sleeper.is_in("__synchronize_srcu") ||
+                               sleeper.is_in("synchronize_rcu_tasks") || sleeper.is_in("rcu_barrier_tasks");
+    if (is_other_kind) return wait;
+    if (!delayers_) delayers_ = find_delayers();
+    wait.holders = *delayers_;
+    return wait;
+  }
+
+ private:
+  std::vector<Address> find_delayers() const {
+    std::vector<Address> tasks;
+    std::set<Address> runqueues;
+    for (const lf_task_view& task : scene_.tasks) {
+      runqueues.insert(task.runqueue);
+      const Address node = structs_.read(task.task, "task_struct", "rcu_blocked_node");
+      if ((structs_.read(node, "rcu_node", "gp_tasks") | structs_.read(node, "rcu_node", "exp_tasks")) != 0)
+        tasks.push_back(task.task);
+    }
+
+    const auto data = structs_.types.find_per_cpu_variable("rcu_data"),
+               queues = structs_.types.find_per_cpu_variable("runqueues");
+    if (!data || !queues) return tasks;
+    for (const Address runqueue : runqueues) {
+      const Address own = runqueue - queues->offset + data->offset,
+                    node = structs_.read(own, "rcu_data", "mynode");
+      const Address unreported =
+          structs_.read(node, "rcu_node", "qsmask") | structs_.read(node, "rcu_node", "expmask");
+      const Address running = structs_.read(runqueue, "rq", "curr");
+      // Each CPU owes a report for a moment in every grace period, as ours may now.
+      if ((unreported & structs_.read(own, "rcu_data", "grpmask")) != 0 &&
+          running != structs_.read(runqueue, "rq", "idle") &&
+          running != scene_.machine.memory().current_task())
+        tasks.push_back(running);
+    }
+    return tasks;
+  }
+
+  std::optional<std::vector<Address>> delayers_;
+};
+
+}  // namespace
+
+std::unique_ptr<Finder> rcu_finder(Scene& scene) { return std::make_unique<RcuFinder>(scene); }
+
+}  // namespace lockfilter::why

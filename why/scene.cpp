@@ -1,0 +1,57 @@
+#include "why/scene.hpp"
+
+namespace lockfilter::why {
+
+Scene::Scene(const LiveMachine& live, const Viewer& loaded, waits::KernelFacts& facts,
+             session::ObjectNames& object_names)
+    : machine(live),
+      viewer(loaded),
+      kernel(facts),
+      names(object_names),
+      structs{live.kernel().types(), live.memory()},
+      tasks(loaded.tasks()),
+      stacks_(facts) {
+  for (const lf_task_view& task : tasks) by_address_[task.task] = &task;
+}
+
+const lf_task_view* Scene::task_at(Address task) {
+  const auto [known, is_new] = by_address_.try_emplace(task);
+  if (!is_new) return known->second;
+  const Address signal = structs.read(task, "task_struct", "signal");
+  if (signal != 0 &&
+      structs.read(structs.read(task, "task_struct", "group_leader"), "task_struct", "signal") == signal)
+    known->second = &unvisited_.emplace_back(viewer.task_at(task));
+  return known->second;
+}
+
+std::vector<__u64> Scene::words_of(const lf_task_view& task) const {
+  constexpr std::size_t largest_stack = 64 << 10;
+  const std::size_t size = task.stack_end - task.stack_start;
+  std::vector<__u64> words(size <= largest_stack ? size / sizeof(__u64) : 0);
+  if (!structs.memory.read(task.stack_start,
+                           {reinterpret_cast<std::uint8_t*>(words.data()), words.size() * sizeof(__u64)}))
+    words.clear();
+  return words;
+}
+
+const waits::Activity& Scene::activity_of(const lf_task_view& task) {
+  // The stack of one that runs changes under the unwinder.
+  lf_frames frames = task.stack;
+  if (task.state == LF_RUNNING) frames.depth = 0;
+  const auto [known, is_new] = activities_.try_emplace({stacks_.intern(frames), task.state});
+  if (is_new) known->second = explain(static_cast<waits::State>(task.state), known->first.first, kernel);
+  return known->second;
+}
+
+std::optional<StructReader> Scene::structs_of(const std::string& module, std::string_view some_struct) const {
+  const kallsyms::Types* types =
+      structs.types.find_struct(some_struct) ? &structs.types : machine.module_types(module);
+  return types ? std::optional(StructReader{*types, structs.memory}) : std::nullopt;
+}
+
+std::string_view Scene::function_starting_at(Address address) const {
+  const auto function = lf_is_static_address(address) ? kernel.functions().find(address) : std::nullopt;
+  return function && function->address == address ? function->name : "";
+}
+
+}  // namespace lockfilter::why

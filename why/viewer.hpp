@@ -1,0 +1,29 @@
+#pragma once
+
+#include "bpf/abi/why.h"
+#include "session/followed_target.hpp"
+
+struct why_bpf;
+
+namespace lockfilter::why {
+
+/// The BPF programs that look at tasks and locks. None of them is attached to an event.
+class Viewer {
+ public:
+  /// This waits for no lock of the kernel's, but load() can.
+  explicit Viewer(const session::FollowedTarget& target);
+  ~Viewer();
+  void load();
+
+  /// Those of our PID namespace.
+  std::vector<lf_task_view> tasks() const;
+  /// Any other, with no stack.
+  lf_task_view task_at(Address task) const;
+  bool is_still_asleep(const lf_task_view& task) const;
+  std::optional<lf_lock_view> lock(const lf_lock_id& lock) const;
+
+ private:
+  SkeletonPtr<why_bpf> skeleton_;
+};
+
+}  // namespace lockfilter::why

@@ -52,13 +52,12 @@ std::vector<Chain> chains_of(const LockBlame& lock) {
     return {{.links = {victim}, .wait_ns = lock.wait_ns, .victims = lock.victims.size()}};
 
   std::map<std::string, Chain> distinct;
-  const auto add = [&](Chain chain) {
+  const auto add = [&](const Chain& chain) {
     std::string key;
     for (const Link& link : chain.links)
       key += concat(link.task.tid, link.operation.name, name_of(link.cause), link.cause_object, '\0');
-    const std::uint64_t wait_ns = chain.wait_ns;
-    if (const auto [same, is_new] = distinct.try_emplace(key, std::move(chain)); !is_new)
-      same->second.wait_ns += wait_ns;
+    if (const auto [same, is_new] = distinct.try_emplace(key, chain); !is_new)
+      same->second.wait_ns += chain.wait_ns;
   };
   for (const Holder& holder : lock.holders) {
     std::uint64_t left = holder.blamed_ns;

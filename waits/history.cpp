@@ -6,7 +6,7 @@ namespace lockfilter::waits {
 
 void History::add(const lf_absence& absence, std::optional<Awaited> awaited, Stack stack) {
   by_tid_[absence.tid].push_back({absence.left, absence.woken, absence.returned, absence.state,
-                                  absence.woken_state, awaited, std::move(stack)});
+                                  absence.woken_state, std::move(awaited), std::move(stack)});
   order_.push_back(absence.tid);
   if (order_.size() <= longest_) return;
   const auto oldest = by_tid_.find(order_.front());

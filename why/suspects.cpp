@@ -69,8 +69,9 @@ std::vector<const lf_task_view*> StackSearch::suspects(const Clues& clues) {
   if (!mentions_) read_stacks();
   std::map<const lf_task_view*, unsigned> signs;
   for (const Address clue : {clues.held, clues.object}) {
-    for (const Mention& mention : std::ranges::equal_range(*mentions_, clue, {}, &Mention::word))
-      signs[&scene_.tasks[mention.task]] |= has_it | (mention.is_in_use ? uses_it : 0);
+    for (auto mention = std::ranges::lower_bound(*mentions_, clue, {}, &Mention::word);
+         mention != mentions_->end() && mention->word == clue; ++mention)
+      signs[&scene_.tasks[mention->task]] |= has_it | (mention->is_in_use ? uses_it : 0);
   }
   for (const lf_task_view* task : lf_is_static_address(clues.held) ? candidates_ : decltype(candidates_){}) {
     for (const Address frame : waits::addresses_in(task->stack)) {

@@ -111,8 +111,9 @@ TEST(GuestProgram, NginxWorkersShareAnAccessLog) {
   for (const char* use : {"client_body", "proxy", "fastcgi", "uwsgi", "scgi"})
     settings += concat(use, "_temp_path .;");
   settings += "server { listen 127.0.0.1:8124 reuseport; return 200; } }";
-  Process nginx(Words{LOCKFILTER_BINARY_DIR "/nginx/usr/sbin/nginx", "-p", scratch.path(), "-e", "stderr",
-                      "-c", scratch.write("nginx.conf", settings)});
+  const std::string program = LOCKFILTER_BINARY_DIR "/nginx/usr/sbin/nginx";
+  Process nginx(
+      Words{program, "-p", scratch.path(), "-e", "stderr", "-c", scratch.write("nginx.conf", settings)});
   ASSERT_TRUE(eventually([&] { return children_of(nginx.pid()).size() == 4 || nginx.has_ended(); }));
   std::list<Process> clients;
   for (int i = 0; i < 6; ++i) clients.emplace_back(looping("client", [] { request_a_page(8124); }));

@@ -33,7 +33,7 @@ Disk::Disk(const std::string& type, int delay_ms, const std::string& mount_optio
   if (delay_ms > 0) set_delay(delay_ms);
 }
 
-Disk::~Disk() {
+Disk::~Disk() {  // NOLINT(*exception-escape)
   run({"sh", "-c", R"(dmsetup reload $0 --table "$3"; dmsetup --noudevsync resume --nolockfs $0
                       umount "$1"; dmsetup --noudevsync remove --deferred $0; losetup -d $2)",
        name_, path(), loop_, table(0)});

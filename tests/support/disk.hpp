@@ -13,7 +13,7 @@ class Disk {
   explicit Disk(const std::string& type, int delay_ms = 0, const std::string& mount_options = "rw");
   Disk(const Disk&) = delete;
   Disk& operator=(const Disk&) = delete;
-  ~Disk();
+  ~Disk();  // NOLINT(*exception-escape): a test that cannot start a shell may as well end.
 
   /// With no name, the mount point.
   std::string path(const std::string& name = "") const {

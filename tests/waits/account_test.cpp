@@ -14,14 +14,14 @@ Shares shares_by_state(const Account& account) {
 
 TEST(Account, SharesAddUpExactly) {
   const Account account{.wait_ns = 100,
-                        .sampled = {{{LF_RUNNING}, {30}}, {{LF_SLEEPING}, {30}}, {{LF_HANDOFF}, {30}}}};
+                        .sampled = {{{{LF_RUNNING}}, {30}}, {{{LF_SLEEPING}}, {30}}, {{{LF_HANDOFF}}, {30}}}};
   EXPECT_EQ(shares_by_state(account), (Shares{{LF_RUNNING, 33}, {LF_SLEEPING, 34}, {LF_HANDOFF, 33}}));
 }
 
 TEST(Account, WhatSamplesCannotSupportIsUnknown) {
   Account account{.wait_ns = 100};
   EXPECT_EQ(shares_by_state(account), (Shares{{LF_UNKNOWN_HOLDER, 100}}));
-  account.add({LF_RUNNING}, {10});
+  account.add({{LF_RUNNING}}, {10});
   EXPECT_EQ(shares_by_state(account), (Shares{{LF_RUNNING, 20}, {LF_UNKNOWN_HOLDER, 80}}));
   account.is_spinning_lock = true;
   EXPECT_EQ(shares_by_state(account), (Shares{{LF_RUNNING, 10}, {LF_UNKNOWN_HOLDER, 90}}));
@@ -33,12 +33,12 @@ TEST(Accounts, WhenFullTheyForgetTheLeastAndStillTakeInWhatIsNew) {
   Accounts accounts({.locks = 8, .culprits = 8, .victims = 8});
   const LockId first{1};
   for (std::uint32_t tid = 1; tid <= 100; ++tid) {
-    accounts.add_culprit(first, {LF_RUNNING, {tid, tid}}, {1.0 * tid}, 1);
+    accounts.add_culprit(first, {{LF_RUNNING, {tid, tid}}}, {1.0 * tid}, 1);
     accounts.add_waits(first, {}, {.count = 1, .total = tid, .waiter = {.tid = tid}}, false);
   }
   const Account& account = accounts.all().at(first);
   EXPECT_LE(account.sampled.size(), 8U);
-  EXPECT_EQ(account.divide().at({LF_RUNNING, {100, 100}}).ns, 100);
+  EXPECT_EQ(account.divide().at({{LF_RUNNING, {100, 100}}}).ns, 100);
   EXPECT_EQ(accounts.forgotten_culprits() + account.sampled.size() - 1, 100U);
   EXPECT_LE(account.victims.size(), 8U);
   EXPECT_EQ(account.victims.rbegin()->second, 100U);

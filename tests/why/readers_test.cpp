@@ -20,6 +20,19 @@ bool lists(const Json& tasks, pid_t tid) {
   return std::ranges::any_of(tasks, [&](const Json& task) { return task.at("tid") == tid; });
 }
 
+/// It also checks that nobody else is charged as a holder.
+bool is_listed_in(const Blame& blame, const Hang& hang) {
+  for (const Json& lock : blame.json.at("locks")) {
+    if (!lists(lock.at("victims"), hang.writer.tid()) || lock.at("unfinished_waits") == 0) continue;
+    for (const Json& holder : lock.at("holders")) {
+      EXPECT_EQ(holder.at("tid"), hang.reader.tid()) << lock;
+      EXPECT_EQ(holder.at("evidence"), "stack");
+    }
+    return lists(lock.at("suspects"), hang.reader.tid());
+  }
+  return false;
+}
+
 TEST(GuestOldReaders, AreListedAmongTwoHundredDecoysAndNoDecoyIsCalledAHolder) {
   constexpr std::size_t files = 18, decoy_count = 200;
   guest_kernel();
@@ -70,14 +83,7 @@ TEST(GuestOldReaders, AreListedAmongTwoHundredDecoysAndNoDecoyIsCalledAHolder) {
     first_in_why += tids_in(chain).back() == hang.reader.tid() ? 1 : 0;
     suspects += waits_for(chain).at("suspect_count").get<std::size_t>();
 
-    for (const Json& lock : blame.json.at("locks")) {
-      if (!lists(lock.at("victims"), hang.writer.tid()) || lock.at("unfinished_waits") == 0) continue;
-      listed_by_blame += lists(lock.at("suspects"), hang.reader.tid()) ? 1 : 0;
-      for (const Json& holder : lock.at("holders")) {
-        EXPECT_EQ(holder.at("tid"), hang.reader.tid()) << lock;
-        EXPECT_EQ(holder.at("evidence"), "stack");
-      }
-    }
+    listed_by_blame += is_listed_in(blame, hang) ? 1 : 0;
   }
   std::cout << "of " << hangs.size() << " readers, why lists " << listed_by_why << " and puts "
             << first_in_why << " first, among " << suspects << " suspects; blame lists " << listed_by_blame

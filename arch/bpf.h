@@ -37,7 +37,15 @@ LF_INLINE __u64 lf_argument_at(int second, int is_32_bit) {
     return second ? __builtin_offsetof(struct pt_regs, rcx) : __builtin_offsetof(struct pt_regs, rbx);
   return second ? __builtin_offsetof(struct pt_regs, rsi) : __builtin_offsetof(struct pt_regs, rdi);
 }
+// The first three of a 64-bit system call.
+#define LF_ARGUMENTS_IN(registers) (registers).rdi, (registers).rsi, (registers).rdx
+enum { LF_SYS_FCNTL = 72, LF_SYS_FLOCK = 73, LF_SYS_FUTEX = 202 };
 LF_INLINE int lf_is_ioctl(__u32 number, int is_32_bit) { return number == (is_32_bit ? 54 : 16); }
+
+// Cheaper than a read by address, for a task whose type the verifier knows.
+LF_INLINE __u64 lf_syscall_register_of(struct task_struct* task) {
+  return ((const struct pt_regs*)bpf_task_pt_regs(task))->orig_rax;
+}
 
 LF_INLINE int lf_is_in_32_bit_syscall(__u64 task) {
   enum { TS_COMPAT = 2 };

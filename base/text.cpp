@@ -1,8 +1,11 @@
 #include "base/text.hpp"
 
+#include <cxxabi.h>
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <cstdlib>
+#include <memory>
 #include <span>
 
 namespace lockfilter {
@@ -85,6 +88,14 @@ std::string printable(std::string_view bytes) {
 
 std::size_t columns_of(std::string_view utf8) {
   return std::ranges::count_if(utf8, [](char byte) { return (byte & 0xc0) != 0x80; });
+}
+
+std::string demangled(const std::string& symbol) {
+  std::string name = symbol.substr(0, symbol.find('@'));  // Without a version.
+  if (!name.starts_with("_Z")) return name;
+  const std::unique_ptr<char, void (*)(void*)> plain(
+      abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), std::free);
+  return plain ? plain.get() : name;
 }
 
 std::string shell_word(std::string_view text) {

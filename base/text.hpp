@@ -59,6 +59,9 @@ std::string printable(std::string_view bytes);
 /// How wide that is, roughly.
 std::size_t columns_of(std::string_view utf8);
 
+/// An ELF symbol as its source has it.
+std::string demangled(const std::string& symbol);
+
 /// One word for a shell, whatever its bytes.
 std::string shell_word(std::string_view text);
 

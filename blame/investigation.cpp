@@ -42,11 +42,10 @@ struct Investigation::Parts {
   const Options options;
   const std::shared_ptr<const LiveMachine> machine = open_machine(options);
   const std::shared_ptr<const Selection> selection = select_waits(options, machine);
-  const std::unique_ptr<UserStacks> user_stacks =
-      options.user_stacks ? std::make_unique<UserStacks>() : nullptr;
-  Probes probes{selection, options.target, user_stacks.get(),
+  UserStacks user_stacks;
+  Probes probes{selection, options.target, user_stacks,
                 [this](const waits::Report& report) { ledger.add(report); }};
-  LiveKernel kernel{*machine, user_stacks.get()};
+  LiveKernel kernel{*machine, user_stacks};
   waits::Ledger ledger{kernel, options.over.count() > 0};
 
   std::vector<std::string> warnings = selection->warnings;
@@ -85,9 +84,11 @@ struct Investigation::Parts {
 
   waits::Run run() const { return {probes.control().started, !options.locks.empty(), look}; }
 
-  waits::Times times(const std::vector<lf_open_time>& open) {
+  /// `idle_ns` was timed as waiting, for futexes that were no locks.
+  waits::Times times(const std::vector<lf_open_time>& open, std::uint64_t idle_ns) {
     std::vector<lf_times> parts = probes.times();
     for (const lf_open_time& task : open) parts.push_back(task.times);
+    parts.push_back({.asleep = idle_ns, .off_cpu_in_waits = -idle_ns, .in_waits = -idle_ns});
     return account_for(parts, ledger.sleeps(open), kernel);
   }
 
@@ -132,6 +133,7 @@ std::set<int> Investigation::collect(std::vector<int> fds) {
   } else {
     p.probes.drain();
   }
+  for (const Address key : p.kernel.take_idle_futexes()) p.probes.ignore_futex(key);
   p.probes.tend_timers();  // That may have taken in an alarm.
   p.end_history_if_unused(now);
   if (p.ledger.wants_stacks()) p.probes.fetch_stacks();
@@ -158,8 +160,8 @@ void Investigation::stop() {
   } catch (const Error& error) {
     warn(concat("tasks that are still stuck were not followed further: ", error.what()));
   }
-  for (const auto& more : {warnings_about(findings(0).losses), p.probes.tracker().warnings(),
-                           p.user_stacks ? p.user_stacks->warnings() : std::vector<std::string>{}})
+  for (const auto& more :
+       {warnings_about(findings(0).losses), p.probes.tracker().warnings(), p.user_stacks.warnings()})
     p.warnings.insert(p.warnings.end(), more.begin(), more.end());
 }
 
@@ -168,12 +170,13 @@ std::vector<waits::LongWaitBlame> Investigation::take_long_waits() {
   std::vector<waits::LongWaitBlame> described;
   for (const waits::LongWait& wait : p.ledger.take_long_waits()) described.push_back(p.describe(wait));
   if (!std::exchange(p.has_unfinished_to_show, false)) return described;
-  for (const waits::LongWait& wait : p.ledger.explain(p.unfinished_at_stop))
-    described.push_back(p.describe(wait));
+  for (const waits::LongWait& wait : p.ledger.explain(p.unfinished_at_stop)) {
+    if (!wait.account.description.is_idle()) described.push_back(p.describe(wait));
+  }
   return described;
 }
 
-waits::Findings Investigation::findings(std::size_t count) {
+waits::Findings Investigation::findings(std::size_t count, bool with_slivers) {
   Parts& p = *parts_;
   const lf_blame_control& control = p.probes.control();
   const bool is_running = control.stopped == 0;
@@ -183,10 +186,13 @@ waits::Findings Investigation::findings(std::size_t count) {
   }
   const waits::Accounts accounts =
       p.ledger.snapshot(is_running ? p.probes.unfinished_waits() : p.unfinished_at_stop);
-  waits::Findings findings = waits::describe(accounts, count, p.kernel, p.run());
+  const std::uint64_t duration_ns =
+      (is_running ? session::monotonic_time() : control.stopped) - control.started;
+  waits::Findings findings =
+      waits::describe(accounts, count, p.kernel, p.run(), with_slivers ? 0 : duration_ns);
   if (p.selection->settings.accounts_for_time)
-    findings.times = p.times(is_running ? p.probes.open_times() : p.open_at_stop);
-  findings.duration_ns = (is_running ? session::monotonic_time() : control.stopped) - control.started;
+    findings.times = p.times(is_running ? p.probes.open_times() : p.open_at_stop, accounts.idle_ns);
+  findings.duration_ns = duration_ns;
   if (p.look && !p.is_narrowed()) add_stuck_tasks(findings, p.look, p.unfinished_at_stop);
   waits::Losses losses = p.probes.losses();
   losses.lost_wait_ns += findings.losses.lost_wait_ns;

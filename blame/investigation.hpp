@@ -29,7 +29,7 @@ class Investigation {
   /// not.
   std::vector<waits::LongWaitBlame> take_long_waits();
   /// At any time: the `count` locks that were waited for most.
-  waits::Findings findings(std::size_t count);
+  waits::Findings findings(std::size_t count, bool with_slivers = true);
 
   /// Whether this kernel allows the function hooks that --lock may need.
   bool can_hook() const;

@@ -2,7 +2,7 @@
 
 namespace lockfilter::blame {
 
-LiveKernel::LiveKernel(const LiveMachine& machine, const UserStacks* user_stacks)
+LiveKernel::LiveKernel(const LiveMachine& machine, UserStacks& user_stacks)
     : is_realtime_(machine.kernel().is_realtime()),
       symbols_(machine.functions()),
       cgroups_(machine),
@@ -15,6 +15,7 @@ std::string LiveKernel::function_at(Address address) {
 }
 
 waits::ObjectPtr LiveKernel::object_around(const session::Sighting& sighting, waits::ObjectPtr before) {
+  if (sighting.kind == LockKind::futex) return futexes_.describe(sighting, std::move(before));
   return objects_.around(sighting, std::move(before));
 }
 
@@ -38,7 +39,11 @@ std::string LiveKernel::container_of(const std::string& cgroup) {
 }
 
 std::vector<std::string> LiveKernel::user_stack(std::uint32_t number) {
-  return number != 0 ? user_stacks_->frames_of(number) : std::vector<std::string>{};
+  return number != 0 ? user_stacks_.frames_of(number) : std::vector<std::string>{};
+}
+
+std::string LiveKernel::user_function(std::uint32_t number) {
+  return number != 0 ? user_stacks_.function_of(number) : "";
 }
 
 }  // namespace lockfilter::blame

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "blame/user_stacks.hpp"
+#include "blame/futexes.hpp"
 #include "profile/report/containers.hpp"
 #include "session/cgroups.hpp"
 #include "session/lock_names.hpp"
@@ -13,8 +13,7 @@ namespace lockfilter::blame {
 /// Answers the ledger's questions from the running kernel.
 class LiveKernel : public waits::KernelFacts {
  public:
-  /// `user_stacks` may be null.
-  LiveKernel(const LiveMachine& machine, const UserStacks* user_stacks);
+  LiveKernel(const LiveMachine& machine, UserStacks& user_stacks);
 
   bool is_realtime() const override { return is_realtime_; }
   const kallsyms::Functions& functions() override { return symbols_.known(); }
@@ -26,8 +25,11 @@ class LiveKernel : public waits::KernelFacts {
   waits::CauseObjects name(const lf_cause_objects& objects) override;
   std::string container_of(const std::string& cgroup) override;
   std::vector<std::string> user_stack(std::uint32_t number) override;
+  std::string user_function(std::uint32_t number) override;
+  std::uint32_t unwind(const lf_user_context& context) override { return user_stacks_.number_of(context); }
 
   session::ObjectNames& object_names() { return objects_.names(); }
+  std::vector<Address> take_idle_futexes() { return futexes_.take_idle(); }
 
  private:
   bool is_realtime_;
@@ -35,7 +37,8 @@ class LiveKernel : public waits::KernelFacts {
   session::Cgroups cgroups_;
   session::Objects objects_;
   session::LockNames names_;
-  const UserStacks* user_stacks_;
+  UserStacks& user_stacks_;
+  Futexes futexes_{user_stacks_};
   std::optional<report::PodNames> pods_;
 };
 

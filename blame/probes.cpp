@@ -36,7 +36,7 @@ lf_waiter_stack stack_of(const OldWait& wait) {
 }  // namespace
 
 Probes::Probes(const std::shared_ptr<const Selection>& selection, const session::Target& target,
-               UserStacks* user_stacks, Receiver receiver)
+               UserStacks& user_stacks, Receiver receiver)
     : tracker_(selection, /*caller_keeps_waits=*/true),
       target_(target, tracker_.machine()),
       user_stacks_(user_stacks),
@@ -78,10 +78,11 @@ Probes::~Probes() = default;
 const lf_blame_control& Probes::control() const { return skeleton_->bss->lf_control; }
 
 void Probes::start() {
+  skeleton_->bss->lf_wake_functions = wake_functions_of(tracker_.machine());
   std::atomic_ref(skeleton_->bss->lf_control.started) = session::monotonic_time();
   if (bpf_program__autoload(skeleton_->progs.lf_start_clocks)) run_iterator(skeleton_->progs.lf_start_clocks);
-  for (const OldWait& wait : find_old_waits(tracker_.machine(), skeleton_->progs.lf_find_sleepers)) {
-    receiver_(stack_of(wait));
+  for (const OldWait& wait : find_old_waits(tracker_.tracking(), skeleton_->progs.lf_find_sleepers)) {
+    if (wait.unreported.lock_class == LF_NO_CLASS) receiver_(stack_of(wait));
     adopt(wait, skeleton_->progs.lf_adopt_wait);
     // Its holder is sampled from now on, and thousands more may be yet to adopt.
     tend_timers();
@@ -110,6 +111,10 @@ bool Probes::keeps_history() const { return std::atomic_ref(skeleton_->bss->lf_c
 
 void Probes::stop_keeping_history() { std::atomic_ref(skeleton_->bss->lf_control.keeps_history) = 0; }
 
+void Probes::ignore_futex(Address key) {
+  skeleton_->bss->lf_control.idle_futexes[lf_hash(key, LF_IDLE_FUTEX_BITS)] = key;
+}
+
 void Probes::drain() {
   ring_buffer__consume(ring_.get());
   if (failure_) std::rethrow_exception(failure_);
@@ -117,7 +122,8 @@ void Probes::drain() {
 
 void Probes::fetch_stacks() const {
   for (auto& [absence, context] : records_from<lf_absent_holder>(skeleton_->progs.lf_find_absent_holders)) {
-    if (user_stacks_) absence.stack.user_stack = user_stacks_->number_of(context);
+    absence.stack.user_stack = user_stacks_.number_of(absence);
+    if (absence.stack.user_stack == 0) absence.stack.user_stack = user_stacks_.number_of(context);
     receiver_(absence);
   }
 }
@@ -170,7 +176,7 @@ template <class Report>
 Report Probes::with_user_stack(std::string_view bytes) const {
   auto report = as<Report>(bytes);
   if (bytes.size() > sizeof report)
-    report.stack.user_stack = user_stacks_->number_of(as<lf_user_stack>(bytes.substr(sizeof report)));
+    report.stack.user_stack = user_stacks_.number_of(as<lf_user_stack>(bytes.substr(sizeof report)));
   return report;
 }
 
@@ -179,7 +185,12 @@ std::optional<waits::Report> Probes::parse(std::string_view bytes) const {
     case LF_WAIT_TOTAL: return as<lf_wait_total>(bytes);
     case LF_LOCK_SAMPLE: return as<lf_lock_sample>(bytes);
     case LF_RELEASE: return as<lf_release>(bytes);
-    case LF_ABSENCE: return with_user_stack<lf_absence>(bytes);
+    case LF_ABSENCE: {
+      auto absence = with_user_stack<lf_absence>(bytes);
+      if (absence.stack.user_stack == 0) absence.stack.user_stack = user_stacks_.number_of(absence);
+      return absence;
+    }
+    case LF_SLEEPERS_STACK: user_stacks_.keep(as<lf_sleepers_stack>(bytes)); return std::nullopt;
     case LF_RUNNING_STACK: return with_user_stack<lf_running_stack>(bytes);
     case LF_WAITER_STACK: return as<lf_waiter_stack>(bytes);
     case LF_SLEEP: return as<lf_sleep>(bytes);

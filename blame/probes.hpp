@@ -22,9 +22,8 @@ class Probes {
  public:
   using Receiver = std::function<void(const waits::Report&)>;
 
-  /// `user_stacks` is null unless the selection wants those.
   Probes(const std::shared_ptr<const Selection>& selection, const session::Target& target,
-         UserStacks* user_stacks, Receiver receiver);
+         UserStacks& user_stacks, Receiver receiver);
   Probes(const Probes&) = delete;
   Probes& operator=(const Probes&) = delete;
   ~Probes();
@@ -42,6 +41,8 @@ class Probes {
   /// Whether every task's absences are reported. The kernel turns that on when it needs it.
   bool keeps_history() const;
   void stop_keeping_history();
+  /// Waits on it count as sleeps from now on.
+  void ignore_futex(Address key);
 
   /// Reports what has happened since the last call.
   void drain();
@@ -68,7 +69,7 @@ class Probes {
 
   Tracker tracker_;
   session::FollowedTarget target_;
-  UserStacks* user_stacks_;
+  UserStacks& user_stacks_;
   Receiver receiver_;
   std::exception_ptr failure_;  ///< Of the receiver, which must not throw through libbpf.
   SkeletonPtr<blame_bpf> skeleton_;

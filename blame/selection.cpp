@@ -40,12 +40,13 @@ void select_lock(const std::string& text, Selection& selection) {
   const grammar::LockName name = parse_lock(text);
   const ResolvedLock lock = resolve_lock(name, selection);
   require_contention(lock);
-  const unsigned classes = lock.read_classes | lock.write_classes;
+  unsigned classes = lock.read_classes | lock.write_classes;
+  if (lock.lock.kind == LockKind::futex) classes |= LF_FUTEX_CLASSES;
   if (lock.where.place == LF_IN_MM) require(selection, Feature::mm_owner);
   lf_blame_settings& settings = selection.settings;
   settings.selected[settings.selected_count++] = {lock.where, classes};
   settings.places |= LF_BIT(lock.where.place);
-  if (name.form == grammar::LockForm::any) return;
+  if (name.form == grammar::LockForm::any || (classes & LF_UNREPORTED_CLASSES) != 0) return;
 
   warn_of_unqueued_spinlocks(selection, classes, "--lock " + text);
   // No hook can tell the readers of a percpu-rwsem on another CPU.
@@ -64,6 +65,8 @@ std::shared_ptr<const Selection> select_waits(const Options& options,
   const auto selection = std::make_shared<Selection>();
   selection->machine = std::move(machine);
   require_contention_tracepoints(*selection);
+  selection->watches.unreported_classes = LF_UNREPORTED_CLASSES;
+  selection->wants_any_futex = true;
   selection->settings = {
       .period = 1'000'000'000 / options.frequency,
       .over = static_cast<__u64>(options.over.count()),

@@ -1,10 +1,10 @@
 #include "blame/user_stacks.hpp"
 
 #include <linux/perf_event.h>
-#include <sys/uio.h>
 
 #include "arch/user_code.hpp"
 #include "base/text.hpp"
+#include "filter/attach/process_memory.hpp"
 #include "profile/perfdata/format.hpp"
 #include "profile/record/callchains.hpp"
 #include "profile/record/running_maps.hpp"
@@ -12,7 +12,7 @@
 namespace lockfilter::blame {
 namespace {
 
-constexpr std::size_t most_processes = 4096, most_stacks = 30'000, most_warnings = 5;
+constexpr std::size_t most_processes = 4096, most_stacks = 30'000, most_warnings = 5, most_kept = 512;
 
 std::uint64_t register_in(const lf_user_context& context, std::size_t number) {
   return context.registers[arch::saved_registers[number]];
@@ -23,23 +23,27 @@ std::uint64_t register_in(const lf_user_context& context, std::size_t number) {
 std::uint32_t UserStacks::number_of(const lf_user_stack& copy) {
   const std::string_view chunks(reinterpret_cast<const char*>(copy.bytes),
                                 std::min<std::size_t>(copy.size, sizeof copy.bytes));
-  return unwind(
+  return number_of(
       copy.context,
       chunks.substr(std::min(register_in(copy.context, arch::stack_pointer) % LF_USER_CHUNK, chunks.size())));
 }
 
 std::uint32_t UserStacks::number_of(const lf_user_context& context) {
   if (context.pid == 0) return 0;
-  // This takes the process's mmap_lock.
-  const auto read_stack = [tid = context.tid, start = register_in(context, arch::stack_pointer)] {
-    std::string bytes(sizeof lf_user_stack::bytes, '\0');
-    const iovec local{bytes.data(), bytes.size()};
-    const iovec remote{reinterpret_cast<void*>(start),
-                       bytes.size()};  // NOLINT(*int-to-ptr): it is another's.
-    return bytes.erase(std::max<ssize_t>(::process_vm_readv(tid, &local, 1, &remote, 1, 0), 0));
-  };
-  const auto stack = reader_.try_call(read_stack);
-  return stack ? unwind(context, *stack) : 0;
+  const std::string stack = read_memory(reader_, context.tid, register_in(context, arch::stack_pointer),
+                                        sizeof lf_user_stack::bytes);
+  return stack.empty() ? 0 : number_of(context, stack);
+}
+
+void UserStacks::keep(const lf_sleepers_stack& stack) {
+  if (kept_.size() >= most_kept && !kept_.contains(stack.tid)) kept_.erase(kept_.begin());
+  kept_[stack.tid] = std::make_unique<lf_sleepers_stack>(stack);
+}
+
+std::uint32_t UserStacks::number_of(const lf_absence& absence) {
+  const auto kept = kept_.find(absence.tid);
+  return kept != kept_.end() && kept->second->switches == absence.switches ? number_of(kept->second->stack)
+                                                                           : 0;
 }
 
 void UserStacks::read_maps_if_stale(const lf_user_context& context) {
@@ -69,7 +73,7 @@ void UserStacks::read_maps_if_stale(const lf_user_context& context) {
   if (!warnings.empty() && warnings_.size() < most_warnings) add_once(warnings_, warnings.front());
 }
 
-std::uint32_t UserStacks::unwind(const lf_user_context& context, std::string_view stack) {
+std::uint32_t UserStacks::number_of(const lf_user_context& context, std::string_view stack) {
   if (context.pid == 0 || arch::is_32_bit_mode(context.registers[arch::saved_mode_register])) return 0;
   read_maps_if_stale(context);
   const auto pid = static_cast<std::int32_t>(context.pid);
@@ -98,6 +102,20 @@ std::vector<std::string> UserStacks::frames_of(std::uint32_t number) const {
   std::vector<std::string> names;
   for (const report::Frame* frame : *stacks_.at(number - 1)) names.push_back(frame->label());
   return names;
+}
+
+std::string UserStacks::function_of(std::uint32_t number) const {
+  constexpr std::array libraries{"libc.so", "libc-",   "libpthread", "libstdc++",
+                                 "libc++",  "libstd-", "ld-linux"};
+  constexpr std::array namespaces{
+      "std::", "core::", "__gthread", "<std::", "pthread_", "__pthread_", "__lll_", "__futex_"};
+  for (const report::Frame* frame : *stacks_.at(number - 1)) {
+    const std::string_view file = std::string_view(frame->file).substr(frame->file.rfind('/') + 1);
+    if (std::ranges::none_of(libraries, [&](const char* name) { return file.starts_with(name); }) &&
+        std::ranges::none_of(namespaces, [&](const char* name) { return frame->function.starts_with(name); }))
+      return frame->function;
+  }
+  return {};
 }
 
 std::vector<std::string> UserStacks::warnings() const {

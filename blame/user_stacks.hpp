@@ -21,6 +21,15 @@ class UserStacks {
   std::uint32_t number_of(const lf_user_stack& copy);
   /// For a task that is asleep: it reads the stack from here.
   std::uint32_t number_of(const lf_user_context& context);
+  /// From the stack pointer on.
+  std::uint32_t number_of(const lf_user_context& context, std::string_view stack);
+
+  /// Most of these are never needed, so one is unwound only when its absence comes.
+  void keep(const lf_sleepers_stack& stack);
+  std::uint32_t number_of(const lf_absence& absence);
+
+  /// The innermost that is not in the language's own libraries.
+  std::string function_of(std::uint32_t number) const;
   std::vector<std::string> frames_of(std::uint32_t number) const;
 
   std::vector<std::string> warnings() const;
@@ -31,7 +40,6 @@ class UserStacks {
     std::chrono::steady_clock::time_point read_at;
   };
 
-  std::uint32_t unwind(const lf_user_context& context, std::string_view stack);
   void read_maps_if_stale(const lf_user_context& context);
 
   record::MappedFiles files_{/*fill_cache=*/false};
@@ -43,6 +51,7 @@ class UserStacks {
   std::map<report::Stack, std::uint32_t> numbers_;
   std::vector<const report::Stack*> stacks_;  ///< By number, less 1.
   std::vector<std::string> warnings_;
+  std::unordered_map<std::uint32_t, std::unique_ptr<lf_sleepers_stack>> kept_;  ///< By thread ID.
 };
 
 }  // namespace lockfilter::blame

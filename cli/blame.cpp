@@ -189,16 +189,16 @@ class BlameCommand : public Command {
   }
 
   void print_findings(blame::Investigation& investigation) {
-    waits::Findings findings =
-        investigation.findings(top_.value_or(format_ == "text" ? locks_in_text : locks_in_json));
     // Unless asked for, locks that are nothing beside the first, or beside the target's time, are only summed
     // up.
-    if (format_ == "text" && !top_) {
-      const std::uint64_t least = findings.locks.empty() ? 0 : findings.locks.front().wait_ns / 100;
-      std::erase_if(findings.locks, [&](const waits::LockBlame& lock) {
-        return lock.wait_ns < least || (findings.times && is_sliver(lock, findings, circumstances_));
-      });
-    }
+    const bool is_brief = format_ == "text" && !top_,
+               has_times = !options_.target.is_system_wide() || !options_.target.cgroups.empty();
+    waits::Findings findings =
+        investigation.findings(top_.value_or(format_ == "text" ? locks_in_text : locks_in_json),
+                               /*with_slivers=*/!is_brief || !has_times || circumstances_.is_narrowed);
+    const std::uint64_t least =
+        is_brief && !findings.locks.empty() ? findings.locks.front().wait_ns / 100 : 0;
+    std::erase_if(findings.locks, [&](const waits::LockBlame& lock) { return lock.wait_ns < least; });
     if (format_ == "text") return print_data(text_of(findings, circumstances_));
 
     Json json = blame_json(findings);

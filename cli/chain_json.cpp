@@ -58,6 +58,7 @@ Json chain_json(const waits::Chain& chain) {
     json["evidence"] = links.empty() ? Json() : Json(waits::name_of(link.evidence));
     json["off_cpu_ns"] = number_or_null(link.off_cpu_ns);
     json.update(activity_json(link));
+    json["user_stack"] = link.user_stack.empty() ? Json() : Json(link.user_stack);
     json["waits_for"] = waits_for_json(link);
     links.push_back(std::move(json));
   }

@@ -39,7 +39,8 @@ class WhyCommand : public Command {
                   "that takes CAP_SYSLOG, and kernel.kptr_restrict below 2");
     }
 
-    blame::LiveKernel kernel(*machine, nullptr);
+    blame::UserStacks user_stacks;
+    blame::LiveKernel kernel(*machine, user_stacks);
     why::Scene scene(*machine, viewer, kernel, kernel.object_names());
     const waits::Look look = look_at(scene, why::Patience::until_stuck);
     supervisor.expect_to_await_streams();

@@ -110,6 +110,42 @@ void scraping(const Step& confine_scraper) {
   });
 }
 
+/// Reading smaps takes each VMA's own lock, on kernels as new as 7.3. So does a change of protection.
+void reprotecting() {
+  spawn("scraper", [path = "/proc/" + std::to_string(::getpid()) + "/smaps"] {
+    lockfilter::try_read_file(path);
+    ::usleep(2000);
+  });
+  ::prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
+  void* memory =
+      ::mmap(nullptr, 256 << 20, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+  suffer("app", [&] {
+    for (const int protection : {PROT_READ, PROT_READ | PROT_WRITE}) ::mprotect(memory, 4096, protection);
+    ::usleep(1000);
+  });
+}
+
+pthread_mutex_t cache_mutex = PTHREAD_MUTEX_INITIALIZER;
+
+[[gnu::noinline]] void refresh_cache() {
+  ::pthread_mutex_lock(&cache_mutex);
+  ::usleep(50'000);
+  ::pthread_mutex_unlock(&cache_mutex);
+  ::usleep(5000);
+}
+
+void cache_lookups() {
+  std::thread([] {
+    ::prctl(PR_SET_NAME, "refresher");
+    repeat(refresh_cache);
+  }).detach();
+  suffer("server", [] {
+    ::pthread_mutex_lock(&cache_mutex);
+    ::pthread_mutex_unlock(&cache_mutex);
+    ::usleep(1000);
+  });
+}
+
 /// To so many microseconds in each 100 ms.
 void limit_cpu(int quota) {
   set(cgroups + "/cgroup.subtree_control", "+cpu");
@@ -315,6 +351,8 @@ int main(int argc, char** argv) {
       {"tasklist", child_scans},
       {"once", one_stall},
       {"chain", chain},
+      {"vma", reprotecting},
+      {"mutex", cache_lookups},
       {"renames", [&] { renames(argv[2], [] {}); }},
       {"throttled-renames", [&] { renames(argv[2], [] { limit_cpu(1000); }); }},
       {"vfork", [&] { nested_vforks(number(2)); }},
@@ -322,7 +360,7 @@ int main(int argc, char** argv) {
   if (argc > 1 && stalls.contains(argv[1])) stalls.at(argv[1])();
   std::fputs(
       "usage: stalls cgroup|rtnl|smaps|throttled|stuck [LOCKS WAITERS]|tasklist|once|chain|vfork [DEPTH]|\n"
-      "              renames FOLDER|throttled-renames FOLDER\n",
+      "              vma|mutex|renames FOLDER|throttled-renames FOLDER\n",
       stderr);
   return 2;
 }

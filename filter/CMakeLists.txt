@@ -28,6 +28,7 @@ lockfilter_library(lockfilter_attach
     attach/old_waits.cpp
     attach/perf_event.cpp
     attach/process_events.cpp
+    attach/process_memory.cpp
     attach/slab_caches.cpp
     attach/tracker.cpp
   USES lockfilter_compile)

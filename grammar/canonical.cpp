@@ -36,6 +36,13 @@ std::string unstated(const LockName& lock) {
     case LockForm::path: return "current->" + lock.name;
     case LockForm::inode: return concat("inode(", in_quotes(lock.owner), ")->", lock.name);
     case LockForm::member: return concat(lock.owner, "::", lock.name);
+    case LockForm::flock: return concat("flock(", in_quotes(lock.owner), ")");
+    case LockForm::pthread: {
+      const std::string place = lock.name.empty()
+                                    ? hex(*lock.number)
+                                    : concat(lock.name, lock.number ? concat("+", *lock.number) : "");
+      return concat("pthread(", place, ")@", lock.process);
+    }
     case LockForm::kind: return std::string(to_string(*lock.kind));
     case LockForm::slab: return "&" + lock.name;
     case LockForm::mmap_lock_of_process: return concat("mmap_lock@", *lock.number);

@@ -70,7 +70,8 @@ LockName read_word(const PredicateTokens& tokens) {
   const Token& symbol = tokens.symbol;
   const LockWord* word = tokens.module ? nullptr : find_lock_word(symbol.text);
   if (tokens.process) {
-    if (!word || word->form != LockForm::mmap_lock) tokens.lock.reject("only mmap_lock takes @", "remove it");
+    if (!word || word->form != LockForm::mmap_lock)
+      tokens.lock.reject("only mmap_lock and pthread(...) take @", "remove it");
     return read_process(tokens.process);
   }
   std::optional<std::uint64_t> offset;
@@ -109,8 +110,33 @@ LockName read_members(const PredicateTokens& tokens) {
   return lock;
 }
 
+LockName read_user_lock(const PredicateTokens& tokens) {
+  if (tokens.locked_file) {
+    LockName lock{.form = LockForm::flock,
+                  .owner = read_text(tokens.locked_file),
+                  .owner_span = tokens.locked_file.span};
+    if (lock.owner.empty()) tokens.locked_file.reject("the path is empty", "name a file or a folder");
+    return lock;
+  }
+  const auto pid = parse_unsigned(tokens.process.text);
+  if (!pid || *pid == 0 || *pid > INT_MAX)
+    tokens.process.reject(concat("'", tokens.process.text, "' is not a pid"),
+                          "write pthread(cache_mutex)@1234");
+  LockName lock{
+      .form = LockForm::pthread, .owner_span = tokens.variable.span, .process = static_cast<int>(*pid)};
+  const std::uint64_t offset = tokens.offset ? read_plain_number(tokens.offset) : 0;
+  if (std::isdigit(static_cast<unsigned char>(tokens.variable.text[0])) != 0) {
+    lock.number = read_plain_number(tokens.variable) + offset;
+  } else {
+    lock.name = tokens.variable.text;
+    if (tokens.offset) lock.number = offset;
+  }
+  return lock;
+}
+
 LockName read_lock(const PredicateTokens& tokens) {
-  LockName lock = tokens.path   ? read_members(tokens)
+  LockName lock = tokens.locked_file || tokens.variable ? read_user_lock(tokens)
+                  : tokens.path                         ? read_members(tokens)
                   : tokens.slab ? LockName{LockForm::slab, std::string(tokens.slab.text)}
                                 : read_word(tokens);
   lock.span = tokens.lock.span;

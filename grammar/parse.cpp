@@ -20,6 +20,9 @@ enum class Missing {
   member,
   file,
   inode_member,
+  locked_file,
+  variable,
+  process,
   closing_quote,
   closing_parenthesis,
   end
@@ -59,8 +62,15 @@ struct module : seq<at<word, not_at<mode_ahead>, one<':'>, word>, token<&T::modu
 struct offset : seq<spaced<one<'+'>>, expect<token<&T::offset, plus<alnum>>, Missing::value>> {};
 struct process : seq<one<'@'>, expect<token<&T::process, plus<alnum>>, Missing::value>> {};
 struct symbol : seq<opt<module>, token<&T::symbol, word>, opt<sor<offset, process>>> {};
+struct flock : seq<TAO_PEGTL_STRING("flock"), spaced<one<'('>>,
+                   expect<token<&T::locked_file, quoted>, Missing::locked_file>, blanks,
+                   expect<one<')'>, Missing::closing_parenthesis>> {};
+struct variable : token<&T::variable, plus<sor<identifier_other, one<'.', '$'>, two<':'>>>> {};
+struct pthread
+    : seq<TAO_PEGTL_STRING("pthread"), spaced<one<'('>>, expect<variable, Missing::variable>, opt<offset>,
+          blanks, expect<one<')'>, Missing::closing_parenthesis>, expect<process, Missing::process>> {};
 struct stated_kind : seq<spaced<TAO_PEGTL_KEYWORD("as")>, expect<token<&T::kind, word>, Missing::kind>> {};
-struct lock : token<&T::lock, sor<path, inode, typed, slab, symbol>, opt<stated_kind>> {};
+struct lock : token<&T::lock, sor<path, inode, flock, pthread, typed, slab, symbol>, opt<stated_kind>> {};
 template <Token PredicateTokens::*Member>
 struct mode : seq<blanks, token<Member, one<':'>, blanks, star<alnum>>> {};
 
@@ -160,6 +170,7 @@ class Builder {
   [[noreturn]] void reject(Missing what, const char* position) const {
     const std::string_view rest = text_.substr(position - text_.data());
     constexpr const char* inode_example = R"(such as inode("/srv")->i_rwsem)";
+    constexpr const char* pthread_example = "such as pthread(cache_mutex)@1234";
     const Token next = token(rest.substr(0, 1));
     switch (what) {
       case Missing::predicate: next.reject("predicate expected", "such as lock_held(mmap_lock) or cpu == 0");
@@ -177,9 +188,14 @@ class Builder {
       case Missing::file: next.reject("a path in double quotes is expected", inode_example);
       case Missing::inode_member:
         next.reject("an inode has several locks: -> and a member are expected", inode_example);
+      case Missing::locked_file:
+        next.reject("a path in double quotes is expected", R"(such as flock("/run/xtables.lock"))");
+      case Missing::variable: next.reject("a variable or an address is expected", pthread_example);
+      case Missing::process: next.reject("@ and the mutex's process are expected", pthread_example);
       case Missing::closing_quote: next.reject("unclosed string", "end it with \"");
       case Missing::closing_parenthesis:
-        if (tokens.lock || tokens.file) next.reject("missing )", "add it here");
+        if (tokens.lock || tokens.file || tokens.locked_file || tokens.variable)
+          next.reject("missing )", "add it here");
         break;
       case Missing::end: break;
     }

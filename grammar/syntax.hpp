@@ -19,6 +19,8 @@ enum class LockForm {
   path,
   inode,
   member,
+  pthread,
+  flock,
   kind,
   slab,
   any,
@@ -39,8 +41,9 @@ struct LockName {
   std::optional<std::uint64_t> number;  ///< An offset into a symbol, an address, or a pid.
   std::optional<LockKind> kind;         ///< The kind of that form, or the one stated with "as".
   Span span;
-  std::string owner;  ///< What those members are of: an inode's file, or a type.
+  std::string owner;  ///< What those members are of: an inode's file, or a type. Or a flock's file.
   Span owner_span, members_span;
+  int process = 0;  ///< Of a pthread mutex, which has a name and perhaps an offset, or else an address.
 };
 
 enum class Relation { held, blocking, waiting };

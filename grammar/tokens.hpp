@@ -24,7 +24,8 @@ struct Token {
 struct PredicateTokens {
   Token name;  ///< A field, or a function such as lock_held.
   Token op, value;
-  Token lock, file, type, path, slab, module, symbol, offset, process, kind, inner_mode, outer_mode;
+  Token lock, file, locked_file, variable, type, path, slab, module, symbol, offset, process, kind,
+      inner_mode, outer_mode;
 };
 
 Operator read_operator(const Token& op);

@@ -24,6 +24,11 @@ KindClasses classes_of(LockKind kind, bool realtime) {
       return realtime ? KindClasses{LF_RT_RWLOCK_READ, LF_RT_RWLOCK_WRITE}
                       : KindClasses{LF_RWLOCK_READ, LF_RWLOCK_WRITE};
     case LockKind::srcu: return {LF_SRCU_READ, LF_SRCU_WRITE};
+    case LockKind::vma: return {LF_NO_CLASS, LF_VMA};
+    case LockKind::socket: return {LF_NO_CLASS, LF_SOCKET};
+    case LockKind::folio: return {LF_NO_CLASS, LF_FOLIO};
+    case LockKind::flock: return {LF_FLOCK_READ, LF_FLOCK_WRITE};
+    case LockKind::futex: return {LF_FUTEX_READ, LF_FUTEX_WRITE};
     case LockKind::rcu: break;
   }
   return {LF_NO_CLASS, LF_RCU_WRITE};
@@ -31,11 +36,11 @@ KindClasses classes_of(LockKind kind, bool realtime) {
 
 LockKind kind_of(lf_class lock_class, bool realtime) {
   if (lock_class == LF_MMAP_READ || lock_class == LF_MMAP_WRITE) return LockKind::rwsem;
-  for (auto kind = LockKind::mutex; kind != LockKind::rcu; kind = LockKind{static_cast<int>(kind) + 1}) {
+  for (auto kind = LockKind::mutex; kind != LockKind::futex; kind = LockKind{static_cast<int>(kind) + 1}) {
     const auto [read, write] = classes_of(kind, realtime);
     if (lock_class == read || lock_class == write) return kind;
   }
-  return LockKind::rcu;
+  return lock_class >= LF_FUTEX_READ ? LockKind::futex : LockKind::rcu;
 }
 
 }  // namespace lockfilter::kallsyms

@@ -32,4 +32,7 @@ struct KindClasses {
 };
 KindClasses classes_of(LockKind kind, bool realtime);
 
+/// Whether the kernel has no tracepoint for its waits, which are found as a task leaves the CPU instead.
+inline bool is_unreported(LockKind kind) { return kind >= LockKind::vma; }
+
 }  // namespace lockfilter::kallsyms

@@ -24,9 +24,24 @@ enum lf_class {
   LF_MMAP_READ,  // mmap_lock, as its tracepoints tell it
   LF_MMAP_WRITE,
   LF_CLASSES,
+
+  // The kernel reports no wait for these, and they have no lock functions.
+  LF_VMA = LF_CLASSES,
+  LF_SOCKET,
+  LF_FOLIO,
+  LF_FLOCK_READ,
+  LF_FLOCK_WRITE,
+  LF_FUTEX_READ,
+  LF_FUTEX_WRITE,
+  LF_FUTEX_UNSURE,  // Only the waiter's user stack tells whether it is a lock.
+  LF_WAIT_CLASSES,
 };
 
 #define LF_BIT(number) (1U << (number))
+
+#define LF_UNREPORTED_CLASSES (LF_BIT(LF_WAIT_CLASSES) - LF_BIT(LF_CLASSES))
+#define LF_FLOCK_CLASSES (LF_BIT(LF_FLOCK_READ) | LF_BIT(LF_FLOCK_WRITE))
+#define LF_FUTEX_CLASSES (LF_BIT(LF_FUTEX_READ) | LF_BIT(LF_FUTEX_WRITE) | LF_BIT(LF_FUTEX_UNSURE))
 
 // What a function does to the lock in its first argument, and so where its hook goes.
 enum lf_action {

@@ -35,10 +35,15 @@ struct Sighting {
 struct LockObject {
   std::string lock_class;  ///< Such as "inode::i_rwsem".
   std::string name;        ///< Its path, mount, device, cgroup, CPU or process. Empty if that is not known.
-  std::string from_inode;  ///< Such as inode("/srv")->i_rwsem, if a filter can name this very lock so.
+  std::string exact_name;  ///< Such as inode("/srv")->i_rwsem, if a filter can name this very lock so.
   /// Tells it from a later object at the same address.
   std::array<std::uint64_t, 3> identity{};
   std::uint64_t address = 0;
+
+  // Of a futex, whose LockId has only a key, and whose `address` is in a process.
+  std::string name_by_address;  ///< pthread(0x55d0c0a1b040)@1234
+  std::string waited_in;
+  bool is_idle = false;  ///< Its waiters' stacks show that it is no lock.
 };
 
 struct NamedLock {
@@ -48,20 +53,23 @@ struct NamedLock {
 
   /// Whether text() has nothing better to give than the address and the kind.
   bool is_anonymous() const { return static_name.empty() && id.process == 0; }
+  /// Whether its holder keeps it while it runs its own code.
+  bool is_in_user_space() const { return id.kind == LockKind::flock || id.kind == LockKind::futex; }
   /// Accepted in a filter.
   std::string text() const {
+    if (object && !object->name_by_address.empty()) return object->name_by_address;
     if (is_anonymous()) return concat(hex(id.address), " as ", to_string(id.kind));
     return static_name.empty() ? concat("mmap_lock@", id.process) : static_name;
   }
 
   /// The most telling name that stands for this lock alone.
   std::string exact_label() const {
-    return is_anonymous() && object && !object->from_inode.empty() ? object->from_inode : text();
+    return is_anonymous() && object && !object->exact_name.empty() ? object->exact_name : text();
   }
 
   /// The same, or rather than an address its class. A filter accepts either.
   std::string label() const {
-    return is_anonymous() && object && object->from_inode.empty() ? object->lock_class : exact_label();
+    return is_anonymous() && object && object->exact_name.empty() ? object->lock_class : exact_label();
   }
 };
 

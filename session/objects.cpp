@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "grammar/syntax.hpp"
+#include "kallsyms/lock_classes.hpp"
 
 namespace lockfilter::session {
 namespace {
@@ -33,6 +34,15 @@ Address value_from(const lf_value& value, Address object, const StructReader& st
     return static_cast<const StructReader*>(reader)->word_at(address);
   };
   return lf_value_from(&value, object, read, &structs);
+}
+
+std::array<std::uint64_t, 3> identity_of(std::string_view type, Address subject, const StructReader& then) {
+  // A process's threads take turns at standing for it.
+  if (type == "struct task_struct") return {then.read(subject, "task_struct", "signal")};
+  if (type == "struct inode")
+    return {subject, then.read(subject, "inode", "i_ino"),
+            then.read<std::uint32_t>(subject, "inode", "i_generation")};
+  return {subject, type == "struct sock" ? then.read(subject, "sock", "sk_socket") : 0};
 }
 
 /// On PREEMPT_RT the tracepoints report several kinds alike.
@@ -118,19 +128,13 @@ std::shared_ptr<const LockObject> Objects::describe(const Candidate& candidate, 
     subject = value_from(value, candidate.object_around(sighting.address), then);
   }
 
-  // A process's threads take turns at standing for it.
-  object.identity = {subject_type == "struct task_struct" ? then.read(subject, "task_struct", "signal")
-                                                          : subject};
-  if (subject_type == "struct inode")
-    object.identity = {subject, then.read(subject, "inode", "i_ino"),
-                       then.read<std::uint32_t>(subject, "inode", "i_generation")};
-  if (subject_type == "struct sock") object.identity[1] = then.read(subject, "sock", "sk_socket");
+  object.identity = identity_of(subject_type, subject, then);
   if (before && before->lock_class == object.lock_class && before->identity == object.identity) return before;
 
   const Paths::Path name = names_.name_of(subject_type, subject, then);
   object.name = type.facts.is_waiters_own ? sighting.waiter : name.text;
   if (name.is_reachable && type.facts.from_inode) {
-    object.from_inode =
+    object.exact_name =
         canonical(grammar::LockName{.form = grammar::LockForm::inode,
                                     .name = concat(*type.facts.from_inode, candidate.member.path),
                                     .owner = name.text});
@@ -138,11 +142,43 @@ std::shared_ptr<const LockObject> Objects::describe(const Candidate& candidate, 
   return std::make_shared<const LockObject>(std::move(object));
 }
 
+/// BPF has found these from their objects, so there is nothing to test.
+std::shared_ptr<const LockObject> Objects::around_unreported(const Sighting& sighting,
+                                                             const StructReader& then,
+                                                             std::shared_ptr<const LockObject> before) {
+  LockObject object{std::string(to_string(sighting.kind))};
+  std::string_view type = "struct inode";
+  Address subject = 0;
+  if (sighting.kind == LockKind::vma) {
+    type = "struct task_struct";
+    object.address = then.container_of(sighting.address, "mm_struct", "vma_writer_wait");
+    subject = then.read(object.address, "mm_struct", "owner");
+  } else if (sighting.kind == LockKind::socket) {
+    type = "struct sock";
+    subject = object.address = then.container_of(sighting.address, "sock", "sk_lock.owned");
+  } else if (sighting.kind == LockKind::folio) {
+    // The mapping of anonymous memory has low bits set.
+    const Address mapping = then.read(object.address = sighting.address, "folio", "mapping");
+    subject = mapping % sizeof(Address) == 0 ? then.read(mapping, "address_space", "host") : 0;
+  } else {
+    subject = object.address = then.container_of(sighting.address, "inode", "i_flctx");
+  }
+  object.identity = identity_of(type, subject, then);
+  if (before && before->identity == object.identity) return before;
+
+  const Paths::Path name = names_.name_of(type, subject, then);
+  object.name = name.text;
+  if (sighting.kind == LockKind::flock && name.is_reachable)
+    object.exact_name = canonical(grammar::LockName{.form = grammar::LockForm::flock, .owner = name.text});
+  return std::make_shared<const LockObject>(std::move(object));
+}
+
 std::shared_ptr<const LockObject> Objects::around(const Sighting& sighting,
                                                   std::shared_ptr<const LockObject> before) {
   const SightedMemory memory(sighting, machine_.memory());
   const StructReader then{machine_.kernel().types(), memory};
-  if (before) {
+  if (kallsyms::is_unreported(sighting.kind)) return around_unreported(sighting, then, std::move(before));
+  if (before && candidate_of_class_.contains(before->lock_class)) {
     const Candidate& same = candidates_[candidate_of_class_.at(before->lock_class)];
     if (fits(same, sighting, then)) return describe(same, sighting, then, std::move(before));
   }

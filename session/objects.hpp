@@ -44,6 +44,10 @@ class Objects {
                                              const kallsyms::StructReader& then,
                                              std::shared_ptr<const LockObject> before);
 
+  std::shared_ptr<const LockObject> around_unreported(const Sighting& sighting,
+                                                      const kallsyms::StructReader& then,
+                                                      std::shared_ptr<const LockObject> before);
+
   const LiveMachine& machine_;
   ObjectNames names_;
   SlabCaches slabs_;

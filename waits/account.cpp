@@ -102,6 +102,10 @@ Account& Accounts::account_for(LockId lock) {
 
 void Accounts::add_waits(LockId lock, const Locks::Description& description, const lf_wait_total& waits,
                          bool is_unfinished) {
+  if (description.is_idle()) {
+    idle_ns += waits.total;
+    return;
+  }
   if (victim_count_ >= limits_.victims) forget_least_victims();
   Account& account = account_for(lock);
   if (account.description.caller == 0 || (!account.description.object && description.object))

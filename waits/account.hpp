@@ -118,6 +118,8 @@ class Accounts {
   /// Holders whose share was made an unknown holder's.
   std::uint64_t forgotten_culprits() const { return forgotten_culprits_; }
 
+  std::uint64_t idle_ns = 0;  ///< Timed as waiting, for futexes that turned out to be no locks.
+
  private:
   Account& account_for(LockId lock);
   void forget_least_locks();

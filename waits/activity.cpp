@@ -44,7 +44,9 @@ std::string Activity::key() const {
 Activity explain(State state, const Stack& stack, KernelFacts& kernel) {
   static const Trace none;
   const Trace& trace = stack ? *stack : none;
-  Activity activity{.user_stack = kernel.user_stack(trace.user_stack), .words = trace.activity};
+  Activity activity{.user_stack = kernel.user_stack(trace.user_stack),
+                    .user_function = kernel.user_function(trace.user_stack),
+                    .words = trace.activity};
   for (const Address frame : trace.frames) activity.stack.push_back({frame, function_at(frame, kernel)});
   activity.operation = report::operation_of(trace.activity, activity.functions());
   activity.cause = report::cause_of(state, trace.activity, activity.functions());

@@ -24,6 +24,7 @@ struct Activity {
   std::string cause_object;  ///< A device, a mount, a peer, a cgroup or a lock. Empty if it is not known.
   std::vector<Frame> stack;  ///< Leaf first. Empty if it could not be had.
   std::vector<std::string> user_stack;
+  std::string user_function;  ///< The innermost of those that is the program's own.
   lf_activity words{};
 
   std::vector<std::string_view> functions() const;

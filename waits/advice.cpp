@@ -1,13 +1,12 @@
 #include "waits/advice.hpp"
 
 #include "base/text.hpp"
+#include "kallsyms/lock_classes.hpp"
 
 namespace lockfilter::waits {
 
 bool is_sliver(const LockBlame& lock, const Findings& findings, const Circumstances& circumstances) {
-  constexpr std::uint64_t noticeable_ns = 100'000'000;
-  return !circumstances.is_narrowed && lock.wait_ns < findings.duration_ns / 50 &&
-         lock.longest_ns < noticeable_ns;
+  return !circumstances.is_narrowed && is_sliver(lock.wait_ns, lock.longest_ns, findings.duration_ns);
 }
 
 // An mmap_lock has tracepoints of its own.
@@ -22,6 +21,12 @@ std::string next_command(const Findings& findings, const Circumstances& circumst
   const LockBlame& lock = findings.locks.front();
   if (is_freeze_lock(lock.lock)) return "";
   const std::string name = lock.lock.exact_label();
+  if (kallsyms::is_unreported(lock.lock.id.kind)) {
+    // A filter can follow only the holders that such a lock records.
+    const bool is_recorded = !lock.holders.empty() && lock.holders.front().evidence == LF_BY_OWNER &&
+                             lock.lock.object && !lock.lock.object->exact_name.empty();
+    return is_recorded ? "lockfilter record -a -g " + shell_word(concat("lock_held(", name, ")")) : "";
+  }
   const bool is_mystery = lock.needs_tracking && lock.unknown_ns > lock.wait_ns / 2;
   if (is_mystery && can_track(lock, circumstances))
     return concat("lockfilter blame --lock ", shell_word(name), " ", circumstances.target);

@@ -66,7 +66,9 @@ std::string deed_of(const Link& link, const WaitsFor& held) {
   const ObjectPtr& object = held.lock->object;
   if (verb != verbs.end() && object && object->lock_class == "inode::i_rwsem" && !object->name.empty())
     return concat(verb->second, " ", printable(object->name));
-  return held.role + with(" in ", link.operation.name);
+  const bool is_users_lock = held.lock->is_in_user_space();
+  return held.role + with(" in ", is_users_lock && !link.user_function.empty() ? link.user_function
+                                                                               : link.operation.name);
 }
 
 std::string cycle_text(const Chain& chain) {
@@ -88,7 +90,9 @@ std::string plural(std::uint64_t count, std::string_view noun) {
 }
 
 report::Part part_of(const Activity& activity, std::uint64_t weight) {
-  return {.operation = printable(activity.operation.text()),
+  const bool is_in_own_code =
+      activity.operation.name.empty() && activity.stack.empty() && !activity.user_stack.empty();
+  return {.operation = is_in_own_code ? "in its own code" : printable(activity.operation.text()),
           .cause = concat(name_of(activity.cause), with(" ", activity.cause_object)),
           .kernel = activity.functions(),
           .user = {activity.user_stack.begin(), activity.user_stack.end()},

@@ -17,7 +17,7 @@ std::string_view name_of(lf_evidence evidence) {
 
 std::string name_of(const NamedLock& lock) {
   const bool needs_object =
-      lock.object && !lock.object->name.empty() && lock.is_anonymous() && lock.object->from_inode.empty();
+      lock.object && !lock.object->name.empty() && lock.is_anonymous() && lock.object->exact_name.empty();
   return needs_object ? concat(lock.label(), " of ", printable(lock.object->name)) : lock.label();
 }
 

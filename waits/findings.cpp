@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kallsyms/lock_classes.hpp"
 #include "waits/holders.hpp"
 
 namespace lockfilter::waits {
@@ -90,6 +91,8 @@ LockBlame describe(LockId lock, const Account& account, KernelFacts& kernel, con
   if (blame.lock.is_anonymous()) {
     blame.slab_cache = account.description.slab_cache;
     if (account.description.caller != 0) blame.waited_in = function_at(account.description.caller, kernel);
+    if (blame.lock.object && lock.kind == LockKind::futex)
+      blame.waited_in = printable(blame.lock.object->waited_in);
   }
   add_holders(blame, account.divide(), kernel, run);
   blame.victims = victims_of(account, kernel, run);
@@ -97,12 +100,18 @@ LockBlame describe(LockId lock, const Account& account, KernelFacts& kernel, con
   const LockKind kind = blame.lock.id.kind;
   const bool always_has_owner = kind == LockKind::mutex || kind == LockKind::rt_mutex ||
                                 (kind == LockKind::spinlock && kernel.is_realtime());
-  blame.needs_tracking =
-      blame.unknown_ns > 0 && !is_freeze_lock(blame.lock) && !always_has_owner && !run.selects_locks;
+  blame.needs_tracking = blame.unknown_ns > 0 && !is_freeze_lock(blame.lock) &&
+                         !kallsyms::is_unreported(kind) && !always_has_owner && !run.selects_locks;
   return blame;
 }
 
-Findings describe(const Accounts& accounts, std::size_t count, KernelFacts& kernel, const Run& run) {
+bool is_sliver(std::uint64_t wait_ns, std::uint64_t longest_ns, std::uint64_t duration_ns) {
+  constexpr std::uint64_t noticeable_ns = 100'000'000;
+  return wait_ns < duration_ns / 50 && longest_ns < noticeable_ns;
+}
+
+Findings describe(const Accounts& accounts, std::size_t count, KernelFacts& kernel, const Run& run,
+                  std::uint64_t duration_ns) {
   Findings findings{
       .losses = {.lost_wait_ns = accounts.forgotten_ns(), .lost_samples = accounts.forgotten_culprits()}};
   std::multimap<std::uint64_t, LockId, std::greater<>> ranking;
@@ -112,7 +121,7 @@ Findings describe(const Accounts& accounts, std::size_t count, KernelFacts& kern
   findings.lock_count = ranking.size();
   for (const auto& [wait_ns, lock] : ranking) {
     findings.wait_ns += wait_ns;
-    if (findings.locks.size() < count)
+    if (findings.locks.size() < count && !is_sliver(wait_ns, accounts.all().at(lock).longest_ns, duration_ns))
       findings.locks.push_back(describe(lock, accounts.all().at(lock), kernel, run));
   }
   return findings;

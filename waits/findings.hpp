@@ -81,7 +81,12 @@ struct Run {
 
 LockBlame describe(LockId lock, const Account& account, KernelFacts& kernel, const Run& run);
 /// The `count` locks that were waited for most. Of the losses, only those of the accounts themselves.
-Findings describe(const Accounts& accounts, std::size_t count, KernelFacts& kernel, const Run& run);
+/// Naming a lock can take long, so it passes over those that are slivers in a run of `duration_ns`.
+Findings describe(const Accounts& accounts, std::size_t count, KernelFacts& kernel, const Run& run,
+                  std::uint64_t duration_ns = 0);
+
+/// Whether waits, neither long nor many, are no stall.
+bool is_sliver(std::uint64_t wait_ns, std::uint64_t longest_ns, std::uint64_t duration_ns);
 
 /// All of a lock's waiting that has a known holder or cause, from its likeliest victim on. The heaviest come
 /// first.

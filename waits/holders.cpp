@@ -83,7 +83,7 @@ class Holders {
 
     Chain rest = run_.look->chain_from(*entry, most_links_from_look);
     rest.links.front().evidence = last.evidence;
-    rest.links.front().user_stack = last.user_stack;
+    if (!last.user_stack.empty()) rest.links.front().user_stack = last.user_stack;
     chain.links.pop_back();
     // A cycle leads back to links that the samples have found already.
     for (Link& link : rest.links) {

@@ -41,6 +41,10 @@ class KernelFacts {
   virtual CauseObjects name(const lf_cause_objects& objects) = 0;
   virtual std::string container_of(const std::string& cgroup) = 0;
   virtual std::vector<std::string> user_stack(std::uint32_t number) = 0;
+  /// The innermost on it that is the program's own.
+  virtual std::string user_function(std::uint32_t number) = 0;
+  /// The number of the user stack of a task that is asleep, or 0.
+  virtual std::uint32_t unwind(const lf_user_context& context) = 0;
 };
 
 }  // namespace lockfilter::waits

@@ -12,11 +12,13 @@ constexpr std::size_t timeline_for_long_waits = 200'000, timeline_for_chains = 3
 
 /// A holder that is still in its wait for the lock has been given it, and has yet to notice. That is nobody's
 /// doing, unless its cgroup keeps it from running.
-Charge with_handoff_apart(Charge charge) {
-  if (!charge.culprit.awaited || charge.culprit.awaited->lock != charge.lock) return charge;
+void set_handoff_apart(Charge& charge) {
+  if (!charge.culprit.awaited || charge.culprit.awaited->lock != charge.lock) return;
   charge.culprit.awaited.reset();
-  if (charge.culprit.state != LF_THROTTLED) charge.culprit = {{LF_HANDOFF}};
-  return charge;
+  if (charge.culprit.state == LF_THROTTLED) return;
+  charge.culprit.state = LF_HANDOFF;
+  charge.culprit.task = {};
+  charge.culprit.stack.reset();
 }
 
 void enter_in(Accounts& accounts, const Charge& charge) {
@@ -53,6 +55,7 @@ void Ledger::add_reading(const lf_wait_total& reading) {
 
 void Ledger::take(const lf_wait_total& total) {
   if (!one_by_one_) return enter(total, true);
+  if (is_idle(total)) return enter_waits(accounts_, total, false);
   kernel_.cgroup_path(total.waiter.cgroup);
   ended_.push_back(total);
 }
@@ -67,6 +70,10 @@ void Ledger::enter(const lf_wait_total& reading, bool is_done) {
 void Ledger::enter_waits(Accounts& accounts, const lf_wait_total& waits, bool is_unfinished) const {
   accounts.add_waits(locks_.id_of(waits.lock, waits.end),
                      locks_.description_of(waits.lock.address, waits.end), waits, is_unfinished);
+}
+
+bool Ledger::is_idle(const lf_wait_total& waits) const {
+  return locks_.description_of(waits.lock.address, waits.end).is_idle();
 }
 
 void Ledger::take(const lf_waiter_stack& stack) { locks_.describe(stack); }
@@ -113,7 +120,7 @@ void Ledger::take(const lf_running_stack& stack) {
 }
 
 std::optional<Awaited> Ledger::awaited_in(const lf_lock_id& lock, std::uint64_t time) const {
-  if (lock.address == 0) return std::nullopt;
+  if (lock.address == 0 || locks_.description_of(lock.address, time).is_idle()) return std::nullopt;
   return Awaited{locks_.id_of(lock, time), locks_.description_of(lock.address, time).object};
 }
 
@@ -151,7 +158,7 @@ void Ledger::settle(AwaitingStack& awaiting, const Stack& stack) {
 
 void Ledger::enter(Charge charge) {
   if (charge.weight.samples == 0) return;
-  charge = with_handoff_apart(std::move(charge));
+  set_handoff_apart(charge);
   timeline_.add(charge);
   if (one_by_one_) return;
   if (!charge.culprit.awaited || charge.weight.waiting == 0) return enter_in(accounts_, charge);
@@ -183,7 +190,7 @@ void Ledger::follow_holders() {
 
 bool Ledger::awaits_release(const std::vector<lf_wait_total>& unfinished) const {
   return std::ranges::any_of(unfinished, [this](const lf_wait_total& wait) {
-    return unnamed_.has_samples_of(locks_.id_of(wait.lock, wait.end));
+    return !is_idle(wait) && unnamed_.has_samples_of(locks_.id_of(wait.lock, wait.end));
   });
 }
 
@@ -196,7 +203,8 @@ void Ledger::give_up_on_releases() {
 std::vector<Charge> Ledger::pending() const {
   std::vector<Charge> charges = unnamed_.charged_to(LF_NAMED_BY_RELEASE);
   for (const auto& [tid, awaiting] : awaiting_stack_)
-    std::ranges::transform(awaiting.charges, std::back_inserter(charges), with_handoff_apart);
+    charges.insert(charges.end(), awaiting.charges.begin(), awaiting.charges.end());
+  std::ranges::for_each(charges, set_handoff_apart);
   return charges;
 }
 

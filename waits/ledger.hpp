@@ -74,6 +74,7 @@ class Ledger {
   void enter(const lf_wait_total& reading, bool is_done);
   std::optional<Awaited> awaited_in(const lf_lock_id& lock, std::uint64_t time) const;
   void enter_waits(Accounts& accounts, const lf_wait_total& waits, bool is_unfinished) const;
+  bool is_idle(const lf_wait_total& waits) const;
   std::vector<Charge> pending() const;
   Timeline pending_by_time() const;
   LongWait explain(const lf_wait_total& wait, const Timeline& pending) const;

@@ -71,7 +71,8 @@ void Locks::describe(const lf_waiter_stack& sighting) {
   seen.object = searches ? object_in(sighting, seen, latest.object) : latest.object;
   seen.searched_at = searches ? std::max<std::uint64_t>(sighting.time, 1) : latest.searched_at;
   const bool is_known_object = seen.object && seen.object == latest.object;
-  if (!lf_is_static_address(address) && !is_known_object) seen.slab_cache = kernel_.slab_cache_at(address);
+  if (!lf_is_static_address(address) && !is_known_object && sighting.lock.lock_class < LF_CLASSES)
+    seen.slab_cache = kernel_.slab_cache_at(address);
 
   // No cache at all may only mean that the object was freed before we looked.
   const bool is_in_other_cache =

@@ -21,6 +21,8 @@ class Locks {
     std::uint32_t generation = 0;
     std::uint64_t since = 0;        ///< When this generation was first seen.
     std::uint64_t searched_at = 0;  ///< For its object, in vain.
+
+    bool is_idle() const { return object && object->is_idle; }
   };
 
   explicit Locks(KernelFacts& kernel) : kernel_(kernel) {}

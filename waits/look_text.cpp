@@ -93,7 +93,9 @@ class TreeText {
 
     // The others wait for the row above them, which is all that there is to say.
     const report::Part part = part_of(longest, 1);
-    add_line(4, report::by_cause({&part}, {0, text_columns}).front().text);
+    const report::Branch cause = report::by_cause({&part}, {0, text_columns}).front();
+    add_line(4, cause.text);
+    if (!cause.user_frames.empty()) add_line(6, "from " + cause.user_frames);
     if (root_.chain.is_cycle()) {
       const Task& holder = link(look_.entries[row.front()].next.front()).task;
       add_line(4, concat("waits for ", printable(holder.comm), "[", holder.pid, "]",

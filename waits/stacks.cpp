@@ -17,7 +17,7 @@ std::span<const __u64> addresses_in(const lf_frames& frames) {
 
 Stack Stacks::intern(const lf_frames& frames) {
   const std::span addresses = addresses_in(frames);
-  if (addresses.empty()) return nullptr;
+  if (addresses.empty() && frames.user_stack == 0) return nullptr;
   std::vector<Address> starts(offsetof(lf_frames, addresses) / sizeof(Address));
   std::memcpy(starts.data(), &frames, offsetof(lf_frames, addresses));
   for (const Address address : addresses)

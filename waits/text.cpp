@@ -57,8 +57,12 @@ class LockText {
 
   std::string title() const {
     std::vector<std::string> parts{name_of(lock_.lock)};
-    if (!lock_.lock.is_anonymous() || lock_.lock.object)
-      return concat(parts[0], "  ", to_string(lock_.lock.id.kind));
+    const ObjectPtr& object = lock_.lock.object;
+    if (!lock_.lock.is_anonymous() || object) {
+      const std::string_view kind = to_string(lock_.lock.id.kind);
+      if (!parts[0].starts_with(kind)) parts.emplace_back(kind);
+      if (kind != "futex" || !object->name.empty()) return join(parts, "  ");
+    }
     if (!lock_.slab_cache.empty()) parts.push_back("in &" + printable(lock_.slab_cache));
     if (!lock_.waited_in.empty()) parts.push_back("taken by " + lock_.waited_in);
     return join(parts, "  ");
@@ -73,7 +77,13 @@ class LockText {
 
   /// "to write in rename 60%, to read in stat 40%"
   std::string requests() const {
-    const bool has_modes = kallsyms::classes_of(lock_.lock.id.kind, false).read != LF_NO_CLASS;
+    const auto reads = [](const Victim& victim) {
+      return std::ranges::any_of(victim.requests, &Request::reads);
+    };
+    // Most futexes are mutexes.
+    const bool has_modes = lock_.lock.id.kind == LockKind::futex
+                               ? std::ranges::any_of(lock_.victims, reads)
+                               : kallsyms::classes_of(lock_.lock.id.kind, false).read != LF_NO_CLASS;
     std::map<std::string, std::uint64_t> by_text;
     for (const Victim& victim : lock_.victims) {
       for (const Request& request : victim.requests) {
@@ -124,7 +134,8 @@ class LockText {
 
   std::string why_unknown() const {
     if (lock_.suspects && lock_.suspects->count > 0) return ": " + text_of(*lock_.suspects);
-    if (lock_.samples > 0 && lock_.unfinished_waits > 0 && lock_.needs_tracking)
+    if (lock_.samples > 0 && lock_.unfinished_waits > 0 &&
+        (lock_.needs_tracking || kallsyms::is_unreported(lock_.lock.id.kind)))
       return ": a holder that had not let go by the end";
     if (!lock_.needs_tracking) return lock_.samples < 10 ? ": too few samples" : "";
     if (!can_track(lock_, circumstances_)) return ": this kernel refuses the hooks that would tell";

@@ -9,6 +9,7 @@ lockfilter_library(lockfilter_why
     scene.cpp
     storage.cpp
     suspects.cpp
+    unreported.cpp
     vfork.cpp
     viewer.cpp
     wait_queues.cpp

@@ -62,6 +62,7 @@ std::unique_ptr<Finder> locks_finder(Scene& scene);
 std::unique_ptr<Finder> lookup_finder(Scene& scene);
 std::unique_ptr<Finder> rcu_finder(Scene& scene);
 std::unique_ptr<Finder> storage_finder(Scene& scene);
+std::unique_ptr<Finder> unreported_finder(Scene& scene);
 std::unique_ptr<Finder> vfork_finder(Scene& scene);
 std::unique_ptr<Finder> work_finder(Scene& scene);
 

@@ -89,27 +89,9 @@ class FuseFinder : public Finder {
                           : fuse.read(device, "fuse_dev", "fc") == connection;
     };
 
-    std::map<Address, bool> has_device;  // By files_struct.
     std::vector<Address> servers;
-    for (const lf_task_view& task : scene_.tasks) {
-      const Address files = task.mm != 0 ? structs_.read(task.task, "task_struct", "files") : 0;
-      const auto [known, is_new] = has_device.try_emplace(files);
-      if (is_new) known->second = std::ranges::any_of(open_files(files), is_its_device);
-      if (known->second) servers.push_back(task.task);
-    }
+    for (const lf_task_view* task : scene_.tasks_with(is_its_device)) servers.push_back(task->task);
     return servers;
-  }
-
-  std::vector<Address> open_files(Address files) const {
-    constexpr std::uint32_t most_descriptors = 1 << 20;
-    const Address table = structs_.read(files, "files_struct", "fdt");
-    std::vector<Address> open(
-        std::min(structs_.read<std::uint32_t>(table, "fdtable", "max_fds"), most_descriptors));
-    if (!structs_.memory.read(structs_.read(table, "fdtable", "fd"),
-                              {reinterpret_cast<std::uint8_t*>(open.data()), open.size() * sizeof(Address)}))
-      return {};
-    std::erase(open, 0);
-    return open;
   }
 
   WaitQueues queues_{scene_};

@@ -55,7 +55,7 @@ class Looker {
     const Sleeper sleeper{task, scene_.activity_of(task), words};
     // A signal can end a wait for a lock or a FUSE server, but none of the others.
     for (const auto& finder :
-         std::span(finders_).first(lf_is_blocked(task.kernel_state) ? finders_.size() : 2)) {
+         std::span(finders_).first(lf_is_blocked(task.kernel_state) ? finders_.size() : 3)) {
       if (auto wait = finder->find(sleeper))
         return (known->second = std::make_unique<Wait>(std::move(*wait))).get();
     }
@@ -70,6 +70,16 @@ class Looker {
   void name_operation(std::size_t entry) {
     waits::Link& link = look_.entries[entry].link;
     if (link.stack.empty()) link.operation = report::operation_of(views_[entry]->stack.activity, {});
+  }
+
+  void add_user_stack(std::size_t entry) {
+    constexpr std::size_t most_user_stacks = 1000;
+    waits::Link& link = look_.entries[entry].link;
+    if (link.state == waits::State::running || !link.user_stack.empty() || user_stacks_++ >= most_user_stacks)
+      return;
+    const std::uint32_t stack = scene_.kernel.unwind(scene_.viewer.user_context(*views_[entry]));
+    link.user_stack = scene_.kernel.user_stack(stack);
+    link.user_function = scene_.kernel.user_function(stack);
   }
 
   std::size_t entry_of(const lf_task_view& task) {
@@ -92,8 +102,9 @@ class Looker {
     for (const Address address : addresses) {
       if (const lf_task_view* task = scene_.task_at(address)) tasks.push_back(task);
     }
-    const auto likeliest = std::ranges::max_element(tasks, {}, [](const lf_task_view* task) {
-      return std::pair(lf_is_blocked(task->kernel_state), task->off_cpu_ns);
+    const auto likeliest = std::ranges::max_element(tasks, {}, [&](const lf_task_view* task) {
+      return std::pair(lf_is_blocked(task->kernel_state) || (tasks.size() > 1 && wait_of(*task)),
+                       task->off_cpu_ns);
     });
     return likeliest != tasks.end() ? Holders{{entry_of(**likeliest)}} : Holders{};
   }
@@ -133,8 +144,11 @@ class Looker {
     entry.next = holders.entries;
     entry.evidence = wait->clues ? LF_BY_STACK : LF_BY_OWNER;
     entry.link.suspects = holders.suspects;
+    const bool is_users_lock = wait->what.lock && wait->what.lock->is_in_user_space();
     // The registers of a task that runs may be from an earlier call, unless it is known to be in the kernel.
-    if (wait->what.lock && !wait->holders.empty() && !entry.next.empty()) name_operation(entry.next.front());
+    if (wait->what.lock && !is_users_lock && !wait->holders.empty() && !entry.next.empty())
+      name_operation(entry.next.front());
+    if (is_users_lock && !entry.next.empty()) add_user_stack(entry.next.front());
     if (wait->what.lock) return entry.link.wait_for(*wait->what.lock, wait->reads);
     entry.link.waits_for = wait->what;
     entry.link.cause = wait->cause;
@@ -155,15 +169,17 @@ class Looker {
   }
 
   Scene& scene_;
-  const std::array<std::unique_ptr<Finder>, 8> finders_{
-      locks_finder(scene_), fuse_finder(scene_), lookup_finder(scene_), journal_finder(scene_),
-      work_finder(scene_),  rcu_finder(scene_),  vfork_finder(scene_),  storage_finder(scene_)};
+  const std::array<std::unique_ptr<Finder>, 9> finders_{
+      unreported_finder(scene_), locks_finder(scene_),   fuse_finder(scene_),
+      lookup_finder(scene_),     journal_finder(scene_), work_finder(scene_),
+      rcu_finder(scene_),        vfork_finder(scene_),   storage_finder(scene_)};
   StackSearch stacks_{scene_};
   std::unordered_map<Address, std::unique_ptr<Wait>> waits_;  ///< By task, as is the next.
   std::unordered_map<Address, std::size_t> entries_;
   std::unordered_map<Address, Holders> suspected_;  ///< By what they hold.
   Tasks views_;                                     ///< One for each entry.
   waits::Look look_;
+  std::size_t user_stacks_ = 0;
 };
 
 }  // namespace

@@ -1,6 +1,23 @@
 #include "why/scene.hpp"
+#include "filter/attach/old_waits.hpp"
 
 namespace lockfilter::why {
+
+namespace {
+
+std::vector<Address> open_files(Address files, const StructReader& structs) {
+  constexpr std::uint32_t most_descriptors = 1 << 20;
+  const Address table = structs.read(files, "files_struct", "fdt");
+  std::vector<Address> open(
+      std::min(structs.read<std::uint32_t>(table, "fdtable", "max_fds"), most_descriptors));
+  if (!structs.memory.read(structs.read(table, "fdtable", "fd"),
+                           {reinterpret_cast<std::uint8_t*>(open.data()), open.size() * sizeof(Address)}))
+    return {};
+  std::erase(open, 0);
+  return open;
+}
+
+}  // namespace
 
 Scene::Scene(const LiveMachine& live, const Viewer& loaded, waits::KernelFacts& facts,
              session::ObjectNames& object_names)
@@ -9,7 +26,7 @@ Scene::Scene(const LiveMachine& live, const Viewer& loaded, waits::KernelFacts& 
       kernel(facts),
       names(object_names),
       structs{live.kernel().types(), live.memory()},
-      tasks(loaded.tasks()),
+      tasks(loaded.tasks(wake_functions_of(live))),
       stacks_(facts) {
   for (const lf_task_view& task : tasks) by_address_[task.task] = &task;
 }
@@ -41,6 +58,18 @@ const waits::Activity& Scene::activity_of(const lf_task_view& task) {
   const auto [known, is_new] = activities_.try_emplace({stacks_.intern(frames), task.state});
   if (is_new) known->second = explain(static_cast<waits::State>(task.state), known->first.first, kernel);
   return known->second;
+}
+
+std::vector<const lf_task_view*> Scene::tasks_with(const std::function<bool(Address file)>& is_wanted) const {
+  std::map<Address, bool> has_it;  // By files_struct.
+  std::vector<const lf_task_view*> found;
+  for (const lf_task_view& task : tasks) {
+    const Address files = task.mm != 0 ? structs.read(task.task, "task_struct", "files") : 0;
+    const auto [known, is_new] = has_it.try_emplace(files);
+    if (is_new) known->second = std::ranges::any_of(open_files(files, structs), is_wanted);
+    if (known->second) found.push_back(&task);
+  }
+  return found;
 }
 
 std::optional<StructReader> Scene::structs_of(const std::string& module, std::string_view some_struct) const {

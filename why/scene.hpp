@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <unordered_map>
 
 #include "session/object_names.hpp"
@@ -23,6 +24,8 @@ class Scene {
   /// The words of its kernel stack, innermost first.
   std::vector<__u64> words_of(const lf_task_view& task) const;
   const waits::Activity& activity_of(const lf_task_view& task);
+  /// Every thread of the processes that have such a file open.
+  std::vector<const lf_task_view*> tasks_with(const std::function<bool(Address file)>& is_wanted) const;
   /// For the structs of a part of the kernel that may be built in. Nothing if it is not there at all.
   std::optional<StructReader> structs_of(const std::string& module, std::string_view some_struct) const;
   /// Empty unless a function starts there.

@@ -10,13 +10,15 @@ constexpr std::string_view programs_name = "the programs that look at tasks";
 
 Viewer::Viewer(const session::FollowedTarget& target) : skeleton_(open_skeleton<why_bpf>(programs_name)) {
   target.prepare(skeleton_->obj);
+  set_constants(skeleton_->obj, LF_WATCHES_SECTION, lf_watches{.unreported_classes = LF_UNREPORTED_CLASSES});
 }
 
 Viewer::~Viewer() = default;
 
 void Viewer::load() { load_skeleton(*skeleton_, programs_name); }
 
-std::vector<lf_task_view> Viewer::tasks() const {
+std::vector<lf_task_view> Viewer::tasks(const lf_wake_functions& wake_functions) const {
+  skeleton_->bss->lf_wake_functions = wake_functions;
   return records_from<lf_task_view>(skeleton_->progs.lf_view_tasks);
 }
 
@@ -32,6 +34,16 @@ bool Viewer::is_still_asleep(const lf_task_view& task) const {
 std::optional<lf_lock_view> Viewer::lock(const lf_lock_id& lock) const {
   if (run_by_hand(skeleton_->progs.lf_view_lock, {lock.address, lock.lock_class}) != 1) return std::nullopt;
   return skeleton_->bss->lf_lock_view;
+}
+
+Address Viewer::owner(const lf_task_view& waiter, const lf_unreported_wait& wait) const {
+  if (!run_by_hand(skeleton_->progs.lf_view_owner, {waiter.task, wait.lock_class, wait.owner})) return 0;
+  return skeleton_->bss->lf_lock_view.owner;
+}
+
+lf_user_context Viewer::user_context(const lf_task_view& task) const {
+  return run_by_hand(skeleton_->progs.lf_view_user_context, {task.task}) ? skeleton_->bss->lf_user_context
+                                                                         : lf_user_context{};
 }
 
 }  // namespace lockfilter::why

@@ -16,11 +16,14 @@ class Viewer {
   void load();
 
   /// Those of our PID namespace.
-  std::vector<lf_task_view> tasks() const;
+  std::vector<lf_task_view> tasks(const lf_wake_functions& wake_functions) const;
   /// Any other, with no stack.
   lf_task_view task_at(Address task) const;
   bool is_still_asleep(const lf_task_view& task) const;
   std::optional<lf_lock_view> lock(const lf_lock_id& lock) const;
+  /// The task that its lock names, or 0.
+  Address owner(const lf_task_view& waiter, const lf_unreported_wait& wait) const;
+  lf_user_context user_context(const lf_task_view& task) const;
 
  private:
   SkeletonPtr<why_bpf> skeleton_;

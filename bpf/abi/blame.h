@@ -7,7 +7,13 @@
 #include "bpf/abi/task_state.h"
 #include "bpf/abi/tracking.h"
 
-enum { LF_MAX_SELECTED = 16, LF_BLAME_FRAMES = 64, LF_TOTAL_BITS = 7, LF_TOTALS = 1 << LF_TOTAL_BITS };
+enum {
+  LF_MAX_SELECTED = 16,
+  LF_BLAME_FRAMES = 64,
+  LF_TOTAL_BITS = 8,
+  LF_IDLE_FUTEX_BITS = 10,
+  LF_TOTALS = 1 << LF_TOTAL_BITS
+};
 
 struct lf_selected {
   struct lf_location where;
@@ -33,6 +39,8 @@ struct lf_blame_control {
   __u64 has_waits;      // Something waits, so the timers have to run.
   __u64 keeps_history;  // A holder has yet to be named, so it matters what every task does.
   __u64 lost_wait_ns, lost_reports, unclocked_switches;
+  // The keys of futexes that user space has found to be no locks.
+  __u64 idle_futexes[1 << LF_IDLE_FUTEX_BITS];
 };
 
 // As the user knows it.
@@ -53,6 +61,7 @@ enum lf_report {
   LF_RUNNING_STACK,
   LF_WAITER_STACK,
   LF_SLEEP,
+  LF_SLEEPERS_STACK,
 };
 
 // One task's waits for one lock, in one mode and one system call. Each CPU adds them up in LF_TOTALS slots,
@@ -215,6 +224,23 @@ struct lf_user_stack {
   struct lf_user_context context;
   __u64 size;
   __u8 bytes[LF_USER_CHUNKS][LF_USER_CHUNK];  // From the chunk that the stack pointer is in.
+};
+
+// The user stack of a task that is off the CPU, for the lf_absence that may come with the same two numbers.
+struct lf_sleepers_stack {
+  __u32 report;
+  __u32 tid;
+  __u64 switches;
+  struct lf_user_stack stack;
+};
+
+// For a futex, this is in place of the bytes of an lf_waiter_stack.
+struct lf_futex_sighting {
+  __u64 user_address;
+  __u32 lock_class;
+  __u32 size;  // 0 if the waiter's memory was out of reach.
+  struct lf_user_context context;
+  __u8 stack[1280];
 };
 
 // A holder that has not come back to a CPU.

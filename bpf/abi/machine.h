@@ -46,7 +46,9 @@ enum lf_place {
   LF_IN_RUNQUEUE,
   LF_IN_ZONE,
   LF_IN_MM,
-  LF_IN_OBJECT,  // address is an index into lf_machine.object_tests.
+  LF_IN_OBJECT,   // address is an index into lf_machine.object_tests.
+  LF_IN_PROCESS,  // address is a pthread mutex's, in the mm at `start`.
+  LF_ON_FILE,     // address is that of an inode's pointer to its file locks.
 };
 
 // Which lock, or which locks, a name stands for.

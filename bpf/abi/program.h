@@ -54,9 +54,9 @@ struct lf_lock {
   __u8 owner;       // The class whose owner word to read.
   __u8 nesting;
   __u8 relation;
-  __u8 early;        // 1 + its entry in lf_shared.early, or 0.
+  __u8 early;        // 1 + its entry in lf_shared.early or pthread_owners, or 0.
   __u8 spin_holder;  // 1 + its entry in lf_shared.spin_holders, or 0.
-  __u8 padding;
+  __u8 file_modes;   // For LF_ON_FILE: 1 for shared locks, 2 for exclusive ones.
 };
 
 struct lf_program {

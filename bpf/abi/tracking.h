@@ -92,15 +92,18 @@ struct lf_shared {
     __u64 key;
     __s64 holders;
   } early[LF_MAX_EARLY];
+  // The owners of pthread mutexes, for a pass over all tasks, from which their memory is out of reach.
+  __u32 pthread_owners[LF_MAX_EARLY];
   struct lf_non_owner_release non_owner_releases[1 << LF_NON_OWNER_BITS];
 };
 
 // What the hooks are to record.
 struct lf_watches {
   __u32 classes;
-  __u8 waits, contended;  // Whether to record who waits, and which locks have waiters.
-  __u8 has_two_copies;    // Whether hooks that can be preempted are attached twice.
-  __u8 mmap_flags_at;     // The mmap_lock tracepoints' argument "write". 6.14 dropped the one before it.
+  __u64 unreported_classes;  // Those whose waits to look for as a task leaves the CPU.
+  __u8 waits, contended;     // Whether to record who waits, and which locks have waiters.
+  __u8 has_two_copies;       // Whether hooks that can be preempted are attached twice.
+  __u8 mmap_flags_at;        // The mmap_lock tracepoints' argument "write". 6.14 dropped the one before it.
   struct {
     __u64 count;  // 0 for all locks of the class.
     __u64 locks[LF_MAX_WATCHED];

@@ -3,7 +3,7 @@
 // them.
 #pragma once
 
-#include "base/inline.h"
+#include "bpf/abi/unreported.h"
 
 // The flags of lock:contention_begin.
 enum {
@@ -13,6 +13,7 @@ enum {
   LF_WAIT_RT = 8,
   LF_WAIT_PERCPU = 16,
   LF_WAIT_MUTEX = 32,
+  LF_WAIT_CLASS_SHIFT = 8,  // Ours: above the kernel's flags, the class of a wait that it does not report.
 };
 
 enum {
@@ -77,6 +78,8 @@ struct lf_sleeper {
   __u64 task, switches;
   __u64 callers[4];             // The innermost frames outside the scheduler and the locks.
   __u64 words[LF_STACK_WORDS];  // The top of its stack.
+  __u64 mm, tid;                // The second as the reader numbers it.
+  struct lf_unreported_wait unreported;
 };
 
 LF_ASSERT_SIZE(lf_wait, 40);

@@ -14,6 +14,7 @@ struct lf_task_view {
   __u8 is_target;
   __u8 is_stopped;  // By a signal, a debugger or its cgroup's freezer.
   struct lf_task_id id;
+  struct lf_unreported_wait unreported;
   struct lf_frames stack;
 };
 

@@ -27,14 +27,14 @@ SEC("raw_tp/contention_end")
 int lf_blame_ends(const __u64* arguments) {
   const __u32 tid = bpf_get_current_pid_tgid();
   if (lf_control.stopped) {
-    lf_note_late_end(tid);
+    lf_note_late_end(bpf_get_current_task(), tid);
     return 0;
   }
   struct lf_wait* wait = lf_wait_that_ends(tid, arguments[0]);
   if (!wait) return 0;
   const __u64 now = wait->since ? bpf_ktime_get_ns() : 0;
   if ((int)arguments[1] == 0 && lf_control.keeps_history) lf_on_acquire(wait, now);
-  if (wait->since) lf_count_wait(wait, tid, now);
+  if (wait->since) lf_count_wait(wait, bpf_get_current_task(), tid, now);
   lf_close_wait(wait, tid);
   return 0;
 }
@@ -52,24 +52,34 @@ int lf_blame_waking(const __u64* arguments) {
   struct task_struct* woken = (void*)arguments[0];
   if (lf_blame_settings.wants_user_stacks) lf_send_held_back();
   lf_clock_wake_up(woken->pid);
-  if (!lf_control.keeps_history) return 0;
-  lf_note_wake_up(woken);
+  if (lf_control.keeps_history) {
+    lf_note_wake_up(woken);
+  } else if (!lf_contains(&lf_unreported_waiters, woken->pid)) {
+    return 0;
+  }
   if (lf_sleeping_wait_of(woken->pid)) lf_on_wake_up(lf_address_of(woken), woken->pid);
   return 0;
 }
 
 SEC("tp_btf/sched_switch")
-int lf_blame_switch(const __u64* arguments) {
+int lf_blame_switch(__u64* arguments) {
   struct task_struct* previous = (void*)arguments[1];
   struct task_struct* next = (void*)arguments[2];
   if (lf_blame_settings.wants_user_stacks) lf_send_held_back();
   lf_clock_switch(arguments, previous, next);
   if (LF_HOOKS_SLEEPING_LOCKS) lf_switch_hooked_holders(previous, next);
-  if (!lf_control.keeps_history && !lf_contains(&lf_absent_holders, next->pid)) return 0;
-  const __u64 now = lf_control.keeps_history ? bpf_ktime_get_ns() : 0;
-  if (now && previous->pid)
-    lf_note_departure(previous->pid, previous->nvcsw + previous->nivcsw, now, lf_state_on_leaving(arguments));
-  if (next->pid) lf_report_return(next, now);
+  if (!lf_begin_unreported_wait(arguments, previous->pid) && lf_user_lock_seen_at)
+    lf_keep_user_stack(previous->tgid);
+
+  if (lf_control.keeps_history || lf_contains(&lf_absent_holders, next->pid)) {
+    const __u64 now = lf_control.keeps_history ? bpf_ktime_get_ns() : 0;
+    if (now && previous->pid)
+      lf_note_departure(previous->pid, previous->nvcsw + previous->nivcsw, now,
+                        lf_state_on_leaving(arguments));
+    if (next->pid) lf_report_return(next, now);
+  }
+  // Last, since the clock and the absence go by the wait.
+  if (lf_contains(&lf_unreported_waiters, next->pid)) lf_end_unreported_wait(lf_address_of(next), next->pid);
   return 0;
 }
 
@@ -106,17 +116,25 @@ int lf_find_named(struct bpf_iter__task* context) {
 }
 
 SEC("iter/task")
-int lf_find_sleepers(struct bpf_iter__task* context) { return lf_report_sleeper(context); }
+int lf_find_sleepers(struct bpf_iter__task* context) {
+  struct task_struct* const visited = context->task;
+  return visited ? lf_report_sleeper(context, lf_is_target(lf_address_of(visited), visited->pid)) : 0;
+}
 
+// After an lf_old_wait come the owner and the user address of an lf_unreported_wait.
 SEC("raw_tp")
 int lf_adopt_wait(const __u64* arguments) {
   const struct lf_old_wait old = {arguments[0], arguments[1], arguments[2], arguments[3]};
   struct lf_wait* wait = lf_open_old_wait(&old);
   if (!wait) return 0;
   lf_start_timing(wait, old.task, lf_tid_of(old.task), lf_control.started);
+  lf_note_owner(wait, old.task, old.flags >> LF_WAIT_CLASS_SHIFT, arguments[4]);
   lf_publish_old_wait(wait, &old);
   struct lf_waiter_stack* sighting = lf_start_sighting_if_due(wait, old.task);
-  if (sighting) lf_submit(sighting);
+  if (!sighting) return 0;
+  if (wait->classes & LF_FUTEX_CLASSES)
+    lf_describe_futex(sighting, old.task, old.flags >> LF_WAIT_CLASS_SHIFT, arguments[5]);
+  lf_submit(sighting);
   return 0;
 }
 
@@ -126,7 +144,9 @@ int lf_find_absent_holders(struct bpf_iter__task* context) {
   struct task_struct* const visited = context->task;
   if (!visited || !lf_contains(&lf_absent_holders, visited->pid)) return 0;
   lf_describe_absence_of(&holder.absence, visited);
-  lf_describe_user_context(&holder.context, lf_address_of(visited));
+  holder.context.pid = 0;
+  if (lf_wants_user_stack(lf_address_of(visited)))
+    lf_describe_user_context(&holder.context, lf_address_of(visited));
   if (lf_has_stayed_away(lf_address_of(visited), holder.absence.switches))
     bpf_seq_write(context->meta->seq, &holder, sizeof holder);
   return 0;

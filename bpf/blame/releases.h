@@ -15,6 +15,9 @@ struct lf_hold {
   __u32 releaser;
   __u32 is_passed_on;  // That release gave the lock to a waiter.
   struct lf_task_id releaser_id;
+  // For a lock whose owner only a waiter can read, as it falls asleep. That holds until the next release.
+  __u64 owner, owner_seen;
+  __u32 owner_tid;
 };
 
 static struct lf_hold lf_holds[LF_CONTENDED_ENTRIES];
@@ -33,7 +36,8 @@ LF_INLINE __u64 lf_held_since(const struct lf_contended* contended, const struct
 }
 
 LF_INLINE int lf_is_named_by_release(__u32 lock_class) {
-  return lock_class == LF_RWSEM_WRITE || lock_class == LF_SEMAPHORE || lock_class == LF_PERCPU_WRITE;
+  return lock_class == LF_RWSEM_WRITE || lock_class == LF_SEMAPHORE || lock_class == LF_PERCPU_WRITE ||
+         lock_class >= LF_CLASSES;
 }
 
 // Notes that the current task lets go. Returns whether that is news, and awaited.

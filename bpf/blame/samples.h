@@ -6,7 +6,7 @@
 
 #include "bpf/blame/followers.h"
 #include "bpf/blame/hooked_holders.h"
-#include "bpf/blame/releases.h"
+#include "bpf/blame/unreported.h"
 
 enum {
   LF_CPU_IS_GONE_NS = 200 * 1000 * 1000,
@@ -106,7 +106,12 @@ LF_INLINE int lf_sample_sleeping_lock(struct lf_tick* tick) {
   const struct lf_lock_id* lock = &tick->sample.lock;
   const __u32 lock_class = lock->lock_class % 32;
   const __u64 span = tick->sample.span;
-  const __u64 owner = LF_IS(lock_class, LF_OWNED_CLASSES) ? lf_owner(lock_class, lock->address) : 0;
+  __u64 owner = LF_IS(lock_class, LF_OWNED_CLASSES) ? lf_owner(lock_class, lock->address) : 0;
+  if (LF_IS(lock_class, LF_USER_LOCK_CLASSES)) {
+    owner = lf_noted_owner(lf_hold_at(tick->entry), tick->sample.held_since);
+    if (!owner && lf_is_idle_futex(lock->address)) return 0;
+    if (tick->sample.waiters != 0) lf_user_lock_seen_at = tick->time;
+  }
   if (owner == LF_NO_ANSWER) return lf_send_once(tick, LF_UNKNOWN_HOLDER, span);
   if (owner != 0) return lf_sample_holder(tick, owner, LF_BY_OWNER, span);
   const __u32 holders = lf_ownerless_holders(lock);

@@ -9,17 +9,26 @@ LF_INLINE void lf_take_own_stack(void* context, struct lf_frames* stack) {
   stack->depth = lf_depth(bpf_get_stack(context, stack->addresses, sizeof stack->addresses, 0));
 }
 
-__noinline int lf_describe_user_context(struct lf_user_context* context, __u64 task) {
-  if (!context || !lf_blame_settings.wants_user_stacks) return 0;
-  context->pid = lf_is_kernel_thread(task) || !LF_OF_TASK(task, mm) ? 0 : lf_user_pid(task);
-  context->tid = lf_user_tid(task);
-  context->program = LF_OF_TASK(task, group_leader, start_time) + LF_OF_TASK(task, self_exec_id);
-  bpf_probe_read_kernel(context->registers, sizeof context->registers, (void*)lf_user_registers_of(task));
-  return 0;
+// The processes that have waited for a lock of user space, or owned one. Their user stacks are what explains
+// it.
+static struct lf_task_set lf_with_user_locks;
+static __u64 lf_user_lock_seen_at;
+
+LF_INLINE int lf_wants_user_stack(__u64 task) {
+  if (lf_blame_settings.wants_user_stacks) return !lf_is_kernel_thread(task);
+  return lf_user_lock_seen_at && lf_contains(&lf_with_user_locks, LF_OF_TASK(task, tgid));
 }
 
-LF_INLINE void lf_copy_user_stack(struct lf_user_stack* stack) {
-  lf_describe_user_context(&stack->context, bpf_get_current_task());
+// The ring is small unless user stacks were asked for, and they must not crowd out the samples.
+LF_INLINE int lf_has_room_for_user_stack(void) {
+  return bpf_ringbuf_query(&lf_reports, BPF_RB_AVAIL_DATA) <
+         bpf_ringbuf_query(&lf_reports, BPF_RB_RING_SIZE) / 4 * 3;
+}
+
+// Of the current task, or of another in the same process.
+__noinline int lf_copy_user_stack(struct lf_user_stack* stack, __u64 task) {
+  if (!stack) return 0;
+  lf_describe_user_context(&stack->context, task);
   const __u64 start = stack->context.registers[LF_USER_SP_AT / sizeof(__u64)] & ~(__u64)(LF_USER_CHUNK - 1);
   stack->size = 0;
   for (__u64 chunk = 0; chunk < LF_USER_CHUNKS; chunk++) {
@@ -27,19 +36,20 @@ LF_INLINE void lf_copy_user_stack(struct lf_user_stack* stack) {
       break;
     stack->size += LF_USER_CHUNK;
   }
+  return 0;
 }
 
 // A report of `size` bytes, followed by the current task's user stack if that is wanted.
 LF_INLINE void* lf_reserve_with_user_stack(const __u64 size, int is_wanted) {
   if (!is_wanted) return lf_reserve(size);
   void* report = lf_reserve(size + sizeof(struct lf_user_stack));
-  if (report) lf_copy_user_stack(report + size);
+  if (report) lf_copy_user_stack(report + size, bpf_get_current_task());
   return report;
 }
 
 LF_INLINE void lf_report_running_stack(void* context, __u64 time) {
   struct lf_running_stack* report = lf_reserve_with_user_stack(
-      sizeof *report, lf_blame_settings.wants_user_stacks && !lf_is_kernel_thread(bpf_get_current_task()));
+      sizeof *report, lf_wants_user_stack(bpf_get_current_task()) && lf_has_room_for_user_stack());
   if (!report) return;
   report->report = LF_RUNNING_STACK;
   report->tid = bpf_get_current_pid_tgid();

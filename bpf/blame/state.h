@@ -27,7 +27,7 @@ struct lf_blame_cpu {
   __u64 running;           // Its task, where hooks keep holds.
   __u64 unreported_spin;   // Waiting for spinlocks that is too little for a sample so far.
   __u64 unreported_sleep;  // The same for the target's sleeps.
-  struct lf_budget absences, sleeps, sightings;
+  struct lf_budget absences, sleeps, sightings, owners_stacks, sleepers_stacks;
   __u64 is_reporting;
   __u64 wants_stack;
   struct lf_tick tick;  // The latest. It would not fit on the stack.

@@ -14,6 +14,8 @@ __noinline int lf_is_selected(__u64 address, __u32 classes, __u64 waiter) {
       if (where->address == address) return 1;
     } else if ((places & LF_BIT(LF_ON_PATH)) && where->place == LF_ON_PATH) {
       if (lf_follow_path(where, waiter) == address) return 1;
+    } else if ((places & LF_BIT(LF_IN_PROCESS)) && where->place == LF_IN_PROCESS) {
+      if (lf_is_futex_in(where, address, waiter)) return 1;
     } else if (lf_is_in_place(where, places, address)) {
       return 1;
     }
@@ -84,8 +86,8 @@ LF_INLINE struct lf_waiter_stack* lf_start_sighting_if_due(const struct lf_wait*
   if (is_known && lull < LULL_NS / 4) return 0;  // So that a fight over a lock does not write here.
   last->seen = now;
   const int may_be_new = !lf_is_static_address(address) && !lf_has_other_waiters(wait);
-  if (is_known &&
-      (lull < LULL_NS || !may_be_new || !lf_can_afford(&cpu->sightings, now, REPEATS_IN_A_PERIOD)))
+  if (is_known && (lull < LULL_NS || !may_be_new || (wait->classes & LF_FUTEX_CLASSES) ||
+                   !lf_can_afford(&cpu->sightings, now, REPEATS_IN_A_PERIOD)))
     return 0;
   *last = (struct lf_sighting){address, now, now};
 
@@ -93,7 +95,8 @@ LF_INLINE struct lf_waiter_stack* lf_start_sighting_if_due(const struct lf_wait*
   if (!report) return 0;
   report->report = LF_WAITER_STACK;
   report->may_be_new = may_be_new;
-  report->has_bytes = !LF_UNREADABLE(report->bytes, address - LF_BYTES_AROUND_LOCK / 2);
+  report->has_bytes =
+      (wait->classes & LF_FUTEX_CLASSES) || !LF_UNREADABLE(report->bytes, address - LF_BYTES_AROUND_LOCK / 2);
   report->time = now;
   report->lock = wait->lock;
   report->stack.depth = 0;
@@ -102,7 +105,8 @@ LF_INLINE struct lf_waiter_stack* lf_start_sighting_if_due(const struct lf_wait*
 }
 
 LF_INLINE int lf_waits_to_read(const struct lf_wait* wait) {
-  return (wait->classes & (LF_BIT(LF_RWSEM_READ) | LF_BIT(LF_PERCPU_READ) | LF_BIT(LF_RWLOCK_READ))) != 0;
+  return (wait->classes & (LF_BIT(LF_RWSEM_READ) | LF_BIT(LF_PERCPU_READ) | LF_BIT(LF_RWLOCK_READ) |
+                           LF_BIT(LF_FLOCK_READ) | LF_BIT(LF_FUTEX_READ))) != 0;
 }
 
 LF_INLINE void lf_start_total(struct lf_wait_total* total, const struct lf_wait* wait, __u64 task,
@@ -116,15 +120,16 @@ LF_INLINE void lf_start_total(struct lf_wait_total* total, const struct lf_wait*
   lf_identify(&total->waiter, task);
 }
 
-// Whether a wait of the current task belongs in it. After a new sighting the lock may be another.
-LF_INLINE int lf_continues(const struct lf_wait_total* total, const struct lf_wait* wait, __u32 tid) {
+// Whether a wait of that task belongs in it. After a new sighting the lock may be another.
+LF_INLINE int lf_continues(const struct lf_wait_total* total, const struct lf_wait* wait, __u64 task,
+                           __u32 tid) {
   if (total->tid != tid || total->lock.address != wait->lock.address ||
       total->lock.lock_class != wait->lock.lock_class || total->lock.process != wait->lock.process ||
       total->reads != (__u64)lf_waits_to_read(wait) ||
       total->end < lf_sighting_of(wait->lock.address)->reported)
     return 0;
   return (total->operation.flags & LF_IN_KERNEL_THREAD) ||
-         lf_syscall_of(bpf_get_current_task()) ==
+         lf_syscall_of(task) ==
              (total->operation.flags & LF_IN_SYSCALL ? total->operation.syscall : LF_NO_SYSCALL);
 }
 
@@ -148,10 +153,10 @@ LF_INLINE struct lf_late_end* lf_late_end_of(__u32 tid) {
   return &ends[lf_within(tid, LF_WAIT_SETS)];
 }
 
-LF_INLINE void lf_note_late_end(__u32 tid) {
+LF_INLINE void lf_note_late_end(__u64 task, __u32 tid) {
   struct lf_late_end* end = lf_late_end_of(tid);
   if (end->tid == tid || !lf_sleeping_wait_of(tid)) return;
-  end->operation = lf_operation_of(bpf_get_current_task());
+  end->operation = lf_operation_of(task);
   lf_order_stores();
   end->tid = tid;
 }
@@ -166,22 +171,24 @@ LF_INLINE void lf_report_total(const struct lf_wait_total* total) {
   lf_submit(report);
 }
 
-// Only the program on contention_end writes a CPU's slots, and the kernel never runs that twice on one CPU. A
-// reader copies a slot, and trusts the copy if the serial was even and has not changed.
-__noinline int lf_count_wait(struct lf_wait* wait, __u32 tid, __u64 now) {
+// The program on contention_end writes one half of a CPU's slots, and that on sched_switch the other. The
+// kernel never runs either twice on one CPU. A reader copies a slot, and trusts the copy if the serial was
+// even and has not changed.
+__noinline int lf_count_wait(struct lf_wait* wait, __u64 task, __u32 tid, __u64 now) {
   struct lf_wait_totals* totals = lf_totals_here();
   if (!wait || !totals) return 0;
   totals->times.in_waits += now - wait->since;
   if (!wait->is_timed || now - wait->since < lf_blame_settings.over) return 0;
 
-  const __u32 slot = lf_hash(wait->lock.address + tid, LF_TOTAL_BITS);
+  const __u32 slot = lf_hash(wait->lock.address + tid, LF_TOTAL_BITS - 1) +
+                     (wait->classes & LF_UNREPORTED_CLASSES ? LF_TOTALS / 2 : 0);
   struct lf_wait_total* total = &totals->slots[slot];
-  if (lf_blame_settings.over || !lf_continues(total, wait, tid)) {
+  if (lf_blame_settings.over || !lf_continues(total, wait, task, tid)) {
     if (total->count != 0 && !lf_blame_settings.over) lf_report_total(total);
     total->serial++;
     lf_order_stores();
     total->slot = bpf_get_smp_processor_id() * LF_TOTALS + slot;
-    lf_start_total(total, wait, bpf_get_current_task(), tid);
+    lf_start_total(total, wait, task, tid);
     lf_order_stores();
     total->serial++;
   }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "bpf/filter/sample.h"
+#include "bpf/filter/user_locks.h"
 #include "bpf/kernel/objects.h"
 #include "bpf/track/holds.h"
 #include "bpf/track/waits.h"
@@ -13,11 +14,19 @@ LF_INLINE const volatile struct lf_lock* lf_lock_at(__u32 index) {
   return &lf_program.locks[index % LF_MAX_STEPS];
 }
 
-LF_INLINE __u32 lf_is_blocking(struct lf_sample* sample, __u64 key) {
-  const __u32 has_waiters = lf_has_waiters(lf_key_class(key), lf_key_address(key));
+LF_INLINE __u32 lf_is_blocking(struct lf_sample* sample, __u64 key, __u32 has_waiters) {
   if (has_waiters != LF_FALSE || !sample->assumes_waiter) return has_waiters;
   if (!sample->assumed_lock) sample->assumed_lock = lf_key_address(key);
   return sample->assumed_lock == lf_key_address(key) ? LF_TRUE : LF_FALSE;
+}
+
+LF_INLINE __u32 lf_note_match(struct lf_sample* sample, __u32 index, __u64 key, __u32 truth) {
+  if (truth == LF_TRUE && !lf_program.steps[index % LF_MAX_STEPS].negated) {
+    sample->matched_step = index + 1;
+    sample->matched_class = lf_key_class(key);
+    sample->matched_address = lf_key_address(key);
+  }
+  return truth;
 }
 
 // Whether one candidate, a hold or a wait, makes test `index` true.
@@ -28,15 +37,11 @@ __noinline int lf_judge(struct lf_sample* sample, __u32 index, __u64 key, __u64 
   if (truth == LF_FALSE || !lf_is_in_place(&lock->where, lf_program.places, lf_key_address(key)))
     return LF_FALSE;
   if (LF_USES(relations, LF_BLOCKING) && lock->relation == LF_BLOCKING) {
-    const __u32 is_blocking = lf_is_blocking(sample, key);
+    const __u32 is_blocking =
+        lf_is_blocking(sample, key, lf_has_waiters(lf_key_class(key), lf_key_address(key)));
     if (is_blocking < truth) truth = is_blocking;
   }
-  if (truth == LF_TRUE && !lf_program.steps[index % LF_MAX_STEPS].negated) {
-    sample->matched_step = index + 1;
-    sample->matched_class = lf_key_class(key);
-    sample->matched_address = lf_key_address(key);
-  }
-  return truth;
+  return lf_note_match(sample, index, key, truth);
 }
 
 // `address` is 0 unless the test is about one lock.
@@ -96,7 +101,7 @@ __noinline int lf_judge_wait(struct lf_sample* sample, __u32 index, struct lf_wa
   if (!LF_USES(relations, LF_WAITING) || !wait || !wait->address) return LF_FALSE;
   if (address && wait->lock.address != address) return LF_FALSE;
   const __u32 classes = wait->classes & lf_lock_at(index)->tracked;
-  for (int lock_class = LF_MUTEX; lock_class < LF_CLASSES; lock_class++) {
+  for (int lock_class = LF_MUTEX; lock_class < LF_WAIT_CLASSES; lock_class++) {
     if (LF_IS(lock_class, classes)) return lf_judge(sample, index, lf_key(lock_class, wait->lock.address), 0);
   }
   return LF_FALSE;
@@ -218,9 +223,35 @@ __noinline int lf_is_rcu_reader(struct lf_sample* sample, __u32 nesting) {
   return depth > at_most_ours ? LF_TRUE : LF_UNKNOWN;
 }
 
+#define LF_USER_PLACES (LF_BIT(LF_IN_PROCESS) | LF_BIT(LF_ON_FILE))
+
+__noinline int lf_test_user_lock(struct lf_sample* sample, __u32 index) {
+  if (!(lf_program.places & LF_USER_PLACES) || !sample) return LF_UNKNOWN;
+  const volatile struct lf_lock* lock = lf_lock_at(index);
+  __u64 key = lf_key(LF_FLOCK_WRITE, lock->where.address);
+  __u32 truth = LF_FALSE, has_waiters = LF_FALSE;
+  if (LF_USES(places, LF_ON_FILE) && lock->where.place == LF_ON_FILE) {
+    truth = lf_holds_file_lock(lock, &has_waiters);
+  } else if (LF_USES(places, LF_IN_PROCESS) && (__u64)LF_OF_TASK(lf_subject(), mm) == lock->where.start) {
+    const __u64 futex = lf_futex_key(lock->where.start, lock->where.address);
+    struct lf_pthread_mutex mutex;
+    key = lf_key(LF_FUTEX_WRITE, futex);
+    if (LF_USES(relations, LF_WAITING) && lock->relation == LF_WAITING)
+      return lf_note_match(sample, index, key, lf_waits_for_pthread_lock(lock));
+    truth = lf_holds_pthread_mutex(lock, &mutex);
+    if (LF_USES(relations, LF_BLOCKING) && truth == LF_TRUE)
+      has_waiters = lf_pthread_mutex_has_waiters(&mutex, futex);
+  }
+  if (LF_USES(relations, LF_BLOCKING) && lock->relation == LF_BLOCKING && truth == LF_TRUE)
+    truth = lf_is_blocking(sample, key, has_waiters);
+  return lf_note_match(sample, index, key, truth);
+}
+
 LF_INLINE __u32 lf_test_lock(struct lf_sample* sample, __u32 index) {
   const volatile struct lf_lock* lock = lf_lock_at(index);
   if (lf_is_unloaded(&lock->where)) return LF_UNKNOWN;
+  if ((lf_program.places & LF_USER_PLACES) && lock->where.place >= LF_IN_PROCESS)
+    return lf_test_user_lock(sample, index);
   __u64 address = lock->where.place == LF_AT_ADDRESS ? lock->where.address : 0;
   if (LF_USES(places, LF_ON_PATH) && lock->where.place == LF_ON_PATH) {
     address = lf_follow_path(&lock->where, lf_subject());

@@ -110,6 +110,7 @@ LF_INLINE int lf_has_rwbase_bias(__u64 rwbase) {
 // The classes that a wait with these flags of lock:contention_begin may be for. PREEMPT_RT reports several
 // alike.
 LF_INLINE __u32 lf_classes_waited_for(__u32 flags) {
+  if (flags >> LF_WAIT_CLASS_SHIFT) return LF_BIT((flags >> LF_WAIT_CLASS_SHIFT) % 32);
   if (flags & LF_WAIT_MUTEX) return LF_BIT(LF_MUTEX);
   const int reads = (flags & LF_WAIT_READS) != 0;
   if (!reads && !(flags & LF_WAIT_WRITES)) {
@@ -124,6 +125,11 @@ LF_INLINE __u32 lf_classes_waited_for(__u32 flags) {
 
 // The class that stands for a lock that is waited for in those, and by which to read its owner if it has one.
 LF_INLINE __u32 lf_exclusive_class(__u32 classes) {
+  if (classes & LF_UNREPORTED_CLASSES) {
+    if (classes & LF_FUTEX_CLASSES) return LF_FUTEX_WRITE;
+    if (classes & LF_FLOCK_CLASSES) return LF_FLOCK_WRITE;
+    return classes & LF_BIT(LF_VMA) ? LF_VMA : classes & LF_BIT(LF_SOCKET) ? LF_SOCKET : LF_FOLIO;
+  }
   if (classes & LF_BIT(LF_RT_MUTEX)) return LF_RT_MUTEX;
   if (classes & LF_BIT(LF_MUTEX)) return LF_MUTEX;
   if (classes & LF_RWSEM_CLASSES) return LF_RWSEM_WRITE;

@@ -3,6 +3,8 @@
 #pragma once
 
 #include "bpf/abi/page_heads.h"
+#include "bpf/abi/unreported.h"
+#include "bpf/kernel/activity.h"
 #include "bpf/kernel/machine.h"
 #include "kallsyms/lock_functions.h"
 
@@ -71,6 +73,14 @@ LF_INLINE int lf_is_in_place(const volatile struct lf_location* where, __u32 pla
   }
   if ((places & LF_BIT(LF_IN_MM)) && where->place == LF_IN_MM) return lf_task_with_mmap_lock(address, 0) != 0;
   return 1;
+}
+
+// Whether a task's wait on the futex with this key is for that lock of a process. In shared memory, the key
+// is another.
+LF_INLINE int lf_is_futex_in(const volatile struct lf_location* where, __u64 key, __u64 waiter) {
+  if (key == lf_futex_key(where->start, where->address)) return 1;
+  return (__u64)LF_OF_TASK(waiter, mm) == where->start &&
+         lf_word_at(lf_user_registers_of(waiter) + lf_argument_at(0, 0)) == where->address;
 }
 
 // The lock at the end of a path: 0 if there is a NULL on the way, or LF_NO_ANSWER.

@@ -6,7 +6,12 @@
 #include "bpf/abi/task_state.h"
 #include "bpf/kernel/types.h"
 
-#define LF_OF_TASK(task, ...) BPF_CORE_READ((struct task_struct*)(task), __VA_ARGS__)
+// The variable keeps CO-RE from relocating any member that `task` is spelled with.
+#define LF_OF_TASK(task, ...)                                \
+  ({                                                         \
+    const struct task_struct* const lf_task = (void*)(task); \
+    BPF_CORE_READ(lf_task, __VA_ARGS__);                     \
+  })
 
 // As a number. The verifier allows no arithmetic on a pointer whose type it knows.
 LF_INLINE __u64 lf_address_of(const struct task_struct* task) {
@@ -30,6 +35,30 @@ LF_INLINE __u64 lf_number_in(__u64 task, const volatile struct lf_pid_namespace*
 
 LF_INLINE __u64 lf_process_number_in(__u64 task, const volatile struct lf_pid_namespace* space) {
   return lf_number_in((__u64)LF_OF_TASK(task, group_leader), space);
+}
+
+// Its number in its own namespace, which is what a futex holds.
+LF_INLINE __u32 lf_own_number(__u64 task) {
+  const struct lf_pid_namespace own = {0, LF_OF_TASK(task, thread_pid, level)};
+  return lf_number_in(task, &own);
+}
+
+// The task with that number in the namespace that `member` has at that level, or 0.
+__noinline __u64 lf_find_task(__u64 member, __u32 level, __u32 number) {
+  enum { MOST_LEVELS = 4, SLOTS = 64, IS_NODE = 2 };
+  const struct upid* own = (void*)LF_OF_TASK(member, thread_pid) + LF_OFFSET(pid, numbers) +
+                           level * bpf_core_type_size(struct upid);
+  const struct lf_pid_namespace space = {0, level};
+  const struct pid_namespace* numbers = BPF_CORE_READ(own, ns);
+  __u64 entry = (__u64)BPF_CORE_READ(numbers, idr.idr_rt.xa_head);
+  for (int i = 0; i < MOST_LEVELS && (entry & 3) == IS_NODE; i++) {
+    const struct xa_node* node = (void*)(entry - IS_NODE);
+    const __u64 slot = (number >> BPF_CORE_READ(node, shift) % 32) % SLOTS;
+    entry = lf_word_or_zero(0, (__u64)node + LF_OFFSET(xa_node, slots) + slot * sizeof(__u64));
+  }
+  const __u64 link = lf_is_kernel_address(entry) ? lf_word_or_zero(0, entry + LF_OFFSET(pid, tasks)) : 0;
+  const __u64 task = link - LF_OFFSET(task_struct, pid_links);
+  return link && lf_number_in(task, &space) == number ? task : 0;
 }
 
 LF_INLINE __u64 lf_comm_of(__u64 task) { return task + LF_OFFSET(task_struct, comm); }

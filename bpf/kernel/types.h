@@ -8,7 +8,7 @@
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
 struct list_head {
-  struct list_head* next;
+  struct list_head *next, *prev;
 };
 
 struct optimistic_spin_queue {
@@ -102,6 +102,9 @@ struct slab {
 struct mm_struct {
   struct rw_semaphore mmap_lock;
   struct task_struct* owner;
+  struct rcuwait {
+    void* task;
+  } vma_writer_wait;
 };
 
 struct upid {
@@ -111,7 +114,15 @@ struct upid {
 
 struct pid {
   unsigned int level;
+  struct hlist_head {
+    void* first;
+  } tasks[1];
   struct upid numbers[1];
+};
+
+struct xa_node {
+  unsigned char shift;
+  void* slots[1];
 };
 
 struct kernfs_node {
@@ -139,6 +150,9 @@ struct super_block {
 };
 struct inode {
   struct super_block* i_sb;
+  struct file_lock_context {
+    struct list_head flc_flock, flc_posix;
+  } * i_flctx;
 };
 struct block_device {
   void* bd_disk;
@@ -151,7 +165,56 @@ struct file {
   struct address_space {
     struct inode* host;
   } * f_mapping;
+  struct inode* f_inode;
   void* private_data;
+};
+
+struct file_lock {
+  void *fl_blocker, *fl_owner, *fl_file;
+  struct list_head fl_list, fl_blocked_requests;
+  unsigned int fl_flags, fl_pid;
+  unsigned char fl_type;
+  struct wait_queue_head fl_wait;
+};
+// 6.9 moved those members here.
+struct file_lock_core {
+  void *flc_blocker, *flc_owner, *flc_file;
+  struct list_head flc_list, flc_blocked_requests;
+  unsigned int flc_flags, flc_pid;
+  unsigned char flc_type;
+  struct wait_queue_head flc_wait;
+};
+
+struct wait_queue_entry {
+  void* private, *func;
+  struct list_head entry;
+};
+struct wait_page_queue {
+  void* folio;
+  int bit_nr;
+  struct wait_queue_entry wait;
+};
+enum pageflags { PG_locked, PG_uptodate };
+
+struct futex_q {
+  void *task, *lock_ptr;
+  union futex_key {
+    struct {
+      __u64 ptr, word;
+      unsigned int offset;
+    } both;
+  } key;
+};
+
+struct sock {
+  struct {
+    int owned;
+    struct wait_queue_head wq;
+  } sk_lock;
+  struct sk_buff_head {
+    void *next, *prev;
+  } sk_receive_queue;
+  void* sk_prot_creator;
 };
 struct files_struct {
   struct fdtable {
@@ -201,7 +264,10 @@ struct task_struct {
   _Bool throttled;
   void* blocked_on;
   unsigned long nvcsw, nivcsw;
-  int pid;
+  int pid, tgid;
+  struct hlist_node {
+    void* next;
+  } pid_links[1];
   struct task_struct *group_leader, *real_parent;
   __u64 start_time, self_exec_id;
   unsigned in_iowait : 1, frozen : 1;
@@ -221,6 +287,7 @@ struct task_struct {
   struct mm_struct* mm;
   struct signal_struct {
     struct sigpending shared_pending;
+    int nr_threads;
   } * signal;
   struct sigpending pending;
   sigset_t___ours blocked;
@@ -252,6 +319,11 @@ struct perf_event {
   int event_caps;
   struct pid_namespace {
     unsigned int level;
+    struct idr {
+      struct xarray {
+        void* xa_head;
+      } idr_rt;
+    } idr;
   } * ns;
   __u64 id;
 };

@@ -80,3 +80,12 @@ LF_INLINE void lf_take_stack_of(struct task_struct* task, struct lf_frames* stac
   lf_describe_activity(stack, lf_address_of(task), 1);
   stack->depth = lf_depth(bpf_get_task_stack(task, stack->addresses, sizeof stack->addresses, 0));
 }
+
+__noinline int lf_describe_user_context(struct lf_user_context* context, __u64 task) {
+  if (!context) return 0;
+  context->pid = lf_is_kernel_thread(task) || !LF_OF_TASK(task, mm) ? 0 : lf_user_pid(task);
+  context->tid = lf_user_tid(task);
+  context->program = LF_OF_TASK(task, group_leader, start_time) + LF_OF_TASK(task, self_exec_id);
+  bpf_probe_read_kernel(context->registers, sizeof context->registers, (void*)lf_user_registers_of(task));
+  return 0;
+}

@@ -124,8 +124,21 @@ int lf_wait_ends(const __u64* arguments) {
   return 0;
 }
 
+SEC("?tp_btf/sched_switch")
+int lf_wait_switch(const __u64* arguments) {
+  const __u32 leaving = bpf_get_current_pid_tgid(), coming = ((struct task_struct*)arguments[2])->pid;
+  struct lf_wait* wait = lf_wait_on_arriving(coming);
+  if (wait) lf_close_wait(wait, coming);
+  const struct lf_unreported_wait* found = lf_wait_on_leaving(arguments);
+  wait = found ? lf_open_unreported_wait(leaving, found) : 0;
+  if (!wait) return 0;
+  lf_start_wait(wait);
+  lf_publish_wait(wait, found->address);
+  return 0;
+}
+
 SEC("?iter/task")
-int lf_find_sleepers(struct bpf_iter__task* context) { return lf_report_sleeper(context); }
+int lf_find_sleepers(struct bpf_iter__task* context) { return lf_report_sleeper(context, 1); }
 
 SEC("?raw_tp")
 int lf_adopt_wait(const __u64* arguments) {

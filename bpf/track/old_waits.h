@@ -4,19 +4,24 @@
 // each.
 #pragma once
 
-#include "bpf/track/wait_updates.h"
+#include "bpf/track/unreported/switches.h"
 
-LF_INLINE int lf_report_sleeper(struct bpf_iter__task* context) {
+LF_INLINE int lf_report_sleeper(struct bpf_iter__task* context, int wants_unreported) {
   static struct lf_sleeper sleeper;  // Only one pass runs at a time.
   struct task_struct* const visited = context->task;
   if (!visited) return 0;
   const __u64 task = lf_address_of(visited);
   sleeper.task = task;
   sleeper.switches = lf_switch_count(task);
-  // Idle kernel threads say so. A stack too shallow to read this much of has no room for a wait.
-  if (lf_is_on_cpu(task) || (LF_OF_TASK(task, __state) & LF_TASK_NOLOAD) ||
-      LF_UNREADABLE(sleeper.words, lf_saved_stack_pointer(task)))
-    return 0;
+  // Idle kernel threads say so.
+  if (lf_is_on_cpu(task) || (LF_OF_TASK(task, __state) & LF_TASK_NOLOAD)) return 0;
+  sleeper.unreported.lock_class = LF_NO_CLASS;
+  if (wants_unreported) lf_find_old_unreported_wait(&sleeper.unreported, task);
+  // A stack too shallow to read this much of has no room for any other wait.
+  if (LF_UNREADABLE(sleeper.words, lf_saved_stack_pointer(task)) && !sleeper.unreported.lock_class) return 0;
+  const struct lf_pid_namespace readers = {0, LF_OF_TASK(bpf_get_current_task(), thread_pid, level)};
+  sleeper.tid = lf_number_in(task, &readers);
+  sleeper.mm = (__u64)LF_OF_TASK(task, mm);
   bpf_get_task_stack(visited, sleeper.callers, sizeof sleeper.callers, 0);
   bpf_seq_write(context->meta->seq, &sleeper, sizeof sleeper);
   return 0;
@@ -31,6 +36,7 @@ struct lf_old_wait {
 LF_INLINE struct lf_wait* lf_open_old_wait(const struct lf_old_wait* old) {
   const __u32 tid = lf_tid_of(old->task);
   if (!lf_has_stayed_away(old->task, old->switches) || lf_sleeping_wait_of(tid)) return 0;
+  if (old->flags >> LF_WAIT_CLASS_SHIFT) lf_insert(&lf_unreported_waiters, tid);
   return lf_open_wait(tid, old->address, old->flags);
 }
 

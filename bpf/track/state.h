@@ -3,6 +3,7 @@
 // tracked.
 #pragma once
 
+#include "bpf/abi/target.h"
 #include "bpf/abi/tracking.h"
 #include "bpf/kernel/types.h"
 
@@ -28,4 +29,13 @@ LF_INLINE struct lf_cpu* lf_this_cpu(void) {
 LF_INLINE __u64 lf_within(__u64 index, const __u64 size) {
   barrier_var(index);
   return index & (size - 1);
+}
+
+// Returns whether it was there before.
+LF_INLINE int lf_insert(struct lf_task_set* set, __u32 tid) {
+  return __sync_fetch_and_or(&set->words[tid % LF_MAX_TASKS / 64], 1ULL << tid % 64) >> tid % 64 & 1;
+}
+
+LF_INLINE void lf_remove(struct lf_task_set* set, __u32 tid) {
+  __sync_fetch_and_and(&set->words[tid % LF_MAX_TASKS / 64], ~(1ULL << tid % 64));
 }

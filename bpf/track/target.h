@@ -17,15 +17,6 @@ struct {
   __type(value, __u8);
 } lf_named SEC(".maps");
 
-// Returns whether it was there before.
-LF_INLINE int lf_insert(struct lf_task_set* set, __u32 tid) {
-  return __sync_fetch_and_or(&set->words[tid % LF_MAX_TASKS / 64], 1ULL << tid % 64) >> tid % 64 & 1;
-}
-
-LF_INLINE void lf_remove(struct lf_task_set* set, __u32 tid) {
-  __sync_fetch_and_and(&set->words[tid % LF_MAX_TASKS / 64], ~(1ULL << tid % 64));
-}
-
 LF_INLINE struct lf_task_set* lf_followed_tasks(void) {
   const __u32 only = 0;
   return bpf_map_lookup_elem(&lf_followed, &only);

@@ -4,12 +4,14 @@
 
 #include "bpf/kernel/locks.h"
 #include "bpf/track/describe.h"
+#include "bpf/track/unreported/find.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 // Only one program runs at a time.
 struct lf_task_view lf_task_view = {};
 struct lf_lock_view lf_lock_view = {};
+struct lf_user_context lf_user_context = {};
 
 // All but its stack.
 LF_INLINE void lf_view(__u64 task) {
@@ -28,6 +30,7 @@ LF_INLINE void lf_view(__u64 task) {
   const int is_frozen =
       BPF_CORE_READ_BITFIELD_PROBED((struct task_struct*)task, frozen) && !lf_is_blocked(view->kernel_state);
   view->is_stopped = is_frozen || (view->kernel_state & (LF_TASK_STOPPED | LF_TASK_TRACED | LF_TASK_FROZEN));
+  lf_find_old_unreported_wait(&view->unreported, task);
   lf_identify(&view->id, task);
 }
 
@@ -66,4 +69,16 @@ int lf_view_lock(const __u64* arguments) {
   const __u64 readers = lock_class == LF_RWSEM_WRITE && !owner ? lf_holders(LF_RWSEM_READ, lock) : 0;
   lf_lock_view = (struct lf_lock_view){owner, readers};
   return owner != LF_NO_ANSWER && readers != LF_NO_ANSWER;
+}
+
+// (waiter, class, owner), from its lf_unreported_wait.
+SEC("raw_tp")
+int lf_view_owner(const __u64* arguments) {
+  lf_lock_view.owner = lf_recorded_owner(arguments[0], arguments[1], arguments[2]);
+  return 0;
+}
+
+SEC("raw_tp")
+int lf_view_user_context(const __u64* arguments) {
+  return lf_describe_user_context(&lf_user_context, arguments[0]);
 }

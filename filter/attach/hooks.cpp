@@ -61,6 +61,7 @@ std::vector<Hook> select_hooks(const Tracking& tracking) {
     add_single("lf_task_exits", "sched_process_exit", false);
     add_single("lf_wait_ends", "contention_end", false);
     add_single("lf_wait_begins", "contention_begin", true);
+    if (watches.unreported_classes != 0) add_single("lf_wait_switch", "sched_switch", true);
   }
   std::ranges::stable_sort(hooks, {}, &Hook::starts_holds);
   return hooks;
@@ -114,6 +115,8 @@ Hooks::Hooks(const Tracker& tracker) : skeleton_(open_skeleton<hooks_bpf>("the l
   watches.has_two_copies = has_two_copies;
   set_constants(skeleton_->obj, LF_WATCHES_SECTION, watches);
   load_skeleton(*skeleton_, "the lock hooks");
+  if (watches.unreported_classes != 0)
+    skeleton_->bss->lf_wake_functions = wake_functions_of(tracker.machine());
 
   for (std::size_t i = 0; i < hooks.size(); ++i) {
     for (const bpf_program* program : copies_[i]) {
@@ -129,7 +132,7 @@ Hooks::Hooks(const Tracker& tracker) : skeleton_(open_skeleton<hooks_bpf>("the l
   }
   if (!run_by_hand(skeleton_->progs.lf_arm)) throw errno_error("cannot start the lock hooks");
   if (!keep_waits(tracking)) return;
-  for (const OldWait& wait : find_old_waits(tracker.machine(), skeleton_->progs.lf_find_sleepers))
+  for (const OldWait& wait : find_old_waits(tracking, skeleton_->progs.lf_find_sleepers))
     adopt(wait, skeleton_->progs.lf_adopt_wait);
 }
 

@@ -16,6 +16,7 @@
 #include "base/process.hpp"
 #include "base/system_error.hpp"
 #include "filter/attach/cgroup.hpp"
+#include "filter/attach/process_memory.hpp"
 #include "filter/attach/slab_caches.hpp"
 #include "filter/compile/internals.hpp"
 #include "kallsyms/build_id.hpp"
@@ -288,6 +289,10 @@ Machine::Pinned LiveMachine::inode(const std::string& path, std::span<const __u3
   Address address = read(file_behind((*file)->get()), "file", "f_inode");
   for (const __u32 hop : hops) address = memory().value_at<Address>(address + hop).value_or(0);
   return {address, std::move(*file)};
+}
+
+Machine::Variable LiveMachine::variable(int pid, const std::string& name) const {
+  return ProcessVariables().named(pid, name);
 }
 
 const kallsyms::Types* LiveMachine::module_types(const std::string& name) const {

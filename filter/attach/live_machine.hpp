@@ -31,6 +31,7 @@ class LiveMachine : public Machine {
   Address vmemmap() const override;
   Pinned inode(const std::string& path, std::span<const __u32> hops) const override;
   const kallsyms::Types* module_types(const std::string& name) const override;
+  Variable variable(int pid, const std::string& name) const override;
   std::vector<std::string> warnings() const override { return warnings_; }
 
   /// In the background, for a caller that will need them.

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "arch/instruction.hpp"
 #include "base/system_error.hpp"
 #include "bpf/abi/lock_words.h"
 #include "bpf/abi/tracking.h"
 #include "filter/attach/bpf_support.hpp"
+#include "filter/attach/process_memory.hpp"
 
 namespace lockfilter {
 namespace {
@@ -171,11 +173,45 @@ bool OldWaitSearch::is_on_stack(Address address, Address task) const {
   return address - structs_.read(task, "task_struct", "stack") < largest_stack;
 }
 
-std::vector<OldWait> find_old_waits(const LiveMachine& machine, const bpf_program* find_sleepers) {
+lf_wake_functions wake_functions_of(const LiveMachine& machine) {
+  return {machine.functions().address_of("wake_page_function"),
+          machine.functions().address_of("autoremove_wake_function")};
+}
+
+void judge_futex(lf_unreported_wait& wait, int tid, HelperThread& helper) {
+  // In two parts, since a lock may start where its mapping does.
+  lf_futex_words words{};
+  read_memory(helper, tid, wait.futex.address - sizeof words.before, sizeof words.before)
+      .copy(reinterpret_cast<char*>(words.before), sizeof words.before);
+  read_memory(helper, tid, wait.futex.address, sizeof words.from_it)
+      .copy(reinterpret_cast<char*>(&words.from_it), sizeof words.from_it);
+  lf_judge_futex(&wait, &words);
+}
+
+std::vector<OldWait> find_old_waits(const Tracking& tracking, const bpf_program* find_sleepers) {
+  const LiveMachine& machine = LiveMachine::from(*tracking.machine);
+  std::optional<HelperThread> helper;
   std::vector<OldWait> waits;
   if (machine.functions().empty()) return waits;
   OldWaitSearch search(machine.kernel().types(), machine.memory(), machine.functions());
-  for (const lf_sleeper& sleeper : records_from<lf_sleeper>(find_sleepers)) {
+  for (lf_sleeper& sleeper : records_from<lf_sleeper>(find_sleepers)) {
+    lf_unreported_wait& found = sleeper.unreported;
+    if (found.lock_class == LF_FUTEX_UNSURE) {
+      if (!tracking.wants_any_futex &&
+          std::ranges::count(tracking.address_spaces, sleeper.mm, &Tracking::AddressSpace::mm) == 0)
+        continue;
+      judge_futex(found, sleeper.tid, helper ? *helper : helper.emplace());
+    }
+    if (found.lock_class != LF_NO_CLASS) {
+      waits.push_back({sleeper.task,
+                       sleeper.switches,
+                       found.address,
+                       found.lock_class << LF_WAIT_CLASS_SHIFT,
+                       {},
+                       {},
+                       found});
+      continue;
+    }
     auto wait = search.find({sleeper.task, sleeper.switches, sleeper.callers, sleeper.words});
     // 6.12 reports neither end of a wait to write a percpu-rwsem, so one in the table would never leave it.
     if (wait && wait->flags != (LF_WAIT_PERCPU | LF_WAIT_WRITES)) waits.push_back(std::move(*wait));
@@ -187,7 +223,8 @@ std::vector<OldWait> find_old_waits(const LiveMachine& machine, const bpf_progra
 }
 
 void adopt(const OldWait& wait, const bpf_program* adopt_wait) {
-  if (!run_by_hand(adopt_wait, {wait.task, wait.switches, wait.address, wait.flags}))
+  if (!run_by_hand(adopt_wait, {wait.task, wait.switches, wait.address, wait.flags, wait.unreported.owner,
+                                wait.unreported.user_address}))
     throw errno_error("cannot count a wait that has begun");
 }
 

@@ -6,8 +6,10 @@
 #include <span>
 #include <vector>
 
+#include "base/helper_thread.hpp"
 #include "bpf/abi/waits.h"
 #include "filter/attach/live_machine.hpp"
+#include "filter/compile/tracking.hpp"
 #include "kallsyms/struct_reader.hpp"
 
 struct bpf_program;
@@ -21,6 +23,7 @@ struct OldWait {
   unsigned flags = 0;         ///< and these.
   lf_lock_id lock{};          ///< On PREEMPT_RT, that address may be of the rt-mutex inside this.
   std::vector<__u64> frames;  ///< Roughly its stack, leaf first.
+  lf_unreported_wait unreported{};
 };
 
 /// The function that a waiter sleeps in still needs the lock's address, so that is on its stack. The lock's
@@ -58,8 +61,12 @@ class OldWaitSearch {
   std::map<std::pair<std::string_view, Address>, std::set<Address>> waiters_;  ///< By type and address.
 };
 
+lf_wake_functions wake_functions_of(const LiveMachine& machine);
+/// For a futex's waiter that was found asleep, whose memory BPF could not read.
+void judge_futex(lf_unreported_wait& wait, int tid, HelperThread& helper);
+
 /// None if the kernel hides its addresses.
-std::vector<OldWait> find_old_waits(const LiveMachine& machine, const bpf_program* find_sleepers);
+std::vector<OldWait> find_old_waits(const Tracking& tracking, const bpf_program* find_sleepers);
 
 /// Puts one in the table, unless its task has run since it was found.
 void adopt(const OldWait& wait, const bpf_program* adopt_wait);

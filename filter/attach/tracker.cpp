@@ -6,6 +6,7 @@
 #include <span>
 
 #include "base/text.hpp"
+#include "filter/attach/process_memory.hpp"
 
 namespace lockfilter {
 namespace {
@@ -30,7 +31,7 @@ Tracker::Tracker(std::shared_ptr<const Tracking> tracking, bool caller_keeps_wai
   if (has_waits_)
     contended_view_ = {contended_.get(), LF_CONTENDED_SETS * sizeof(lf_contended_set), PROT_READ,
                        "the waits"};
-  for (const auto& [pid, mm] : tracking_->address_spaces) {
+  for (const auto& [pid, mm, lock] : tracking_->address_spaces) {
     const Fd& pin = pinned_address_spaces_.emplace_back(LiveMachine::pin_mm(pid));
     if (!pin || machine_.object_behind(pin.get()) != mm) {
       throw Error(ErrorKind::failure,
@@ -67,6 +68,18 @@ Counters Tracker::counters() const {
   return counters;
 }
 
+void Tracker::read_pthread_owners() const {
+  if (tracking_->pthread_mutexes.empty()) return;
+  HelperThread helper;
+  __u32* owner = shared_view_.as<lf_shared>()->pthread_owners;
+  for (const auto& [pid, address] : tracking_->pthread_mutexes) {
+    *owner = ~0U;
+    read_memory(helper, pid, address + offsetof(lf_pthread_mutex, owner), sizeof *owner)
+        .copy(reinterpret_cast<char*>(owner), sizeof *owner);
+    ++owner;
+  }
+}
+
 std::uint64_t Tracker::missed_holds() const {
   return current(shared().overflows) + (hooks_ ? hooks_->skipped_runs() : 0);
 }
@@ -86,10 +99,10 @@ std::vector<std::string> Tracker::warnings() const {
     add_once(warnings, concat("module ", name,
                               " was unloaded; from then on, samples that depend on its locks are undecided"));
   }
-  for (const auto& [pid, mm] : tracking_->address_spaces) {
+  for (const auto& [pid, mm, lock] : tracking_->address_spaces) {
     if (machine_.read<int>(mm, "mm_struct", "mm_users") > 0) continue;
     warnings.push_back(
-        concat("process ", pid, " has ended or called exec, and mmap_lock@", pid, " is not held after that"));
+        concat("process ", pid, " has ended or called exec, and ", lock, " is not held after that"));
   }
   return warnings;
 }

@@ -22,6 +22,9 @@ class Tracker {
   void prepare(bpf_object* object) const;
 
   /// The samples are those that went through lf_decide().
+  /// Just before a pass that evaluates the filter for tasks which are off the CPU.
+  void read_pthread_owners() const;
+
   Counters counters() const;
   /// Holds that found no room, and hook runs that the kernel skipped.
   std::uint64_t missed_holds() const;

@@ -25,6 +25,8 @@ std::string place_text(const lf_location& lock, const Lock& named) {
     case LF_IN_ZONE: return "any zone";
     case LF_IN_MM: return "any mm";
     case LF_IN_OBJECT: return "any such struct";
+    case LF_IN_PROCESS: return hex(lock.address) + " in that process";
+    case LF_ON_FILE: return "that file's locks";
     default: return "any address";
   }
 }

@@ -59,6 +59,14 @@ class Machine {
   virtual Pinned inode(const std::string& path, std::span<const __u32> /*hops*/) const {
     throw needs_running_kernel("the inode of " + path);
   }
+  struct Variable {
+    Address address = 0;
+    std::uint64_t size = 0;
+  };
+  /// One of a process's program or libraries.
+  virtual Variable variable(int pid, const std::string& /*name*/) const {
+    throw needs_running_kernel("process " + std::to_string(pid));
+  }
   /// The kernel's types with those of a module, or null if that is not loaded.
   virtual const kallsyms::Types* module_types(const std::string& /*name*/) const { return nullptr; }
 

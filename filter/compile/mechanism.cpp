@@ -36,7 +36,9 @@ class LockPlanner {
     lock_.where = resolved_.where;
     lock_.relation = static_cast<lf_relation>(test_.relation);
     const unsigned classes = selected_classes();
-    if (test_.relation == Relation::waiting) {
+    if ((classes & LF_UNREPORTED_CLASSES) != 0) {
+      plan_unreported(classes);
+    } else if (test_.relation == Relation::waiting) {
       use_waits(classes);
     } else {
       if (resolved_.lock.kind == LockKind::rcu && test_.mode != Mode::write) use_nesting();
@@ -233,6 +235,64 @@ class LockPlanner {
     lock_.tracked = classes;
     plan_.watches.waits = 1;
     describe("contention", "each wait");
+  }
+
+  void watch_switches(unsigned classes) {
+    if ((classes & ~(LF_FUTEX_CLASSES | LF_BIT(LF_VMA))) != 0 && !plan_.machine->kernel().try_symbols()) {
+      throw Error(ErrorKind::privilege,
+                  "the kernel hides its addresses, so such a wait cannot be told from others",
+                  "that takes CAP_SYSLOG, and kernel.kptr_restrict below 2");
+    }
+    plan_.watches.unreported_classes |= classes;
+    describe("context switches", "each context switch");
+  }
+
+  void plan_unreported(unsigned classes) {
+    const bool is_pthread = test_.lock.form == LockForm::pthread;
+    if (test_.relation == Relation::waiting) {
+      lock_.tracked = classes;
+      plan_.watches.waits = 1;
+      watch_switches(classes);
+      if (is_pthread || (classes & LF_FUTEX_CLASSES) == 0) return;
+      plan_.wants_any_futex = true;
+      return plan_.warn(
+          predicate_.text +
+          " sees only glibc's mutexes and rwlocks; name any other lock as pthread(ADDRESS)@PID");
+    }
+    if (!is_pthread && test_.lock.form != LockForm::flock) {
+      throw Error(ErrorKind::unsupported,
+                  concat("nothing records who holds ", test_.lock.form == LockForm::kind ? "a " : "", name()),
+                  concat("lock_waiting(", name(),
+                         ") finds its waiters, and blame its holders; pthread(NAME)@PID and flock(\"PATH\") "
+                         "can be held"));
+    }
+    describe("owner");
+    is_pthread ? read_pthread_owner() : read_file_locks(classes);
+    // A file lock lists the requests that it blocks, but not since when.
+    if (test_.relation != Relation::blocking || (!is_pthread && !plan_.covers_absences)) return;
+    plan_.watches.contended = 1;
+    watch_switches(is_pthread ? LF_FUTEX_CLASSES : LF_FLOCK_CLASSES);
+  }
+
+  void read_file_locks(unsigned classes) {
+    lock_.where.place = LF_ON_FILE;
+    lock_.file_modes = (LF_IS(LF_FLOCK_READ, classes) ? 1 : 0) | (LF_IS(LF_FLOCK_WRITE, classes) ? 2 : 0);
+  }
+
+  void read_pthread_owner() {
+    if (test_.mode == Mode::read)
+      throw Error(ErrorKind::usage, "a pthread mutex has no read mode", "leave out the mode");
+    if (resolved_.variable_size != 0 && resolved_.variable_size != LF_PTHREAD_MUTEX_SIZE) {
+      throw Error(
+          ErrorKind::usage,
+          concat(test_.lock.name, " has ", resolved_.variable_size, " bytes, so it is no pthread_mutex_t"),
+          concat("only that records its owner; for one inside it, give the offset: ", test_.lock.name, "+0"),
+          test_.lock.owner_span);
+    }
+    lock_.early = 1 + index_in(plan_.pthread_mutexes, {test_.lock.process, lock_.where.address});
+    if (lock_.early > LF_MAX_EARLY)
+      throw Error(ErrorKind::usage, concat("more than ", int{LF_MAX_EARLY}, " pthread mutexes"),
+                  "name fewer");
   }
 
   void warn_of_unreported_waits(unsigned classes) {

@@ -122,9 +122,49 @@ void resolve_member(const LockName& name, Tracking& tracking, ResolvedLock& reso
 
 void resolve_address_space(int pid, Tracking& tracking, ResolvedLock& resolved) {
   const Address mm = tracking.machine->mm_of(pid);
-  tracking.address_spaces.emplace_back(pid, mm);
+  tracking.address_spaces.push_back({pid, mm, resolved.lock.name});
   const Address lock = mm + tracking.machine->kernel().types().offset_of("mm_struct", "mmap_lock");
   resolved.where = {.address = lock, .place = LF_AT_ADDRESS};
+}
+
+void resolve_pthread(const LockName& name, Tracking& tracking, ResolvedLock& resolved) {
+  const Address mm = tracking.machine->mm_of(name.process);
+  Address address = name.number.value_or(0);
+  if (!name.name.empty()) {
+    const Machine::Variable variable =
+        find_owner(name, [&] { return tracking.machine->variable(name.process, name.name); });
+    if (address >= variable.size)
+      throw Error(ErrorKind::usage, concat(name.name, " has only ", variable.size, " bytes"),
+                  "check the offset");
+    resolved.variable_size = name.number ? 0 : variable.size;
+    address += variable.address;
+  }
+  if (address % 4 != 0 || lf_is_kernel_address(address))
+    throw Error(ErrorKind::usage, concat(hex(address), " cannot be a mutex in a process"), "check its digits",
+                name.owner_span);
+  tracking.address_spaces.push_back({name.process, mm, resolved.lock.name});
+  resolved.where = {.address = address, .start = mm, .place = LF_IN_PROCESS};
+  resolved.lock.kind = LockKind::futex;
+  resolved.lock.address = address;
+  resolved.lock.detail = concat("a lock in the memory of process ", name.process);
+}
+
+void resolve_flock(const LockName& name, Tracking& tracking, ResolvedLock& resolved) {
+  const Address inode =
+      tracking.inodes.emplace_back(find_owner(name, [&] { return tracking.machine->inode(name.owner, {}); }))
+          .address;
+  resolved.where = {.address = inode + tracking.machine->kernel().types().offset_of("inode", "i_flctx"),
+                    .place = LF_AT_ADDRESS};
+  resolved.lock.kind = LockKind::flock;
+  resolved.lock.detail = "any flock, POSIX or OFD lock on that file";
+}
+
+/// These words came after filters could name any variable, so one of that name wins.
+bool is_kernels_variable(const LockName& name, const Tracking& tracking) {
+  if (name.form != LockForm::kind || !kallsyms::is_unreported(*name.kind)) return false;
+  const kallsyms::SymbolTable* symbols = tracking.machine->kernel().try_symbols();
+  return symbols && std::ranges::any_of(symbols->named(to_string(*name.kind)),
+                                        [](const kallsyms::Symbol* symbol) { return !symbol->is_function; });
 }
 
 void resolve_slab(const LockName& name, Tracking& tracking, ResolvedLock& resolved) {
@@ -154,6 +194,8 @@ void resolve_slab(const LockName& name, Tracking& tracking, ResolvedLock& resolv
 ResolvedLock resolve_lock(const LockName& given, Tracking& tracking) {
   const auto realtime = [&tracking] { return tracking.machine->kernel().is_realtime(); };
   LockName name = given;
+  if (is_kernels_variable(name, tracking))
+    name = {.name = std::string(to_string(*given.kind)), .span = given.span};
   if (name.kind == LockKind::raw_spinlock && !realtime()) {
     if (name.form == LockForm::kind) {
       throw Error(ErrorKind::unsupported, "only PREEMPT_RT tells raw spinlocks from others", "use spinlock");
@@ -170,7 +212,16 @@ ResolvedLock resolve_lock(const LockName& given, Tracking& tracking) {
   };
   switch (name.form) {
     case LockForm::symbol:
-    case LockForm::address: resolve_static(name, tracking, resolved); break;
+    case LockForm::address:
+      if (name.form == LockForm::address && name.kind && kallsyms::is_unreported(*name.kind)) {
+        resolved.where = {.address = *name.number, .place = LF_AT_ADDRESS};
+        resolved.lock.evidence = "stated";
+      } else {
+        resolve_static(name, tracking, resolved);
+      }
+      break;
+    case LockForm::pthread: resolve_pthread(name, tracking, resolved); break;
+    case LockForm::flock: resolve_flock(name, tracking, resolved); break;
     case LockForm::path: resolve_path(name, tracking, resolved); break;
     case LockForm::inode: resolve_inode(name, tracking, resolved); break;
     case LockForm::member: resolve_member(name, tracking, resolved); break;
@@ -205,6 +256,12 @@ ResolvedLock resolve_lock(const LockName& given, Tracking& tracking) {
          {mutex, rt_mutex, rwsem, percpu_rwsem, semaphore, spinlock, raw_spinlock, rwlock}) {
       add_classes(resolved, kind, realtime());
     }
+  }
+  if (name.form == LockForm::pthread) resolved.write_classes |= LF_BIT(LF_FUTEX_UNSURE);
+  if (resolved.lock.kind == LockKind::vma &&
+      !tracking.machine->kernel().types().member("mm_struct", "vma_writer_wait")) {
+    throw Error(ErrorKind::unsupported, "this kernel has no VMA locks of their own kind",
+                "from 6.4 to 6.14 they are rwsems: use &vma_lock");
   }
   if (name.form == LockForm::siglock || name.form == LockForm::rq_lock || name.form == LockForm::zone_lock) {
     resolved.interrupts_ever_off = resolved.interrupts_always_off = LF_BIT(LF_SPIN);

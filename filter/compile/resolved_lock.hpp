@@ -13,6 +13,7 @@ struct ResolvedLock {
   Lock lock;
   lf_location where{};
   bool is_mmap_lock = false;
+  std::uint64_t variable_size = 0;  ///< If it is named as the whole of a process's variable.
   /// Sets of lf_class.
   unsigned read_classes = 0;
   unsigned write_classes = 0;

@@ -19,7 +19,15 @@ struct Tracking {
   std::vector<std::uint64_t> early_keys;  ///< For lf_shared.early.
 
   std::vector<std::pair<std::string, Machine::Module>> modules;
-  std::vector<std::pair<int, Address>> address_spaces;  ///< The pid and the mm of each mmap_lock@PID.
+  struct AddressSpace {
+    int pid;
+    Address mm;
+    std::string lock;  ///< The name of the one that is in it.
+  };
+  std::vector<AddressSpace> address_spaces;
+  std::vector<std::pair<int, Address>>
+      pthread_mutexes;           ///< Their processes and addresses, for lf_shared.pthread_owners.
+  bool wants_any_futex = false;  ///< If not, only those of `address_spaces` matter.
   std::vector<Machine::Pinned> inodes;
   unsigned object_test_count = 0;  ///< In `facts`.
 

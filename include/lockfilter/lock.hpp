@@ -18,7 +18,12 @@ enum class LockKind {
   raw_spinlock,
   rwlock,
   srcu,
-  rcu
+  rcu,
+  vma,
+  socket,
+  folio,
+  flock,
+  futex
 };
 
 /// As a filter spells it: "percpu-rwsem".

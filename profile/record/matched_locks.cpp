@@ -27,6 +27,7 @@ std::string MatchedLocks::name_of(const lf_kept& kept) {
   if (kept.is_own_mmap_lock != 0) return "mmap_lock";
   const LockKind kind =
       kallsyms::kind_of(static_cast<lf_class>(kept.lock_class), plan_.machine->kernel().is_realtime());
+  if (kind == LockKind::futex) return "futex";  // Its key tells a reader nothing.
   return names_.name({kept.lock, kind, kept.lock_process}).text();
 }
 

@@ -125,6 +125,7 @@ void Recorder::start(perfdata::Destination destination) {
 
   p.start_time = monotonic_time();
   p.sampling.start();
+  p.engine.tracker().read_pthread_owners();
   for (const lf_absent& absent : p.probes.start()) p.transcriber->take(absent);
   p.writer->flush();
 }

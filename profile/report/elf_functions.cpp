@@ -1,9 +1,6 @@
 #include "profile/report/elf_functions.hpp"
 
-#include <cxxabi.h>
-
 #include <algorithm>
-#include <cstdlib>
 #include <memory>
 #include <tuple>
 
@@ -11,14 +8,6 @@
 #include "profile/report/file_search.hpp"
 
 namespace lockfilter::report {
-
-std::string demangled(const std::string& symbol) {
-  std::string name = symbol.substr(0, symbol.find('@'));  // Without a version.
-  if (!name.starts_with("_Z")) return name;
-  const std::unique_ptr<char, void (*)(void*)> plain(
-      abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), std::free);
-  return plain ? plain.get() : name;
-}
 
 ElfFunctions::ElfFunctions(Fd file, const std::string& path, const Naming& naming) {
   Session session(dwfl_begin(&debug_file_search(naming)), dwfl_end);

@@ -45,6 +45,4 @@ class ElfFunctions {
   std::optional<SourceLines> lines_;
 };
 
-std::string demangled(const std::string& symbol);
-
 }  // namespace lockfilter::report

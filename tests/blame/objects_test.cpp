@@ -77,7 +77,7 @@ TEST_F(GuestObjects, OfFilesAreNamedByTheirPathsOnAnyFileSystem) {
                                                  {"address_space::invalidate_lock", file.get()},
                                                  {"super_block::s_umount", root.get()}}) {
       const Address address = true_address(lock_class, descriptor);
-      const std::string label = objects.around({address, LockKind::rwsem}, nullptr)->from_inode;
+      const std::string label = objects.around({address, LockKind::rwsem}, nullptr)->exact_name;
       EXPECT_EQ(compile(concat("lock_held(", label, "):W"), with_module).locks().at(0).address, address)
           << label;
     }
@@ -85,11 +85,11 @@ TEST_F(GuestObjects, OfFilesAreNamedByTheirPathsOnAnyFileSystem) {
     const Address rwsem = true_address("inode::i_rwsem", file.get());
     ASSERT_EQ(::mount("none", folder.c_str(), "tmpfs", 0, nullptr), 0);
     EXPECT_THAT(objects.around({rwsem, LockKind::rwsem}, nullptr)->name, StartsWith("/spool/a\n\xff on "));
-    EXPECT_EQ(objects.around({rwsem, LockKind::rwsem}, nullptr)->from_inode, "");
+    EXPECT_EQ(objects.around({rwsem, LockKind::rwsem}, nullptr)->exact_name, "");
     ::umount(folder.c_str());
     ::unlink(path.c_str());
     expect_name("inode::i_rwsem", file, path + " (deleted)");
-    EXPECT_EQ(objects.around({rwsem, LockKind::rwsem}, nullptr)->from_inode, "");
+    EXPECT_EQ(objects.around({rwsem, LockKind::rwsem}, nullptr)->exact_name, "");
   }
 
   // With those modules loaded, no row is lost to a member that this kernel names otherwise.

@@ -9,10 +9,12 @@
 //   irq=WORD, softirq=WORD   runs a word in that context
 //   failed, succeeded        ends the script with an error unless the last operation did so
 //   at=ADDRESS       chooses the kernel's own lock that "chosen" stands for
+//   fd=N             chooses the writer's open file whose socket or first folio is to be locked
 //   repeat=N         runs the whole script N times
 //
 // /proc/truth_locks lists the locks of the reader's process and open files, and of the inodes of those files'
 // file systems, as the compiler places them. Each line has an address, a class, and a descriptor or -1.
+#include <linux/delay.h>
 #include <linux/fdtable.h>
 #include <linux/file.h>
 #include <linux/interrupt.h>
@@ -20,6 +22,7 @@
 #include <linux/memcontrol.h>
 #include <linux/mm.h>
 #include <linux/module.h>
+#include <linux/pagemap.h>
 #include <linux/percpu-rwsem.h>
 #include <linux/pipe_fs_i.h>
 #include <linux/proc_fs.h>
@@ -112,6 +115,33 @@ static __always_inline void read_while_hung(struct rw_semaphore* lock) {
   down_read(lock);
   hang();
   up_read(lock);
+}
+
+static int chosen_descriptor;
+
+static noinline void nap(void) { msleep(40); }
+
+static __always_inline bool hold_socket(void (*meanwhile)(void)) {
+  int error;
+  struct socket* socket = sockfd_lookup(chosen_descriptor, &error);
+  if (!socket) return false;
+  struct sock* sock = socket->sk;
+  lock_sock(sock);
+  meanwhile();
+  release_sock(sock);
+  sockfd_put(socket);
+  return true;
+}
+
+static __always_inline bool hold_folio(void (*meanwhile)(void)) {
+  struct file* file = fget(chosen_descriptor);
+  struct page* page = file ? find_lock_page(file->f_mapping, 0) : NULL;
+  if (file) fput(file);
+  if (!page) return false;
+  meanwhile();
+  unlock_page(page);
+  put_page(page);
+  return true;
 }
 
 static void pass_mutex_a(struct work_struct* item __always_unused) {
@@ -216,6 +246,10 @@ static spinlock_t* a_zone_lock(void) { return &NODE_DATA(0)->node_zones[ZONE_DMA
   X(chosen,      end_percpu,    DO(percpu_up_write(chosen))) \
   X(chosen,      semaphore,     DO(down(chosen))) \
   X(chosen,      end_semaphore, DO(up(chosen))) \
+  X(socket,      nap,           hold_socket(nap)) \
+  X(socket,      hang,          hold_socket(hang)) \
+  X(folio,       nap,           hold_folio(nap)) \
+  X(folio,       hang,          hold_folio(hang)) \
   X(work,        queue,         (queue_work(in_order, &first_item), queue_work(in_order, &second_item))) \
   X(work,        flush_first,   flush_work(&first_item)) \
   X(work,        flush_second,  flush_work(&second_item)) \
@@ -254,7 +288,8 @@ static bool parse_word(const char* text, struct word* word, long* repeats) {
     text = strchr(text, '=') + 1;
   }
   if (!*text || sscanf(text, "repeat=%ld", repeats) == 1) return true;
-  if (sscanf(text, "at=%lx", (unsigned long*)&chosen) == 1) return true;
+  if (sscanf(text, "at=%lx", (unsigned long*)&chosen) == 1 || sscanf(text, "fd=%d", &chosen_descriptor) == 1)
+    return true;
   if (sscanf(text, "look=%u", &word->state) == 1 || sscanf(text, "spin=%u", &word->state) == 1 ||
       sscanf(text, "work=%u", &word->state) == 1) {
     word->action = VISIT;

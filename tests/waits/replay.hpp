@@ -35,6 +35,9 @@ class Replay : public testing::Test, public KernelFacts {
                        : std::vector<std::string>{};
   }
 
+  std::string user_function(std::uint32_t number) override { return number != 0 ? "flush_log" : ""; }
+  std::uint32_t unwind(const lf_user_context& /*context*/) override { return 0; }
+
  protected:
   static lf_task_id task(Tid tid) {
     return {1, 0, tid, tid, {static_cast<char>(tid)}, {static_cast<char>(tid)}};

@@ -1,0 +1,119 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+// A wait that the kernel does not report, and how to tell a futex that is a lock from one that is not.
+#pragma once
+
+#include "arch/addresses.h"
+#include "kallsyms/lock_functions.h"
+
+// Of the entries that sleepers put in wait queues. Both are 0 if the kernel hides its addresses.
+struct lf_wake_functions {
+  __u64 of_folios, of_most;
+};
+
+struct lf_futex_call {
+  __u64 address;
+  __u32 operation, value;
+  // With an address, these two name a word alike in every process that has it mapped.
+  __u64 space, bias;
+};
+
+struct lf_unreported_wait {
+  __u64 address;       // Of the lock, or for a futex its key. 0 for a futex whose words have yet to be read.
+  __u32 lock_class;    // 0 if there is no such wait.
+  __u32 owner;         // For a futex, in the waiter's PID namespace; for a file lock, in the first. Or 0.
+  __u64 blocker;       // The file lock that is in the way.
+  __u64 user_address;  // Of the lock that the futex is a word of.
+  struct lf_futex_call futex;
+};
+
+enum {
+  LF_FUTEX_WAIT = 0,
+  LF_FUTEX_LOCK_PI = 6,
+  LF_FUTEX_WAIT_BITSET = 9,
+  LF_FUTEX_LOCK_PI2 = 13,
+  LF_FUTEX_COMMAND = 0x7f,
+  LF_FUTEX_PRIVATE = 0x80,
+  LF_FUTEX_TID = 0x3fffffff,
+  LF_FUTEX_CONTENDED = 2,  // In glibc's and Rust's mutexes, and most others.
+};
+#define LF_FUTEX_WAITERS 0x80000000U
+
+// The start of glibc's pthread_mutex_t, which is part of its ABI.
+struct lf_pthread_mutex {
+  __u32 lock, count, owner, users, kind, spins;
+};
+enum {
+  LF_PTHREAD_MUTEX_SIZE = 40,
+  LF_PTHREAD_ROBUST = 16,
+  LF_PTHREAD_SHARED = 128,
+  LF_PTHREAD_PLAIN_KINDS = 0x383
+};
+
+// The same for pthread_rwlock_t. Its waiters sleep on the third word or the fourth.
+struct lf_pthread_rwlock {
+  __u32 readers, writers, write_phase, writers_futex, padding[2], writer, is_shared;
+};
+
+// Either part is zeros if it could not be read.
+struct lf_futex_words {
+  __u32 before[3];
+  struct lf_pthread_mutex from_it;
+};
+
+// It lies in the hole at the start of the kernel's half, so that it passes for an address and is no lock's.
+LF_INLINE __u64 lf_futex_key(__u64 space, __u64 address) {
+  const __u64 mixed = (space * 0x9e3779b97f4a7c15ULL ^ address) * 0xd6e8feb86659fd93ULL;
+  return LF_LOWEST_KERNEL_ADDRESS | mixed >> 15 << 3;
+}
+
+LF_INLINE int lf_is_pi_futex(const struct lf_futex_call* call) {
+  const __u32 command = call->operation & LF_FUTEX_COMMAND;
+  return command == LF_FUTEX_LOCK_PI || command == LF_FUTEX_LOCK_PI2;
+}
+
+// Nearly all that idle on a condition variable, a semaphore or a join fail this.
+LF_INLINE int lf_may_wait_for_lock(const struct lf_futex_call* call) {
+  const __u32 command = call->operation & LF_FUTEX_COMMAND, value = call->value;
+  if (command != LF_FUTEX_WAIT && command != LF_FUTEX_WAIT_BITSET) return lf_is_pi_futex(call);
+  return value == LF_FUTEX_CONTENDED || value == 3 || (value >> 22 & 0x2ff) == LF_FUTEX_WAITERS >> 22;
+}
+
+LF_INLINE int lf_is_rwlock_wait(struct lf_unreported_wait* wait, const struct lf_futex_words* words) {
+  enum { WRITE_PHASE = 1, WRITE_LOCKED = 2, READER = 8 };
+  const int is_behind_writer = wait->futex.address % 8 != 0;
+  struct lf_pthread_rwlock copy;
+  const struct lf_pthread_rwlock* lock = &copy;
+  __builtin_memcpy(&copy, (const char*)words + (is_behind_writer ? 0 : sizeof(__u32)), sizeof copy);
+  if ((wait->futex.operation & LF_FUTEX_COMMAND) != LF_FUTEX_WAIT_BITSET || wait->futex.value > 3 ||
+      lock->padding[0] != 0 || lock->padding[1] != 0 || lock->is_shared > 1 || lock->writers_futex > 3 ||
+      lock->write_phase > 3 || !(lock->readers & WRITE_LOCKED))
+    return 0;
+  const int reads = !is_behind_writer && wait->futex.value == 3;
+  if (is_behind_writer ? wait->futex.value != 3
+                       : lock->readers < READER || (int)(lock->readers & WRITE_PHASE) != reads)
+    return 0;
+  wait->lock_class = reads ? LF_FUTEX_READ : LF_FUTEX_WRITE;
+  wait->user_address -= is_behind_writer ? 12 : 8;
+  wait->owner = lock->writer;
+  return 1;
+}
+
+// Completes a wait on a futex, or clears its class.
+LF_INLINE void lf_judge_futex(struct lf_unreported_wait* wait, const struct lf_futex_words* words) {
+  const struct lf_futex_call* call = &wait->futex;
+  const struct lf_pthread_mutex* mutex = &words->from_it;
+  const int is_plain_mutex = (call->operation & LF_FUTEX_COMMAND) == LF_FUTEX_WAIT &&
+                             call->value == LF_FUTEX_CONTENDED && call->address % 8 == 0 &&
+                             mutex->owner - 1 < 1U << 22 && mutex->users - 1 < 1U << 22 &&
+                             (mutex->kind & ~LF_PTHREAD_PLAIN_KINDS) == 0;
+  wait->lock_class = LF_FUTEX_WRITE;
+  wait->user_address = call->address;
+  if (lf_is_pi_futex(call) || ((call->value & LF_FUTEX_WAITERS) && (mutex->kind & LF_PTHREAD_ROBUST))) {
+    wait->owner = mutex->lock & LF_FUTEX_TID;
+  } else if (is_plain_mutex) {
+    wait->owner = mutex->owner;
+  } else if (!lf_is_rwlock_wait(wait, words)) {
+    wait->lock_class = call->value == LF_FUTEX_CONTENDED ? LF_FUTEX_UNSURE : LF_NO_CLASS;
+  }
+  wait->address = lf_futex_key(call->space, wait->user_address + call->bias);
+}

@@ -1,0 +1,128 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+// Times the waits that the kernel does not report, and notes the owners that their locks record.
+//
+// A holder of a lock in user space is mostly back in its own code before any program of ours runs in it. So
+// its user stack is taken while it is off the CPU: as it leaves, or by a waiter in the same process.
+#pragma once
+
+#include "bpf/blame/releases.h"
+#include "bpf/blame/totals.h"
+#include "bpf/track/unreported/switches.h"
+
+#define LF_USER_LOCK_CLASSES (LF_FUTEX_CLASSES | LF_FLOCK_CLASSES)
+
+LF_INLINE int lf_is_idle_futex(__u64 key) {
+  return lf_control.idle_futexes[lf_hash(key, LF_IDLE_FUTEX_BITS)] == key;
+}
+
+LF_INLINE void lf_note_user_lock(__u64 task, __u64 now) {
+  enum { PRECISION_NS = 10 * 1000 * 1000 };
+  const __u32 process = LF_OF_TASK(task, tgid);
+  if (!lf_contains(&lf_with_user_locks, process)) lf_insert(&lf_with_user_locks, process);
+  if (now > lf_user_lock_seen_at + PRECISION_NS) lf_user_lock_seen_at = now;
+}
+
+__noinline int lf_report_sleepers_stack(__u64 task) {
+  struct lf_sleepers_stack* report = lf_has_room_for_user_stack() ? lf_try_reserve(sizeof *report) : 0;
+  if (!report) return 0;
+  report->report = LF_SLEEPERS_STACK;
+  report->tid = lf_tid_of(task);
+  report->switches = lf_switch_count(task);
+  lf_copy_user_stack(&report->stack, task);
+  lf_submit(report);
+  return 0;
+}
+
+// For a task that leaves the CPU, and may hold such a lock.
+__noinline int lf_keep_user_stack(__u32 process) {
+  enum { LINGER_NS = 500 * 1000 * 1000, IN_A_PERIOD = 1 };
+  struct lf_blame_cpu* cpu = lf_contains(&lf_with_user_locks, process) ? lf_here() : 0;
+  if (!cpu) return 0;
+  const __u64 now = bpf_ktime_get_ns();
+  if (now < lf_user_lock_seen_at + LINGER_NS && lf_can_afford(&cpu->sleepers_stacks, now, IN_A_PERIOD))
+    lf_report_sleepers_stack(bpf_get_current_task());
+  return 0;
+}
+
+__noinline int lf_note_owner(struct lf_wait* wait, __u64 waiter, __u32 lock_class, __u32 number) {
+  enum { IN_A_PERIOD = 1 };
+  struct lf_blame_cpu* cpu = lf_here();
+  if (!wait || !cpu || !(wait->classes & LF_USER_LOCK_CLASSES)) return 0;
+  const __u64 now = wait->since ? wait->since : bpf_ktime_get_ns();
+  if (wait->is_timed) lf_note_user_lock(waiter, now);
+  const __u64 owner =
+      wait->entry - 1U < LF_CONTENDED_ENTRIES ? lf_recorded_owner(waiter, lock_class, number) : 0;
+  if (!owner) return 0;
+  struct lf_hold* hold = lf_hold_at(wait->entry - 1U);
+  hold->owner = owner;
+  hold->owner_tid = lf_tid_of(owner);
+  hold->owner_seen = now;
+  if (!wait->is_timed && now > lf_follows_until) return 0;
+
+  lf_note_user_lock(owner, now);
+  const int is_in_reach = waiter == bpf_get_current_task() && LF_OF_TASK(owner, mm) == LF_OF_TASK(waiter, mm);
+  if (is_in_reach && lf_state_of(owner) == LF_SLEEPING &&
+      lf_can_afford(&cpu->owners_stacks, now, IN_A_PERIOD))
+    lf_report_sleepers_stack(owner);
+  return 0;
+}
+
+// 0 unless one was noted during the present hold.
+LF_INLINE __u64 lf_noted_owner(const struct lf_hold* hold, __u64 held_since) {
+  const __u64 owner = hold->owner;
+  return hold->owner_seen >= held_since && hold->owner_seen > hold->released &&
+                 lf_tid_of(owner) == hold->owner_tid
+             ? owner
+             : 0;
+}
+
+LF_INLINE void lf_describe_futex(struct lf_waiter_stack* report, __u64 waiter, __u32 lock_class,
+                                 __u64 user_address) {
+  struct lf_futex_sighting* futex = (void*)report->bytes;
+  futex->user_address = user_address;
+  futex->lock_class = lock_class;
+  lf_describe_user_context(&futex->context, waiter);
+  const void* top = (void*)futex->context.registers[LF_USER_SP_AT / sizeof(__u64)];
+  const int is_copied =
+      waiter == bpf_get_current_task() && bpf_probe_read_user(futex->stack, sizeof futex->stack, top) == 0;
+  futex->size = is_copied ? sizeof futex->stack : 0;
+}
+
+// With the arguments of sched_switch. Returns whether the task that leaves has begun such a wait.
+LF_INLINE int lf_begin_unreported_wait(__u64* arguments, __u32 tid) {
+  const struct lf_unreported_wait* found = lf_wait_on_leaving(arguments);
+  if (!found || !lf_control.started || lf_control.stopped) return 0;
+  if (found->lock_class == LF_FUTEX_UNSURE && lf_is_idle_futex(found->address)) return 0;
+  const __u64 task = bpf_get_current_task();
+  struct lf_wait* wait = lf_open_unreported_wait(tid, found);
+  if (!wait) return 0;
+  lf_start_timing(wait, task, tid, 0);
+  lf_publish_wait(wait, found->address);
+  lf_note_owner(wait, task, found->lock_class, found->owner);
+
+  // Naming a futex reads its process's files, which is not done for one that does not matter.
+  const int is_futex = (wait->classes & LF_FUTEX_CLASSES) != 0;
+  if (is_futex && !wait->is_timed && bpf_ktime_get_ns() > lf_follows_until) return 1;
+  struct lf_waiter_stack* sighting = lf_start_sighting_if_due(wait, task);
+  if (!sighting) return 1;
+  if (is_futex) lf_describe_futex(sighting, task, found->lock_class, found->user_address);
+  lf_submit(sighting);
+  return 1;
+}
+
+__noinline int lf_end_unreported_wait(__u64 task, __u32 tid) {
+  if (lf_control.stopped) {
+    lf_note_late_end(task, tid);
+    return 0;
+  }
+  struct lf_wait* wait = lf_wait_on_arriving(tid);
+  if (!wait) return 0;
+  const __u64 now = bpf_ktime_get_ns();
+  // Unless a release woke it, the hold goes on.
+  struct lf_hold* hold = lf_hold_at(wait->entry - 1U);
+  if (wait->entry - 1U < LF_CONTENDED_ENTRIES && hold->is_passed_on && hold->released > hold->taken)
+    hold->taken = now;
+  if (wait->since) lf_count_wait(wait, task, tid, now);
+  lf_close_wait(wait, tid);
+  return 0;
+}

@@ -1,0 +1,99 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+// Whether lf_subject() holds a lock of user space: a pthread mutex, or a lock on a file. Both record their
+// owners, so nothing is tracked.
+#pragma once
+
+#include "bpf/abi/program.h"
+#include "bpf/kernel/activity.h"
+#include "bpf/kernel/file_locks.h"
+#include "bpf/kernel/objects.h"
+#include "bpf/track/holds.h"
+#include "bpf/track/waits.h"
+
+// glibc writes the owner after it has the mutex, and clears it before it lets go.
+LF_INLINE __u32 lf_holds_pthread_mutex(const volatile struct lf_lock* lock, struct lf_pthread_mutex* mutex) {
+  if (lf_subject() == bpf_get_current_task()) {
+    if (bpf_probe_read_user(mutex, sizeof *mutex, (void*)lock->where.address) != 0) return LF_UNKNOWN;
+  } else {
+    *mutex = (struct lf_pthread_mutex){.owner = lf_shared.pthread_owners[(lock->early - 1U) % LF_MAX_EARLY]};
+    if (mutex->owner == ~0U) return LF_UNKNOWN;
+  }
+  return mutex->owner == lf_own_number(lf_subject()) ? LF_TRUE : LF_FALSE;
+}
+
+// Its word can stay marked after the last waiter has gone. But waiters in shared memory go by another key.
+LF_INLINE __u32 lf_pthread_mutex_has_waiters(const struct lf_pthread_mutex* mutex, __u64 key) {
+  if (lf_find_contended(key) >= 0) return LF_TRUE;
+  const int is_marked = mutex->lock == LF_FUTEX_CONTENDED || (mutex->lock & LF_FUTEX_WAITERS);
+  return is_marked && (mutex->kind & LF_PTHREAD_SHARED) ? LF_UNKNOWN : LF_FALSE;
+}
+
+LF_INLINE __u32 lf_waits_for_pthread_lock(const volatile struct lf_lock* lock) {
+  const struct lf_wait* wait = lf_sleeping_wait_of(lf_tid_of(lf_subject()));
+  return wait && (wait->classes & lock->tracked) &&
+                 lf_is_futex_in(&lock->where, wait->lock.address, lf_subject())
+             ? LF_TRUE
+             : LF_FALSE;
+}
+
+// For the descriptors from `first` on, 32 at a time.
+__noinline int lf_is_among_files(__u64 descriptors, __u32 first, __u64 file) {
+  __u64 files[8];
+  for (__u32 part = 0; part < 4; part++) {
+    if (LF_UNREADABLE(files, descriptors + (first + part * 8) * sizeof(__u64))) return 0;
+#pragma unroll
+    for (int i = 0; i < 8; i++) {
+      if (files[i] == file) return 1;
+    }
+  }
+  return 0;
+}
+
+__noinline int lf_owns_file_lock(__u64 lock) {
+  enum { MOST_DESCRIPTORS = 1024 };
+  const struct files_struct* files = LF_OF_TASK(lf_subject(), files);
+  if (!files) return LF_FALSE;
+  if (lf_belongs_to_process(lock))
+    return lf_word_at(lock + LF_FILE_LOCK_AT(owner)) == (__u64)files ? LF_TRUE : LF_FALSE;
+  const struct fdtable* table = BPF_CORE_READ(files, fdt);
+  const __u64 file = lf_word_at(lock + LF_FILE_LOCK_AT(file)), descriptors = (__u64)BPF_CORE_READ(table, fd);
+  const __u32 count = BPF_CORE_READ(table, max_fds);
+  for (__u32 first = 0; first < MOST_DESCRIPTORS && first < count; first += 32) {
+    if (lf_is_among_files(descriptors, first, file)) return LF_TRUE;
+  }
+  return count > MOST_DESCRIPTORS ? LF_UNKNOWN : LF_FALSE;
+}
+
+enum { LF_BLOCKS_REQUESTS = 4 };
+
+// An lf_truth, and with LF_TRUE perhaps LF_BLOCKS_REQUESTS.
+__noinline int lf_judge_file_lock(__u64 link, __u32 modes) {
+  const __u64 lock = link - LF_FILE_LOCK_AT(list);
+  const int truth = modes & (lf_is_shared_file_lock(lock) ? 1 : 2) ? lf_owns_file_lock(lock) : LF_FALSE;
+  if (truth != LF_TRUE) return truth;
+  return lf_list_has_entries(lock + LF_FILE_LOCK_AT(blocked_requests)) == LF_TRUE
+             ? LF_TRUE | LF_BLOCKS_REQUESTS
+             : LF_TRUE;
+}
+
+// The same for a list of them, as a set of bits.
+__noinline int lf_search_file_locks(__u64 head, __u32 modes) {
+  enum { MOST_LOCKS = 32 };
+  __u32 found = lf_shared.zero;
+  __u64 link = lf_word_at(head);
+  for (int i = 0; i < MOST_LOCKS && link != head; i++) {
+    found |= lf_judge_file_lock(link, modes);
+    link = lf_word_at(link);
+  }
+  return link == head ? found : found | LF_UNKNOWN;
+}
+
+LF_INLINE __u32 lf_holds_file_lock(const volatile struct lf_lock* lock, __u32* has_waiters) {
+  const __u64 context = lf_word_or_zero(0, lock->where.address);
+  if (!context) return LF_FALSE;
+  const __u32 found =
+      lf_search_file_locks(context + LF_OFFSET(file_lock_context, flc_flock), lock->file_modes) |
+      lf_search_file_locks(context + LF_OFFSET(file_lock_context, flc_posix), lock->file_modes);
+  *has_waiters = found & LF_BLOCKS_REQUESTS ? LF_TRUE : LF_FALSE;
+  return found & LF_TRUE ? LF_TRUE : found & LF_UNKNOWN;
+}

@@ -1,0 +1,53 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+// With no tracepoint of its own, such a wait begins as its task leaves the CPU, and ends as it is back. Both
+// are seen at sched_switch, so a lock that is free pays nothing.
+#pragma once
+
+#include "bpf/track/unreported/find.h"
+#include "bpf/track/wait_updates.h"
+
+struct lf_switch_scratch {
+  struct lf_unreported_wait wait;
+  struct lf_stack_top top;
+  struct lf_futex_words words;
+};
+
+struct {
+  __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+  __uint(max_entries, 1);
+  __type(key, __u32);
+  __type(value, struct lf_switch_scratch);
+} lf_switch_scratch SEC(".maps");
+
+// It spares every other switch a search of the table.
+static struct lf_task_set lf_unreported_waiters;
+
+// That of the task which leaves, from the arguments of sched_switch. Nothing if it has none.
+LF_INLINE struct lf_unreported_wait* lf_wait_on_leaving(const __u64* arguments) {
+  struct task_struct* previous = (void*)arguments[1];
+  const __u32 state = arguments[3], only = 0;
+  if ((__u8)arguments[0] || state == 0 || !lf_may_be_unreported_wait(state, lf_syscall_register_of(previous)))
+    return 0;
+  struct lf_switch_scratch* scratch = bpf_map_lookup_elem(&lf_switch_scratch, &only);
+  if (!scratch || (!(state & LF_TASK_INTERRUPTIBLE) && lf_sleeping_wait_of(previous->pid))) return 0;
+  // The arguments are on its stack, just below the scheduler's frames.
+  scratch->top.task = bpf_get_current_task();
+  scratch->top.start = lf_address_of((void*)arguments);
+  lf_find_unreported_wait(&scratch->wait, &scratch->top, state);
+  if (scratch->wait.lock_class == LF_FUTEX_UNSURE) lf_judge_own_futex(&scratch->wait, &scratch->words);
+  return scratch->wait.lock_class != LF_NO_CLASS ? &scratch->wait : 0;
+}
+
+// The caller publishes it.
+LF_INLINE struct lf_wait* lf_open_unreported_wait(__u32 tid, const struct lf_unreported_wait* found) {
+  lf_insert(&lf_unreported_waiters, tid);
+  return lf_open_wait(tid, found->address, found->lock_class << LF_WAIT_CLASS_SHIFT);
+}
+
+// That of the task which comes. The caller closes it.
+LF_INLINE struct lf_wait* lf_wait_on_arriving(__u32 tid) {
+  if (!lf_contains(&lf_unreported_waiters, tid)) return 0;
+  lf_remove(&lf_unreported_waiters, tid);
+  struct lf_wait* wait = lf_sleeping_wait_of(tid);
+  return wait && (wait->classes & LF_UNREPORTED_CLASSES) ? wait : 0;
+}

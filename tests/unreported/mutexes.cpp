@@ -1,0 +1,196 @@
+// Threads that use glibc's locks, in a program with symbols. It prints "ready", and goes on until it is
+// killed.
+#include <pthread.h>
+#include <semaphore.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <csignal>
+#include <cstdio>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <string>
+#include <thread>
+
+using Step = std::function<void()>;
+
+pthread_mutex_t cache_mutex, other_mutex;
+pthread_rwlock_t table_lock;
+struct {
+  long hits = 0;
+  std::mutex mutex;
+} statistics;
+
+// The tests find these by name.
+extern "C" {
+[[gnu::noinline]] void compute(int steps) {
+  for (volatile int i = 0; i < steps;) i = i + 1;
+}
+[[gnu::noinline]] void with_lock(int microseconds) {
+  compute(200'000);
+  ::usleep(microseconds);
+  compute(1);
+}
+[[gnu::noinline]] void without_lock(int microseconds) {
+  compute(200'000);
+  ::usleep(microseconds);
+  compute(1);
+}
+}
+
+namespace {
+
+std::atomic<std::int64_t> waited_ns;
+
+void start(const char* name, const Step& step) {
+  std::thread([name, step] {
+    ::prctl(PR_SET_NAME, name);
+    for (;;) step();
+  }).detach();
+}
+
+void start_process(const char* name, const Step& step) {
+  if (::fork() != 0) return;
+  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+  ::prctl(PR_SET_NAME, name);
+  for (;;) step();
+}
+
+Step holding(const Step& lock, const Step& unlock, int inside_us, int outside_us) {
+  return [=] {
+    const auto before = std::chrono::steady_clock::now();
+    lock();
+    waited_ns += (std::chrono::steady_clock::now() - before).count();
+    if (inside_us > 0) with_lock(inside_us);
+    unlock();
+    inside_us > 0 ? without_lock(outside_us) : static_cast<void>(::usleep(outside_us));
+  };
+}
+
+/// The holder keeps it for long, and two victims take it far more often.
+void contend(const Step& lock, const Step& unlock, const Step& victims_lock,
+             decltype(start) start_holder = start) {
+  start_holder("holder", holding(lock, unlock, 40'000, 5000));
+  for (int i = 0; i < 2; ++i) start("victim", holding(victims_lock, unlock, 0, 2000));
+}
+
+void contend_for(pthread_mutex_t* mutex, const std::function<void(pthread_mutexattr_t*)>& configure,
+                 decltype(start) start_holder = start) {
+  pthread_mutexattr_t attributes;
+  ::pthread_mutexattr_init(&attributes);
+  configure(&attributes);
+  ::pthread_mutex_init(mutex, &attributes);
+  const Step lock = [mutex] { ::pthread_mutex_lock(mutex); };
+  contend(
+      lock, [mutex] { ::pthread_mutex_unlock(mutex); }, lock, start_holder);
+}
+
+Step of_type(int type) {
+  return [type] {
+    contend_for(&cache_mutex, [type](auto* attributes) { ::pthread_mutexattr_settype(attributes, type); });
+  };
+}
+
+Step rwlock(int (*holders)(pthread_rwlock_t*), int (*victims)(pthread_rwlock_t*)) {
+  return [=] {
+    contend([=] { holders(&table_lock); }, [] { ::pthread_rwlock_unlock(&table_lock); },
+            [=] { victims(&table_lock); });
+  };
+}
+
+/// A pool at rest, which is woken often enough for its futexes to pass through every small value.
+void idle() {
+  static std::array<std::mutex, 8> mutexes;
+  static std::array<std::condition_variable, 8> has_work;
+  static sem_t tickets;
+  ::sem_init(&tickets, 0, 0);
+  for (std::size_t i = 0; i < has_work.size(); ++i) {
+    start("worker", [i] {
+      std::unique_lock lock(mutexes.at(i));
+      has_work.at(i).wait(lock);
+    });
+    for (std::size_t times = 0; times < i; ++times) {
+      ::usleep(5000);
+      has_work.at(i).notify_one();
+    }
+  }
+  start("counter", [] { ::sem_wait(&tickets); });
+  start("joiner", [] { std::thread(::pause).join(); });
+}
+
+void deadlock() {
+  const auto in_order = [](pthread_mutex_t* first, pthread_mutex_t* second) {
+    return [=] {
+      static std::atomic<int> holders;
+      ::pthread_mutex_lock(first);
+      for (++holders; holders < 2;) ::usleep(1000);
+      ::pthread_mutex_lock(second);
+    };
+  };
+  start("forward", in_order(&cache_mutex, &other_mutex));
+  start("backward", in_order(&other_mutex, &cache_mutex));
+  ::usleep(100'000);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  const std::map<std::string, Step> scenes{
+      {"normal", of_type(PTHREAD_MUTEX_NORMAL)},
+      {"recursive", of_type(PTHREAD_MUTEX_RECURSIVE)},
+      {"adaptive", of_type(PTHREAD_MUTEX_ADAPTIVE_NP)},
+      {"pi",
+       [] {
+         contend_for(&cache_mutex, [](auto* attributes) {
+           ::pthread_mutexattr_setprotocol(attributes, PTHREAD_PRIO_INHERIT);
+         });
+       }},
+      {"robust",
+       [] {
+         contend_for(&cache_mutex, [](auto* attributes) {
+           ::pthread_mutexattr_setrobust(attributes, PTHREAD_MUTEX_ROBUST);
+         });
+       }},
+      {"shared",
+       [] {
+         void* page = ::mmap(nullptr, 4096, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+         contend_for(
+             static_cast<pthread_mutex_t*>(page),
+             [](auto* attributes) { ::pthread_mutexattr_setpshared(attributes, PTHREAD_PROCESS_SHARED); },
+             start_process);
+       }},
+      {"heap", [] { contend_for(new pthread_mutex_t, [](auto*) {}); }},
+      {"standard",
+       [] {
+         contend([] { statistics.mutex.lock(); }, [] { statistics.mutex.unlock(); },
+                 [] { statistics.mutex.lock(); });
+       }},
+      {"readers", rwlock(::pthread_rwlock_wrlock, ::pthread_rwlock_rdlock)},
+      {"writers", rwlock(::pthread_rwlock_rdlock, ::pthread_rwlock_wrlock)},
+      {"idle", idle},
+      {"deadlock", deadlock},
+      {"alone",
+       [] {
+         start("holder", holding([] { ::pthread_mutex_lock(&cache_mutex); },
+                                 [] { ::pthread_mutex_unlock(&cache_mutex); }, 500, 500));
+       }},
+  };
+  if (argc != 2 || !scenes.contains(argv[1])) return 2;
+  // SIGUSR1 has it print how long its threads have waited so far, and SIGUSR2 has it become another program.
+  sigset_t cues;
+  ::sigemptyset(&cues);
+  ::sigaddset(&cues, SIGUSR1);
+  ::sigaddset(&cues, SIGUSR2);
+  ::sigprocmask(SIG_BLOCK, &cues, nullptr);
+  scenes.at(argv[1])();
+  ::dprintf(STDOUT_FILENO, "ready\n");
+  for (int cue = 0; ::sigwait(&cues, &cue) == 0 && cue == SIGUSR1;)
+    ::dprintf(STDOUT_FILENO, "%ld\n", waited_ns.load());
+  return ::execlp("sleep", "sleep", "1000", nullptr);
+}

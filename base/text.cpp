@@ -95,7 +95,12 @@ std::string demangled(const std::string& symbol) {
   if (!name.starts_with("_Z")) return name;
   const std::unique_ptr<char, void (*)(void*)> plain(
       abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), std::free);
-  return plain ? plain.get() : name;
+  if (plain) name = plain.get();
+  // Rust ends each name with a hash.
+  constexpr std::size_t digits = 16, suffix = digits + 3;
+  const bool has_hash = name.size() > suffix && name.compare(name.size() - suffix, 3, "::h") == 0 &&
+                        parse_unsigned(name.substr(name.size() - digits), 16);
+  return has_hash ? name.erase(name.size() - suffix) : name;
 }
 
 std::string shell_word(std::string_view text) {

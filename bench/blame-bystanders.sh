@@ -32,11 +32,11 @@ compare() { # NAMES COMMAND...
 }
 
 if [[ $1 == instructions ]]; then
-  compare "a pipe round trip,a map and unmap,an uncontended mutex,a computation" "$build/bench/blame_load" steps
+  compare "a pipe round trip,a map and unmap,an uncontended mutex,an uncontended pthread mutex,a computation" "$build/bench/blame_load" steps
   "$build/examples/stalls" stuck 500 500 >ready &
   until [[ -s ready ]]; do sleep 0.1; done
   stuck="while 500 locks are stuck"
-  compare "$stuck: a pipe round trip,$stuck: a map and unmap,$stuck: an uncontended mutex,$stuck: a computation" \
+  compare "$stuck: a pipe round trip,$stuck: a map and unmap,$stuck: an uncontended mutex,$stuck: an uncontended pthread mutex,$stuck: a computation" \
     sh -c "sleep 1; $build/bench/blame_load steps"
   kill -KILL $!
   wait $! 2>/dev/null || true

@@ -1,7 +1,8 @@
 // Workloads whose cost the benchmarks of blame measure, alone and under each tool.
 //   blame_load steps       prints the mean nanoseconds, by the wall clock, of a round trip through pipes, a
 //   map and
-//                          unmap, a system call with an uncontended mutex, and a computation
+//                          unmap, a system call with an uncontended mutex, an uncontended pthread mutex, and
+//                          a computation
 //   blame_load calm        one thread computes on a buffer, and passes some of it through a pipe
 //   blame_load mapping     one thread maps memory, computes on it and unmaps it
 //   blame_load contended   two threads fight for a pipe's mutex
@@ -15,6 +16,7 @@
 #include <atomic>
 #include <ctime>
 #include <iostream>
+#include <mutex>
 #include <string>
 #include <thread>
 #include <vector>
@@ -36,6 +38,11 @@ double nanoseconds(clockid_t clock) {
 void take_mutex() {
   int unread = 0;
   ::ioctl(pipe_ends[0], FIONREAD, &unread);
+}
+
+void take_pthread_mutex() {
+  static std::mutex mutex;
+  const std::lock_guard held(mutex);
 }
 
 constexpr std::size_t words = 8192;
@@ -93,6 +100,7 @@ void print_steps() {
   const std::pair<void (*)(), int> steps[] = {{[] { pass_byte(back[0], there[1]); }, 20'000},
                                               {map_and_unmap, 40'000},
                                               {take_mutex, 300'000},
+                                              {take_pthread_mutex, 3'000'000},
                                               {[] { compute(buffer.data()); }, 1000}};
   for (const auto& [step, count] : steps) {
     time_batches(step, count / 4, 1, CLOCK_MONOTONIC);  // To warm the kernel's caches.

@@ -1,6 +1,7 @@
 #include "blame/user_stacks.hpp"
 
 #include <linux/perf_event.h>
+#include <filesystem>
 
 #include "arch/user_code.hpp"
 #include "base/text.hpp"
@@ -66,8 +67,14 @@ void UserStacks::read_maps_if_stale(const lf_user_context& context) {
   std::vector<perfdata::Mmap> mmaps = record::read_running_maps({pid}, warnings);
   if (!mmaps.empty() || process.program != context.program) forget(pid);
   process = {context.program, mmaps.empty() ? std::chrono::steady_clock::time_point::max() : now};
+  std::error_code unknown;
+  const bool is_in_container =
+      !std::filesystem::equivalent(concat("/proc/", pid, "/ns/mnt"), "/proc/self/ns/mnt", unknown) &&
+      !unknown;
   for (perfdata::Mmap& mmap : mmaps) {
     files_.map(mmap);
+    if (is_in_container && mmap.path.starts_with('/') && !mmap.path.starts_with("//"))
+      mmap.path.insert(0, concat("/proc/", pid, "/root"));
     symbolizer_.add(mmap);
   }
   if (!warnings.empty() && warnings_.size() < most_warnings) add_once(warnings_, warnings.front());
@@ -109,13 +116,15 @@ std::string UserStacks::function_of(std::uint32_t number) const {
                                  "libc++",  "libstd-", "ld-linux"};
   constexpr std::array namespaces{
       "std::", "core::", "__gthread", "<std::", "pthread_", "__pthread_", "__lll_", "__futex_"};
+  std::string first_in_program;
   for (const report::Frame* frame : *stacks_.at(number - 1)) {
     const std::string_view file = std::string_view(frame->file).substr(frame->file.rfind('/') + 1);
-    if (std::ranges::none_of(libraries, [&](const char* name) { return file.starts_with(name); }) &&
-        std::ranges::none_of(namespaces, [&](const char* name) { return frame->function.starts_with(name); }))
+    if (std::ranges::any_of(libraries, [&](const char* name) { return file.starts_with(name); })) continue;
+    if (std::ranges::none_of(namespaces, [&](const char* name) { return frame->function.starts_with(name); }))
       return frame->function;
+    if (first_in_program.empty()) first_in_program = frame->function;
   }
-  return {};
+  return first_in_program;
 }
 
 std::vector<std::string> UserStacks::warnings() const {

@@ -48,6 +48,8 @@ set(by_module "*GuestRelease*:GuestFilters.*")
 set(tasklist "*Tasklist*")
 set(objects "GuestObjects.*:GuestMixedLoad.*")
 set(causes "GuestProgram.*:Guest*Reclaim.*")
+# Of unreported_test. The host runs all but the first.
+set(unreported "GuestObjectLocks.*:*Futexes*/normal:*Futexes*/pi:*Futexes*/shared:*Deadlock.*:*FileLocks.Have*/posix:*FileLocks.AFilter*/flock")
 
 set(package_suite "")
 if(LOCKFILTER_PACKAGES)
@@ -71,17 +73,20 @@ lockfilter_boot(guest@7.3 7.3 SUITES
   "kernel_test=*-Run.*:AttachCommand.*"
   "blame_test=${by_module}:*Throttled:*NeverWakes:${objects}:GuestProgram.Fio*:GuestReclaim.AThread*"
   "why_test=*"
+  "unreported_test=GuestObjectLocks.*"
   "stacks_guest_test=*"
   "record_guest_test=Record.*:Guest.ATracepoint*:Guest.MajorFaults:*NeverWakes:Manual.*")
 
 lockfilter_boot(guest@6.1-causes 6.1 SUITES
   "blame_test=${objects}:${causes}"
-  "why_test=*")
+  "why_test=*"
+  "unreported_test=${unreported}:PthreadFilters.Keep*:GuestFutexFilter.*:GuestTrylock.*")
 
 lockfilter_boot(guest@6.12-rt 6.12-rt SUITES
   "held_test=Blocking.*:Waiting.AWaiter*:Held.*Mutexes:Held.A*Rwsem:Held.MmapLock:Held.Named*:Held.Percpu*:Held.Rcu*:Resolve.Kinds*:Resolve.Listed*:InObjects.ANamed*"
   "blame_test=${by_module}:*NeverWakes:*AnotherLock:GuestObjects.*"
   "why_test=*"
+  "unreported_test=*OfASocket:*Futexes*/pi"
   "record_guest_test=Record.Keeps*:Record.Drops*")
 
 lockfilter_boot(guest@6.12 6.12 QUICK SUITES

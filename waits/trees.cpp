@@ -137,7 +137,10 @@ std::vector<report::Branch> branches_of(const LockBlame& lock, const report::Key
                                         report::StackLayout layout) {
   HolderParts parts;
   for (const Holder& holder : lock.holders) parts.add(holder);
-  std::vector<report::Branch> branches = by_task(parts.finish(rows_by), layout);
+  // A futex's holders are mostly of one process, so it is their threads' names that tell them apart.
+  const bool by_thread = rows_by.empty() && lock.lock.id.kind == LockKind::futex;
+  std::vector<report::Branch> branches =
+      by_task(parts.finish(by_thread ? report::Keys{report::Key::comm} : rows_by), layout);
   if (lock.handoff_ns > 0) branches.push_back({std::string(handoff), lock.handoff_ns});
   return branches;
 }

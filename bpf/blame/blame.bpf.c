@@ -68,8 +68,9 @@ int lf_blame_switch(__u64* arguments) {
   if (lf_blame_settings.wants_user_stacks) lf_send_held_back();
   lf_clock_switch(arguments, previous, next);
   if (LF_HOOKS_SLEEPING_LOCKS) lf_switch_hooked_holders(previous, next);
-  if (!lf_begin_unreported_wait(arguments, previous->pid) && lf_user_lock_seen_at)
-    lf_keep_user_stack(previous->tgid);
+  // One that is only preempted or yields is soon back, and would use up the budget for those that sleep.
+  if (!lf_begin_unreported_wait(arguments, previous->pid) && lf_user_lock_seen_at && (__u32)arguments[3] != 0)
+    lf_keep_user_stack(previous->tgid, previous->pid);
 
   if (lf_control.keeps_history || lf_contains(&lf_absent_holders, next->pid)) {
     const __u64 now = lf_control.keeps_history ? bpf_ktime_get_ns() : 0;

@@ -52,6 +52,7 @@ __noinline int lf_note_release(__u32 entry, int passes_it_on) {
   hold->releaser = tid;
   hold->is_passed_on = passes_it_on;
   if (is_news && is_awaited) lf_identify(&hold->releaser_id, bpf_get_current_task());
+  if (is_awaited && contended->lock.lock_class >= LF_FLOCK_READ) lf_insert(&lf_user_lock_holders, tid);
   return is_news && is_awaited;
 }
 

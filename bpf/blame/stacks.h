@@ -9,14 +9,20 @@ LF_INLINE void lf_take_own_stack(void* context, struct lf_frames* stack) {
   stack->depth = lf_depth(bpf_get_stack(context, stack->addresses, sizeof stack->addresses, 0));
 }
 
-// The processes that have waited for a lock of user space, or owned one. Their user stacks are what explains
-// it.
+// The processes of the target that have waited for a lock of user space, and those that have owned one. Their
+// user stacks are what explains it.
 static struct lf_task_set lf_with_user_locks;
 static __u64 lf_user_lock_seen_at;
+// The threads that have been found to hold one.
+static struct lf_task_set lf_user_lock_holders;
+
+LF_INLINE int lf_has_user_locks(__u64 task) {
+  return lf_user_lock_seen_at && lf_contains(&lf_with_user_locks, LF_OF_TASK(task, tgid));
+}
 
 LF_INLINE int lf_wants_user_stack(__u64 task) {
   if (lf_blame_settings.wants_user_stacks) return !lf_is_kernel_thread(task);
-  return lf_user_lock_seen_at && lf_contains(&lf_with_user_locks, LF_OF_TASK(task, tgid));
+  return lf_has_user_locks(task);
 }
 
 // The ring is small unless user stacks were asked for, and they must not crowd out the samples.

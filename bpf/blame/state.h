@@ -27,7 +27,7 @@ struct lf_blame_cpu {
   __u64 running;           // Its task, where hooks keep holds.
   __u64 unreported_spin;   // Waiting for spinlocks that is too little for a sample so far.
   __u64 unreported_sleep;  // The same for the target's sleeps.
-  struct lf_budget absences, sleeps, sightings, owners_stacks, sleepers_stacks;
+  struct lf_budget absences, sleeps, sightings, owners_stacks, holders_stacks, sleepers_stacks;
   __u64 is_reporting;
   __u64 wants_stack;
   struct lf_tick tick;  // The latest. It would not fit on the stack.
@@ -82,9 +82,14 @@ LF_INLINE void* lf_reserve(const __u64 size) {
 LF_INLINE void lf_submit(void* report) { bpf_ringbuf_submit(report, BPF_RB_NO_WAKEUP); }
 
 // Stacks are dear, and a busy machine switches far more often than it is sampled.
-LF_INLINE int lf_can_afford(struct lf_budget* budget, __u64 now, const __u64 most) {
-  if (now - budget->since > lf_blame_settings.period) *budget = (struct lf_budget){now, 0};
+LF_INLINE int lf_can_afford_within(struct lf_budget* budget, __u64 now, const __u64 most,
+                                   const __u64 periods) {
+  if (now - budget->since > periods * lf_blame_settings.period) *budget = (struct lf_budget){now, 0};
   return budget->spent++ < most;
+}
+
+LF_INLINE int lf_can_afford(struct lf_budget* budget, __u64 now, const __u64 most) {
+  return lf_can_afford_within(budget, now, most, 1);
 }
 
 // Only user space can start the timers, so the first wait after a lull wakes it.

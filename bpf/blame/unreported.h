@@ -33,13 +33,16 @@ __noinline int lf_report_sleepers_stack(__u64 task) {
   return 0;
 }
 
-// For a task that leaves the CPU, and may hold such a lock.
-__noinline int lf_keep_user_stack(__u32 process) {
-  enum { LINGER_NS = 500 * 1000 * 1000, IN_A_PERIOD = 1 };
+// For a task that leaves the CPU, and may hold such a lock. Those that have held one have a budget of their
+// own.
+__noinline int lf_keep_user_stack(__u32 process, __u32 tid) {
+  enum { LINGER_NS = 500 * 1000 * 1000, PERIODS = 16, FOR_HOLDERS = 24, FOR_OTHERS = 8 };
   struct lf_blame_cpu* cpu = lf_contains(&lf_with_user_locks, process) ? lf_here() : 0;
-  if (!cpu) return 0;
-  const __u64 now = bpf_ktime_get_ns();
-  if (now < lf_user_lock_seen_at + LINGER_NS && lf_can_afford(&cpu->sleepers_stacks, now, IN_A_PERIOD))
+  const __u64 now = cpu ? bpf_ktime_get_ns() : 0;
+  if (!cpu || now > lf_user_lock_seen_at + LINGER_NS) return 0;
+  if (lf_contains(&lf_user_lock_holders, tid)
+          ? lf_can_afford_within(&cpu->holders_stacks, now, FOR_HOLDERS, PERIODS)
+          : lf_can_afford_within(&cpu->sleepers_stacks, now, FOR_OTHERS, PERIODS))
     lf_report_sleepers_stack(bpf_get_current_task());
   return 0;
 }
@@ -57,9 +60,10 @@ __noinline int lf_note_owner(struct lf_wait* wait, __u64 waiter, __u32 lock_clas
   hold->owner = owner;
   hold->owner_tid = lf_tid_of(owner);
   hold->owner_seen = now;
-  if (!wait->is_timed && now > lf_follows_until) return 0;
+  if (!lf_has_user_locks(waiter)) return 0;
 
   lf_note_user_lock(owner, now);
+  if (!lf_contains(&lf_user_lock_holders, hold->owner_tid)) lf_insert(&lf_user_lock_holders, hold->owner_tid);
   const int is_in_reach = waiter == bpf_get_current_task() && LF_OF_TASK(owner, mm) == LF_OF_TASK(waiter, mm);
   if (is_in_reach && lf_state_of(owner) == LF_SLEEPING &&
       lf_can_afford(&cpu->owners_stacks, now, IN_A_PERIOD))
@@ -94,15 +98,16 @@ LF_INLINE int lf_begin_unreported_wait(__u64* arguments, __u32 tid) {
   if (!found || !lf_control.started || lf_control.stopped) return 0;
   if (found->lock_class == LF_FUTEX_UNSURE && lf_is_idle_futex(found->address)) return 0;
   const __u64 task = bpf_get_current_task();
+  // A futex's waiter holds no lock of the kernel's. So outside the target it matters only in a process that
+  // has owned one of the target's locks, and no other's files are read to name it.
+  const int is_futex = LF_IS(found->lock_class % 32, LF_FUTEX_CLASSES);
+  if (is_futex && !lf_is_target(task, tid) && !lf_has_user_locks(task)) return 0;
   struct lf_wait* wait = lf_open_unreported_wait(tid, found);
   if (!wait) return 0;
   lf_start_timing(wait, task, tid, 0);
   lf_publish_wait(wait, found->address);
   lf_note_owner(wait, task, found->lock_class, found->owner);
 
-  // Naming a futex reads its process's files, which is not done for one that does not matter.
-  const int is_futex = (wait->classes & LF_FUTEX_CLASSES) != 0;
-  if (is_futex && !wait->is_timed && bpf_ktime_get_ns() > lf_follows_until) return 1;
   struct lf_waiter_stack* sighting = lf_start_sighting_if_due(wait, task);
   if (!sighting) return 1;
   if (is_futex) lf_describe_futex(sighting, task, found->lock_class, found->user_address);

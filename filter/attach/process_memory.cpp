@@ -31,15 +31,11 @@ namespace {
 
 constexpr std::size_t largest_table = 256 << 20, most_files = 256;
 
-/// As a filter can spell it: demangled if that is no more than a qualified name, and without Rust's hash.
+/// As a filter can spell it: demangled if that is no more than a qualified name.
 std::string spelling_of(const std::string& symbol) {
-  constexpr std::string_view rust_hash = "::h0123456789abcdef";
   std::string name = demangled(symbol);
   constexpr std::string_view anonymous = "(anonymous namespace)::";
   if (const std::size_t at = name.find(anonymous); at != std::string::npos) name.erase(at, anonymous.size());
-  if (name.size() > rust_hash.size() && name.compare(name.size() - rust_hash.size(), 3, "::h") == 0 &&
-      parse_unsigned(name.substr(name.size() - 16), 16))
-    name.resize(name.size() - rust_hash.size());
   return name.find_first_of(" (<[{") == std::string::npos ? name : symbol;
 }
 

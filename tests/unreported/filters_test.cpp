@@ -110,8 +110,7 @@ TEST(NativePthreadFilters, AnUnreadablePageIsUnknownAndAnExecIsAWarning) {
     program.signal(SIGUSR2);
     await_name(program, "sleep");
   });
-  EXPECT_THAT(replaced.summary.at("warnings").dump(),
-              Says("has ended or called exec", "pthread(cache_mutex)"));
+  EXPECT_THAT(replaced.outcome.err, Says("has ended or called exec", "pthread(cache_mutex)"));
 }
 
 TEST(GuestFutexFilter, TheKindKeepsWaitersAndNoIdlers) {

@@ -12,6 +12,8 @@ struct Kind {
   std::string scene, variable, evidence = "owner";
 };
 
+void PrintTo(const Kind& kind, std::ostream* stream) { *stream << kind.scene; }
+
 using Futexes = testing::TestWithParam<Kind>;
 
 TEST_P(Futexes, AreNamedWithTheirHolderAndItsFunction) {

@@ -1,0 +1,73 @@
+#!/usr/bin/env bash
+# What blame -p costs programs that fight for pthread mutexes, beside a bpftrace script that traces futex calls, and
+# how its total compares with a program's own.
+set -euo pipefail
+lockfilter=$PWD/build/lockfilter
+scratch=$(mktemp -d)
+trap 'jobs -p | xargs -r kill -KILL 2>/dev/null; rm -rf "$scratch"' EXIT
+
+# shellcheck disable=SC2016 # they are bpftrace's
+script='tracepoint:syscalls:sys_enter_futex /pid == $1/ { @start[tid] = nsecs; @lock[tid] = args->uaddr }
+  tracepoint:syscalls:sys_exit_futex /@start[tid]/ {
+    @ns[@lock[tid], ustack(8)] = sum(nsecs - @start[tid]); delete(@start[tid]) }
+  interval:ms:100 { printf("watching\n") }'
+
+seconds() { # TOOL SYSBENCH_OPTION...: the time that sysbench gives for its work, with the tool attached from the start
+  mkfifo "$scratch/go"
+  { read -r <"$scratch/go" && exec sysbench "${@:2}" run; } >"$scratch/result" &
+  local program=$!
+  : >"$scratch/out"
+  case $1 in
+    blame) "$lockfilter" blame -p $program >"$scratch/out" 2>&1 & ;;
+    bpftrace) bpftrace -B line -e "$script" $program >"$scratch/out" 2>&1 & ;;
+    alone) echo watching >"$scratch/out" && sleep 1000 & ;;
+  esac
+  local tool=$!
+  until grep -q watching "$scratch/out"; do
+    kill -0 $tool || { cat "$scratch/out" >&2 && exit 1; }
+    sleep 0.05
+  done
+  echo >"$scratch/go"
+  wait $program
+  [[ $1 != alone ]] || pkill -P $tool || true
+  kill $tool 2>/dev/null || true
+  wait $tool || true
+  rm "$scratch/go"
+  awk '/total time:/ { print $3 + 0 }' "$scratch/result"
+}
+
+slowdown() { # SYSBENCH_OPTION...
+  for _ in $(seq "${ROUNDS:-15}"); do
+    for tool in alone blame bpftrace; do printf '%s ' "$(seconds $tool "$@")"; done
+    echo
+  done | jq -Rrs --arg name "$*" '
+    def spread: sort | map(. * 1000 | round / 1000) |
+      "\(.[length / 2 | floor]) (\(.[length / 4 | floor]) to \(.[length * 3 / 4 | floor]))";
+    [splits("\n") | select(. != "") | [splits(" ") | select(. != "") | tonumber]] |
+    "sysbench \($name): alone \(map(.[0]) | spread) s; times that with blame \(map(.[1] / .[0]) | spread), " +
+    "with bpftrace \(map(.[2] / .[0]) | spread)"'
+}
+
+echo "Wall time, as the median (and quartiles) of interleaved rounds:"
+slowdown mutex --threads=4 --mutex-num=1 --mutex-locks=400000 --mutex-loops=100
+slowdown threads --threads=16 --events=1000 --time=0
+
+echo "Total waiting:"
+for scene in normal pi readers; do
+  coproc build/tests/unreported/mutexes $scene
+  program=$COPROC_PID
+  read -r <&"${COPROC[0]}"
+  own() { kill -USR1 "$program" && read -r "$1" <&"${COPROC[0]}"; }
+  : >"$scratch/out"
+  "$lockfilter" blame -p "$program" --format json >"$scratch/found" 2>"$scratch/out" &
+  until grep -q watching "$scratch/out"; do sleep 0.01; done
+  own before
+  sleep 5
+  own after
+  kill -INT $! && wait $!
+  # shellcheck disable=SC2154 # own() reads them
+  jq -r --arg scene $scene --argjson own $((after - before)) \
+    '"  \($scene): blame \(.locks[0].wait_ns / 1e6 | round) ms, the program \($own / 1e6 | round) ms, ratio \(.locks[0].wait_ns / $own * 1000 | round / 1000)"' "$scratch/found"
+  kill "$program"
+  wait "$program" || true
+done

@@ -40,8 +40,7 @@ waits::ObjectPtr Futexes::describe(const session::Sighting& sighting, waits::Obj
   }
 
   const auto pid = static_cast<int>(futex.context.pid);
-  if (!variables_) variables_.emplace();
-  object.name = pid != 0 ? variables_->name_at(pid, futex.user_address) : "";
+  object.name = pid != 0 ? variables_.name_at(pid, futex.user_address) : "";
   object.waited_in = stack != 0 ? stacks_.function_of(stack) : "";
   grammar::LockName name{.form = grammar::LockForm::pthread, .number = futex.user_address, .process = pid};
   object.exact_name = object.name_by_address = canonical(name);

@@ -18,7 +18,7 @@ class Futexes {
 
  private:
   UserStacks& stacks_;
-  std::optional<ProcessVariables> variables_;
+  ProcessVariables variables_;
   std::vector<Address> idle_;
 };
 

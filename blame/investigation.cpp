@@ -42,6 +42,7 @@ struct Investigation::Parts {
   const Options options;
   const std::shared_ptr<const LiveMachine> machine = open_machine(options);
   const std::shared_ptr<const Selection> selection = select_waits(options, machine);
+  HelperThread look_loader;
   UserStacks user_stacks;
   Probes probes{selection, options.target, user_stacks,
                 [this](const waits::Report& report) { ledger.add(report); }};
@@ -156,7 +157,7 @@ void Investigation::stop() {
                            (!p.is_narrowed() && (!p.selection->settings.accounts_for_time ||
                                                  has_stuck_sleep(p.open_at_stop, p.kernel)));
     if (is_needed && !p.kernel.functions().empty())
-      p.look = take_look(*p.machine, p.probes.target(), p.kernel);
+      p.look = take_look(*p.machine, p.probes.target(), p.kernel, p.look_loader);
   } catch (const Error& error) {
     warn(concat("tasks that are still stuck were not followed further: ", error.what()));
   }

@@ -2,7 +2,6 @@
 
 #include <set>
 
-#include "base/helper_thread.hpp"
 #include "why/look.hpp"
 
 namespace lockfilter::blame {
@@ -23,14 +22,15 @@ bool has_stuck_sleep(std::span<const lf_open_time> open, LiveKernel& kernel) {
 }
 
 std::shared_ptr<const waits::Look> take_look(const LiveMachine& machine,
-                                             const session::FollowedTarget& target, LiveKernel& kernel) {
-  const auto viewer = std::make_shared<why::Viewer>(target);
-  const auto load = [viewer] {
-    viewer->load();
-    return true;
-  };
-  if (!HelperThread().try_call(load)) throw Error(ErrorKind::failure, "loading BPF waits for a lock");
-  why::Scene scene(machine, *viewer, kernel, kernel.object_names());
+                                             const session::FollowedTarget& target, LiveKernel& kernel,
+                                             HelperThread& loader) {
+  const auto viewer = loader.try_call([target] {
+    auto loaded = std::make_shared<why::Viewer>(target);
+    loaded->load();
+    return loaded;
+  });
+  if (!viewer) throw Error(ErrorKind::failure, "loading BPF waits for a lock");
+  why::Scene scene(machine, **viewer, kernel, kernel.object_names());
   return std::make_shared<const waits::Look>(look_at(scene, why::Patience::none));
 }
 

@@ -2,6 +2,7 @@
 // are still stuck as a run ends, blame takes the look that why does.
 #pragma once
 
+#include "base/helper_thread.hpp"
 #include "blame/live_kernel.hpp"
 #include "session/followed_target.hpp"
 #include "waits/findings.hpp"
@@ -13,7 +14,8 @@ bool has_stuck_sleep(std::span<const lf_open_time> open, LiveKernel& kernel);
 
 /// Its programs are loaded only now, since most runs need none. Throws if that has to wait for a lock.
 std::shared_ptr<const waits::Look> take_look(const LiveMachine& machine,
-                                             const session::FollowedTarget& target, LiveKernel& kernel);
+                                             const session::FollowedTarget& target, LiveKernel& kernel,
+                                             HelperThread& loader);
 
 /// Those of the target's that are stuck in other waits than the `counted` ones.
 void add_stuck_tasks(waits::Findings& findings, const std::shared_ptr<const waits::Look>& look,

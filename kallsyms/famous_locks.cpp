@@ -26,7 +26,7 @@ std::span<const FamousLock> famous_locks() {
       {"pernet_ops_rwsem", rwsem, "register_pernet_subsys"},
       {"pidmap_lock", spinlock, "disable_pid_allocation"},
       {"rtnl_mutex", mutex, "rtnl_lock"},
-      {"sb_lock", spinlock, "drop_super user_get_super put_super"},
+      {"sb_lock", spinlock, "iterate_supers_type put_super"},
       {"slab_mutex", mutex, "slab_start"},
       {"swap_lock", spinlock, "si_swapinfo"},
       {"swapon_mutex", mutex, "swap_start"},

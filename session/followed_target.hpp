@@ -1,5 +1,7 @@
 #pragma once
 
+#include <memory>
+
 #include "bpf/abi/target.h"
 #include "filter/attach/live_machine.hpp"
 #include "session/target.hpp"
@@ -18,7 +20,7 @@ class FollowedTarget {
 
  private:
   lf_target settings_{};
-  Fd followed_, named_;
+  std::shared_ptr<const Fd> followed_, named_;  ///< So that a helper thread can own a copy.
 };
 
 }  // namespace lockfilter::session

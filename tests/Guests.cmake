@@ -48,6 +48,8 @@ set(by_module "*GuestRelease*:GuestFilters.*")
 set(tasklist "*Tasklist*")
 set(objects "GuestObjects.*:GuestMixedLoad.*")
 set(causes "GuestProgram.*:Guest*Reclaim.*")
+# Of why_test.
+set(looks "GuestStalls.*:GuestOldReaders.*:*FindsEvery*")
 # Of unreported_test. The host runs all but the first.
 set(unreported "GuestObjectLocks.*:*Futexes*/normal:*Futexes*/pi:*Futexes*/shared:*Deadlock.*:*FileLocks.Have*/posix:*FileLocks.AFilter*/flock")
 
@@ -56,36 +58,40 @@ if(LOCKFILTER_PACKAGES)
   set(package_suite "package_test=*")
 endif()
 
-# The oldest kernel runs all that no other does, in two boots.
+# The oldest kernel runs all that no other does, in three boots.
 # The last test of record_guest_test leaves a task that cannot exit, and that of safety_test locks the kernel down.
 lockfilter_boot(guest@6.1 6.1 SUITES
   "held_test=*-*BeingKilled:UnderLoad.Preemption*"
   "trust_test=*-GuestWithManyCpus.*:GuestPrograms.*"
   "kernel_test=*"
-  "blame_test=Guest*:*NeverWakes-${tasklist}:GuestFutexes.*:${objects}:${causes}"
   ${package_suite}
   "record_guest_test=*"
   "safety_test=Guest*")
+
+lockfilter_boot(guest@6.1-blame 6.1 SUITES
+  "blame_test=Guest*:*NeverWakes-${tasklist}:GuestFutexes.*:${objects}:${causes}"
+  "unreported_test=${unreported}:PthreadFilters.Keep*:GuestFutexFilter.*:GuestTrylock.*")
 
 lockfilter_boot(guest@7.3 7.3 SUITES
   "held_test=*-PerfClient.*:Tracepoints.AreRefused*:UnderLoad.Preemption*:UnderLoad.Attaching*"
   "trust_test=${differences}:${worst_locks}:GuestWithModule.*:GuestStuckLocks.*:GuestFuse.ARecording*:GuestFreeze.Blame*"
   "kernel_test=*-Run.*:AttachCommand.*"
-  "blame_test=${by_module}:*Throttled:*NeverWakes:${objects}:GuestProgram.Fio*:GuestReclaim.AThread*"
-  "why_test=*"
-  "unreported_test=GuestObjectLocks.*"
   "stacks_guest_test=*"
   "record_guest_test=Record.*:Guest.ATracepoint*:Guest.MajorFaults:*NeverWakes:Manual.*")
 
 lockfilter_boot(guest@6.1-causes 6.1 SUITES
   "blame_test=${objects}:${causes}"
-  "why_test=*"
-  "unreported_test=${unreported}:PthreadFilters.Keep*:GuestFutexFilter.*:GuestTrylock.*")
+  "why_test=*")
+
+lockfilter_boot(guest@7.3-blame 7.3 SUITES
+  "unreported_test=GuestObjectLocks.*"
+  "why_test=${looks}:*Grace*"
+  "blame_test=${by_module}:*Throttled:*NeverWakes:GuestObjects.*")
 
 lockfilter_boot(guest@6.12-rt 6.12-rt SUITES
   "held_test=Blocking.*:Waiting.AWaiter*:Held.*Mutexes:Held.A*Rwsem:Held.MmapLock:Held.Named*:Held.Percpu*:Held.Rcu*:Resolve.Kinds*:Resolve.Listed*:InObjects.ANamed*"
   "blame_test=${by_module}:*NeverWakes:*AnotherLock:GuestObjects.*"
-  "why_test=*"
+  "why_test=${looks}"
   "unreported_test=*OfASocket:*Futexes*/pi"
   "record_guest_test=Record.Keeps*:Record.Drops*")
 

@@ -10,7 +10,7 @@ namespace lockfilter::why {
 /// The BPF programs that look at tasks and locks. None of them is attached to an event.
 class Viewer {
  public:
-  /// This waits for no lock of the kernel's, but load() can.
+  /// Of the kernel's locks, this waits only for uts_sem, but load() can wait for several.
   explicit Viewer(const session::FollowedTarget& target);
   ~Viewer();
   void load();

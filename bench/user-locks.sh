@@ -2,7 +2,7 @@
 # What blame -p costs programs that fight for pthread mutexes, beside a bpftrace script that traces futex calls, and
 # how its total compares with a program's own.
 set -euo pipefail
-lockfilter=$PWD/build/lockfilter
+lockfilter=${1:-$PWD/build/lockfilter}
 scratch=$(mktemp -d)
 trap 'jobs -p | xargs -r kill -KILL 2>/dev/null; rm -rf "$scratch"' EXIT
 
@@ -38,16 +38,26 @@ seconds() { # TOOL SYSBENCH_OPTION...: the time that sysbench gives for its work
 
 slowdown() { # SYSBENCH_OPTION...
   for _ in $(seq "${ROUNDS:-15}"); do
-    for tool in alone blame bpftrace; do printf '%s ' "$(seconds $tool "$@")"; done
+    for tool in alone $tools; do printf '%s ' "$(seconds "$tool" "$@")"; done
     echo
-  done | jq -Rrs --arg name "$*" '
+  done | jq -Rrs --arg name "$*" --arg tools "$tools" '
     def spread: sort | map(. * 1000 | round / 1000) |
       "\(.[length / 2 | floor]) (\(.[length / 4 | floor]) to \(.[length * 3 / 4 | floor]))";
     [splits("\n") | select(. != "") | [splits(" ") | select(. != "") | tonumber]] |
-    "sysbench \($name): alone \(map(.[0]) | spread) s; times that with blame \(map(.[1] / .[0]) | spread), " +
-    "with bpftrace \(map(.[2] / .[0]) | spread)"'
+    "sysbench \($name): alone \(map(.[0]) | spread) s",
+    (. as $rounds | $tools | split(" ") | to_entries[] | (.key + 1) as $column |
+      "  times that with \(.value): \($rounds | map(.[$column] / .[0]) | spread)")'
 }
 
+# bpftrace takes tracefs, and makes every task of the machine report its system calls, so it runs only in a guest.
+if [[ -n ${GUEST_NAME:-} ]]; then
+  tools="blame bpftrace" ROUNDS=1
+  slowdown mutex --threads=4 --mutex-num=1 --mutex-locks=400000 --mutex-loops=100
+  slowdown threads --threads=16 --events=100 --time=0
+  exit
+fi
+
+tools=blame
 echo "Wall time, as the median (and quartiles) of interleaved rounds:"
 slowdown mutex --threads=4 --mutex-num=1 --mutex-locks=400000 --mutex-loops=100
 slowdown threads --threads=16 --events=1000 --time=0
@@ -71,3 +81,6 @@ for scene in normal pi readers; do
   kill "$program"
   wait "$program" || true
 done
+
+echo "Instructions, in a guest with one CPU:"
+GUEST_ICOUNT=1 tools/guest 6.12 "$(realpath "$0")" "$lockfilter"

@@ -37,7 +37,7 @@ seconds() { # TOOL SYSBENCH_OPTION...: the time that sysbench gives for its work
 }
 
 slowdown() { # SYSBENCH_OPTION...
-  for _ in $(seq "${ROUNDS:-15}"); do
+  for _ in $(seq "${ROUNDS:-9}"); do
     for tool in alone $tools; do printf '%s ' "$(seconds "$tool" "$@")"; done
     echo
   done | jq -Rrs --arg name "$*" --arg tools "$tools" '

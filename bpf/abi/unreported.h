@@ -75,7 +75,9 @@ LF_INLINE int lf_is_pi_futex(const struct lf_futex_call* call) {
 LF_INLINE int lf_may_wait_for_lock(const struct lf_futex_call* call) {
   const __u32 command = call->operation & LF_FUTEX_COMMAND, value = call->value;
   if (command != LF_FUTEX_WAIT && command != LF_FUTEX_WAIT_BITSET) return lf_is_pi_futex(call);
-  return value == LF_FUTEX_CONTENDED || value == 3 || (value >> 22 & 0x2ff) == LF_FUTEX_WAITERS >> 22;
+  // A robust mutex has its owner beside that bit. std::future has the bit alone.
+  return value == LF_FUTEX_CONTENDED || value == 3 ||
+         (value != LF_FUTEX_WAITERS && (value >> 22 & 0x2ff) == LF_FUTEX_WAITERS >> 22);
 }
 
 LF_INLINE int lf_is_rwlock_wait(struct lf_unreported_wait* wait, const struct lf_futex_words* words) {

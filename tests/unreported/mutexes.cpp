@@ -1,9 +1,11 @@
 // Threads that use glibc's locks, in a program with symbols. It prints "ready", and goes on until it is
 // killed.
+#include <linux/futex.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <array>
@@ -121,6 +123,11 @@ void idle() {
     }
   }
   start("counter", [] { ::sem_wait(&tickets); });
+  // The call that std::future makes, beside a word that would be a robust mutex's kind.
+  start("expecter", [] {
+    alignas(8) static std::array<unsigned, 6> words{FUTEX_WAITERS, 0, 0, 0, 16, 0};
+    ::syscall(SYS_futex, words.data(), FUTEX_WAIT, FUTEX_WAITERS, nullptr);
+  });
   start("joiner", [] { std::thread(::pause).join(); });
 }
 

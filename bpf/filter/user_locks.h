@@ -12,7 +12,7 @@
 
 // glibc writes the owner after it has the mutex, and clears it before it lets go.
 LF_INLINE __u32 lf_holds_pthread_mutex(const volatile struct lf_lock* lock, struct lf_pthread_mutex* mutex) {
-  if (lf_subject() == bpf_get_current_task()) {
+  if (lf_subject() == bpf_get_current_task()) {  // NOLINT(misc-redundant-expression): not in a scan
     if (bpf_probe_read_user(mutex, sizeof *mutex, (void*)lock->where.address) != 0) return LF_UNKNOWN;
   } else {
     *mutex = (struct lf_pthread_mutex){.owner = lf_shared.pthread_owners[(lock->early - 1U) % LF_MAX_EARLY]};

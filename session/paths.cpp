@@ -78,6 +78,23 @@ bool Paths::is_covered(Address mount, Address dentry) const {
   return false;
 }
 
+/// Bind mounts give a file several paths. One through a mount of the whole file system goes first. A `dentry`
+/// of 0 stands for each mount's root.
+std::optional<std::string> Paths::shortest_path(Address super_block, Address dentry) {
+  const Address root = structs_.read(super_block, "super_block", "s_root");
+  std::optional<std::string> shortest;
+  bool is_whole = false;
+  for (const Address mount : mounts_of(super_block)) {
+    if (is_whole && root_of(mount) != root) break;
+    const Address leaf = dentry != 0 ? dentry : root_of(mount);
+    auto path = path_of(mount, leaf);
+    if (!path || (shortest && shortest->size() <= path->size()) || is_covered(mount, leaf)) continue;
+    shortest = std::move(path);
+    is_whole = root_of(mount) == root;
+  }
+  return shortest;
+}
+
 Paths::Path Paths::of_dentry(Address dentry) {
   const Address super_block = structs_.read(dentry, "dentry", "d_sb");
   const bool has_parent = structs_.read(dentry, "dentry", "d_parent") != dentry;
@@ -86,19 +103,13 @@ Paths::Path Paths::of_dentry(Address dentry) {
   if (super_block == 0 || (!has_parent && dentry != structs_.read(super_block, "super_block", "s_root")))
     return {};
 
-  for (const Address mount : mounts_of(super_block)) {
-    if (const auto path = path_of(mount, dentry); path && !is_covered(mount, dentry))
-      return {concat(*path, suffix), !is_deleted};
-  }
+  if (const auto path = shortest_path(super_block, dentry)) return {concat(*path, suffix), !is_deleted};
   const auto path = path_of(0, dentry);
   return {path ? concat(*path, " on ", structs_.text(super_block, "super_block", "s_id"), suffix) : ""};
 }
 
 Paths::Path Paths::of_super_block(Address super_block) {
-  for (const Address mount : mounts_of(super_block)) {
-    if (auto path = path_of(mount, root_of(mount)); path && !is_covered(mount, root_of(mount)))
-      return {std::move(*path), true};
-  }
+  if (auto path = shortest_path(super_block, 0)) return {std::move(*path), true};
   return {structs_.text(super_block, "super_block", "s_id")};
 }
 

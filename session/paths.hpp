@@ -37,6 +37,7 @@ class Paths {
   std::optional<std::string> path_of(Address mount, Address dentry) const;
   Address root_of(Address mount) const { return structs_.read(mount, "mount", "mnt.mnt_root"); }
   bool is_covered(Address mount, Address dentry) const;
+  std::optional<std::string> shortest_path(Address super_block, Address dentry);
 
   const LiveMachine& machine_;
   kallsyms::StructReader structs_;

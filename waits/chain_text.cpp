@@ -92,10 +92,15 @@ std::string plural(std::uint64_t count, std::string_view noun) {
 report::Part part_of(const Activity& activity, std::uint64_t weight) {
   const bool is_in_own_code =
       activity.operation.name.empty() && activity.stack.empty() && !activity.user_stack.empty();
+  // glibc 2.41 makes blocking system calls in local functions, which have no names without its debug symbols.
+  const auto is_unnamed_stub = [&](const std::string& frame) {
+    return !activity.operation.name.empty() && frame.starts_with("libc.so.6+");
+  };
+  const auto first_user_frame = std::ranges::find_if_not(activity.user_stack, is_unnamed_stub);
   return {.operation = is_in_own_code ? "in its own code" : printable(activity.operation.text()),
           .cause = concat(name_of(activity.cause), with(" ", activity.cause_object)),
           .kernel = activity.functions(),
-          .user = {activity.user_stack.begin(), activity.user_stack.end()},
+          .user = {first_user_frame, activity.user_stack.end()},
           .weight = weight};
 }
 

@@ -22,7 +22,8 @@ void expect_main_job(const std::string& setup, const std::string& lockfilter, co
              " record 'lock_held(mmap_lock):W' -p $2 -g -e cpu-clock --duration 1s\n", lockfilter, " report"),
       {prefix, stall.victim()});
   EXPECT_EQ(outcome.status, 0) << outcome;
-  EXPECT_THAT(outcome.out, ContainsRegex(concat("^mmap_lock@", stall.pid(), " [^\n]*\n *[0-9]+%  scraper")));
+  EXPECT_THAT(outcome.out, ContainsRegex(concat("^app[^\n]*% on locks[^\n]*\n\nmmap_lock@", stall.pid(),
+                                                " [^\n]*\n *[0-9]+%  scraper")));
   EXPECT_THAT(outcome.out, ContainsRegex("100.0%[^\n]* mmap_lock[^\n]*\n100.0%[^\n]* app"));
 }
 

@@ -46,8 +46,8 @@ TEST_F(Guest, TheHolderOfCgroupMutexIsAsleep) {
   EXPECT_EQ(first.comm, "mover") << recording;
   EXPECT_EQ(first.state, State::sleeping) << recording;
   EXPECT_TRUE(calls(first, "rcu_sync_enter")) << recording;
-  EXPECT_THAT(report::text(recording.profile, {}, {3}),
-              testing::ContainsRegex("mover.*\n.*sleeping .*rcu_sync_enter"));
+  EXPECT_THAT(report::text(recording.profile, {}, {0}),
+              testing::ContainsRegex("mover[^\n]*\n[^\n]* rcu [^\n]*rcu_sync_enter"));
   // The victim sleeps too, waiting for the lock and between rounds, but not as its holder.
   EXPECT_EQ(recording.samples(in("do_nanosleep")), 0U) << recording;
   EXPECT_LT(recording.profile.metrics[0].weight, recording.summary.at("duration_ns")) << recording;

@@ -60,13 +60,13 @@ TEST_F(GuestPrivilege, ThreeCapabilitiesFindAStall) {
   const Stall stall({"cgroup"});
   EXPECT_THAT(with(usual, {"locks", "oom_lock"}).out, ContainsRegex("oom_lock .* mutex .* call-site"));
   EXPECT_THAT(with(usual, {"blame", "-p", stall.victim(), "--duration", "1500ms"}).out,
-              ContainsRegex("^cgroup_mutex[^\n]*\n *[0-9]+%  mover"));
+              ContainsRegex("on locks[^\n]*\n\ncgroup_mutex[^\n]*\n *[0-9]+%  mover"));
   const Outcome recorded = with(usual, {"record", named_lock, "-a", "-g", "-F", "200", "--duration", "1s"});
   // In 6.18 and 7.3, CAP_PERFMON is enough to read another user's map.
   if (run(as_nobody(usual, {"cat", "/proc/1/maps"})).status != 0) {
     EXPECT_THAT(recorded.err, Says("user frames", "CAP_SYS_PTRACE"));
   }
-  EXPECT_THAT(with("", {"report"}).out, ContainsRegex("mover[^\n]*\n[^\n]*sleeping[^\n]*rcu_sync_enter"));
+  EXPECT_THAT(with("", {"report"}).out, ContainsRegex("mover[^\n]*\n[^\n]* rcu [^\n]*rcu_sync_enter"));
 
   const Outcome doctor = with(usual, {"doctor"});
   EXPECT_EQ(doctor.out, run_lockfilter({"doctor"}).out);  // All that root can do.

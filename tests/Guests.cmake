@@ -58,15 +58,17 @@ if(LOCKFILTER_PACKAGES)
   set(package_suite "package_test=*")
 endif()
 
-# The oldest kernel runs all that no other does, in three boots.
+# The oldest kernel runs all that no other does, in four boots.
 # The last test of record_guest_test leaves a task that cannot exit, and that of safety_test locks the kernel down.
 lockfilter_boot(guest@6.1 6.1 SUITES
   "held_test=*-*BeingKilled:UnderLoad.Preemption*"
-  "trust_test=*-GuestWithManyCpus.*:GuestPrograms.*"
   "kernel_test=*"
   ${package_suite}
   "record_guest_test=*"
   "safety_test=Guest*")
+
+lockfilter_boot(guest@6.1-trust 6.1 SUITES
+  "trust_test=*-GuestWithManyCpus.*:GuestPrograms.*")
 
 lockfilter_boot(guest@6.1-blame 6.1 SUITES
   "blame_test=Guest*:*NeverWakes-${tasklist}:GuestFutexes.*:${objects}:${causes}"

@@ -46,7 +46,7 @@ TEST_F(Guest, TheHolderOfCgroupMutexIsAsleep) {
   EXPECT_EQ(first.comm, "mover") << recording;
   EXPECT_EQ(first.state, State::sleeping) << recording;
   EXPECT_TRUE(calls(first, "rcu_sync_enter")) << recording;
-  EXPECT_THAT(report::text(recording.profile, {}, {0}),
+  EXPECT_THAT(report::text(recording.profile, {}, {20}),
               testing::ContainsRegex("mover[^\n]*\n[^\n]* rcu [^\n]*rcu_sync_enter"));
   // The victim sleeps too, waiting for the lock and between rounds, but not as its holder.
   EXPECT_EQ(recording.samples(in("do_nanosleep")), 0U) << recording;

@@ -21,15 +21,19 @@ function(lockfilter_add_test name)
   set_tests_properties(${name} PROPERTIES FAIL_REGULAR_EXPRESSION "\\[  SKIPPED \\]" TIMEOUT 1500 ${arg_PROPERTIES})
 endfunction()
 
-# lockfilter_test(NAME SOURCES ... [USES ...] [NATIVE] [SANITIZED]): one GoogleTest program. NATIVE runs it on the
+# lockfilter_test(NAME SOURCES ... [USES ...] [NATIVE] [SANITIZED] [BLAMES]): one GoogleTest program. NATIVE runs it on the
 # host, and SANITIZED there under ASan and UBSan. Guests.cmake says what runs in guests.
+# BLAMES makes it take turns with its like on the host: blame keeps every task's waits, and one test makes more than fit.
 function(lockfilter_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "NATIVE;SANITIZED" "" "SOURCES;USES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "NATIVE;SANITIZED;BLAMES" "" "SOURCES;USES")
   lockfilter_executable(${name} SOURCES ${arg_SOURCES} USES ${arg_USES} test_support)
   target_precompile_headers(${name} REUSE_FROM test_support)
   add_dependencies(${name} lockfilter_cli)
+  if(arg_BLAMES)
+    set(turns RESOURCE_LOCK waits COST 1)
+  endif()
   if(arg_NATIVE)
-    lockfilter_add_test(${name} ${name} PROPERTIES LABELS native)
+    lockfilter_add_test(${name} ${name} PROPERTIES LABELS native ${turns})
   endif()
   if(arg_SANITIZED AND LOCKFILTER_SANITIZE)
     add_dependencies(sanitized_tests ${name})
@@ -61,6 +65,6 @@ if(LOCKFILTER_SANITIZE)
 endif()
 
 lockfilter_add_test(demo sh -c "examples/demo.sh $0 2>&1" ${PROJECT_BINARY_DIR}
-  PROPERTIES LABELS native WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+  PROPERTIES LABELS native RESOURCE_LOCK waits WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
   PASS_REGULAR_EXPRESSION "%  scraper.*cause: backup.*cause: sleeper.*mmap_lock.*cmake.*for the flame graph")
 include(Guests.cmake)

@@ -29,8 +29,11 @@ LF_INLINE void lf_keep_following(const struct lf_tick* tick) {
 
 __noinline int lf_take_over_followers_sets(void) {
   for (__u32 word = 0; word < LF_CONTENDED_SETS / 64; word++) {
-    if (lf_followers_sets[word])
-      __sync_fetch_and_or(&lf_shared.busy_sets[word], __sync_lock_test_and_set(&lf_followers_sets[word], 0));
+    if (!lf_followers_sets[word]) continue;
+    const __u64 joined = __sync_lock_test_and_set(&lf_followers_sets[word], 0);
+    __sync_fetch_and_or(&lf_shared.busy_sets[word], joined);
+    // Or among many stuck locks a short wait would end before its turn came.
+    __sync_fetch_and_or(&lf_shared.recent_sets[word], joined);
   }
   return 0;
 }

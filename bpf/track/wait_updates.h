@@ -34,10 +34,10 @@ __noinline int lf_try_to_join(struct lf_wait* wait, struct lf_contended_set* set
   return 0;
 }
 
-// Returns the lock's set, unless that has no room.
-LF_INLINE struct lf_contended_set* lf_take_entry(struct lf_wait* wait, __u32 index) {
+// Returns the lock's set, unless that has no room among its first `ways`.
+LF_INLINE struct lf_contended_set* lf_take_entry(struct lf_wait* wait, __u32 index, const __u32 ways) {
   struct lf_contended_set* set = lf_contended_set_at(index);
-  for (__u32 i = 0; set && i < 2 * LF_WAYS; i++) {
+  for (__u32 i = 0; set && i < LF_WAYS + ways; i++) {
     if (!lf_try_to_join(wait, set, i % LF_WAYS, i >= LF_WAYS)) continue;
     wait->entry = 1 + index * LF_WAYS + i % LF_WAYS;
     return set;
@@ -45,10 +45,11 @@ LF_INLINE struct lf_contended_set* lf_take_entry(struct lf_wait* wait, __u32 ind
   return 0;
 }
 
-// A follower leaves its set unmarked, so that nobody looks at the lock until they want to.
+// A follower leaves its set unmarked, so that nobody looks at the lock until they want to. It also leaves
+// room, so that no number of other tasks' locks crowds out the target's.
 __noinline int lf_join_as_follower(struct lf_wait* wait) {
   struct lf_contended_set* set =
-      wait ? lf_take_entry(wait, lf_hash(wait->lock.address, LF_CONTENDED_BITS)) : 0;
+      wait ? lf_take_entry(wait, lf_hash(wait->lock.address, LF_CONTENDED_BITS), LF_WAYS - 2) : 0;
   if (!set) return 0;
   wait->is_follower = 1;
   __sync_fetch_and_add(&set->locks[lf_within(wait->entry - 1, LF_WAYS)].followers, 1);
@@ -58,7 +59,7 @@ __noinline int lf_join_as_follower(struct lf_wait* wait) {
 __noinline int lf_join_contended(struct lf_wait* wait) {
   if (!wait) return 0;
   const __u32 index = lf_hash(wait->lock.address, LF_CONTENDED_BITS);
-  const struct lf_contended_set* set = lf_take_entry(wait, index);
+  const struct lf_contended_set* set = lf_take_entry(wait, index, LF_WAYS);
   if (set) {
     lf_mark_set(lf_shared.busy_sets, index);
     if (set->latest == wait->since) lf_mark_set(lf_shared.recent_sets, index);

@@ -69,20 +69,41 @@ TEST(NativeChains, BlameFollowsAWaitThatIsForNoLock) {
   EXPECT_EQ(chain.at("wait_ns"), blame.json.at("duration_ns"));
 }
 
-TEST(NativeChains, BlameFollowsHoldersThatComeAndGoAndCountsNoTimeTwice) {
-  const std::string path(trim(must_run({"mktemp", "-d", "-p", "/dev/shm"})));
-  const AtEnd clean_up{[&] { run({"rm", "-r", path}); }};
-  const Stall stall({"renames", path});
-  const auto for_a_while = [&](const Process&) { stall.await_waits(20); };
-
-  const Blame one({"-p", stall.victim()}, for_a_while);
+/// The part of the waiting that is followed to the root of "stalls renames".
+double share_at_backup(const Blame& blame) {
   double at_root = 0;
-  for (const Json& chain : one.json.at("chains")) {
+  for (const Json& chain : blame.json.at("chains")) {
     if (names_in(chain) == Words{"frontend", "mover", "linker", "backup"})
       at_root += chain.at("wait_ns").get<double>();
   }
-  EXPECT_GT(at_root, 0.8 * one.json.at("wait_ns").get<double>()) << one.json.at("chains").at(0);
-  EXPECT_EQ(one.json.at("lock_count"), 1);
+  return at_root / blame.json.at("wait_ns").get<double>();
+}
+
+class NativeRenames : public testing::Test {
+ protected:
+  const std::string path{trim(must_run({"mktemp", "-d", "-p", "/dev/shm"}))};
+  const AtEnd clean_up{[this] { run({"rm", "-r", path}); }};
+  const Stall stall{{"renames", path}};
+  const std::function<void(const Process&)> for_a_while = [this](const Process&) { stall.await_waits(20); };
+};
+
+TEST_F(NativeRenames, OtherTasksStuckLocksNeitherBreakAChainNorCrowdOutItsFirstLock) {
+  {
+    const Stall others({"stuck", "600", "600"});
+    const Blame blame({"-p", stall.victim()}, for_a_while);
+    EXPECT_GT(share_at_backup(blame), 0.8) << blame;
+  }
+  const Stall others({"stuck", "5000", "5000"});
+  const Blame blame({"-p", stall.victim(), "--duration", "1s"});
+  EXPECT_EQ(blame.json.at("losses").at("unsampled_waits"), 0);
+  EXPECT_GT(blame.share("mover"), 0.8) << blame;
+}
+
+TEST_F(NativeRenames, BlameFollowsHoldersThatComeAndGoAndCountsNoTimeTwice) {
+  const Blame one({"-p", stall.victim()}, for_a_while);
+  EXPECT_GT(share_at_backup(one), 0.8) << one;
+  // The target may meet a spinlock too, but never the locks that only its holders wait for.
+  for (const Json& lock : one.json.at("locks")) EXPECT_NE(lock.at("class"), "inode::i_rwsem") << lock;
 
   const Blame all({"--tree", "-p", stall.victim()}, for_a_while);
   double in_chains = 0;

@@ -25,10 +25,12 @@ LF_INLINE int lf_wants_user_stack(__u64 task) {
   return lf_has_user_locks(task);
 }
 
-// The ring is small unless user stacks were asked for, and they must not crowd out the samples.
-LF_INLINE int lf_has_room_for_user_stack(void) {
-  return bpf_ringbuf_query(&lf_reports, BPF_RB_AVAIL_DATA) <
-         bpf_ringbuf_query(&lf_reports, BPF_RB_RING_SIZE) / 4 * 3;
+// The ring is small unless user stacks were asked for, and they must not crowd out the samples. Nor must
+// those of tasks that may hold nothing crowd out the holders', as while user space first reads a program's
+// symbols.
+LF_INLINE int lf_has_room_for_user_stack(int is_holders) {
+  const __u64 eighth = bpf_ringbuf_query(&lf_reports, BPF_RB_RING_SIZE) / 8;
+  return bpf_ringbuf_query(&lf_reports, BPF_RB_AVAIL_DATA) < (is_holders ? 7 : 1) * eighth;
 }
 
 // Of the current task, or of another in the same process.
@@ -55,7 +57,7 @@ LF_INLINE void* lf_reserve_with_user_stack(const __u64 size, int is_wanted) {
 
 LF_INLINE void lf_report_running_stack(void* context, __u64 time) {
   struct lf_running_stack* report = lf_reserve_with_user_stack(
-      sizeof *report, lf_wants_user_stack(bpf_get_current_task()) && lf_has_room_for_user_stack());
+      sizeof *report, lf_wants_user_stack(bpf_get_current_task()) && lf_has_room_for_user_stack(1));
   if (!report) return;
   report->report = LF_RUNNING_STACK;
   report->tid = bpf_get_current_pid_tgid();

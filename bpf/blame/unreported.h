@@ -22,8 +22,9 @@ LF_INLINE void lf_note_user_lock(__u64 task, __u64 now) {
   if (now > lf_user_lock_seen_at + PRECISION_NS) lf_user_lock_seen_at = now;
 }
 
-__noinline int lf_report_sleepers_stack(__u64 task) {
-  struct lf_sleepers_stack* report = lf_has_room_for_user_stack() ? lf_try_reserve(sizeof *report) : 0;
+__noinline int lf_report_sleepers_stack(__u64 task, int is_holder) {
+  struct lf_sleepers_stack* report =
+      lf_has_room_for_user_stack(is_holder) ? lf_try_reserve(sizeof *report) : 0;
   if (!report) return 0;
   report->report = LF_SLEEPERS_STACK;
   report->tid = lf_tid_of(task);
@@ -40,10 +41,10 @@ __noinline int lf_keep_user_stack(__u32 process, __u32 tid) {
   struct lf_blame_cpu* cpu = lf_contains(&lf_with_user_locks, process) ? lf_here() : 0;
   const __u64 now = cpu ? bpf_ktime_get_ns() : 0;
   if (!cpu || now > lf_user_lock_seen_at + LINGER_NS) return 0;
-  if (lf_contains(&lf_user_lock_holders, tid)
-          ? lf_can_afford_within(&cpu->holders_stacks, now, FOR_HOLDERS, PERIODS)
-          : lf_can_afford_within(&cpu->sleepers_stacks, now, FOR_OTHERS, PERIODS))
-    lf_report_sleepers_stack(bpf_get_current_task());
+  const int is_holder = lf_contains(&lf_user_lock_holders, tid);
+  if (is_holder ? lf_can_afford_within(&cpu->holders_stacks, now, FOR_HOLDERS, PERIODS)
+                : lf_can_afford_within(&cpu->sleepers_stacks, now, FOR_OTHERS, PERIODS))
+    lf_report_sleepers_stack(bpf_get_current_task(), is_holder);
   return 0;
 }
 
@@ -67,7 +68,7 @@ __noinline int lf_note_owner(struct lf_wait* wait, __u64 waiter, __u32 lock_clas
   const int is_in_reach = waiter == bpf_get_current_task() && LF_OF_TASK(owner, mm) == LF_OF_TASK(waiter, mm);
   if (is_in_reach && lf_state_of(owner) == LF_SLEEPING &&
       lf_can_afford(&cpu->owners_stacks, now, IN_A_PERIOD))
-    lf_report_sleepers_stack(owner);
+    lf_report_sleepers_stack(owner, 1);
   return 0;
 }
 

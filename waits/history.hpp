@@ -1,9 +1,7 @@
 #pragma once
 
-#include <deque>
-#include <unordered_map>
-
 #include "waits/account.hpp"
+#include "waits/latest_by_key.hpp"
 
 namespace lockfilter::waits {
 
@@ -11,7 +9,7 @@ namespace lockfilter::waits {
 /// did.
 class History {
  public:
-  explicit History(std::size_t longest = 100'000) : longest_(longest) {}
+  explicit History(std::size_t longest = 100'000) : absences_(longest) {}
 
   void add(const lf_absence& absence, std::optional<Awaited> awaited, Stack stack);
   /// What a task was doing at that time, but for which task it is. Nothing if it was not known to be off the
@@ -19,7 +17,7 @@ class History {
   std::optional<Holding> at(std::uint32_t tid, std::uint64_t time) const;
   /// Absences that ended up to then have been forgotten.
   std::uint64_t forgotten_until() const { return forgotten_until_; }
-  void clear();
+  void clear() { absences_.clear(); }
 
  private:
   struct Absence {
@@ -29,9 +27,7 @@ class History {
     Stack stack;
   };
 
-  std::size_t longest_;
-  std::unordered_map<std::uint32_t, std::deque<Absence>> by_tid_;
-  std::deque<std::uint32_t> order_;
+  LatestByKey<std::uint32_t, Absence> absences_;
   std::uint64_t forgotten_until_ = 0;
 };
 

@@ -21,26 +21,19 @@ bool is_in(const Culprit& chain, const Holding& holding) {
 }  // namespace
 
 void Timeline::add(const Charge& charge) {
-  std::deque<Entry>& entries = by_lock_[charge.lock];
-  entries.push_back({charge, std::max(charge.weight.end, entries.empty() ? 0 : entries.back().latest_end)});
-  order_.push_back(charge.lock);
-  if (order_.size() <= longest_) return;
-
-  const auto oldest = by_lock_.find(order_.front());
-  forgotten_until_ = std::max(forgotten_until_, oldest->second.front().latest_end);
-  oldest->second.pop_front();
-  if (oldest->second.empty()) by_lock_.erase(oldest);
-  order_.pop_front();
+  const std::deque<Entry>& earlier = entries_.of(charge.lock);
+  const std::uint64_t latest_end =
+      std::max(charge.weight.end, earlier.empty() ? 0 : earlier.back().latest_end);
+  if (const auto oldest = entries_.add(charge.lock, {charge, latest_end}))
+    forgotten_until_ = std::max(forgotten_until_, oldest->latest_end);
 }
 
 std::vector<Charge> Timeline::during(LockId lock, std::uint64_t begin, std::uint64_t end,
                                      const Timeline& pending) const {
   std::vector<Charge> charges;
   for (const Timeline* timeline : {this, &pending}) {
-    const auto entries = timeline->by_lock_.find(lock);
-    if (entries == timeline->by_lock_.end()) continue;
-    for (auto past = entries->second.rbegin(); past != entries->second.rend() && past->latest_end > begin;
-         ++past) {
+    const std::deque<Entry>& entries = timeline->entries_.of(lock);
+    for (auto past = entries.rbegin(); past != entries.rend() && past->latest_end > begin; ++past) {
       const Weight& whole = past->charge.weight;
       // A single sample is of an instant, though it stands for more.
       if (whole.end <= begin || whole.begin >= end || (whole.samples == 1 && whole.end > end)) continue;

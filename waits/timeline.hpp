@@ -1,8 +1,7 @@
 #pragma once
 
-#include <deque>
-
 #include "waits/account.hpp"
+#include "waits/latest_by_key.hpp"
 
 namespace lockfilter::waits {
 
@@ -16,7 +15,7 @@ struct LongWait {
 /// The latest charges, by lock and time. Each question also takes the charges that are still `pending`.
 class Timeline {
  public:
-  explicit Timeline(std::size_t longest = SIZE_MAX) : longest_(longest) {}
+  explicit Timeline(std::size_t longest = SIZE_MAX) : entries_(longest) {}
 
   void add(const Charge& charge);
   /// Divides a charge whose culprit waited among those who held that lock meanwhile, and so on.
@@ -34,9 +33,7 @@ class Timeline {
                              const Timeline& pending) const;
   void follow(const Charge& charge, const Timeline& pending, double least, std::vector<Charge>& parts) const;
 
-  std::size_t longest_;
-  std::map<LockId, std::deque<Entry>> by_lock_;
-  std::deque<LockId> order_;
+  LatestByKey<LockId, Entry> entries_;
   std::uint64_t forgotten_until_ = 0;
 };
 

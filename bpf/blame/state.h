@@ -51,7 +51,7 @@ struct {
 
 struct {
   __uint(type, BPF_MAP_TYPE_RINGBUF);
-  __uint(max_entries, 4 << 20);
+  __uint(max_entries, 8 << 20);
 } lf_reports SEC(".maps");
 
 LF_INLINE struct lf_blame_cpu* lf_blame_cpu(__u32 cpu) { return bpf_map_lookup_elem(&lf_blame_cpus, &cpu); }

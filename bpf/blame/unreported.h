@@ -22,13 +22,20 @@ LF_INLINE void lf_note_user_lock(__u64 task, __u64 now) {
   if (now > lf_user_lock_seen_at + PRECISION_NS) lf_user_lock_seen_at = now;
 }
 
+// Once for each sleep, however many waiters come.
 __noinline int lf_report_sleepers_stack(__u64 task, int is_holder) {
+  enum { REMEMBERED = 512 };
+  static __u64 reported_sleeps[REMEMBERED];
+  const __u32 tid = lf_tid_of(task);
+  const __u64 switches = lf_switch_count(task), sleep = switches << 32 | tid;
+  __u64* latest = &reported_sleeps[lf_within(tid, REMEMBERED)];
   struct lf_sleepers_stack* report =
-      lf_has_room_for_user_stack(is_holder) ? lf_try_reserve(sizeof *report) : 0;
+      *latest != sleep && lf_has_room_for_user_stack(is_holder) ? lf_try_reserve(sizeof *report) : 0;
   if (!report) return 0;
+  *latest = sleep;
   report->report = LF_SLEEPERS_STACK;
-  report->tid = lf_tid_of(task);
-  report->switches = lf_switch_count(task);
+  report->tid = tid;
+  report->switches = switches;
   lf_copy_user_stack(&report->stack, task);
   lf_submit(report);
   return 0;

@@ -118,6 +118,7 @@ void Investigation::start() { parts_->probes.start(); }
 
 std::set<int> Investigation::collect(std::vector<int> fds) {
   Parts& p = *parts_;
+  p.probes.tend_timers();  // Whoever emptied the ring last may have taken in an alarm, which comes only once.
   // The ring counts as readable whenever it has anything in it, so it is watched only while little comes.
   const bool is_idle = !p.probes.are_timers_running();
   if (is_idle) fds.push_back(p.probes.alarm_fd());
@@ -135,7 +136,6 @@ std::set<int> Investigation::collect(std::vector<int> fds) {
     p.probes.drain();
   }
   for (const Address key : p.kernel.take_idle_futexes()) p.probes.ignore_futex(key);
-  p.probes.tend_timers();  // That may have taken in an alarm.
   p.end_history_if_unused(now);
   if (p.ledger.wants_stacks()) p.probes.fetch_stacks();
   // Waits of other tasks than the target's fill the ring too, and must not keep us spinning.

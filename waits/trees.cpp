@@ -93,19 +93,29 @@ std::optional<Chain> main_chain_of(const LockBlame& lock) {
   return most->second;
 }
 
-bool is_mostly_its_chain(const Tree& tree) {
-  return tree.chain && tree.chain->wait_ns >= tree.lock->wait_ns / 5 * 4;
+/// One task is one root whatever it does, such as run and wait for a CPU by turns.
+bool has_same_root(const Chain& one, const Chain& other) {
+  const Task &root = one.links.back().task, &others_root = other.links.back().task;
+  if (one.is_cycle())
+    return std::ranges::any_of(one.links, [&](const Link& link) { return link.task.tid == others_root.tid; });
+  if (root.tid == others_root.tid && root.tid != 0) return true;
+  return one.root_key() == other.root_key() &&
+         (root.pid == others_root.pid || one.cause().cause == Cause::frozen);
+}
+
+bool is_mostly_its_root(const Tree& tree) {
+  if (!tree.chain) return false;
+  std::uint64_t rooted = 0;
+  for (const Chain& chain : chains_of(*tree.lock)) {
+    if (chain.root_key() == tree.chain->root_key() || has_same_root(*tree.chain, chain))
+      rooted += chain.wait_ns;
+  }
+  return rooted >= tree.lock->wait_ns / 5 * 4;
 }
 
 std::vector<Tree>::iterator find_root(std::vector<Tree>& trees, const Chain& chain) {
-  const Task& root = chain.links.back().task;
   return std::ranges::find_if(trees, [&](const Tree& tree) {
-    if (!is_mostly_its_chain(tree)) return false;
-    const Chain& own = *tree.chain;
-    if (own.is_cycle())
-      return std::ranges::any_of(own.links, [&](const Link& link) { return link.task.tid == root.tid; });
-    return own.root_key() == chain.root_key() &&
-           (own.links.back().task.pid == root.pid || own.cause().cause == Cause::frozen);
+    return tree.chain && has_same_root(*tree.chain, chain) && is_mostly_its_root(tree);
   });
 }
 
@@ -115,7 +125,7 @@ std::vector<Tree> trees_of(const Findings& findings) {
   std::vector<Tree> trees;
   for (const LockBlame& lock : findings.locks) {
     Tree tree{&lock, main_chain_of(lock)};
-    const auto same = is_mostly_its_chain(tree) ? find_root(trees, *tree.chain) : trees.end();
+    const auto same = is_mostly_its_root(tree) ? find_root(trees, *tree.chain) : trees.end();
     if (same == trees.end()) {
       trees.push_back(std::move(tree));
       continue;

@@ -87,6 +87,22 @@ TEST_F(Chains, ALongWaitHasItsOwn) {
   EXPECT_EQ(chains(describe(ended.lock, ended.account, *this, {})), (Blamed{{"v a b", 5}, {"v a c", 10}}));
 }
 
+TEST_F(Chains, ARootThatRunsAndSleepsByTurnsIsStillOneTree) {
+  counts_all = true;
+  for (std::uint64_t time = 1; time <= 5; ++time) {
+    ledger->add(owner(third, time, c, LF_RUNNING));
+    runs(c, time, "copy");
+  }
+  holds(c, third, 5, 10);
+  holds(a, mutex, 0, 10, third);
+  ledger->add(wait(mutex, 0, 10));
+  lf_wait_total own = wait(third, 0, 10);
+  own.waiter = task(a);
+  ledger->add(own);
+  const std::string text = text_of(findings(), {});
+  EXPECT_NE(text.find("with the same root: 0xffff888000003000"), std::string::npos) << text;
+}
+
 TEST_F(Chains, ThoseThatShareARootAreOneTree) {
   counts_all = true;
   holds(c, third, 0, 10);

@@ -93,13 +93,16 @@ TEST(GuestEndings, ACpuGoesAndComes) {
   Process record(Words{lockfilter_path, "record", writer + " && cpu == 1", "-a", "-e", "cpu-clock", "-e",
                        "mmap_lock:mmap_lock_acquire_returned", "-F", "500", "-o", path});
   ASSERT_TRUE(record.await_err("lockfilter: recording")) << record.err();
-  for (const std::string name : {"joined", "returned"}) {
+  const auto sampled_tasks = [&] {
+    return run_lockfilter({"report", "-i", path, "-e", "cpu-clock", "--by", "comm"}).out;
+  };
+  for (const std::string name : {"arrived", "recovered"}) {
     switch_cpu("0");
     switch_cpu("1");
     std::filesystem::copy_file(workload_path, scratch.path(name));
     EXPECT_TRUE(eventually([&] {
       run({"taskset", "-c", "1", scratch.path(name), "protect", "20", "0"});
-      return read_file(path).find(name) != std::string::npos;
+      return sampled_tasks().find(name) != std::string::npos;
     })) << name;
   }
   record.signal(SIGTERM);
@@ -108,8 +111,7 @@ TEST(GuestEndings, ACpuGoesAndComes) {
   EXPECT_THAT(outcome.err, Says("CPU 1", "is missing"));
   EXPECT_THAT(outcome.err, testing::Not(Says("full ring buffer")));
   EXPECT_THAT(outcome.err, testing::AnyOf(Says(" 0 lost"), Says("lost on a CPU that had been offline")));
-  EXPECT_THAT(run_lockfilter({"report", "-i", path, "-e", "cpu-clock", "--by", "comm"}).out,
-              Says("joined", "returned"));
+  EXPECT_THAT(sampled_tasks(), Says("arrived", "recovered"));
 }
 
 }  // namespace

@@ -2,6 +2,8 @@
 
 #include <pthread.h>
 
+#include <algorithm>
+#include <array>
 #include <condition_variable>
 #include <csignal>
 #include <deque>
@@ -51,14 +53,52 @@ struct HelperThread::Queue {
   }
 };
 
+struct HelperThread::Spares {
+  std::mutex mutex;
+  bool are_kept = false;
+  std::vector<std::pair<std::shared_ptr<Queue>, std::thread>> threads;
+};
+
+HelperThread::Spares& HelperThread::spares() {
+  static auto* const all = new Spares;  // Never destroyed, since its threads never end.
+  return *all;
+}
+
+void HelperThread::start_spares() {
+  const std::array<HelperThread, 4> spares_to_be;
+  const std::lock_guard lock(spares().mutex);
+  spares().are_kept = true;
+}
+
+bool HelperThread::borrow_spare() {
+  const std::lock_guard lock(spares().mutex);
+  auto& threads = spares().threads;
+  const auto idle = std::ranges::find_if(threads, [](const auto& spare) {
+    const std::lock_guard its_lock(spare.first->mutex);
+    return !spare.first->is_in_call;
+  });
+  if (idle == threads.end()) return false;
+  std::tie(queue_, thread_) = std::move(*idle);
+  threads.erase(idle);
+  return true;
+}
+
+bool HelperThread::become_spare() {
+  const std::lock_guard lock(spares().mutex), own_lock(queue_->mutex);
+  if (!spares().are_kept || !queue_->calls.empty()) return false;
+  spares().threads.emplace_back(queue_, std::move(thread_));
+  return true;
+}
+
 // Starting a thread takes cgroup_threadgroup_rwsem, which may be stuck by the time of the first call.
 HelperThread::HelperThread() { start_thread(); }
 
 HelperThread::~HelperThread() {
-  if (queue_) queue_->close() ? thread_.detach() : thread_.join();
+  if (queue_ && !become_spare()) queue_->close() ? thread_.detach() : thread_.join();
 }
 
 void HelperThread::start_thread() {
+  if (borrow_spare()) return;
   // Signals are for the thread that expects them.
   sigset_t all, before;
   sigfillset(&all);

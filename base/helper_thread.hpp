@@ -27,6 +27,10 @@ class HelperThread {
   HelperThread& operator=(const HelperThread&) = delete;
   ~HelperThread();
 
+  /// Starting a thread takes locks that may be stuck later on. This starts a few now, which the process's
+  /// helpers borrow from then on. They last until it exits, so it is for a command and not for the library.
+  static void start_spares();
+
   /// Queues a call, and returns at once.
   template <class Call>
   std::future<std::invoke_result_t<Call>> start(Call call) {
@@ -53,7 +57,11 @@ class HelperThread {
 
  private:
   struct Queue;
+  struct Spares;
 
+  static Spares& spares();
+  bool borrow_spare();
+  bool become_spare();
   void start_thread();
   void enqueue(std::function<void()> call);
   bool await_until(const std::function<bool(std::chrono::milliseconds)>& is_done_within);

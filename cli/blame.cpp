@@ -82,6 +82,7 @@ class BlameCommand : public Command {
     std::optional<perfdata::Destination> recording = create_recording(investigation);
     const std::size_t early_warnings = investigation.warnings().size();
     print_warnings(investigation.warnings());
+    HelperThread::start_spares();
     investigation.start();
     if (!workload) print_note(duration_ ? "watching" : "watching; Ctrl-C ends it");
     signals.stop_after(duration_);

@@ -1,6 +1,7 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 
+#include "base/helper_thread.hpp"
 #include "base/text.hpp"
 #include "cli/commands.hpp"
 #include "cli/filtering.hpp"
@@ -92,6 +93,7 @@ class Record : public Command {
     options_.command_line = own_command_line();
     record::Recorder& recorder = recorder_.emplace(options_);
     recorder.start(perfdata::create_recording(output_));
+    HelperThread::start_spares();
     const std::size_t early_warnings = recorder.warnings().size();
     print_warnings(recorder.warnings());
     if (!workload) print_note(duration_ ? "recording" : "recording; Ctrl-C ends it");

@@ -226,13 +226,17 @@ TEST(GuestPrograms, TheVerifierTakesEveryOne) {
       "lock_held(mmap_lock@any) || lock_held(&dentry) || lock_held(rq_lock) || lock_held(zone_lock) || "
       "lock_blocking(any) || lock_waiting(any))";
   const std::string longest = join(Words(128, "(cpu >= 0 || lock_held(mmap_lock):W)"), " && ");
-  const Outcome outcome = run_script(scratch.path(), R"(set -e
-      $0 record "$2" -e cpu-clock,sched:sched_process_exit,syscalls:sys_enter_brk -F 100 -p $$ --duration 10ms
-      $0 run "$2" --shared-tracepoints -- perf record -q -N --no-bpf-event -e faults,sched:sched_process_exit -- true
-      $0 blame -p $$ --duration 10ms
-      $0 record "$1" -F 100 -- true)",
-                                     {every_mechanism, longest});
-  EXPECT_EQ(outcome.status, 0) << outcome;
+  for (
+      const char* command : {
+          R"($0 record "$2" -e cpu-clock,sched:sched_process_exit,syscalls:sys_enter_brk -F 100 -p $$ --duration 10ms)",
+          R"($0 run "$2" --shared-tracepoints -- perf record -q -N --no-bpf-event -e faults,sched:sched_process_exit -- true)",
+          R"($0 blame -p $$ --duration 10ms)",
+          R"($0 record "$1" -F 100 -- true)",
+      }) {
+    const Outcome outcome =
+        run_script(scratch.path(), concat(command, " || exit"), {every_mechanism, longest});
+    EXPECT_EQ(outcome.status, 0) << command << outcome;
+  }
 }
 
 }  // namespace

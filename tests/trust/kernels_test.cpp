@@ -200,7 +200,8 @@ TEST(GuestWithManyCpus, BlameNamesASpinlocksHolder) {
     const std::string briefly = "repeat=200 spin_a.take spin_a.drop";
     const Hammer first(briefly, 1), second(briefly, 2);
     pin_to_cpu(0);
-    act(concat("repeat=60 spin_a.take ", join(Words(50, "spin=1"), " "), " spin_a.drop"));
+    // Far longer than the host keeps a CPU waiting, which lengthens the brief holds too.
+    act(concat("repeat=20 spin_a.take ", join(Words(50, "work=1"), " "), " spin_a.drop"));
     pin_to_cpu(-1);
   };
   guest_kernel();
@@ -226,15 +227,12 @@ TEST(GuestPrograms, TheVerifierTakesEveryOne) {
       "lock_held(mmap_lock@any) || lock_held(&dentry) || lock_held(rq_lock) || lock_held(zone_lock) || "
       "lock_blocking(any) || lock_waiting(any))";
   const std::string longest = join(Words(128, "(cpu >= 0 || lock_held(mmap_lock):W)"), " && ");
-  for (
-      const char* command : {
-          R"($0 record "$2" -e cpu-clock,sched:sched_process_exit,syscalls:sys_enter_brk -F 100 -p $$ --duration 10ms)",
-          R"($0 run "$2" --shared-tracepoints -- perf record -q -N --no-bpf-event -e faults,sched:sched_process_exit -- true)",
-          R"($0 blame -p $$ --duration 10ms)",
-          R"($0 record "$1" -F 100 -- true)",
-      }) {
-    const Outcome outcome =
-        run_script(scratch.path(), concat(command, " || exit"), {every_mechanism, longest});
+  const Words commands{
+      R"($0 record "$2" -e cpu-clock,sched:sched_process_exit,syscalls:sys_enter_brk -F 100 -p $$ --duration 10ms)",
+      R"($0 run "$2" --shared-tracepoints -- perf record -q -N --no-bpf-event -e faults,sched:sched_process_exit -- true)",
+      R"($0 blame -p $$ --duration 10ms)", R"($0 record "$1" -F 100 -- true)"};
+  for (const std::string& command : commands) {
+    const Outcome outcome = run_script(scratch.path(), command + " || exit", {every_mechanism, longest});
     EXPECT_EQ(outcome.status, 0) << command << outcome;
   }
 }

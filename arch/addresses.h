@@ -19,5 +19,6 @@ LF_INLINE int lf_is_static_address(__u64 address) { return address >= 0xffffffff
 
 // All kernel addresses share their top byte, which so has room for a small number.
 LF_INLINE __u64 lf_tag_address(__u64 address, __u64 tag) { return address ^ (tag ^ 0xff) << 56; }
+LF_INLINE void lf_set_tag(volatile __u64* address, __u8 tag) { ((volatile __u8*)address)[7] = tag; }
 LF_INLINE __u32 lf_tag_in(__u64 tagged) { return tagged >> 56; }
 LF_INLINE __u64 lf_address_in(__u64 tagged) { return tagged | LF_LOWEST_KERNEL_ADDRESS; }

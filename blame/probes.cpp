@@ -37,7 +37,7 @@ lf_waiter_stack stack_of(const OldWait& wait) {
 
 Probes::Probes(const std::shared_ptr<const Selection>& selection, const session::Target& target,
                UserStacks& user_stacks, Receiver receiver)
-    : tracker_(selection, /*caller_keeps_waits=*/true),
+    : tracker_(selection, Tracker::Own::waits),
       target_(target, tracker_.machine()),
       user_stacks_(user_stacks),
       receiver_(std::move(receiver)),

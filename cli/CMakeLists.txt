@@ -32,6 +32,7 @@ lockfilter_executable(lockfilter_cli
     record.cpp
     record_summary.cpp
     report.cpp
+    report_json.cpp
     run.cpp
     stop_signals.cpp
     supervisor.cpp

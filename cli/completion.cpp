@@ -115,7 +115,9 @@ std::string complete_filter(std::string_view filter) {
   const std::string_view stem = filter.substr(filter.find_last_of(" \t\n(),!&|=<>~") + 1);
   std::string_view before = trim(filter.substr(0, filter.size() - stem.size()));
   const auto last_word = [](std::string_view text) { return text.substr(text.find_last_of(" (),!&|") + 1); };
-  if (before.ends_with('(') && last_word(before.substr(0, before.size() - 1)).starts_with("lock_"))
+  const std::string_view function =
+      before.ends_with('(') ? last_word(before.substr(0, before.size() - 1)) : "";
+  if (function.starts_with("lock_") || function.starts_with("held_for"))
     return answer("parts", stem, locks_and_words());
 
   Candidates candidates;
@@ -126,7 +128,7 @@ std::string complete_filter(std::string_view filter) {
     if (!wants_value || field.name != last_word(before)) continue;
     for (const grammar::Constant& constant : field.constants) candidates.emplace(constant.name);
   }
-  if (!wants_value) candidates.insert({"lock_held(", "lock_blocking(", "lock_waiting("});
+  if (!wants_value) candidates.insert({"lock_held(", "lock_blocking(", "lock_waiting(", "held_for("});
   return answer("parts", stem, candidates);
 }
 

@@ -67,6 +67,12 @@ class Record : public Command {
              {"-N,--no-buildid-cache", "", "Do not copy sampled programs to ~/.debug",
               &options_.no_build_id_cache},
              {"--no-off-cpu", "", "Leave out time off the CPU", &options_.on_cpu_only},
+             {"--holds", "", "Also record each hold of the filter's locks, with its length", &options_.holds},
+             {"--over", "TIME", "Like --holds, but keep only holds that last this long, and their samples",
+              [this](const std::string& text) {
+                options_.shortest_hold = parse_duration(text, "--over").count();
+                options_.holds = true;
+              }},
              {"-m,--mmap-pages", "SIZE", "Each CPU's ring buffer, in pages or with K, M or G",
               [this](const std::string& text) { options_.ring_size = parse_ring_size(text); }},
              {"-o,--output", "FILE", "The recording, perf.data by default; - is standard output", &output_},

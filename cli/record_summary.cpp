@@ -58,6 +58,10 @@ void print_summary(const record::Summary& summary, const std::string& output) {
                                   : "";
   print_note(concat("kept ", summary.samples, " of ", summary.seen, " samples", off_cpu, " in ",
                     report::format_time(summary.duration_ns)));
+  if (summary.holds) {
+    print_note(concat(*summary.holds, " holds, ", summary.open_holds, " of them still open; ",
+                      summary.unmatched_ends, " unmatched ends"));
+  }
   print_note(concat(summary.lost + summary.unended, " lost, ", summary.undecided, " undecided, ",
                     summary.missed, " missed, ", summary.throttled, " throttled"));
   if (summary.stacks.total() > 0) print_note(describe(summary.stacks));
@@ -72,6 +76,10 @@ Json json_of(const record::Summary& summary) {
           {"kept", summary.samples},
           {"off_cpu_intervals", summary.intervals},
           {"off_cpu_ns", summary.off_cpu_ns ? Json(*summary.off_cpu_ns) : Json()},
+          {"holds", summary.holds ? Json(*summary.holds) : Json()},
+          {"open_holds", summary.open_holds},
+          {"unmatched_ends", summary.unmatched_ends},
+          {"holds_without_stack", summary.holds_without_stack},
           {"lost", summary.lost},
           {"lost_intervals", summary.unended},
           {"lost_task_records", summary.lost_task_records},

@@ -14,46 +14,10 @@
 #include "base/system_error.hpp"
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
-#include "profile/report/formats.hpp"
+#include "cli/report_json.hpp"
 
 namespace lockfilter::cli {
 namespace {
-
-using report::Key;
-
-Json json_of(const report::Row& row, Key key) {
-  if (key == Key::pid || key == Key::tid) {
-    const std::int32_t number = (key == Key::pid ? row.pid : row.tid).value_or(-1);
-    return number < 0 ? Json() : Json(number);
-  }
-  if (key == Key::stack) {
-    Json names = Json::array();
-    for (const report::Frame* frame : *row.stack) names.push_back(frame->label());
-    return names;
-  }
-  const std::string value = value_of(row, key);
-  return value.empty() ? Json() : Json(value);
-}
-
-Json json_of(const report::Profile& profile, const report::Keys& keys) {
-  Json events = Json::array();
-  for (const report::Metric& metric : profile.metrics) {
-    const char* weight = metric.is_time ? "time_ns" : "count";
-    Json rows = Json::array();
-    for (const report::Row& row : group_by(metric.rows, keys)) {
-      Json& object = rows.emplace_back(Json{{"samples", row.samples}, {weight, row.weight}});
-      for (const Key key : keys) object[std::string(name_of(key))] = json_of(row, key);
-    }
-    events.push_back({{"name", metric.name}, {"samples", metric.samples}, {weight, metric.weight}});
-    events.back()["rows"] = std::move(rows);
-  }
-  Json body{{"samples", profile.samples},
-            {"lost", profile.lost},
-            {"filter", profile.filter.empty() ? Json() : Json(profile.filter)},
-            {"duration_ns", profile.duration_ns ? Json(*profile.duration_ns) : Json()}};
-  body["events"] = std::move(events);
-  return body;
-}
 
 void keep_only_event(report::Profile& profile, const std::string& event) {
   std::vector<std::string_view> names;
@@ -115,6 +79,12 @@ class Report : public Command {
           false,
           {"lock", "comm", "pid", "tid", "cgroup", "operation", "cause", "state", "stack"}},
          {"-e,--event", "NAME", "Show only this event", &event_},
+         {"--sort",
+          "KEY",
+          "Rank the sites of holds by total, count, median, p99 or longest",
+          [this](const std::string& name) { set_order(name); },
+          false,
+          {std::begin(report::hold_order_names), std::end(report::hold_order_names)}},
          {"--lines", "", "Give user frames their file and line, and show inlined calls", &naming_.lines},
          {"--debuginfod", "", "Fetch missing files from the servers in DEBUGINFOD_URLS", &naming_.debuginfod},
          {"--top", "N", "Rows of text for each event; 0 shows all",
@@ -141,6 +111,16 @@ class Report : public Command {
     const auto rows = parse_unsigned(text);
     if (!rows) throw Error(ErrorKind::usage, concat("--top: '", text, "' is not a number"));
     screen_.rows = *rows == 0 ? std::numeric_limits<std::size_t>::max() : *rows;
+  }
+
+  void set_order(const std::string& name) {
+    const std::vector names(std::begin(report::hold_order_names), std::end(report::hold_order_names));
+    const auto found = std::ranges::find(names, name);
+    if (found == names.end()) {
+      throw Error(ErrorKind::usage, concat("--sort: cannot rank holds by '", name, "'"),
+                  did_you_mean(name, names, "use " + join(names, ", ")));
+    }
+    screen_.order = static_cast<report::HoldOrder>(found - names.begin());
   }
 
   Fd open_input() const {
@@ -172,7 +152,8 @@ class Report : public Command {
 
   void print(report::Profile& profile) {
     if (format_ == "json") {
-      print_json(json_of(profile, keys_or("lock,comm,pid,tid,cgroup,state,stack")), profile.warnings);
+      print_json(profile_json(profile, keys_or("lock,comm,pid,tid,cgroup,state,stack"), screen_.order),
+                 profile.warnings);
     } else if (format_ == "folded") {
       print_data(folded(only_metric(profile), keys_or("lock,comm,state")));
     } else if (format_ == "html") {

@@ -3,7 +3,7 @@
 #include "base/text.hpp"
 #include "grammar/lock_names.hpp"
 #include "grammar/operators.hpp"
-#include "grammar/syntax.hpp"
+#include "grammar/tokens.hpp"
 
 namespace lockfilter::grammar {
 namespace {
@@ -53,9 +53,9 @@ std::string unstated(const LockName& lock) {
 
 std::string operand_text(const Node& operand, Connective parent) {
   const auto* connective = std::get_if<Connective>(&operand.content);
-  const bool binds_tighter =
-      connective ? *connective == Connective::negation || parent == Connective::any
-                 : parent != Connective::negation || std::holds_alternative<LockTest>(operand.content);
+  const auto* test = std::get_if<LockTest>(&operand.content);
+  const bool binds_tighter = connective ? *connective == Connective::negation || parent == Connective::any
+                                        : parent != Connective::negation || (test && !test->length);
   return binds_tighter ? canonical(operand) : concat("(", canonical(operand), ")");
 }
 
@@ -69,8 +69,10 @@ std::string canonical(const LockName& lock) {
 std::string canonical(const Node& node) {
   if (const auto* test = std::get_if<LockTest>(&node.content)) {
     constexpr std::array modes{"", ":R", ":W"};
-    return concat(relation_spellings[static_cast<int>(test->relation)], "(", canonical(test->lock), ")",
-                  modes[static_cast<int>(test->mode)]);
+    const std::string argument = concat("(", canonical(test->lock), ")", modes[static_cast<int>(test->mode)]);
+    if (!test->length) return concat(relation_spellings[static_cast<int>(test->relation)], argument);
+    return concat(held_for_spelling, argument, " ", operator_spellings[static_cast<int>(test->length->op)],
+                  " ", time_text(test->length->nanoseconds));
   }
   if (const auto* comparison = std::get_if<Comparison>(&node.content)) {
     return concat(comparison->field.name, " ", operator_spellings[static_cast<int>(comparison->op)], " ",

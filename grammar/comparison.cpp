@@ -134,6 +134,18 @@ std::string read_text(const Token& value) {
   return text;
 }
 
+std::uint64_t read_nanoseconds(const Token& value, std::string_view subject) {
+  return read_number({.name = std::string(subject), .type = FieldType::nanoseconds, .word = LF_TIME}, value);
+}
+
+std::string time_text(std::uint64_t nanoseconds) {
+  Unit largest = units.front();
+  for (const Unit& unit : units) {
+    if (unit.type == FieldType::nanoseconds && nanoseconds % unit.factor == 0) largest = unit;
+  }
+  return concat(nanoseconds / largest.factor, largest.name);
+}
+
 std::uint64_t read_plain_number(const Token& token) {
   std::string_view rest = token.text;
   const std::uint64_t number = take_number(rest, token);

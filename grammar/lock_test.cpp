@@ -20,16 +20,18 @@ constexpr std::array<std::pair<std::string_view, Mode>, 5> function_suffixes{{{"
                                                                               {"_exclusive", Mode::write}}};
 
 LockTest read_function(const Token& name) {
+  std::vector<std::string_view> functions(relation_spellings.begin(), relation_spellings.end());
+  functions.push_back(held_for_spelling);
   std::vector<std::string> known;
-  for (std::size_t relation = 0; relation < relation_spellings.size(); ++relation) {
+  for (std::size_t index = 0; index < functions.size(); ++index) {
     for (const auto& [suffix, mode] : function_suffixes) {
-      if (known.emplace_back(concat(relation_spellings[relation], suffix)) == name.text) {
-        return {.relation = static_cast<Relation>(relation), .mode = mode};
-      }
+      if (known.emplace_back(concat(functions[index], suffix)) != name.text) continue;
+      if (functions[index] == held_for_spelling) return {.mode = mode, .length = Length{}};
+      return {.relation = static_cast<Relation>(index), .mode = mode};
     }
   }
   name.reject(concat("unknown predicate '", name.text, "'"),
-              did_you_mean(name.text, {known.begin(), known.end()}, "use " + join(relation_spellings, ", ")));
+              did_you_mean(name.text, {known.begin(), known.end()}, "use " + join(functions, ", ")));
 }
 
 void narrow_mode(LockTest& test, Mode mode, const Token& token) {
@@ -150,6 +152,19 @@ LockName read_lock(const PredicateTokens& tokens) {
   return lock;
 }
 
+Length read_length(const PredicateTokens& tokens) {
+  const std::string example = "such as held_for(mmap_lock):W > 10ms";
+  if (!tokens.op) tokens.name.reject("held_for is compared with a time", example);
+  const Length length{read_operator(tokens.op), read_nanoseconds(tokens.value, held_for_spelling)};
+  if (length.op == Operator::has_bits || length.op == Operator::matches)
+    tokens.op.reject(concat(tokens.op.text, " does not apply to held_for"), "compare it, " + example);
+  if ((length.op == Operator::less && length.nanoseconds == 0) ||
+      (length.op == Operator::greater && length.nanoseconds == UINT64_MAX)) {
+    tokens.value.reject("no hold has such a length", example);
+  }
+  return length;
+}
+
 bool holds(std::uint64_t left, Operator op, std::uint64_t right) {
   switch (op) {
     case Operator::unequal: return left != right;
@@ -170,7 +185,7 @@ LockTest read_lock_test(const PredicateTokens& tokens) {
   LockTest test = read_function(tokens.name);
   test.lock = read_lock(tokens);
   if (test.lock.form == LockForm::any && test.relation == Relation::held) {
-    tokens.lock.reject("lock_held does not take 'any'",
+    tokens.lock.reject(concat(test.length ? held_for_spelling : "lock_held", " does not take 'any'"),
                        "name a kind, such as mutex, or use lock_blocking(any)");
   }
   if (test.lock.form == LockForm::rcu && tokens.symbol.text == "rcu_read_lock") {
@@ -178,6 +193,7 @@ LockTest read_lock_test(const PredicateTokens& tokens) {
   }
   read_mode(test, tokens.inner_mode);
   read_mode(test, tokens.outer_mode);
+  if (test.length) test.length = read_length(tokens);
   return test;
 }
 

@@ -4,6 +4,7 @@
 #include <tao/pegtl.hpp>
 
 #include "base/text.hpp"
+#include "grammar/operators.hpp"
 #include "grammar/tokens.hpp"
 
 namespace lockfilter::grammar {
@@ -125,8 +126,9 @@ class Builder {
       whole.reject(concat("more than ", max_predicates, " predicates"), "use ranges, globs or kinds of lock");
     }
     if (tokens.lock) {
-      nodes_.push_back({read_lock_test(tokens), {}, whole.span});
-      if (comparison_negates(tokens)) negate(whole);
+      const LockTest test = read_lock_test(tokens);
+      nodes_.push_back({test, {}, whole.span});
+      if (!test.length && comparison_negates(tokens)) negate(whole);
     } else {
       nodes_.push_back({read_comparison(tokens, event_fields_), {}, whole.span});
     }
@@ -176,6 +178,8 @@ class Builder {
       case Missing::predicate: next.reject("predicate expected", "such as lock_held(mmap_lock) or cpu == 0");
       case Missing::operation:
         if (tokens.name.text.starts_with("lock_")) next.reject("( expected", "such as lock_held(mmap_lock)");
+        if (tokens.name.text == held_for_spelling)
+          next.reject("( expected", "such as held_for(mmap_lock) > 10ms");
         next.reject("operator expected", concat("compare a field with a value, or write lock_held(",
                                                 tokens.name.text, ") for a lock"));
       case Missing::value: next.reject("value expected", "add one here");

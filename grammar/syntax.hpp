@@ -48,14 +48,20 @@ struct LockName {
 
 enum class Relation { held, blocking, waiting };
 enum class Mode { either, read, write };
+enum class Operator { equal, unequal, less, at_most, greater, at_least, has_bits, matches };
+
+/// For how long held_for asks that the lock has been held.
+struct Length {
+  Operator op = Operator::greater;
+  std::uint64_t nanoseconds = 0;
+};
 
 struct LockTest {
   Relation relation = Relation::held;
   LockName lock;
   Mode mode = Mode::either;
+  std::optional<Length> length;
 };
-
-enum class Operator { equal, unequal, less, at_most, greater, at_least, has_bits, matches };
 
 struct Comparison {
   Field field;

@@ -39,6 +39,10 @@ bool comparison_negates(const PredicateTokens& tokens);
 
 /// Without its quotes and escapes.
 std::string read_text(const Token& value);
+/// A number and perhaps a unit of time. `subject` is named in errors.
+std::uint64_t read_nanoseconds(const Token& value, std::string_view subject);
+/// In the largest unit that leaves it whole.
+std::string time_text(std::uint64_t nanoseconds);
 /// A decimal or 0x number with nothing after it.
 std::uint64_t read_plain_number(const Token& token);
 

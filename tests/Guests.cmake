@@ -1,10 +1,11 @@
 # What runs in which guest. Emulation is slow, so each kernel runs what could differ on it, in as few boots as can be.
 
-# lockfilter_boot(NAME KERNEL [QUICK] [NO_MODULE] [CPUS N] [COMMAND PATH] SUITES PROGRAM=FILTER...), longest first.
-# QUICK makes it part of plain "./dev test". CPUS run in parallel. COMMAND is another build of lockfilter.
+# lockfilter_boot(NAME KERNEL [QUICK] [NO_MODULE] [ICOUNT] [CPUS N] [COMMAND PATH] SUITES PROGRAM=FILTER...), longest first.
+# QUICK makes it part of plain "./dev test". With ICOUNT, the clock counts instructions.
+# CPUS run in parallel. COMMAND is another build of lockfilter.
 set(boot_cost 1000)
 function(lockfilter_boot name kernel)
-  cmake_parse_arguments(PARSE_ARGV 2 arg "QUICK;NO_MODULE" "CPUS;COMMAND" "SUITES")
+  cmake_parse_arguments(PARSE_ARGV 2 arg "QUICK;NO_MODULE;ICOUNT" "CPUS;COMMAND" "SUITES")
   list(TRANSFORM arg_SUITES REPLACE "^([a-z_]+)=" "$<TARGET_FILE:\\1>=")
   string(REGEX REPLACE "[+].*" "" series ${kernel})
   set(label guest)
@@ -30,7 +31,10 @@ function(lockfilter_boot name kernel)
   if(arg_CPUS)
     list(APPEND properties PROCESSORS 2)
   endif()
-  lockfilter_add_test(${name} env GUEST_CPUS=${arg_CPUS} GUEST_TIMEOUT=1400 ${PROJECT_SOURCE_DIR}/tools/guest ${kernel}
+  if(arg_ICOUNT)
+    set(clock GUEST_ICOUNT=1)
+  endif()
+  lockfilter_add_test(${name} env GUEST_CPUS=${arg_CPUS} GUEST_TIMEOUT=1400 ${clock} ${PROJECT_SOURCE_DIR}/tools/guest ${kernel}
     ${launcher} ${CMAKE_CURRENT_SOURCE_DIR}/run-suites ${arg_SUITES} PROPERTIES ${properties})
   if(TEST ${name})
     set_property(TEST ${name} PROPERTY FIXTURES_REQUIRED ${fixtures})
@@ -61,10 +65,10 @@ endif()
 # The oldest kernel runs all that no other does, in four boots.
 # The last test of record_guest_test leaves a task that cannot exit, and that of safety_test locks the kernel down.
 lockfilter_boot(guest@6.1 6.1 SUITES
-  "held_test=*-*BeingKilled:UnderLoad.Preemption*"
+  "held_test=*-Counted*:*BeingKilled:UnderLoad.Preemption*"
   "kernel_test=*"
   ${package_suite}
-  "record_guest_test=*"
+  "record_guest_test=*-Counted*"
   "safety_test=Guest*")
 
 lockfilter_boot(guest@6.1-trust 6.1 SUITES
@@ -75,11 +79,11 @@ lockfilter_boot(guest@6.1-blame 6.1 SUITES
   "unreported_test=${unreported}:PthreadFilters.Keep*:GuestFutexFilter.*:GuestTrylock.*")
 
 lockfilter_boot(guest@7.3 7.3 SUITES
-  "held_test=*-PerfClient.*:Tracepoints.AreRefused*:UnderLoad.Preemption*:UnderLoad.Attaching*"
+  "held_test=*-Counted*:PerfClient.*:Tracepoints.AreRefused*:UnderLoad.Preemption*:UnderLoad.Attaching*"
   "trust_test=${differences}:${worst_locks}:GuestWithModule.*:GuestStuckLocks.*:GuestFuse.ARecording*:GuestFreeze.Blame*"
   "kernel_test=*-Run.*:AttachCommand.*"
   "stacks_guest_test=*"
-  "record_guest_test=Record.*:Guest.ATracepoint*:Guest.MajorFaults:*NeverWakes:Manual.*")
+  "record_guest_test=Record.*:GuestHolds.Over*:Guest.ATracepoint*:Guest.MajorFaults:*NeverWakes:Manual.*")
 
 lockfilter_boot(guest@6.1-causes 6.1 SUITES
   "blame_test=${objects}:${causes}"
@@ -95,7 +99,7 @@ lockfilter_boot(guest@6.12-rt 6.12-rt SUITES
   "blame_test=${by_module}:*NeverWakes:*AnotherLock:GuestObjects.*"
   "why_test=${looks}"
   "unreported_test=*OfASocket:*Futexes*/pi"
-  "record_guest_test=Record.Keeps*:Record.Drops*")
+  "record_guest_test=Record.Keeps*:Record.Drops*:GuestHolds.Over*")
 
 lockfilter_boot(guest@6.12 6.12 QUICK SUITES
   "held_test=Held.Mutexes:Held.ANamedRwsem:Held.MmapLock:Held.Named*:Held.Rcu*:Blocking.*:Waiting.AWaiter*:Resolve.Kinds*:InObjects.A*"
@@ -113,12 +117,17 @@ lockfilter_boot(guest@6.18 6.18 NO_MODULE SUITES
 
 lockfilter_boot(guest@6.12-parallel 6.12+preempt=full CPUS 2 SUITES
   "held_test=Held.Mutexes:Held.ANamedRwsem:Blocking.*:UnderLoad.Preemption*"
-  "blame_test=${tasklist}:*/Readers")
+  "blame_test=${tasklist}:*/Readers"
+  "record_guest_test=GuestHolds.Begin*")
 
 lockfilter_boot(guest@7.3-8-cpus 7.3 CPUS 8 SUITES
   "held_test=Held.Percpu*:UnderLoad.Preemption*:UnderLoad.Attaching*"
   "blame_test=GuestFutexes.*"
   "trust_test=GuestWithManyCpus.*")
+
+lockfilter_boot(guest@6.12-icount 6.12 ICOUNT SUITES
+  "held_test=Counted*"
+  "record_guest_test=Counted*")
 
 # "./dev test --full" builds that command first.
 lockfilter_boot(guest@6.1-clang-19 6.1 NO_MODULE COMMAND ${PROJECT_BINARY_DIR}/debian13/packaging/lockfilter SUITES

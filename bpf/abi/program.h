@@ -19,7 +19,7 @@ enum {
 enum lf_op {
   LF_COMPARE,     // (word & mask) - low <= span
   LF_MATCH_TEXT,  // The text at word, against the glob of that number.
-  LF_TEST_LOCK,   // The entry of locks with the step's index.
+  LF_TEST_LOCK,   // The entry of locks with the step's index. If that is timed, also length - low <= span.
 };
 
 // Two cursors walk the table at once. With every ! at a leaf, the filter is true if it passes with all
@@ -57,6 +57,9 @@ struct lf_lock {
   __u8 early;        // 1 + its entry in lf_shared.early or pthread_owners, or 0.
   __u8 spin_holder;  // 1 + its entry in lf_shared.spin_holders, or 0.
   __u8 file_modes;   // For LF_ON_FILE: 1 for shared locks, 2 for exclusive ones.
+  __u8 is_timed;     // Only a hold of known length counts.
+  __u8 is_recorded;  // Each of its holds is an event for the recorder.
+  __u8 padding[6];
 };
 
 struct lf_program {
@@ -73,6 +76,14 @@ struct lf_program {
   (LF_BIT(LF_WEIGHT) | LF_BIT(LF_TXN) | LF_BIT(LF_DATA_SOURCE) | LF_BIT(LF_SNOOP) | LF_BIT(LF_TIME) | \
    LF_BIT(LF_ID) | LF_BIT(LF_PHYS_ADDR) | LF_BIT(LF_CODE_PAGE_SIZE) | LF_BIT(LF_DATA_PAGE_SIZE))
 
+// A sample that assumes a time has no event, so it keeps these in place of an event's words.
+enum {
+  LF_ASSUMED_TIME = LF_EVENT_WORD,
+  LF_NEXT_CHANGE,  // A result: the first time after that at which a length decides otherwise, or 0.
+  LF_TRUE_FROM,
+  LF_TRUE_UNTIL,
+};
+
 struct lf_sample {
   __u64 words[LF_WORDS];
   __u32 unknown_words;        // A set of lf_word.
@@ -84,14 +95,16 @@ struct lf_sample {
   // Asks whether the filter would be true if one lock that the task holds had a waiter. That lock is a
   // result.
   __u8 assumes_waiter;
+  __u8 assumes_time;  // Lengths are taken at LF_ASSUMED_TIME, not now.
+  __u8 saw_hold;  // While a timed test runs: the hooks have seen this task's hold, so it is not from before.
+  __u8 padding;
   // Results: the last lock test that was true and not negated, if any.
   __u8 matched_class;
-  __u8 padding[3];
   __u16 matched_step;  // 1 + its index.
   __u64 matched_address;
   __u64 assumed_lock;
 };
 
 LF_ASSERT_SIZE(lf_step, 40);
-LF_ASSERT_SIZE(lf_lock, 88);
+LF_ASSERT_SIZE(lf_lock, 96);
 LF_ASSERT_SIZE(lf_sample, 256);

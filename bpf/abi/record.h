@@ -6,8 +6,9 @@
 #include "bpf/abi/program.h"
 #include "bpf/abi/target.h"
 #include "bpf/abi/task_state.h"
+#include "bpf/abi/tracking.h"
 
-enum { LF_MAX_EVENTS = 16, LF_MAX_FRAMES = 127 };
+enum { LF_MAX_EVENTS = 16, LF_MAX_FRAMES = 127, LF_STACK_BITS = 14 };
 
 // Where one of a tracepoint's fields is.
 struct lf_trace_field {
@@ -29,6 +30,8 @@ struct lf_event {
 struct lf_settings {
   __u32 off_cpu;
   __u32 syscall_rcu_trace_levels;
+  __u64 shortest_hold;
+  __u64 takes_stacks_of_holds;
   __u64 cpus[LF_MAX_CPUS / 64];
   struct lf_event events[LF_MAX_EVENTS];
 };
@@ -39,14 +42,35 @@ struct lf_recording {
   __u64 lost_without_ring;   // Those of the samples whose CPU had none, having been offline.
   __u64 undecided_switches;
   __u64 throttled;
+  __u64 unmatched_ends;     // Releases whose hold has no known start.
   struct lf_task_set away;  // Those that have left the CPU with the filter true.
 };
 
-// A kept sample, or unless it is running a task that leaves the CPU. A tracepoint's record follows it.
+// A kernel stack that has taken a lock. Once it is in the table it stays, unchanged.
+struct lf_stack {
+  __u64 hash;  // 0 for a free entry.
+  __u64 depth;
+  __u64 frames[LF_MAX_FRAMES];
+};
+
+// For each slot of a row: 1 + the entry of its stack or else 0, and above that a mark of the task's call.
+struct lf_row_sites {
+  __u64 of_slot[LF_SLOTS];
+};
+
+enum lf_hold_flag {
+  LF_IS_HOLD = 1,
+  LF_IS_NESTED = 2,        // The task has other holds.
+  LF_IS_IN_SAME_CALL = 4,  // Its user stack is still the one that took the lock.
+};
+
+// A kept sample; unless it is running, a task that leaves the CPU; or a hold. A tracepoint's record follows
+// it.
 struct lf_kept {
   __u64 period, address, cgroup;
   __u64 lock;
   __u64 lock_without_waiter;  // If not 0, the absence counts only from when this lock gets one.
+  __u64 from, until;          // A hold's times, or if not 0 those between which an absence counts.
   __u32 lock_process;         // If `lock` is an mmap_lock, whose it is.
   __u32 task;
   __u16 step;  // As lf_sample.matched_step.
@@ -54,9 +78,11 @@ struct lf_kept {
   __u8 is_own_mmap_lock;
   __u8 event;
   __u8 state;
-  __u8 padding[2];
+  __u8 hold_flags;
+  __u8 has_waiters;  // Of a hold, as an lf_truth.
   char comm[16];
   struct lf_activity activity;
+  __u32 stack, cpu;  // Of a hold. The first is 1 + an entry of the table of stacks, or 0.
 };
 
 // A task that was away is running again, or has been woken and waits for a CPU.
@@ -67,7 +93,7 @@ struct lf_return {
   __u64 waited_for_since;  // Of its lf_kept.lock_without_waiter, or 0 if that still has none.
 };
 
-// A task that was already off the CPU when recording started.
+// A task that was already off the CPU when recording started. Or a hold that is open, with no frames.
 struct lf_absent {
   struct lf_kept kept;
   __u64 time;
@@ -77,4 +103,4 @@ struct lf_absent {
 };
 
 LF_ASSERT_SIZE(lf_event, 96);
-LF_ASSERT_SIZE(lf_kept, 80);
+LF_ASSERT_SIZE(lf_kept, 104);

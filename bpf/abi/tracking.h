@@ -34,12 +34,19 @@ enum {
   (LF_BIT(LF_RWSEM_READ) | LF_BIT(LF_MMAP_READ) | LF_BIT(LF_RT_RWLOCK_READ) | LF_BIT(LF_PERCPU_WRITE) | \
    LF_CPU_CLASSES)
 #define LF_MMAP_CLASSES (LF_BIT(LF_MMAP_READ) | LF_BIT(LF_MMAP_WRITE))
+// Classes whose hold is a call: a wait for a grace period.
+#define LF_CALL_CLASSES (LF_BIT(LF_RCU_WRITE) | LF_BIT(LF_SRCU_WRITE))
+// The busiest classes, whose hooks have a shortcut.
+#define LF_SHORTCUT_CLASSES \
+  (LF_BIT(LF_MUTEX) | LF_BIT(LF_RWSEM_READ) | LF_BIT(LF_RWSEM_WRITE) | LF_BIT(LF_RT_SPIN))
 #define LF_IS(lock_class, classes) ((LF_BIT(lock_class) & (classes)) != 0)
 
 // One hold. Writing the key publishes it, so a row is valid at every instruction.
 struct lf_slot {
-  __u64 key;    // The lock's address, tagged with the class; or 0.
-  __u64 epoch;  // lf_shared.epoch as it began.
+  __u64 key;  // The lock's address, tagged with the class; or 0.
+  // When it began: by the clock if its class is timed, or else lf_shared.epoch. A timed hold that is not
+  // counted leaves its key here as it ends.
+  __u64 epoch;
 };
 
 // What one task or CPU holds. A task's row is found by hashing its address, so pid_max plays no part.
@@ -86,7 +93,8 @@ struct lf_shared {
     __u64 cpu;  // 1 + its holder, or 0.
     __u64 padding[7];
   } spin_holders[LF_MAX_WATCHED];
-  __u64 epoch;  // Counts the releases by a task that had not taken the lock.
+  // Rises with each release by a task that had not taken the lock: to its time if any class is timed.
+  __u64 epoch;
   // Holders of named locks from before the hooks were attached.
   struct {
     __u64 key;
@@ -97,9 +105,12 @@ struct lf_shared {
   struct lf_non_owner_release non_owner_releases[1 << LF_NON_OWNER_BITS];
 };
 
+enum { LF_FOR_ALL_LOCKS = 1 };
+
 // What the hooks are to record.
 struct lf_watches {
   __u32 classes;
+  __u32 timed;               // Those of them whose holds are timed.
   __u64 unreported_classes;  // Those whose waits to look for as a task leaves the CPU.
   __u8 waits, contended;     // Whether to record who waits, and which locks have waiters.
   __u8 has_two_copies;       // Whether hooks that can be preempted are attached twice.
@@ -107,6 +118,8 @@ struct lf_watches {
   struct {
     __u64 count;  // 0 for all locks of the class.
     __u64 locks[LF_MAX_WATCHED];
+    __u64 shortcut;      // Unless it is 0, the hooks may take one: for this one lock, or LF_FOR_ALL_LOCKS.
+    __u64 shortcut_key;  // That one lock's.
   } of_class[LF_CLASSES];
 };
 

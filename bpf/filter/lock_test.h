@@ -29,6 +29,25 @@ LF_INLINE __u32 lf_note_match(struct lf_sample* sample, __u32 index, __u64 key, 
   return truth;
 }
 
+LF_INLINE int lf_tests_length(const volatile struct lf_lock* lock) {
+  return lf_watches.timed && lock->is_timed;
+}
+
+// Whether a hold that began at `since` is as long as test `index` asks.
+__noinline int lf_has_length(struct lf_sample* sample, __u32 index, __u64 since) {
+  if (!lf_watches.timed || !sample) return 0;
+  const volatile struct lf_step* step = &lf_program.steps[index % LF_MAX_STEPS];
+  const __u64 now = sample->assumes_time ? sample->words[LF_ASSUMED_TIME] : bpf_ktime_get_ns();
+  const __u64 past_low = (now > since ? now - since : 0) - step->low;
+  const int is_in_range = past_low <= step->span;
+  sample->saw_hold = 1;
+  if (!sample->assumes_time) return is_in_range;
+  const __u64 change = now + (is_in_range ? step->span + 1 : 0) - past_low;
+  if (change > now && (__s64)change > 0 && change - 1 < sample->words[LF_NEXT_CHANGE] - 1)
+    sample->words[LF_NEXT_CHANGE] = change;
+  return is_in_range;
+}
+
 // Whether one candidate, a hold or a wait, makes test `index` true.
 __noinline int lf_judge(struct lf_sample* sample, __u32 index, __u64 key, __u64 epoch) {
   if (!LF_USES(ops, LF_TEST_LOCK) || !sample) return LF_UNKNOWN;
@@ -36,6 +55,7 @@ __noinline int lf_judge(struct lf_sample* sample, __u32 index, __u64 key, __u64 
   __u32 truth = lock->relation == LF_WAITING ? LF_TRUE : lf_still_held(key, epoch);
   if (truth == LF_FALSE || !lf_is_in_place(&lock->where, lf_program.places, lf_key_address(key)))
     return LF_FALSE;
+  if (lf_tests_length(lock) && !lf_has_length(sample, index, epoch)) return LF_FALSE;
   if (LF_USES(relations, LF_BLOCKING) && lock->relation == LF_BLOCKING) {
     const __u32 is_blocking =
         lf_is_blocking(sample, key, lf_has_waiters(lf_key_class(key), lf_key_address(key)));
@@ -51,12 +71,13 @@ __noinline int lf_search_row(struct lf_sample* sample, __u32 index, struct lf_ro
   __u32 truth = row->overflowed ? LF_UNKNOWN : LF_FALSE;
   for (__u32 i = 0; i < LF_SLOTS; i++) {
     const __u64 key = row->slots[i].key;
+    if (key == 0 && lf_tests_length(lock) && lf_key_address(row->slots[i].epoch) == address)
+      sample->saw_hold = 1;
     if (key == 0) continue;
     const __u32 lock_class = lf_key_class(key);
     if ((address && lf_key_address(key) != address) || !(lock->tracked >> lock_class & 1)) continue;
     // These end before the task leaves the kernel, so a hook must have been skipped.
-    if (sample->in_user_mode &&
-        LF_IS(lock_class, LF_CPU_CLASSES | LF_BIT(LF_RCU_WRITE) | LF_BIT(LF_SRCU_WRITE))) {
+    if (sample->in_user_mode && LF_IS(lock_class, LF_CPU_CLASSES | LF_CALL_CLASSES)) {
       row->slots[i].key = 0;
       continue;
     }
@@ -77,13 +98,16 @@ LF_INLINE __u32 lf_may_hold_from_before(__u32 entry) {
   return LF_FALSE;
 }
 
-LF_INLINE __u32 lf_search_hold_table(struct lf_sample* sample, __u32 index, __u64 address) {
+// Not inlined, since on 6.1 lf_answer() has no stack to spare.
+__noinline int lf_search_hold_table(struct lf_sample* sample, __u32 index, __u64 address) {
+  if (lf_program.classes == 0 || !sample) return LF_FALSE;
   const volatile struct lf_lock* lock = lf_lock_at(index);
   if (lock->spin_holder) {
     if (!lf_is_spin_holder(lock->spin_holder - 1U) || sample->in_user_mode || sample->switching_out)
       return LF_FALSE;
     return lf_judge(sample, index, lf_key(LF_SPIN, address), 0);
   }
+  if (lf_watches.timed) sample->saw_hold = 0;
   __u32 truth = LF_FALSE;
   if ((lock->tracked & LF_CPU_CLASSES) && !sample->switching_out) {
     struct lf_cpu* cpu = lf_this_cpu();
@@ -93,6 +117,10 @@ LF_INLINE __u32 lf_search_hold_table(struct lf_sample* sample, __u32 index, __u6
     const int found = lf_find_row(lf_subject());
     if (found == LF_NO_ROOM_FOR_ROW) return LF_UNKNOWN;
     if (found >= 0) truth = lf_or(truth, lf_search_row(sample, index, lf_row_at(found), address));
+  }
+  if (truth == LF_FALSE && lf_tests_length(lock)) {
+    if (sample->saw_hold) return LF_FALSE;
+    if (lock->owner && lf_may_still_hold(lf_key(lock->owner, address), 0)) return LF_UNKNOWN;
   }
   return truth == LF_FALSE && lock->early ? lf_may_hold_from_before(lock->early - 1) : truth;
 }
@@ -261,7 +289,8 @@ LF_INLINE __u32 lf_test_lock(struct lf_sample* sample, __u32 index) {
   if (LF_USES(relations, LF_WAITING) && lock->relation == LF_WAITING)
     return lf_search_waits(sample, index, address);
 
-  __u32 truth = lock->owner ? lf_judge(sample, index, lf_key(lock->owner, address), 0) : LF_FALSE;
+  __u32 truth = LF_FALSE;
+  if (lock->owner && !lf_tests_length(lock)) truth = lf_judge(sample, index, lf_key(lock->owner, address), 0);
   if (truth != LF_TRUE && lock->nesting) {
     truth = lf_is_rcu_reader(sample, lock->nesting);
     if (truth == LF_TRUE) truth = lf_judge(sample, index, lf_key(LF_NO_CLASS, LF_RCU_ADDRESS), 0);

@@ -25,14 +25,18 @@ __noinline int lf_match_text(__u64 address, __u32 glob_index) {
   return LF_UNKNOWN;
 }
 
-__noinline int lf_answer(struct lf_sample* sample, __u32 index) {
-  if (!sample) return LF_UNKNOWN;
-  const volatile struct lf_step* step = &lf_program.steps[index % LF_MAX_STEPS];
+LF_INLINE int lf_test_field(const volatile struct lf_step* step, const struct lf_sample* sample) {
   if (step->op == LF_COMPARE) return lf_compare(step, sample);
-  if (LF_USES(ops, LF_TEST_LOCK) && step->op == LF_TEST_LOCK) return lf_test_lock(sample, index);
   const __u32 word = step->word;
   if (word >= LF_WORDS || (sample->unknown_words >> word & 1)) return LF_UNKNOWN;
   return lf_match_text(sample->words[word], step->glob);
+}
+
+__noinline int lf_answer(struct lf_sample* sample, __u32 index) {
+  if (!sample) return LF_UNKNOWN;
+  const volatile struct lf_step* step = &lf_program.steps[index % LF_MAX_STEPS];
+  if (LF_USES(ops, LF_TEST_LOCK) && step->op == LF_TEST_LOCK) return lf_test_lock(sample, index);
+  return lf_test_field(step, sample);
 }
 
 // Evaluates the filter for the current task. What is not filled in must be zero.

@@ -1,9 +1,7 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 // Sends the recorder each sample for which the filter is true, and each absence from the CPU that starts
 // while it is. The kernel adds the stack as it writes to the ring, so a dropped sample costs none.
-#include <linux/errno.h>
-
-#include "bpf/record/tasks.h"
+#include "bpf/record/rings.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
@@ -29,31 +27,12 @@ struct {
   __type(value, struct lf_scratch);
 } lf_scratch SEC(".maps");
 
-struct {
-  __uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
-  __type(key, __u32);
-  __type(value, __u32);
-} lf_with_stack SEC(".maps"), lf_without_stack SEC(".maps");
-
 LF_INLINE struct lf_scratch* lf_get_scratch(__u32 user) { return bpf_map_lookup_elem(&lf_scratch, &user); }
 
 LF_INLINE struct lf_sample* lf_cleared(struct lf_sample* sample, __u8 own_rcu_levels) {
   __builtin_memset(sample, 0, sizeof *sample);
   sample->own_rcu_levels = own_rcu_levels;
   return sample;
-}
-
-LF_INLINE int lf_send(void* context, struct lf_recording* recording, struct lf_kept* kept, __u64 size) {
-  const long error = bpf_perf_event_output(context, &lf_with_stack, BPF_F_CURRENT_CPU, kept, size);
-  if (error == 0) return 1;
-  __sync_fetch_and_add(&recording->lost, 1);
-  if (error != -ENOSPC) __sync_fetch_and_add(&recording->lost_without_ring, 1);
-  return 0;
-}
-
-LF_INLINE int lf_is_wanted_here(const struct lf_recording* recording) {
-  return recording->started && lf_is_wanted_cpu(bpf_get_smp_processor_id()) &&
-         (lf_target.cgroup_count == 0 || lf_is_in_target_cgroups(bpf_get_current_task()));
 }
 
 // The kernel adjusts the period of cycles to keep a frequency, and overshoots when an idle CPU gets busy.

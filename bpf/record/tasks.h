@@ -38,13 +38,44 @@ LF_INLINE void lf_describe_absence(struct lf_sample* sample) {
   if (lf_program.words & LF_BIT(LF_TIME)) sample->words[LF_TIME] = bpf_ktime_get_ns();
 }
 
+// A hold grows while its task is away, so the filter is judged at each time at which a length decides
+// otherwise. This is true if it is at any of them, and leaves the first such stretch in the sample.
+LF_INLINE enum lf_truth lf_verdict_on_absence(struct lf_recording* recording, struct lf_sample* sample) {
+  enum { MOST_TURNS = 6 };
+  __u64* const words = sample->words;
+  enum lf_truth best = LF_FALSE;
+  if (lf_watches.timed) {
+    sample->assumes_time = 1;
+    words[LF_NEXT_CHANGE] = bpf_ktime_get_ns();
+    words[LF_TRUE_FROM] = words[LF_TRUE_UNTIL] = 0;
+  }
+#pragma nounroll
+  for (int turn = 0; turn < MOST_TURNS; turn++) {
+    words[LF_ASSUMED_TIME] = words[LF_NEXT_CHANGE];
+    words[LF_NEXT_CHANGE] = 0;
+    const enum lf_truth verdict = lf_verdict(sample);
+    if (!lf_watches.timed) return verdict;
+    if (verdict == LF_TRUE && words[LF_TRUE_UNTIL]) break;
+    if (verdict == LF_TRUE && !words[LF_TRUE_FROM]) words[LF_TRUE_FROM] = words[LF_ASSUMED_TIME];
+    if (verdict != LF_TRUE && words[LF_TRUE_FROM] && !words[LF_TRUE_UNTIL])
+      words[LF_TRUE_UNTIL] = words[LF_ASSUMED_TIME];
+    best = lf_or(best, verdict);
+    if (!words[LF_NEXT_CHANGE]) return best;
+  }
+  // The rest of the absence is left out.
+  if (best != LF_TRUE) return LF_UNKNOWN;
+  if (!words[LF_TRUE_UNTIL]) words[LF_TRUE_UNTIL] = words[LF_NEXT_CHANGE];
+  __sync_fetch_and_add(&recording->undecided_switches, 1);
+  return LF_TRUE;
+}
+
 // Whether to send an absence. A holder that blocks nobody yet may come to while it sleeps, so that is sent
 // too, with sample->assumed_lock set.
 LF_INLINE int lf_keeps_absence(struct lf_recording* recording, struct lf_sample* sample, __u32 tid) {
-  enum lf_truth verdict = lf_verdict(sample);
+  enum lf_truth verdict = lf_verdict_on_absence(recording, sample);
   if (LF_USES(relations, LF_BLOCKING) && verdict == LF_FALSE) {
     sample->assumes_waiter = 1;
-    if (lf_verdict(sample) != LF_TRUE || !sample->assumed_lock) return 0;
+    if (lf_verdict_on_absence(recording, sample) != LF_TRUE || !sample->assumed_lock) return 0;
     verdict =
         bpf_map_update_elem(&lf_may_block, &tid, &sample->assumed_lock, BPF_ANY) == 0 ? LF_TRUE : LF_UNKNOWN;
   }
@@ -77,6 +108,8 @@ LF_INLINE void lf_describe_kept(struct lf_kept* kept, __u64 task, const struct l
   kept->lock = sample->matched_address;
   kept->lock_class = sample->matched_class;
   kept->lock_without_waiter = sample->assumed_lock;
+  kept->from = sample->assumes_time ? sample->words[LF_TRUE_FROM] : 0;
+  kept->until = sample->assumes_time ? sample->words[LF_TRUE_UNTIL] : 0;
   kept->is_own_mmap_lock = kept->lock == lf_mmap_lock_of(task);
   const int may_be_anothers = !kept->is_own_mmap_lock && LF_IS(kept->lock_class % 32, LF_RWSEM_CLASSES);
   kept->lock_process =

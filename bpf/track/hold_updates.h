@@ -9,7 +9,7 @@ __noinline int lf_claim_row(__u64 task) {
   const int found = lf_find_row(task);
   if (found >= 0) return found;
   for (__u32 probe = 0; probe < LF_ROW_PROBES; probe++) {
-    const __u32 index = lf_hash(task, LF_ROW_BITS) ^ probe;
+    const __u32 index = lf_first_row_of(task) ^ probe;
     struct lf_row* row = lf_row_at(index);
     const __u64 before = row ? __sync_val_compare_and_swap(&row->task, 0, task) : 1;
     if (before == 0 || before == task) return index;
@@ -20,15 +20,13 @@ __noinline int lf_claim_row(__u64 task) {
 
 LF_INLINE struct lf_row* lf_task_row(void) {
   const __u64 task = bpf_get_current_task();
-  struct lf_row* row = lf_row_at(lf_hash(task, LF_ROW_BITS));
+  struct lf_row* row = lf_row_at(lf_first_row_of(task));
   if (__builtin_expect(row && row->task == task, 1)) return row;
   return lf_row_at(lf_claim_row(task));
 }
 
 LF_INLINE struct lf_row* lf_row_for(const int lock_class) {
-  if (!LF_IS(lock_class, LF_CPU_CLASSES)) return lf_task_row();
-  struct lf_cpu* cpu = lf_this_cpu();
-  return cpu ? &cpu->row : 0;
+  return LF_IS(lock_class, LF_CPU_CLASSES) ? lf_row_of(lf_this_cpu()) : lf_task_row();
 }
 
 // While a task is preempted inside a program, its CPU skips that program. So there each hook has two copies,
@@ -50,17 +48,19 @@ LF_INLINE void lf_fill_slot(struct lf_slot* slot, __u64 key, __u64 epoch) {
 
 __noinline int lf_is_stale(__u64 key, __u64 epoch) { return lf_still_held(key, epoch) == LF_FALSE; }
 
-// For a full row: takes over the slot of a hold that has ended without us seeing it.
+enum { LF_NO_SLOT = -1 };
+
+// For a full row: takes over the slot of a hold that has ended without us seeing it, and returns its index.
 __noinline int lf_squeeze_in(struct lf_row* row, __u64 key, __u64 epoch) {
-  if (!row) return 0;
+  if (!row) return LF_NO_SLOT;
   for (__u32 i = 0; i < LF_SLOTS; i++) {
     if (row->slots[i].key != 0 && !lf_is_stale(row->slots[i].key, row->slots[i].epoch)) continue;
     lf_fill_slot(&row->slots[i], key, epoch);
-    return 1;
+    return i;
   }
   row->overflowed = 1;
   __sync_fetch_and_add(&lf_shared.overflows, 1);
-  return 0;
+  return LF_NO_SLOT;
 }
 
 // Locks are mostly released in reverse order, so those that did not fit are gone once the row is empty.
@@ -75,6 +75,16 @@ __noinline int lf_recover_if_empty(struct lf_row* row) {
 
 #define LF_HAND_COUNTED_CLASSES (LF_COUNTED_CLASSES & ~LF_SELF_COUNTING_CLASSES)
 
+LF_INLINE void lf_count_holder(__u32 lock_class, __u64 key, const int change) {
+  if (LF_IS(lock_class, LF_HAND_COUNTED_CLASSES))
+    __sync_fetch_and_add(&lf_non_owner_release_of(key)->holders, change);
+}
+
+LF_INLINE __u64 lf_begin_epoch(void) {
+  if (!lf_watches.timed) return __sync_fetch_and_add(&lf_shared.epoch, 1) + 1;
+  return lf_shared.epoch = bpf_ktime_get_ns();
+}
+
 // The releasing task had not taken the lock: another had, or it was taken before we attached.
 __noinline int lf_note_non_owner_release(__u64 key) {
   for (__u32 i = 0; i < LF_MAX_EARLY; i++) {
@@ -88,7 +98,7 @@ __noinline int lf_note_non_owner_release(__u64 key) {
       hand_counted ? (__u64)release->holders : lf_holders(lf_key_class(key), lf_key_address(key));
   if (hand_counted && holders == 0) return 0;
   if (hand_counted) __sync_fetch_and_add(&release->holders, -1);
-  const __u64 now = __sync_fetch_and_add(&lf_shared.epoch, 1) + 1;
+  const __u64 now = lf_begin_epoch();
   if (release->key != key) release->voided = 0;
   release->key = key;
   release->doubted = now;
@@ -102,8 +112,7 @@ LF_INLINE int lf_take(const int lock_class, __u64 lock, const int copy) {
   const __u64 key = lf_key(lock_class, lock);
   const int counted = LF_IS(lock_class, LF_COUNTED_CLASSES);
   const __u64 epoch = counted ? lf_shared.epoch : 0;
-  if (LF_IS(lock_class, LF_HAND_COUNTED_CLASSES))
-    __sync_fetch_and_add(&lf_non_owner_release_of(key)->holders, 1);
+  lf_count_holder(lock_class, key, 1);
 #pragma unroll
   for (__u32 i = 0; i < LF_SLOTS; i++) {
     const __u64 present = row->slots[i].key;
@@ -129,8 +138,7 @@ __noinline int lf_drop_carefully(struct lf_row* row, __u64 key) {
       was_voided = 1;
       continue;
     }
-    if (LF_IS(lock_class, LF_HAND_COUNTED_CLASSES))
-      __sync_fetch_and_add(&lf_non_owner_release_of(key)->holders, -1);
+    lf_count_holder(lock_class, key, -1);
     return 0;
   }
   // An srcu reader from before we attached looks like a non-owner's release. Its victims must not pass that
@@ -149,8 +157,8 @@ LF_INLINE void lf_clear_slot(struct lf_row* row, const int lock_class, __u64 key
       break;
     }
     row->slots[i].key = 0;
-    // Wrappers and second copies can enter a task's lock twice.
-    if (LF_IS(lock_class, LF_COUNTED_CLASSES | LF_CPU_CLASSES)) return;
+    // Nothing would disprove a second entry of a call, such as a skipped exit hook leaves.
+    if (!LF_IS(lock_class, LF_CALL_CLASSES)) return;
   }
   if (another_can_release) lf_drop_carefully(row, key);
 }
@@ -161,40 +169,4 @@ LF_INLINE int lf_drop(const int lock_class, __u64 lock, const int copy) {
   lf_clear_slot(row, lock_class, lf_key(lock_class, lock));
   if (__builtin_expect(row->overflowed, 0)) lf_recover_if_empty(row);
   return 0;
-}
-
-// As a number. The context has it as a typed pointer, on which the verifier allows no arithmetic.
-LF_INLINE __u64 lf_first_argument(void* context) {
-  __u64 argument;
-  bpf_get_func_arg(context, 0, &argument);
-  return argument;
-}
-
-// Lock functions return a bool, 0 or 1, or an error, so the low byte tells.
-LF_INLINE int lf_returned_true(void* context) {
-  __u64 result = 0;
-  bpf_get_func_ret(context, &result);
-  return (__u8)result != 0;
-}
-
-LF_INLINE int lf_update(const int lock_class, __u64 lock, const int taking, const int copy) {
-  return taking ? lf_take(lock_class, lock, copy) : lf_drop(lock_class, lock, copy);
-}
-
-// The body of each hook on a lock function.
-LF_INLINE int lf_on_lock_function(__u64* arguments, const int lock_class, const int taking, const int copy) {
-  if (lock_class == LF_RCU_WRITE) return lf_update(lock_class, LF_RCU_ADDRESS, taking, copy);
-  __u64 lock;
-  if (lf_watches_all(lock_class)) {
-    lock = lf_first_argument(arguments);
-  } else {
-    const __u64 watch = lf_watch_of(lock_class, arguments[0]);
-    if (watch >= LF_NOT_WATCHED) return 0;
-    if (lock_class == LF_SPIN) {
-      lf_shared.spin_holders[watch].cpu = taking ? bpf_get_smp_processor_id() + 1 : 0;
-      return 0;
-    }
-    lock = lf_watches.of_class[lock_class].locks[watch];
-  }
-  return lf_update(lock_class, lock, taking, copy);
 }

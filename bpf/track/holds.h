@@ -14,13 +14,16 @@ LF_ARRAY(lf_rows, struct lf_row);
 
 LF_INLINE struct lf_row* lf_row_at(__u32 index) { return bpf_map_lookup_elem(&lf_rows, &index); }
 
+// In 32 bits, which takes fewer instructions.
+LF_INLINE __u32 lf_first_row_of(__u64 task) { return (__u32)task * 0x9e3779b1U >> (32 - LF_ROW_BITS); }
+
 enum { LF_HAS_NO_ROW = -1, LF_NO_ROOM_FOR_ROW = -2 };
 
 // The index of a task's row, or one of those two.
 __noinline int lf_find_row(__u64 task) {
   int absent = LF_NO_ROOM_FOR_ROW;
   for (__u32 probe = 0; probe < LF_ROW_PROBES; probe++) {
-    const __u32 index = lf_hash(task, LF_ROW_BITS) ^ probe;
+    const __u32 index = lf_first_row_of(task) ^ probe;
     const struct lf_row* row = lf_row_at(index);
     if (!row) return LF_HAS_NO_ROW;
     if (row->task == task) return index;
@@ -70,6 +73,8 @@ LF_INLINE __u64 lf_watch_of(const int lock_class, __u64 lock) {
 }
 
 LF_INLINE int lf_watches_all(const int lock_class) { return lf_watches.of_class[lock_class].count == 0; }
+
+LF_INLINE int lf_is_timed(const int lock_class) { return LF_IS(lock_class, lf_watches.timed); }
 
 // Whether this CPU took a named spinlock last, and has not been seen to release it.
 LF_INLINE int lf_is_spin_holder(__u32 watch) {

@@ -25,6 +25,12 @@ LF_INLINE struct lf_cpu* lf_this_cpu(void) {
   return bpf_map_lookup_elem(&lf_cpus, &cpu);
 }
 
+LF_INLINE struct lf_row* lf_row_of(struct lf_cpu* cpu) {
+  if (!cpu) return 0;
+  barrier_var(cpu);  // Or the compiler adds to it before it is checked.
+  return &cpu->row;
+}
+
 // Keeps the compiler from dropping the mask that the verifier needs.
 LF_INLINE __u64 lf_within(__u64 index, const __u64 size) {
   barrier_var(index);

@@ -8,6 +8,7 @@ namespace lockfilter {
 /// All that a BPF program built on bpf/filter/verdict.h needs to evaluate a filter: its steps, and a tracker.
 class Engine {
  public:
+  /// If the program records holds, the caller gives the tracker its hooks.
   explicit Engine(const Program& program);
 
   /// Gives an opened BPF object the filter and its maps. The caller then loads it.
@@ -15,6 +16,7 @@ class Engine {
 
   const Plan& plan() const { return *plan_; }
   const Tracker& tracker() const { return tracker_; }
+  Tracker& tracker() { return tracker_; }
   const LiveMachine& machine() const { return tracker_.machine(); }
 
  private:

@@ -23,11 +23,11 @@ struct Hook {
   bool is_numbered = true;
 };
 
-Copies copies_for(const kallsyms::LockFunction& function, const lf_watches& watches) {
+Copies copies_for(const kallsyms::LockFunction& function, const Tracking& tracking) {
   if (!LF_IS(function.lock_class, LF_CPU_CLASSES)) return Copies::two_if_preemptible;
   // These cannot be preempted. But an interrupt in a release hook skips it, and would leave a false hold
   // in the CPU's row.
-  const bool uses_row = function.lock_class != LF_SPIN || watches.of_class[LF_SPIN].count == 0;
+  const bool uses_row = function.lock_class != LF_SPIN || tracking.keeps_spinlocks_in_rows();
   return uses_row && !function.acquires() && !LF_IS(function.lock_class, LF_COUNTED_CLASSES) ? Copies::two
                                                                                              : Copies::one;
 }
@@ -44,8 +44,10 @@ std::vector<Hook> select_hooks(const Tracking& tracking) {
   for (const auto& function : kallsyms::lock_functions()) {
     if (!function.has_hook() || !LF_IS(function.lock_class, watches.classes)) continue;
     if (types && !types->find_function(function.name)) continue;
-    hooks.push_back({std::string(function.hook), std::string(function.name), function.acquires(),
-                     copies_for(function, watches)});
+    const bool on_return =
+        function.action == LF_ENTER && LF_IS(function.lock_class, watches.timed & ~LF_CALL_CLASSES);
+    hooks.push_back({concat(function.hook, on_return ? "_returned" : ""), std::string(function.name),
+                     function.acquires(), copies_for(function, tracking)});
   }
   if ((watches.classes & LF_MMAP_CLASSES) != 0) {
     hooks.push_back({"lf_mmap_released", "mmap_lock_released"});
@@ -65,6 +67,17 @@ std::vector<Hook> select_hooks(const Tracking& tracking) {
   }
   std::ranges::stable_sort(hooks, {}, &Hook::starts_holds);
   return hooks;
+}
+
+/// A shortcut reads no clock, and cannot tell that another copy has done its work.
+void allow_shortcuts(lf_watches& watches) {
+  const unsigned barred = watches.timed | (watches.has_two_copies ? ~LF_CPU_CLASSES : 0);
+  for (int lock_class = 0; lock_class < LF_CLASSES; ++lock_class) {
+    auto& watched = watches.of_class[lock_class];
+    if (LF_IS(lock_class, barred) || watched.count > 1) continue;
+    watched.shortcut = watched.count == 0 ? Address{LF_FOR_ALL_LOCKS} : watched.locks[0];
+    watched.shortcut_key = lf_key(lock_class, watched.locks[0]);
+  }
 }
 
 }  // namespace
@@ -89,7 +102,13 @@ std::vector<std::string> Hooks::attach_points(const Tracking& tracking) {
   return points;
 }
 
-Hooks::Hooks(const Tracker& tracker) : skeleton_(open_skeleton<hooks_bpf>("the lock hooks")) {
+Hooks::Hooks(const Tracker& tracker) : Hooks(tracker, open_skeleton<hooks_bpf>("the lock hooks")) {}
+
+bpf_program* Hooks::program(const std::string& name) const {
+  return bpf_object__find_program_by_name(object_, name.c_str());
+}
+
+void Hooks::choose_programs(const Tracker& tracker) {
   const Tracking& tracking = tracker.tracking();
   const std::vector<Hook> hooks = select_hooks(tracking);
   const bool has_two_copies = std::ranges::count(hooks, Copies::two_if_preemptible, &Hook::copies) > 0 &&
@@ -99,41 +118,44 @@ Hooks::Hooks(const Tracker& tracker) : skeleton_(open_skeleton<hooks_bpf>("the l
     const int count =
         hook.copies == Copies::two || (hook.copies == Copies::two_if_preemptible && has_two_copies) ? 2 : 1;
     for (int copy = 0; copy < count; ++copy) {
-      const std::string name = hook.is_numbered ? concat(hook.program, "_", copy) : hook.program;
-      programs.push_back(bpf_object__find_program_by_name(skeleton_->obj, name.c_str()));
+      programs.push_back(program(hook.is_numbered ? concat(hook.program, "_", copy) : hook.program));
       bpf_program__set_autoload(programs.back(), true);
     }
   }
-  const bool follows_percpu = LF_IS(LF_PERCPU_READ, tracking.watches.classes);
-  bpf_program__set_autoload(skeleton_->progs.lf_arm, true);
-  bpf_program__set_autoload(skeleton_->progs.lf_percpu_start, follows_percpu);
-  for (bpf_program* program : {skeleton_->progs.lf_find_sleepers, skeleton_->progs.lf_adopt_wait})
-    bpf_program__set_autoload(program, keep_waits(tracking));
+  bpf_program__set_autoload(program("lf_arm"), true);
+  bpf_program__set_autoload(program("lf_percpu_start"), LF_IS(LF_PERCPU_READ, tracking.watches.classes));
+  for (const char* name : {"lf_find_sleepers", "lf_adopt_wait"})
+    bpf_program__set_autoload(program(name), keep_waits(tracking));
   if (keep_waits(tracking)) tracker.machine().start_reading_symbols();
-  tracker.prepare(skeleton_->obj);
+  tracker.prepare(object_);
   lf_watches watches = tracking.watches;
   watches.has_two_copies = has_two_copies;
-  set_constants(skeleton_->obj, LF_WATCHES_SECTION, watches);
-  load_skeleton(*skeleton_, "the lock hooks");
-  if (watches.unreported_classes != 0)
-    skeleton_->bss->lf_wake_functions = wake_functions_of(tracker.machine());
+  allow_shortcuts(watches);
+  set_constants(object_, LF_WATCHES_SECTION, watches);
+}
 
+void Hooks::set_wake_functions(const Tracker& tracker, lf_wake_functions& functions) {
+  if (tracker.tracking().watches.unreported_classes != 0) functions = wake_functions_of(tracker.machine());
+}
+
+void Hooks::attach(const Tracker& tracker) {
+  const Tracking& tracking = tracker.tracking();
+  const std::vector<Hook> hooks = select_hooks(tracking);
   for (std::size_t i = 0; i < hooks.size(); ++i) {
-    for (const bpf_program* program : copies_[i]) {
-      if (links_.emplace_back(bpf_program__attach(program))) continue;
+    for (const bpf_program* copy : copies_[i]) {
+      if (links_.emplace_back(bpf_program__attach(copy))) continue;
       const Error cause = errno_error("cannot hook ", hooks[i].point);
       throw Error(errno == EMFILE ? cause.kind() : ErrorKind::unsupported, cause.what(),
                   errno == EMFILE ? cause.hint() : "named mutexes and named rwsems' writers need no hooks");
     }
   }
-  for (unsigned cpu = 0; follows_percpu && cpu < possible_cpus(); ++cpu) {
-    run_by_hand(skeleton_->progs.lf_percpu_start, {},
-                cpu);  // Fails for offline CPUs, whose first switch will do.
-  }
-  if (!run_by_hand(skeleton_->progs.lf_arm)) throw errno_error("cannot start the lock hooks");
+  // This fails for an offline CPU, whose first switch will do.
+  for (unsigned cpu = 0; LF_IS(LF_PERCPU_READ, tracking.watches.classes) && cpu < possible_cpus(); ++cpu)
+    run_by_hand(program("lf_percpu_start"), {}, cpu);
+  if (!run_by_hand(program("lf_arm"))) throw errno_error("cannot start the lock hooks");
   if (!keep_waits(tracking)) return;
-  for (const OldWait& wait : find_old_waits(tracking, skeleton_->progs.lf_find_sleepers))
-    adopt(wait, skeleton_->progs.lf_adopt_wait);
+  for (const OldWait& wait : find_old_waits(tracking, program("lf_find_sleepers")))
+    adopt(wait, program("lf_adopt_wait"));
 }
 
 Hooks::~Hooks() {

@@ -2,10 +2,9 @@
 
 #include <vector>
 
+#include "bpf/abi/unreported.h"
 #include "filter/attach/bpf_support.hpp"
 #include "filter/compile/tracking.hpp"
-
-struct hooks_bpf;
 
 namespace lockfilter {
 
@@ -15,6 +14,15 @@ class Tracker;
 class Hooks {
  public:
   explicit Hooks(const Tracker& tracker);
+  /// The same from an opened object of the caller's that includes bpf/track/hooks.h. It is loaded here.
+  template <class Skeleton>
+  Hooks(const Tracker& tracker, SkeletonPtr<Skeleton> skeleton) : object_(skeleton->obj) {
+    choose_programs(tracker);
+    load_skeleton(*skeleton, "the lock hooks");
+    set_wake_functions(tracker, skeleton->bss->lf_wake_functions);
+    skeleton_ = std::move(skeleton);
+    attach(tracker);
+  }
   Hooks(const Hooks&) = delete;
   Hooks& operator=(const Hooks&) = delete;
   ~Hooks();
@@ -30,7 +38,13 @@ class Hooks {
   std::uint64_t skipped_runs() const;
 
  private:
-  SkeletonPtr<hooks_bpf> skeleton_;
+  bpf_program* program(const std::string& name) const;
+  void choose_programs(const Tracker& tracker);
+  static void set_wake_functions(const Tracker& tracker, lf_wake_functions& functions);
+  void attach(const Tracker& tracker);
+
+  bpf_object* object_;
+  std::shared_ptr<void> skeleton_;
   std::vector<std::vector<bpf_program*>> copies_;
   std::vector<LinkPtr> links_;
 };

@@ -15,11 +15,11 @@ std::uint64_t current(const __u64& counter) { return __atomic_load_n(&counter, _
 
 }  // namespace
 
-Tracker::Tracker(std::shared_ptr<const Tracking> tracking, bool caller_keeps_waits)
+Tracker::Tracker(std::shared_ptr<const Tracking> tracking, Own own)
     : tracking_(std::move(tracking)),
       machine_(LiveMachine::from(*tracking_->machine)),
       cpu_count_(possible_cpus()),
-      has_waits_(caller_keeps_waits || Hooks::keep_waits(*tracking_)),
+      has_waits_(own == Own::waits || Hooks::keep_waits(*tracking_)),
       shared_(create_array<lf_shared>("lf_shared", 1, BPF_F_MMAPABLE)),
       cpus_(create_array<lf_cpu>("lf_cpus", cpu_count_, BPF_F_MMAPABLE)),
       rows_(create_array<lf_row>("lf_rows", Hooks::need_task_rows(*tracking_) ? LF_ROWS : 0)),
@@ -43,7 +43,7 @@ Tracker::Tracker(std::shared_ptr<const Tracking> tracking, bool caller_keeps_wai
   for (std::size_t i = 0; i < std::min<std::size_t>(early_keys.size(), LF_MAX_EARLY); ++i)
     shared_view_.as<lf_shared>()->early[i].key = early_keys[i];
   if (!tracking_->modules.empty()) machine_.memory();  // For warnings(), when loading BPF may have to wait.
-  if (Hooks::needed_by(*tracking_)) hooks_ = std::make_unique<Hooks>(*this);
+  if (own != Own::hooks && Hooks::needed_by(*tracking_)) hooks_ = std::make_unique<Hooks>(*this);
 }
 
 void Tracker::prepare(bpf_object* object) const {

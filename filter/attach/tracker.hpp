@@ -15,16 +15,20 @@ namespace lockfilter {
 /// The tables of holds and of waits, and the hooks that keep them, for as long as this lives.
 class Tracker {
  public:
-  /// With `caller_keeps_waits`, the table of waits is there for the caller's own hooks to write.
-  explicit Tracker(std::shared_ptr<const Tracking> tracking, bool caller_keeps_waits = false);
+  /// What the caller's own programs do. With `waits`, the table of waits is there for them to write. With
+  /// `hooks`, nothing is tracked until use().
+  enum class Own { nothing, waits, hooks };
+
+  explicit Tracker(std::shared_ptr<const Tracking> tracking, Own own = Own::nothing);
+  void use(std::unique_ptr<Hooks> hooks) { hooks_ = std::move(hooks); }
 
   /// Gives an opened BPF object the tables. The caller then loads it.
   void prepare(bpf_object* object) const;
 
-  /// The samples are those that went through lf_decide().
   /// Just before a pass that evaluates the filter for tasks which are off the CPU.
   void read_pthread_owners() const;
 
+  /// The samples are those that went through lf_decide().
   Counters counters() const;
   /// Holds that found no room, and hook runs that the kernel skipped.
   std::uint64_t missed_holds() const;

@@ -46,6 +46,13 @@ bool set_range(lf_step& step, const grammar::Field& field, Operator op, std::uin
   return op == Operator::unequal || op == Operator::greater || op == Operator::less;
 }
 
+/// A lock that is not held has no length at all, so here the opposite of a range is a range, not a negation.
+void set_length(lf_step& step, const grammar::Length& length) {
+  if (!set_range(step, {}, length.op, length.nanoseconds)) return;
+  step.low += step.span + 1;
+  step.span = ~step.span - 1;
+}
+
 class Compiler {
  public:
   explicit Compiler(Plan& plan) : plan_(plan) {}
@@ -73,7 +80,8 @@ class Compiler {
     try {
       if (test) {
         step.op = LF_TEST_LOCK;
-        plan_lock_test(*test, plan_);
+        set_length(step, test->length.value_or(grammar::Length{Operator::at_least, 0}));
+        plan_lock_test(*test, negated, plan_);
       } else {
         negated ^= plan_comparison(std::get<Comparison>(node.content), step);
       }
@@ -155,13 +163,17 @@ class Compiler {
 }  // namespace
 
 std::shared_ptr<const Plan> make_plan(const grammar::Node& filter, std::shared_ptr<const Machine> machine,
-                                      bool covers_absences) {
+                                      RecorderNeeds needs) {
   auto plan = std::make_shared<Plan>();
   plan->machine = std::move(machine);
-  plan->covers_absences = covers_absences;
+  plan->needs = needs;
   plan->text = canonical(filter);
   Compiler(*plan).emit(filter, false, LF_ACCEPT, LF_REJECT);
   finish_machine(*plan);
+  if (needs.holds && std::ranges::none_of(plan->program.locks, &lf_lock::is_recorded)) {
+    throw Error(ErrorKind::usage, "the filter names no lock whose holds could be recorded",
+                "use lock_held, lock_blocking or held_for, without !");
+  }
 
   if (!can_reach(*plan, LF_ACCEPT, Observer::ideal)) plan->warn("this filter is never true");
   for (std::string& warning : plan->machine->warnings()) plan->warn(std::move(warning));

@@ -9,10 +9,10 @@
 namespace lockfilter {
 
 std::shared_ptr<const Plan> make_plan(const grammar::Node& filter, std::shared_ptr<const Machine> machine,
-                                      bool covers_absences = false);
+                                      RecorderNeeds needs = {});
 
-/// compile() for the recorder: the filter may use a tracepoint's own fields, and judge time off the CPU.
+/// compile() for the recorder: the filter may use a tracepoint's own fields.
 Program compile(std::string_view filter, const Kernel& kernel,
-                const std::vector<grammar::Field>& event_fields, bool covers_absences = false);
+                const std::vector<grammar::Field>& event_fields, RecorderNeeds needs = {});
 
 }  // namespace lockfilter

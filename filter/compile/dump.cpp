@@ -37,8 +37,11 @@ std::string test_text(const Plan& plan, std::size_t index) {
   if (step.op == LF_MATCH_TEXT) return concat(predicate.field->name, " matches glob ", step.glob);
   if (step.op == LF_TEST_LOCK) {
     const lf_lock& lock = plan.program.locks[index];
-    return concat(join(predicate.mechanisms, " or "), " at ",
-                  place_text(lock.where, plan.locks[*predicate.lock]));
+    std::vector<std::string> mechanisms = predicate.mechanisms;
+    std::erase(mechanisms, "clock");
+    return concat(join(mechanisms, lock.is_timed ? " and " : " or "), " at ",
+                  place_text(lock.where, plan.locks[*predicate.lock]),
+                  lock.is_timed ? concat(", ns in [", step.low, ", ", step.low + step.span, "]") : "");
   }
   return concat("word ", step.word, step.mask == UINT64_MAX ? "" : " & " + hex(step.mask), " in [",
                 hex(step.low), ", ", hex(step.low + step.span), "]");

@@ -25,17 +25,21 @@ std::size_t index_in(Values& values, const typename Values::value_type& value) {
 
 class LockPlanner {
  public:
-  LockPlanner(const grammar::LockTest& test, Plan& plan)
+  LockPlanner(const grammar::LockTest& test, bool negated, Plan& plan)
       : test_(test),
         plan_(plan),
         resolved_(resolve_lock(test.lock, plan)),
         lock_(plan.program.locks[plan.predicates.size() - 1]),
-        predicate_(plan.predicates.back()) {}
+        predicate_(plan.predicates.back()) {
+    lock_.is_recorded = plan.needs.holds && !negated && test.relation != Relation::waiting;
+    lock_.is_timed = test.length || (lock_.is_recorded && plan.needs.lengths);
+  }
 
   void run() {
     lock_.where = resolved_.where;
     lock_.relation = static_cast<lf_relation>(test_.relation);
     const unsigned classes = selected_classes();
+    if (needs_clock()) check_can_be_timed(classes);
     if ((classes & LF_UNREPORTED_CLASSES) != 0) {
       plan_unreported(classes);
     } else if (test_.relation == Relation::waiting) {
@@ -46,7 +50,7 @@ class LockPlanner {
         if (LF_IS(lock_class, classes)) choose_mechanism(static_cast<lf_class>(lock_class));
       }
       note_interrupts(classes);
-      if (test_.relation == Relation::blocking && plan_.covers_absences) time_first_waiters(classes);
+      if (test_.relation == Relation::blocking && plan_.needs.absences) time_first_waiters(classes);
     }
     if (test_.relation != Relation::held) warn_of_unreported_waits(classes);
     if (lock_.where.place == LF_IN_MM && lock_.relation != LF_WAITING && lock_.contended == 0)
@@ -63,6 +67,7 @@ class LockPlanner {
  private:
   const std::string& name() const { return resolved_.lock.name; }
   bool realtime() const { return plan_.machine->kernel().is_realtime(); }
+  bool needs_clock() const { return lock_.is_timed || lock_.is_recorded; }
 
   void describe(const std::string& mechanism, const std::string& cost = {}) {
     index_in(predicate_.mechanisms, mechanism);
@@ -93,25 +98,44 @@ class LockPlanner {
     return classes;
   }
 
+  void check_can_be_timed(unsigned classes) const {
+    const auto refuse = [this](std::string_view holds, std::string instead) {
+      throw Error(ErrorKind::unsupported,
+                  concat("nothing tells when ", holds, " takes ", name(), ", so its holds cannot be timed"),
+                  std::move(instead));
+    };
+    const std::string untimed = concat("lock_held(", name(), ") works without lengths");
+    const std::string writers = concat("add :W to time the writers; ", untimed);
+    if ((classes & LF_UNREPORTED_CLASSES) != 0) refuse("a task", "blame shows for how long its waiters wait");
+    if (test_.lock.form == LockForm::rcu_trace) refuse("a reader", untimed);
+    if (resolved_.lock.kind == LockKind::rcu && test_.mode != Mode::write) refuse("a reader", writers);
+    if (LF_IS(LF_PERCPU_READ, classes)) refuse("a reader", writers);
+  }
+
   void choose_mechanism(lf_class lock_class) {
     const bool owned = LF_IS(lock_class, LF_OWNED_CLASSES);
+    const lf_class mmap_class = owned ? LF_MMAP_WRITE : LF_MMAP_READ;
     if (owned && resolved_.is_one_lock()) {
       lock_.owner = lock_class;
       describe("owner");
-    } else if (owned && test_.relation == Relation::blocking) {
+      if (!needs_clock()) return;
+    }
+    if (owned && test_.relation == Relation::blocking && !needs_clock()) {
       use_contended_set(lock_class);
     } else if (lock_class == LF_PERCPU_READ) {
       use_percpu_counters();
-    } else if (lock_.where.place == LF_IN_MM) {
-      use_mmap_tracepoints(owned ? LF_MMAP_WRITE : LF_MMAP_READ);
-    } else if (resolved_.is_mmap_lock && hook_obstacle(plan_, lock_class)) {
-      use_mmap_tracepoints(LF_MMAP_READ);
+    } else if (lock_.where.place == LF_IN_MM ||
+               (resolved_.is_mmap_lock && hook_obstacle(plan_, lock_class))) {
+      use_mmap_tracepoints(mmap_class);
     } else {
       if (lock_class == LF_SRCU_READ) check_srcu_readers();
       require_hooks(lock_class);
       track(lock_class);
       describe("hooks", cost_of_hooks(lock_class));
     }
+    if (needs_clock())
+      describe("clock",
+               lock_.where.place == LF_AT_ADDRESS ? "more for each hold of it" : "more for each hold");
   }
 
   void check_srcu_readers() {
@@ -130,8 +154,7 @@ class LockPlanner {
   std::string cost_of_hooks(lf_class lock_class) const {
     const LockKind kind = kallsyms::kind_of(lock_class, realtime());
     const auto [read, write] = kallsyms::classes_of(kind, realtime());
-    if (lock_class == LF_RCU_WRITE || lock_class == LF_SRCU_WRITE)
-      return concat("each ", to_string(kind), " grace period");
+    if (LF_IS(lock_class, LF_CALL_CLASSES)) return concat("each ", to_string(kind), " grace period");
     return concat("each ", to_string(kind),
                   read == LF_NO_CLASS  ? ""
                   : lock_class == read ? " reader"
@@ -142,7 +165,9 @@ class LockPlanner {
     const auto obstacle = hook_obstacle(plan_, lock_class);
     if (!obstacle) return;
     std::string instead = "a named mutex, a named rwsem's writers, mmap_lock and rcu:R need none";
-    if ((resolved_.write_classes & LF_OWNED_CLASSES) != 0) {
+    if (needs_clock()) {
+      instead = "mmap_lock can be timed without them, and blame shows for how long any lock's waiters wait";
+    } else if ((resolved_.write_classes & LF_OWNED_CLASSES) != 0) {
       instead = resolved_.is_one_lock() ? concat("lock_held(", name(), "):W needs none")
                                         : concat("lock_blocking(", resolved_.lock.kind ? name() : "any",
                                                  "):W and named locks need none");
@@ -160,6 +185,7 @@ class LockPlanner {
   void track(lf_class lock_class) {
     lock_.tracked |= LF_BIT(lock_class);
     plan_.watch(lock_class, lock_.where);
+    if (needs_clock()) plan_.watches.timed |= LF_BIT(lock_class);
     const unsigned counted_by_their_word = LF_COUNTED_CLASSES & LF_SELF_COUNTING_CLASSES & ~LF_CPU_CLASSES;
     if (lock_.where.place != LF_AT_ADDRESS || !LF_IS(lock_class, counted_by_their_word)) return;
     const std::size_t entry = index_in(plan_.early_keys, lf_key(lock_class, lock_.where.address));
@@ -269,7 +295,7 @@ class LockPlanner {
     describe("owner");
     is_pthread ? read_pthread_owner() : read_file_locks(classes);
     // A file lock lists the requests that it blocks, but not since when.
-    if (test_.relation != Relation::blocking || (!is_pthread && !plan_.covers_absences)) return;
+    if (test_.relation != Relation::blocking || (!is_pthread && !plan_.needs.absences)) return;
     plan_.watches.contended = 1;
     watch_switches(is_pthread ? LF_FUTEX_CLASSES : LF_FLOCK_CLASSES);
   }
@@ -314,7 +340,8 @@ class LockPlanner {
   }
 
   void note_interrupts(unsigned classes) {
-    if (classes != 0 && (classes & ~resolved_.interrupts_always_off) == 0)
+    // Its holds are recorded even where no sample can fall in them.
+    if (classes != 0 && (classes & ~resolved_.interrupts_always_off) == 0 && !lock_.is_recorded)
       predicate_.value_to_a_clock = false;
     predicate_.partly_hidden_from_clocks = (classes & resolved_.interrupts_ever_off) != 0;
   }
@@ -328,6 +355,8 @@ class LockPlanner {
 
 }  // namespace
 
-void plan_lock_test(const grammar::LockTest& test, Plan& plan) { LockPlanner(test, plan).run(); }
+void plan_lock_test(const grammar::LockTest& test, bool negated, Plan& plan) {
+  LockPlanner(test, negated, plan).run();
+}
 
 }  // namespace lockfilter

@@ -6,6 +6,6 @@
 namespace lockfilter {
 
 /// Resolves the lock of the plan's last step, and gives it the cheapest mechanisms that are right.
-void plan_lock_test(const grammar::LockTest& test, Plan& plan);
+void plan_lock_test(const grammar::LockTest& test, bool negated, Plan& plan);
 
 }  // namespace lockfilter

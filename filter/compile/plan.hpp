@@ -26,6 +26,14 @@ struct Predicate {
   bool partly_hidden_from_clocks = false;  ///< or is true less often than it should be.
 };
 
+/// What the recorder asks of a filter, besides a verdict on each sample.
+struct RecorderNeeds {
+  /// It also judges time off the CPU, and so has to know when a lock's first waiter came.
+  bool absences = false;
+  bool holds = false;    ///< It records each hold of the filter's locks,
+  bool lengths = false;  ///< and has no use for a sample in one whose length is unknown.
+};
+
 /// A filter: what has to be tracked for it, its steps, and what explains them.
 struct Plan : Tracking {
   std::string text;
@@ -36,8 +44,7 @@ struct Plan : Tracking {
   std::vector<lf_glob> globs;
   /// The tracepoint's fields that go in the words from LF_EVENT_WORD on.
   std::vector<std::string> event_fields;
-  /// Whether it also judges time off the CPU, and so has to know when a lock's first waiter came.
-  bool covers_absences = false;
+  RecorderNeeds needs;
 };
 
 }  // namespace lockfilter

@@ -13,9 +13,9 @@ const std::vector<Lock>& Program::locks() const { return plan_->locks; }
 const std::vector<std::string>& Program::warnings() const { return plan_->warnings; }
 
 Program compile(std::string_view filter, const Kernel& kernel,
-                const std::vector<grammar::Field>& event_fields, bool covers_absences) {
+                const std::vector<grammar::Field>& event_fields, RecorderNeeds needs) {
   return Internals::program(
-      make_plan(grammar::parse(filter, event_fields), Internals::machine(kernel), covers_absences));
+      make_plan(grammar::parse(filter, event_fields), Internals::machine(kernel), needs));
 }
 
 Program compile(std::string_view filter, const Kernel& kernel) { return compile(filter, kernel, {}); }

@@ -101,7 +101,8 @@ void finish_machine(Plan& plan) {
   machine.prepares_samples = types && has(*types, Feature::prepared_samples);
 
   const lf_watches& watches = plan.watches;
-  const std::span named_spinlocks(watches.of_class[LF_SPIN].locks, watches.of_class[LF_SPIN].count);
+  const std::span named_spinlocks(watches.of_class[LF_SPIN].locks,
+                                  plan.keeps_spinlocks_in_rows() ? 0 : watches.of_class[LF_SPIN].count);
   for (lf_lock& lock : plan.program.locks) {
     if (named_spinlocks.empty() || lock.relation == LF_WAITING || !LF_IS(LF_SPIN, lock.tracked)) continue;
     lock.spin_holder = 1 + (std::ranges::find(named_spinlocks, lock.where.address) - named_spinlocks.begin());

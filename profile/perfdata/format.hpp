@@ -18,7 +18,7 @@ inline constexpr std::string_view kernel_file = "[kernel.kallsyms]";
 
 /// Ends a callchain that goes on beyond what could be unwound. No code can be at this address.
 inline constexpr std::uint64_t truncated_stack_mark = 0x7fff'ffff'ffff'ffff;
-inline constexpr std::string_view off_cpu_event_name = "offcpu-time";
+inline constexpr std::string_view off_cpu_event_name = "offcpu-time", hold_event_name = "hold";
 
 struct PipeHeader {
   std::uint64_t magic = file_magic;

@@ -5,6 +5,7 @@
 
 #include "base/text.hpp"
 #include "profile/perfdata/bytes.hpp"
+#include "profile/perfdata/format.hpp"
 
 namespace lockfilter::perfdata {
 namespace {
@@ -38,11 +39,11 @@ std::string field_line(std::string_view declaration, std::size_t offset, std::si
   return concat("\tfield:", declaration, ";\toffset:", offset, ";\tsize:", size, ";\tsigned:0;\n");
 }
 
-std::string format_without_fields() {
+std::string format_of(std::string_view fields, std::string_view print) {
   return concat("format:\n", field_line("unsigned short common_type", 0, 2),
                 field_line("unsigned char common_flags", 2, 1),
                 field_line("unsigned char common_preempt_count", 3, 1), field_line("int common_pid", 4, 4),
-                "\n\nprint fmt: \"\"\n");
+                "\n", fields, "\nprint fmt: ", print, "\n");
 }
 
 std::size_t closing_quote(std::string_view text, std::size_t position) {
@@ -53,7 +54,7 @@ std::size_t closing_quote(std::string_view text, std::size_t position) {
 /// The event's format file with our fields added, and printed before its own.
 std::string extended_format(const EventDescription& event, std::string_view name, std::size_t index) {
   constexpr std::string_view print_label = "\nprint fmt: \"";
-  const std::string original = event.format.empty() ? format_without_fields() : event.format;
+  const std::string original = event.format.empty() ? format_of("", "\"\"") : event.format;
   const std::size_t fields = original.find("format:\n"), print = original.find(print_label);
   if (fields > print || print == std::string::npos)
     throw Malformed("cannot parse the format of " + event.name);
@@ -87,6 +88,16 @@ void append_file(std::string& bytes, std::string_view content) {
 }
 
 }  // namespace
+
+EventDescription hold_event() {
+  const std::string fields = field_line("u64 hold_start", offsetof(HoldFields, start), 8) +
+                             field_line("u8 waited", offsetof(HoldFields, waited), 1) +
+                             field_line("u8 open", offsetof(HoldFields, is_open), 1) +
+                             field_line("u8 nested", offsetof(HoldFields, is_nested), 1);
+  constexpr std::string_view print =
+      R"("waited=%s open=%u", __print_symbolic(REC->waited, { 0, "no" }, { 1, "unknown" }, { 2, "yes" }), REC->open)";
+  return {std::string(hold_event_name), true, format_of(fields, print), sizeof(HoldFields)};
+}
 
 void mark_as_ours(perf_event_attr& attr, const EventDescription& event, std::size_t index) {
   attr.type = PERF_TYPE_TRACEPOINT;

@@ -27,6 +27,20 @@ struct EventDescription {
   std::vector<std::size_t> dynamic_fields;  ///< The offsets of its __data_loc and __rel_loc fields.
 };
 
+enum class Waited : std::uint8_t { no, unknown, yes };
+
+/// The raw data of the event "hold", whose period is the hold's length. New members go at the end.
+struct HoldFields {
+  std::uint64_t common = 0;  ///< Every tracepoint starts with this.
+  std::uint64_t start = 0;
+  Waited waited = Waited::no;  ///< Whether a task was waiting for the lock as it ended.
+  std::uint8_t is_open = 0;    ///< The recording ended before it did.
+  std::uint8_t is_nested = 0;  ///< The task had other holds then.
+  std::uint8_t padding[5] = {};
+};
+
+EventDescription hold_event();
+
 /// Makes `attr` that of the `index`th event of a recording of ours.
 void mark_as_ours(perf_event_attr& attr, const EventDescription& event, std::size_t index);
 bool is_ours(const perf_event_attr& attr);

@@ -7,7 +7,9 @@ lockfilter_library(lockfilter_record
     callchains.cpp
     event_filter.cpp
     events.cpp
+    hold_stacks.cpp
     kernel_frames.cpp
+    long_holds.cpp
     mapped_files.cpp
     matched_locks.cpp
     off_cpu.cpp
@@ -21,4 +23,5 @@ lockfilter_library(lockfilter_record
     tracepoint.cpp
     transcriber.cpp
   USES lockfilter_perfdata lockfilter_session lockfilter_unwind)
-target_link_libraries(lockfilter_record PRIVATE record_skeleton record_scan_skeleton PkgConfig::libtraceevent)
+target_link_libraries(lockfilter_record PRIVATE record_skeleton record_holds_skeleton record_scan_skeleton
+  PkgConfig::libtraceevent)

@@ -59,8 +59,8 @@ std::uint64_t sample_type_for(const Plan& plan) {
 }  // namespace
 
 Program compile_for_events(const std::string& expression, const Kernel& kernel, std::vector<Event>& events,
-                           bool off_cpu, std::vector<std::string>& warnings) {
-  Program program = compile(expression, kernel, shared_fields(events), off_cpu);
+                           RecorderNeeds needs, std::vector<std::string>& warnings) {
+  Program program = compile(expression, kernel, shared_fields(events), needs);
   const Plan& plan = *Internals::plan(program);
   warnings.insert(warnings.end(), plan.warnings.begin(), plan.warnings.end());
   for (Event& event : events) {

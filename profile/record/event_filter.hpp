@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "filter/compile/plan.hpp"
 #include "lockfilter/program.hpp"
 #include "profile/record/events.hpp"
 
@@ -11,6 +12,6 @@ namespace lockfilter::record {
 /// Compiles `expression`, which may use the fields that all of `events` have, and makes the events sample
 /// whatever else it reads. Throws if it cannot work on one of them.
 Program compile_for_events(const std::string& expression, const Kernel& kernel, std::vector<Event>& events,
-                           bool off_cpu, std::vector<std::string>& warnings);
+                           RecorderNeeds needs, std::vector<std::string>& warnings);
 
 }  // namespace lockfilter::record

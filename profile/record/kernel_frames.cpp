@@ -1,9 +1,23 @@
 #include "profile/record/kernel_frames.hpp"
 
+#include <algorithm>
+
 #include "base/text.hpp"
 #include "kallsyms/build_id.hpp"
+#include "kallsyms/lock_classes.hpp"
 
 namespace lockfilter::record {
+
+bool KernelFrames::is_in_lock_hook(std::uint64_t address) const {
+  const auto function = symbols_.known().find(address);
+  // The kernel lists BPF programs and trampolines only with net.core.bpf_jit_kallsyms.
+  if (!function) return have_names();
+  const auto starts_name = [&](std::string_view prefix) { return function->name.starts_with(prefix); };
+  constexpr std::string_view prefixes[] = {"bpf_prog_",    "bpf_trampoline_", "bpf_trace_run",
+                                           "__bpf_trace_", "__traceiter_",    "__mmap_lock_do_trace_"};
+  return std::ranges::any_of(prefixes, starts_name) ||
+         std::ranges::count(kallsyms::lock_functions(), function->name, &kallsyms::LockFunction::name) > 0;
+}
 
 // perf wants a mapping of the kernel, but must not use it for our functions, which have mappings of their
 // own. Where it finds the kernel's symbols it stretches the mapping over all of them, and perf 7.3 crashes on

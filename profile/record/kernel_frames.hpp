@@ -14,6 +14,8 @@ class KernelFrames {
   /// False if the kernel hides its addresses from us.
   bool have_names() const { return !symbols_.known().empty(); }
   bool is_in_scheduler(std::uint64_t address) const { return symbols_.known().is_in_scheduler(address); }
+  /// Whether it is in a lock function, or on the way from there to our hook.
+  bool is_in_lock_hook(std::uint64_t address) const;
 
   /// Says which kernel this is.
   void introduce_kernel(perfdata::Writer& writer) const;

@@ -65,15 +65,18 @@ MappedFiles::Process* MappedFiles::find(std::int32_t pid) {
   return process == processes_.end() ? nullptr : &process->second;
 }
 
-void MappedFiles::publish(perfdata::Mmap& mmap, std::uint64_t address) {
+std::shared_ptr<unwind::Binary> MappedFiles::binary_at(std::int32_t pid, std::uint64_t address) {
+  const Process* process = find(pid);
+  const auto* region = process ? process->code.find(address) : nullptr;
+  return region ? region->binary : nullptr;
+}
+
+void MappedFiles::publish(perfdata::Mmap& mmap, unwind::Binary* binary) {
   if (mmap.build_id.empty()) return;
   auto& builds = builds_[mmap.path];
   const auto [build, is_new] = builds.try_emplace(mmap.build_id, builds.size());
   mmap.path = spelling(mmap.path, build->second);
-
-  const Process* process = is_new && cache_ ? find(mmap.pid) : nullptr;
-  const auto* region = process ? process->code.find(address) : nullptr;
-  if (region && region->binary) cache_->add(*region->binary);
+  if (is_new && cache_ && binary) cache_->add(*binary);
 }
 
 std::vector<std::string> MappedFiles::finish() {

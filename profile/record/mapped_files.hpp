@@ -33,8 +33,9 @@ class MappedFiles {
   /// Null for a kernel thread.
   Process* find(std::int32_t pid);
 
-  /// For a mapping that is about to be written, because a sample is at `address`.
-  void publish(perfdata::Mmap& mmap, std::uint64_t address);
+  std::shared_ptr<unwind::Binary> binary_at(std::int32_t pid, std::uint64_t address);
+  /// For a mapping that is about to be written. `binary` is its file, or null.
+  void publish(perfdata::Mmap& mmap, unwind::Binary* binary);
 
   bool is_filling_cache() { return cache_ && cache_->is_worth_waiting_for(); }
   /// Waits for the build-ID cache to be filled, and returns the warnings about files.

@@ -31,6 +31,7 @@ void OffCpuIntervals::resume(std::uint32_t task, std::uint64_t time, std::uint64
     if (waited_for_since == 0) return;
     kept.sample.time = std::max(kept.sample.time, waited_for_since);
   }
+  kept.sample.time = std::max(kept.sample.time, kept.from);
   if (woken_at != 0 && time >= woken_at + notable_wait_ns) {
     end_at(kept, woken_at);
     kept.sample.hold.state = state_since_woken;
@@ -39,6 +40,7 @@ void OffCpuIntervals::resume(std::uint32_t task, std::uint64_t time, std::uint64
 }
 
 void OffCpuIntervals::end_at(KeptSample& kept, std::uint64_t time) {
+  if (kept.until != 0) time = std::min(time, kept.until);
   if (time <= kept.sample.time) return;
   kept.sample.period = time - kept.sample.time;
   kept.sample.time = time;

@@ -1,22 +1,11 @@
 #pragma once
 
 #include <functional>
-#include <string>
 #include <unordered_map>
-#include <vector>
 
-#include "profile/perfdata/records.hpp"
+#include "profile/record/kept_sample.hpp"
 
 namespace lockfilter::record {
-
-/// A sample that owns its stack, so that it can wait to be written.
-struct KeptSample {
-  perfdata::Sample sample;  ///< Its callchain and its lock's name are not set.
-  std::vector<std::uint64_t> callchain;
-  std::string comm, lock;
-  /// If not 0, an interval counts only from when the lock at this address gets a waiter.
-  std::uint64_t lock_without_waiter = 0;
-};
 
 /// Pairs a task's leaving the CPU with its return. Tasks go by the kernel's own numbers.
 class OffCpuIntervals {

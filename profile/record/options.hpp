@@ -19,6 +19,8 @@ struct Options {
   CallGraph call_graph;
   bool no_build_id_cache = false;
   bool on_cpu_only = false;
+  bool holds = false;
+  std::uint64_t shortest_hold = 0;  ///< If not 0, only samples in holds of that many nanoseconds are kept.
   std::optional<std::size_t> ring_size;   ///< For each CPU, in bytes.
   std::vector<std::string> command_line;  ///< Stored in the recording.
 };

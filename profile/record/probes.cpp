@@ -12,6 +12,7 @@
 
 // The skeletons use the types of the headers above.
 #include <record.skel.h>
+#include <record_holds.skel.h>
 #include <record_scan.skel.h>
 
 namespace lockfilter::record {
@@ -40,11 +41,13 @@ lf_event settings_of(const Event& event, const Plan& plan) {
   return settings;
 }
 
-lf_settings settings_of(const Plan& plan, const session::Target& target, const std::vector<Event>& events,
-                        bool off_cpu) {
+lf_settings settings_of(const Plan& plan, const Options& options, const std::vector<Event>& events) {
+  const session::Target& target = options.target;
   if (events.size() > LF_MAX_EVENTS)
     throw Error(ErrorKind::usage, concat("more than ", int{LF_MAX_EVENTS}, " events"));
-  lf_settings settings{off_cpu};
+  lf_settings settings{.off_cpu = plan.needs.absences,
+                       .shortest_hold = options.shortest_hold,
+                       .takes_stacks_of_holds = options.holds && options.stacks};
   if (std::ranges::any_of(
           events, [](const Event& event) { return event.tracepoint && event.tracepoint->is_on_syscall; }))
     settings.syscall_rcu_trace_levels =
@@ -61,14 +64,33 @@ bpf_program* program_for(const Tracepoint& tracepoint, const record_bpf& skeleto
 
 }  // namespace
 
-Probes::Probes(const Engine& engine, const session::Target& target, const std::vector<Event>& events,
-               bool off_cpu, const Rings& rings)
-    : target_(target, engine.machine()), programs_(open_skeleton<record_bpf>(recorder)) {
-  const lf_settings settings = settings_of(engine.plan(), target, events, off_cpu);
+template <class Skeleton>
+SkeletonPtr<Skeleton> Probes::open_beside_recorder(const Engine& engine,
+                                                   const HoldStacks& hold_stacks) const {
+  auto skeleton = open_skeleton<Skeleton>(recorder);
+  skeleton->rodata->lf_settings = programs_->rodata->lf_settings;
+  engine.prepare(skeleton->obj);
+  target_.prepare(skeleton->obj);
+  hold_stacks.prepare(skeleton->obj);
+  const auto& maps = programs_->maps;
+  for (const bpf_map* ours :
+       {maps.lf_recording, maps.lf_may_block, maps.lf_with_stack, maps.lf_without_stack}) {
+    bpf_map* theirs = bpf_object__find_map_by_name(skeleton->obj, bpf_map__name(ours));
+    if (theirs && bpf_map__reuse_fd(theirs, bpf_map__fd(ours)) != 0)
+      throw errno_error("cannot share the recorder's state");
+  }
+  return skeleton;
+}
+
+Probes::Probes(Engine& engine, const Options& options, const std::vector<Event>& events, const Rings& rings,
+               const HoldStacks& hold_stacks)
+    : target_(options.target, engine.machine()), programs_(open_skeleton<record_bpf>(recorder)) {
+  const session::Target& target = options.target;
+  const bool off_cpu = engine.plan().needs.absences;
   const auto is_tracepoint = [](const Event& event) { return event.tracepoint.has_value(); };
   const bool has_tracepoints = std::ranges::any_of(events, is_tracepoint);
   // Other events are opened on the target itself, and the kernel follows it.
-  const bool follows_tasks = !target.is_system_wide() && (off_cpu || has_tracepoints);
+  const bool follows_tasks = !target.is_system_wide() && (off_cpu || has_tracepoints || options.holds);
 
   const auto& all = programs_->progs;
   std::vector<bpf_program*> hooks;
@@ -79,7 +101,7 @@ Probes::Probes(const Engine& engine, const session::Target& target, const std::v
     if (event.tracepoint) bpf_program__set_autoload(program_for(*event.tracepoint, *programs_), true);
   }
   bpf_program__set_autoload(all.lf_record_overflow, !std::ranges::all_of(events, is_tracepoint));
-  programs_->rodata->lf_settings = settings;
+  programs_->rodata->lf_settings = settings_of(engine.plan(), options, events);
   constexpr unsigned most_sleeping_holders = 16384;
   if (off_cpu && LF_IS(LF_BLOCKING, engine.plan().program.relations))
     bpf_map__set_max_entries(programs_->maps.lf_may_block, most_sleeping_holders);
@@ -90,7 +112,17 @@ Probes::Probes(const Engine& engine, const session::Target& target, const std::v
   recording_ = Mapping(bpf_map__fd(programs_->maps.lf_recording), sizeof(lf_recording),
                        PROT_READ | PROT_WRITE, "the recorder's state");
   for (const Rings::Ring& ring : rings.all()) use(ring);
-  if (!target.command && (off_cpu || follows_tasks)) load_scan(engine, settings);
+  scans_at_start_ = !target.command && (off_cpu || follows_tasks);
+  if (scans_at_start_ || options.holds) {
+    scan_ = open_beside_recorder<record_scan_bpf>(engine, hold_stacks);
+    bpf_program__set_autoload(scan_->progs.lf_scan_task, scans_at_start_);
+    bpf_program__set_autoload(scan_->progs.lf_scan_holds, options.holds);
+    load_skeleton(*scan_, "the scan of tasks");
+  }
+  if (options.holds) {
+    engine.tracker().use(std::make_unique<Hooks>(
+        engine.tracker(), open_beside_recorder<record_holds_bpf>(engine, hold_stacks)));
+  }
   for (const bpf_program* hook : hooks) hooks_.push_back(attach_hook(hook));
   for (std::size_t i = 0; i < events.size(); ++i) {
     if (events[i].tracepoint) attach_tracepoint(events[i], i);
@@ -102,18 +134,6 @@ Probes::~Probes() = default;
 void Probes::use(const Rings::Ring& ring) const {
   store(bpf_map__fd(programs_->maps.lf_with_stack), ring.cpu, ring.with_stack.get());
   store(bpf_map__fd(programs_->maps.lf_without_stack), ring.cpu, ring.without_stack.get());
-}
-
-void Probes::load_scan(const Engine& engine, const lf_settings& settings) {
-  scan_ = open_skeleton<record_scan_bpf>(recorder);
-  scan_->rodata->lf_settings = settings;
-  engine.prepare(scan_->obj);
-  target_.prepare(scan_->obj);
-  if (bpf_map__reuse_fd(scan_->maps.lf_recording, bpf_map__fd(programs_->maps.lf_recording)) != 0 ||
-      bpf_map__reuse_fd(scan_->maps.lf_may_block, bpf_map__fd(programs_->maps.lf_may_block)) != 0) {
-    throw errno_error("cannot share the recorder's state");
-  }
-  load_skeleton(*scan_, "the scan of tasks");
 }
 
 // A tracepoint runs its programs for every task, whatever event they came by. This one is never enabled.
@@ -142,7 +162,11 @@ void Probes::attach(const Fd& event) const {
 
 std::vector<lf_absent> Probes::start() {
   std::atomic_ref(recording_.as<lf_recording>()->started) = 1;
-  return scan_ ? records_from<lf_absent>(scan_->progs.lf_scan_task) : std::vector<lf_absent>{};
+  return scans_at_start_ ? records_from<lf_absent>(scan_->progs.lf_scan_task) : std::vector<lf_absent>{};
+}
+
+std::vector<lf_absent> Probes::open_holds() const {
+  return records_from<lf_absent>(scan_->progs.lf_scan_holds);
 }
 
 std::uint64_t Probes::skipped_forks() const {

@@ -6,6 +6,8 @@
 #include "filter/attach/bpf_support.hpp"
 #include "filter/attach/engine.hpp"
 #include "profile/record/events.hpp"
+#include "profile/record/hold_stacks.hpp"
+#include "profile/record/options.hpp"
 #include "profile/record/rings.hpp"
 #include "session/followed_target.hpp"
 
@@ -17,8 +19,9 @@ namespace lockfilter::record {
 /// The recorder's BPF programs, loaded and attached. They send nothing before start() or after stop().
 class Probes {
  public:
-  Probes(const Engine& engine, const session::Target& target, const std::vector<Event>& events, bool off_cpu,
-         const Rings& rings);
+  /// For a recording of holds, it also gives the engine its hooks.
+  Probes(Engine& engine, const Options& options, const std::vector<Event>& events, const Rings& rings,
+         const HoldStacks& hold_stacks);
   ~Probes();
 
   /// Sends what happens on its CPU there.
@@ -29,6 +32,8 @@ class Probes {
   /// Returns the tasks that are off the CPU with the filter true.
   std::vector<lf_absent> start();
   void stop();
+  /// Those that would be recorded if they ended now.
+  std::vector<lf_absent> open_holds() const;
 
   const lf_recording& counts() const { return *recording_.as<lf_recording>(); }
   /// In 7.3 these programs can be preempted, and meanwhile that CPU skips them.
@@ -37,12 +42,14 @@ class Probes {
   bool is_away(std::uint32_t task) const { return lf_contains(&counts().away, task) != 0; }
 
  private:
-  void load_scan(const Engine& engine, const lf_settings& settings);
+  template <class Skeleton>
+  SkeletonPtr<Skeleton> open_beside_recorder(const Engine& engine, const HoldStacks& hold_stacks) const;
   void attach_tracepoint(const Event& event, std::size_t index);
 
   session::FollowedTarget target_;
   SkeletonPtr<record_bpf> programs_;
   SkeletonPtr<record_scan_bpf> scan_;
+  bool scans_at_start_ = false;
   Mapping recording_;
   std::vector<LinkPtr> hooks_;
   std::vector<Fd> tracepoint_links_;

@@ -1,5 +1,6 @@
 #include "profile/record/processes.hpp"
 
+#include <algorithm>
 #include <cerrno>
 #include <csignal>
 
@@ -53,7 +54,20 @@ void Processes::forget(std::int32_t pid) {
   introduced_.erase(pid);
 }
 
-void Processes::introduce(const perfdata::Sample& sample, std::string_view comm, perfdata::Writer& writer) {
+void Processes::find_mappings(KeptSample& kept) {
+  const auto find = [&](std::uint64_t address) {
+    if (perfdata::is_kernel_address(address)) return;
+    const auto& mmap = spaces_.find(kept.sample.pid, address);
+    if (mmap && std::ranges::count(kept.mappings, mmap, &KeptSample::Mapping::mmap) == 0)
+      kept.mappings.push_back({mmap, files_.binary_at(kept.sample.pid, address)});
+  };
+  kept.mappings.clear();
+  find(kept.sample.ip);
+  for (const std::uint64_t address : kept.callchain) find(address);
+}
+
+void Processes::introduce(const KeptSample& kept, perfdata::Writer& writer) {
+  const perfdata::Sample& sample = kept.sample;
   // A fork record makes a reader forget whatever had that number before. The idle task is number 0.
   const auto [entry, is_new_process] = introduced_.try_emplace(sample.pid);
   Introduced& known = entry->second;
@@ -63,22 +77,18 @@ void Processes::introduce(const perfdata::Sample& sample, std::string_view comm,
   if (is_new_thread && sample.tid != sample.pid && sample.tid > 0) {
     writer.write(perfdata::Fork{sample.pid, sample.pid, sample.tid, sample.pid, false});
   }
-  if (is_new_thread || name->second != comm) {
-    name->second = comm;
-    writer.write(perfdata::Comm{sample.pid, sample.tid, comm});
+  if (is_new_thread || name->second != kept.comm) {
+    name->second = kept.comm;
+    writer.write(perfdata::Comm{sample.pid, sample.tid, kept.comm});
   }
 
-  const auto introduce_mapping = [&](std::uint64_t address) {
-    if (perfdata::is_kernel_address(address)) return;
-    const auto& mmap = spaces_.find(sample.pid, address);
-    if (!mmap || !known.mmaps.insert(mmap).second) return;
+  for (const auto& [mmap, binary] : kept.mappings) {
+    if (!known.mmaps.insert(mmap).second) continue;
     perfdata::Mmap own = *mmap;
     own.pid = sample.pid;
-    files_.publish(own, address);
+    files_.publish(own, binary.get());
     writer.write(own);
-  };
-  introduce_mapping(sample.ip);
-  for (const std::uint64_t address : sample.callchain) introduce_mapping(address);
+  }
 }
 
 }  // namespace lockfilter::record

@@ -8,6 +8,7 @@
 
 #include "profile/perfdata/address_spaces.hpp"
 #include "profile/perfdata/writer.hpp"
+#include "profile/record/kept_sample.hpp"
 #include "profile/record/mapped_files.hpp"
 
 namespace lockfilter::record {
@@ -23,8 +24,9 @@ class Processes {
   void add(const perfdata::Comm& comm);
   void add(const perfdata::Exit& exit);
 
-  /// Writes the thread's name and the mappings of the sample's addresses, unless a reader has them.
-  void introduce(const perfdata::Sample& sample, std::string_view comm, perfdata::Writer& writer);
+  void find_mappings(KeptSample& kept);
+  /// Writes the thread's name and those mappings, unless a reader has them.
+  void introduce(const KeptSample& kept, perfdata::Writer& writer);
 
   MappedFiles& files() { return files_; }
 

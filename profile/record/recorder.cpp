@@ -49,6 +49,9 @@ std::vector<std::string> loss_warnings(const Summary& summary) {
        {summary.lost_task_records,
         "records of tasks and mappings were lost, so some user frames may be misnamed; raise -m"},
        {summary.undecided, "samples were dropped because the filter's answer for them was unknown"},
+       {summary.unmatched_ends,
+        "holds were not timed: they began before the hooks were attached, or another task ended them"},
+       {summary.holds_without_stack, "holds have no kernel stack, as there was no room for it"},
        {summary.missed, "lock operations may have gone unseen"},
        {summary.throttled, "times the kernel paused sampling for being too frequent; lower -F"}});
 }
@@ -70,18 +73,27 @@ struct Recorder::Parts {
     return event.nanoseconds.has_value();
   });
   const Kernel kernel = Kernel::running(options.system_map);
-  const Engine engine{compile_for_events(options.expression, kernel, events, off_cpu, warnings)};
+  Engine engine{compile_for_events(options.expression, kernel, events,
+                                   {off_cpu, options.holds, options.shortest_hold != 0}, warnings)};
   MatchedLocks locks{engine.plan()};
   session::Hotplug hotplug;
   Rings rings{hotplug.first_cpus(), options.stacks, options.stacks ? options.call_graph.copy_size : 0,
               options.ring_size};
-  Probes probes{engine, target, events, off_cpu, rings};
+  HoldStacks hold_stacks{options.holds && options.stacks};
+  Probes probes{engine, options, events, rings, hold_stacks};
   const Sampling::Attach attach = [this](const Fd& event) { probes.attach(event); };
   Sampling sampling{target, events, rings, attach, warnings};
 
   std::optional<perfdata::Writer> writer;
   std::optional<Transcriber> transcriber;
   std::uint64_t start_time = 0, end_time = 0, lost_written = 0;
+  /// A look at the open holds, which waits for the ends of those that it came too late for.
+  struct Look {
+    std::uint64_t start;
+    std::vector<lf_absent> holds;
+    std::uint64_t end;
+  };
+  std::optional<Look> look;
 
   explicit Parts(Options given) : options(std::move(given)) {
     if (target.is_system_wide() && off_cpu && engine.machine().pid_namespace().address != 0) {
@@ -111,10 +123,13 @@ void Recorder::start(perfdata::Destination destination) {
   perfdata::Contents contents{{}, p.options.stacks, p.options.command_line};
   for (const Event& event : p.events) contents.events.push_back(description_of(event));
   if (p.off_cpu) contents.events.push_back({std::string(perfdata::off_cpu_event_name), true});
+  const Transcriber::OwnEvents own_events{p.events.size(),
+                                          p.options.holds ? contents.events.size() : SIZE_MAX};
+  if (p.options.holds) contents.events.push_back(perfdata::hold_event());
   p.writer.emplace(std::move(destination), std::move(contents));
   p.writer->write(perfdata::Note{perfdata::note::filter, p.engine.plan().text});
 
-  p.transcriber.emplace(*p.writer, p.engine.machine(), p.locks, p.events.size(), p.options);
+  p.transcriber.emplace(*p.writer, p.engine.machine(), p.locks, p.hold_stacks, own_events, p.options);
   if (!p.transcriber->kernel_frames().have_names()) {
     p.warnings.emplace_back(
         "kernel frames will have no names: /proc/kallsyms shows addresses only with CAP_SYSLOG");
@@ -145,6 +160,8 @@ std::optional<int> Recorder::collect(const std::vector<int>& fds) {
     if (readable.contains(fd)) return fd;
   }
   for (const int cpu : p.hotplug.take_arrivals()) session::open_unless_offline(cpu, [&] { p.add_cpu(cpu); });
+  if (const std::uint64_t now = monotonic_time(); !p.look && p.transcriber->wants_open_holds(now))
+    p.look = {now, p.probes.open_holds(), monotonic_time()};
   p.transcribe_until(monotonic_time() - settling_ns);
   p.write_lost(summary().lost);
   // A live reader looks for a file in the cache as soon as it hears of it.
@@ -153,7 +170,11 @@ std::optional<int> Recorder::collect(const std::vector<int>& fds) {
 }
 
 void Recorder::Parts::transcribe_until(std::uint64_t time) {
-  rings.drain(time, [this](const perfdata::Record& record) { transcriber->take(record); });
+  const std::uint64_t reached =
+      rings.drain(time, [this](const perfdata::Record& record) { transcriber->take(record); });
+  if (!look || reached < look->end) return;
+  transcriber->settle(look->holds, look->start);
+  look.reset();
 }
 
 void Recorder::Parts::write_lost(std::uint64_t total) {
@@ -176,6 +197,7 @@ bool Recorder::target_has_gone() { return parts_->sampling.target_has_gone(); }
 
 Summary Recorder::finish() {
   Parts& p = *parts_;
+  if (p.options.holds) p.transcriber->expect(p.probes.open_holds());
   p.probes.stop();
   p.end_time = monotonic_time();
   // Returns to the CPU still arrive. A task that is no longer away, and whose return has not, lost it.
@@ -184,6 +206,7 @@ Summary Recorder::finish() {
   p.transcriber->intervals().finish(
       monotonic_time(), [&](std::uint32_t task) { return !returns_were_lost || p.probes.is_away(task); },
       [&](Address lock) { return p.engine.tracker().waited_for_since(lock); });
+  p.transcriber->write_open_holds();
 
   Summary result = summary();
   result.lost_task_records = p.sampling.lost_task_records();
@@ -215,6 +238,10 @@ Summary Recorder::summary() const {
           .samples = written.samples,
           .intervals = written.intervals,
           .off_cpu_ns = p.off_cpu ? std::optional(written.off_cpu_ns) : std::nullopt,
+          .holds = p.options.holds ? std::optional(written.holds) : std::nullopt,
+          .open_holds = written.open_holds,
+          .unmatched_ends = probes.unmatched_ends,
+          .holds_without_stack = written.holds_without_stack,
           .lost = probes.lost,
           .lost_without_ring = probes.lost_without_ring,
           .unended = p.transcriber->intervals().dropped(),

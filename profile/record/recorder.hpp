@@ -15,6 +15,10 @@ struct Summary {
   std::uint64_t seen = 0, samples = 0;  ///< On the CPU: taken, and written.
   std::uint64_t intervals = 0;
   std::optional<std::uint64_t> off_cpu_ns;  ///< Their total length, if they are recorded.
+  std::optional<std::uint64_t> holds;       ///< If they are recorded.
+  std::uint64_t open_holds = 0;             ///< Those of them that had not ended.
+  std::uint64_t unmatched_ends = 0;         ///< Releases whose hold has no known start.
+  std::uint64_t holds_without_stack = 0;
 
   std::uint64_t lost = 0;               ///< Samples and intervals that reached no ring.
   std::uint64_t lost_without_ring = 0;  ///< Those of them whose CPU had been offline.

@@ -146,17 +146,18 @@ void Rings::empty(const Ring& ring) {
   std::atomic_ref(control->data_tail).store(head, std::memory_order_release);
 }
 
-void Rings::drain(std::uint64_t last, const std::function<void(const perfdata::Record&)>& consume) {
+std::uint64_t Rings::drain(std::uint64_t last, const std::function<void(const perfdata::Record&)>& consume) {
   for (const Ring& ring : rings_) empty(ring);
   // Each release copies the records that stay behind, so it is not done at every wake-up.
   constexpr std::uint64_t release_interval_ns = 20'000'000;
-  if (last - released_until_ < release_interval_ns) return;
+  if (last - released_until_ < release_interval_ns) return released_until_;
   released_until_ = last;
   order_.release(last, [&](std::string_view bytes) {
     perfdata::Record record = decoder_.decode(bytes);
     if (auto* mmap = std::get_if<perfdata::Mmap>(&record)) mmap->time = decoder_.time_of(bytes);
     consume(record);
   });
+  return last;
 }
 
 }  // namespace lockfilter::record

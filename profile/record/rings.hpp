@@ -40,8 +40,8 @@ class Rings {
   Fd follow(pid_t thread, bool from_exec, const Ring& ring);
 
   /// Empties the rings, and passes on the records up to time `last`, in order. Later ones wait for the next
-  /// call.
-  void drain(std::uint64_t last, const std::function<void(const perfdata::Record&)>& consume);
+  /// call. Returns the time up to which all have been passed on, which may be a little earlier.
+  std::uint64_t drain(std::uint64_t last, const std::function<void(const perfdata::Record&)>& consume);
 
  private:
   Fd open(Source source, pid_t thread, int cpu, bool from_exec = false);

@@ -2,37 +2,54 @@
 
 #include <algorithm>
 #include <cstring>
+#include <limits>
+#include <utility>
 
 #include "profile/perfdata/bytes.hpp"
-#include "profile/record/rings.hpp"
 
 namespace lockfilter::record {
 
 using perfdata::State;
 static_assert(LF_SLEEPING == int(State::sleeping) && LF_PREEMPTED == int(State::preempted) &&
               LF_THROTTLED == int(State::throttled));
+static_assert(LF_UNKNOWN == int(perfdata::Waited::unknown) && LF_TRUE == int(perfdata::Waited::yes));
+
+namespace {
+
+perfdata::Sample sample_of(const lf_absent& absent) {
+  return {.pid = static_cast<std::int32_t>(absent.pid),
+          .tid = static_cast<std::int32_t>(absent.tid),
+          .cpu = absent.cpu,
+          .time = absent.time,
+          .in_kernel = true};
+}
+
+}  // namespace
 
 Transcriber::Transcriber(perfdata::Writer& writer, const LiveMachine& machine, MatchedLocks& locks,
-                         std::size_t off_cpu_event, const Options& options)
+                         HoldStacks& hold_stacks, OwnEvents events, const Options& options)
     : writer_(writer),
       locks_(locks),
-      off_cpu_event_(off_cpu_event),
+      hold_stacks_(hold_stacks),
+      events_(events),
       stacks_(options.stacks),
       processes_(!options.no_build_id_cache),
       callchains_(options.call_graph),
       cgroups_(machine),
-      intervals_([this](const KeptSample& kept) { write(kept); }) {
+      intervals_([this](const KeptSample& kept) { offer(kept, kept.sample.time - kept.sample.period); }) {
+  if (options.shortest_hold != 0)
+    long_holds_.emplace(options.shortest_hold, [this](const KeptSample& kept) { write(kept); });
   kernel_frames_.introduce_kernel(writer_);
 }
 
 void Transcriber::take(const perfdata::Record& record) {
   if (const auto* sample = std::get_if<perfdata::Sample>(&record)) {
-    if (sample->event == Rings::without_stack) return take_return(*sample);
+    if (sample->raw.size() < sizeof(lf_kept)) return take_return(*sample);
     perfdata::Cursor output(sample->raw);
     const auto fields = output.get<lf_kept>();
     perfdata::Sample from_ring = *sample;
     from_ring.raw = output.rest();
-    keep(from_ring, fields);
+    fields.hold_flags != 0 ? keep_hold(from_ring, fields, false) : keep(from_ring, fields);
   } else if (const auto* cgroup = std::get_if<perfdata::Cgroup>(&record)) {
     cgroups_.add(cgroup->id, std::string(cgroup->path));
   } else {
@@ -47,13 +64,24 @@ void Transcriber::take(const perfdata::Record& record) {
 void Transcriber::take(const lf_absent& absent) {
   std::vector<std::uint64_t> callchain{PERF_CONTEXT_KERNEL};
   callchain.insert(callchain.end(), absent.frames, absent.frames + absent.depth);
-  keep({.pid = static_cast<std::int32_t>(absent.pid),
-        .tid = static_cast<std::int32_t>(absent.tid),
-        .cpu = absent.cpu,
-        .time = absent.time,
-        .in_kernel = true,
-        .callchain = callchain},
-       absent.kept);
+  perfdata::Sample sample = sample_of(absent);
+  sample.callchain = callchain;
+  keep(sample, absent.kept);
+}
+
+void Transcriber::settle(const std::vector<lf_absent>& open_holds, std::uint64_t time) {
+  if (!long_holds_) return;
+  for (const lf_absent& hold : open_holds) long_holds_->note(hold.kept.task, hold.kept.from, hold.kept.until);
+  long_holds_->settle(time);
+}
+
+void Transcriber::expect(const std::vector<lf_absent>& open_holds) {
+  for (const lf_absent& hold : open_holds) open_holds_[{hold.kept.task, hold.kept.from}] = hold;
+}
+
+void Transcriber::write_open_holds() {
+  for (const auto& [key, hold] : std::exchange(open_holds_, {})) keep_hold(sample_of(hold), hold.kept, true);
+  settle({}, std::numeric_limits<std::uint64_t>::max());
 }
 
 void Transcriber::take_return(const perfdata::Sample& from_ring) {
@@ -67,9 +95,9 @@ void Transcriber::take_return(const perfdata::Sample& from_ring) {
   }
 }
 
-void Transcriber::keep(const perfdata::Sample& from_ring, const lf_kept& fields) {
+void Transcriber::describe(const perfdata::Sample& from_ring, const lf_kept& fields) {
   const bool is_running = fields.state == LF_RUNNING;
-  kept_.sample = {.event = is_running ? fields.event : off_cpu_event_,
+  kept_.sample = {.event = is_running ? fields.event : events_.off_cpu,
                   .pid = from_ring.pid,
                   .tid = from_ring.tid,
                   .cpu = from_ring.cpu,
@@ -79,7 +107,6 @@ void Transcriber::keep(const perfdata::Sample& from_ring, const lf_kept& fields)
                   .address = fields.address,
                   .cgroup = fields.cgroup,
                   .in_kernel = from_ring.in_kernel,
-                  .raw = is_running ? from_ring.raw : "",
                   .hold = {{},
                            fields.lock == LF_RCU_ADDRESS ? 0 : fields.lock,
                            static_cast<State>(fields.state),
@@ -87,10 +114,52 @@ void Transcriber::keep(const perfdata::Sample& from_ring, const lf_kept& fields)
   kept_.comm.assign(fields.comm, ::strnlen(fields.comm, sizeof fields.comm));
   kept_.lock = locks_.name_of(fields);
   kept_.lock_without_waiter = fields.lock_without_waiter;
+  kept_.from = fields.from;
+  kept_.until = fields.until;
+  kept_.task = fields.task;
+  kept_.raw = is_running ? from_ring.raw : "";
   take_stack(from_ring, kept_);
-  if (is_running) return write(kept_);
+  processes_.find_mappings(kept_);
+}
+
+void Transcriber::keep(const perfdata::Sample& from_ring, const lf_kept& fields) {
+  describe(from_ring, fields);
+  if (fields.state == LF_RUNNING) return offer(kept_, from_ring.time);
   trim_stack_of_absence(kept_);
   intervals_.leave(fields.task, kept_);
+}
+
+// The kernel's part of the ring's stack is that of the release, and so is replaced.
+void Transcriber::keep_hold(perfdata::Sample from_ring, const lf_kept& fields, bool is_open) {
+  open_holds_.erase({fields.task, fields.from});
+  const std::vector<std::uint64_t>& frames = hold_stacks_.frames_of(fields.stack, kernel_frames_);
+  const auto user_part = std::ranges::find(from_ring.callchain, std::uint64_t{PERF_CONTEXT_USER});
+  std::vector<std::uint64_t> callchain{PERF_CONTEXT_KERNEL};
+  callchain.insert(callchain.end(), frames.begin(), frames.end());
+  callchain.insert(callchain.end(), user_part, from_ring.callchain.end());
+  from_ring.callchain = callchain;
+  if ((fields.hold_flags & LF_IS_IN_SAME_CALL) == 0) from_ring.ip = 0;
+  describe(from_ring, fields);
+
+  kept_.sample.event = events_.hold;
+  kept_.sample.cpu = fields.cpu;
+  kept_.sample.in_kernel = true;
+  kept_.sample.time = fields.until;
+  kept_.sample.period = fields.until - fields.from;
+  kept_.sample.ip = frames.empty() ? 0 : frames.front();
+  kept_.raw.clear();
+  perfdata::append(kept_.raw, perfdata::HoldFields{.start = fields.from,
+                                                   .waited = perfdata::Waited{fields.has_waiters},
+                                                   .is_open = is_open,
+                                                   .is_nested = (fields.hold_flags & LF_IS_NESTED) != 0});
+  counts_.open_holds += is_open;
+  counts_.holds_without_stack += stacks_ && frames.empty();
+  offer(kept_, fields.from);
+  if (long_holds_) long_holds_->note(fields.task, fields.from, fields.until);
+}
+
+void Transcriber::offer(const KeptSample& kept, std::uint64_t start) {
+  long_holds_ ? long_holds_->add(kept, start) : write(kept);
 }
 
 void Transcriber::take_stack(const perfdata::Sample& from_ring, KeptSample& kept) {
@@ -125,8 +194,9 @@ void Transcriber::trim_stack_of_absence(KeptSample& kept) const {
 void Transcriber::write(const KeptSample& kept) {
   perfdata::Sample sample = kept.sample;
   sample.hold.lock = kept.lock;
+  sample.raw = kept.raw;
   if (stacks_) sample.callchain = kept.callchain;
-  processes_.introduce(sample, kept.comm, writer_);
+  processes_.introduce(kept, writer_);
   kernel_frames_.introduce(sample, writer_);
   if (cgroups_written_.insert(sample.cgroup).second) {
     if (const std::string& path = cgroups_.path_of(sample.cgroup); !path.empty())
@@ -134,7 +204,9 @@ void Transcriber::write(const KeptSample& kept) {
   }
   writer_.write(sample);
 
-  if (sample.hold.state == State::running) {
+  if (sample.event == events_.hold) {
+    ++counts_.holds;
+  } else if (sample.hold.state == State::running) {
     ++counts_.samples;
   } else {
     ++counts_.intervals;

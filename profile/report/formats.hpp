@@ -4,17 +4,20 @@
 #include <vector>
 
 #include "profile/report/grouping.hpp"
-#include "profile/report/profile.hpp"
+#include "profile/report/holds.hpp"
 
 namespace lockfilter::report {
 
 struct Screen {
   std::size_t rows = 18;  ///< At most this many for each metric.
   std::size_t columns = 100;
+  HoldOrder order = HoldOrder::total;
 };
 
 /// With no `keys`, a tree of locks, tasks, operations and causes. Otherwise a table.
 std::string text(const Profile& profile, const Keys& keys, Screen screen);
+/// The part of that for the event "hold": its sites, a histogram, and what filled the longest holds.
+std::string holds_text(const Metric& metric, Screen screen);
 
 // In these two, the values of `keys` are the outermost frames.
 /// Lines of "outer;inner weight", as flame graph tools read.

@@ -13,6 +13,7 @@
 #include "profile/perfdata/reader.hpp"
 #include "profile/report/causes.hpp"
 #include "profile/report/grouping.hpp"
+#include "profile/report/holds.hpp"
 #include "profile/report/symbolizer.hpp"
 
 namespace lockfilter::report {
@@ -38,6 +39,10 @@ struct Storage {
 };
 
 bool is_off_cpu(const perfdata::Event& event) { return event.name.starts_with(perfdata::off_cpu_event_name); }
+
+bool is_hold(const perfdata::Event& event) {
+  return perfdata::is_ours(event.attr) && event.name == perfdata::hold_event_name;
+}
 
 constexpr std::pair<std::uint64_t, std::string_view> unshown_parts[] = {
     {PERF_SAMPLE_STACK_USER, "user stacks that perf copied with --call-graph dwarf are not unwound"},
@@ -72,6 +77,13 @@ class Tally {
     // perf does not record why a task was off the CPU.
     if (perfdata::is_ours(event.attr) || !is_off_cpu(event)) row.state = sample.hold.state;
     explain(row, sample.hold.activity);
+    if (is_hold(event)) {
+      row.state.reset();  // A hold has many of each.
+      row.cause = {};
+      holds_.add_hold(row, sample.ip != 0, perfdata::Cursor(sample.raw).get<perfdata::HoldFields>());
+    } else if (perfdata::period_is_time(event.attr) && std::ranges::any_of(reader_.events(), is_hold)) {
+      holds_.add_sample(row, sample.time);
+    }
     rows_of_event_[sample.event].add(row);
   }
   void operator()(const perfdata::Comm& comm) {
@@ -151,6 +163,7 @@ class Tally {
         metric.samples += row.samples;
         metric.weight += row.weight;
       }
+      if (is_hold(event)) std::exchange(holds_, {}).finish(metric);
       profile_.samples += metric.samples;
       if (metric.samples > 0) profile_.metrics.push_back(std::move(metric));
     }
@@ -191,6 +204,7 @@ class Tally {
   std::map<std::tuple<const Stack*, State, std::uint64_t>, std::pair<std::string_view, std::string_view>>
       explanations_;
   std::map<std::size_t, RowSums> rows_of_event_;
+  HoldTally holds_;
   std::uint64_t lost_in_rings_ = 0, lost_by_events_ = 0, throttles_ = 0;
   std::map<std::uint32_t, std::uint64_t> unread_;  ///< By type of record.
   Profile profile_;

@@ -52,12 +52,36 @@ struct Row : Group {
   std::uint64_t weight = 0;  ///< The sum of their periods.
 };
 
+/// The holds of one lock that one stack took.
+struct HoldSite {
+  std::string_view lock;
+  const Stack* stack = nullptr;        ///< Null if stacks were not recorded.
+  std::vector<std::uint64_t> lengths;  ///< Shortest first.
+  std::uint64_t total = 0;
+  std::uint64_t waited = 0, open = 0;  ///< How many had a waiter as they ended, and how many had not ended.
+
+  /// The shortest length that so many in a hundred do not exceed.
+  std::uint64_t percentile(unsigned percent) const {
+    return lengths[(lengths.size() * percent + 99) / 100 - 1];
+  }
+};
+
+struct LongHold {
+  Row row;  ///< Its weight is the length.
+  std::uint64_t start = 0;
+  bool waited = false, is_open = false;
+  std::vector<Row> filling;  ///< The samples of time that fell in it, heaviest first.
+};
+
 /// Samples whose periods can be added: one event's, or a time event's and those of time off the CPU.
 struct Metric {
   std::string name;
   bool is_time = false;  ///< If so, weights are in nanoseconds.
   std::uint64_t samples = 0, weight = 0;
   std::vector<Row> rows;  ///< Heaviest first.
+  // Only for the event "hold":
+  std::vector<HoldSite> sites;
+  std::vector<LongHold> longest;  ///< A few, longest first.
 };
 
 struct Profile {
@@ -77,7 +101,7 @@ struct Naming {
   std::optional<std::chrono::nanoseconds> recording_ended;
 };
 
-/// Reads a whole recording. Memory grows with the number of rows, not of samples.
+/// Reads a whole recording. Memory grows with the number of rows and of holds, not of samples.
 Profile read_profile(int fd, const std::string& name, Naming naming = {});
 
 }  // namespace lockfilter::report

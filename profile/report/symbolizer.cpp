@@ -65,6 +65,7 @@ const Frame* Symbolizer::kernel_frame(std::uint64_t address) {
 }
 
 std::string Symbolizer::kernel_function(std::uint64_t address) {
+  if (address == 0) return "[unknown]";
   if (auto symbol = recorded_symbols_.upper_bound(address); symbol != recorded_symbols_.begin()) {
     --symbol;
     if (address - symbol->first < symbol->second.size) return symbol->second.name;

@@ -2,48 +2,13 @@
 
 #include <algorithm>
 #include <map>
-#include <unordered_map>
 
 #include "base/text.hpp"
-#include "profile/report/breakdown.hpp"
-#include "profile/report/containers.hpp"
 #include "profile/report/formats.hpp"
-#include "profile/report/task_groups.hpp"
+#include "profile/report/row_text.hpp"
 
 namespace lockfilter::report {
 namespace {
-
-bool is_in_scheduler(const Frame* frame) { return frame->in_kernel && is_scheduler(frame->function); }
-
-/// A kernel function without the suffix of a piece that the compiler split off, such as ".part.0".
-std::string brief_label(const Frame& frame) {
-  return frame.in_kernel ? frame.function.substr(0, frame.function.find('.')) : frame.label();
-}
-
-/// "leaf < caller < ...", as much of it as fits.
-std::string calls_text(Stack::const_iterator frame, Stack::const_iterator end, std::size_t columns) {
-  std::string text = shortened(brief_label(**frame), columns);
-  while (++frame != end) {
-    const std::string label = brief_label(**frame);
-    if ((*frame)->in_kernel && label == brief_label(*frame[-1])) continue;
-    if (columns_of(text) + 3 + columns_of(label) > columns) break;
-    text.append(" < ").append(label);
-  }
-  return text;
-}
-
-std::string stack_text(const Row& row, std::size_t columns) {
-  const Stack& stack = *row.stack;
-  auto top = stack.begin();
-  if (row.state != State::running) top = std::find_if_not(top, stack.end() - 1, is_in_scheduler);
-  // Whoever asked for source lines wants to see them, however many kernel frames and stubs come first.
-  const auto with_line = std::find_if(top, stack.end(), [](const Frame* frame) {
-    return frame->line != 0 && !frame->source.ends_with(".S");
-  });
-  if (with_line == top || with_line == stack.end()) return calls_text(top, stack.end(), columns);
-  const std::string start = calls_text(top, with_line, columns / 3) + " ... ";
-  return start + calls_text(with_line, stack.end(), columns - columns_of(start));
-}
 
 double percent(std::uint64_t part, std::uint64_t whole) { return whole == 0 ? 0 : 100.0 * part / whole; }
 
@@ -58,47 +23,6 @@ std::string share(const Metric& metric, std::uint64_t weight, std::optional<doub
                      amount(metric, weight), width);
 }
 
-constexpr std::string_view more_rows = "(--top 0 shows the rest)\n";
-
-/// A recording has only the names of the threads that it sampled, so one of those stands for each process.
-std::vector<Task> tasks_of(const std::vector<const Row*>& rows) {
-  std::map<std::int32_t, std::string_view> process_names;
-  for (const Row* row : rows) {
-    const auto [name, is_new] = process_names.emplace(row->pid.value_or(0), row->comm);
-    if (row->pid == row->tid) name->second = row->comm;
-  }
-
-  std::vector<Task> tasks;
-  tasks.reserve(rows.size());
-  for (const Row* row : rows) {
-    tasks.push_back({.comm = std::string(row->comm),
-                     .pid = static_cast<std::uint32_t>(std::max(row->pid.value_or(0), 0)),
-                     .tid = static_cast<std::uint32_t>(std::max(row->tid.value_or(0), 0)),
-                     .cgroup = std::string(row->cgroup),
-                     .container = container_of(row->cgroup),
-                     .process_comm = std::string(process_names[row->pid.value_or(0)])});
-  }
-  return tasks;
-}
-
-std::vector<Branch> branches_of(const std::vector<const Row*>& rows, StackLayout layout) {
-  const std::vector<Task> tasks = tasks_of(rows);
-  std::vector<std::string> who = rows_of(pointers_to(tasks));
-  std::unordered_map<const Frame*, std::string> labels;
-  std::vector<Part> parts;
-  for (const Row* row : rows) {
-    Part& part = parts.emplace_back(
-        Part{std::move(who[parts.size()]), std::string(row->operation), std::string(row->cause)});
-    part.weight = row->weight;
-    for (const Frame* frame : *row->stack) {
-      const auto [label, is_new] = labels.try_emplace(frame);
-      if (is_new) label->second = frame->label();
-      (frame->in_kernel ? part.kernel : part.user).push_back(label->second);
-    }
-  }
-  return by_task(pointers_to(parts), layout);
-}
-
 std::string tree(const Metric& metric, Screen screen) {
   constexpr unsigned tenths_of_a_percent = 1000;
   const std::string margin(share(metric, 0).size(), ' ');
@@ -111,7 +35,7 @@ std::string tree(const Metric& metric, Screen screen) {
   std::vector<Branch> branches;
   for (const auto& [lock, rows] : by_lock) {
     Branch& branch = branches.emplace_back(
-        Branch{std::string(lock.empty() ? "(no lock)" : lock), 0, branches_of(rows, layout)});
+        Branch{std::string(lock.empty() ? "(no lock)" : lock), 0, branches_of(rows, layout, by_task)});
     for (const Row* row : rows) branch.weight += row->weight;
   }
   const bool has_locks = by_lock.size() != 1 || !by_lock.contains("");
@@ -136,7 +60,8 @@ std::map<Cells, std::uint64_t> table_lines(const Metric& metric, const Keys& key
   for (const Row& row : metric.rows) {
     Cells cells;
     for (const Key key : keys) {
-      cells.push_back(key == Key::stack ? stack_text(row, stack_columns) : value_of(row, key));
+      cells.push_back(key == Key::stack ? stack_text(*row.stack, row.state == State::running, stack_columns)
+                                        : value_of(row, key));
       if (cells.back().empty()) cells.back() = "-";
     }
     weights[cells] += row.weight;
@@ -198,9 +123,12 @@ std::string text(const Profile& profile, const Keys& keys, Screen screen) {
   }
   if (profile.metrics.empty()) return out + "no samples\n";
   for (const Metric& metric : profile.metrics) {
-    out += fmt::format("{}{}: {} in {} samples\n", out.empty() ? "" : "\n", metric.name,
-                       amount(metric, metric.weight), metric.samples);
-    out += keys.empty() ? tree(metric, screen) : table(metric, keys, screen);
+    const bool is_holds = !metric.sites.empty();
+    out += fmt::format("{}{}: {} in {} {}\n", out.empty() ? "" : "\n", metric.name,
+                       amount(metric, metric.weight), metric.samples, is_holds ? "holds" : "samples");
+    out += !keys.empty() ? table(metric, keys, screen)
+           : is_holds    ? holds_text(metric, screen)
+                         : tree(metric, screen);
   }
   return out;
 }

@@ -6,6 +6,7 @@ lockfilter_test(held_test
     contention_test.cpp
     held_test.cpp
     judge.cpp
+    lengths_test.cpp
     objects_test.cpp
     perf_client_test.cpp
     policy_test.cpp

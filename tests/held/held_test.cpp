@@ -6,68 +6,11 @@
 #include "base/text.hpp"
 #include "filter/attach/live_machine.hpp"
 #include "filter/compile/internals.hpp"
-#include "tests/held/judge.hpp"
-#include "tests/held/truth.hpp"
+#include "tests/held/forms.hpp"
 #include "tests/support/process.hpp"
 
 namespace lockfilter::test {
 namespace {
-
-using Filters = std::vector<std::string>;
-
-/// Expects one result of each of `filters`, which a judge of their own evaluates.
-class Forms {
- public:
-  explicit Forms(const Filters& filters) : filters_(filters), judge_(filters) {}
-
-  template <class Scenario>
-  void expect(const Filters& filters, const Scenario& scenario, const std::string& expected,
-              const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
-    const testing::ScopedTrace trace(file, line, "");
-    for (const std::string& filter : filters)
-      EXPECT_EQ(judge_.verdicts(filter, scenario), expected) << filter;
-  }
-  template <class Scenario>
-  void expect_of_all(const Scenario& scenario, const std::string& expected,
-                     const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
-    expect(filters_, scenario, expected, file, line);
-  }
-  Counters counters() const { return judge_.filter().counters(); }
-
- private:
-  Filters filters_;
-  Judge judge_;
-};
-
-std::string around(const std::string& take, const std::string& drop) {
-  return concat("look=0 ", take, " look=1 ", drop, " look=2");
-}
-
-/// Runs `script` while another task holds a lock.
-std::function<void()> while_other(const std::string& take, const std::string& script,
-                                  const std::string& drop) {
-  return [=] {
-    Actor other;
-    other.act(take);
-    act(script);
-    other.act(drop);
-  };
-}
-
-/// This task takes a lock, another drops it and then takes it for itself.
-std::function<void()> handed_off(const std::string& take, const std::string& release,
-                                 const std::string& drop) {
-  return [=] {
-    Actor other;
-    act(take + " look=0");
-    other.act(release);
-    act("look=1");
-    other.act(take);
-    act("look=2");
-    other.act(drop);
-    act(concat(take, " look=3 ", drop, " look=4"));
-  };
-}
 
 TEST(Held, Mutexes) {
   const std::string named = "lock_held(truth:mutex_a)";

@@ -64,6 +64,14 @@ std::uint64_t true_address(std::string_view lock_class, int descriptor) {
   throw Error(ErrorKind::failure, concat("the module lists no ", lock_class));
 }
 
+std::vector<TrueTime> true_times() {
+  guest_kernel();
+  std::vector<TrueTime> times;
+  std::istringstream lines(read_file("/proc/truth_times"));
+  for (TrueTime time{}; lines >> time.before >> time.after;) times.push_back(time);
+  return times;
+}
+
 void act(const std::string& script) {
   if (::access("/proc/truth", F_OK) != 0) guest_kernel();
   write_all(Fd{::open("/proc/truth", O_WRONLY | O_CLOEXEC)}.get(), script, script);

@@ -33,6 +33,12 @@ struct TrueLock {
 std::vector<TrueLock> true_locks();
 std::uint64_t true_address(std::string_view lock_class, int descriptor);
 
+struct TrueTime {
+  std::uint64_t before, after;
+};
+/// Of the "timed" words since the last call.
+std::vector<TrueTime> true_times();
+
 /// Runs a script in this thread.
 void act(const std::string& script);
 

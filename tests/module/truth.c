@@ -6,6 +6,8 @@
 //   look=N           runs truth_state_N, which writes truth_watched once
 //   spin=N           the same, and then stays in that function for a while
 //   work=N           the same, for fifty times as long
+//   delay=US, sleep=MS       stays on the CPU, or off it, for that long
+//   timed=WORD       runs a word, and adds the times before and after it to /proc/truth_times
 //   irq=WORD, softirq=WORD   runs a word in that context
 //   failed, succeeded        ends the script with an error unless the last operation did so
 //   at=ADDRESS       chooses the kernel's own lock that "chosen" stands for
@@ -34,17 +36,34 @@ static void (*const states[])(long) = {truth_state_0, truth_state_1, truth_state
 
 struct word {
   enum { HERE, IN_IRQ, IN_SOFTIRQ } context;
-  enum { NOTHING, OPERATE, VISIT, EXPECT } action;
+  enum { NOTHING, OPERATE, VISIT, EXPECT, DELAY, SLEEP } action;
   bool (*operation)(void);
   unsigned int state;
   long spins;
-  bool expected;
+  bool expected, is_timed;
+  unsigned int duration;
 };
+
+static struct { u64 before, after; } times[256];
+static atomic_t time_count;
+
+// In the order in which the words began. Reading empties it.
+static int list_times(struct seq_file* out, void* unused __always_unused) {
+  const int count = min_t(int, atomic_xchg(&time_count, 0), ARRAY_SIZE(times));
+  for (int i = 0; i < count; i++) seq_printf(out, "%llu %llu\n", times[i].before, times[i].after);
+  return 0;
+}
 
 static bool parse_word(const char* text, struct word* word, long* repeats) {
   if (str_has_prefix(text, "irq=") || str_has_prefix(text, "softirq=")) {
     word->context = text[0] == 'i' ? IN_IRQ : IN_SOFTIRQ;
     text = strchr(text, '=') + 1;
+  }
+  word->is_timed = str_has_prefix(text, "timed=");
+  if (word->is_timed) text = strchr(text, '=') + 1;
+  if (sscanf(text, "delay=%u", &word->duration) == 1 || sscanf(text, "sleep=%u", &word->duration) == 1) {
+    word->action = text[0] == 'd' ? DELAY : SLEEP;
+    return true;
   }
   if (!*text || sscanf(text, "repeat=%ld", repeats) == 1) return true;
   if (sscanf(text, "at=%lx", (unsigned long*)&chosen) == 1 || sscanf(text, "fd=%d", &chosen_descriptor) == 1)
@@ -67,7 +86,18 @@ static bool parse_word(const char* text, struct word* word, long* repeats) {
 
 static bool perform(const struct word* word) {
   if (word->action == VISIT) states[word->state](word->spins);
+  if (word->action == DELAY) udelay(word->duration);
+  if (word->action == SLEEP) msleep(word->duration);
   return word->action != OPERATE || word->operation();
+}
+
+static bool perform_timed(const struct word* word) {
+  const unsigned int index = atomic_fetch_inc(&time_count) % ARRAY_SIZE(times);
+  bool succeeded;
+  times[index].before = ktime_get_mono_fast_ns();
+  succeeded = perform(word);
+  times[index].after = ktime_get_mono_fast_ns();
+  return succeeded;
 }
 
 static const struct word* deferred;
@@ -101,7 +131,7 @@ static int run(const struct word* words, size_t count) {
     if (word->action == EXPECT) {
       if (succeeded != word->expected) error = -EDOM;
     } else if (word->context == HERE) {
-      succeeded = perform(word);
+      succeeded = word->is_timed ? perform_timed(word) : perform(word);
     } else {
       defer(word);
     }
@@ -147,7 +177,8 @@ static int __init start(void) {
   object = cache ? kmem_cache_alloc(cache, GFP_KERNEL) : NULL;
   in_order = alloc_ordered_workqueue("truth", 0);
   return object && in_order && proc_create("truth", 0200, NULL, &script_file) &&
-                 proc_create_single("truth_locks", 0400, NULL, list_locks)
+                 proc_create_single("truth_locks", 0400, NULL, list_locks) &&
+                 proc_create_single("truth_times", 0400, NULL, list_times)
              ? 0
              : -ENOMEM;
 }
@@ -155,6 +186,7 @@ static int __init start(void) {
 static void __exit stop(void) {
   remove_proc_entry("truth", NULL);
   remove_proc_entry("truth_locks", NULL);
+  remove_proc_entry("truth_times", NULL);
   destroy_workqueue(in_order);
   kmem_cache_free(cache, object);
   kmem_cache_destroy(cache);

@@ -145,6 +145,26 @@ TEST_F(Offline, AContradictionIsNeverTrue) {
   EXPECT_THAT(compile("cpu == 0 && pid == 1 || cpu == 1 && !(cpu == 1)").warnings(), IsEmpty());
 }
 
+TEST_F(Offline, EachOperatorOfHeldForIsOneRangeOfLengths) {
+  for (const auto& [op, verdicts] :
+       {std::pair("<", "TTFFF"), std::pair("<=", "TTTFF"), std::pair("==", "FFTFF"), std::pair("!=", "TTFTT"),
+        std::pair(">=", "FFTTT"), std::pair(">", "FFFTT")}) {
+    const Program program = compile(concat("held_for(misleading_mutex):R ", op, " 2us"));
+    const lf_step& step = Internals::plan(program)->program.steps[0];
+    std::string found;
+    for (const std::uint64_t length : {0UL, 1999UL, 2000UL, 2001UL, UINT64_MAX})
+      found += length - step.low <= step.span ? 'T' : 'F';
+    EXPECT_EQ(found, verdicts) << op;
+    EXPECT_EQ(step.next[LF_STRICT][LF_FALSE], LF_REJECT) << "a lock that is not held, with " << op;
+  }
+}
+
+TEST_F(Offline, OnlyAFilterThatAsksForALengthPaysForOne) {
+  EXPECT_THAT(command({"compile", "held_for(misleading_mutex):R > 1ms"}).out,
+              Says("hooks, clock", "each rwsem reader, more for each hold of it"));
+  EXPECT_EQ(Internals::plan(compile("lock_held(plain) || lock_held(rwsem):R"))->watches.timed, 0U);
+}
+
 TEST_F(Offline, AnInlinedReleaseIsExit4) {
   const Outcome outcome = command({"compile", "cpu == 0 || lock_held(always_irq)"});
   EXPECT_EQ(outcome.status, 4);

@@ -49,7 +49,7 @@ TEST(Manual, ItsFiltersCompile) {
     try {
       Words warnings;
       auto events = record::parse_events(event_names, {}, warnings);
-      record::compile_for_events(filter, kernel, events, false, warnings);
+      record::compile_for_events(filter, kernel, events, {}, warnings);
     } catch (const Error& error) {
       ADD_FAILURE() << filter << ": " << error.what();
     }

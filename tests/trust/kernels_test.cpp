@@ -227,12 +227,19 @@ TEST(GuestPrograms, TheVerifierTakesEveryOne) {
       "lock_held(mmap_lock@any) || lock_held(&dentry) || lock_held(rq_lock) || lock_held(zone_lock) || "
       "lock_blocking(any) || lock_waiting(any))";
   const std::string longest = join(Words(128, "(cpu >= 0 || lock_held(mmap_lock):W)"), " && ");
+  const std::string timed =
+      "comm ~ \"t*\" && (held_for(&dentry as spinlock) > 1s || lock_blocking(inode::i_rwsem):W || "
+      "lock_held(mmap_lock@any) || lock_held(siglock) || !lock_blocking(any))";
   const Words commands{
       R"($0 record "$2" -e cpu-clock,sched:sched_process_exit,syscalls:sys_enter_brk -F 100 -p $$ --duration 10ms)",
       R"($0 run "$2" --shared-tracepoints -- perf record -q -N --no-bpf-event -e faults,sched:sched_process_exit -- true)",
-      R"($0 blame -p $$ --duration 10ms)", R"($0 record "$1" -F 100 -- true)"};
+      R"($0 blame -p $$ --duration 10ms)",
+      R"($0 record "$3" -F 100 -p $$ --duration 10ms --over 1s -g -N)",
+      R"($0 run 'held_for(mmap_lock):W > 1s' -- perf record -q -N --no-bpf-event -e faults -- true)",
+      R"($0 record "$1" -F 100 -- true)"};
   for (const std::string& command : commands) {
-    const Outcome outcome = run_script(scratch.path(), command + " || exit", {every_mechanism, longest});
+    const Outcome outcome =
+        run_script(scratch.path(), command + " || exit", {every_mechanism, longest, timed});
     EXPECT_EQ(outcome.status, 0) << command << outcome;
   }
 }

@@ -10,6 +10,8 @@ lockfilter_executable(filter_bench SOURCES filter.cpp USES lockfilter_attach sto
 lockfilter_skeleton(baseline)
 lockfilter_executable(hooks_bench SOURCES hooks.cpp USES lockfilter_attach baseline_skeleton fmt::fmt-header-only)
 
+lockfilter_executable(holds_bench SOURCES holds.cpp USES lockfilter_attach test_support fmt::fmt-header-only)
+
 lockfilter_executable(locks_bench SOURCES locks.cpp USES lockfilter_attach PkgConfig::libdw nlohmann_json::nlohmann_json fmt::fmt-header-only)
 
 lockfilter_executable(blame_load SOURCES blame_load.cpp)

@@ -2,41 +2,22 @@
 // It runs in a guest whose clock counts instructions, with the test module loaded: see hooks.sh.
 #include <baseline.skel.h>
 #include <bpf/bpf.h>
-#include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/resource.h>
 
-#include <algorithm>
 #include <array>
-#include <chrono>
 #include <cstdlib>
 #include <filesystem>
 #include <map>
 
 #include "base/file.hpp"
 #include "base/system_error.hpp"
+#include "bench/instructions.hpp"
 #include "filter/attach/bpf_support.hpp"
 #include "lockfilter/lockfilter.hpp"
 
 namespace lockfilter {
 namespace {
-
-/// The least of several runs, since timer interrupts add to some.
-double instructions_for(const std::string& script) {
-  constexpr int repeats = 200;
-  const Fd file{::open("/proc/truth", O_WRONLY | O_CLOEXEC)};
-  const auto time = [&](int count) {
-    auto least = std::chrono::nanoseconds::max();
-    const std::string repeated = concat("repeat=", count, " ", script);
-    for (int run = 0; run < 20; ++run) {
-      const auto start = std::chrono::steady_clock::now();
-      write_all(file.get(), repeated, "/proc/truth");
-      least = std::min(least, std::chrono::steady_clock::now() - start);
-    }
-    return least;
-  };
-  return static_cast<double>((time(2 * repeats) - time(repeats)).count()) / repeats;
-}
 
 /// Copies, reads and removes a tree in tmpfs: dentry spinlocks, inode rwsems and little else.
 double instructions_for_workload() {

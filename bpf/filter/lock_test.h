@@ -251,35 +251,43 @@ __noinline int lf_is_rcu_reader(struct lf_sample* sample, __u32 nesting) {
   return depth > at_most_ours ? LF_TRUE : LF_UNKNOWN;
 }
 
-#define LF_USER_PLACES (LF_BIT(LF_IN_PROCESS) | LF_BIT(LF_ON_FILE))
-
-__noinline int lf_test_user_lock(struct lf_sample* sample, __u32 index) {
-  if (!(lf_program.places & LF_USER_PLACES) || !sample) return LF_UNKNOWN;
-  const volatile struct lf_lock* lock = lf_lock_at(index);
-  __u64 key = lf_key(LF_FLOCK_WRITE, lock->where.address);
-  __u32 truth = LF_FALSE, has_waiters = LF_FALSE;
-  if (LF_USES(places, LF_ON_FILE) && lock->where.place == LF_ON_FILE) {
-    truth = lf_holds_file_lock(lock, &has_waiters);
-  } else if (LF_USES(places, LF_IN_PROCESS) && (__u64)LF_OF_TASK(lf_subject(), mm) == lock->where.start) {
-    const __u64 futex = lf_futex_key(lock->where.start, lock->where.address);
-    struct lf_pthread_mutex mutex;
-    key = lf_key(LF_FUTEX_WRITE, futex);
-    if (LF_USES(relations, LF_WAITING) && lock->relation == LF_WAITING)
-      return lf_note_match(sample, index, key, lf_waits_for_pthread_lock(lock));
-    truth = lf_holds_pthread_mutex(lock, &mutex);
-    if (LF_USES(relations, LF_BLOCKING) && truth == LF_TRUE)
-      has_waiters = lf_pthread_mutex_has_waiters(&mutex, futex);
-  }
-  if (LF_USES(relations, LF_BLOCKING) && lock->relation == LF_BLOCKING && truth == LF_TRUE)
+LF_INLINE __u32 lf_judge_user_lock(struct lf_sample* sample, __u32 index, __u64 key, __u32 truth,
+                                   __u32 has_waiters) {
+  if (LF_USES(relations, LF_BLOCKING) && lf_lock_at(index)->relation == LF_BLOCKING && truth == LF_TRUE)
     truth = lf_is_blocking(sample, key, has_waiters);
   return lf_note_match(sample, index, key, truth);
+}
+
+// These two are apart, since on 6.1 the calls of one and the frame of the other do not fit on the stack.
+__noinline int lf_test_file_lock(struct lf_sample* sample, __u32 index) {
+  if (!LF_USES(places, LF_ON_FILE) || !sample) return LF_UNKNOWN;
+  __u32 has_waiters = LF_FALSE;
+  const __u32 truth = lf_holds_file_lock(lf_lock_at(index), &has_waiters);
+  return lf_judge_user_lock(sample, index, lf_key(LF_FLOCK_WRITE, lf_lock_at(index)->where.address), truth,
+                            has_waiters);
+}
+
+__noinline int lf_test_pthread_lock(struct lf_sample* sample, __u32 index) {
+  if (!LF_USES(places, LF_IN_PROCESS) || !sample) return LF_UNKNOWN;
+  const volatile struct lf_lock* lock = lf_lock_at(index);
+  if ((__u64)LF_OF_TASK(lf_subject(), mm) != lock->where.start) return LF_FALSE;
+  const __u64 futex = lf_futex_key(lock->where.start, lock->where.address),
+              key = lf_key(LF_FUTEX_WRITE, futex);
+  if (LF_USES(relations, LF_WAITING) && lock->relation == LF_WAITING)
+    return lf_note_match(sample, index, key, lf_waits_for_pthread_lock(lock));
+  struct lf_pthread_mutex mutex;
+  const __u32 truth = lf_holds_pthread_mutex(lock, &mutex);
+  const int asks = LF_USES(relations, LF_BLOCKING) && truth == LF_TRUE;
+  return lf_judge_user_lock(sample, index, key, truth,
+                            asks ? lf_pthread_mutex_has_waiters(&mutex, futex) : LF_FALSE);
 }
 
 LF_INLINE __u32 lf_test_lock(struct lf_sample* sample, __u32 index) {
   const volatile struct lf_lock* lock = lf_lock_at(index);
   if (lf_is_unloaded(&lock->where)) return LF_UNKNOWN;
-  if ((lf_program.places & LF_USER_PLACES) && lock->where.place >= LF_IN_PROCESS)
-    return lf_test_user_lock(sample, index);
+  if (LF_USES(places, LF_ON_FILE) && lock->where.place == LF_ON_FILE) return lf_test_file_lock(sample, index);
+  if (LF_USES(places, LF_IN_PROCESS) && lock->where.place == LF_IN_PROCESS)
+    return lf_test_pthread_lock(sample, index);
   __u64 address = lock->where.place == LF_AT_ADDRESS ? lock->where.address : 0;
   if (LF_USES(places, LF_ON_PATH) && lock->where.place == LF_ON_PATH) {
     address = lf_follow_path(&lock->where, lf_subject());

@@ -38,11 +38,12 @@ LF_INLINE __u32 lf_waits_for_pthread_lock(const volatile struct lf_lock* lock) {
 
 // For the descriptors from `first` on, 32 at a time.
 __noinline int lf_is_among_files(__u64 descriptors, __u32 first, __u64 file) {
-  __u64 files[8];
-  for (__u32 part = 0; part < 4; part++) {
-    if (LF_UNREADABLE(files, descriptors + (first + part * 8) * sizeof(__u64))) return 0;
+  enum { AT_ONCE = 4 };  // No more fit on the stack.
+  __u64 files[AT_ONCE];
+  for (__u32 part = 0; part < 32 / AT_ONCE; part++) {
+    if (LF_UNREADABLE(files, descriptors + (first + part * AT_ONCE) * sizeof(__u64))) return 0;
 #pragma unroll
-    for (int i = 0; i < 8; i++) {
+    for (int i = 0; i < AT_ONCE; i++) {
       if (files[i] == file) return 1;
     }
   }

@@ -230,16 +230,20 @@ TEST(GuestPrograms, TheVerifierTakesEveryOne) {
   const std::string timed =
       "comm ~ \"t*\" && (held_for(&dentry as spinlock) > 1s || lock_blocking(inode::i_rwsem):W || "
       "lock_held(mmap_lock@any) || lock_held(siglock) || !lock_blocking(any))";
+  // 6.1 counts the stack of every call in whole frames of 32 bytes, and these use all that it allows.
+  const std::string deepest = concat(
+      "held_for(mmap_lock):W > 1s || lock_blocking(inode::i_rwsem) || lock_blocking(flock(\"/tmp\")) || ",
+      "lock_blocking(pthread(0x1000)@", ::getpid(), ") || lock_waiting(pthread(0x1000)@", ::getpid(), ")");
   const Words commands{
       R"($0 record "$2" -e cpu-clock,sched:sched_process_exit,syscalls:sys_enter_brk -F 100 -p $$ --duration 10ms)",
       R"($0 run "$2" --shared-tracepoints -- perf record -q -N --no-bpf-event -e faults,sched:sched_process_exit -- true)",
       R"($0 blame -p $$ --duration 10ms)",
       R"($0 record "$3" -F 100 -p $$ --duration 10ms --over 1s -g -N)",
-      R"($0 run 'held_for(mmap_lock):W > 1s' -- perf record -q -N --no-bpf-event -e faults -- true)",
+      R"($0 run "$4" -- perf record -q -N --no-bpf-event -e faults -- true)",
       R"($0 record "$1" -F 100 -- true)"};
   for (const std::string& command : commands) {
     const Outcome outcome =
-        run_script(scratch.path(), command + " || exit", {every_mechanism, longest, timed});
+        run_script(scratch.path(), command + " || exit", {every_mechanism, longest, timed, deepest});
     EXPECT_EQ(outcome.status, 0) << command << outcome;
   }
 }

@@ -132,6 +132,7 @@ TEST(GuestSyscalls, NoSampleIsAnotherTasks) {
     for (int i = 0; i < 20'000; ++i) ::lseek(-1, 0, SEEK_SET);
   };
   Cued a("a", seek), b("b", seek);
+  const pid_t wanted = a.pid();
   const Recording recording(
       {"comm == a", "-e", "cpu-clock,syscalls:sys_enter_lseek", "-F", "2000", "-m", "16M", "-a"},
       [&](const Process&) {
@@ -142,7 +143,10 @@ TEST(GuestSyscalls, NoSampleIsAnotherTasks) {
   ASSERT_EQ(recording.profile.metrics.size(), 2) << recording;
   for (const report::Metric& metric : recording.profile.metrics) {
     EXPECT_THAT(metric.rows, testing::Each(testing::Field(&Row::comm, "a"))) << recording;
-    EXPECT_EQ(group_by(metric.rows, {report::Key::tid}).size(), 1) << recording;
+    // The kernel gives no number for a task that its parent has reaped while it still finishes its exit.
+    for (const Row& row : metric.rows)
+      EXPECT_TRUE(row.tid == wanted || (row.tid == -1 && row.operation == "exit_group"))
+          << row.tid.value_or(0) << recording;
   }
   EXPECT_LE(recording.profile.metrics[1].samples, 20'000);
   EXPECT_GE(recording.profile.metrics[1].samples + recording.summary.at("skipped_syscalls"), 20'000)

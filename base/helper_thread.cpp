@@ -3,7 +3,6 @@
 #include <pthread.h>
 
 #include <algorithm>
-#include <array>
 #include <condition_variable>
 #include <csignal>
 #include <deque>
@@ -64,8 +63,8 @@ HelperThread::Spares& HelperThread::spares() {
   return *all;
 }
 
-void HelperThread::start_spares() {
-  const std::array<HelperThread, 4> spares_to_be;
+void HelperThread::start_spares(std::size_t count) {
+  const std::vector<HelperThread> spares_to_be(count);
   const std::lock_guard lock(spares().mutex);
   spares().are_kept = true;
 }

@@ -29,7 +29,7 @@ class HelperThread {
 
   /// Starting a thread takes locks that may be stuck later on. This starts a few now, which the process's
   /// helpers borrow from then on. They last until it exits, so it is for a command and not for the library.
-  static void start_spares();
+  static void start_spares(std::size_t count = 4);
 
   /// Queues a call, and returns at once.
   template <class Call>

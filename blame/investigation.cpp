@@ -1,8 +1,8 @@
 #include "blame/investigation.hpp"
 
+#include "blame/instruments.hpp"
 #include "blame/last_look.hpp"
 #include "blame/live_kernel.hpp"
-#include "blame/probes.hpp"
 #include "session/clock.hpp"
 #include "session/event_loop.hpp"
 #include "session/losses.hpp"
@@ -17,12 +17,7 @@ constexpr std::chrono::nanoseconds between_readings_of_totals = 500ms, history_o
 /// At the end, for a holder that only its release can name.
 constexpr auto patience_with_holders = 500ms;
 
-std::shared_ptr<const LiveMachine> open_machine(const Options& options) {
-  check_exists(options.target);
-  auto machine = LiveMachine::open(options.system_map);
-  machine->start_reading_symbols();  // That takes as long as loading the programs.
-  return machine;
-}
+}  // namespace
 
 std::vector<std::string> warnings_about(const waits::Losses& losses) {
   return session::warnings_about(
@@ -35,19 +30,17 @@ std::vector<std::string> warnings_about(const waits::Losses& losses) {
         "context switches are not in the target's time, as it has too many threads"}});
 }
 
-}  // namespace
-
-// In the order in which they are set up.
 struct Investigation::Parts {
-  const Options options;
-  const std::shared_ptr<const LiveMachine> machine = open_machine(options);
-  const std::shared_ptr<const Selection> selection = select_waits(options, machine);
+  const std::shared_ptr<Instruments> instruments;
+  const std::shared_ptr<LiveKernel> shared_kernel;
+  const Options& options = instruments->options;
+  const LiveMachine* const machine = instruments->machine.get();
+  const Selection* const selection = instruments->selection.get();
+  Probes& probes = instruments->probes;
+  LiveKernel& kernel = *shared_kernel;
   HelperThread look_loader;
-  UserStacks user_stacks;
-  Probes probes{selection, options.target, user_stacks,
-                [this](const waits::Report& report) { ledger.add(report); }};
-  LiveKernel kernel{*machine, user_stacks};
   waits::Ledger ledger{kernel, options.over.count() > 0};
+  std::set<Address> idle_futexes;
 
   std::vector<std::string> warnings = selection->warnings;
   std::uint64_t totals_read_at = 0;
@@ -55,8 +48,6 @@ struct Investigation::Parts {
   std::vector<lf_open_time> open_at_stop;
   bool has_unfinished_to_show = false;
   std::shared_ptr<const waits::Look> look;  ///< From the end, if anything may have been stuck then.
-
-  explicit Parts(Options given) : options(std::move(given)) {}
 
   // In this order, a slot that is reported meanwhile is not counted twice.
   void drain_with_totals() {
@@ -98,7 +89,16 @@ struct Investigation::Parts {
   }
 };
 
-Investigation::Investigation(const Options& options) : parts_(std::make_unique<Parts>(options)) {
+Investigation::Investigation(const Options& options)
+    : Investigation(std::make_shared<Instruments>(options)) {}
+
+Investigation::Investigation(const std::shared_ptr<Instruments>& instruments)
+    : Investigation(instruments, std::make_shared<LiveKernel>(*instruments->machine)) {
+  instruments->probes.attach();
+}
+
+Investigation::Investigation(std::shared_ptr<Instruments> instruments, std::shared_ptr<LiveKernel> kernel)
+    : parts_(new Parts{std::move(instruments), std::move(kernel)}) {
   for (std::string& warning : parts_->machine->warnings()) add_once(parts_->warnings, std::move(warning));
   if (parts_->kernel.functions().empty()) {
     warn(
@@ -114,7 +114,10 @@ Investigation::Investigation(const Options& options) : parts_(std::make_unique<P
 
 Investigation::~Investigation() = default;
 
-void Investigation::start() { parts_->probes.start(); }
+void Investigation::start() {
+  parts_->probes.start(parts_->kernel.user_stacks(),
+                       [&ledger = parts_->ledger](const waits::Report& report) { ledger.add(report); });
+}
 
 std::set<int> Investigation::collect(std::vector<int> fds) {
   Parts& p = *parts_;
@@ -124,6 +127,14 @@ std::set<int> Investigation::collect(std::vector<int> fds) {
   if (is_idle) fds.push_back(p.probes.alarm_fd());
   std::set<int> readable = session::await_readable(fds, is_idle ? while_idle : while_timers_run);
   const bool was_roused = readable.erase(p.probes.alarm_fd()) > 0;
+  collect_now();
+  // Waits of other tasks than the target's fill the ring too, and must not keep us spinning.
+  if (was_roused && !p.probes.are_timers_running()) session::await_readable({}, 1ms);
+  return readable;
+}
+
+void Investigation::collect_now() {
+  Parts& p = *parts_;
   p.probes.tend_timers();
   const std::uint64_t now = session::monotonic_time();
   if (now - p.totals_read_at >= static_cast<std::uint64_t>(between_readings_of_totals.count())) {
@@ -135,12 +146,12 @@ std::set<int> Investigation::collect(std::vector<int> fds) {
   } else {
     p.probes.drain();
   }
-  for (const Address key : p.kernel.take_idle_futexes()) p.probes.ignore_futex(key);
+  for (const Address key : p.kernel.take_idle_futexes()) {
+    p.probes.ignore_futex(key);
+    if (p.options.stays_loaded) p.idle_futexes.insert(key);
+  }
   p.end_history_if_unused(now);
   if (p.ledger.wants_stacks()) p.probes.fetch_stacks();
-  // Waits of other tasks than the target's fill the ring too, and must not keep us spinning.
-  if (was_roused && !p.probes.are_timers_running()) session::await_readable({}, 1ms);
-  return readable;
 }
 
 void Investigation::stop() {
@@ -162,7 +173,7 @@ void Investigation::stop() {
     warn(concat("tasks that are still stuck were not followed further: ", error.what()));
   }
   for (const auto& more :
-       {warnings_about(findings(0).losses), p.probes.tracker().warnings(), p.user_stacks.warnings()})
+       {warnings_about(findings(0).losses), p.probes.tracker().warnings(), p.kernel.user_stacks().warnings()})
     p.warnings.insert(p.warnings.end(), more.begin(), more.end());
 }
 
@@ -201,6 +212,24 @@ waits::Findings Investigation::findings(std::size_t count, bool with_slivers) {
   findings.losses = losses;
   return findings;
 }
+
+std::vector<lf_wait_total> Investigation::take_ended_waits() { return parts_->ledger.take_ended(); }
+
+std::vector<lf_wait_total> Investigation::unfinished_waits() const {
+  std::vector<lf_wait_total> unfinished = parts_->probes.unfinished_waits();
+  std::erase_if(unfinished, [this](const lf_wait_total& wait) { return parts_->ledger.is_idle(wait); });
+  return unfinished;
+}
+
+std::vector<waits::ExplainedWait> Investigation::explain(std::span<const lf_wait_total> long_waits,
+                                                         std::shared_ptr<const waits::Look> look) {
+  Parts& p = *parts_;
+  p.probes.fetch_stacks();
+  return explain_each(long_waits, p.ledger, p.kernel,
+                      {p.probes.control().started, /*selects_locks=*/true, std::move(look)});
+}
+
+bool Investigation::is_idle_futex(Address key) const { return parts_->idle_futexes.contains(key); }
 
 void Investigation::warn(std::string warning) { parts_->warnings.push_back(std::move(warning)); }
 

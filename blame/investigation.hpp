@@ -4,9 +4,12 @@
 #include <set>
 
 #include "blame/options.hpp"
-#include "waits/findings.hpp"
+#include "waits/explained_waits.hpp"
 
 namespace lockfilter::blame {
+
+struct Instruments;
+class LiveKernel;
 
 /// One run of blame: times the target's waits for kernel locks, and samples who holds those locks.
 /// Construct, start(), collect() until it is time to stop, stop().
@@ -14,6 +17,8 @@ class Investigation {
  public:
   /// Loads and attaches everything, but counts nothing yet.
   explicit Investigation(const Options& options);
+  /// The caller has attached the probes, and detaches them afterwards.
+  Investigation(std::shared_ptr<Instruments> instruments, std::shared_ptr<LiveKernel> kernel);
   Investigation(const Investigation&) = delete;
   Investigation& operator=(const Investigation&) = delete;
   ~Investigation();
@@ -22,6 +27,8 @@ class Investigation {
   /// Waits a moment, or until one of `fds` is readable, and takes in what the kernel has reported. Returns
   /// those.
   std::set<int> collect(std::vector<int> fds);
+  /// The same with no wait.
+  void collect_now();
   /// It detaches nothing, since that can wait.
   void stop();
 
@@ -31,6 +38,15 @@ class Investigation {
   /// At any time: the `count` locks that were waited for most.
   waits::Findings findings(std::size_t count, bool with_slivers = true);
 
+  // For a caller that keeps its own accounts of long waits, in place of those two:
+  std::vector<lf_wait_total> take_ended_waits();
+  std::vector<lf_wait_total> unfinished_waits() const;
+  /// `look`, if there is one, carries the chains on where samples cannot.
+  std::vector<waits::ExplainedWait> explain(std::span<const lf_wait_total> long_waits,
+                                            std::shared_ptr<const waits::Look> look);
+  /// Whether the futex with this key has turned out to be no lock.
+  bool is_idle_futex(waits::Address key) const;
+
   /// Whether this kernel allows the function hooks that --lock may need.
   bool can_hook() const;
   void warn(std::string warning);
@@ -39,7 +55,12 @@ class Investigation {
 
  private:
   struct Parts;
+
+  explicit Investigation(const std::shared_ptr<Instruments>& instruments);
+
   std::unique_ptr<Parts> parts_;
 };
+
+std::vector<std::string> warnings_about(const waits::Losses& losses);
 
 }  // namespace lockfilter::blame

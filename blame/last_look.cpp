@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "filter/attach/old_waits.hpp"
 #include "why/look.hpp"
 
 namespace lockfilter::blame {
@@ -30,6 +31,7 @@ std::shared_ptr<const waits::Look> take_look(const LiveMachine& machine,
     return loaded;
   });
   if (!viewer) throw Error(ErrorKind::failure, "loading BPF waits for a lock");
+  (*viewer)->use(wake_functions_of(machine));
   why::Scene scene(machine, **viewer, kernel, kernel.object_names());
   return std::make_shared<const waits::Look>(look_at(scene, why::Patience::none));
 }

@@ -2,16 +2,23 @@
 
 namespace lockfilter::blame {
 
-LiveKernel::LiveKernel(const LiveMachine& machine, UserStacks& user_stacks)
-    : is_realtime_(machine.kernel().is_realtime()),
-      symbols_(machine.functions()),
+LiveKernel::LiveKernel(const LiveMachine& machine)
+    : LiveKernel(machine, std::make_shared<StaticNames>(StaticNames{session::Symbols(machine.functions()),
+                                                                    session::LockNames(machine)})) {}
+
+LiveKernel::LiveKernel(const LiveMachine& machine, std::shared_ptr<StaticNames> names)
+    : machine_(machine),
+      is_realtime_(machine.kernel().is_realtime()),
+      static_(std::move(names)),
       cgroups_(machine),
-      objects_(machine, cgroups_),
-      names_(machine),
-      user_stacks_(user_stacks) {}
+      objects_(machine, cgroups_) {}
+
+std::shared_ptr<LiveKernel> LiveKernel::renewed() const {
+  return std::shared_ptr<LiveKernel>(new LiveKernel(machine_, static_));
+}
 
 std::string LiveKernel::function_at(Address address) {
-  return std::string(symbols_.find(address).value_or(kallsyms::Function{}).name);
+  return std::string(static_->symbols.find(address).value_or(kallsyms::Function{}).name);
 }
 
 waits::ObjectPtr LiveKernel::object_around(const session::Sighting& sighting, waits::ObjectPtr before) {

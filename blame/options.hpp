@@ -15,6 +15,8 @@ struct Options {
   unsigned frequency = 499;
   std::string system_map;
   bool user_stacks = false;
+  /// For watch: little memory, no account of the target's time, and a wait that has begun counts whole.
+  bool stays_loaded = false;
 };
 
 }  // namespace lockfilter::blame

@@ -6,7 +6,6 @@
 #include <cstring>
 
 #include "base/system_error.hpp"
-#include "filter/attach/old_waits.hpp"
 #include "session/clock.hpp"
 // The skeleton uses the types of the headers above.
 #include <blame.skel.h>
@@ -17,7 +16,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::string_view programs_name = "blame's programs";
-constexpr unsigned ring_size_with_user_stacks = 32 << 20;
+constexpr unsigned ring_size_with_user_stacks = 32 << 20, ring_size_to_stay_loaded = 2 << 20;
 
 template <class T>
 T as(std::string_view bytes) {
@@ -35,22 +34,20 @@ lf_waiter_stack stack_of(const OldWait& wait) {
 
 }  // namespace
 
-Probes::Probes(const std::shared_ptr<const Selection>& selection, const session::Target& target,
-               UserStacks& user_stacks, Receiver receiver)
+Probes::Probes(const std::shared_ptr<const Selection>& selection, const Options& options)
     : tracker_(selection, Tracker::Own::waits),
-      target_(target, tracker_.machine()),
-      user_stacks_(user_stacks),
-      receiver_(std::move(receiver)),
+      target_(options.target, tracker_.machine()),
       skeleton_(open_skeleton<blame_bpf>(programs_name)),
       ring_(nullptr, ring_buffer__free) {
   const lf_blame_settings& settings = selection->settings;
   const auto& programs = skeleton_->progs;
-  std::vector<bpf_program*> hooks{programs.lf_blame_switch, programs.lf_blame_waking, programs.lf_blame_ends,
-                                  programs.lf_blame_begins};
-  if (settings.has_contended_release) hooks.push_back(programs.lf_blame_release);
-  if (!target.is_system_wide()) hooks.insert(hooks.end(), {programs.lf_blame_fork, programs.lf_blame_exec});
+  const session::Target& target = options.target;
+  hooks_ = {programs.lf_blame_switch, programs.lf_blame_waking, programs.lf_blame_ends,
+            programs.lf_blame_begins};
+  if (settings.has_contended_release) hooks_.push_back(programs.lf_blame_release);
+  if (!target.is_system_wide()) hooks_.insert(hooks_.end(), {programs.lf_blame_fork, programs.lf_blame_exec});
   const bool names_tasks = !target.processes.empty() || !target.threads.empty();
-  for (bpf_program* hook : hooks) bpf_program__set_autoload(hook, true);
+  for (bpf_program* hook : hooks_) bpf_program__set_autoload(hook, true);
   bpf_program__set_autoload(programs.lf_find_named, names_tasks);
   for (bpf_program* pass : {programs.lf_start_clocks, programs.lf_read_clocks})
     bpf_program__set_autoload(pass, settings.accounts_for_time != 0);
@@ -60,6 +57,7 @@ Probes::Probes(const std::shared_ptr<const Selection>& selection, const session:
   if (settings.accounts_for_time) bpf_map__set_max_entries(skeleton_->maps.lf_clocks, LF_WAIT_SETS);
   if (settings.wants_user_stacks)
     bpf_map__set_max_entries(skeleton_->maps.lf_reports, ring_size_with_user_stacks);
+  if (options.stays_loaded) bpf_map__set_max_entries(skeleton_->maps.lf_reports, ring_size_to_stay_loaded);
   tracker_.prepare(skeleton_->obj);
   target_.prepare(skeleton_->obj);
   load_skeleton(*skeleton_, programs_name);
@@ -68,26 +66,48 @@ Probes::Probes(const std::shared_ptr<const Selection>& selection, const session:
   if (!ring_) throw errno_error("cannot map the ring buffer");
   totals_ = {bpf_map__fd(skeleton_->maps.lf_totals), settings.cpu_count * sizeof(lf_wait_totals), PROT_READ,
              "the totals"};
-  for (const bpf_program* hook : hooks) links_.push_back(attach_hook(hook));
-  if (names_tasks) run_iterator(programs.lf_find_named);
-  timers_.emplace(bpf_program__fd(programs.lf_blame_tick), settings.period);
+}
+
+void Probes::attach() {
+  const auto& programs = skeleton_->progs;
+  if (std::exchange(needs_clearing_, true)) {
+    clear_arrays(skeleton_->obj);
+    drain();
+    missed_before_ = missed_runs();
+  }
+  for (const bpf_program* hook : hooks_) links_.push_back(attach_hook(hook));
+  if (bpf_program__autoload(programs.lf_find_named)) run_iterator(programs.lf_find_named);
+  timers_.emplace(bpf_program__fd(programs.lf_blame_tick), skeleton_->rodata->lf_blame_settings.period);
+}
+
+void Probes::detach() {
+  timers_.reset();
+  links_.clear();
+  receiver_ = nullptr;
+  failure_ = nullptr;
+  waits_seen_at_ = {};
 }
 
 Probes::~Probes() = default;
 
 const lf_blame_control& Probes::control() const { return skeleton_->bss->lf_control; }
 
-void Probes::start() {
+void Probes::start(UserStacks& user_stacks, Receiver receiver) {
+  user_stacks_ = &user_stacks;
+  receiver_ = std::move(receiver);
   skeleton_->bss->lf_wake_functions = wake_functions_of(tracker_.machine());
   std::atomic_ref(skeleton_->bss->lf_control.started) = session::monotonic_time();
   if (bpf_program__autoload(skeleton_->progs.lf_start_clocks)) run_iterator(skeleton_->progs.lf_start_clocks);
-  for (const OldWait& wait : find_old_waits(tracker_.tracking(), skeleton_->progs.lf_find_sleepers)) {
-    if (wait.unreported.lock_class == LF_NO_CLASS) receiver_(stack_of(wait));
-    adopt(wait, skeleton_->progs.lf_adopt_wait);
-    // Its holder is sampled from now on, and thousands more may be yet to adopt.
-    tend_timers();
-    drain();
-  }
+  for (const OldWait& wait : find_old_waits(tracker_.tracking(), skeleton_->progs.lf_find_sleepers))
+    add(wait);
+}
+
+void Probes::add(const OldWait& wait) {
+  if (wait.unreported.lock_class == LF_NO_CLASS) receiver_(stack_of(wait));
+  adopt(wait, skeleton_->progs.lf_adopt_wait);
+  // Its holder is sampled from now on, and thousands more may be yet to adopt.
+  tend_timers();
+  drain();
 }
 
 void Probes::stop() {
@@ -122,8 +142,8 @@ void Probes::drain() {
 
 void Probes::fetch_stacks() const {
   for (auto& [absence, context] : records_from<lf_absent_holder>(skeleton_->progs.lf_find_absent_holders)) {
-    absence.stack.user_stack = user_stacks_.number_of(absence);
-    if (absence.stack.user_stack == 0) absence.stack.user_stack = user_stacks_.number_of(context);
+    absence.stack.user_stack = user_stacks_->number_of(absence);
+    if (absence.stack.user_stack == 0) absence.stack.user_stack = user_stacks_->number_of(context);
     receiver_(absence);
   }
 }
@@ -160,15 +180,19 @@ std::vector<lf_wait_total> Probes::unfinished_waits() const {
   return records_from<lf_wait_total>(skeleton_->progs.lf_find_unfinished);
 }
 
-waits::Losses Probes::losses() const {
-  std::uint64_t missed = tracker_.missed_holds();
+std::uint64_t Probes::missed_runs() const {
+  std::uint64_t missed = 0;
   for (const bpf_program* program : {skeleton_->progs.lf_blame_begins, skeleton_->progs.lf_blame_ends})
     missed += recursion_misses(program);
+  return missed;
+}
+
+waits::Losses Probes::losses() const {
   return {tracker_.shared().lost_waits,
           tracker_.shared().locks_left_out,
           control().lost_wait_ns,
           control().lost_reports,
-          missed,
+          tracker_.missed_holds() + missed_runs() - missed_before_,
           control().unclocked_switches};
 }
 
@@ -176,7 +200,7 @@ template <class Report>
 Report Probes::with_user_stack(std::string_view bytes) const {
   auto report = as<Report>(bytes);
   if (bytes.size() > sizeof report)
-    report.stack.user_stack = user_stacks_.number_of(as<lf_user_stack>(bytes.substr(sizeof report)));
+    report.stack.user_stack = user_stacks_->number_of(as<lf_user_stack>(bytes.substr(sizeof report)));
   return report;
 }
 
@@ -187,10 +211,10 @@ std::optional<waits::Report> Probes::parse(std::string_view bytes) const {
     case LF_RELEASE: return as<lf_release>(bytes);
     case LF_ABSENCE: {
       auto absence = with_user_stack<lf_absence>(bytes);
-      if (absence.stack.user_stack == 0) absence.stack.user_stack = user_stacks_.number_of(absence);
+      if (absence.stack.user_stack == 0) absence.stack.user_stack = user_stacks_->number_of(absence);
       return absence;
     }
-    case LF_SLEEPERS_STACK: user_stacks_.keep(as<lf_sleepers_stack>(bytes)); return std::nullopt;
+    case LF_SLEEPERS_STACK: user_stacks_->keep(as<lf_sleepers_stack>(bytes)); return std::nullopt;
     case LF_RUNNING_STACK: return with_user_stack<lf_running_stack>(bytes);
     case LF_WAITER_STACK: return as<lf_waiter_stack>(bytes);
     case LF_SLEEP: return as<lf_sleep>(bytes);
@@ -200,6 +224,7 @@ std::optional<waits::Report> Probes::parse(std::string_view bytes) const {
 
 int Probes::receive(void* self, void* bytes, std::size_t size) {
   auto& probes = *static_cast<Probes*>(self);
+  if (!probes.receiver_) return 0;
   try {
     if (const auto report = probes.parse({static_cast<const char*>(bytes), size})) probes.receiver_(*report);
     return 0;

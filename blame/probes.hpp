@@ -6,6 +6,7 @@
 
 #include "blame/selection.hpp"
 #include "blame/user_stacks.hpp"
+#include "filter/attach/old_waits.hpp"
 #include "filter/attach/tracker.hpp"
 #include "session/followed_target.hpp"
 #include "session/timers.hpp"
@@ -17,19 +18,24 @@ struct ring_buffer;
 
 namespace lockfilter::blame {
 
-/// Blame's BPF programs, loaded and attached. They hand what they report to one receiver.
+/// Blame's BPF programs. They are loaded once, and may be attached many times.
 class Probes {
  public:
   using Receiver = std::function<void(const waits::Report&)>;
 
-  Probes(const std::shared_ptr<const Selection>& selection, const session::Target& target,
-         UserStacks& user_stacks, Receiver receiver);
+  Probes(const std::shared_ptr<const Selection>& selection, const Options& options);
   Probes(const Probes&) = delete;
   Probes& operator=(const Probes&) = delete;
   ~Probes();
 
-  /// Counts the waits that begin from now on, and from now those that have begun.
-  void start();
+  // These two can wait for a lock. They touch nothing outside this, so another thread may call them.
+  void attach();  ///< With empty tables.
+  void detach();
+
+  /// Counts the waits that begin from now on, and those that have begun.
+  void start(UserStacks& user_stacks, Receiver receiver);
+  /// For a wait that start() cannot find.
+  void add(const OldWait& wait);
   /// Freezes the totals and the waits. Releases are still reported.
   void stop();
 
@@ -66,16 +72,20 @@ class Probes {
   template <class Report>
   Report with_user_stack(std::string_view bytes) const;
   std::span<lf_wait_totals> cpus() const;
+  std::uint64_t missed_runs() const;
 
   Tracker tracker_;
   session::FollowedTarget target_;
-  UserStacks& user_stacks_;
+  UserStacks* user_stacks_ = nullptr;
   Receiver receiver_;
   std::exception_ptr failure_;  ///< Of the receiver, which must not throw through libbpf.
   SkeletonPtr<blame_bpf> skeleton_;
   std::unique_ptr<ring_buffer, void (*)(ring_buffer*)> ring_;
   Mapping totals_;
+  std::vector<bpf_program*> hooks_;
   std::vector<LinkPtr> links_;
+  bool needs_clearing_ = false;
+  std::uint64_t missed_before_ = 0;
   std::optional<session::Timers> timers_;
   std::chrono::steady_clock::time_point waits_seen_at_;
 };

@@ -72,8 +72,10 @@ std::shared_ptr<const Selection> select_waits(const Options& options,
       .over = static_cast<__u64>(options.over.count()),
       .cpu_count = possible_cpus(),
       .has_contended_release = has(selection->machine->kernel().types(), Feature::contended_release),
-      .accounts_for_time = !options.target.is_system_wide() || !options.target.cgroups.empty(),
-      .wants_user_stacks = options.user_stacks};
+      .accounts_for_time =
+          !options.stays_loaded && (!options.target.is_system_wide() || !options.target.cgroups.empty()),
+      .wants_user_stacks = options.user_stacks,
+      .dates_old_waits = options.stays_loaded};
   std::size_t start = 0;
   for (const std::string& lock : options.locks) {
     try {

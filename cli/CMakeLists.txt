@@ -22,6 +22,7 @@ lockfilter_executable(lockfilter_cli
     doctor.cpp
     escapes.cpp
     filtering.cpp
+    incident_json.cpp
     locks.cpp
     main.cpp
     manual.cpp
@@ -37,13 +38,17 @@ lockfilter_executable(lockfilter_cli
     stop_signals.cpp
     supervisor.cpp
     task_wait.cpp
+    watch.cpp
+    watch_output.cpp
     why.cpp
     workload.cpp
   USES
     lockfilter_attach
     lockfilter_blame
+    lockfilter_incidents
     lockfilter_record
     lockfilter_report
+    lockfilter_watch
     CLI11::CLI11
     fmt::fmt-header-only
     nlohmann_json::nlohmann_json)

@@ -15,6 +15,7 @@ std::unique_ptr<Command> locks_command();
 std::unique_ptr<Command> record_command();
 std::unique_ptr<Command> report_command();
 std::unique_ptr<Command> run_command();
+std::unique_ptr<Command> watch_command();
 std::unique_ptr<Command> why_command();
 
 }  // namespace lockfilter::cli

@@ -24,6 +24,7 @@ std::vector<std::unique_ptr<Command>> all_commands() {
   std::vector<std::unique_ptr<Command>> commands;
   commands.push_back(blame_command());
   commands.push_back(why_command());
+  commands.push_back(watch_command());
   commands.push_back(record_command());
   commands.push_back(report_command());
   commands.push_back(run_command());

@@ -12,6 +12,9 @@ namespace lockfilter::cli {
 /// From 1 to `most`. `option` is named in the error.
 std::uint64_t parse_count(std::string_view text, std::string_view option, std::uint64_t most);
 
+/// "100M", "64k", "4096"
+std::uint64_t parse_size(std::string_view text, std::string_view option);
+
 /// For an option that takes a list with commas, and may be repeated.
 template <class T, class Convert>
 Option::Parser list_into(std::vector<T>& values, std::string_view option, Convert convert) {

@@ -1,6 +1,5 @@
 #include "cli/output.hpp"
 
-#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -10,6 +9,7 @@
 
 #include "base/file.hpp"
 #include "base/text.hpp"
+#include "profile/report/formats.hpp"
 
 namespace lockfilter::cli {
 namespace {
@@ -46,29 +46,18 @@ std::string underlined(std::string_view text, Span span) {
 
 void print_data(std::string_view text) { write_all(STDOUT_FILENO, text, "the output"); }
 
-void print_table(const Table& rows, std::string_view indent) {
-  std::vector<std::size_t> widths;
-  for (const auto& row : rows) {
-    widths.resize(std::max(widths.size(), row.size()));
-    for (std::size_t i = 0; i < row.size(); ++i)
-      widths[i] = std::max(widths[i], columns_of(printable(row[i])));
-  }
-  std::string text;
-  for (const auto& row : rows) {
-    std::string line(indent);
-    for (std::size_t i = 0; i < row.size(); ++i)
-      line += fmt::format("{:{}}", printable(row[i]), widths[i] + 2);
-    text += line.erase(line.find_last_not_of(' ') + 1) + '\n';
-  }
-  print_data(text);
-}
+void print_table(const Table& rows, std::string_view indent) { print_data(report::table_text(rows, indent)); }
 
-void print_json(const Json& body, const std::vector<std::string>& warnings) {
+std::string json_text(const Json& body, const std::vector<std::string>& warnings) {
   Json document{{"version", 1}};
   document.update(body);
   document["warnings"] = Json::array();
   for (const std::string& warning : warnings) document["warnings"].push_back(printable(warning));
-  print_data(document.dump(2, ' ', false, Json::error_handler_t::replace) + '\n');
+  return document.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+void print_json(const Json& body, const std::vector<std::string>& warnings) {
+  print_data(json_text(body, warnings));
 }
 
 // Not through stdio, whose lock a stuck thread would keep.
@@ -81,10 +70,12 @@ std::string note_text(std::string_view message) { return concat("lockfilter: ", 
 
 void print_note(std::string_view message) { print_to_stderr(note_text(message)); }
 
+std::string warning_text(std::string_view warning) {
+  return concat("lockfilter: ", coloured("warning:", Colour::yellow), " ", printable(warning), "\n");
+}
+
 void print_warnings(const std::vector<std::string>& warnings) {
-  for (const std::string& warning : warnings)
-    print_to_stderr(
-        concat("lockfilter: ", coloured("warning:", Colour::yellow), " ", printable(warning), "\n"));
+  for (const std::string& warning : warnings) print_to_stderr(warning_text(warning));
 }
 
 std::string error_text(const Error& error, std::string_view expression) {

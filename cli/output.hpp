@@ -16,13 +16,16 @@ using Table = std::vector<std::vector<std::string>>;
 void print_data(std::string_view text);
 /// Data, to stdout, in aligned columns.
 void print_table(const Table& rows, std::string_view indent = "");
-/// One document, to stdout: "version", the members of `body`, and "warnings".
+/// One document: "version", the members of `body`, and "warnings".
+std::string json_text(const Json& body, const std::vector<std::string>& warnings);
+/// The same, to stdout.
 void print_json(const Json& body, const std::vector<std::string>& warnings);
 
 /// One line each, to stderr.
 void print_note(std::string_view message);
 void print_warnings(const std::vector<std::string>& warnings);
 std::string note_text(std::string_view message);
+std::string warning_text(std::string_view warning);
 /// Underlines the error's span in `expression`.
 std::string error_text(const Error& error, std::string_view expression = {});
 void print_to_stderr(std::string_view text);

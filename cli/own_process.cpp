@@ -1,11 +1,18 @@
 #include "cli/own_process.hpp"
 
 #include <fcntl.h>
+#include <link.h>
+#include <linux/capability.h>
+#include <malloc.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 
 #include <csignal>
+#include <span>
 
 #include "base/file.hpp"
+#include "base/privilege.hpp"
 #include "base/text.hpp"
 
 namespace lockfilter::cli {
@@ -25,6 +32,23 @@ void prepare_for_long_run() {
   if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
   limit.rlim_cur = limit.rlim_max;
   ::setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+void use_one_heap() { ::mallopt(M_ARENA_MAX, 1); }
+
+bool stay_in_memory() {
+  // Under a limit, locked memory would make allocations fail.
+  if (!has_capability(CAP_IPC_LOCK) || ::mlockall(MCL_CURRENT | MCL_FUTURE | MCL_ONFAULT) != 0) return false;
+  // Much of the code runs for the first time in a stall.
+  const auto fault_in = [](dl_phdr_info* program, std::size_t, void*) {
+    for (const auto& segment : std::span(program->dlpi_phdr, program->dlpi_phnum)) {
+      if (segment.p_type == PT_LOAD)
+        ::syscall(SYS_mlock, program->dlpi_addr + segment.p_vaddr, segment.p_filesz);
+    }
+    return 0;
+  };
+  ::dl_iterate_phdr(fault_in, nullptr);
+  return true;
 }
 
 std::vector<std::string> own_command_line() {

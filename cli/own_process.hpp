@@ -13,6 +13,12 @@ void reserve_standard_streams();
 /// signal. Call it after forking any workload, which should inherit none of that.
 void prepare_for_long_run();
 
+/// Or each helper thread would keep free memory of its own.
+void use_one_heap();
+
+/// Keeps our code and all that we touch from being paged out. Returns false if that is not allowed.
+bool stay_in_memory();
+
 std::vector<std::string> own_command_line();
 
 }  // namespace lockfilter::cli

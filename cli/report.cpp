@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <filesystem>
 #include <limits>
 #include <nlohmann/json.hpp>
 
@@ -13,6 +14,7 @@
 #include "base/suggest.hpp"
 #include "base/system_error.hpp"
 #include "cli/commands.hpp"
+#include "cli/incident_json.hpp"
 #include "cli/output.hpp"
 #include "cli/report_json.hpp"
 
@@ -67,9 +69,11 @@ class Report : public Command {
   Description describe() override {
     return {
         "report",
-        "Show a recording's time by lock, task and stack",
+        "Show a recording's time by lock, task and stack, or watch's incidents",
         "lockfilter report --format html -o holders.html",
-        {{"-i,--input", "FILE", "The recording, perf.data by default; - is standard input", &input_},
+        {{"-i,--input", "FILE",
+          "A recording, perf.data by default or - for standard input; or an incident, or a folder of them",
+          &input_},
          {"-o,--output", "FILE", "Write here instead of to standard output", &output_},
          format_option(format_, {"text", "json", "folded", "pprof", "html"}),
          {"--by",
@@ -92,6 +96,7 @@ class Report : public Command {
   }
 
   int run(const std::vector<std::string>& /*workload*/, Supervisor& /*supervisor*/) override {
+    if (input_ != "-" && incidents::names_incidents(input_)) return show_incidents();
     if (format_ == "pprof" && output_ == "-" && ::isatty(STDOUT_FILENO) != 0) {
       throw Error(ErrorKind::usage, "the pprof format is binary", "name a file with -o");
     }
@@ -100,13 +105,45 @@ class Report : public Command {
     report::Profile profile =
         report::read_profile(input.get(), input_ == "-" ? "standard input" : input_, naming_);
     if (!event_.empty()) keep_only_event(profile, event_);
-    if (output_ != "-") redirect_output(input);
+    if (output_ != "-") {
+      refuse_to_overwrite(input);
+      redirect_output();
+    }
     print(profile);
     print_warnings(profile.warnings);
     return 0;
   }
 
  private:
+  int show_incidents() {
+    if (format_ == "pprof" || !keys_.empty() || !event_.empty() || naming_.lines || naming_.debuginfod)
+      throw Error(ErrorKind::usage,
+                  "--by, --event, --lines, --debuginfod and pprof are for recordings, not incidents");
+    std::vector<std::string> warnings;
+    const std::vector<incidents::Saved> saved = incidents::read_all(input_, warnings);
+    const bool is_one = saved.size() == 1 && saved.front().file == input_;
+    if (is_one) warnings = saved.front().warnings;
+    for (const incidents::Saved& incident : saved) refuse_to_overwrite(incident.file);
+    if (output_ != "-") redirect_output();
+    if (format_ == "json") {
+      print_json(ranking_json(saved), warnings);
+    } else if (format_ == "html") {
+      print_data(page_of(saved, warnings));
+    } else if (format_ == "folded") {
+      print_data(incidents::folded(saved));
+    } else {
+      print_data(is_one ? text_of(saved.front()) : ranking_text(saved, screen_.rows));
+    }
+    print_warnings(warnings);
+    return 0;
+  }
+
+  void refuse_to_overwrite(const std::string& incident) const {
+    std::error_code absent;
+    if (output_ != "-" && std::filesystem::equivalent(incident, output_, absent))
+      throw Error(ErrorKind::usage, concat("-o ", output_, " would overwrite an incident"));
+  }
+
   void set_top(const std::string& text) {
     const auto rows = parse_unsigned(text);
     if (!rows) throw Error(ErrorKind::usage, concat("--top: '", text, "' is not a number"));
@@ -135,13 +172,16 @@ class Report : public Command {
     return open_for_reading(input_);
   }
 
-  void redirect_output(const Fd& input) const {
+  void refuse_to_overwrite(const Fd& input) const {
     struct stat recording {
     }, existing{};
     if (::fstat(input.get(), &recording) == 0 && ::stat(output_.c_str(), &existing) == 0 &&
         recording.st_dev == existing.st_dev && recording.st_ino == existing.st_ino) {
       throw Error(ErrorKind::usage, concat("-o ", output_, " would overwrite the recording"));
     }
+  }
+
+  void redirect_output() const {
     const Fd file = open_for_writing(find_place(output_), output_, O_TRUNC, 0666);
     if (::dup2(file.get(), STDOUT_FILENO) < 0) throw errno_error("cannot create ", output_);
   }

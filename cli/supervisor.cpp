@@ -1,16 +1,17 @@
 #include "cli/supervisor.hpp"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
 
 #include <array>
+#include <climits>
 #include <thread>
 
-#include "base/process.hpp"
 #include "base/system_error.hpp"
+#include "base/text.hpp"
 #include "cli/output.hpp"
 #include "cli/own_process.hpp"
 #include "cli/stop_signals.hpp"
@@ -31,33 +32,50 @@ constexpr Duration longest_clean_up = 1s;
 // The parent's requests to the child start with one of these.
 enum Request : char { print_this, let_go, let_go_and_die };
 
+/// It keeps messages apart. A socket would too, but watch promises to open none.
+struct Pipe {
+  Fd reader, writer;
+
+  Pipe() {
+    std::array<int, 2> ends{};
+    if (::pipe2(ends.data(), O_CLOEXEC | O_DIRECT) != 0) throw errno_error("cannot make a pipe");
+    reader.reset(ends[0]);
+    writer.reset(ends[1]);
+  }
+};
+
+void send_message(int pipe, const void* bytes, std::size_t size) {
+  [[maybe_unused]] const ssize_t ignored = ::write(pipe, bytes, std::min<std::size_t>(size, PIPE_BUF));
+}
+
 void close_standard_streams() {
   for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) ::close(stream);
 }
 
 /// Runs in a thread of the child. The parent prints through it, since stderr may be what is stuck. When the
 /// parent leaves, it closes the streams, or a pipeline would wait for as long as any thread is stuck.
-void serve_parent(int channel) {
+void serve_parent(int requests, int news) {
   std::array<char, 4096> request{};
   ssize_t size = 0;
-  while ((size = ::recv(channel, request.data(), request.size(), 0)) > 0 && request[0] == print_this)
+  while ((size = ::read(requests, request.data(), request.size())) > 0 && request[0] == print_this)
     print_to_stderr({&request[1], static_cast<std::size_t>(size - 1)});
   close_standard_streams();
   if (size <= 0 || request[0] != let_go) ::kill(::getpid(), SIGKILL);
   reserve_standard_streams();
-  ::shutdown(channel, SHUT_RDWR);
+  ::close(news);
 }
 
 class Parent {
  public:
-  Parent(pid_t child, Fd channel, Fd signals, int failure_status)
+  Parent(pid_t child, Fd from_child, Fd to_child, Fd signals, int failure_status)
       : child_(child),
-        channel_(std::move(channel)),
+        from_child_(std::move(from_child)),
+        to_child_(std::move(to_child)),
         signals_(std::move(signals)),
         failure_status_(failure_status) {}
 
   [[noreturn]] void supervise() {
-    std::array<pollfd, 2> sources{{{signals_.get(), POLLIN}, {channel_.get(), POLLIN}}};
+    std::array<pollfd, 2> sources{{{signals_.get(), POLLIN}, {from_child_.get(), POLLIN}}};
     while (true) {
       // An idle machine should stay so.
       const bool is_calm = !first_signal_ && !news_.status && was_idle_;
@@ -75,7 +93,7 @@ class Parent {
  private:
   bool take_news() {
     const bool awaited_streams = news_.awaits_streams;
-    if (::recv(channel_.get(), &news_, sizeof news_, 0) != sizeof news_) return false;
+    if (::read(from_child_.get(), &news_, sizeof news_) != sizeof news_) return false;
     // The signal that ended a run is not one to stop printing its findings.
     if (news_.awaits_streams != awaited_streams) is_interrupted_since_change_ = false;
     last_news_ = Clock::now();
@@ -95,6 +113,7 @@ class Parent {
     if (::waitpid(child_, &status, WNOHANG) != child_) return;
     if (WIFEXITED(status)) ::_exit(WEXITSTATUS(status));
     ::prctl(PR_SET_DUMPABLE, 0);  // The child's core is the one to keep.
+    std::signal(SIGPIPE, SIG_DFL);
     sigset_t none;
     sigemptyset(&none);
     ::sigprocmask(SIG_SETMASK, &none, nullptr);
@@ -138,7 +157,7 @@ class Parent {
   [[noreturn]] void leave(Request request, int status) const {
     constexpr int milliseconds_for_last_words = 1000;
     ask(request);
-    pollfd closed{channel_.get(), POLLRDHUP};
+    pollfd closed{from_child_.get(), POLLHUP};
     if (request == let_go_and_die) closed = {signals_.get(), POLLIN};
     ::poll(&closed, 1, milliseconds_for_last_words);
     if (request == let_go_and_die) ::kill(child_, SIGKILL);
@@ -147,11 +166,11 @@ class Parent {
 
   void ask(Request request, const std::string& text = {}) const {
     const std::string message = static_cast<char>(request) + text;
-    ::send(channel_.get(), message.data(), message.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
+    send_message(to_child_.get(), message.data(), message.size());
   }
 
   pid_t child_;
-  Fd channel_, signals_;
+  Fd from_child_, to_child_, signals_;
   int failure_status_;
   Supervisor::News news_;
   TaskWatch watch_;
@@ -167,19 +186,24 @@ Supervisor::Supervisor(int failure_status) {
   sigaddset(&watched, SIGCHLD);
   sigfillset(&all);
   Fd signals{::signalfd(-1, &watched, SFD_CLOEXEC)};
-  auto [parent_end, child_end] = signals ? open_socket_pair() : throw errno_error("cannot watch for signals");
+  if (!signals) throw errno_error("cannot watch for signals");
+  Pipe news, requests;
   std::signal(SIGCHLD, SIG_DFL);  // Were it ignored, a child would leave no status.
   ::sigprocmask(SIG_BLOCK, &watched, &original_mask);
 
   const pid_t child = ::fork();
   if (child < 0) throw errno_error("cannot fork");
   if (child > 0) {
-    child_end.reset();
-    Parent(child, std::move(parent_end), std::move(signals), failure_status).supervise();
+    news.writer.reset();
+    requests.reader.reset();
+    ::fcntl(requests.writer.get(), F_SETFL, O_DIRECT | O_NONBLOCK);
+    std::signal(SIGPIPE, SIG_IGN);
+    Parent(child, std::move(news.reader), std::move(requests.writer), std::move(signals), failure_status)
+        .supervise();
   }
-  channel_ = child_end.release();
+  to_parent_ = news.writer.release();
   ::sigprocmask(SIG_SETMASK, &all, nullptr);
-  std::thread(serve_parent, channel_).detach();
+  std::thread(serve_parent, requests.reader.release(), to_parent_).detach();
   ::sigprocmask(SIG_SETMASK, &original_mask, nullptr);
 
   std::array<char, 16> number{};
@@ -212,6 +236,6 @@ void Supervisor::finish(int status) {
   send_news();
 }
 
-void Supervisor::send_news() const { ::send(channel_, &news_, sizeof news_, MSG_NOSIGNAL); }
+void Supervisor::send_news() const { send_message(to_parent_, &news_, sizeof news_); }
 
 }  // namespace lockfilter::cli

@@ -42,7 +42,7 @@ class Supervisor {
  private:
   void send_news() const;
 
-  int channel_ = -1;  ///< Open until the process ends, since a thread reads it.
+  int to_parent_ = -1;  ///< Open until the parent lets go.
   News news_;
 };
 

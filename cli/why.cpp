@@ -7,6 +7,7 @@
 #include "cli/filtering.hpp"
 #include "cli/option_values.hpp"
 #include "cli/supervisor.hpp"
+#include "filter/attach/old_waits.hpp"
 #include "waits/chain_text.hpp"
 #include "waits/look_text.hpp"
 #include "why/look.hpp"
@@ -34,13 +35,10 @@ class WhyCommand : public Command {
     const session::FollowedTarget followed(target_, *machine);
     why::Viewer viewer(followed);
     viewer.load();
-    if (machine->functions().empty()) {
-      throw Error(ErrorKind::privilege, "the kernel hides its addresses, so no wait can be told from another",
-                  "that takes CAP_SYSLOG, and kernel.kptr_restrict below 2");
-    }
+    why::require_addresses(*machine);
+    viewer.use(wake_functions_of(*machine));
 
-    blame::UserStacks user_stacks;
-    blame::LiveKernel kernel(*machine, user_stacks);
+    blame::LiveKernel kernel(*machine);
     why::Scene scene(*machine, viewer, kernel, kernel.object_names());
     const waits::Look look = look_at(scene, why::Patience::until_stuck);
     supervisor.expect_to_await_streams();

@@ -7,14 +7,17 @@ lockfilter_library(lockfilter_waits
     advice.cpp
     chain_text.cpp
     chains.cpp
+    explained_waits.cpp
     findings.cpp
     history.cpp
     holders.cpp
+    incidents.cpp
     ledger.cpp
     locks.cpp
     look.cpp
     look_text.cpp
     stacks.cpp
+    sums.cpp
     text.cpp
     timeline.cpp
     times.cpp

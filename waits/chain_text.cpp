@@ -124,19 +124,19 @@ std::string text_of(const Suspects& suspects) {
   return concat(suspects.count, " suspects", count, ": ", join(names, ", "));
 }
 
-std::string cause_line(const Chain& chain) {
-  if (chain.is_cycle()) return concat("cause: ", cycle_text(chain), "\n");
+std::string cause_text(const Chain& chain) {
+  if (chain.is_cycle()) return cycle_text(chain);
   const Link& root = chain.links.back();
   if (root.cause == Cause::frozen && !root.cause_object.empty())
-    return concat("cause: the file system at ", printable(root.cause_object), " is frozen\n");
+    return concat("the file system at ", printable(root.cause_object), " is frozen");
 
   const std::string name = printable(root.task.comm);
   const std::string unknown =
       root.cause == Cause::lock && root.waits_for ? ", whose holder is not known" : "";
-  if (chain.links.size() == 1) return concat("cause: ", name, " ", plight_of(root), unknown, "\n");
+  if (chain.links.size() == 1) return concat(name, " ", plight_of(root), unknown);
   const Link& waiter = chain.links.end()[-2];
-  return concat("cause: ", name, " ", deed_of(root, waiter.waits_for.value_or(WaitsFor{})), ", and ",
-                plight_of(root), unknown, "\n");
+  return concat(name, " ", deed_of(root, waiter.waits_for.value_or(WaitsFor{})), ", and ", plight_of(root),
+                unknown);
 }
 
 }  // namespace lockfilter::waits

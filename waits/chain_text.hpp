@@ -18,7 +18,8 @@ report::Part part_of(const Link& link, std::uint64_t weight);
 /// "the only suspect, for 1 holder", or "3 suspects for 1 holder: a[1], b[2], c[3]"
 std::string text_of(const Suspects& suspects);
 
-/// A line such as "cause: backup lists /srv/spool, and waits for the disk vda".
-std::string cause_line(const Chain& chain);
+/// Such as "backup lists /srv/spool, and waits for the disk vda".
+std::string cause_text(const Chain& chain);
+inline std::string cause_line(const Chain& chain) { return concat("cause: ", cause_text(chain), "\n"); }
 
 }  // namespace lockfilter::waits

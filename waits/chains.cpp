@@ -31,7 +31,8 @@ bool is_freeze_lock(const NamedLock& lock) {
   return lock.object && lock.object->lock_class.starts_with("super_block::s_writers");
 }
 
-void Link::wait_for(const NamedLock& lock, bool reads) {
+void Link::wait_for(const NamedLock& lock, bool to_read) {
+  reads = to_read;
   waits_for = WaitsFor::of(lock);
   if (state == State::preempted || state == State::throttled) return;
   const bool is_frozen = reads && is_freeze_lock(lock);

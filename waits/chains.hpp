@@ -51,9 +51,10 @@ struct Link : Activity {
   std::shared_ptr<const Suspects> suspects;  ///< For what it waits for.
   std::optional<std::uint64_t> off_cpu_ns;   ///< Since it last ran, as of a look.
   bool is_stopped = false;
+  bool reads = false;  ///< Of the lock that it waits for.
 
   /// Sets the cause to match.
-  void wait_for(const NamedLock& lock, bool reads);
+  void wait_for(const NamedLock& lock, bool to_read);
 };
 
 /// Whether those who would write to a frozen file system wait for it.

@@ -8,25 +8,14 @@
 namespace lockfilter::waits {
 namespace {
 
+constexpr std::array kinds_of_loss{&Losses::untimed_waits, &Losses::unsampled_waits,
+                                   &Losses::lost_wait_ns,  &Losses::lost_samples,
+                                   &Losses::missed_hooks,  &Losses::unclocked_switches};
+
 std::string operation_of(const Waiter& waiter, const Account& account) {
   // Outside a system call, a user's task sleeps only in a fault. It can spin in an interrupt too.
   if (waiter.activity_flags == LF_ACTIVITY_IS_KNOWN && !account.is_spinning_lock) return "fault";
   return report::operation_of({waiter.activity_flags, waiter.syscall}, {}).name;
-}
-
-std::vector<Victim> victims_of(const Account& account, KernelFacts& kernel, const Run& run) {
-  std::vector<Victim> victims;
-  const TaskId* previous = nullptr;
-  for (const auto& [waiter, wait_ns] : account.victims) {
-    if (!previous || *previous != waiter.task)
-      victims.push_back({describe(waiter.task, kernel, run.started)});
-    previous = &waiter.task;
-    victims.back().wait_ns += wait_ns;
-    victims.back().requests.push_back({operation_of(waiter, account), waiter.reads, wait_ns});
-  }
-  for (Victim& victim : victims) std::ranges::stable_sort(victim.requests, std::greater{}, &Request::wait_ns);
-  std::ranges::stable_sort(victims, std::greater{}, &Victim::wait_ns);
-  return victims;
 }
 
 /// The one that waited most, of those that are not links of the chain at other times.
@@ -44,6 +33,32 @@ Link victim_of(const LockBlame& lock, const Chain& chain) {
 }
 
 }  // namespace
+
+Losses& Losses::operator+=(const Losses& more) {
+  for (const auto count : kinds_of_loss) this->*count += more.*count;
+  return *this;
+}
+
+Losses Losses::operator-(const Losses& earlier) const {
+  Losses since = *this;
+  for (const auto count : kinds_of_loss) since.*count -= earlier.*count;
+  return since;
+}
+
+std::vector<Victim> victims_of(const Account& account, KernelFacts& kernel, const Run& run) {
+  std::vector<Victim> victims;
+  const TaskId* previous = nullptr;
+  for (const auto& [waiter, wait_ns] : account.victims) {
+    if (!previous || *previous != waiter.task)
+      victims.push_back({describe(waiter.task, kernel, run.started)});
+    previous = &waiter.task;
+    victims.back().wait_ns += wait_ns;
+    victims.back().requests.push_back({operation_of(waiter, account), waiter.reads, wait_ns});
+  }
+  for (Victim& victim : victims) std::ranges::stable_sort(victim.requests, std::greater{}, &Request::wait_ns);
+  std::ranges::stable_sort(victims, std::greater{}, &Victim::wait_ns);
+  return victims;
+}
 
 std::vector<Chain> chains_of(const LockBlame& lock) {
   if (lock.victims.empty()) return {};

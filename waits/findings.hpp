@@ -58,6 +58,9 @@ struct Losses {
   std::uint64_t lost_samples = 0;
   std::uint64_t missed_hooks = 0;
   std::uint64_t unclocked_switches = 0;
+
+  Losses& operator+=(const Losses& more);
+  Losses operator-(const Losses& earlier) const;
 };
 
 struct Findings {
@@ -79,6 +82,7 @@ struct Run {
   std::shared_ptr<const Look> look;  ///< From its end, if anything was stuck then.
 };
 
+std::vector<Victim> victims_of(const Account& account, KernelFacts& kernel, const Run& run);
 LockBlame describe(LockId lock, const Account& account, KernelFacts& kernel, const Run& run);
 /// The `count` locks that were waited for most. Of the losses, only those of the accounts themselves.
 /// Naming a lock can take long, so it passes over those that are slivers in a run of `duration_ns`.

@@ -239,6 +239,11 @@ std::vector<LongWait> Ledger::explain(const std::vector<lf_wait_total>& unfinish
   return waits;
 }
 
+std::vector<Charge> Ledger::holdings_during(const lf_wait_total& wait) const {
+  return timeline_.holdings(locks_.id_of(wait.lock, wait.end), wait.end - wait.total, wait.end,
+                            pending_by_time());
+}
+
 Accounts Ledger::snapshot(const std::vector<lf_wait_total>& unfinished) const {
   Accounts accounts = accounts_;
   if (one_by_one_) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <utility>
 #include <variant>
 
 #include "waits/timeline.hpp"
@@ -40,10 +41,17 @@ class Ledger {
 
   /// Enters the long waits that have ended in the accounts, and returns them.
   std::vector<LongWait> take_long_waits();
+  /// Instead of that: the same waits, neither entered nor explained.
+  std::vector<lf_wait_total> take_ended() { return std::exchange(ended_, {}); }
   /// Waits that go on, as if they ended now.
   std::vector<LongWait> explain(const std::vector<lf_wait_total>& unfinished) const;
   /// The accounts as they stand with those. It changes nothing, so it can be asked at any time.
   Accounts snapshot(const std::vector<lf_wait_total>& unfinished) const;
+
+  /// Who held a wait's lock meanwhile, and the locks that those waited for.
+  std::vector<Charge> holdings_during(const lf_wait_total& wait) const;
+  /// Whether they are for a futex that is no lock.
+  bool is_idle(const lf_wait_total& waits) const;
 
   /// The target's sleeps that have ended, and those in `open`.
   Sleeps sleeps(const std::vector<lf_open_time>& open);
@@ -74,7 +82,6 @@ class Ledger {
   void enter(const lf_wait_total& reading, bool is_done);
   std::optional<Awaited> awaited_in(const lf_lock_id& lock, std::uint64_t time) const;
   void enter_waits(Accounts& accounts, const lf_wait_total& waits, bool is_unfinished) const;
-  bool is_idle(const lf_wait_total& waits) const;
   std::vector<Charge> pending() const;
   Timeline pending_by_time() const;
   LongWait explain(const lf_wait_total& wait, const Timeline& pending) const;

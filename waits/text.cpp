@@ -27,16 +27,6 @@ constexpr double least_line = 0.01, least_path = 0.12;
 
 std::string after_comma(const std::string& text) { return text.empty() ? "" : ", " + text; }
 
-std::string tree_text(const std::vector<report::Branch>& branches, report::Selection selection) {
-  std::string text;
-  for (const report::Line& line : lines_of(branches, selection).lines) {
-    const std::string indent(2 + 2 * line.depth, ' ');
-    text += fmt::format("{}{:3}%  {}\n", indent, line.share, line.text);
-    if (!line.user_frames.empty()) text += concat(indent, "        from ", line.user_frames, "\n");
-  }
-  return text;
-}
-
 /// The heaviest few, each as `show` gives it, and a count of the rest.
 template <class Show>
 std::string heaviest(const std::map<std::string, std::uint64_t>& weights, const Show& show) {
@@ -173,7 +163,7 @@ std::string sleeps_text(const Times& times, std::uint64_t duration_ns, std::size
       tree_text(by_cause(pointers_to(parts), {least_path * duration_ns, text_columns}), {rows, least}), "\n");
 }
 
-std::string victims_of(const Look& look, const Root& root) {
+std::string victims_text(const Look& look, const Root& root) {
   std::vector<const Task*> tasks;
   for (const std::size_t victim : root.victims) tasks.push_back(&look.entries[victim].link.task);
   std::map<std::string, std::uint64_t> counts;
@@ -202,7 +192,7 @@ std::string locks_text(const Findings& findings, const std::vector<Tree>& trees,
       text += concat("  with the same root: ", other_parts.heading(), "  ", other_parts.victims());
     }
     for (const Root* root : tree.stuck)
-      text += concat("  with the same root, in other waits: ", victims_of(*findings.look, *root), "\n");
+      text += concat("  with the same root, in other waits: ", victims_text(*findings.look, *root), "\n");
     text += "\n";
   }
   for (const LockBlame& lock : findings.locks) rest -= lock.wait_ns;
@@ -213,6 +203,16 @@ std::string locks_text(const Findings& findings, const std::vector<Tree>& trees,
 }
 
 }  // namespace
+
+std::string tree_text(const std::vector<report::Branch>& branches, report::Selection selection) {
+  std::string text;
+  for (const report::Line& line : lines_of(branches, selection).lines) {
+    const std::string indent(2 + 2 * line.depth, ' ');
+    text += fmt::format("{}{:3}%  {}\n", indent, line.share, line.text);
+    if (!line.user_frames.empty()) text += concat(indent, "        from ", line.user_frames, "\n");
+  }
+  return text;
+}
 
 std::string text_of(const Findings& findings, const Circumstances& circumstances) {
   const std::vector<Tree> trees = trees_of(findings);

@@ -84,6 +84,20 @@ std::vector<Charge> Timeline::follow(const Charge& charge, const Timeline& pendi
   return parts;
 }
 
+std::vector<Charge> Timeline::holdings(LockId lock, std::uint64_t begin, std::uint64_t end,
+                                       const Timeline& pending) const {
+  std::vector<Charge> charges;
+  std::vector<LockId> locks{lock};
+  for (std::size_t i = 0; i < std::min(locks.size(), deepest); ++i) {
+    for (Charge& charge : during(locks[i], begin, end, pending)) {
+      const std::optional<Awaited>& awaited = charge.culprit.awaited;
+      if (awaited && std::ranges::count(locks, awaited->lock) == 0) locks.push_back(awaited->lock);
+      if (charge.culprit.state < LF_HANDOFF) charges.push_back(std::move(charge));
+    }
+  }
+  return charges;
+}
+
 Account Timeline::explain(LockId lock, const lf_wait_total& wait, const Timeline& pending) const {
   Account account;
   account.add(wait);

@@ -21,6 +21,9 @@ class Timeline {
   /// Divides a charge whose culprit waited among those who held that lock meanwhile, and so on.
   std::vector<Charge> follow(const Charge& charge, const Timeline& pending) const;
   Account explain(LockId lock, const lf_wait_total& wait, const Timeline& pending) const;
+  /// The charges for a lock in an interval, and those for the locks that its holders waited for, and so on.
+  std::vector<Charge> holdings(LockId lock, std::uint64_t begin, std::uint64_t end,
+                               const Timeline& pending) const;
 
  private:
   struct Entry {

@@ -81,28 +81,6 @@ class HolderParts {
   std::map<std::size_t, std::vector<std::pair<const Link*, report::Part*>>> by_depth_;
 };
 
-std::optional<Chain> main_chain_of(const LockBlame& lock) {
-  std::map<std::string, Chain> by_root;
-  for (const Chain& chain : chains_of(lock)) {
-    if (const auto [same, is_new] = by_root.try_emplace(chain.root_key(), chain); !is_new)
-      same->second.wait_ns += chain.wait_ns;
-  }
-  const auto most =
-      std::ranges::max_element(by_root, {}, [](const auto& entry) { return entry.second.wait_ns; });
-  if (most == by_root.end() || most->second.wait_ns < lock.wait_ns / 5) return std::nullopt;
-  return most->second;
-}
-
-/// One task is one root whatever it does, such as run and wait for a CPU by turns.
-bool has_same_root(const Chain& one, const Chain& other) {
-  const Task &root = one.links.back().task, &others_root = other.links.back().task;
-  if (one.is_cycle())
-    return std::ranges::any_of(one.links, [&](const Link& link) { return link.task.tid == others_root.tid; });
-  if (root.tid == others_root.tid && root.tid != 0) return true;
-  return one.root_key() == other.root_key() &&
-         (root.pid == others_root.pid || one.cause().cause == Cause::frozen);
-}
-
 bool is_mostly_its_root(const Tree& tree) {
   if (!tree.chain) return false;
   std::uint64_t rooted = 0;
@@ -120,6 +98,27 @@ std::vector<Tree>::iterator find_root(std::vector<Tree>& trees, const Chain& cha
 }
 
 }  // namespace
+
+std::optional<Chain> main_chain_of(const LockBlame& lock) {
+  std::map<std::string, Chain> by_root;
+  for (const Chain& chain : chains_of(lock)) {
+    if (const auto [same, is_new] = by_root.try_emplace(chain.root_key(), chain); !is_new)
+      same->second.wait_ns += chain.wait_ns;
+  }
+  const auto most =
+      std::ranges::max_element(by_root, {}, [](const auto& entry) { return entry.second.wait_ns; });
+  if (most == by_root.end() || most->second.wait_ns < lock.wait_ns / 5) return std::nullopt;
+  return most->second;
+}
+
+bool has_same_root(const Chain& one, const Chain& other) {
+  const Task &root = one.links.back().task, &others_root = other.links.back().task;
+  if (one.is_cycle())
+    return std::ranges::any_of(one.links, [&](const Link& link) { return link.task.tid == others_root.tid; });
+  if (root.tid == others_root.tid && root.tid != 0) return true;
+  return one.root_key() == other.root_key() &&
+         (root.pid == others_root.pid || one.cause().cause == Cause::frozen);
+}
 
 std::vector<Tree> trees_of(const Findings& findings) {
   std::vector<Tree> trees;

@@ -15,6 +15,12 @@ struct Tree {
   std::vector<const Root*> stuck;        ///< Tasks behind it that wait for no lock.
 };
 
+/// As Tree::chain.
+std::optional<Chain> main_chain_of(const LockBlame& lock);
+
+/// One task is one root whatever it does, such as run and wait for a CPU by turns.
+bool has_same_root(const Chain& one, const Chain& other);
+
 /// Of the locks that share a root, the one with the longest chain shows it.
 std::vector<Tree> trees_of(const Findings& findings);
 

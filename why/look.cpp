@@ -184,6 +184,12 @@ class Looker {
 
 }  // namespace
 
+void require_addresses(const LiveMachine& machine) {
+  if (!machine.functions().empty()) return;
+  throw Error(ErrorKind::privilege, "the kernel hides its addresses, so no wait can be told from another",
+              "that takes CAP_SYSLOG, and kernel.kptr_restrict below 2");
+}
+
 waits::Look look_at(Scene& scene, Patience patience) { return Looker(scene).look(patience); }
 
 }  // namespace lockfilter::why

@@ -1,5 +1,4 @@
 #include "why/scene.hpp"
-#include "filter/attach/old_waits.hpp"
 
 namespace lockfilter::why {
 
@@ -26,7 +25,7 @@ Scene::Scene(const LiveMachine& live, const Viewer& loaded, waits::KernelFacts& 
       kernel(facts),
       names(object_names),
       structs{live.kernel().types(), live.memory()},
-      tasks(loaded.tasks(wake_functions_of(live))),
+      tasks(loaded.tasks()),
       stacks_(facts) {
   for (const lf_task_view& task : tasks) by_address_[task.task] = &task;
 }
@@ -42,11 +41,14 @@ const lf_task_view* Scene::task_at(Address task) {
 }
 
 std::vector<__u64> Scene::words_of(const lf_task_view& task) const {
+  return words_between(structs.memory, task.stack_start, task.stack_end);
+}
+
+std::vector<__u64> words_between(const kallsyms::Memory& memory, Address start, Address end) {
   constexpr std::size_t largest_stack = 64 << 10;
-  const std::size_t size = task.stack_end - task.stack_start;
+  const std::size_t size = end - start;
   std::vector<__u64> words(size <= largest_stack ? size / sizeof(__u64) : 0);
-  if (!structs.memory.read(task.stack_start,
-                           {reinterpret_cast<std::uint8_t*>(words.data()), words.size() * sizeof(__u64)}))
+  if (!memory.read(start, {reinterpret_cast<std::uint8_t*>(words.data()), words.size() * sizeof(__u64)}))
     words.clear();
   return words;
 }

@@ -13,6 +13,9 @@ namespace lockfilter::why {
 using kallsyms::StructReader;
 using waits::Cause;
 
+/// A part of a kernel stack. Empty if it cannot be read.
+std::vector<__u64> words_between(const kallsyms::Memory& memory, Address start, Address end);
+
 /// The machine's tasks as one pass has found them, and the means to read and name what they wait for.
 class Scene {
  public:

@@ -17,8 +17,11 @@ Viewer::~Viewer() = default;
 
 void Viewer::load() { load_skeleton(*skeleton_, programs_name); }
 
-std::vector<lf_task_view> Viewer::tasks(const lf_wake_functions& wake_functions) const {
+void Viewer::use(const lf_wake_functions& wake_functions) const {
   skeleton_->bss->lf_wake_functions = wake_functions;
+}
+
+std::vector<lf_task_view> Viewer::tasks() const {
   return records_from<lf_task_view>(skeleton_->progs.lf_view_tasks);
 }
 

@@ -15,8 +15,11 @@ class Viewer {
   ~Viewer();
   void load();
 
+  /// Without them, it finds few of the waits that the kernel does not report.
+  void use(const lf_wake_functions& wake_functions) const;
+
   /// Those of our PID namespace.
-  std::vector<lf_task_view> tasks(const lf_wake_functions& wake_functions) const;
+  std::vector<lf_task_view> tasks() const;
   /// Any other, with no stack.
   lf_task_view task_at(Address task) const;
   bool is_still_asleep(const lf_task_view& task) const;

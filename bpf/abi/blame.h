@@ -30,6 +30,7 @@ struct lf_blame_settings {
   __u32 has_contended_release;
   __u32 accounts_for_time;  // Of the target's tasks, whatever they do.
   __u32 wants_user_stacks;
+  __u64 dates_old_waits;  // If not, a wait that began before the start counts from the start.
 };
 
 // What both sides write while the programs run.

@@ -76,6 +76,7 @@ struct lf_contended_set {
 // A task that was asleep before the tracepoints were attached, maybe in a lock's queue.
 struct lf_sleeper {
   __u64 task, switches;
+  __u64 since;                  // When it last ran.
   __u64 callers[4];             // The innermost frames outside the scheduler and the locks.
   __u64 words[LF_STACK_WORDS];  // The top of its stack.
   __u64 mm, tid;                // The second as the reader numbers it.

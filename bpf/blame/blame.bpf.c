@@ -122,13 +122,14 @@ int lf_find_sleepers(struct bpf_iter__task* context) {
   return visited ? lf_report_sleeper(context, lf_is_target(lf_address_of(visited), visited->pid)) : 0;
 }
 
-// After an lf_old_wait come the owner and the user address of an lf_unreported_wait.
+// The arguments are those that lockfilter::adopt() gives.
 SEC("raw_tp")
 int lf_adopt_wait(const __u64* arguments) {
-  const struct lf_old_wait old = {arguments[0], arguments[1], arguments[2], arguments[3]};
+  const struct lf_old_wait old = {arguments[0], arguments[1], arguments[2], arguments[3], arguments[7]};
   struct lf_wait* wait = lf_open_old_wait(&old);
   if (!wait) return 0;
-  lf_start_timing(wait, old.task, lf_tid_of(old.task), lf_control.started);
+  const __u64 since = lf_blame_settings.dates_old_waits ? arguments[6] : lf_control.started;
+  lf_start_timing(wait, old.task, lf_tid_of(old.task), since);
   lf_note_owner(wait, old.task, old.flags >> LF_WAIT_CLASS_SHIFT, arguments[4]);
   lf_publish_old_wait(wait, &old);
   struct lf_waiter_stack* sighting = lf_start_sighting_if_due(wait, old.task);

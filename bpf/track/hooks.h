@@ -207,7 +207,7 @@ int lf_find_sleepers(struct bpf_iter__task* context) { return lf_report_sleeper(
 
 SEC("?raw_tp")
 int lf_adopt_wait(const __u64* arguments) {
-  const struct lf_old_wait old = {arguments[0], arguments[1], arguments[2], arguments[3]};
+  const struct lf_old_wait old = {arguments[0], arguments[1], arguments[2], arguments[3], 0};
   struct lf_wait* wait = lf_open_old_wait(&old);
   if (!wait) return 0;
   lf_start_wait(wait);

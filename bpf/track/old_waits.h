@@ -21,6 +21,7 @@ LF_INLINE int lf_report_sleeper(struct bpf_iter__task* context, int wants_unrepo
   if (LF_UNREADABLE(sleeper.words, lf_saved_stack_pointer(task)) && !sleeper.unreported.lock_class) return 0;
   const struct lf_pid_namespace readers = {0, LF_OF_TASK(bpf_get_current_task(), thread_pid, level)};
   sleeper.tid = lf_number_in(task, &readers);
+  sleeper.since = bpf_ktime_get_ns() - lf_time_off_cpu(task);
   sleeper.mm = (__u64)LF_OF_TASK(task, mm);
   bpf_get_task_stack(visited, sleeper.callers, sizeof sleeper.callers, 0);
   bpf_seq_write(context->meta->seq, &sleeper, sizeof sleeper);
@@ -31,11 +32,16 @@ LF_INLINE int lf_report_sleeper(struct bpf_iter__task* context, int wants_unrepo
 struct lf_old_wait {
   __u64 task, switches;
   __u64 address, flags;  // As lock:contention_begin would have given them.
+  __u64 is_spinning;
 };
+
+LF_INLINE int lf_goes_on(const struct lf_old_wait* old) {
+  return (old->is_spinning || !lf_is_on_cpu(old->task)) && lf_switch_count(old->task) == old->switches;
+}
 
 LF_INLINE struct lf_wait* lf_open_old_wait(const struct lf_old_wait* old) {
   const __u32 tid = lf_tid_of(old->task);
-  if (!lf_has_stayed_away(old->task, old->switches) || lf_sleeping_wait_of(tid)) return 0;
+  if (!lf_goes_on(old) || lf_sleeping_wait_of(tid)) return 0;
   if (old->flags >> LF_WAIT_CLASS_SHIFT) lf_insert(&lf_unreported_waiters, tid);
   return lf_open_wait(tid, old->address, old->flags);
 }
@@ -44,6 +50,5 @@ LF_INLINE struct lf_wait* lf_open_old_wait(const struct lf_old_wait* old) {
 LF_INLINE void lf_publish_old_wait(struct lf_wait* wait, const struct lf_old_wait* old) {
   const __u64 since = wait->since;
   __sync_lock_test_and_set(&wait->address, old->address);
-  if (!lf_has_stayed_away(old->task, old->switches) && wait->address && wait->since == since)
-    lf_close_wait(wait, lf_tid_of(old->task));
+  if (!lf_goes_on(old) && wait->address && wait->since == since) lf_close_wait(wait, lf_tid_of(old->task));
 }

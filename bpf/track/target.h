@@ -50,8 +50,7 @@ LF_INLINE int lf_is_named(__u32 key) { return bpf_map_lookup_elem(&lf_named, &ke
 
 __noinline int lf_is_process_named(__u64 task) { return lf_is_named(LF_NAMED_PROCESS | lf_user_pid(task)); }
 
-// For a pass over all tasks, once the next two are hooked.
-LF_INLINE void lf_follow_if_named(__u64 task) {
+LF_INLINE int lf_is_task_named(__u64 task) {
   enum { DEEPEST = 128 };
   int is_named = lf_is_named(LF_NAMED_THREAD | lf_user_tid(task));
   __u64 ancestor = task;
@@ -60,7 +59,12 @@ LF_INLINE void lf_follow_if_named(__u64 task) {
     ancestor = (__u64)LF_OF_TASK(ancestor, real_parent);
     if (lf_tid_of(ancestor) == 0) break;
   }
-  if (is_named) lf_set_followed(lf_tid_of(task), 1);
+  return is_named;
+}
+
+// For a pass over all tasks, once the next two are hooked.
+LF_INLINE void lf_follow_if_named(__u64 task) {
+  if (lf_is_task_named(task)) lf_set_followed(lf_tid_of(task), 1);
 }
 
 // For sched_process_fork (parent, child). Every new task is put in or out, so a reused ID inherits nothing.

@@ -6,6 +6,8 @@
 #include <linux/capability.h>
 
 #include <array>
+#include <cstdlib>
+#include <numeric>
 #include <span>
 #include <vector>
 
@@ -110,6 +112,21 @@ void share_maps(bpf_object* object, std::initializer_list<std::pair<const char*,
     bpf_map* map = bpf_object__find_map_by_name(object, name);
     if (map != nullptr && bpf_map__reuse_fd(map, fd.get()) != 0)
       throw errno_error("cannot share the map ", name);
+  }
+}
+
+void clear_arrays(const bpf_object* object) {
+  for (const bpf_map* map = nullptr; (map = bpf_object__next_map(object, map)) != nullptr;) {
+    if (bpf_map__type(map) != BPF_MAP_TYPE_ARRAY || (bpf_map__map_flags(map) & BPF_F_RDONLY_PROG) != 0)
+      continue;
+    __u32 count = bpf_map__max_entries(map);
+    std::vector<__u32> keys(count);
+    std::iota(keys.begin(), keys.end(), 0);
+    // Pages that are only read take no memory.
+    const std::unique_ptr<void, decltype(&std::free)> zeros{std::calloc(count, bpf_map__value_size(map)),
+                                                            std::free};
+    if (bpf_map_update_batch(bpf_map__fd(map), keys.data(), zeros.get(), &count, nullptr) != 0)
+      throw errno_error("cannot clear the map ", bpf_map__name(map));
   }
 }
 

@@ -79,6 +79,9 @@ void load_skeleton(Skeleton& skeleton, std::string_view what) {
   if (const int error = Skeleton::load(&skeleton)) throw load_error(-error, what);
 }
 
+/// Zeroes every array of a loaded object, and its variables. None of its programs may be running.
+void clear_arrays(const bpf_object* object);
+
 /// To what its section names.
 LinkPtr attach_hook(const bpf_program* program);
 

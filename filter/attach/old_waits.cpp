@@ -87,6 +87,35 @@ std::optional<OldWait> OldWaitSearch::find(const Sleeper& sleeper) {
   return find_wait_for_readers(sleeper);
 }
 
+std::optional<OldWait> OldWaitSearch::find_spinning(const Sleeper& runner, unsigned cpu) const {
+  struct Kind {
+    std::string_view function, type;
+    lf_class lock_class;
+    unsigned flags;
+  };
+  static constexpr std::array<Kind, 2> kinds{
+      {{"__mutex_lock", "mutex", LF_MUTEX, LF_WAIT_MUTEX},
+       {"rwsem_down_write", "rw_semaphore", LF_RWSEM_WRITE, LF_WAIT_WRITES}}};
+  std::optional<OldWait> wait = structs_.types.is_realtime() ? find_on_rt_mutex(runner) : std::nullopt;
+  for (const Kind& kind : kinds) {
+    if (wait || !functions_.mentions(runner.words, kind.function)) continue;
+    // Spinners queue by CPU, and the lock names the last. Its owner is a task, which has a pointer to its
+    // stack.
+    const auto lock = std::ranges::find_if(runner.words, [&](Address word) {
+      if (!could_be_lock_or_task(word) || structs_.read<unsigned>(word, kind.type, "osq.tail") != cpu + 1)
+        return false;
+      const Address owner = structs_.read(word, kind.type, "owner") & ~Address{LF_OWNER_FLAGS};
+      const Address stack = structs_.read(owner, "task_struct", "stack");
+      return owner != runner.task && lf_is_kernel_address(stack) && stack % LF_PAGE_SIZE == 0 &&
+             !is_on_stack(word, runner.task);
+    });
+    if (lock != runner.words.end())
+      wait = OldWait{runner.task, runner.switches, *lock, kind.flags, {*lock, kind.lock_class}};
+  }
+  if (wait) wait->is_spinning = true;
+  return wait;
+}
+
 std::optional<OldWait> OldWaitSearch::find_in(const Queue& queue, const Sleeper& sleeper) {
   // With thousands in one queue, most are found without reading anything.
   for (const bool may_read : {false, true}) {
@@ -209,12 +238,14 @@ std::vector<OldWait> find_old_waits(const Tracking& tracking, const bpf_program*
                        found.lock_class << LF_WAIT_CLASS_SHIFT,
                        {},
                        {},
-                       found});
+                       found,
+                       sleeper.since});
       continue;
     }
     auto wait = search.find({sleeper.task, sleeper.switches, sleeper.callers, sleeper.words});
     // 6.12 reports neither end of a wait to write a percpu-rwsem, so one in the table would never leave it.
-    if (wait && wait->flags != (LF_WAIT_PERCPU | LF_WAIT_WRITES)) waits.push_back(std::move(*wait));
+    if (wait && wait->flags != (LF_WAIT_PERCPU | LF_WAIT_WRITES))
+      waits.emplace_back(std::move(*wait)).since = sleeper.since;
   }
   // On PREEMPT_RT, a writer's wait for readers is what tells that those behind it wait for an rwsem.
   std::stable_partition(waits.begin(), waits.end(),
@@ -224,7 +255,7 @@ std::vector<OldWait> find_old_waits(const Tracking& tracking, const bpf_program*
 
 void adopt(const OldWait& wait, const bpf_program* adopt_wait) {
   if (!run_by_hand(adopt_wait, {wait.task, wait.switches, wait.address, wait.flags, wait.unreported.owner,
-                                wait.unreported.user_address}))
+                                wait.unreported.user_address, wait.since, wait.is_spinning ? 1U : 0U}))
     throw errno_error("cannot count a wait that has begun");
 }
 

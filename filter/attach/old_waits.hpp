@@ -24,6 +24,8 @@ struct OldWait {
   lf_lock_id lock{};          ///< On PREEMPT_RT, that address may be of the rt-mutex inside this.
   std::vector<__u64> frames;  ///< Roughly its stack, leaf first.
   lf_unreported_wait unreported{};
+  std::uint64_t since = 0;   ///< By CLOCK_MONOTONIC. It may have begun earlier.
+  bool is_spinning = false;  ///< For a lock that can sleep, while its owner runs.
 };
 
 /// The function that a waiter sleeps in still needs the lock's address, so that is on its stack. The lock's
@@ -42,6 +44,8 @@ class OldWaitSearch {
   };
 
   std::optional<OldWait> find(const Sleeper& sleeper);
+  /// For a task that runs on `cpu`. Its words may be left from earlier calls.
+  std::optional<OldWait> find_spinning(const Sleeper& runner, unsigned cpu) const;
 
  private:
   struct Queue;

@@ -2,10 +2,21 @@ find_package(fmt REQUIRED)
 find_package(ZLIB REQUIRED)
 pkg_check_modules(libdw REQUIRED IMPORTED_TARGET libdw)
 
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS flame_graph.html)
-file(READ flame_graph.html page)
-file(CONFIGURE OUTPUT flame_graph_page.hpp
-  CONTENT "inline constexpr char flame_graph_page[] = R\"page(@page@)page\";\n" @ONLY)
+# lockfilter_page(NAME): makes <NAME_page.hpp> from NAME.html, in which @flame_graph_js@ and its like stand for the files here.
+function(lockfilter_page name)
+  set(here ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
+  file(READ ${here}/page_head.html page_head)
+  file(READ ${here}/flame_graph.css flame_graph_css)
+  file(READ ${here}/flame_graph.js flame_graph_js)
+  file(READ ${here}/flame_graph_parts.html flame_graph_parts)
+  file(READ ${name}.html page)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS
+    ${name}.html ${here}/page_head.html ${here}/flame_graph.css ${here}/flame_graph.js ${here}/flame_graph_parts.html)
+  string(CONFIGURE "${page}" page @ONLY)
+  file(CONFIGURE OUTPUT ${name}_page.hpp CONTENT "inline constexpr char @name@_page[] = R\"page(@page@)page\";\n" @ONLY)
+endfunction()
+
+lockfilter_page(flame_graph)
 
 lockfilter_library(lockfilter_report
   SOURCES elf_functions.cpp flame_graph.cpp grouping.cpp pprof.cpp profile.cpp symbolizer.cpp text.cpp

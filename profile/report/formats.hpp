@@ -28,6 +28,9 @@ std::string html(const Profile& profile, const Metric& metric, const Keys& keys)
 /// A gzipped profile.proto. `keys` become labels.
 std::string pprof(const Profile& profile, const Metric& metric, const Keys& keys);
 
+/// In aligned columns.
+std::string table_text(const std::vector<std::vector<std::string>>& rows, std::string_view indent = "");
+
 /// With "..." for its end, if it is longer.
 std::string shortened(std::string text, std::size_t columns);
 

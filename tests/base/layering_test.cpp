@@ -22,6 +22,7 @@ const std::vector<std::string> layers{"include",
                                       "bpf/record",
                                       "bpf/blame",
                                       "bpf/why",
+                                      "bpf/watch",
                                       "filter/compile",
                                       "filter/attach",
                                       "filter/library",
@@ -33,6 +34,8 @@ const std::vector<std::string> layers{"include",
                                       "waits",
                                       "why",
                                       "blame",
+                                      "watch",
+                                      "incidents",
                                       "cli"};
 
 std::size_t layer_of(std::string_view path) {

@@ -1,0 +1,101 @@
+// lockfilter watch: stays on, and saves an incident for each long wait.
+#include "base/process.hpp"
+#include "cli/commands.hpp"
+#include "cli/filtering.hpp"
+#include "cli/option_values.hpp"
+#include "cli/own_process.hpp"
+#include "cli/stop_signals.hpp"
+#include "cli/supervisor.hpp"
+#include "cli/watch_output.hpp"
+#include "profile/report/formats.hpp"
+#include "session/event_loop.hpp"
+#include "waits/chain_text.hpp"
+
+namespace lockfilter::cli {
+namespace {
+
+class WatchCommand : public Command {
+ public:
+  Description describe() override {
+    return {
+        "watch",
+        "Stay on, at next to no cost, and save an incident for each long wait",
+        "lockfilter watch --dir /var/lib/lockfilter",
+        {{"--dir", "DIR", "Save the incidents here", &output_options_.folder, true},
+         {"--over", "TIME", "Only waits this long; 250ms by default",
+          [this](const std::string& text) { set_over(text); }},
+         {"--max-size", "SIZE", "Remove the oldest incidents beyond this; 100M by default",
+          [this](const std::string& text) { output_options_.most_bytes = parse_size(text, "--max-size"); }},
+         {"--metrics", "FILE", "Keep Prometheus metrics here, for node_exporter", &output_options_.metrics},
+         {"-p,--pid", "PID,...", "Only the waits of these processes and their descendants",
+          tasks_into(options_.target.processes, "-p")},
+         {"-G,--cgroup", "PATH,...", "Only those in these cgroups or below them",
+          list_into(options_.target.cgroups, "-G", as_text)},
+         system_map_option(options_.system_map),
+         duration_option(duration_)}};
+  }
+
+  int run(const std::vector<std::string>& /*workload*/, Supervisor& supervisor) override {
+    if (output_options_.folder.empty()) throw Error(ErrorKind::usage, "--dir: the name is empty");
+    supervisor.expect_progress(duration_);
+    StopSignals signals;
+    prepare_for_long_run();
+    use_one_heap();
+    std::vector<Fd> processes;
+    for (const pid_t pid : options_.target.processes) processes.push_back(open_process(pid));
+    watch::Watcher& watcher = watcher_.emplace(options_);
+    WatchOutput& output = output_.emplace(output_options_);
+    HelperThread::start_spares(spare_threads);
+    if (!stay_in_memory())
+      output.warn("without CAP_IPC_LOCK, watch may itself wait for a disk when memory is short");
+    for (const std::string& warning : watcher.take_warnings()) output.warn(warning);
+    output.note(concat("watching for waits over ", report::format_time(options_.over.count())));
+    signals.stop_after(duration_);
+
+    do {
+      for (const waits::Incident& incident : watcher.step()) output.add(incident);
+      for (const std::string& warning : watcher.take_warnings()) output.warn(warning);
+      output.tend(watcher.health());
+    } while (goes_on_after(watcher.pause(), signals, processes));
+
+    for (const waits::Incident& incident : watcher.finish()) output.add(incident);
+    if (const std::uint64_t unsaved = output.finish(watcher.health()))
+      throw Error(ErrorKind::failure, concat(waits::plural(unsaved, "incident"), " could not be saved in ",
+                                             output_options_.folder));
+    return 0;
+  }
+
+ private:
+  static constexpr std::size_t spare_threads = 10;
+
+  void set_over(const std::string& text) {
+    options_.over = parse_duration(text, "--over");
+    if (options_.over < std::chrono::milliseconds{10})
+      throw Error(ErrorKind::usage, concat("--over ", text, " is less than 10ms"),
+                  "for shorter waits, run lockfilter blame --over");
+  }
+
+  /// Until a signal, or the end of all `processes`.
+  static bool goes_on_after(std::chrono::milliseconds pause, const StopSignals& signals,
+                            std::vector<Fd>& processes) {
+    std::vector<int> ends{signals.fd()};
+    for (const Fd& process : processes) ends.push_back(process.get());
+    const std::set<int> ended = session::await_readable(ends, pause);
+    const bool has_any_ended =
+        std::erase_if(processes, [&](const Fd& process) { return ended.contains(process.get()); }) > 0;
+    return !ended.contains(signals.fd()) && !(has_any_ended && processes.empty());
+  }
+
+  blame::Options options_{
+      .target = {.has_descendants = true}, .over = std::chrono::milliseconds{250}, .stays_loaded = true};
+  WatchOutput::Options output_options_;
+  std::optional<Duration> duration_;
+  std::optional<watch::Watcher> watcher_;
+  std::optional<WatchOutput> output_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> watch_command() { return std::make_unique<WatchCommand>(); }
+
+}  // namespace lockfilter::cli

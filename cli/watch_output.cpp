@@ -1,0 +1,117 @@
+#include "cli/watch_output.hpp"
+
+#include <sys/utsname.h>
+
+#include <nlohmann/json.hpp>
+#include <random>
+
+#include "profile/report/formats.hpp"
+#include "session/clock.hpp"
+#include "waits/chain_text.hpp"
+
+namespace lockfilter::cli {
+namespace {
+
+constexpr std::uint64_t second_ns = 1'000'000'000;
+constexpr std::uint64_t incidents_in_a_burst = 30, between_incidents_ns = 2 * second_ns,
+                        between_metrics_ns = 10 * second_ns;
+constexpr std::size_t most_unwritten_bytes = 2 << 20, most_unprinted_bytes = 64 << 10;
+
+std::uint64_t random_number() {
+  std::random_device device;
+  return std::uniform_int_distribution<std::uint64_t>()(device);
+}
+
+Provenance this_machine() {
+  utsname names{};
+  ::uname(&names);
+  return {.host = names.nodename, .kernel = names.release};
+}
+
+}  // namespace
+
+WatchOutput::WatchOutput(Options options)
+    : options_(std::move(options)),
+      run_(random_number()),
+      started_(std::chrono::system_clock::now()),
+      machine_(this_machine()),
+      folder_(std::make_shared<incidents::Folder>(options_.folder, options_.most_bytes)),
+      metrics_file_(std::make_shared<incidents::MetricsFile>(options_.metrics)),
+      files_([folder = folder_](const std::string& id, const std::string& text) { folder->save(id, text); },
+             most_unwritten_bytes),
+      metrics_outbox_(
+          [file = metrics_file_](const std::string&, const std::string& text) { file->save(text); }, 0),
+      lines_([](const std::string&, const std::string& line) { print_to_stderr(line); },
+             most_unprinted_bytes),
+      limit_(incidents_in_a_burst, between_incidents_ns) {
+  if (!HelperThread().try_call([folder = folder_] { return (folder->prepare(), true); }))
+    warn(concat(options_.folder, " does not answer; incidents wait in memory until it does"));
+  if (options_.metrics.empty()) return;
+  // With an object of its own, since this call may be stuck when the next is made.
+  const auto check = [path = options_.metrics] { return (incidents::MetricsFile(path).prepare(), true); };
+  if (!HelperThread().try_call(check)) warn(concat(options_.metrics, " does not answer"));
+}
+
+void WatchOutput::say(std::string line) { lines_.post(concat(++line_count_), std::move(line)); }
+
+std::optional<Provenance> WatchOutput::admit(const waits::Incident& incident) {
+  if (const auto known = under_way_.find(incident.number); known != under_way_.end()) return known->second;
+  const std::uint64_t now = session::monotonic_time();
+  if (!limit_.admits(now)) {
+    // A hang has another chance with its next version.
+    if (!incident.is_over) return std::nullopt;
+    ++dropped_since_saving_;
+    if (++over_rate_ == 1) warn("a storm of incidents: from now on, some are counted but not saved");
+    return std::nullopt;
+  }
+  const incidents::WallTime started =
+      std::chrono::system_clock::now() - std::chrono::nanoseconds(now - incident.began);
+  const Provenance provenance{incidents::id_of(started, run_, incident.number), incidents::rfc_3339(started),
+                              machine_.host, machine_.kernel, std::exchange(dropped_since_saving_, 0)};
+  note(concat(
+      provenance.started, " ", waits::plural(incident.victims, "task"),
+      incident.is_over ? " stalled for " : " stuck for ", report::format_time(incident.findings.duration_ns),
+      incident.is_over ? "" : " so far", ": ", cause_text(incident.chain), " (", provenance.id, ".json",
+      provenance.dropped_before > 0 ? concat("; ", provenance.dropped_before, " before it were dropped") : "",
+      ")"));
+  return under_way_[incident.number] = provenance;
+}
+
+void WatchOutput::add(const waits::Incident& incident) {
+  metrics_.add(incident);
+  next_metrics_ = 0;
+  const std::optional<Provenance> provenance = admit(incident);
+  if (!provenance) return;
+  files_.post(provenance->id, json_text(incident_json(incident, *provenance),
+                                        blame::warnings_about(incident.findings.losses)));
+  if (incident.is_over) under_way_.erase(incident.number);
+}
+
+void WatchOutput::post_metrics(const watch::Watcher::Health& health) {
+  next_metrics_ = session::monotonic_time() + between_metrics_ns;
+  if (options_.metrics.empty()) return;
+  metrics_outbox_.post(
+      "", metrics_.text({std::chrono::system_clock::now(), started_, health.sweeps, health.wakeups,
+                         health.errors, health.is_awake, over_rate_, files_.dropped(), files_.unwritten(),
+                         files_.failures(), health.losses}));
+}
+
+void WatchOutput::tend(const watch::Watcher::Health& health) {
+  if (const auto trouble = files_.tend()) warn(concat("incidents wait in memory: ", *trouble));
+  if (std::exchange(unwritten_, files_.unwritten()) != files_.unwritten() ||
+      session::monotonic_time() >= next_metrics_)
+    post_metrics(health);
+  if (const auto trouble = metrics_outbox_.tend()) warn(concat("the metrics are out of date: ", *trouble));
+  lines_.tend();
+}
+
+std::uint64_t WatchOutput::finish(const watch::Watcher::Health& health) {
+  files_.flush();
+  post_metrics(health);
+  metrics_outbox_.flush();
+  if (over_rate_ > 0) warn(concat(waits::plural(over_rate_, "incident"), " in storms were dropped"));
+  lines_.flush();
+  return files_.unwritten() + files_.dropped();
+}
+
+}  // namespace lockfilter::cli

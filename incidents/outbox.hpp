@@ -1,0 +1,55 @@
+#pragma once
+
+#include <deque>
+#include <string>
+
+#include "base/helper_thread.hpp"
+
+namespace lockfilter::incidents {
+
+/// Writes texts in the background, so that a destination which is full or stuck holds up nothing else. What
+/// cannot be written is kept and tried again. Beyond `most_bytes`, the oldest is dropped.
+class Outbox {
+ public:
+  /// It must own all that it touches.
+  using Write = std::function<void(const std::string& name, const std::string& text)>;
+
+  Outbox(Write write, std::size_t most_bytes) : write_(std::move(write)), most_bytes_(most_bytes) {}
+
+  /// It replaces a text of the same name that has yet to be written.
+  void post(std::string name, std::string text);
+  /// Call it now and then. Returns what is wrong with the destination, if that is news.
+  std::optional<std::string> tend();
+  /// A last try, for as long as that makes progress.
+  void flush();
+
+  std::size_t unwritten() const { return waiting_.size() + in_hand_; }
+  std::uint64_t dropped() const { return dropped_; }
+  std::uint64_t failures() const { return failures_; }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  struct Letter {
+    std::string name, text;
+  };
+  struct Result {
+    std::deque<Letter> unwritten;
+    std::string failure;
+  };
+
+  void start_writing();
+  void take_result();
+  void drop_oldest();
+
+  Write write_;
+  std::size_t most_bytes_;
+  HelperThread helper_;
+  std::deque<Letter> waiting_;
+  std::future<Result> writing_;
+  std::size_t in_hand_ = 0;
+  Clock::time_point started_;
+  std::string trouble_, told_trouble_;
+  std::uint64_t dropped_ = 0, failures_ = 0;
+};
+
+}  // namespace lockfilter::incidents

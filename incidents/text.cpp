@@ -1,0 +1,121 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <deque>
+
+#include "incidents/views.hpp"
+#include "profile/report/formats.hpp"
+#include "waits/chain_text.hpp"
+#include "waits/text.hpp"
+
+namespace lockfilter::incidents {
+namespace {
+
+using report::format_time;
+using waits::plural;
+
+std::string holders_text(const Saved::Object& object) {
+  constexpr std::size_t most_rows = 16;
+  std::vector<const report::Task*> tasks;
+  for (const Saved::Path& path : object.paths) {
+    for (const Saved::Link& link : path.links) tasks.push_back(&link.task);
+  }
+  const std::vector<std::string> who = report::rows_of(tasks);
+
+  std::deque<report::Part> parts;
+  report::Parts firsts;
+  for (const Saved::Path& path : object.paths) {
+    const report::Part** place = &firsts.emplace_back();
+    for (const Saved::Link& link : path.links) {
+      report::Part& part = parts.emplace_back(
+          report::Part{who[parts.size()] + (link.is_suspect ? "  (a suspect)" : ""),
+                       link.operation,
+                       concat(link.cause, link.cause_object.empty() ? "" : " ", link.cause_object),
+                       {link.kernel.begin(), link.kernel.end()},
+                       {link.user.begin(), link.user.end()},
+                       path.ns});
+      *std::exchange(place, &part.next) = &part;
+    }
+  }
+  std::vector<report::Branch> branches =
+      report::by_task(firsts, {0.12 * object.wait_ns, waits::text_columns});
+  if (object.handoff_ns > 0)
+    branches.push_back({"handoff: the next holder had yet to run", object.handoff_ns});
+  if (object.unknown_ns > 0) branches.push_back({"unknown", object.unknown_ns});
+  return waits::tree_text(branches, {most_rows, object.wait_ns / 100});
+}
+
+std::string victims_text(const Saved::Object& object) {
+  std::vector<std::string> rows;
+  for (std::string& row : report::rows_of(report::pointers_to(object.victims)))
+    add_once(rows, std::move(row));
+  return concat("  victims: ", first_few(rows, ", "), "\n");
+}
+
+}  // namespace
+
+std::vector<Rank> ranking_of(std::span<const Saved> incidents) {
+  std::map<std::tuple<std::string, std::string, std::string>, Rank> ranks;
+  for (const Saved& incident : incidents) {
+    // A worker's name has its CPU after the slash.
+    const std::string root = incident.root.substr(0, incident.root.find('/'));
+    Rank& rank = ranks
+                     .try_emplace({incident.lock_class, root, incident.cause},
+                                  Rank{incident.lock_class, root, incident.cause})
+                     .first->second;
+    ++rank.count;
+    rank.total_ns += incident.duration_ns;
+    rank.hosts.insert(incident.host);
+    rank.latest = &incident;
+    if (!rank.longest || incident.duration_ns > rank.longest->duration_ns) rank.longest = &incident;
+  }
+  std::vector<Rank> ranking;
+  ranking.reserve(ranks.size());
+  for (auto& [key, rank] : ranks) ranking.push_back(std::move(rank));
+  std::ranges::stable_sort(ranking, std::greater{}, &Rank::total_ns);
+  return ranking;
+}
+
+std::string ranking_text(std::span<const Saved> incidents, std::size_t most_rows) {
+  if (incidents.empty()) return "no incidents\n";
+  std::set<std::string> hosts;
+  std::uint64_t dropped = 0;
+  for (const Saved& incident : incidents) {
+    hosts.insert(incident.host);
+    dropped += incident.dropped_before;
+  }
+  const std::vector<Rank> ranking = ranking_of(incidents);
+  std::string text =
+      concat(plural(incidents.size(), "incident"), " on ",
+             hosts.size() == 1 ? *hosts.begin() : plural(hosts.size(), "host"), ", from ",
+             incidents.front().started, " to ", incidents.back().started,
+             dropped > 0 ? concat("; ", dropped, " more were not saved, in storms") : "", "\n\n");
+
+  std::vector<std::vector<std::string>> rows{
+      {"stalled", "count", "longest", "class", "root", "cause", "hosts"}};
+  for (const Rank& rank : std::span(ranking).first(std::min(ranking.size(), most_rows))) {
+    rows.push_back({format_time(rank.total_ns), concat(rank.count), format_time(rank.longest->duration_ns),
+                    rank.lock_class, rank.root.empty() ? "-" : rank.root, rank.cause,
+                    first_few({rank.hosts.begin(), rank.hosts.end()}, ", ")});
+  }
+  text += report::table_text(rows);
+  if (ranking.size() > most_rows)
+    text += concat("and ", plural(ranking.size() - most_rows, "more row"), " (--top 0 shows all)\n");
+  const Saved& worst = *ranking.front().longest;
+  return concat(text, "\nnext: lockfilter report -i ", printable(shell_word(worst.file)),
+                "\ncause: ", worst.summary, "\n");
+}
+
+std::string text_of(const Saved& incident) {
+  std::string text =
+      fmt::format("{}  {}  Linux {}\n{} stalled for {}{}\n\n", incident.started, incident.host,
+                  incident.kernel, plural(incident.victims, "task"), format_time(incident.duration_ns),
+                  incident.is_ongoing ? ", and it had not ended when this was saved" : "");
+  for (const Saved::Object& object : incident.objects) {
+    text += concat(object.label, "  waited ", format_time(object.wait_ns), " in ",
+                   plural(object.waits, "wait"), "\n", holders_text(object), victims_text(object), "\n");
+  }
+  return concat(text, "cause: ", incident.summary, "\n");
+}
+
+}  // namespace lockfilter::incidents

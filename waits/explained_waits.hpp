@@ -1,0 +1,53 @@
+// Single long waits with everything named, so that they outlast the ledger or the look that they came from.
+#pragma once
+
+#include "waits/findings.hpp"
+
+namespace lockfilter::waits {
+
+class Ledger;
+
+/// For how long a task stayed in one state.
+struct Stretch {
+  std::uint64_t begin = 0, end = 0;
+  std::string_view state;  ///< The name of a State, or "waiting", for a lock.
+};
+
+struct Lane {
+  Task task;
+  std::vector<Stretch> stretches;
+};
+
+/// In order, with those joined that touch and are alike.
+std::vector<Stretch> joined(std::vector<Stretch> stretches);
+
+/// Who held up a wait, in the part of it that was seen. It stands for the whole, and for like waits.
+struct Explanation {
+  std::optional<LockBlame> lock;  ///< Nothing if the wait is for no lock.
+  Chain chain;                    ///< That of its main root.
+  std::uint64_t sampled_ns = 0;   ///< 0 if it comes from one look.
+  std::vector<Lane> holders;
+};
+
+struct ExplainedWait {
+  Task victim;
+  Request request;
+  std::uint64_t began = 0, ended = 0;  ///< If it goes on, it has lasted until then.
+  std::shared_ptr<const Explanation> explanation;
+  bool is_over = false;
+
+  std::uint64_t length() const { return ended - began; }
+};
+
+/// Each total is one wait. Of many for one lock, only the first few get an explanation of their own.
+std::vector<ExplainedWait> explain_each(std::span<const lf_wait_total> waits, const Ledger& ledger,
+                                        KernelFacts& kernel, const Run& run);
+
+/// The waits of those of `began` that a look at the time `now` has found blocked. Its keys are thread IDs.
+std::vector<ExplainedWait> explain_each(const std::map<std::uint32_t, std::uint64_t>& began, const Look& look,
+                                        std::uint64_t now);
+
+/// Blame's findings for these waits alone, with its lists cut short.
+Findings findings_of(const std::vector<const ExplainedWait*>& waits);
+
+}  // namespace lockfilter::waits

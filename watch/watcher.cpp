@@ -1,0 +1,220 @@
+#include "watch/watcher.hpp"
+
+#include <malloc.h>
+
+#include "session/clock.hpp"
+#include "why/look.hpp"
+
+namespace lockfilter::watch {
+namespace {
+
+using session::monotonic_time;
+
+constexpr std::uint64_t millisecond = 1'000'000, second = 1000 * millisecond;
+/// A wait that lasts longer is a hang, of which more samples tell no more. Only sweeps keep track of it then.
+constexpr std::uint64_t longest_following = 10 * second;
+/// The ledger is started anew after this, which bounds its memory.
+constexpr std::uint64_t longest_investigation = 20 * second;
+
+std::uint64_t between_sweeps(std::uint64_t over_ns) { return std::min(over_ns / 2, second); }
+
+const LiveMachine& with_addresses(const LiveMachine& machine) {
+  why::require_addresses(machine);
+  return machine;
+}
+
+}  // namespace
+
+Watcher::Watcher(const blame::Options& options)
+    : over_ns_(options.over.count()),
+      instruments_(std::make_shared<blame::Instruments>(options)),
+      machine_(with_addresses(*instruments_->machine)),
+      first_kernel_(machine_),
+      sweeper_(machine_, options.target, over_ns_ - between_sweeps(over_ns_)),
+      hooks_(instruments_),
+      incidents_(over_ns_),
+      warnings_(instruments_->selection->warnings) {
+  first_kernel_.list_static_locks();  // There is no time for that in a stall.
+  for (std::string& warning : machine_.warnings()) add_once(warnings_, std::move(warning));
+  if (machine_.pid_namespace().address != 0)
+    warnings_.emplace_back(
+        "tasks outside this PID namespace are not watched; run in the host's namespace to see them");
+  ::malloc_trim(0);
+}
+
+const std::shared_ptr<blame::LiveKernel>& Watcher::kernel() {
+  if (!kernel_) kernel_ = first_kernel_.renewed();
+  return kernel_;
+}
+
+bool Watcher::is_followed(const Waiter& waiter, std::uint64_t now) const {
+  return now < waiter.found + over_ns_ + longest_following;
+}
+
+bool Watcher::needs_hooks(std::uint64_t now) {
+  return std::ranges::any_of(sweeper_.waiters(), [&](const auto& entry) {
+    const Waiter& waiter = entry.second;
+    return waiter.kind == Waiter::Kind::lock && is_followed(waiter, now) &&
+           now - waiter.began >= between_sweeps(over_ns_) / 2;
+  });
+}
+
+std::vector<waits::Incident> Watcher::step() {
+  try {
+    if (const std::uint64_t now = monotonic_time(); now >= next_sweep_) {
+      next_sweep_ = std::max(next_sweep_ + between_sweeps(over_ns_), now + between_sweeps(over_ns_) / 2);
+      sweeper_.sweep();
+      ++health_.sweeps;
+    }
+    follow(monotonic_time());
+  } catch (const std::exception& error) {
+    ++health_.errors;
+    warnings_.push_back(concat("a wait may have been missed: ", error.what()));
+    sleep();
+    next_wake_ = next_look_ = monotonic_time() + second;
+  }
+  return incidents_.take_due(monotonic_time());
+}
+
+void Watcher::follow(std::uint64_t now) {
+  Waiters& waiters = sweeper_.waiters();
+  std::erase_if(waiters, [&](const auto& entry) {
+    return is_followed(entry.second, now) && !sweeper_.still_waits(entry.second);
+  });
+  if (investigation_ && now - woke_at_ >= longest_investigation + over_ns_) {
+    take_in_waits(true);
+    sleep();
+  }
+  if (!investigation_ && now >= next_wake_ && needs_hooks(now)) wake(now);
+  if (investigation_) {
+    std::set<Address> idle;
+    investigation_->collect_now();
+    for (const auto& [tid, waiter] : waiters) {
+      if (investigation_->is_idle_futex(waiter.unsure_futex)) idle.insert(waiter.unsure_futex);
+    }
+    for (const Address key : idle) sweeper_.ignore_futex(key);
+  }
+  look(monotonic_time());
+  take_in_waits(false);
+
+  const bool has_any_to_follow =
+      std::ranges::any_of(waiters, [&](const auto& entry) { return is_followed(entry.second, now); });
+  // A waiter that has been woken is no longer among those, and has yet to end its wait.
+  const bool awaits_an_end = investigation_ && std::ranges::any_of(incidents_.waiting(), [&](auto tid) {
+                               return !waiters.contains(tid);
+                             });
+  if (!needs_hooks(now) && !awaits_an_end && (wants_hooks_ || (kernel_ && !has_any_to_follow))) {
+    take_in_waits(true);
+    sleep();
+  }
+}
+
+void Watcher::wake(std::uint64_t now) {
+  wants_hooks_ = true;
+  if (!hooks_.attach()) return;
+  ++health_.wakeups;
+  woke_at_ = now;
+  losses_so_far_ = {};
+  investigation_.emplace(instruments_, kernel()).start();
+  for (const auto& [tid, waiter] : sweeper_.waiters()) {
+    if (waiter.spin && sweeper_.still_waits(waiter)) instruments_->probes.add(*waiter.spin);
+  }
+}
+
+void Watcher::look(std::uint64_t now) {
+  std::map<std::uint32_t, std::uint64_t> began;
+  bool has_new = false;
+  for (const auto& [tid, waiter] : sweeper_.waiters()) {
+    if (waiter.spin || now - waiter.began < over_ns_ || !is_followed(waiter, now)) continue;
+    began[tid] = waiter.began;
+    has_new |= !waiter.was_looked_at;
+  }
+  if (began.empty() || now < next_look_ || (!has_new && now < looked_at_ + second)) return;
+
+  why::Scene scene(machine_, sweeper_.viewer(), *kernel(), kernel()->object_names());
+  look_ = std::make_shared<const waits::Look>(look_at(scene, why::Patience::none));
+  // What the look has found of a task that has run since is of another wait.
+  std::erase_if(began,
+                [&](const auto& entry) { return !sweeper_.still_waits(sweeper_.waiters().at(entry.first)); });
+  for (const auto& [tid, since] : began) sweeper_.waiters().at(tid).was_looked_at = true;
+  for (waits::ExplainedWait& wait : explain_each(began, *look_, now)) incidents_.add(std::move(wait));
+  looked_at_ = monotonic_time();
+  next_look_ = looked_at_ + std::min(2 * (looked_at_ - now), over_ns_ / 4);
+}
+
+void Watcher::take_in_waits(bool is_last_time) {
+  const std::uint64_t now = monotonic_time();
+  const Waiters& waiters = sweeper_.waiters();
+  std::set<std::uint32_t> unfinished_tids;
+  if (investigation_) {
+    // In this order, a wait that ends meanwhile is in one list or both.
+    std::vector<lf_wait_total> unfinished = investigation_->unfinished_waits();
+    investigation_->collect_now();
+    const std::vector<lf_wait_total> ended = investigation_->take_ended_waits();
+    for (const lf_wait_total& wait : unfinished) unfinished_tids.insert(wait.waiter.tid);
+    std::erase_if(unfinished, [&](const lf_wait_total& wait) {
+      const auto is_its_end = [&](const lf_wait_total& end) {
+        return end.tid == wait.tid && end.end >= wait.end - wait.total;
+      };
+      const bool is_due = is_last_time || now >= next_explanation_ || !incidents_.is_waiting(wait.waiter.tid);
+      return !is_due || wait.waiter.tid == 0 || std::ranges::any_of(ended, is_its_end);
+    });
+    if (now >= next_explanation_) next_explanation_ = now + second / 2;
+    add(ended, true);
+    add(unfinished, false);
+
+    const waits::Losses losses = instruments_->probes.losses();
+    incidents_.add_losses(losses - losses_so_far_);
+    health_.losses += losses - losses_so_far_;
+    losses_so_far_ = losses;
+  }
+  for (const std::uint32_t tid : incidents_.waiting()) {
+    const auto waiter = waiters.find(tid);
+    const bool goes_on =
+        unfinished_tids.contains(tid) || (waiter != waiters.end() && waiter->second.was_looked_at);
+    goes_on ? incidents_.extend(tid, now) : incidents_.end(tid);
+  }
+}
+
+void Watcher::add(std::span<const lf_wait_total> long_waits, bool are_over) {
+  if (long_waits.empty() || !investigation_) return;
+  // A look from before a wait is of other holders.
+  const bool fits = std::ranges::any_of(
+      long_waits, [this](const lf_wait_total& wait) { return wait.end - wait.total < looked_at_; });
+  for (waits::ExplainedWait& wait : investigation_->explain(long_waits, fits ? look_ : nullptr)) {
+    wait.is_over = are_over;
+    incidents_.add(std::move(wait));
+  }
+}
+
+void Watcher::sleep() {
+  investigation_.reset();
+  if (std::exchange(wants_hooks_, false)) hooks_.detach();
+  look_.reset();
+  kernel_.reset();
+  ::malloc_trim(0);
+}
+
+std::chrono::milliseconds Watcher::pause() const {
+  const std::uint64_t now = monotonic_time();
+  std::uint64_t pause = next_sweep_ - std::min(now, next_sweep_);
+  const auto& waiters = sweeper_.waiters();
+  if (wants_hooks_ ||
+      std::ranges::any_of(waiters, [&](const auto& entry) { return is_followed(entry.second, now); }))
+    pause = std::min({pause, over_ns_ / 10, 50 * millisecond});
+  return std::chrono::ceil<std::chrono::milliseconds>(std::chrono::nanoseconds(pause));
+}
+
+std::vector<waits::Incident> Watcher::finish() {
+  take_in_waits(true);
+  return incidents_.take_due(monotonic_time(), /*is_last_call=*/true);
+}
+
+Watcher::Health Watcher::health() const {
+  Health health = health_;
+  health.is_awake = wants_hooks_;
+  health.incidents_under_way = incidents_.count();
+  return health;
+}
+
+}  // namespace lockfilter::watch

@@ -3,6 +3,7 @@
 #include <bpf/libbpf.h>
 
 #include <atomic>
+#include <bit>
 #include <cstring>
 
 #include "base/system_error.hpp"
@@ -16,7 +17,8 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::string_view programs_name = "blame's programs";
-constexpr unsigned ring_size_with_user_stacks = 32 << 20, ring_size_to_stay_loaded = 2 << 20;
+constexpr unsigned ring_size_with_user_stacks = 32 << 20;
+constexpr unsigned least_ring_size = 1 << 20, ring_size_for_a_cpu = 64 << 10;
 
 template <class T>
 T as(std::string_view bytes) {
@@ -57,7 +59,10 @@ Probes::Probes(const std::shared_ptr<const Selection>& selection, const Options&
   if (settings.accounts_for_time) bpf_map__set_max_entries(skeleton_->maps.lf_clocks, LF_WAIT_SETS);
   if (settings.wants_user_stacks)
     bpf_map__set_max_entries(skeleton_->maps.lf_reports, ring_size_with_user_stacks);
-  if (options.stays_loaded) bpf_map__set_max_entries(skeleton_->maps.lf_reports, ring_size_to_stay_loaded);
+  if (options.stays_loaded)
+    bpf_map__set_max_entries(
+        skeleton_->maps.lf_reports,
+        std::max(least_ring_size, std::bit_ceil(settings.cpu_count) * ring_size_for_a_cpu));
   tracker_.prepare(skeleton_->obj);
   target_.prepare(skeleton_->obj);
   load_skeleton(*skeleton_, programs_name);
@@ -70,11 +75,6 @@ Probes::Probes(const std::shared_ptr<const Selection>& selection, const Options&
 
 void Probes::attach() {
   const auto& programs = skeleton_->progs;
-  if (std::exchange(needs_clearing_, true)) {
-    clear_arrays(skeleton_->obj);
-    drain();
-    missed_before_ = missed_runs();
-  }
   for (const bpf_program* hook : hooks_) links_.push_back(attach_hook(hook));
   if (bpf_program__autoload(programs.lf_find_named)) run_iterator(programs.lf_find_named);
   timers_.emplace(bpf_program__fd(programs.lf_blame_tick), skeleton_->rodata->lf_blame_settings.period);
@@ -86,6 +86,9 @@ void Probes::detach() {
   receiver_ = nullptr;
   failure_ = nullptr;
   waits_seen_at_ = {};
+  clear_arrays(skeleton_->obj);
+  drain();
+  missed_before_ = missed_runs();
 }
 
 Probes::~Probes() = default;

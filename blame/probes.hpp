@@ -29,8 +29,8 @@ class Probes {
   ~Probes();
 
   // These two can wait for a lock. They touch nothing outside this, so another thread may call them.
-  void attach();  ///< With empty tables.
-  void detach();
+  void attach();
+  void detach();  ///< It also empties the tables, for the next time.
 
   /// Counts the waits that begin from now on, and those that have begun.
   void start(UserStacks& user_stacks, Receiver receiver);
@@ -84,7 +84,6 @@ class Probes {
   Mapping totals_;
   std::vector<bpf_program*> hooks_;
   std::vector<LinkPtr> links_;
-  bool needs_clearing_ = false;
   std::uint64_t missed_before_ = 0;
   std::optional<session::Timers> timers_;
   std::chrono::steady_clock::time_point waits_seen_at_;

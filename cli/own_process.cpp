@@ -42,7 +42,7 @@ bool stay_in_memory() {
   // Much of the code runs for the first time in a stall.
   const auto fault_in = [](dl_phdr_info* program, std::size_t, void*) {
     for (const auto& segment : std::span(program->dlpi_phdr, program->dlpi_phnum)) {
-      if (segment.p_type == PT_LOAD)
+      if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X) != 0)
         ::syscall(SYS_mlock, program->dlpi_addr + segment.p_vaddr, segment.p_filesz);
     }
     return 0;

@@ -26,10 +26,12 @@
 #include <vector>
 
 #include "base/file.hpp"
+#include "examples/clog.hpp"
 #include "examples/pin_to_cpu.hpp"
 
 namespace {
 
+using lockfilter::Clog;
 using lockfilter::Fd;
 using lockfilter::pin_to_cpu;
 using Step = std::function<void()>;
@@ -152,36 +154,6 @@ void limit_cpu(int quota) {
   set(make_cgroup("/mon") + "/cpu.max", std::to_string(quota) + " 100000");
   set(cgroups + "/mon/cgroup.procs", "0");
 }
-
-/// A pipe whose mutex can be held for as long as one likes, by splicing it into a full socket.
-class Clog {
- public:
-  Clog() {
-    if (::pipe(pipe_.data()) != 0 || ::write(pipe_[1], "x", 1) != 1) std::abort();
-  }
-
-  /// For ever if `microseconds` is 0.
-  void hold(long microseconds) const {
-    std::array<int, 2> ends{};
-    ::socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends.data());
-    const Fd near{ends[0]}, far{ends[1]};
-    const int smallest = 1;
-    const timeval patience{microseconds / 1'000'000, microseconds % 1'000'000};
-    ::setsockopt(near.get(), SOL_SOCKET, SO_SNDBUF, &smallest, sizeof smallest);
-    ::setsockopt(near.get(), SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
-    while (::send(near.get(), "x", 1, MSG_DONTWAIT) == 1) continue;
-    ::splice(pipe_[0], nullptr, near.get(), nullptr, 1, 0);
-  }
-
-  void touch() const {
-    int unread = 0;
-    ::ioctl(pipe_[0], FIONREAD, &unread);
-    ::usleep(1000);
-  }
-
- private:
-  std::array<int, 2> pipe_{};
-};
 
 void start_threads(int count, const Step& step) {
   pthread_attr_t small;

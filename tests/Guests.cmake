@@ -87,17 +87,20 @@ lockfilter_boot(guest@7.3 7.3 SUITES
 
 lockfilter_boot(guest@6.1-causes 6.1 SUITES
   "blame_test=${objects}:${causes}"
-  "why_test=*")
+  "why_test=*"
+  "watch_test=*")
 
 lockfilter_boot(guest@7.3-blame 7.3 SUITES
   "unreported_test=GuestObjectLocks.*"
   "why_test=${looks}:*Grace*"
+  "watch_test=GuestKinds.Each*"
   "blame_test=${by_module}:*Throttled:*NeverWakes:GuestObjects.*")
 
 lockfilter_boot(guest@6.12-rt 6.12-rt SUITES
   "held_test=Blocking.*:Waiting.AWaiter*:Held.*Mutexes:Held.A*Rwsem:Held.MmapLock:Held.Named*:Held.Percpu*:Held.Rcu*:Resolve.Kinds*:Resolve.Listed*:InObjects.ANamed*"
   "blame_test=${by_module}:*NeverWakes:*AnotherLock:GuestObjects.*"
   "why_test=${looks}"
+  "watch_test=GuestKinds.Each*"
   "unreported_test=*OfASocket:*Futexes*/pi"
   "record_guest_test=Record.Keeps*:Record.Drops*:GuestHolds.Over*")
 

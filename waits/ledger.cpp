@@ -112,6 +112,8 @@ void Ledger::take(const lf_release& release) {
 void Ledger::take(const lf_absence& absence) {
   const Stack stack = stacks_.intern(absence.stack);
   supply_stack(absence.tid, false, absence.switches, stack);
+  if (absence.returned == 0 && !awaiting_stack_.contains(absence.tid) && one_by_one_)
+    awaiting_stack_[absence.tid] = {false, absence.switches, stack};
   if (absence.returned != 0) history_.add(absence, awaited_in(absence.awaited, absence.returned), stack);
 }
 
@@ -126,12 +128,12 @@ std::optional<Awaited> Ledger::awaited_in(const lf_lock_id& lock, std::uint64_t 
 
 Ledger::AwaitingStack& Ledger::await_stack(const lf_lock_sample& sample, bool is_running) {
   if (awaiting_stack_.size() >= most_awaiting_stacks) {
-    for (auto& [tid, awaiting] : std::exchange(awaiting_stack_, {})) settle(awaiting, nullptr);
+    for (auto& [tid, awaiting] : std::exchange(awaiting_stack_, {})) settle(awaiting, awaiting.fetched);
   }
   const std::uint64_t time_or_switches = is_running ? sample.time : sample.switches;
   AwaitingStack& awaiting = awaiting_stack_[sample.tid];
   if (awaiting.is_running != is_running || awaiting.time_or_switches != time_or_switches) {
-    settle(awaiting, nullptr);
+    settle(awaiting, awaiting.fetched);
     awaiting = {is_running, time_or_switches};
   }
   return awaiting;
@@ -202,8 +204,10 @@ void Ledger::give_up_on_releases() {
 
 std::vector<Charge> Ledger::pending() const {
   std::vector<Charge> charges = unnamed_.charged_to(LF_NAMED_BY_RELEASE);
-  for (const auto& [tid, awaiting] : awaiting_stack_)
-    charges.insert(charges.end(), awaiting.charges.begin(), awaiting.charges.end());
+  for (const auto& [tid, awaiting] : awaiting_stack_) {
+    for (const Charge& charge : awaiting.charges)
+      charges.emplace_back(charge).culprit.stack = awaiting.fetched;
+  }
   std::ranges::for_each(charges, set_handoff_apart);
   return charges;
 }

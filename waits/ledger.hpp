@@ -63,6 +63,7 @@ class Ledger {
   struct AwaitingStack {
     bool is_running = false;
     std::uint64_t time_or_switches = 0;
+    Stack fetched;  ///< Earlier in the same sleep. It serves if the kernel never reports the end of that.
     std::vector<Charge> charges;
     std::vector<lf_lock_sample> unnamed;
   };

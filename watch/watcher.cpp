@@ -34,6 +34,8 @@ Watcher::Watcher(const blame::Options& options)
       hooks_(instruments_),
       incidents_(over_ns_),
       warnings_(instruments_->selection->warnings) {
+  // A lack of privilege for the timers is to show now, and not in the first stall.
+  HelperThread().try_call([] { return session::Hotplug().first_cpus(); });
   first_kernel_.list_static_locks();  // There is no time for that in a stall.
   for (std::string& warning : machine_.warnings()) add_once(warnings_, std::move(warning));
   if (machine_.pid_namespace().address != 0)
@@ -198,6 +200,7 @@ void Watcher::sleep() {
 std::chrono::milliseconds Watcher::pause() const {
   const std::uint64_t now = monotonic_time();
   std::uint64_t pause = next_sweep_ - std::min(now, next_sweep_);
+  if (wants_hooks_ && !investigation_) return {};  // Hooks::attach() does the waiting.
   const auto& waiters = sweeper_.waiters();
   if (wants_hooks_ ||
       std::ranges::any_of(waiters, [&](const auto& entry) { return is_followed(entry.second, now); }))

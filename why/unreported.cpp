@@ -24,6 +24,8 @@ class UnreportedFinder : public Finder {
               .reads = found.lock_class == LF_FLOCK_READ || found.lock_class == LF_FUTEX_READ};
     if (lock.id.kind == LockKind::flock) {
       wait.holders = holders_of_file_lock(found.blocker);
+      // The threads of a process share its files.
+      if (wait.holders.size() > 1) std::erase(wait.holders, sleeper.view.task);
     } else if (lock.id.kind == LockKind::futex) {
       wait.holders = {scene_.viewer.owner(sleeper.view, found)};
     } else if (lock.id.kind == LockKind::vma) {

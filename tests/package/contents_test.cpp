@@ -35,6 +35,8 @@ TEST(NativePackages, BothBringEverything) {
                    "lib/liblockfilter.so.0",
                    "lib/cmake/lockfilter/lockfilter-config.cmake",
                    "lib/pkgconfig/lockfilter.pc",
+                   "lib/systemd/system/lockfilter-watch.service",
+                   "share/lockfilter/lockfilter.rules.yml",
                    "share/bash-completion/completions/lockfilter",
                    "share/doc/lockfilter/docs/tutorial.md"};
   const auto files = [](const std::string& prefix) {
@@ -51,6 +53,19 @@ TEST(NativePackages, BothBringEverything) {
   EXPECT_EQ(script("dpkg-deb --fsys-tarfile $1 | tar -t | grep -v '^\\./usr/' || true", {deb_path}).out, "");
   EXPECT_THAT(run({"dpkg-deb", "--field", deb_path, "Depends"}).out,
               Says("libbpf1", "libdw1", "libtraceevent1"));
+}
+
+TEST(NativePackages, TheUnitIsSoundAndHardenedAndNothingEnablesIt) {
+  // The unit names the command without a path, and the package is not installed.
+  const Outcome outcome = script(
+      "sed \"s|^ExecStart=|&$1/bin/|\" $1/lib/systemd/system/lockfilter-watch.service "
+      ">lockfilter-watch.service\n"
+      "MANPATH=$1/share/man systemd-analyze verify ./lockfilter-watch.service\n"
+      "systemd-analyze security --offline=true --threshold=35 ./lockfilter-watch.service >/dev/null\n"
+      "dpkg-deb --ctrl-tarfile $2 | tar -xO | grep -i systemd || find $1 -name '*.wants'",
+      {deb_prefix(), deb_path});
+  EXPECT_EQ(outcome.status, 0) << outcome;
+  EXPECT_EQ(outcome.out + outcome.err, "");
 }
 
 TEST(NativePackages, TheDebsCommandDoesTheMainJob) { expect_main_job("", "$1/bin/lockfilter", deb_prefix()); }
@@ -82,7 +97,7 @@ TEST(NativePackages, TheManPagesHaveEveryOptionAndField) {
   const std::string commands = man_page(1), language = man_page(7);
   const std::regex option("--[a-z-]+");
   for (const char* command :
-       {"blame", "why", "record", "report", "run", "attach", "compile", "locks", "doctor"}) {
+       {"blame", "why", "watch", "record", "report", "run", "attach", "compile", "locks", "doctor"}) {
     EXPECT_THAT(commands, Says(concat("lockfilter ", command, " ")));
     const std::string help = run_lockfilter({command, "--help"}).out;
     for (const std::string& name : Words(std::sregex_token_iterator(help.begin(), help.end(), option), {}))

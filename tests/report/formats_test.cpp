@@ -7,6 +7,7 @@
 #include "base/text.hpp"
 #include "profile/report/formats.hpp"
 #include "tests/report/story.hpp"
+#include "tests/support/browser.hpp"
 #include "tests/support/process.hpp"
 #include "tests/support/scratch.hpp"
 
@@ -111,19 +112,7 @@ TEST_F(Report, ThePageZoomsAndSearchesInABrowser) {
     seen.push(document.querySelector(".match").textContent, document.querySelector("#matched").value);
     document.title = seen.join();
   </script>)";
-  Words browser{"chromium",
-                "--headless",
-                "--disable-gpu",
-                "--no-first-run",
-                "--disable-background-networking",
-                "--disable-component-update",
-                "--disable-sync",
-                "--disable-quic",
-                "--user-data-dir=" + scratch.path("browser"),
-                "--dump-dom",
-                "file://" + scratch.write("page.html", report({"--format", "html"}) + user)};
-  if (::geteuid() == 0) browser.emplace_back("--no-sandbox");
-  const Outcome shown = run(browser);
+  const Outcome shown = test::show_in_browser(report({"--format", "html"}) + user);
   EXPECT_THAT(shown.out, HasSubstr("<title>0,15,70%,true,100%,true,cgroup_mkdir,20.0% matched</title>"))
       << shown.err;
   EXPECT_THAT(shown.out,

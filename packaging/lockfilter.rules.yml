@@ -1,0 +1,33 @@
+# Alert rules for the metrics of lockfilter watch. List this file under rule_files in prometheus.yml.
+groups:
+  - name: lockfilter
+    rules:
+      - alert: LockStall
+        # A series starts at its first stall, which increase() alone would miss.
+        expr: increase(lockfilter_stalls_total[10m]) > 0 or (lockfilter_stalls_total unless lockfilter_stalls_total offset 10m)
+        labels:
+          severity: warning
+        annotations:
+          summary: "Tasks on {{ $labels.instance }} stalled on {{ $labels.class }}, with the cause {{ $labels.cause }}"
+          description: "There, run: sudo lockfilter report -i /var/lib/lockfilter"
+      - alert: LockHang
+        expr: lockfilter_stalls_in_progress > 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "Tasks on {{ $labels.instance }} are stuck on {{ $labels.class }}, with the cause {{ $labels.cause }}"
+          description: "There, run: sudo lockfilter why"
+      - alert: LockfilterIsSilent
+        expr: time() - lockfilter_heartbeat_timestamp_seconds > 300
+        labels:
+          severity: warning
+        annotations:
+          summary: "lockfilter watch on {{ $labels.instance }} has stopped, or cannot write its metrics"
+      - alert: LockfilterCannotSave
+        expr: lockfilter_unwritten_incidents > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "lockfilter watch on {{ $labels.instance }} cannot save its incidents"

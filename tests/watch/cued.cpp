@@ -1,0 +1,123 @@
+// Stalls of a chosen length, for the tests and the benchmark of watch.
+//   cued KIND MILLISECONDS [COUNT [PAUSE [THREADS]]]
+// It starts THREADS idle threads and prints "ready". At each SIGUSR1, "victim" then waits COUNT times for a
+// lock that "holder" keeps for that long, each time after a pause of one to two times PAUSE milliseconds. It
+// prints the nanoseconds of each wait.
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/uio.h>
+
+#include <chrono>
+#include <csignal>
+#include <functional>
+#include <iostream>
+#include <map>
+#include <mutex>
+#include <random>
+#include <semaphore>
+#include <thread>
+
+#include "examples/clog.hpp"
+#include "examples/pin_to_cpu.hpp"
+
+namespace {
+
+using lockfilter::Fd;
+using Clock = std::chrono::steady_clock;
+using std::chrono::microseconds;
+using std::chrono::milliseconds;
+
+struct Lock {
+  std::function<void(milliseconds)> hold;
+  std::function<void()> touch;
+};
+
+Lock pipe_mutex() {
+  static const lockfilter::Clog clog;
+  return {[](milliseconds length) { clog.hold(microseconds(length).count()); }, [] { clog.touch(); }};
+}
+
+std::mutex cued_mutex;
+
+Lock pthread_mutex() {
+  return {[](milliseconds length) {
+            const std::lock_guard held(cued_mutex);
+            std::this_thread::sleep_for(length);
+          },
+          [] { const std::lock_guard held(cued_mutex); }};
+}
+
+Lock file_lock() {
+  static const std::string path = "/proc/self/fd/" + std::to_string(::memfd_create("lock", 0));
+  static const auto hold = [](milliseconds length) {
+    const Fd file{::open(path.c_str(), O_RDONLY)};
+    ::flock(file.get(), LOCK_EX);
+    std::this_thread::sleep_for(length);
+  };
+  return {hold, [] { hold({}); }};
+}
+
+/// Its holder runs, on another CPU, so that its waiter spins. Each read is sized by the speed of the one
+/// before.
+Lock file_position() {
+  static const Fd file{::open("/proc/self/pagemap", O_RDONLY)};
+  static std::vector<char> buffer(2 << 20);
+  static double bytes_a_second = 1e8;
+  const auto hold = [](milliseconds length) {
+    lockfilter::pin_to_cpu(0);
+    constexpr std::size_t pieces = 1024;
+    const auto piece = static_cast<std::size_t>(bytes_a_second * length.count() / 1e3 / pieces) / 8 * 8;
+    const std::vector<iovec> places(pieces, {buffer.data(), std::min(piece, buffer.size())});
+    const Clock::time_point start = Clock::now();
+    const ssize_t bytes = ::readv(file.get(), places.data(), pieces);
+    bytes_a_second = bytes / std::chrono::duration<double>(Clock::now() - start).count();
+  };
+  hold(milliseconds{50});
+  hold(milliseconds{50});
+  lockfilter::pin_to_cpu(1);
+  return {hold, [] { ::lseek(file.get(), 0, SEEK_SET); }};
+}
+
+Clock::duration stall(const Lock& lock, milliseconds length) {
+  // The head start only has to let the holder take the lock.
+  const milliseconds head_start = std::min(length / 4, milliseconds{20});
+  std::binary_semaphore has_started{0};
+  const std::jthread holder([&] {
+    ::prctl(PR_SET_NAME, "holder");
+    has_started.release();
+    lock.hold(length + head_start);
+  });
+  has_started.acquire();
+  std::this_thread::sleep_for(head_start);
+  const Clock::time_point start = Clock::now();
+  lock.touch();
+  return Clock::now() - start;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  const std::map<std::string, Lock (*)()> kinds{
+      {"mutex", pipe_mutex}, {"futex", pthread_mutex}, {"flock", file_lock}, {"spin", file_position}};
+  if (argc < 3 || !kinds.contains(argv[1])) return 2;
+  const auto number = [&](int index, int usual) { return index < argc ? std::atoi(argv[index]) : usual; };
+  sigset_t cue;
+  sigemptyset(&cue);
+  sigaddset(&cue, SIGUSR1);
+  ::sigprocmask(SIG_BLOCK, &cue, nullptr);
+  ::prctl(PR_SET_NAME, "victim");
+  static std::counting_semaphore<> never{0};
+  for (int i = 0; i < number(5, 0); ++i) std::thread([] { never.acquire(); }).detach();
+  const Lock lock = kinds.at(argv[1])();
+  std::cout << "ready" << std::endl;
+
+  std::minstd_rand random(1);  // NOLINT(*msc*): the same pauses in each run.
+  std::uniform_int_distribution<int> pause(1000 * number(4, 0), 2000 * number(4, 0));
+  while (::sigwaitinfo(&cue, nullptr) > 0 || errno == EINTR) {
+    for (int i = 0; i < number(3, 1); ++i) {
+      std::this_thread::sleep_for(microseconds{pause(random)});
+      std::cout << std::chrono::nanoseconds(stall(lock, milliseconds{number(2, 0)})).count() << std::endl;
+    }
+  }
+}

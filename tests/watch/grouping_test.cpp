@@ -1,0 +1,93 @@
+// Which waits make one incident, and when that is saved. Times are in milliseconds.
+#include "tests/waits/replay.hpp"
+#include "waits/incidents.hpp"
+
+namespace lockfilter::waits {
+namespace {
+
+class Grouping : public Replay {
+ protected:
+  /// As watch would have it: the waiter's wait is sampled from `seen` on, and `holder` is found asleep if
+  /// there is one.
+  ExplainedWait explained(Tid waiter, lf_lock_id lock, std::uint64_t begin, std::uint64_t end,
+                          std::optional<Tid> holder, bool is_over = true, std::uint64_t seen = 0) {
+    ledger.emplace(*this, true);
+    seen = std::max(seen, begin);
+    for (std::uint64_t time = seen + 1; holder && time <= end; ++time)
+      ledger->add(owner(lock, time, *holder, LF_SLEEPING));
+    if (holder) ledger->add(absence(*holder, begin, end, "read"));
+    lf_wait_total total = wait(lock, begin, end);
+    total.waiter = task(waiter);
+    ExplainedWait result = explain_each({&total, 1}, *ledger, *this, {seen * ms}).at(0);
+    result.is_over = is_over;
+    return result;
+  }
+
+  std::vector<Incident> due_at(std::uint64_t time) { return incidents.take_due(time * ms); }
+
+  static constexpr lf_lock_id other_mutex{mutex.address + 0x1000, LF_MUTEX};
+  Incidents incidents{250 * ms};
+};
+
+TEST_F(Grouping, WaitsWithOneRootAreOneIncidentOnceNoMoreCanJoin) {
+  incidents.add(explained(victim, mutex, 1000, 1400, a));
+  incidents.add(explained(c, other_mutex, 1100, 1450, a));
+  EXPECT_TRUE(due_at(1700).empty());
+  const std::vector<Incident> due = due_at(2000);
+  ASSERT_EQ(due.size(), 1);
+  EXPECT_TRUE(due[0].is_over);
+  EXPECT_EQ(due[0].root()->comm, "a");
+  EXPECT_EQ(due[0].victims, 2);
+  EXPECT_EQ(due[0].findings.duration_ns, 450 * ms);
+  EXPECT_EQ(due[0].findings.wait_ns, 750 * ms);
+  EXPECT_EQ(incidents.count(), 0);
+}
+
+TEST_F(Grouping, AnotherRootOrAnotherTimeIsAnotherIncident) {
+  incidents.add(explained(victim, mutex, 1000, 1400, a));
+  incidents.add(explained(c, other_mutex, 1000, 1400, b));
+  incidents.add(explained(victim, mutex, 1500, 1800, a));
+  EXPECT_EQ(due_at(3000).size(), 3);
+}
+
+TEST_F(Grouping, ARootThatComesToLightLateJoinsTwo) {
+  incidents.add(explained(victim, mutex, 1000, 1300, std::nullopt, false));
+  incidents.add(explained(c, other_mutex, 1000, 1300, std::nullopt, false));
+  EXPECT_EQ(incidents.count(), 2);
+  incidents.add(explained(victim, mutex, 1000, 1400, a));
+  incidents.add(explained(c, other_mutex, 1000, 1400, a));
+  const std::vector<Incident> due = due_at(3000);
+  ASSERT_EQ(due.size(), 1);
+  EXPECT_EQ(due[0].findings.wait_ns, 800 * ms);
+}
+
+TEST_F(Grouping, WhatWasSeenStandsForTheWholeWaitButNotInTheTimeline) {
+  incidents.add(explained(victim, mutex, 1000, 1400, a, true, 1300));
+  const Incident incident = due_at(3000).at(0);
+  EXPECT_EQ(blamed(incident.findings.locks.at(0)), (Blamed{{"a sleeping in read by owner", 400}}));
+  ASSERT_EQ(incident.lanes.size(), 2);
+  EXPECT_EQ(incident.lanes[0].stretches.at(0).begin, 1000 * ms);
+  EXPECT_EQ(incident.lanes[1].stretches.at(0).begin, 1300 * ms);
+}
+
+TEST_F(Grouping, AHangIsSavedEverLessOftenAndKeepsItsBestExplanation) {
+  incidents.add(explained(victim, mutex, 0, 300, a, false));
+  std::vector<std::uint64_t> versions;
+  for (std::uint64_t time = 500; time <= 10'000; time += 500) {
+    incidents.extend(victim, time * ms);
+    for (const Incident& incident : due_at(time)) {
+      EXPECT_EQ(incident.is_first_version, versions.empty());
+      EXPECT_FALSE(incident.is_over);
+      versions.push_back(incident.findings.duration_ns / ms);
+    }
+  }
+  EXPECT_THAT(versions, testing::ElementsAre(1000, 2000, 3000, 4500, 7000));
+  incidents.add(explained(victim, mutex, 0, 10'100, std::nullopt));
+  const Incident last = due_at(11'000).at(0);
+  EXPECT_TRUE(last.is_over && last.number == 1);
+  EXPECT_EQ(last.root()->comm, "a");
+  EXPECT_EQ(last.findings.locks.at(0).longest_ns, 10'100 * ms);
+}
+
+}  // namespace
+}  // namespace lockfilter::waits

@@ -1,0 +1,93 @@
+// Each kind of wait is caught, with its root.
+#include <fcntl.h>
+
+#include "tests/held/truth.hpp"
+#include "tests/support/disk.hpp"
+#include "tests/watch/scene.hpp"
+
+namespace lockfilter::test {
+namespace {
+
+using NativeKinds = testing::TestWithParam<std::pair<const char*, const char*>>;
+
+// The times are long, so that a busy machine has time to run watch. bench/watch.sh has the default's.
+TEST_P(NativeKinds, AWaitOfOneAndAHalfTimesTheLimitIsCaught) {
+  const auto [kind, lock_class] = GetParam();
+  const Scratch scratch;
+  const Cued cued({kind, "1500"});
+  const Watch watch(scratch.path("dir"), {"-p", cued.id(), "--over", "1s"});
+  const double length = cued.stall();
+  const Json incident = await_incident(scratch.path("dir"), {{"/ongoing", false}});
+  EXPECT_EQ(incident.at("class"), lock_class);
+  EXPECT_EQ(incident.at("root").at("comm"), "holder") << incident;
+  EXPECT_NEAR(incident.at("locks").at(0).at("longest_ns"), length, 0.2 * length);
+}
+
+INSTANTIATE_TEST_SUITE_P(Native, NativeKinds,
+                         testing::Values(std::pair("mutex", "pipe_inode_info::mutex"),
+                                         std::pair("futex", "futex"), std::pair("flock", "flock")),
+                         [](const auto& each) { return each.param.first; });
+
+TEST(NativeSpinners, AWaiterThatSpinsBehindARunningHolderIsCaught) {
+  const Scratch scratch;
+  const Cued cued({"spin", "800"});
+  const Watch watch(scratch.path("dir"), {"-p", cued.id(), "--over", "200ms"});
+  // The machine's speed sets the length of the hold.
+  ASSERT_TRUE(eventually([&] { return cued.stall() > 500e6; }));
+  const Json incident = await_incident(
+      scratch.path("dir"), {{"/class", "file::f_pos_lock"}, {"/root/comm", "holder"}, {"/ongoing", false}});
+  EXPECT_THAT(incident.at("cause").get<std::string>(), testing::AnyOf("cpu", "no-cpu"));
+}
+
+TEST(GuestKinds, EachOfTheKernelsLocksThatSleep) {
+  const Scratch scratch;
+  guest_kernel();
+  const Watch watch(scratch.path("dir"), {"-p", concat(::getpid())});
+  const std::vector<std::array<std::string, 3>> cases{
+      {"mutex_a.take", "mutex_a.drop", "mutex_a.interruptible mutex_a.drop"},
+      {"rt_a.take", "rt_a.drop", "rt_a.take rt_a.drop"},
+      {"rwsem_a.write", "rwsem_a.end_write", "rwsem_a.read rwsem_a.end_read"},
+      {"rwsem_a.read", "rwsem_a.end_read", "rwsem_a.killable_write rwsem_a.end_write"},
+      {"semaphore_a.take", "semaphore_a.drop", "semaphore_a.take semaphore_a.drop"},
+      {"percpu_a.write", "percpu_a.end_write", "percpu_a.read percpu_a.end_read"}};
+  for (const auto& [taking, letting_go, waiting] : cases) {
+    SCOPED_TRACE(taking);
+    Actor holder, waiter;
+    holder.act(taking);
+    waiter.block_on(waiting);
+    await_incident(scratch.path("dir"), {{"/locks/0/victims/0/tid", waiter.tid()}});
+    holder.act(letting_go);
+    waiter.finish();
+    await_incident(
+        scratch.path("dir"),
+        {{"/locks/0/victims/0/tid", waiter.tid()}, {"/root/tid", holder.tid()}, {"/ongoing", false}});
+  }
+}
+
+TEST(GuestKinds, ADiskThatTakesNoRequestsInAWatchedCgroup) {
+  const Scratch scratch;
+  const Disk disk("ext4");
+  must_run({"mkdir", "-p", "/sys/fs/cgroup/watched"});
+  const Watch watch(scratch.path("dir"), {"-G", "/watched"});
+  const auto reading = [&] {
+    return ::execlp("dd", "dd", concat("if=/dev/", disk.device()).c_str(), "of=/dev/null", "iflag=direct",
+                    "count=1", nullptr);
+  };
+  disk.suspend();
+  Callers callers([&] { disk.resume(); });
+  callers.add("dd", reading);
+  const pid_t watched = callers
+                            .add("dd",
+                                 [&] {
+                                   write_setting("/sys/fs/cgroup/watched/cgroup.procs", "0");
+                                   return reading();
+                                 })
+                            .pid();
+  const Json incident =
+      await_incident(scratch.path("dir"), {{"/chains/0/links/0/tid", watched}, {"/cause", "disk"}});
+  EXPECT_EQ(incident.at("cause_object"), disk.device());
+  EXPECT_EQ(incident.at("victim_count"), 1);
+}
+
+}  // namespace
+}  // namespace lockfilter::test

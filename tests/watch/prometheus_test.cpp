@@ -1,0 +1,67 @@
+// From a stall to an alert, through Debian's node_exporter and Prometheus on the loopback.
+#include <netinet/in.h>
+
+#include "tests/watch/scene.hpp"
+
+namespace lockfilter::test {
+namespace {
+
+const std::string programs = LOCKFILTER_BINARY_DIR "/prometheus/usr/bin/";
+const std::string rules = LOCKFILTER_SOURCE_DIR "/packaging/lockfilter.rules.yml";
+
+std::array<std::string, 2> free_addresses() {
+  std::array<std::string, 2> addresses;
+  std::vector<Fd> sockets;
+  for (std::string& text : addresses) {
+    const int socket = sockets.emplace_back(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)).get();
+    sockaddr_in address{AF_INET, 0, {htonl(INADDR_LOOPBACK)}};
+    socklen_t size = sizeof address;
+    auto* any = reinterpret_cast<sockaddr*>(&address);
+    if (::bind(socket, any, size) != 0 || ::getsockname(socket, any, &size) != 0)
+      throw std::runtime_error("there is no free port");
+    text = concat("127.0.0.1:", ntohs(address.sin_port));
+  }
+  return addresses;
+}
+
+TEST(NativePrometheus, TheShippedRuleFiresAtTheFirstStall) {
+  const Scratch scratch;
+  const Cued cued({"mutex", "800"});
+  const Watch watch(scratch.path("dir"), {"-p", cued.id(), "--metrics", scratch.path("lockfilter.prom")});
+  const std::array<std::string, 2> addresses = free_addresses();
+  const Process exporter(Words{programs + "prometheus-node-exporter", "--web.listen-address=" + addresses[0],
+                               "--collector.disable-defaults", "--collector.textfile",
+                               "--collector.textfile.directory=" + scratch.path()});
+  const Json settings{
+      {"global", {{"scrape_interval", "1s"}, {"evaluation_interval", "1s"}}},
+      {"rule_files", Json::array({rules})},
+      {"scrape_configs",
+       Json::array({{{"job_name", "node"},
+                     {"static_configs", Json::array({{{"targets", Json::array({addresses[0]})}}})}}})}};
+  const Process server(Words{programs + "prometheus", "--web.listen-address=" + addresses[1],
+                             "--storage.tsdb.path=" + scratch.path("data"),
+                             "--config.file=" + scratch.write("prometheus.yml", settings.dump())});
+  const auto query = [&](const std::string& expression) {
+    ::usleep(200'000);
+    return std::string(
+        trim(run({programs + "promtool", "query", "instant", "http://" + addresses[1], expression}).out));
+  };
+
+  ASSERT_TRUE(eventually([&] { return !query("lockfilter_sweeps_total").empty(); }))
+      << server.err() << exporter.err();
+  EXPECT_EQ(query("ALERTS"), "");
+  cued.stall();
+  ASSERT_TRUE(
+      eventually([&] { return !query("ALERTS and on() lockfilter_stall_seconds_count == 1").empty(); }));
+  EXPECT_THAT(query("ALERTS"), Says(R"(alertname="LockStall")", R"(alertstate="firing")",
+                                    R"(cause="network")", R"(class="pipe_inode_info::mutex")"));
+  EXPECT_THAT(query("count(ALERTS)"), Says("=> 1 @"));
+  EXPECT_THAT(query("node_textfile_scrape_error"), Says("=> 0 @"));
+
+  const Outcome checked = run({"sh", "-c", "$0 check metrics <$1 && $0 check rules $2", programs + "promtool",
+                               scratch.path("lockfilter.prom"), rules});
+  EXPECT_EQ(checked.status, 0) << checked;
+}
+
+}  // namespace
+}  // namespace lockfilter::test

@@ -1,0 +1,104 @@
+#pragma once
+
+#include <csignal>
+#include <filesystem>
+
+#include "base/file.hpp"
+#include "tests/support/errors.hpp"
+#include "tests/support/scratch.hpp"
+#include "tests/unreported/scene.hpp"
+
+namespace lockfilter::test {
+
+inline Words operator+(Words words, const Words& more) {
+  words.insert(words.end(), more.begin(), more.end());
+  return words;
+}
+
+/// The earliest first.
+inline std::vector<Json> incidents_in(const std::string& folder) {
+  std::map<std::string, Json> by_name;
+  for (const auto& entry : std::filesystem::directory_iterator(folder)) {
+    const std::string name = entry.path().filename();
+    if (!name.starts_with("lockfilter-")) continue;
+    if (const auto text = try_read_file(entry.path())) by_name[name] = Json::parse(*text);
+  }
+  std::vector<Json> incidents;
+  incidents.reserve(by_name.size());
+  for (auto& [name, incident] : by_name) incidents.push_back(std::move(incident));
+  return incidents;
+}
+
+/// Waits for one that has these keys and values. A key is a JSON pointer.
+inline Json await_incident(const std::string& folder, const std::map<std::string, Json>& wanted) {
+  Json found;
+  const auto is_wanted = [&](const Json& incident) {
+    found = incident;
+    return std::ranges::all_of(wanted, [&](const auto& entry) {
+      const Json::json_pointer key(entry.first);
+      return incident.contains(key) && incident.at(key) == entry.second;
+    });
+  };
+  const auto has_come = [&] {
+    ::usleep(100'000);
+    return std::filesystem::exists(folder) && std::ranges::any_of(incidents_in(folder), is_wanted);
+  };
+  if (!eventually(has_come, std::chrono::seconds{60}))
+    throw std::runtime_error(
+        concat("no incident has ", Json(wanted).dump(), "; the latest is ", found.dump()));
+  return found;
+}
+
+/// lockfilter watch, under way.
+class Watch : public Process {
+ public:
+  Watch(const std::string& folder, const Words& options)
+      : Process(Words{lockfilter_path, "watch", "--dir", folder} + options) {
+    await_watching(*this);
+  }
+
+  /// The process that does the work.
+  std::string folder_in_proc() const { return concat("/proc/", children_of(pid()).at(0)); }
+
+  /// How many of its descriptors lead to something whose name has `kind` in it.
+  std::size_t count_of(std::string_view kind) const {
+    return std::ranges::count_if(
+        std::filesystem::directory_iterator(folder_in_proc() + "/fd"), [&](const auto& entry) {
+          std::error_code closed;
+          return std::filesystem::read_symlink(entry, closed).native().find(kind) != std::string::npos;
+        });
+  }
+  bool is_asleep() const { return count_of("bpf_link") + count_of("perf_event") == 0; }
+
+  Outcome stop() {
+    signal(SIGTERM);
+    return wait();
+  }
+};
+
+/// tests/watch/cued.cpp
+class Cued : public Ready {
+ public:
+  explicit Cued(const Words& arguments)
+      : Ready(Words{LOCKFILTER_BINARY_DIR "/tests/watch/cued"} + arguments) {}
+
+  /// Returns the length of the last of its `count` waits.
+  double stall(std::size_t count = 1) const {
+    const auto lines = [this] { return split(out(), '\n').size(); };
+    const std::size_t before = lines();
+    signal(SIGUSR1);
+    if (!eventually([&] { return lines() >= before + count; }))
+      throw std::runtime_error("the stall does not end");
+    const std::string printed = out();
+    return parse_unsigned(split(printed, '\n').back()).value_or(0);
+  }
+};
+
+/// 0 if the file has no such series.
+inline double metric_in(const std::string& file, const std::string& series) {
+  const std::string text = try_read_file(file).value_or("");
+  const std::size_t at = text.find(concat("\n", series, " "));
+  return at != std::string::npos ? std::stod(text.substr(at + series.size() + 2)) : 0;
+}
+
+}  // namespace lockfilter::test

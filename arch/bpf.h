@@ -41,6 +41,12 @@ LF_INLINE __u64 lf_argument_at(int second, int is_32_bit) {
 #define LF_ARGUMENTS_IN(registers) (registers).rdi, (registers).rsi, (registers).rdx
 enum { LF_SYS_FCNTL = 72, LF_SYS_FLOCK = 73, LF_SYS_FUTEX = 202 };
 LF_INLINE int lf_is_ioctl(__u32 number, int is_32_bit) { return number == (is_32_bit ? 54 : 16); }
+// poll, select, pause, nanosleep, wait4, rt_sigtimedwait, clock_nanosleep, epoll_wait, pselect6, ppoll and
+// epoll_pwait.
+LF_INLINE int lf_is_idling_syscall(__u64 n) {
+  return n == 7 || n == 23 || n == 34 || n == 35 || n == 61 || n == 128 || n == 230 || n == 232 || n == 270 ||
+         n == 271 || n == 281;
+}
 
 // Cheaper than a read by address, for a task whose type the verifier knows.
 LF_INLINE __u64 lf_syscall_register_of(struct task_struct* task) {

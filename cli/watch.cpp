@@ -37,6 +37,8 @@ class WatchCommand : public Command {
 
   int run(const std::vector<std::string>& /*workload*/, Supervisor& supervisor) override {
     if (output_options_.folder.empty()) throw Error(ErrorKind::usage, "--dir: the name is empty");
+    // With no hook on fork, a new child cannot be told from an old one.
+    options_.target.has_descendants = !options_.target.processes.empty();
     supervisor.expect_progress(duration_);
     StopSignals signals;
     prepare_for_long_run();
@@ -86,8 +88,7 @@ class WatchCommand : public Command {
     return !ended.contains(signals.fd()) && !(has_any_ended && processes.empty());
   }
 
-  blame::Options options_{
-      .target = {.has_descendants = true}, .over = std::chrono::milliseconds{250}, .stays_loaded = true};
+  blame::Options options_{.over = std::chrono::milliseconds{250}, .stays_loaded = true};
   WatchOutput::Options output_options_;
   std::optional<Duration> duration_;
   std::optional<watch::Watcher> watcher_;

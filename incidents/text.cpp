@@ -52,6 +52,12 @@ std::string victims_text(const Saved::Object& object) {
   return concat("  victims: ", first_few(rows, ", "), "\n");
 }
 
+std::size_t longest_path_of(const Saved::Object& object) {
+  std::size_t longest = 0;
+  for (const Saved::Path& path : object.paths) longest = std::max(longest, path.links.size());
+  return longest;
+}
+
 }  // namespace
 
 std::vector<Rank> ranking_of(std::span<const Saved> incidents) {
@@ -111,9 +117,23 @@ std::string text_of(const Saved& incident) {
       fmt::format("{}  {}  Linux {}\n{} stalled for {}{}\n\n", incident.started, incident.host,
                   incident.kernel, plural(incident.victims, "task"), format_time(incident.duration_ns),
                   incident.is_ongoing ? ", and it had not ended when this was saved" : "");
-  for (const Saved::Object& object : incident.objects) {
-    text += concat(object.label, "  waited ", format_time(object.wait_ns), " in ",
-                   plural(object.waits, "wait"), "\n", holders_text(object), victims_text(object), "\n");
+  std::vector<const Saved::Object*> objects = report::pointers_to(incident.objects);
+  std::ranges::stable_sort(objects, std::greater{},
+                           [](const Saved::Object* object) { return longest_path_of(*object); });
+  std::set<std::uint32_t> shown;
+  for (const Saved::Object* each : objects) {
+    const Saved::Object& object = *each;
+    // Its holders are in a chain above.
+    const bool is_repeat = object.unknown_ns < object.wait_ns / 5 &&
+                           std::ranges::all_of(object.paths, [&](const Saved::Path& path) {
+                             return shown.contains(path.links.front().task.tid);
+                           });
+    for (const Saved::Path& path : object.paths) {
+      for (const Saved::Link& link : path.links) shown.insert(link.task.tid);
+    }
+    text +=
+        concat(object.label, "  waited ", format_time(object.wait_ns), " in ", plural(object.waits, "wait"),
+               "\n", is_repeat ? "  held as above\n" : holders_text(object), victims_text(object), "\n");
   }
   return concat(text, "cause: ", incident.summary, "\n");
 }

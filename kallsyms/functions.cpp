@@ -1,6 +1,7 @@
 #include "kallsyms/functions.hpp"
 
 #include <algorithm>
+#include <fstream>
 
 #include "base/file.hpp"
 
@@ -21,11 +22,23 @@ Functions::Functions(std::shared_ptr<const SymbolTable> symbols)
 
 Functions Functions::running() {
   const std::string path = "/proc/kallsyms";
-  std::string text = try_read_file(path).value_or("");
+  const std::string text = try_read_file(path).value_or("");
   if (text.empty()) return Functions();
-  auto symbols = std::make_shared<const SymbolTable>(
-      SymbolTable::parse(std::move(text), path, /*with_generated_code=*/true));
+  auto symbols =
+      std::make_shared<const SymbolTable>(SymbolTable::parse(text, path, /*with_generated_code=*/true));
   return Functions(symbols->addresses_hidden() ? nullptr : std::move(symbols));
+}
+
+Functions Functions::loaded() {
+  const std::string path = "/proc/kallsyms";
+  std::ifstream file(path);
+  std::string text;
+  for (std::string line; std::getline(file, line);) {
+    if (line.ends_with(']')) text.append(line) += '\n';
+  }
+  if (text.empty()) return Functions();
+  return Functions(
+      std::make_shared<const SymbolTable>(SymbolTable::parse(text, path, /*with_generated_code=*/true)));
 }
 
 std::optional<Function> Functions::find(Address address) const {

@@ -23,6 +23,8 @@ class Functions {
   explicit Functions(std::shared_ptr<const SymbolTable> symbols = {});
   /// As they are now, with those of BPF programs. Empty if the kernel hides its addresses from us.
   static Functions running();
+  /// Only those that can come and go: modules' and BPF programs'.
+  static Functions loaded();
 
   bool empty() const { return !symbols_; }
   std::optional<Function> find(Address address) const;

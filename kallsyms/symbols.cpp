@@ -58,6 +58,21 @@ std::tuple<std::size_t, bool, bool> unlikeliness(const Symbol& symbol) {
           !symbol.is_function && !ends_in_any({"lock", "mutex", "sem", "srcu"})};
 }
 
+/// Points the symbols into a copy of their names alone, which is a third as large as the list.
+std::shared_ptr<const std::string> copy_names(std::vector<Symbol>& symbols) {
+  std::size_t size = 0;
+  for (const Symbol& symbol : symbols) size += symbol.name.size() + symbol.module.size();
+  auto names = std::make_shared<std::string>();
+  names->reserve(size);
+  for (Symbol& symbol : symbols) {
+    for (std::string_view* name : {&symbol.name, &symbol.module}) {
+      names->append(*name);
+      *name = std::string_view(*names).substr(names->size() - name->size());
+    }
+  }
+  return names;
+}
+
 }  // namespace
 
 std::string_view without_lto_suffix(std::string_view name) {
@@ -94,11 +109,10 @@ SymbolTable::SymbolTable(std::vector<Symbol> symbols, std::vector<std::shared_pt
   });
 }
 
-SymbolTable SymbolTable::parse(std::string text, const std::string& origin, bool with_generated_code) {
-  const auto storage = std::make_shared<const std::string>(std::move(text));
+SymbolTable SymbolTable::parse(std::string_view text, const std::string& origin, bool with_generated_code) {
   std::vector<Symbol> symbols;
-  symbols.reserve(storage->size() / 36);
-  std::string_view rest = *storage;
+  symbols.reserve(text.size() / 36);
+  std::string_view rest = text;
   const char line_end = rest.find('\n') == std::string_view::npos ? '\r' : '\n';
   for (std::size_t number = 1; !rest.empty(); ++number) {
     const std::size_t length = std::min(rest.find(line_end), rest.size());
@@ -122,7 +136,8 @@ SymbolTable SymbolTable::parse(std::string text, const std::string& origin, bool
   if (symbols.empty()) {
     throw Error(ErrorKind::usage, origin + " lists no symbols", "copy /proc/kallsyms with cat, as root");
   }
-  return {std::move(symbols), {storage}};
+  auto names = copy_names(symbols);
+  return {std::move(symbols), {std::move(names)}};
 }
 
 std::span<const Symbol> SymbolTable::at(Address address) const {

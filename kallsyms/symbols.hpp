@@ -27,7 +27,8 @@ class SymbolTable {
 
   /// Text in the form of /proc/kallsyms or System.map. `origin` names it in errors.
   /// Generated code is that of BPF programs and trampolines, which come and go.
-  static SymbolTable parse(std::string text, const std::string& origin, bool with_generated_code = false);
+  static SymbolTable parse(std::string_view text, const std::string& origin,
+                           bool with_generated_code = false);
 
   std::span<const Symbol> all() const { return symbols_; }
   std::span<const Symbol> at(Address address) const;

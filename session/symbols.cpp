@@ -2,12 +2,17 @@
 
 namespace lockfilter::session {
 
+std::optional<kallsyms::Function> Symbols::find_known(kallsyms::Address address) const {
+  const auto function = loaded_since_.find(address);
+  return function ? function : functions_.find(address);
+}
+
 std::optional<kallsyms::Function> Symbols::find(kallsyms::Address address) {
-  const auto function = functions_.find(address);
+  const auto function = find_known(address);
   if (function || functions_.empty() || std::chrono::steady_clock::now() < next_reading_) return function;
-  functions_ = kallsyms::Functions::running();
+  loaded_since_ = kallsyms::Functions::loaded();
   next_reading_ = std::chrono::steady_clock::now() + (pause_between_readings_ *= 2);
-  return functions_.find(address);
+  return find_known(address);
 }
 
 }  // namespace lockfilter::session

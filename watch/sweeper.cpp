@@ -8,6 +8,24 @@
 #include <sweep.skel.h>
 
 namespace lockfilter::watch {
+namespace {
+
+/// From the first to the last of the functions in which a signal can end a wait for a lock.
+std::pair<Address, Address> interruptible_lock_code(const LiveMachine& machine) {
+  constexpr std::array prefixes{"__mutex_lock", "__down", "rwsem_down_read", "rt_mutex_slowlock",
+                                "__rt_mutex_slowlock"};
+  Address start = 0, end = 0;
+  for (const kallsyms::Symbol& symbol : machine.kernel().symbols().all()) {
+    if (!machine.functions().is_in_scheduler(symbol.address) ||
+        std::ranges::none_of(prefixes, [&](const char* prefix) { return symbol.name.starts_with(prefix); }))
+      continue;
+    if (start == 0) start = symbol.address;
+    end = symbol.address + symbol.size;
+  }
+  return {start, end};
+}
+
+}  // namespace
 
 Sweeper::Sweeper(const LiveMachine& machine, const session::Target& target, std::uint64_t least_ns)
     : machine_(machine),
@@ -18,6 +36,8 @@ Sweeper::Sweeper(const LiveMachine& machine, const session::Target& target, std:
   viewer_.use(wake_functions_of(machine));
   target_.prepare(skeleton_->obj);
   skeleton_->rodata->lf_least_off_cpu_ns = least_ns;
+  std::tie(skeleton_->rodata->lf_lock_code_start, skeleton_->rodata->lf_lock_code_end) =
+      interruptible_lock_code(machine);
   load_skeleton(*skeleton_, "the sweep");
 }
 
@@ -74,7 +94,7 @@ Waiter Sweeper::judge(const lf_swept_task& task, std::uint64_t now, OldWaitSearc
   if (idle_futexes_.contains(waiter.unsure_futex)) return {};
 
   const std::vector<__u64> words = why::words_between(machine_.memory(), view.stack_start, view.stack_end);
-  if (unreported.lock_class != LF_NO_CLASS || search.find({task.task, task.switches, {}, words})) {
+  if (unreported.lock_class != LF_NO_CLASS || search.find({task.task, task.switches, task.callers, words})) {
     waiter.kind = Waiter::Kind::lock;
   } else if (lf_is_blocked(view.kernel_state) && !task.is_kernel_thread) {  // Many of those idle so.
     waiter.kind = Waiter::Kind::other;

@@ -1,6 +1,7 @@
 #include "watch/watcher.hpp"
 
 #include <malloc.h>
+#include <unistd.h>
 
 #include "session/clock.hpp"
 #include "why/look.hpp"
@@ -178,7 +179,11 @@ void Watcher::take_in_waits(bool is_last_time) {
   }
 }
 
-void Watcher::add(std::span<const lf_wait_total> long_waits, bool are_over) {
+void Watcher::add(std::vector<lf_wait_total> long_waits, bool are_over) {
+  // Our helper threads are there to get stuck.
+  std::erase_if(long_waits, [own = static_cast<std::uint32_t>(::getpid())](const lf_wait_total& wait) {
+    return wait.waiter.pid == own;
+  });
   if (long_waits.empty() || !investigation_) return;
   // A look from before a wait is of other holders.
   const bool fits = std::ranges::any_of(

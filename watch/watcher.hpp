@@ -40,7 +40,7 @@ class Watcher {
   void wake(std::uint64_t now);
   void look(std::uint64_t now);
   void take_in_waits(bool is_last_time);
-  void add(std::span<const lf_wait_total> long_waits, bool are_over);
+  void add(std::vector<lf_wait_total> long_waits, bool are_over);
   void sleep();
   const std::shared_ptr<blame::LiveKernel>& kernel();
 

@@ -128,7 +128,9 @@ int lf_adopt_wait(const __u64* arguments) {
   const struct lf_old_wait old = {arguments[0], arguments[1], arguments[2], arguments[3], arguments[7]};
   struct lf_wait* wait = lf_open_old_wait(&old);
   if (!wait) return 0;
-  const __u64 since = lf_blame_settings.dates_old_waits ? arguments[6] : lf_control.started;
+  __u64 since = arguments[6];
+  barrier_var(since);  // Or the compiler chooses between two pointers, which 6.12 refuses for a context.
+  if (!lf_blame_settings.dates_old_waits) since = lf_control.started;
   lf_start_timing(wait, old.task, lf_tid_of(old.task), since);
   lf_note_owner(wait, old.task, old.flags >> LF_WAIT_CLASS_SHIFT, arguments[4]);
   lf_publish_old_wait(wait, &old);

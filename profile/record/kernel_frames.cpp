@@ -9,7 +9,7 @@
 namespace lockfilter::record {
 
 bool KernelFrames::is_in_lock_hook(std::uint64_t address) const {
-  const auto function = symbols_.known().find(address);
+  const auto function = symbols_.find_known(address);
   // The kernel lists BPF programs and trampolines only with net.core.bpf_jit_kallsyms.
   if (!function) return have_names();
   const auto starts_name = [&](std::string_view prefix) { return function->name.starts_with(prefix); };

@@ -85,7 +85,7 @@ TEST(GuestDaemonSet, NamesAnotherUsersMutexInAPod) {
   const Json incident =
       await_incident(node.path("var/lib/lockfilter"), {{"/root/comm", "holder"}, {"/ongoing", false}});
   EXPECT_EQ(incident.at("root").at("pid"), cued.pid());
-  EXPECT_EQ(incident.at("root").at("cgroup"), cgroup);
+  EXPECT_EQ(incident.at("root").at("cgroup"), "/.." + cgroup);
   EXPECT_EQ(incident.at("root").at("container"), "pod batch/nightly");
   EXPECT_THAT(incident.at("locks").at(0).at("label").get<std::string>(), Says("cued_mutex"));
   EXPECT_EQ(incident.at("host"), trim(must_run({"uname", "-n"})));

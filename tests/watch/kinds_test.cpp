@@ -55,7 +55,8 @@ TEST(GuestKinds, EachOfTheKernelsLocksThatSleep) {
     Actor holder, waiter;
     holder.act(taking);
     waiter.block_on(waiting);
-    await_incident(scratch.path("dir"), {{"/locks/0/victims/0/tid", waiter.tid()}});
+    EXPECT_NO_THROW(await_incident(scratch.path("dir"), {{"/locks/0/victims/0/tid", waiter.tid()}}))
+        << watch.err();
     holder.act(letting_go);
     waiter.finish();
     await_incident(

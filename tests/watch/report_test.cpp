@@ -23,7 +23,32 @@ class NativeIncidents : public testing::Test {
 };
 
 TEST_F(NativeIncidents, TheFirstFormatOpensWhole) {
-  EXPECT_EQ(text_from({"report", "-i", saved_incident}), R"(@TEXT@)");
+  EXPECT_EQ(text_from({"report", "-i", saved_incident}),
+            R"text(2026-12-29T11:29:05.785Z  web1  Linux 6.12.122+deb12-cloud-amd64
+3 tasks stalled for 2.64 s
+
+inode("/srv")->i_sb->s_vfs_rename_mutex  waited 2.64 s in 1 wait
+  100%  mover[245]  rename
+    100%  lock inode("/srv/spool")->i_rwsem
+      100%  linker[244]  link
+        100%  lock inode("/srv/image")->i_rwsem
+          100%  backup[243]  /mon
+            100%  fallocate
+               74%  cpu-quota  shmem_inode_acct_blocks < shmem_alloc_and_add_folio < shmem_get_folio_gfp < shmem_fallocate
+               17%  cpu        clear_page_rep < get_page_from_freelist < __alloc_pages_noprof < alloc_pages_mpol_noprof
+                9%  no-cpu     shmem_inode_acct_blocks < shmem_alloc_and_add_folio < shmem_get_folio_gfp < shmem_fallocate
+  victims: frontend[242]
+
+inode("/srv/spool")->i_rwsem  waited 2.63 s in 1 wait
+  held as above
+  victims: mover[245]
+
+inode("/srv/image")->i_rwsem  waited 2.62 s in 1 wait
+  held as above
+  victims: linker[244]
+
+cause: backup allocates space for /srv/image, and is throttled by cpu.max in the cgroup /mon
+)text");
 }
 
 TEST_F(NativeIncidents, AFileThatAnEditorSavedReadsAlike) {
@@ -75,7 +100,7 @@ TEST_F(NativeIncidents, ThePageHasAListATimelineAndAFlameGraphInABrowser) {
     const texts = selector => [...document.querySelectorAll(selector)].map(each => each.textContent.replace(/\[.*/, ""));
     const colourOf = lane => [...document.querySelectorAll(".lane")].at(lane).lastChild.style.background;
     const seen = [texts("#list tr").length, texts("#lanes .name").join(" "), colourOf(0), colourOf(0) !== colourOf(-1),
-                  texts("#graph .key").slice(2, 5).join(" "), texts("#graph .kernel").includes("shmem_fallocate")];
+                  texts("#graph .key").includes("backup"), texts("#graph .kernel").includes("shmem_fallocate")];
     document.querySelector("#list tr").click();
     seen.push(texts(".lane").length, document.images.length);
     document.title = seen.join();
@@ -83,7 +108,7 @@ TEST_F(NativeIncidents, ThePageHasAListATimelineAndAFlameGraphInABrowser) {
   const std::string page = must_run({lockfilter_path, "report", "-i", scratch.path(), "--format", "html"});
   const Outcome shown = show_in_browser(page + user);
   EXPECT_THAT(shown.out.substr(0, shown.out.find("<style>")),
-              Says("<title>2,frontend mover linker backup,rgb(239, 138, 133),true,@KEYS@,true,0,0</title>"))
+              Says("<title>2,frontend mover linker backup,rgb(229, 96, 90),true,true,true,0,0</title>"))
       << shown.err;
   EXPECT_THAT(shown.out, Says(R"(<h2>&lt;/script&gt;&lt;img src=x&gt;\x1b[2J</h2>)"));
   EXPECT_THAT(text_from({"report", "-i", scratch.path()}), testing::Not(Says("\x1b")));

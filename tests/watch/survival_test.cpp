@@ -62,12 +62,11 @@ TEST(GuestSurvival, MemoryPressure) {
   const Cued cued({"mutex", "2000"});
   const Watch watch(scratch.path("dir"), {"-p", cued.id()});
   const std::string code_before = status_value(watch.folder_in_proc(), "RssFile").value_or("");
-  // It grows until it is killed, and by then all that can be paged out has been.
-  const Outcome hog = run({"sh", "-c",
-                           "echo 1000 >/proc/self/oom_score_adj; exec dd if=/dev/zero of=/dev/null bs=$(awk "
-                           "'/MemTotal/ { print $2 - 20000 }' /proc/meminfo)k count=1"});
-  ASSERT_EQ(hog.status, 128 + SIGKILL) << hog;
+  // It asks for more than there is, so all that can be paged out is.
+  const std::string reclaim = "echo 2G >/sys/fs/cgroup/memory.reclaim";
+  ASSERT_NE(run({"sh", "-c", reclaim}).status, 0);
   EXPECT_GE(std::stol(status_value(watch.folder_in_proc(), "RssFile").value_or("")), std::stol(code_before));
+  const Process pressure(Words{"sh", "-c", concat("while :; do ", reclaim, "; done 2>/dev/null")});
   cued.stall();
   await_incident(scratch.path("dir"), holders_stall);
 }

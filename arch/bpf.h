@@ -24,6 +24,7 @@ struct task_struct___x86 {
 enum { LF_RCU_LEVELS_OF_PMU = 2 };
 
 #define LF_IP_IN(registers) ((registers).rip)
+#define LF_SYSCALL_IN(registers) ((registers).orig_rax)
 #define LF_IS_USER_MODE(registers) (((registers).cs & 3) != 0)
 
 // Where a task's user registers keep these. The number is -1 after a fault or an interrupt.

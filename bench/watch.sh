@@ -68,7 +68,7 @@ idle_cost() {
 }
 
 memory() { # OVER MILLISECONDS COUNT ROUNDS
-  start_stalls mutex "$2" "$3" 20
+  start_stalls futex "$2" "$3" $(($2 / 3))
   start lockfilter watch --dir incidents -p $cued --over "$1" --metrics metrics
   for _ in $(seq "$4"); do
     stall "$3"
@@ -105,6 +105,6 @@ PATH=$build:$share:$PATH
 echo "With 1,000 idle threads:"
 idle_cost
 echo "MiB resident, of watch and of its supervisor:"
-memory 20ms 50 250 4
+memory 20ms 45 250 4
 echo "20 stalls of 400 ms, at random times:"
 for kind in mutex futex flock spin; do catches $kind; done

@@ -18,7 +18,7 @@ using namespace std::chrono_literals;
 
 constexpr std::string_view programs_name = "blame's programs";
 constexpr unsigned ring_size_with_user_stacks = 32 << 20;
-constexpr unsigned least_ring_size = 1 << 20, ring_size_for_a_cpu = 64 << 10;
+constexpr unsigned least_ring_size = 2 << 20, ring_size_for_a_cpu = 64 << 10;
 
 template <class T>
 T as(std::string_view bytes) {

@@ -2,8 +2,7 @@
 
 namespace lockfilter::watch {
 
-bool Hooks::attach() {
-  constexpr std::chrono::milliseconds patience{20};
+bool Hooks::attach(std::chrono::nanoseconds patience) {
   const auto has_finished = [&](const std::future<void>& call) {
     return call.wait_for(patience) == std::future_status::ready;
   };

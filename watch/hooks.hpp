@@ -10,8 +10,8 @@ class Hooks {
  public:
   explicit Hooks(std::shared_ptr<blame::Instruments> instruments) : instruments_(std::move(instruments)) {}
 
-  /// Returns whether they are attached, after a short wait for that. Throws if they cannot be.
-  bool attach();
+  /// Returns whether they are attached, once it has waited that long for it. Throws if they cannot be.
+  bool attach(std::chrono::nanoseconds patience);
   /// The caller must be done with the probes.
   void detach();
 

@@ -4,47 +4,17 @@
 
 #include "session/clock.hpp"
 #include "why/scene.hpp"
-// The skeleton uses the types of the headers above.
-#include <sweep.skel.h>
 
 namespace lockfilter::watch {
-namespace {
-
-/// From the first to the last of the functions in which a signal can end a wait for a lock.
-std::pair<Address, Address> interruptible_lock_code(const LiveMachine& machine) {
-  constexpr std::array prefixes{"__mutex_lock", "__down", "rwsem_down_read", "rt_mutex_slowlock",
-                                "__rt_mutex_slowlock"};
-  Address start = 0, end = 0;
-  for (const kallsyms::Symbol& symbol : machine.kernel().symbols().all()) {
-    if (!machine.functions().is_in_scheduler(symbol.address) ||
-        std::ranges::none_of(prefixes, [&](const char* prefix) { return symbol.name.starts_with(prefix); }))
-      continue;
-    if (start == 0) start = symbol.address;
-    end = symbol.address + symbol.size;
-  }
-  return {start, end};
-}
-
-}  // namespace
 
 Sweeper::Sweeper(const LiveMachine& machine, const session::Target& target, std::uint64_t least_ns)
-    : machine_(machine),
-      target_(target, machine),
-      viewer_(target_),
-      skeleton_(open_skeleton<sweep_bpf>("the sweep")) {
+    : machine_(machine), target_(target, machine), viewer_(target_), tasks_(machine, target_, least_ns) {
   viewer_.load();
   viewer_.use(wake_functions_of(machine));
-  target_.prepare(skeleton_->obj);
-  skeleton_->rodata->lf_least_off_cpu_ns = least_ns;
-  std::tie(skeleton_->rodata->lf_lock_code_start, skeleton_->rodata->lf_lock_code_end) =
-      interruptible_lock_code(machine);
-  load_skeleton(*skeleton_, "the sweep");
 }
 
-Sweeper::~Sweeper() = default;
-
 void Sweeper::sweep() {
-  const std::vector<lf_swept_task> tasks = records_from<lf_swept_task>(skeleton_->progs.lf_sweep);
+  const std::vector<lf_swept_task> tasks = tasks_.sweep();
   const std::uint64_t now = session::monotonic_time();
   const auto own_pid = static_cast<std::uint32_t>(::getpid());
   OldWaitSearch search(machine_.kernel().types(), machine_.memory(), machine_.functions());
@@ -52,7 +22,7 @@ void Sweeper::sweep() {
   Waiters before = std::exchange(waiters_, {});
 
   for (const lf_swept_task& task : tasks) {
-    if (task.pid == own_pid) continue;
+    if (task.pid == own_pid || waiters_.contains(task.tid)) continue;
     const std::pair sleep(task.task, task.switches);
     auto known = before.extract(task.tid);
     if (known && known.mapped().task.switches == task.switches && !known.mapped().spin) {
@@ -94,7 +64,13 @@ Waiter Sweeper::judge(const lf_swept_task& task, std::uint64_t now, OldWaitSearc
   if (idle_futexes_.contains(waiter.unsure_futex)) return {};
 
   const std::vector<__u64> words = why::words_between(machine_.memory(), view.stack_start, view.stack_end);
-  if (unreported.lock_class != LF_NO_CLASS || search.find({task.task, task.switches, task.callers, words})) {
+  // The search goes by the unwinder's first frame for the few locks whose code is not among the scheduler's.
+  const auto in_percpu_rwsem = std::ranges::find_if(words, [this](Address word) {
+    const std::string_view function = machine_.functions().find(word).value_or(kallsyms::Function{}).name;
+    return function.starts_with("percpu_rwsem_wait") || function.starts_with("percpu_down_write");
+  });
+  if (unreported.lock_class != LF_NO_CLASS ||
+      search.find({task.task, task.switches, {in_percpu_rwsem, words.end()}, words})) {
     waiter.kind = Waiter::Kind::lock;
   } else if (lf_is_blocked(view.kernel_state) && !task.is_kernel_thread) {  // Many of those idle so.
     waiter.kind = Waiter::Kind::other;

@@ -3,11 +3,9 @@
 #include <map>
 #include <set>
 
-#include "bpf/abi/sweep.h"
 #include "filter/attach/old_waits.hpp"
+#include "watch/task_list.hpp"
 #include "why/viewer.hpp"
-
-struct sweep_bpf;
 
 namespace lockfilter::watch {
 
@@ -31,7 +29,6 @@ class Sweeper {
  public:
   /// It passes over tasks that have slept for less than `least_ns`.
   Sweeper(const LiveMachine& machine, const session::Target& target, std::uint64_t least_ns);
-  ~Sweeper();
 
   void sweep();
   /// Those of the last sweep that are not idle.
@@ -50,7 +47,7 @@ class Sweeper {
   const LiveMachine& machine_;
   session::FollowedTarget target_;
   why::Viewer viewer_;
-  SkeletonPtr<sweep_bpf> skeleton_;
+  TaskList tasks_;
   Waiters waiters_;
   std::set<std::pair<Address, std::uint64_t>> idle_;  ///< Tasks, each with its count of switches.
   std::set<Address> idle_futexes_;

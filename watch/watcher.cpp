@@ -19,6 +19,9 @@ constexpr std::uint64_t longest_investigation = 20 * second;
 
 std::uint64_t between_sweeps(std::uint64_t over_ns) { return std::min(over_ns / 2, second); }
 
+/// While there is a wait to follow.
+std::uint64_t between_steps(std::uint64_t over_ns) { return std::min(over_ns / 10, 50 * millisecond); }
+
 const LiveMachine& with_addresses(const LiveMachine& machine) {
   why::require_addresses(machine);
   return machine;
@@ -114,7 +117,7 @@ void Watcher::follow(std::uint64_t now) {
 
 void Watcher::wake(std::uint64_t now) {
   wants_hooks_ = true;
-  if (!hooks_.attach()) return;
+  if (!hooks_.attach(std::chrono::nanoseconds(between_steps(over_ns_)))) return;
   ++health_.wakeups;
   woke_at_ = now;
   losses_so_far_ = {};
@@ -135,6 +138,7 @@ void Watcher::look(std::uint64_t now) {
   if (began.empty() || now < next_look_ || (!has_new && now < looked_at_ + second)) return;
 
   why::Scene scene(machine_, sweeper_.viewer(), *kernel(), kernel()->object_names());
+  if (investigation_) scene.meanwhile = [this] { instruments_->probes.drain(); };
   look_ = std::make_shared<const waits::Look>(look_at(scene, why::Patience::none));
   // What the look has found of a task that has run since is of another wait.
   std::erase_if(began,
@@ -209,7 +213,7 @@ std::chrono::milliseconds Watcher::pause() const {
   const auto& waiters = sweeper_.waiters();
   if (wants_hooks_ ||
       std::ranges::any_of(waiters, [&](const auto& entry) { return is_followed(entry.second, now); }))
-    pause = std::min({pause, over_ns_ / 10, 50 * millisecond});
+    pause = std::min(pause, between_steps(over_ns_));
   return std::chrono::ceil<std::chrono::milliseconds>(std::chrono::nanoseconds(pause));
 }
 

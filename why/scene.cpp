@@ -41,6 +41,7 @@ const lf_task_view* Scene::task_at(Address task) {
 }
 
 std::vector<__u64> Scene::words_of(const lf_task_view& task) const {
+  meanwhile();
   return words_between(structs.memory, task.stack_start, task.stack_end);
 }
 

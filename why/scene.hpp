@@ -40,6 +40,8 @@ class Scene {
   session::ObjectNames& names;
   const StructReader structs;
   const std::vector<lf_task_view> tasks;
+  /// Called as each stack is read, for work that cannot wait until the look is done.
+  std::function<void()> meanwhile = [] {};
 
  private:
   std::deque<lf_task_view> unvisited_;

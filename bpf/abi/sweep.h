@@ -1,14 +1,30 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
-// What watch's sweep reports of a task that may be in a long wait.
+// What watch's sweep is given, and what it reports.
 #pragma once
 
 #include "base/inline.h"
 
+enum { LF_SWEEP_BATCH = 256 };
+
+// Nothing keeps the task alive, so the sweep checks that it is still the one with that number.
+struct lf_listed_task {
+  __u64 task;      // 0 if it has yet to be looked up, or has gone.
+  __u64 idle_at;   // When it had last run as it was found idle, by the scheduler's clock. Or 0.
+  __u32 tid;       // As the user knows it.
+  __u32 absences;  // For how many sweeps no task has had that number.
+};
+
+// A task that may be in a long wait.
 struct lf_swept_task {
   __u64 task, switches;
   __u64 off_cpu_ns;  // 0 for one that is on a CPU, where it may be spinning.
   __u64 stack_end;
-  __u64 callers[4];  // As in an lf_sleeper.
-  __u32 tid, pid;    // As the user knows them.
+  __u32 tid, pid;
   __u32 cpu, is_kernel_thread;
+};
+
+struct lf_sweep_batch {
+  struct lf_listed_task listed[LF_SWEEP_BATCH];
+  struct lf_swept_task found[LF_SWEEP_BATCH];
+  __u64 found_count;
 };

@@ -43,13 +43,18 @@ LF_INLINE __u32 lf_own_number(__u64 task) {
   return lf_number_in(task, &own);
 }
 
+// The namespace that a task has at that level.
+LF_INLINE const struct pid_namespace* lf_pid_namespace_of(__u64 task, __u32 level) {
+  const struct upid* own =
+      (void*)LF_OF_TASK(task, thread_pid) + LF_OFFSET(pid, numbers) + level * bpf_core_type_size(struct upid);
+  return BPF_CORE_READ(own, ns);
+}
+
 // The task with that number in the namespace that `member` has at that level, or 0.
 __noinline __u64 lf_find_task(__u64 member, __u32 level, __u32 number) {
   enum { MOST_LEVELS = 4, SLOTS = 64, IS_NODE = 2 };
-  const struct upid* own = (void*)LF_OF_TASK(member, thread_pid) + LF_OFFSET(pid, numbers) +
-                           level * bpf_core_type_size(struct upid);
   const struct lf_pid_namespace space = {0, level};
-  const struct pid_namespace* numbers = BPF_CORE_READ(own, ns);
+  const struct pid_namespace* numbers = lf_pid_namespace_of(member, level);
   __u64 entry = (__u64)BPF_CORE_READ(numbers, idr.idr_rt.xa_head);
   for (int i = 0; i < MOST_LEVELS && (entry & 3) == IS_NODE; i++) {
     const struct xa_node* node = (void*)(entry - IS_NODE);

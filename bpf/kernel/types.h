@@ -323,6 +323,7 @@ struct perf_event {
       struct xarray {
         void* xa_head;
       } idr_rt;
+      unsigned int idr_next;
     } idr;
   } * ns;
   __u64 id;

@@ -1,12 +1,15 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
-// All that watch runs while nothing stalls. Its cost is that of the cache misses for each idle task, so it
-// reads little of one.
+// All that watch runs while nothing stalls. Its cost is that of its cache misses. A task iterator has about
+// five for each task, so user space keeps a list instead, and of a task that has stayed idle this reads one
+// word.
 #include "bpf/abi/sweep.h"
 
 #include "bpf/track/target.h"
 #include "bpf/track/unreported/find.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+struct lf_sweep_batch lf_batch = {};
 
 const volatile __u64 lf_least_off_cpu_ns = 0;
 // The functions in which a lock's waiters sleep all lie between these.
@@ -23,39 +26,78 @@ __noinline int lf_has_lock_code_on_stack(__u64 task) {
   return 0;
 }
 
-LF_INLINE int lf_may_sleep_for_lock(struct task_struct* task, __u32 state) {
+LF_INLINE int lf_may_sleep_for_lock(__u64 task, __u32 state) {
   if (!(state & LF_TASK_INTERRUPTIBLE)) return lf_is_blocked(state);
-  const __u64 syscall = lf_syscall_register_of(task);
+  struct pt_regs registers;
+  if (LF_UNREADABLE(registers, lf_user_registers_of(task))) return 0;
+  const __u64 syscall = LF_SYSCALL_IN(registers);
   if (lf_is_idling_syscall(syscall)) return 0;
   if (syscall != LF_SYS_FUTEX)
-    return lf_may_be_unreported_wait(state, syscall) || lf_has_lock_code_on_stack(lf_address_of(task));
-  const struct pt_regs* registers = (void*)bpf_task_pt_regs(task);
-  const struct lf_futex_call call = {LF_ARGUMENTS_IN(*registers), 0, 0};
+    return lf_may_be_unreported_wait(state, syscall) || lf_has_lock_code_on_stack(task);
+  const struct lf_futex_call call = {LF_ARGUMENTS_IN(registers), 0, 0};
   return lf_may_wait_for_lock(&call);
 }
 
-SEC("iter/task")
-int lf_sweep(struct bpf_iter__task* context) {
-  struct task_struct* const visited = context->task;
-  if (!visited) return 0;
-  const __u32 state = visited->__state;
-  if (state != 0 && !lf_may_sleep_for_lock(visited, state)) return 0;
-
-  const __u64 task = lf_address_of(visited);
-  struct lf_swept_task swept = {
-      .task = task, .switches = lf_switch_count(task), .off_cpu_ns = lf_time_off_cpu(task)};
-  const int is_of_interest =
-      lf_is_on_cpu(task) || (swept.off_cpu_ns >= lf_least_off_cpu_ns && lf_state_of(task) == LF_SLEEPING);
-  if (!is_of_interest) return 0;
+__noinline int lf_report_if_of_interest(__u64 task, __u32 tid) {
+  const __u64 switches = lf_switch_count(task), off_cpu_ns = lf_time_off_cpu(task);
+  if (!lf_is_on_cpu(task) && (off_cpu_ns < lf_least_off_cpu_ns || lf_state_of(task) != LF_SLEEPING)) return 0;
   // No hook follows forks, and a number may have gone to another task.
-  if (!lf_target.is_system_wide) lf_set_followed(visited->pid, lf_is_task_named(task));
-  if (!lf_is_target(task, visited->pid)) return 0;
-  swept.stack_end = lf_user_registers_of(task);
-  if (swept.off_cpu_ns) bpf_get_task_stack(visited, swept.callers, sizeof swept.callers, 0);
-  swept.tid = lf_user_tid(task);
-  swept.pid = lf_user_pid(task);
-  swept.cpu = visited->thread_info.cpu;
-  swept.is_kernel_thread = lf_is_kernel_thread(task);
-  bpf_seq_write(context->meta->seq, &swept, sizeof swept);
+  if (!lf_target.is_system_wide) lf_set_followed(lf_tid_of(task), lf_is_task_named(task));
+  if (!lf_is_target(task, lf_tid_of(task))) return 0;
+  lf_batch.found[lf_within(lf_batch.found_count++, LF_SWEEP_BATCH)] =
+      (struct lf_swept_task){task,
+                             switches,
+                             off_cpu_ns,
+                             lf_user_registers_of(task),
+                             tid,
+                             lf_user_pid(task),
+                             LF_OF_TASK(task, thread_info.cpu),
+                             lf_is_kernel_thread(task)};
+  return 0;
+}
+
+LF_INLINE __u32 lf_own_level(void) { return LF_OF_TASK(bpf_get_current_task(), thread_pid, level); }
+
+__noinline int lf_sweep_task(__u32 index) {
+  struct lf_listed_task* listed = &lf_batch.listed[lf_within(index, LF_SWEEP_BATCH)];
+  if (listed->idle_at && LF_OF_TASK(listed->task, se.exec_start) == listed->idle_at) return 0;
+  listed->idle_at = 0;
+  if (!listed->task || lf_user_tid(listed->task) != listed->tid ||
+      (LF_OF_TASK(listed->task, __state) & LF_TASK_DEAD))
+    listed->task = lf_find_task(bpf_get_current_task(), lf_own_level(), listed->tid);
+  const __u64 task = listed->task;
+  listed->absences = task ? 0 : listed->absences + 1;
+  if (!task) return 0;
+
+  // In this order, a task that runs meanwhile is looked at again.
+  const __u64 last_run = LF_OF_TASK(task, se.exec_start);
+  const __u32 state = LF_OF_TASK(task, __state);
+  if (state == 0 || lf_may_sleep_for_lock(task, state)) return lf_report_if_of_interest(task, listed->tid);
+  if (!lf_is_on_cpu(task) && !(state & LF_TASK_DEAD)) listed->idle_at = last_run;
+  return 0;
+}
+
+// (count)
+SEC("raw_tp")
+int lf_sweep(const __u64* arguments) {
+  const __u64 count = arguments[0];
+  lf_batch.found_count = 0;
+  for (__u32 i = 0; i < LF_SWEEP_BATCH && i < count; i++) lf_sweep_task(i);
+  return 0;
+}
+
+// The number that the next task will get, unless it is taken or the numbers wrap around.
+SEC("raw_tp")
+int lf_next_number(void) {
+  const struct pid_namespace* numbers = lf_pid_namespace_of(bpf_get_current_task(), lf_own_level());
+  return BPF_CORE_READ(numbers, idr.idr_next);
+}
+
+SEC("iter/task")
+int lf_list_tasks(struct bpf_iter__task* context) {
+  if (!context->task) return 0;
+  const __u64 task = lf_address_of(context->task);
+  const struct lf_listed_task listed = {task, 0, lf_user_tid(task), 0};
+  bpf_seq_write(context->meta->seq, &listed, sizeof listed);
   return 0;
 }

@@ -5,9 +5,10 @@ namespace lockfilter::test {
 namespace {
 
 Json pod_in_manual() {
+  const std::string manual = LOCKFILTER_SOURCE_DIR "/docs/watch.md";
   const std::string program = "import json, sys, yaml; json.dump(yaml.safe_load(sys.stdin), sys.stdout)";
   return Json::parse(must_run({"sh", "-c", "sed -n '/^```yaml/,/^```$/{/```/!p}' $0 | python3 -c \"$1\"",
-                               LOCKFILTER_SOURCE_DIR "/docs/watch.md", program}))
+                               manual, program}))
       .at("spec")
       .at("template")
       .at("spec");
@@ -80,7 +81,7 @@ TEST(GuestDaemonSet, NamesAnotherUsersMutexInAPod) {
   const Ready cued({"sh", "-c",
                     "cp $1 $2; chmod 755 $2; echo 0 >/sys/fs/cgroup$0/cgroup.procs; exec setpriv "
                     "--reuid=4242 $2/cued futex 4000",
-                    cgroup, LOCKFILTER_BINARY_DIR "/tests/watch/cued", node.path()});
+                    cgroup, cued_path, node.path()});
   cued.signal(SIGUSR1);
   const Json incident =
       await_incident(node.path("var/lib/lockfilter"), {{"/root/comm", "holder"}, {"/ongoing", false}});

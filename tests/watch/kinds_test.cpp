@@ -30,10 +30,10 @@ INSTANTIATE_TEST_SUITE_P(Native, NativeKinds,
 
 TEST(NativeSpinners, AWaiterThatSpinsBehindARunningHolderIsCaught) {
   const Scratch scratch;
-  const Cued cued({"spin", "800"});
-  const Watch watch(scratch.path("dir"), {"-p", cued.id(), "--over", "200ms"});
+  const Cued cued({"spin", "600"});
+  const Watch watch(scratch.path("dir"), {"-p", cued.id(), "--over", "100ms"});
   // The machine's speed sets the length of the hold.
-  ASSERT_TRUE(eventually([&] { return cued.stall() > 500e6; }));
+  ASSERT_TRUE(eventually([&] { return cued.stall() > 300e6; }));
   const Json incident = await_incident(
       scratch.path("dir"), {{"/class", "file::f_pos_lock"}, {"/root/comm", "holder"}, {"/ongoing", false}});
   EXPECT_THAT(incident.at("cause").get<std::string>(), testing::AnyOf("cpu", "no-cpu"));

@@ -76,11 +76,12 @@ class Watch : public Process {
   }
 };
 
+inline const std::string cued_path = LOCKFILTER_BINARY_DIR "/tests/watch/cued";
+
 /// tests/watch/cued.cpp
 class Cued : public Ready {
  public:
-  explicit Cued(const Words& arguments)
-      : Ready(Words{LOCKFILTER_BINARY_DIR "/tests/watch/cued"} + arguments) {}
+  explicit Cued(const Words& arguments) : Ready(Words{cued_path} + arguments) {}
 
   /// Returns the length of the last of its `count` waits.
   double stall(std::size_t count = 1) const {

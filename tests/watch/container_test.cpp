@@ -78,10 +78,9 @@ TEST(GuestDaemonSet, NamesAnotherUsersMutexInAPod) {
   const AtEnd stop{[&] { run(crun + Words{"delete", "--force", "lockfilter"}); }};
   ASSERT_TRUE(container.await_err("watching")) << container.err();
 
-  const Ready cued({"sh", "-c",
-                    "cp $1 $2; chmod 755 $2; echo 0 >/sys/fs/cgroup$0/cgroup.procs; exec setpriv "
-                    "--reuid=4242 $2/cued futex 4000",
-                    cgroup, cued_path, node.path()});
+  must_run({"sh", "-c", "cp $0 $1 && chmod 755 $1", cued_path, node.path()});
+  const Ready cued({"sh", "-c", "echo 0 >$0/cgroup.procs; exec setpriv --reuid=4242 $1 futex 4000",
+                    "/sys/fs/cgroup" + cgroup, node.path("cued")});
   cued.signal(SIGUSR1);
   const Json incident =
       await_incident(node.path("var/lib/lockfilter"), {{"/root/comm", "holder"}, {"/ongoing", false}});

@@ -170,11 +170,16 @@ void stuck(int locks, int waiters) {
   files.rlim_cur = files.rlim_max;
   ::setrlimit(RLIMIT_NOFILE, &files);
   const std::vector<Clog> clogs(locks);
+  std::array<int, 2> started{};
+  if (::pipe(started.data()) != 0) std::abort();
   spawn(
       "sleeper", [&] { clogs[0].hold(0); },
       [&] {
         for (int i = 1; i < locks; ++i) start_threads(1, [&, i] { clogs[i].hold(0); });
+        std::ignore = ::write(started[1], "x", 1);
       });
+  // Thousands of waiters that found their locks free would keep the holders from starting.
+  if (char done = 0; ::read(started[0], &done, 1) != 1) std::abort();
   ::usleep(200'000);
   ::prctl(PR_SET_NAME, "victim");
   std::atomic<pid_t> latest = 0;

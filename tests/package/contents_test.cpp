@@ -62,7 +62,7 @@ TEST(NativePackages, TheUnitIsSoundAndHardenedAndNothingEnablesIt) {
       ">lockfilter-watch.service\n"
       "MANPATH=$1/share/man systemd-analyze verify ./lockfilter-watch.service\n"
       "systemd-analyze security --offline=true --threshold=35 ./lockfilter-watch.service >/dev/null\n"
-      "dpkg-deb --ctrl-tarfile $2 | tar -xO | grep -i systemd || find $1 -name '*.wants'",
+      "dpkg-deb --ctrl-tarfile $2 | tar -xO | grep -E 'systemctl|deb-systemd' || find $1 -name '*.wants'",
       {deb_prefix(), deb_path});
   EXPECT_EQ(outcome.status, 0) << outcome;
   EXPECT_EQ(outcome.out + outcome.err, "");

@@ -7,6 +7,7 @@
 
 #include "base/file.hpp"
 #include "base/text.hpp"
+#include "examples/pin_to_cpu.hpp"
 #include "tests/blame/scene.hpp"
 #include "tests/record/recording.hpp"
 
@@ -104,7 +105,7 @@ TEST(Times, OtherSleepsHaveTheirCausesAndTreeAddsTheChildren) {
 }
 
 [[gnu::noinline]] void write_the_bulk(int file) {
-  static const std::string bulk(4 << 20, 'x');
+  static const std::string bulk(16 << 20, 'x');
   std::ignore = ::pwrite(file, bulk.data(), bulk.size(), 0);
 }
 
@@ -117,8 +118,11 @@ bool is_called_from(const Json& holder, std::string_view function) {
 TEST(UserStacks, ComeWithHoldersOnTheCpuAndOffIt) {
   const Scratch scratch;
   const Fd file{::open(scratch.write("log", "").c_str(), O_WRONLY | O_CLOEXEC)};
+  // On one CPU the waiters sleep hundreds of times. On two they mostly spin, which leaves a handful of
+  // samples.
   const auto pausing = [&](void (*step)(int)) {
     return [&, step] {
+      pin_to_cpu(0);
       step(file.get());
       ::usleep(500);
     };

@@ -16,6 +16,9 @@ constexpr std::uint64_t millisecond = 1'000'000, second = 1000 * millisecond;
 constexpr std::uint64_t longest_following = 10 * second;
 /// The ledger is started anew after this, which bounds its memory.
 constexpr std::uint64_t longest_investigation = 20 * second;
+/// Attaching right after detaching waits for grace periods, so stalls in quick succession would get no
+/// samples.
+constexpr std::uint64_t hooks_outlive_need_by = 250 * millisecond;
 
 std::uint64_t between_sweeps(std::uint64_t over_ns) { return std::min(over_ns / 2, second); }
 
@@ -91,8 +94,11 @@ void Watcher::follow(std::uint64_t now) {
     take_in_waits(true);
     sleep();
   }
-  if (!investigation_ && now >= next_wake_ && needs_hooks(now)) wake(now);
+  if (needs_hooks(now)) keeps_hooks_until_ = now + hooks_outlive_need_by;
+  const bool keeps_hooks = now < keeps_hooks_until_;
+  if (!investigation_ && now >= next_wake_ && keeps_hooks) wake(now);
   if (investigation_) {
+    adopt_spinners();
     std::set<Address> idle;
     investigation_->collect_now();
     for (const auto& [tid, waiter] : waiters) {
@@ -109,7 +115,7 @@ void Watcher::follow(std::uint64_t now) {
   const bool awaits_an_end = investigation_ && std::ranges::any_of(incidents_.waiting(), [&](auto tid) {
                                return !waiters.contains(tid);
                              });
-  if (!needs_hooks(now) && !awaits_an_end && (wants_hooks_ || (kernel_ && !has_any_to_follow))) {
+  if (!keeps_hooks && !awaits_an_end && (wants_hooks_ || (kernel_ && !has_any_to_follow))) {
     take_in_waits(true);
     sleep();
   }
@@ -120,11 +126,18 @@ void Watcher::wake(std::uint64_t now) {
   if (!hooks_.attach(std::chrono::nanoseconds(between_steps(over_ns_)))) return;
   ++health_.wakeups;
   woke_at_ = now;
+  adopted_spinners_at_ = 0;
   losses_so_far_ = {};
   investigation_.emplace(instruments_, kernel()).start();
+}
+
+/// The tracepoints miss those that began earlier, and an rwsem's at any time.
+void Watcher::adopt_spinners() {
   for (const auto& [tid, waiter] : sweeper_.waiters()) {
-    if (waiter.spin && sweeper_.still_waits(waiter)) instruments_->probes.add(*waiter.spin);
+    if (waiter.spin && waiter.found > adopted_spinners_at_ && sweeper_.still_waits(waiter))
+      instruments_->probes.add(*waiter.spin);
   }
+  adopted_spinners_at_ = monotonic_time();
 }
 
 void Watcher::look(std::uint64_t now) {

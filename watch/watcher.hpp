@@ -9,8 +9,8 @@
 namespace lockfilter::watch {
 
 /// Sweeps the tasks twice in each Options::over. A wait that has lasted half of that wakes it: it then
-/// samples the holders as blame does, takes why's look once the wait is long, and goes back to sleep when no
-/// such wait is left.
+/// samples the holders as blame does, takes why's look once the wait is long, and goes back to sleep soon
+/// after no such wait is left.
 class Watcher {
  public:
   /// What it has done since it started.
@@ -38,6 +38,7 @@ class Watcher {
   bool needs_hooks(std::uint64_t now);
   void follow(std::uint64_t now);
   void wake(std::uint64_t now);
+  void adopt_spinners();
   void look(std::uint64_t now);
   void take_in_waits(bool is_last_time);
   void add(std::vector<lf_wait_total> long_waits, bool are_over);
@@ -60,7 +61,7 @@ class Watcher {
   bool wants_hooks_ = false;
 
   std::uint64_t next_sweep_ = 0, next_look_ = 0, next_explanation_ = 0, next_wake_ = 0, woke_at_ = 0,
-                looked_at_ = 0;
+                looked_at_ = 0, adopted_spinners_at_ = 0, keeps_hooks_until_ = 0;
   Health health_;
   std::vector<std::string> warnings_;
 };

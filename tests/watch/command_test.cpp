@@ -109,6 +109,21 @@ TEST(NativeWatch, AStormIsCountedWholeAndSavedInPart) {
   EXPECT_THAT(outcome.err, Says("a storm", concat(static_cast<int>(dropped), " incident")));
 }
 
+TEST(NativeWatch, StallsInQuickSuccessionAreSampledToo) {
+  const Scratch scratch;
+  const Cued cued({"futex", "60", "25", "10"});
+  Watch watch(scratch.path("dir"), {"-p", cued.id(), "--over", "20ms"});
+  cued.stall(25);
+  watch.stop();
+  unsigned sampled_waits = 0;
+  for (const Json& incident : incidents_in(scratch.path("dir"))) {
+    for (const Json& lock : incident.at("locks"))
+      sampled_waits += lock.at("samples") > 0 ? lock.at("waits").get<unsigned>() : 0;
+  }
+  // The first few may end before the hooks are attached.
+  EXPECT_GT(sampled_waits, 12);
+}
+
 TEST(NativeWatch, TwoRunsShareAFolderButNoMetrics) {
   const Scratch scratch;
   const Cued cued({"futex", "1500"});

@@ -9,8 +9,6 @@
 namespace lockfilter::test {
 namespace {
 
-std::string times(std::size_t count, const std::string& words) { return join(Words(count, words), " "); }
-
 bool kernel_has(kallsyms::Feature feature) {
   return has(Internals::machine(guest_kernel())->kernel().types(), feature);
 }
@@ -30,8 +28,9 @@ using GuestReleases = testing::TestWithParam<Contest>;
 TEST_P(GuestReleases, NameTheHolderAndNotADecoyThatTakesTheLockMoreOften) {
   const Contest& contest = GetParam();
   guest_kernel();
-  const std::string hold = concat(
-      contest.take, " ", times(2, times(6, "work=1") + " " + times(14, "task.nap")), " ", contest.drop);
+  const std::string hold =
+      concat(contest.take, " ", repeated(2, repeated(6, "work=1") + " " + repeated(14, "task.nap")), " ",
+             contest.drop);
   Process victim([&] {
     ::raise(SIGSTOP);
     for (int round = 0; round < 12; ++round) act(contest.victim + " task.nap task.nap task.nap");
@@ -39,7 +38,7 @@ TEST_P(GuestReleases, NameTheHolderAndNotADecoyThatTakesTheLockMoreOften) {
   });
   const Blame blame({"-p", concat(victim.pid())}, [&](const Process&) {
     const Process culprit(looping("culprit", [&] { act(hold + " task.nap"); }));
-    const Process decoy(looping("decoy", [&] { act(times(10, contest.decoy) + " task.nap"); }));
+    const Process decoy(looping("decoy", [&] { act(repeated(10, contest.decoy) + " task.nap"); }));
     await_name(decoy, "decoy");
     await_sleep(culprit.pid());
     victim.signal(SIGCONT);

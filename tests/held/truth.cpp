@@ -10,6 +10,7 @@
 
 #include "base/file.hpp"
 #include "base/system_error.hpp"
+#include "base/text.hpp"
 #include "filter/compile/internals.hpp"
 #include "tests/support/process.hpp"
 
@@ -76,6 +77,8 @@ void act(const std::string& script) {
   if (::access("/proc/truth", F_OK) != 0) guest_kernel();
   write_all(Fd{::open("/proc/truth", O_WRONLY | O_CLOEXEC)}.get(), script, script);
 }
+
+std::string repeated(std::size_t count, const std::string& words) { return join(Words(count, words), " "); }
 
 void await_sleep(int tid) {
   const auto is_asleep = [tid] {

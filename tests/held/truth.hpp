@@ -42,6 +42,9 @@ std::vector<TrueTime> true_times();
 /// Runs a script in this thread.
 void act(const std::string& script);
 
+/// Repeats a part of a script.
+std::string repeated(std::size_t count, const std::string& words);
+
 /// Waits until the task is asleep in a script.
 void await_sleep(int tid);
 

@@ -138,8 +138,9 @@ TEST(GuestHolds, OverKeepsLongHoldsFromTheirFirstSampleAlsoOneThatNeverEnds) {
       {"lock_held(mutex_a)", "--over", "1s", "-g", "-F", "1000", "-p", concat(::getpid())},
       [&](const Process&) {
         act("repeat=30 mutex_a.take work=1 sleep=1 mutex_a.drop");
-        act("mutex_a.take work=2 work=2 work=2 work=2 sleep=1500 work=3 work=3 mutex_a.drop");
-        hung.block_on("mutex_a.killable work=4 work=4 work=4 work=4 task.hang mutex_a.drop");
+        act(concat("mutex_a.take ", repeated(30, "work=2"), " sleep=1500 ", repeated(30, "work=3"),
+                   " mutex_a.drop"));
+        hung.block_on(concat("mutex_a.killable ", repeated(30, "work=4"), " task.hang mutex_a.drop"));
         act("sleep=1500");
       });
   act("task.free");

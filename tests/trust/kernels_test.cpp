@@ -205,7 +205,7 @@ TEST(GuestWithManyCpus, BlameNamesASpinlocksHolder) {
     const Hammer first(briefly, 1), second(briefly, 2);
     pin_to_cpu(0);
     // Far longer than the host keeps a CPU waiting, which lengthens the brief holds too.
-    act(concat("repeat=20 spin_a.take ", join(Words(50, "work=1"), " "), " spin_a.drop"));
+    act(concat("repeat=20 spin_a.take ", repeated(50, "work=1"), " spin_a.drop"));
     pin_to_cpu(-1);
   };
   guest_kernel();

@@ -29,14 +29,15 @@ void Timeline::add(const Charge& charge) {
 }
 
 std::vector<Charge> Timeline::during(LockId lock, std::uint64_t begin, std::uint64_t end,
-                                     const Timeline& pending) const {
+                                     const Timeline& pending, bool with_next_sample) const {
   std::vector<Charge> charges;
   for (const Timeline* timeline : {this, &pending}) {
     const std::deque<Entry>& entries = timeline->entries_.of(lock);
     for (auto past = entries.rbegin(); past != entries.rend() && past->latest_end > begin; ++past) {
       const Weight& whole = past->charge.weight;
+      if (whole.end <= begin || whole.begin >= end) continue;
       // A single sample is of an instant, though it stands for more.
-      if (whole.end <= begin || whole.begin >= end || (whole.samples == 1 && whole.end > end)) continue;
+      if (whole.samples == 1 && whole.end > end && !with_next_sample) continue;
       const std::uint64_t first = std::max(whole.begin, begin), last = std::min(whole.end, end);
       const double part = 1.0 * (last - first) / std::max<std::uint64_t>(whole.end - whole.begin, 1);
       charges.emplace_back(past->charge).weight = {first, last,
@@ -58,13 +59,22 @@ void Timeline::follow(const Charge& charge, const Timeline& pending, double leas
 
   std::map<std::pair<Holding, lf_evidence>, Weight> holdings;
   double seen = 0;
-  for (const Charge& other : during(last.awaited->lock, weight.begin, weight.end, pending)) {
-    if (other.culprit.task != last.task || other.culprit.state >= LF_HANDOFF) seen += other.weight.span;
-    if (!is_in(charge.culprit, other.culprit)) holdings[{other.culprit, other.evidence}] += other.weight;
-  }
-
+  const auto collect = [&](bool with_next_sample) {
+    holdings.clear();
+    seen = 0;
+    for (const Charge& other :
+         during(last.awaited->lock, weight.begin, weight.end, pending, with_next_sample)) {
+      if (other.culprit.task != last.task || other.culprit.state >= LF_HANDOFF) seen += other.weight.span;
+      if (!is_in(charge.culprit, other.culprit)) holdings[{other.culprit, other.evidence}] += other.weight;
+    }
+  };
   // As in Account::divide(), samples are scaled up at most twofold.
-  const double all = std::max(seen, (weight.end - weight.begin) / 2.0);
+  const double half = (weight.end - weight.begin) / 2.0;
+  collect(false);
+  // CPUs' timers are out of step, so the nearest sample of a short wait's holder may come just after it.
+  if (seen < half) collect(true);
+
+  const double all = std::max(seen, half);
   double left = 1;
   for (const auto& [holding, held] : holdings) {
     Charge longer = charge;

@@ -32,8 +32,8 @@ class Timeline {
   };
 
   /// The part of each charge that falls in the interval.
-  std::vector<Charge> during(LockId lock, std::uint64_t begin, std::uint64_t end,
-                             const Timeline& pending) const;
+  std::vector<Charge> during(LockId lock, std::uint64_t begin, std::uint64_t end, const Timeline& pending,
+                             bool with_next_sample = false) const;
   void follow(const Charge& charge, const Timeline& pending, double least, std::vector<Charge>& parts) const;
 
   LatestByKey<LockId, Entry> entries_;

@@ -58,6 +58,25 @@ TEST_F(Chains, WhatTheSamplesCannotSupportEndsAtTheHolder) {
   EXPECT_EQ(chains(), (Blamed{{"v a", 80}, {"v a b", 20}}));
 }
 
+TEST_F(Chains, AShortWaitGoesByTheNextSampleOnlyIfItHasNoneOfItsOwn) {
+  const auto runs_just_after = [this](Tid tid, std::uint64_t time) {
+    lf_lock_sample found = owner(rwsem, time, tid, LF_RUNNING);
+    found.time += ms / 10;  // By another CPU's timer.
+    found.waiters = 0;
+    ledger->add(found);
+  };
+  holds(a, mutex, 9, 10, rwsem);
+  runs_just_after(b, 10);
+  ledger->add(wait(mutex, 9, 10));
+  EXPECT_EQ(chains(), (Blamed{{"v a b", 1}}));
+
+  holds(b, rwsem, 20, 29);
+  holds(a, mutex, 20, 30, rwsem);
+  runs_just_after(c, 30);
+  ledger->add(wait(mutex, 20, 30));
+  EXPECT_EQ(chains(), (Blamed{{"v a b", 11}}));
+}
+
 TEST_F(Chains, AReaderThatIsNamedLateIsStillTheRoot) {
   for (std::uint64_t time = 1; time <= 20; ++time) ledger->add(sample(rwsem, time, LF_NAMED_BY_RELEASE));
   holds(a, mutex, 0, 20, rwsem);

@@ -51,7 +51,9 @@ TEST(Record, FollowsThreadsAndChildrenOffTheCpu) {
   const Process stranger(looping("sleeper", [] { ::usleep(5000); }));
   const Recording recording({"comm == \"sleeper\"", "-g", "--", workload_path, "family"});
   const auto naps = [](const Row& row) { return row.state == State::sleeping && calls(row, "do_nanosleep"); };
-  EXPECT_EQ(recording.samples(naps), 10U) << recording;
+  // A kernel may leave a switch unreported. That nap is then counted as lost.
+  EXPECT_LE(recording.samples(naps), 10U) << recording;
+  EXPECT_GE(recording.samples(naps) + recording.summary.at("lost_intervals"), 10U) << recording;
   EXPECT_GT(recording.weight(naps), 100'000'000U) << recording;
   EXPECT_LT(recording.weight(naps), 2 * recording.summary.at("duration_ns"));
   std::set<std::optional<int>> processes;

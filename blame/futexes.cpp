@@ -5,6 +5,16 @@
 #include "grammar/syntax.hpp"
 
 namespace lockfilter::blame {
+namespace {
+
+std::string_view without_parameters(std::string_view function) {
+  std::size_t end = function.find('(');
+  while (end != std::string_view::npos && function.substr(end).starts_with("(anonymous namespace)"))
+    end = function.find('(', end + 1);
+  return function.substr(0, end);
+}
+
+}  // namespace
 
 bool is_taking_lock(const std::vector<std::string>& functions) {
   // Those that only make the system call tell nothing. The first that tells anything is what waits.
@@ -13,8 +23,8 @@ bool is_taking_lock(const std::vector<std::string>& functions) {
                               "sem_", "Baton", "Once", "once", "latch"};
   constexpr std::array locking{"_lock", "::lock", ".lock", "Lock", "timedlock", "clocklock", "_contended"};
   for (const std::string& function : std::span(functions).first(std::min(functions.size(), most_frames))) {
-    const std::string name = function.substr(0, function.find('('));
-    const auto is_in_name = [&](const char* part) { return name.find(part) != std::string::npos; };
+    const std::string_view name = without_parameters(function);
+    const auto is_in_name = [&](const char* part) { return name.find(part) != std::string_view::npos; };
     if (std::ranges::any_of(idling, is_in_name)) return false;
     if (std::ranges::any_of(locking, is_in_name)) return true;
   }
@@ -35,7 +45,7 @@ waits::ObjectPtr Futexes::describe(const session::Sighting& sighting, waits::Obj
   object.is_idle =
       futex.lock_class == LF_FUTEX_UNSURE && (stack == 0 || !is_taking_lock(stacks_.frames_of(stack)));
   if (object.is_idle) {
-    idle_.push_back(sighting.address);
+    idle_.push_back({sighting.address, !copy.empty() || before});
     return before ? before : std::make_shared<const session::LockObject>(std::move(object));
   }
 

@@ -6,6 +6,12 @@
 
 namespace lockfilter::blame {
 
+struct IdleFutex {
+  Address key = 0;
+  /// Not if it goes by a stack that was read later, when the wait may have been over.
+  bool is_certain = true;
+};
+
 /// Names the locks that futexes are words of.
 class Futexes {
  public:
@@ -13,13 +19,13 @@ class Futexes {
 
   /// The sighting's bytes are an lf_futex_sighting.
   waits::ObjectPtr describe(const session::Sighting& sighting, waits::ObjectPtr before);
-  /// The keys of those that have turned out to be no locks since the last call.
-  std::vector<Address> take_idle() { return std::exchange(idle_, {}); }
+  /// Those that have turned out to be no locks since the last call.
+  std::vector<IdleFutex> take_idle() { return std::exchange(idle_, {}); }
 
  private:
   UserStacks& stacks_;
   ProcessVariables variables_;
-  std::vector<Address> idle_;
+  std::vector<IdleFutex> idle_;
 };
 
 /// Whether a futex's waiter is taking a lock. `functions` are those of its user stack, leaf first.

@@ -146,8 +146,8 @@ void Investigation::collect_now() {
   } else {
     p.probes.drain();
   }
-  for (const Address key : p.kernel.take_idle_futexes()) {
-    p.probes.ignore_futex(key);
+  for (const auto [key, is_certain] : p.kernel.take_idle_futexes()) {
+    p.probes.ignore_futex(key, is_certain);
     if (p.options.stays_loaded) p.idle_futexes.insert(key);
   }
   p.end_history_if_unused(now);

@@ -33,7 +33,7 @@ class LiveKernel : public waits::KernelFacts {
   UserStacks& user_stacks() { return user_stacks_; }
   void list_static_locks() { static_->locks.list_now(); }
   session::ObjectNames& object_names() { return objects_.names(); }
-  std::vector<Address> take_idle_futexes() { return futexes_.take_idle(); }
+  std::vector<IdleFutex> take_idle_futexes() { return futexes_.take_idle(); }
 
  private:
   struct StaticNames {

@@ -134,8 +134,9 @@ bool Probes::keeps_history() const { return std::atomic_ref(skeleton_->bss->lf_c
 
 void Probes::stop_keeping_history() { std::atomic_ref(skeleton_->bss->lf_control.keeps_history) = 0; }
 
-void Probes::ignore_futex(Address key) {
-  skeleton_->bss->lf_control.idle_futexes[lf_hash(key, LF_IDLE_FUTEX_BITS)] = key;
+void Probes::ignore_futex(Address key, bool is_certain) {
+  skeleton_->bss->lf_control.idle_futexes[lf_hash(key, LF_IDLE_FUTEX_BITS)] =
+      is_certain ? key : key | LF_UNTIL_NEXT_WAIT;
 }
 
 void Probes::drain() {

@@ -47,8 +47,8 @@ class Probes {
   /// Whether every task's absences are reported. The kernel turns that on when it needs it.
   bool keeps_history() const;
   void stop_keeping_history();
-  /// Waits on it count as sleeps from now on.
-  void ignore_futex(Address key);
+  /// Waits on it count as sleeps from now on. If that is not certain, the next one is still reported.
+  void ignore_futex(Address key, bool is_certain);
 
   /// Reports what has happened since the last call.
   void drain();

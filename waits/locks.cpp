@@ -66,7 +66,7 @@ void Locks::describe(const lf_waiter_stack& sighting) {
 
   const bool searches =
       sighting.lock.lock_class != LF_NO_CLASS &&
-      (is_first ||
+      (is_first || latest.is_idle() ||
        (latest.object ? sighting.may_be_new != 0 : sighting.time - latest.searched_at > between_searches_ns));
   seen.object = searches ? object_in(sighting, seen, latest.object) : latest.object;
   seen.searched_at = searches ? std::max<std::uint64_t>(sighting.time, 1) : latest.searched_at;

@@ -12,6 +12,7 @@ enum {
   LF_BLAME_FRAMES = 64,
   LF_TOTAL_BITS = 8,
   LF_IDLE_FUTEX_BITS = 10,
+  LF_UNTIL_NEXT_WAIT = 1,  // In the key of an idle futex, whose low bits are free.
   LF_TOTALS = 1 << LF_TOTAL_BITS
 };
 

@@ -11,8 +11,18 @@
 
 #define LF_USER_LOCK_CLASSES (LF_FUTEX_CLASSES | LF_FLOCK_CLASSES)
 
+LF_INLINE __u64* lf_idle_futex_at(__u64 key) {
+  return &lf_control.idle_futexes[lf_hash(key, LF_IDLE_FUTEX_BITS)];
+}
+
 LF_INLINE int lf_is_idle_futex(__u64 key) {
-  return lf_control.idle_futexes[lf_hash(key, LF_IDLE_FUTEX_BITS)] == key;
+  return (*lf_idle_futex_at(key) & ~(__u64)LF_UNTIL_NEXT_WAIT) == key;
+}
+
+// Has user space judge it again, by the wait that is beginning.
+LF_INLINE void lf_doubt_idle_futex(__u64 key) {
+  *lf_idle_futex_at(key) = 0;
+  lf_sighting_of(key)->address = 0;
 }
 
 LF_INLINE void lf_note_user_lock(__u64 task, __u64 now) {
@@ -104,12 +114,13 @@ LF_INLINE void lf_describe_futex(struct lf_waiter_stack* report, __u64 waiter, _
 LF_INLINE int lf_begin_unreported_wait(__u64* arguments, __u32 tid) {
   const struct lf_unreported_wait* found = lf_wait_on_leaving(arguments);
   if (!found || !lf_control.started || lf_control.stopped) return 0;
-  if (found->lock_class == LF_FUTEX_UNSURE && lf_is_idle_futex(found->address)) return 0;
+  if (found->lock_class == LF_FUTEX_UNSURE && *lf_idle_futex_at(found->address) == found->address) return 0;
   const __u64 task = bpf_get_current_task();
   // A futex's waiter holds no lock of the kernel's. So outside the target it matters only in a process that
   // has owned one of the target's locks, and no other's files are read to name it.
   const int is_futex = LF_IS(found->lock_class % 32, LF_FUTEX_CLASSES);
   if (is_futex && !lf_is_target(task, tid) && !lf_has_user_locks(task)) return 0;
+  if (is_futex && lf_is_idle_futex(found->address)) lf_doubt_idle_futex(found->address);
   struct lf_wait* wait = lf_open_unreported_wait(tid, found);
   if (!wait) return 0;
   lf_start_timing(wait, task, tid, 0);

@@ -64,6 +64,18 @@ TEST(NativeFutexes, ThreadsThatIdleWaitForNoLock) {
   EXPECT_EQ(Why({"-p", program.id()}).chains, Json::array());
 }
 
+// The stack of a wait from before the start is read late, and by then may show something else.
+TEST(NativeFutexes, AnOldWaitThatLooksIdleDoesNotHideItsLock) {
+  const Ready program({mutexes_path, "disguised"});
+  const Blame blame({"-p", program.id()}, [&](const Process&) {
+    program.signal(SIGHUP);
+    ASSERT_TRUE(eventually([&] { return program.out().ends_with("contended\n"); }));
+  });
+  ASSERT_GT(blame.json.at("lock_count"), 0) << blame;
+  EXPECT_EQ(blame.lock().at("object"), "bare_word") << blame;
+  EXPECT_EQ(blame.holder().at("comm"), "holder") << blame;
+}
+
 TEST(NativeFutexes, TheTextNamesTheMutexTheThreadAndItsFunction) {
   const Stall stall({"mutex"});
   EXPECT_THAT(

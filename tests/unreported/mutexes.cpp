@@ -24,6 +24,7 @@ using Step = std::function<void()>;
 
 pthread_mutex_t cache_mutex, other_mutex;
 pthread_rwlock_t table_lock;
+std::atomic<unsigned> bare_word;
 struct {
   long hits = 0;
   std::mutex mutex;
@@ -131,6 +132,34 @@ void idle() {
   start("joiner", [] { std::thread(::pause).join(); });
 }
 
+[[gnu::noinline]] void take_bare_lock() {
+  while (bare_word.exchange(2) != 0) ::syscall(SYS_futex, &bare_word, FUTEX_WAIT_PRIVATE, 2, nullptr);
+}
+
+/// A lock whose first waiter has a stack that shows none. SIGHUP starts the contention.
+void disguised() {
+  static sigset_t cue;
+  ::sigaddset(&cue, SIGHUP);
+  ::sigprocmask(SIG_BLOCK, &cue, nullptr);
+  bare_word = 2;
+  start("early", [] {
+    ::syscall(SYS_futex, &bare_word, FUTEX_WAIT_PRIVATE, 2, nullptr);
+    ::pause();
+  });
+  start("starter", [] {
+    const Step release = [] {
+      bare_word = 0;
+      ::syscall(SYS_futex, &bare_word, FUTEX_WAKE_PRIVATE, 3);
+    };
+    ::sigwaitinfo(&cue, nullptr);
+    release();
+    contend(take_bare_lock, release, take_bare_lock);
+    while (waited_ns < 1'000'000'000) ::usleep(10'000);
+    ::dprintf(STDOUT_FILENO, "contended\n");
+    ::pause();
+  });
+}
+
 void deadlock() {
   const auto in_order = [](pthread_mutex_t* first, pthread_mutex_t* second) {
     return [=] {
@@ -181,6 +210,7 @@ int main(int argc, char** argv) {
       {"readers", rwlock(::pthread_rwlock_wrlock, ::pthread_rwlock_rdlock)},
       {"writers", rwlock(::pthread_rwlock_rdlock, ::pthread_rwlock_wrlock)},
       {"idle", idle},
+      {"disguised", disguised},
       {"deadlock", deadlock},
       {"alone",
        [] {

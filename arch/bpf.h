@@ -38,9 +38,11 @@ LF_INLINE __u64 lf_argument_at(int second, int is_32_bit) {
     return second ? __builtin_offsetof(struct pt_regs, rcx) : __builtin_offsetof(struct pt_regs, rbx);
   return second ? __builtin_offsetof(struct pt_regs, rsi) : __builtin_offsetof(struct pt_regs, rdi);
 }
-// The first three of a 64-bit system call.
-#define LF_ARGUMENTS_IN(registers) (registers).rdi, (registers).rsi, (registers).rdx
+// The first four of a 64-bit system call.
+#define LF_ARGUMENTS_IN(registers) (registers).rdi, (registers).rsi, (registers).rdx, (registers).r10
 enum { LF_SYS_FCNTL = 72, LF_SYS_FLOCK = 73, LF_SYS_FUTEX = 202 };
+// open, truncate, creat, openat and openat2.
+LF_INLINE int lf_can_break_lease(__u64 n) { return n == 2 || n == 76 || n == 85 || n == 257 || n == 437; }
 LF_INLINE int lf_is_ioctl(__u32 number, int is_32_bit) { return number == (is_32_bit ? 54 : 16); }
 // poll, select, pause, nanosleep, wait4, rt_sigtimedwait, clock_nanosleep, epoll_wait, pselect6, ppoll and
 // epoll_pwait.

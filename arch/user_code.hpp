@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstdint>
+#include <string_view>
 
 namespace lockfilter::arch {
 
@@ -22,6 +23,8 @@ inline constexpr std::array<int, register_count> perf_registers{
 inline constexpr std::array<int, register_count> saved_registers{10, 12, 11, 5, 13, 14, 4, 19, 9,
                                                                  8,  7,  6,  3, 2,  1,  0, 16};
 inline constexpr int saved_mode_register = 17;
+/// The same for the first four arguments of a system call.
+inline constexpr std::array<int, 4> saved_arguments{14, 13, 12, 7};
 /// One more, whose value tells a 32-bit task.
 inline constexpr int perf_mode_register = PERF_REG_X86_CS;
 constexpr bool is_32_bit_mode(std::uint64_t value) { return static_cast<std::uint16_t>(value) == 0x23; }
@@ -37,6 +40,18 @@ inline constexpr std::uint8_t plt_entry_size = 16;
 constexpr int words_pushed_in_plt(std::uint64_t offset) {
   if (offset < plt_entry_size) return offset >= 6 ? 2 : 1;
   return offset % plt_entry_size >= 11 ? 1 : 0;
+}
+
+/// Whether code swaps the number 2 into a word, and then loads it once more, as for a call.
+constexpr bool swaps_in_two(std::string_view code) {
+  constexpr std::string_view two("\x02\0\0\0", 4), two_and_swap("\x02\0\0\0\x87", 5);
+  const std::size_t swap = code.rfind(two_and_swap);
+  return swap != std::string_view::npos && code.find(two, swap + 1) != std::string_view::npos;
+}
+
+/// Whether code has the mask of the low 30 bits as an operand.
+constexpr bool masks_30_bits(std::string_view code) {
+  return code.find("\xff\xff\xff\x3f") != std::string_view::npos;
 }
 
 }  // namespace lockfilter::arch

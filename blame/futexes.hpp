@@ -1,7 +1,7 @@
 #pragma once
 
 #include "blame/user_stacks.hpp"
-#include "filter/attach/process_memory.hpp"
+#include "filter/attach/process_variables.hpp"
 #include "waits/kernel.hpp"
 
 namespace lockfilter::blame {
@@ -15,7 +15,7 @@ struct IdleFutex {
 /// Names the locks that futexes are words of.
 class Futexes {
  public:
-  explicit Futexes(UserStacks& stacks) : stacks_(stacks) {}
+  Futexes(const LiveMachine& machine, UserStacks& stacks) : machine_(machine), stacks_(stacks) {}
 
   /// The sighting's bytes are an lf_futex_sighting.
   waits::ObjectPtr describe(const session::Sighting& sighting, waits::ObjectPtr before);
@@ -23,12 +23,12 @@ class Futexes {
   std::vector<IdleFutex> take_idle() { return std::exchange(idle_, {}); }
 
  private:
+  bool is_lock(const lf_futex_sighting& futex, std::uint32_t stack, std::span<const Address> places) const;
+
+  const LiveMachine& machine_;
   UserStacks& stacks_;
-  ProcessVariables variables_;
+  ProcessVariables variables_{machine_.user_memory()};
   std::vector<IdleFutex> idle_;
 };
-
-/// Whether a futex's waiter is taking a lock. `functions` are those of its user stack, leaf first.
-bool is_taking_lock(const std::vector<std::string>& functions);
 
 }  // namespace lockfilter::blame

@@ -40,7 +40,6 @@ struct Investigation::Parts {
   LiveKernel& kernel = *shared_kernel;
   HelperThread look_loader;
   waits::Ledger ledger{kernel, options.over.count() > 0};
-  std::set<Address> idle_futexes;
 
   std::vector<std::string> warnings = selection->warnings;
   std::uint64_t totals_read_at = 0;
@@ -55,6 +54,20 @@ struct Investigation::Parts {
     probes.drain();
     for (const lf_wait_total& reading : readings) ledger.add_reading(reading);
     totals_read_at = session::monotonic_time();
+  }
+
+  /// With those that are between two tries, and as of `time` or later.
+  std::vector<lf_wait_total> unfinished_waits(std::uint64_t time) {
+    std::vector<lf_wait_total> unfinished = probes.unfinished_waits();
+    probes.drain();
+    std::ranges::copy(ledger.between_retries(unfinished, time), std::back_inserter(unfinished));
+    return unfinished;
+  }
+
+  void use(std::shared_ptr<const waits::Look> latest) {
+    probes.drain();  // A holder that let go before the look is not the one that it found.
+    look = std::move(latest);
+    ledger.use(look);
   }
 
   void end_history_if_unused(std::uint64_t now) {
@@ -148,9 +161,9 @@ void Investigation::collect_now() {
   }
   for (const auto [key, is_certain] : p.kernel.take_idle_futexes()) {
     p.probes.ignore_futex(key, is_certain);
-    if (p.options.stays_loaded) p.idle_futexes.insert(key);
   }
   p.end_history_if_unused(now);
+  if (p.ledger.awaits_retries() && !p.options.stays_loaded) p.unfinished_waits(now);
   if (p.ledger.wants_stacks()) p.probes.fetch_stacks();
 }
 
@@ -158,7 +171,7 @@ void Investigation::stop() {
   Parts& p = *parts_;
   p.probes.stop();
   if (p.selection->settings.accounts_for_time) p.open_at_stop = p.probes.open_times();
-  p.unfinished_at_stop = p.probes.unfinished_waits();
+  p.unfinished_at_stop = p.unfinished_waits(p.probes.control().stopped);
   p.has_unfinished_to_show = p.options.over.count() > 0;
   p.drain_with_totals();
   p.probes.fetch_stacks();
@@ -168,12 +181,13 @@ void Investigation::stop() {
                            (!p.is_narrowed() && (!p.selection->settings.accounts_for_time ||
                                                  has_stuck_sleep(p.open_at_stop, p.kernel)));
     if (is_needed && !p.kernel.functions().empty())
-      p.look = take_look(*p.machine, p.probes.target(), p.kernel, p.look_loader);
+      p.use(take_look(*p.machine, p.probes.target(), p.kernel, p.look_loader));
   } catch (const Error& error) {
     warn(concat("tasks that are still stuck were not followed further: ", error.what()));
   }
   for (const auto& more :
-       {warnings_about(findings(0).losses), p.probes.tracker().warnings(), p.kernel.user_stacks().warnings()})
+       {warnings_about(findings(0).losses), p.probes.tracker().warnings(), p.kernel.user_stacks().warnings(),
+        p.look ? p.look->warnings : std::vector<std::string>{}})
     p.warnings.insert(p.warnings.end(), more.begin(), more.end());
 }
 
@@ -215,8 +229,8 @@ waits::Findings Investigation::findings(std::size_t count, bool with_slivers) {
 
 std::vector<lf_wait_total> Investigation::take_ended_waits() { return parts_->ledger.take_ended(); }
 
-std::vector<lf_wait_total> Investigation::unfinished_waits() const {
-  std::vector<lf_wait_total> unfinished = parts_->probes.unfinished_waits();
+std::vector<lf_wait_total> Investigation::unfinished_waits() {
+  std::vector<lf_wait_total> unfinished = parts_->unfinished_waits(session::monotonic_time());
   std::erase_if(unfinished, [this](const lf_wait_total& wait) { return parts_->ledger.is_idle(wait); });
   return unfinished;
 }
@@ -224,12 +238,11 @@ std::vector<lf_wait_total> Investigation::unfinished_waits() const {
 std::vector<waits::ExplainedWait> Investigation::explain(std::span<const lf_wait_total> long_waits,
                                                          std::shared_ptr<const waits::Look> look) {
   Parts& p = *parts_;
+  p.use(std::move(look));
   p.probes.fetch_stacks();
   return explain_each(long_waits, p.ledger, p.kernel,
-                      {p.probes.control().started, /*selects_locks=*/true, std::move(look)});
+                      {p.probes.control().started, /*selects_locks=*/true, p.look});
 }
-
-bool Investigation::is_idle_futex(Address key) const { return parts_->idle_futexes.contains(key); }
 
 void Investigation::warn(std::string warning) { parts_->warnings.push_back(std::move(warning)); }
 

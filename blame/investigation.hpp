@@ -40,12 +40,10 @@ class Investigation {
 
   // For a caller that keeps its own accounts of long waits, in place of those two:
   std::vector<lf_wait_total> take_ended_waits();
-  std::vector<lf_wait_total> unfinished_waits() const;
+  std::vector<lf_wait_total> unfinished_waits();
   /// `look`, if there is one, carries the chains on where samples cannot.
   std::vector<waits::ExplainedWait> explain(std::span<const lf_wait_total> long_waits,
                                             std::shared_ptr<const waits::Look> look);
-  /// Whether the futex with this key has turned out to be no lock.
-  bool is_idle_futex(waits::Address key) const;
 
   /// Whether this kernel allows the function hooks that --lock may need.
   bool can_hook() const;

@@ -9,16 +9,18 @@ namespace lockfilter::blame {
 
 bool has_stuck_wait(std::span<const lf_wait_total> unfinished) {
   return std::ranges::any_of(unfinished,
-                             [](const lf_wait_total& wait) { return wait.total >= waits::stuck_after_ns; });
+                             [](const lf_wait_total& wait) { return wait.longest >= waits::stuck_after_ns; });
 }
 
 bool has_stuck_sleep(std::span<const lf_open_time> open, LiveKernel& kernel) {
   waits::Stacks stacks(kernel);
   return std::ranges::any_of(open, [&](const lf_open_time& task) {
-    return task.sleep.length >= waits::stuck_after_ns &&
-           (lf_is_blocked(task.kernel_state) ||
-            explain(waits::State::sleeping, stacks.intern(task.sleep.stack), kernel).cause ==
-                waits::Cause::fuse);
+    const auto has_cause = [&](waits::Cause cause) {
+      return explain(waits::State::sleeping, stacks.intern(task.sleep.stack), kernel).cause == cause;
+    };
+    const bool is_long = task.sleep.length >= waits::stuck_after_ns;
+    return lf_is_blocked(task.kernel_state) ? is_long || has_cause(waits::Cause::dirty_throttle)
+                                            : is_long && has_cause(waits::Cause::fuse);
   });
 }
 
@@ -32,16 +34,17 @@ std::shared_ptr<const waits::Look> take_look(const LiveMachine& machine,
   });
   if (!viewer) throw Error(ErrorKind::failure, "loading BPF waits for a lock");
   (*viewer)->use(wake_functions_of(machine));
-  why::Scene scene(machine, **viewer, kernel, kernel.object_names());
-  return std::make_shared<const waits::Look>(look_at(scene, why::Patience::none));
+  why::Scene scene(machine, **viewer, kernel, kernel.object_names(), why::Patience::for_repeats);
+  return std::make_shared<const waits::Look>(look_at(scene));
 }
 
 void add_stuck_tasks(waits::Findings& findings, const std::shared_ptr<const waits::Look>& look,
                      std::span<const lf_wait_total> counted) {
-  std::set<std::uint32_t> tids;
-  for (const lf_wait_total& wait : counted) tids.insert(wait.waiter.tid);
+  std::set<std::pair<std::uint32_t, std::uint64_t>> tasks;
+  for (const lf_wait_total& wait : counted) tasks.emplace(wait.waiter.tid, wait.waiter.started);
   waits::Look rest = *look;
-  for (waits::Look::Entry& entry : rest.entries) entry.is_victim &= !tids.contains(entry.link.task.tid);
+  for (waits::Look::Entry& entry : rest.entries)
+    entry.is_victim &= !tasks.contains(entry.link.task.identity());
   findings.look = look;
   findings.stuck = roots_of(rest);
 

@@ -3,22 +3,22 @@
 namespace lockfilter::blame {
 
 LiveKernel::LiveKernel(const LiveMachine& machine)
-    : LiveKernel(machine, std::make_shared<StaticNames>(StaticNames{session::Symbols(machine.functions()),
-                                                                    session::LockNames(machine)})) {}
+    : LiveKernel(machine, std::make_shared<session::LockNames>(machine)) {}
 
-LiveKernel::LiveKernel(const LiveMachine& machine, std::shared_ptr<StaticNames> names)
+LiveKernel::LiveKernel(const LiveMachine& machine, std::shared_ptr<session::LockNames> static_locks)
     : machine_(machine),
       is_realtime_(machine.kernel().is_realtime()),
-      static_(std::move(names)),
+      static_locks_(std::move(static_locks)),
+      symbols_(machine.functions()),
       cgroups_(machine),
       objects_(machine, cgroups_) {}
 
 std::shared_ptr<LiveKernel> LiveKernel::renewed() const {
-  return std::shared_ptr<LiveKernel>(new LiveKernel(machine_, static_));
+  return std::shared_ptr<LiveKernel>(new LiveKernel(machine_, static_locks_));
 }
 
 std::string LiveKernel::function_at(Address address) {
-  return std::string(static_->symbols.find(address).value_or(kallsyms::Function{}).name);
+  return std::string(symbols_.find(address).value_or(kallsyms::Function{}).name);
 }
 
 waits::ObjectPtr LiveKernel::object_around(const session::Sighting& sighting, waits::ObjectPtr before) {
@@ -29,7 +29,14 @@ waits::ObjectPtr LiveKernel::object_around(const session::Sighting& sighting, wa
 waits::CauseObjects LiveKernel::name(const lf_cause_objects& objects) {
   session::ObjectNames& names = objects_.names();
   waits::CauseObjects named;
-  if (objects.reclaimed_cgroup != 0) named.reclaimed_cgroup = cgroups_.path_of(objects.reclaimed_cgroup);
+  session::Limits& limits = names.limits();
+  named.cpu = limits.cpu_max(objects.throttles.cpu);
+  named.reads = limits.io_max(objects.throttles.io[session::Limits::reads], session::Limits::reads);
+  named.writes = limits.io_max(objects.throttles.io[session::Limits::writes], session::Limits::writes);
+  named.memory = objects.reclaimed_cgroup != 0 ? limits.memory(objects.reclaimed_cgroup)
+                                               : limits.memory_high(objects.own_cgroups);
+  named.io_cost = limits.io_cost(objects.own_cgroups);
+  named.io_latency = limits.io_latency(objects.own_cgroups);
   if (objects.disk != 0) named.device = names.disk_at(objects.disk);
   if (objects.super_block != 0) {
     named.device = names.device_of(objects.super_block);

@@ -18,11 +18,11 @@ class LiveKernel : public waits::KernelFacts {
   std::shared_ptr<LiveKernel> renewed() const;
 
   bool is_realtime() const override { return is_realtime_; }
-  const kallsyms::Functions& functions() override { return static_->symbols.known(); }
+  const kallsyms::Functions& functions() override { return symbols_.known(); }
   std::string function_at(Address address) override;
   std::string slab_cache_at(Address address) override { return objects_.slab_cache_at(address); }
   std::string cgroup_path(std::uint64_t id) override { return cgroups_.path_of(id); }
-  session::NamedLock name(session::LockId lock) override { return static_->locks.name(lock); }
+  session::NamedLock name(session::LockId lock) override { return static_locks_->name(lock); }
   waits::ObjectPtr object_around(const session::Sighting& sighting, waits::ObjectPtr before) override;
   waits::CauseObjects name(const lf_cause_objects& objects) override;
   std::string container_of(const std::string& cgroup) override;
@@ -31,25 +31,21 @@ class LiveKernel : public waits::KernelFacts {
   std::uint32_t unwind(const lf_user_context& context) override { return user_stacks_.number_of(context); }
 
   UserStacks& user_stacks() { return user_stacks_; }
-  void list_static_locks() { static_->locks.list_now(); }
+  void list_static_locks() { static_locks_->list_now(); }
   session::ObjectNames& object_names() { return objects_.names(); }
   std::vector<IdleFutex> take_idle_futexes() { return futexes_.take_idle(); }
 
  private:
-  struct StaticNames {
-    session::Symbols symbols;
-    session::LockNames locks;
-  };
-
-  LiveKernel(const LiveMachine& machine, std::shared_ptr<StaticNames> names);
+  LiveKernel(const LiveMachine& machine, std::shared_ptr<session::LockNames> static_locks);
 
   const LiveMachine& machine_;
   bool is_realtime_;
-  std::shared_ptr<StaticNames> static_;
+  std::shared_ptr<session::LockNames> static_locks_;
+  session::Symbols symbols_;
   session::Cgroups cgroups_;
   session::Objects objects_;
-  UserStacks user_stacks_;
-  Futexes futexes_{user_stacks_};
+  UserStacks user_stacks_{machine_};
+  Futexes futexes_{machine_, user_stacks_};
   std::optional<report::PodNames> pods_;
 };
 

@@ -5,15 +5,13 @@
 
 #include "arch/user_code.hpp"
 #include "base/text.hpp"
-#include "filter/attach/process_memory.hpp"
 #include "profile/perfdata/format.hpp"
 #include "profile/record/callchains.hpp"
-#include "profile/record/running_maps.hpp"
 
 namespace lockfilter::blame {
 namespace {
 
-constexpr std::size_t most_processes = 4096, most_stacks = 30'000, most_warnings = 5, most_kept = 512;
+constexpr std::size_t most_processes = 4096, most_stacks = 30'000, most_kept = 512;
 
 std::uint64_t register_in(const lf_user_context& context, std::size_t number) {
   return context.registers[arch::saved_registers[number]];
@@ -29,10 +27,27 @@ std::uint32_t UserStacks::number_of(const lf_user_stack& copy) {
       chunks.substr(std::min(register_in(copy.context, arch::stack_pointer) % LF_USER_CHUNK, chunks.size())));
 }
 
+bool UserStacks::is_current(const lf_user_context& context) const {
+  const kallsyms::StructReader structs{machine_.kernel().types(), machine_.memory()};
+  const auto of_leader = [&](std::string_view member) {
+    return structs.read(context.leader, "task_struct", member);
+  };
+  // A leader that has exited before its threads has no mm.
+  return of_leader("thread_pid") != 0 &&
+         of_leader("start_time") + of_leader("self_exec_id") == context.program &&
+         (of_leader("mm") == context.mm ||
+          structs.read<int>(of_leader("signal"), "signal_struct", "live") > 0);
+}
+
+std::string UserStacks::stack_of(const lf_user_context& context) const {
+  if (context.pid == 0) return {};
+  std::string stack = machine_.user_memory().read(context.mm, register_in(context, arch::stack_pointer),
+                                                  sizeof lf_user_stack::bytes);
+  return is_current(context) ? stack : "";
+}
+
 std::uint32_t UserStacks::number_of(const lf_user_context& context) {
-  if (context.pid == 0) return 0;
-  const std::string stack = read_memory(reader_, context.tid, register_in(context, arch::stack_pointer),
-                                        sizeof lf_user_stack::bytes);
+  const std::string stack = stack_of(context);
   return stack.empty() ? 0 : number_of(context, stack);
 }
 
@@ -57,30 +72,38 @@ void UserStacks::read_maps_if_stale(const lf_user_context& context) {
     for (const auto& [process, unused] : std::exchange(processes_, {})) forget(process);
   }
 
-  // Libraries come and go, but a map that did not answer once is not asked for again.
+  // Libraries come and go.
   const auto now = std::chrono::steady_clock::now();
   Process& process = processes_[pid];
-  if (process.program == context.program &&
-      (!files_.find(pid) || now - process.read_at < std::chrono::seconds{5}))
-    return;
-  std::vector<std::string> warnings;
-  std::vector<perfdata::Mmap> mmaps = record::read_running_maps({pid}, warnings);
-  if (!mmaps.empty() || process.program != context.program) forget(pid);
-  process = {context.program, mmaps.empty() ? std::chrono::steady_clock::time_point::max() : now};
+  if (process.program == context.program && now - process.read_at < std::chrono::seconds{5}) return;
+  std::vector<UserMapping> code = machine_.user_memory().code_of(context.mm);
+  if (!is_current(context)) code.clear();
+  if (!code.empty() || process.program != context.program) forget(pid);
+  process = {context.program, now};
   std::error_code unknown;
   const bool is_in_container =
       !std::filesystem::equivalent(concat("/proc/", pid, "/ns/mnt"), "/proc/self/ns/mnt", unknown) &&
       !unknown;
-  for (perfdata::Mmap& mmap : mmaps) {
+  for (const UserMapping& mapping : code) {
+    // The kernel's own records have that name for anonymous memory.
+    perfdata::Mmap mmap{pid,
+                        mapping.start,
+                        mapping.end - mapping.start,
+                        mapping.file_offset,
+                        mapping.path.empty() ? "//anon" : mapping.path,
+                        {},
+                        mapping.device_major,
+                        mapping.device_minor,
+                        mapping.inode};
     files_.map(mmap);
     if (is_in_container && mmap.path.starts_with('/') && !mmap.path.starts_with("//"))
       mmap.path.insert(0, concat("/proc/", pid, "/root"));
     symbolizer_.add(mmap);
   }
-  if (!warnings.empty() && warnings_.size() < most_warnings) add_once(warnings_, warnings.front());
 }
 
-std::uint32_t UserStacks::number_of(const lf_user_context& context, std::string_view stack) {
+std::uint32_t UserStacks::number_of(const lf_user_context& context, std::string_view stack,
+                                    std::vector<Address>* places) {
   if (context.pid == 0 || arch::is_32_bit_mode(context.registers[arch::saved_mode_register])) return 0;
   read_maps_if_stale(context);
   const auto pid = static_cast<std::int32_t>(context.pid);
@@ -92,6 +115,7 @@ std::uint32_t UserStacks::number_of(const lf_user_context& context, std::string_
   std::vector<std::uint64_t> chain;
   const unwind::Stack unwound = unwinder_.unwind(process->code, snapshot);
   record::append_frames(unwound, chain);
+  if (places) std::ranges::transform(unwound.frames, std::back_inserter(*places), &unwind::Frame::pc);
   if (unwound.ending != unwind::Ending::complete) chain.push_back(perfdata::truncated_stack_mark);
 
   report::Stack named;
@@ -127,9 +151,10 @@ std::string UserStacks::function_of(std::uint32_t number) const {
   return first_in_program;
 }
 
-std::vector<std::string> UserStacks::warnings() const {
+std::vector<std::string> UserStacks::warnings() {
   std::vector<std::string> warnings = symbolizer_.warnings();
-  warnings.insert(warnings.end(), warnings_.begin(), warnings_.end());
+  for (const auto& more : {files_.finish(), warnings_})
+    warnings.insert(warnings.end(), more.begin(), more.end());
   return warnings;
 }
 

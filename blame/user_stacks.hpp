@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "bpf/abi/blame.h"
+#include "filter/attach/user_memory.hpp"
 #include "profile/record/mapped_files.hpp"
 #include "profile/report/symbolizer.hpp"
 #include "profile/unwind/unwinder.hpp"
@@ -18,11 +19,17 @@ namespace lockfilter::blame {
 /// A holder can be any process, so a memory map is read only when a stack of its process comes.
 class UserStacks {
  public:
+  explicit UserStacks(const LiveMachine& machine) : machine_(machine) {}
+
   std::uint32_t number_of(const lf_user_stack& copy);
   /// For a task that is asleep: it reads the stack from here.
   std::uint32_t number_of(const lf_user_context& context);
-  /// From the stack pointer on.
-  std::uint32_t number_of(const lf_user_context& context, std::string_view stack);
+  /// `stack` is from the stack pointer on. `places` gets the address in each frame, leaf first.
+  std::uint32_t number_of(const lf_user_context& context, std::string_view stack,
+                          std::vector<Address>* places = nullptr);
+  std::string stack_of(const lf_user_context& context) const;
+  /// Whether its process still runs that program, so that its mm is not another's.
+  bool is_current(const lf_user_context& context) const;
 
   /// Most of these are never needed, so one is unwound only when its absence comes.
   void keep(const lf_sleepers_stack& stack);
@@ -32,7 +39,7 @@ class UserStacks {
   std::string function_of(std::uint32_t number) const;
   std::vector<std::string> frames_of(std::uint32_t number) const;
 
-  std::vector<std::string> warnings() const;
+  std::vector<std::string> warnings();
 
  private:
   struct Process {
@@ -42,11 +49,11 @@ class UserStacks {
 
   void read_maps_if_stale(const lf_user_context& context);
 
+  const LiveMachine& machine_;
   record::MappedFiles files_{/*fill_cache=*/false};
   unwind::Unwinder unwinder_;
   std::set<report::Frame> frames_;
   report::Symbolizer symbolizer_{frames_, {}};
-  HelperThread reader_;
   std::unordered_map<std::int32_t, Process> processes_;
   std::map<report::Stack, std::uint32_t> numbers_;
   std::vector<const report::Stack*> stacks_;  ///< By number, less 1.

@@ -33,7 +33,7 @@ Json lock_json(const waits::LockBlame& lock) {
   Json holders = Json::array(), victims = Json::array();
   for (const waits::Holder& holder : lock.holders) {
     Json& entry = holders.emplace_back(task_json(holder.task));
-    entry["state"] = name_of(holder.state);
+    entry["state"] = holder.task.one_of_threads == 0 ? Json(name_of(holder.state)) : Json();
     entry["waiting_for"] =
         holder.waits_for && holder.waits_for->lock ? Json(holder.waits_for->lock->text()) : Json();
     entry["evidence"] = waits::name_of(holder.evidence);
@@ -49,8 +49,7 @@ Json lock_json(const waits::LockBlame& lock) {
             {"class", text_or_null(object ? object->lock_class : "")},
             {"object", text_or_null(object ? object->name : "")},
             {"kind", to_string(lock.lock.id.kind)},
-            {"address",
-             hex(object && lock.lock.id.kind == LockKind::futex ? object->address : lock.lock.id.address)},
+            {"address", hex(lock.lock.address())},
             {"slab_cache", text_or_null(lock.slab_cache)},
             {"waited_in", text_or_null(lock.waited_in)},
             {"needs_tracking", lock.needs_tracking},

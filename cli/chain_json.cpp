@@ -9,6 +9,11 @@ namespace {
 
 Json number_or_null(std::optional<std::uint64_t> number) { return number ? Json(*number) : Json(); }
 
+Json state_json(const waits::Link& link) {
+  if (link.is_stopped) return "stopped";
+  return link.task.one_of_threads == 0 ? Json(name_of(link.state)) : Json();
+}
+
 Json waits_for_json(const waits::Link& link) {
   if (!link.waits_for) return nullptr;
   const std::optional<waits::NamedLock>& lock = link.waits_for->lock;
@@ -28,7 +33,7 @@ Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json
 Json task_json(const waits::Task& task) {
   return {{"comm", printable(task.comm)},
           {"pid", task.pid},
-          {"tid", task.tid},
+          {"tid", task.one_of_threads == 0 ? Json(task.tid) : Json()},
           {"cgroup", text_or_null(task.cgroup)},
           {"container", text_or_null(task.container)}};
 }
@@ -54,7 +59,7 @@ Json chain_json(const waits::Chain& chain) {
   Json links = Json::array();
   for (const waits::Link& link : chain.links) {
     Json json = task_json(link.task);
-    json["state"] = link.is_stopped ? "stopped" : name_of(link.state);
+    json["state"] = state_json(link);
     json["evidence"] = links.empty() ? Json() : Json(waits::name_of(link.evidence));
     json["off_cpu_ns"] = number_or_null(link.off_cpu_ns);
     json.update(activity_json(link));
@@ -67,6 +72,8 @@ Json chain_json(const waits::Chain& chain) {
           {"cycle", chain.is_cycle()},
           {"cause", name_of(chain.cause().cause)},
           {"cause_object", text_or_null(chain.cause().cause_object)},
+          {"limit", text_or_null(chain.cause().limit.value)},
+          {"limit_file", text_or_null(chain.cause().limit.file)},
           {"omitted_links", chain.omitted_links},
           {"links", std::move(links)}};
 }

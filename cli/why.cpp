@@ -39,16 +39,17 @@ class WhyCommand : public Command {
     viewer.use(wake_functions_of(*machine));
 
     blame::LiveKernel kernel(*machine);
-    why::Scene scene(*machine, viewer, kernel, kernel.object_names());
-    const waits::Look look = look_at(scene, why::Patience::until_stuck);
+    why::Scene scene(*machine, viewer, kernel, kernel.object_names(), why::Patience::until_stuck);
+    const waits::Look look = look_at(scene);
     supervisor.expect_to_await_streams();
     std::vector<std::string> warnings = machine->warnings();
     if (machine->pid_namespace().address != 0) {
       warnings.emplace_back(
           "tasks outside this PID namespace are seen only if a lock names them, and then with the number 0 "
-          "and no "
-          "stack; run in the host's namespace to see them");
+          "and no stack; run in the host's namespace to see them");
     }
+    for (const auto& more : {look.warnings, kernel.user_stacks().warnings()})
+      warnings.insert(warnings.end(), more.begin(), more.end());
     print_warnings(warnings);
     print(look, roots_of(look), warnings);
     return 0;
@@ -77,6 +78,8 @@ class WhyCommand : public Command {
       return print_json({{"chains", std::move(chains)}}, warnings);
     }
     if (!roots.empty()) return print_data(text_of(look, roots));
+    if (!look.warnings.empty())
+      return print_data("nothing that could be followed is stuck; see the warnings\n");
     print_data(concat(target_.is_system_wide() ? "nothing is stuck" : "nothing is stuck in that target",
                       look.brief_waits > 0
                           ? concat(": ", waits::plural(look.brief_waits, "task"),

@@ -23,14 +23,16 @@ lockfilter_library(lockfilter_attach
     attach/filter.cpp
     attach/gate.cpp
     attach/hooks.cpp
+    attach/kernel_paths.cpp
     attach/live_machine.cpp
     attach/live_memory.cpp
     attach/old_waits.cpp
     attach/perf_event.cpp
     attach/process_events.cpp
-    attach/process_memory.cpp
+    attach/process_variables.cpp
     attach/slab_caches.cpp
     attach/tracker.cpp
+    attach/user_memory.cpp
   USES lockfilter_compile)
 target_link_libraries(lockfilter_attach PRIVATE filter_skeleton hooks_skeleton probe_skeleton)
 

@@ -19,7 +19,7 @@ const FeatureFacts& facts_of(Feature feature) {
       {mm_owner, "CONFIG_MEMCG", "CONFIG_MEMCG", "the process that an mmap_lock belongs to",
        [](const Types& types) { return types.member("mm_struct", "owner").has_value(); }},
       {group_scheduling, "CONFIG_FAIR_GROUP_SCHED", "CONFIG_FAIR_GROUP_SCHED",
-       "the way from a task to its CPU's variables",
+       "how long a task has slept, and its CPU's variables",
        [](const Types& types) { return types.member("cfs_rq", "rq").has_value(); }},
       {preemptible_rcu, "CONFIG_PREEMPT_RCU", "CONFIG_PREEMPT_RCU", "rcu:R",
        [](const Types& types) { return types.member("task_struct", "rcu_read_lock_nesting").has_value(); }},

@@ -36,6 +36,12 @@ class KernelView {
   /// Why try_scanner() gives null.
   std::string why_no_scanner() const;
 
+  /// They are read again when they are next needed. No reference to them or to the scanner may be left.
+  void forget_symbols() const {
+    scanner_.value.reset();
+    symbols_.value.reset();
+  }
+
   /// Whether it is PREEMPT_RT.
   bool is_realtime() const;
 

@@ -52,6 +52,8 @@ class Types {
   std::optional<Member> member(Id type, std::string_view name) const;
   /// `path` is such as "se.cfs_rq".
   std::optional<Member> member(std::string_view struct_name, std::string_view path) const;
+  /// From now on, that finds no such member. `name` is such as "task_struct.se.cfs_rq".
+  void hide_member(const std::string& name) { members_[name].reset(); }
   /// The same where the kernel must have it.
   std::uint32_t offset_of(std::string_view struct_name, std::string_view path) const;
   std::vector<std::string_view> member_names(Id type) const;

@@ -6,7 +6,9 @@ lockfilter_library(lockfilter_session
     cpus.cpp
     event_loop.cpp
     followed_target.cpp
+    limits.cpp
     lock_names.cpp
+    members.cpp
     object_names.cpp
     objects.cpp
     paths.cpp

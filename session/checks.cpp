@@ -3,9 +3,10 @@
 #include "base/perf_event_open.hpp"
 #include "base/privilege.hpp"
 #include "base/text.hpp"
-#include "filter/attach/live_machine.hpp"
+#include "filter/attach/user_memory.hpp"
 #include "filter/compile/internals.hpp"
 #include "kallsyms/features.hpp"
+#include "session/members.hpp"
 
 namespace lockfilter::session {
 namespace {
@@ -42,6 +43,21 @@ std::vector<Trial> all_trials(const Kernel& kernel) {
                   "use a kernel whose policy allows them; the rest works without");
     }
   };
+  const auto has_members = [&machine] {
+    std::vector<std::string> lacks;
+    for (const Reader& reader : all_readers()) {
+      const kallsyms::Types* types = types_for(reader, machine);
+      if (const auto lack = types ? lack_of(reader, *types) : std::nullopt)
+        lacks.push_back(concat(reader.subject, " cannot be followed: ", *lack));
+    }
+    if (!lacks.empty())
+      throw Error(ErrorKind::unsupported, join(lacks, "; "), "a newer lockfilter may know this kernel");
+  };
+  const auto reads_user_memory = [&machine] {
+    if (!machine.user_memory().can_read())
+      throw Error(ErrorKind::unsupported, "this kernel does not let BPF read processes' pages",
+                  std::string(see_doctor));
+  };
   // For what BTF tells. Where `filter` needs it, that has to compile too.
   const auto feature = [&](std::string name, Feature wanted, const char* filter = nullptr) {
     const kallsyms::FeatureFacts& facts = facts_of(wanted);
@@ -72,6 +88,9 @@ std::vector<Trial> all_trials(const Kernel& kernel) {
       feature("mmap_lock readers", Feature::mmap_lock_tracepoints, "lock_held(mmap_lock@any)"),
       {"function hooks", "readers, spinlocks, semaphores, srcu, kinds", allows_hooks},
       {"slab caches", "&dentry", compiles("lock_held(&dentry)")},
+      {"struct members", "following each kind of wait to its holder", has_members},
+      {"user memory", "the owners of mutexes that are already waited for", reads_user_memory},
+      feature("group scheduling", Feature::group_scheduling),
   };
 }
 

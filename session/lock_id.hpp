@@ -39,9 +39,13 @@ struct LockObject {
   /// Tells it from a later object at the same address.
   std::array<std::uint64_t, 3> identity{};
   std::uint64_t address = 0;
+  std::string device;  ///< Of a file system's object.
 
-  // Of a futex, whose LockId has only a key, and whose `address` is in a process.
-  std::string name_by_address;  ///< pthread(0x55d0c0a1b040)@1234
+  // Of a futex or a file lock, whose LockId may have only a key.
+  std::uint64_t lock_address = 0;  ///< A futex's is in its process.
+  std::string name_by_address;     ///< pthread(0x55d0c0a1b040)@1234
+
+  // Of a futex.
   std::string waited_in;
   bool is_idle = false;  ///< Its waiters' stacks show that it is no lock.
 };
@@ -51,6 +55,16 @@ struct NamedLock {
   std::string static_name;  ///< For a static lock, as "lockfilter locks" lists it.
   std::shared_ptr<const LockObject> object;
 
+  std::uint64_t address() const {
+    return object && object->lock_address != 0 ? object->lock_address : id.address;
+  }
+  /// Tells it from a later lock at the same address. Unlike its generation, that holds from one run to
+  /// another.
+  std::pair<std::uint64_t, std::array<std::uint64_t, 3>> identity() const {
+    return {id.address, id.process != 0 ? std::array<std::uint64_t, 3>{id.process}
+                        : object        ? object->identity
+                                        : std::array<std::uint64_t, 3>{}};
+  }
   /// Whether text() has nothing better to give than the address and the kind.
   bool is_anonymous() const { return static_name.empty() && id.process == 0; }
   /// Whether its holder keeps it while it runs its own code.

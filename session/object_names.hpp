@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "session/cgroups.hpp"
+#include "session/limits.hpp"
 #include "session/paths.hpp"
 
 namespace lockfilter::session {
@@ -19,6 +20,7 @@ class ObjectNames {
       : machine_(machine),
         cgroups_(cgroups),
         paths_(machine),
+        limits_(machine, cgroups),
         now_{machine.kernel().types(), machine.memory()} {}
 
   /// `type` is such as "struct inode". `then` reads memory as it was when the object was known to be alive.
@@ -33,6 +35,7 @@ class ObjectNames {
   std::string block_device_at(Address device) const {
     return machine_.memory().text_at(now_.read(device, "block_device", "bd_device.kobj.name"));
   }
+  Limits& limits() { return limits_; }
 
  private:
   Paths::Path inode_at(Address inode, const kallsyms::StructReader& then);
@@ -42,6 +45,7 @@ class ObjectNames {
   const LiveMachine& machine_;
   Cgroups& cgroups_;
   Paths paths_;
+  Limits limits_;
   kallsyms::StructReader now_;
   lf_pid_namespace pid_namespace_ = machine_.pid_namespace();
 };

@@ -133,6 +133,7 @@ std::shared_ptr<const LockObject> Objects::describe(const Candidate& candidate, 
 
   const Paths::Path name = names_.name_of(subject_type, subject, then);
   object.name = type.facts.is_waiters_own ? sighting.waiter : name.text;
+  if (subject_type == "struct super_block") object.device = names_.device_of(subject);
   if (name.is_reachable && type.facts.from_inode) {
     object.exact_name =
         canonical(grammar::LockName{.form = grammar::LockForm::inode,
@@ -162,6 +163,8 @@ std::shared_ptr<const LockObject> Objects::around_unreported(const Sighting& sig
     subject = mapping % sizeof(Address) == 0 ? then.read(mapping, "address_space", "host") : 0;
   } else {
     subject = object.address = then.container_of(sighting.address, "inode", "i_flctx");
+    object.lock_address = sighting.address;
+    object.name_by_address = NamedLock{{sighting.address, sighting.kind}}.text();
   }
   object.identity = identity_of(type, subject, then);
   if (before && before->identity == object.identity) return before;

@@ -8,12 +8,11 @@
 namespace lockfilter::session {
 
 Paths::Paths(const LiveMachine& machine)
-    : machine_(machine), structs_{machine.kernel().types(), machine.memory()} {
-  const Address task = machine.memory().current_task(), fs = structs_.read(task, "task_struct", "fs");
-  namespace_ = structs_.read(structs_.read(task, "task_struct", "nsproxy"), "nsproxy", "mnt_ns");
-  root_mount_ = structs_.container_of(structs_.read(fs, "fs_struct", "root.mnt"), "mount", "mnt");
-  root_dentry_ = structs_.read(fs, "fs_struct", "root.dentry");
-}
+    : machine_(machine),
+      structs_{machine.kernel().types(), machine.memory()},
+      paths_(machine),
+      namespace_(structs_.read(structs_.read(machine.memory().current_task(), "task_struct", "nsproxy"),
+                               "nsproxy", "mnt_ns")) {}
 
 const std::vector<Address>& Paths::mounts_of(Address super_block) {
   constexpr std::size_t most_mounts = 1 << 16, most_tried = 64;
@@ -38,30 +37,10 @@ const std::vector<Address>& Paths::mounts_of(Address super_block) {
 
   // Those of the whole file system lead to every file.
   const Address root = structs_.read(super_block, "super_block", "s_root");
-  std::stable_partition(mounts.begin(), mounts.end(), [&](Address mount) { return root_of(mount) == root; });
+  std::stable_partition(mounts.begin(), mounts.end(),
+                        [&](Address mount) { return paths_.root_of(mount) == root; });
   mounts.resize(std::min(mounts.size(), most_tried));
   return mounts;
-}
-
-std::optional<std::string> Paths::path_of(Address mount, Address dentry) const {
-  std::string path;
-  for (int steps = 0; steps < PATH_MAX && path.size() < PATH_MAX; ++steps) {
-    const Address parent = structs_.read(dentry, "dentry", "d_parent");
-    if (parent == 0) break;
-    if (mount == 0 ? parent == dentry : mount == root_mount_ && dentry == root_dentry_)
-      return path.empty() ? "/" : path;
-    if (mount != 0 && dentry == root_of(mount)) {
-      const Address outer = structs_.read(mount, "mount", "mnt_parent");
-      if (outer == mount || outer == 0) break;
-      dentry = structs_.read(std::exchange(mount, outer), "mount", "mnt_mountpoint");
-      continue;
-    }
-    const auto length = structs_.read<std::uint32_t>(dentry, "dentry", "d_name.len");
-    if (parent == dentry || length > PATH_MAX) break;
-    path.insert(0, "/" + structs_.text_at(structs_.read(dentry, "dentry", "d_name.name"), length));
-    dentry = parent;
-  }
-  return std::nullopt;
 }
 
 /// Whether another mount hides it, or one of the folders that lead to it within this mount.
@@ -70,9 +49,9 @@ bool Paths::is_covered(Address mount, Address dentry) const {
   for (const Address child :
        machine_.list(mount + structs_.types.offset_of("mount", "mnt_mounts"), "mount", "mnt_child"))
     points.push_back(structs_.read(child, "mount", "mnt_mountpoint"));
-  for (int steps = 0; steps < PATH_MAX && !points.empty() && dentry != root_dentry_; ++steps) {
+  for (int steps = 0; steps < PATH_MAX && !points.empty() && !paths_.is_our_root(dentry); ++steps) {
     if (std::ranges::count(points, dentry) > 0) return true;
-    if (dentry == root_of(mount)) break;
+    if (dentry == paths_.root_of(mount)) break;
     dentry = structs_.read(dentry, "dentry", "d_parent");
   }
   return false;
@@ -85,12 +64,12 @@ std::optional<std::string> Paths::shortest_path(Address super_block, Address den
   std::optional<std::string> shortest;
   bool is_whole = false;
   for (const Address mount : mounts_of(super_block)) {
-    if (is_whole && root_of(mount) != root) break;
-    const Address leaf = dentry != 0 ? dentry : root_of(mount);
-    auto path = path_of(mount, leaf);
+    if (is_whole && paths_.root_of(mount) != root) break;
+    const Address leaf = dentry != 0 ? dentry : paths_.root_of(mount);
+    auto path = paths_.from_our_root(mount, leaf);
     if (!path || (shortest && shortest->size() <= path->size()) || is_covered(mount, leaf)) continue;
     shortest = std::move(path);
-    is_whole = root_of(mount) == root;
+    is_whole = paths_.root_of(mount) == root;
   }
   return shortest;
 }
@@ -98,13 +77,13 @@ std::optional<std::string> Paths::shortest_path(Address super_block, Address den
 Paths::Path Paths::of_dentry(Address dentry) {
   const Address super_block = structs_.read(dentry, "dentry", "d_sb");
   const bool has_parent = structs_.read(dentry, "dentry", "d_parent") != dentry;
-  const bool is_deleted = has_parent && structs_.read(dentry, "dentry", "d_hash.pprev") == 0;
+  const bool is_deleted = paths_.is_deleted(dentry);
   const std::string_view suffix = is_deleted ? " (deleted)" : "";
   if (super_block == 0 || (!has_parent && dentry != structs_.read(super_block, "super_block", "s_root")))
     return {};
 
   if (const auto path = shortest_path(super_block, dentry)) return {concat(*path, suffix), !is_deleted};
-  const auto path = path_of(0, dentry);
+  const auto path = paths_.from_our_root(0, dentry);
   return {path ? concat(*path, " on ", structs_.text(super_block, "super_block", "s_id"), suffix) : ""};
 }
 

@@ -6,8 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "filter/attach/live_machine.hpp"
-#include "kallsyms/struct_reader.hpp"
+#include "filter/attach/kernel_paths.hpp"
 
 namespace lockfilter::session {
 
@@ -33,15 +32,13 @@ class Paths {
   };
 
   const std::vector<Address>& mounts_of(Address super_block);
-  /// From our root, or with no `mount` from that of the file system.
-  std::optional<std::string> path_of(Address mount, Address dentry) const;
-  Address root_of(Address mount) const { return structs_.read(mount, "mount", "mnt.mnt_root"); }
   bool is_covered(Address mount, Address dentry) const;
   std::optional<std::string> shortest_path(Address super_block, Address dentry);
 
   const LiveMachine& machine_;
   kallsyms::StructReader structs_;
-  Address namespace_, root_mount_, root_dentry_;
+  KernelPaths paths_;
+  Address namespace_;
   std::map<Address, Mounts> mounts_;  ///< By superblock.
 };
 

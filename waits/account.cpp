@@ -39,6 +39,7 @@ TaskId TaskId::of(const lf_task_id& task) {
   std::copy_n(task.comm, ::strnlen(task.comm, id.comm.size() - 1), id.comm.begin());
   std::copy_n(task.process_comm, ::strnlen(task.process_comm, id.comm.size() - 1), id.process_comm.begin());
   id.process_started = task.process_started;
+  id.started = task.started;
   return id;
 }
 

@@ -13,7 +13,7 @@ struct TaskId {
   std::uint32_t pid = 0, tid = 0;
   std::uint64_t cgroup = 0;
   std::array<char, sizeof(lf_task_id::comm)> comm{}, process_comm{};
-  std::uint64_t process_started = 0;
+  std::uint64_t process_started = 0, started = 0;
 
   static TaskId of(const lf_task_id& task);
   auto operator<=>(const TaskId&) const = default;  // NOLINT(*nullptr): it means the 0 in <=>.
@@ -32,18 +32,20 @@ struct Waiter {
 struct Awaited {
   LockId lock;
   ObjectPtr object;
+  bool reads = false;  ///< It is known only of a percpu-rwsem.
 
   auto operator<=>(const Awaited&) const = default;  // NOLINT(*nullptr): it means the 0 in <=>.
 };
 
 /// What a sample found of one lock.
 struct Holding {
-  /// Or LF_HANDOFF; or LF_NAMED_BY_RELEASE, for a holder that has yet to let go; or a holder's lf_task_state,
-  /// which the rest is for.
+  /// A holder's lf_task_state, which the rest is for; or LF_HANDOFF or one of the findings after it.
   unsigned state = LF_UNKNOWN_HOLDER;
   TaskId task;
   std::optional<Awaited> awaited;
   Stack stack;
+  /// If all these samples fell in one long sleep, the task's count of context switches then.
+  std::optional<std::uint64_t> sleep;
 
   auto operator<=>(const Holding&) const = default;  // NOLINT(*nullptr): it means the 0 in <=>.
 };

@@ -26,7 +26,9 @@ struct Activity {
   std::vector<std::string> user_stack;
   std::string user_function;  ///< The innermost of those that is the program's own.
   lf_activity words{};
+  Limit limit;  ///< Behind cpu-quota, cgroup-reclaim and io-limit.
 
+  void set_cause(Cause throttled_by, const Limit& by_limit);
   std::vector<std::string_view> functions() const;
   /// The same for two that nobody could tell apart.
   std::string key() const;

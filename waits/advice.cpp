@@ -19,7 +19,7 @@ std::string next_command(const Findings& findings, const Circumstances& circumst
     return circumstances.leaves_out_children ? "lockfilter blame --tree " + circumstances.target : "";
 
   const LockBlame& lock = findings.locks.front();
-  if (is_freeze_lock(lock.lock)) return "";
+  if (is_freeze_lock(lock.lock) || !lock.without_holder_ns.empty()) return "";
   const std::string name = lock.lock.exact_label();
   if (kallsyms::is_unreported(lock.lock.id.kind)) {
     // A filter can follow only the holders that such a lock records.

@@ -18,21 +18,38 @@ std::string innermost_function(const Link& link) {
   return telling != functions.end() ? std::string(telling->substr(0, telling->find('.'))) : "";
 }
 
+/// "cpu.max (20000 100000) of the cgroup /pod"
+std::string limit_text(const Limit& limit, std::string_view otherwise) {
+  return concat(limit.file.empty() ? otherwise : limit.file,
+                limit.value.empty() ? "" : concat(" (", limit.value, ")"),
+                with(" of the cgroup ", limit.cgroup));
+}
+
 /// "waits for the disk vda"
 std::string plight_of(const Link& link) {
   const std::string& object = link.cause_object;
   if (link.is_stopped) return "is stopped";
-  if (link.waits_for && link.cause != Cause::frozen && link.state == State::sleeping) {
+  if (link.task.one_of_threads != 0)
+    return concat("does so in one of its ", link.task.one_of_threads, " threads");
+  if (link.waits_for && link.cause != Cause::frozen && link.cause != Cause::io_limit &&
+      link.state == State::sleeping) {
     // The disk matters more than the folio or the buffer on it.
     const std::string& text = link.waits_for->text;
-    return "waits for " + (link.waits_for->device_text.empty() ? text : link.waits_for->device_text);
+    return concat("waits for ", link.waits_for->device_text.empty() ? text : link.waits_for->device_text,
+                  link.cause == Cause::owner_exited ? ", whose owner has exited"
+                  : link.cause == Cause::forked     ? ", which was locked when its process forked"
+                                                    : "");
   }
   switch (link.cause) {
     case Cause::cpu: return "is busy on a CPU" + with(" in ", innermost_function(link));
     case Cause::no_cpu: return "waits for a CPU";
-    case Cause::cpu_quota: return "is throttled by cpu.max" + with(" in the cgroup ", link.task.cgroup);
+    case Cause::cpu_quota: return "is throttled by " + limit_text(link.limit, "cpu.max");
+    case Cause::io_limit: return "is throttled by " + limit_text(link.limit, "a limit on I/O");
     case Cause::reclaim: return "reclaims memory";
-    case Cause::cgroup_reclaim: return "reclaims memory in the full cgroup" + with(" ", object);
+    case Cause::cgroup_reclaim:
+      return link.limit.file.empty()
+                 ? concat("reclaims memory in ", object.empty() ? "a cgroup" : with("the cgroup ", object))
+                 : "reclaims memory to stay within " + limit_text(link.limit, "");
     case Cause::compaction: return "compacts memory";
     case Cause::dirty_throttle: return "waits for dirty pages to be written" + with(" to ", object);
     case Cause::page_fault: return "is in a page fault";
@@ -42,12 +59,15 @@ std::string plight_of(const Link& link) {
       return concat("waits for ", object.empty() ? "a file system" : printable(object), ", which is frozen");
     case Cause::fuse: return "waits for the FUSE server" + with(" of ", object);
     case Cause::network: return "waits for the network" + with(", for ", object);
+    case Cause::peer: return "waits for a local peer";
     case Cause::pipe: return "waits for a pipe";
     case Cause::rcu: return "waits for an RCU grace period";
     case Cause::work: return "waits for a work item";
     case Cause::child: return "waits for a child";
     case Cause::timer: return "sleeps on a timer";
     case Cause::lock: return "waits for " + (link.waits_for ? link.waits_for->text : "a lock");
+    case Cause::owner_exited:
+    case Cause::forked:
     case Cause::other: break;
   }
   return "sleeps" + with(" in ", innermost_function(link));
@@ -66,19 +86,21 @@ std::string deed_of(const Link& link, const WaitsFor& held) {
   const ObjectPtr& object = held.lock->object;
   if (verb != verbs.end() && object && object->lock_class == "inode::i_rwsem" && !object->name.empty())
     return concat(verb->second, " ", printable(object->name));
+  if (link.task.one_of_threads != 0) return held.role;
   const bool is_users_lock = held.lock->is_in_user_space();
   return held.role + with(" in ", is_users_lock && !link.user_function.empty() ? link.user_function
-                                                                               : link.operation.name);
+                                  : link.operation.detail.empty() || link.operation.name != "ioctl"
+                                      ? link.operation.name
+                                      : link.operation.detail);
 }
 
 std::string cycle_text(const Chain& chain) {
   constexpr std::size_t most_told = 3;
   const std::span cycle = std::span(chain.links).last(std::min(chain.cycle_length, chain.links.size()));
-  const bool is_sure = std::ranges::none_of(cycle, [](const Link& link) { return link.suspects != nullptr; });
   std::vector<std::string> waits;
   for (const Link& link : cycle.first(std::min(cycle.size(), most_told)))
     waits.push_back(concat(short_name(link.task), " ", plight_of(link)));
-  return concat(is_sure ? "a deadlock" : "probably a deadlock",
+  return concat(chain.has_guess() ? "probably a deadlock" : "a deadlock",
                 chain.cycle_length > most_told ? concat(" of ", chain.cycle_length, " tasks") : "",
                 ", in which ", join(waits, ", and "));
 }
@@ -106,7 +128,10 @@ report::Part part_of(const Activity& activity, std::uint64_t weight) {
 
 report::Part part_of(const Link& link, std::uint64_t weight) {
   report::Part part = part_of(static_cast<const Activity&>(link), weight);
+  if (link.task.one_of_threads != 0) part.cause = concat("one of its ", link.task.one_of_threads, " threads");
   if (link.is_stopped) part.cause = "stopped";
+  if (link.waits_for && (link.cause == Cause::owner_exited || link.cause == Cause::forked))
+    part.cause = concat(name_of(link.cause), " ", link.waits_for->text);
   if (link.waits_for && link.cause == Cause::lock) part.cause = "lock " + link.waits_for->text;
   if (link.waits_for && link.cause == Cause::other) part.cause = "waits for " + link.waits_for->text;
   return part;
@@ -127,16 +152,19 @@ std::string text_of(const Suspects& suspects) {
 std::string cause_text(const Chain& chain) {
   if (chain.is_cycle()) return cycle_text(chain);
   const Link& root = chain.links.back();
+  // A guess about the root itself is told with its deed.
+  const std::string_view doubt =
+      chain.has_guess() && (root.evidence != LF_BY_STACK || root.cause == Cause::frozen) ? "probably, " : "";
   if (root.cause == Cause::frozen && !root.cause_object.empty())
-    return concat("the file system at ", printable(root.cause_object), " is frozen");
+    return concat(doubt, "the file system at ", printable(root.cause_object), " is frozen");
 
   const std::string name = printable(root.task.comm);
   const std::string unknown =
       root.cause == Cause::lock && root.waits_for ? ", whose holder is not known" : "";
   if (chain.links.size() == 1) return concat(name, " ", plight_of(root), unknown);
   const Link& waiter = chain.links.end()[-2];
-  return concat(name, " ", deed_of(root, waiter.waits_for.value_or(WaitsFor{})), ", and ", plight_of(root),
-                unknown);
+  return concat(doubt, name, " ", deed_of(root, waiter.waits_for.value_or(WaitsFor{})), ", and ",
+                plight_of(root), unknown);
 }
 
 }  // namespace lockfilter::waits

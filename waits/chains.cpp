@@ -1,5 +1,7 @@
 #include "waits/chains.hpp"
 
+#include <algorithm>
+
 namespace lockfilter::waits {
 
 Task describe(const TaskId& id, KernelFacts& kernel, std::uint64_t started) {
@@ -7,6 +9,8 @@ Task describe(const TaskId& id, KernelFacts& kernel, std::uint64_t started) {
   task.container = kernel.container_of(task.cgroup);
   task.process_comm = id.process_comm.data();
   task.is_short_lived = id.process_started > started;
+  task.started = id.started;
+  task.process_started = id.process_started;
   return task;
 }
 
@@ -38,6 +42,22 @@ void Link::wait_for(const NamedLock& lock, bool to_read) {
   const bool is_frozen = reads && is_freeze_lock(lock);
   cause = is_frozen ? Cause::frozen : Cause::lock;
   cause_object = is_frozen ? lock.object->name : lock.label();
+  limit = {};
+}
+
+void Link::wait_without_holder(Cause why) {
+  cause = why;
+  if (why != Cause::disk || !waits_for || !waits_for->lock) return;
+  const ObjectPtr& object = waits_for->lock->object;
+  cause_object = object ? object->device : "";
+  waits_for->device_text = cause_object.empty() ? "a disk" : "the disk " + printable(cause_object);
+}
+
+bool Chain::has_guess() const {
+  // The link that closes a cycle is known only by the suspects of the last.
+  return (is_cycle() && links.back().suspects) ||
+         std::ranges::any_of(std::span(links).subspan(1),
+                             [](const Link& link) { return link.evidence == LF_BY_STACK; });
 }
 
 const Link& Chain::cause() const {

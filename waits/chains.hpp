@@ -55,6 +55,12 @@ struct Link : Activity {
 
   /// Sets the cause to match.
   void wait_for(const NamedLock& lock, bool to_read);
+  /// For a lock that no task holds: the cause is disk, owner_exited or forked.
+  void wait_without_holder(Cause why);
+  bool has_no_holder() const {
+    return waits_for && waits_for->lock &&
+           (cause == Cause::disk || cause == Cause::owner_exited || cause == Cause::forked);
+  }
 };
 
 /// Whether those who would write to a frozen file system wait for it.
@@ -68,6 +74,12 @@ struct Chain {
   std::size_t victims = 1;
 
   bool is_cycle() const { return cycle_length > 0; }
+  /// Whether any link is a guess, which makes one of all that follows it.
+  bool has_guess() const;
+  /// The task that its victim waits for. Null if that is not known.
+  const Task* holder() const {
+    return links.size() > 1 ? &links[1].task : is_cycle() ? &links[0].task : nullptr;
+  }
   /// The link whose cause is the chain's.
   const Link& cause() const;
   /// The same for two chains that have one root.

@@ -21,8 +21,7 @@ std::string operation_of(const Waiter& waiter, const Account& account) {
 /// The one that waited most, of those that are not links of the chain at other times.
 Link victim_of(const LockBlame& lock, const Chain& chain) {
   auto victim = std::ranges::find_if(lock.victims, [&](const Victim& each) {
-    return std::ranges::none_of(chain.links,
-                                [&](const Link& link) { return link.task.tid == each.task.tid; });
+    return std::ranges::none_of(chain.links, [&](const Link& link) { return link.task.is(each.task); });
   });
   if (victim == lock.victims.end()) victim = lock.victims.begin();
   Link link{.task = victim->task, .state = State::sleeping};
@@ -33,6 +32,11 @@ Link victim_of(const LockBlame& lock, const Chain& chain) {
 }
 
 }  // namespace
+
+std::string Holder::row_key() const {
+  return concat(task.tid, ' ', task.started, ' ', task.comm, '\0', task.cgroup_id, name_of(state),
+                name_of(evidence), waits_for && waits_for->lock ? waits_for->lock->text() : "", '\0', key());
+}
 
 Losses& Losses::operator+=(const Losses& more) {
   for (const auto count : kinds_of_loss) this->*count += more.*count;
@@ -69,9 +73,11 @@ std::vector<Chain> chains_of(const LockBlame& lock) {
 
   std::map<std::string, Chain> distinct;
   const auto add = [&](const Chain& chain) {
-    std::string key;
-    for (const Link& link : chain.links)
-      key += concat(link.task.tid, link.operation.name, name_of(link.cause), link.cause_object, '\0');
+    std::string key = concat(chain.cycle_length, ' ');
+    for (const Link& link : chain.links) {
+      key += concat(link.task.tid, ' ', link.task.started, name_of(link.evidence), link.operation.name,
+                    name_of(link.cause), link.cause_object, '\0');
+    }
     if (const auto [same, is_new] = distinct.try_emplace(key, chain); !is_new)
       same->second.wait_ns += chain.wait_ns;
   };
@@ -87,10 +93,17 @@ std::vector<Chain> chains_of(const LockBlame& lock) {
   std::vector<Chain> chains;
   for (auto& [key, chain] : distinct) {
     Link victim = victim_of(lock, chain);
-    if (chain.is_cycle() && chain.links.back().task.tid == victim.task.tid) chain.links.pop_back();
+    if (chain.is_cycle() && chain.links.back().task.is(victim.task) &&
+        chain.cycle_length == chain.links.size()) {
+      chain.links.pop_back();
+    }
     chain.links.insert(chain.links.begin(), std::move(victim));
     chain.victims = lock.victims.size();
     chains.push_back(std::move(chain));
+  }
+  for (const auto& [cause, wait_ns] : lock.without_holder_ns) {
+    chains.push_back({.links = {victim_of(lock, {})}, .wait_ns = wait_ns, .victims = lock.victims.size()});
+    chains.back().links.front().wait_without_holder(cause);
   }
   std::ranges::stable_sort(chains, std::greater{}, &Chain::wait_ns);
   return chains;
@@ -115,8 +128,9 @@ LockBlame describe(LockId lock, const Account& account, KernelFacts& kernel, con
   const LockKind kind = blame.lock.id.kind;
   const bool always_has_owner = kind == LockKind::mutex || kind == LockKind::rt_mutex ||
                                 (kind == LockKind::spinlock && kernel.is_realtime());
-  blame.needs_tracking = blame.unknown_ns > 0 && !is_freeze_lock(blame.lock) &&
-                         !kallsyms::is_unreported(kind) && !always_has_owner && !run.selects_locks;
+  blame.needs_tracking = blame.unknown_ns > 0 && blame.without_holder_ns.empty() &&
+                         !is_freeze_lock(blame.lock) && !kallsyms::is_unreported(kind) && !always_has_owner &&
+                         !run.selects_locks;
   return blame;
 }
 

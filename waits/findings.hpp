@@ -17,6 +17,9 @@ struct Holder : Link {
   /// For a holder that waited, parts of that time, each with this holder as its first link.
   std::vector<Chain> chains;
   std::uint64_t handoff_ns = 0;  ///< The part for which the lock that it waited for was changing hands.
+
+  /// The same for two that make one row.
+  std::string row_key() const;
 };
 
 /// Waiting in one operation and one mode.
@@ -42,6 +45,8 @@ struct LockBlame {
   std::uint64_t waits = 0, unfinished_waits = 0, samples = 0;
   std::uint64_t wait_ns = 0, longest_ns = 0, handoff_ns = 0, unknown_ns = 0;
   std::vector<Holder> holders;
+  /// The parts of unknown_ns for which no task held it, by Link::wait_without_holder()'s causes.
+  std::map<Cause, std::uint64_t> without_holder_ns;
   std::shared_ptr<const Suspects> suspects;  ///< For a holder that had not let go by the end.
   std::vector<Victim> victims;
 };

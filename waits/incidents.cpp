@@ -9,11 +9,25 @@ namespace lockfilter::waits {
 namespace {
 
 constexpr std::uint64_t second_ns = 1'000'000'000;
-constexpr std::size_t most_waits_in_an_incident = 20'000, most_explanations = 32;
+constexpr std::size_t most_waits_in_an_incident = 20'000, most_explanations = 32,
+                      most_own_explanations = 1000;
 constexpr std::size_t most_victims_lanes = 4, most_holders_lanes = 16, most_stretches = 500;
 
+bool is_same_lock(const Explanation& one, const Explanation& other) {
+  if (!one.lock || !other.lock) return false;
+  const NamedLock &lock = one.lock->lock, &others = other.lock->lock;
+  return lock.object && others.object ? lock.identity() == others.identity()
+                                      : lock.id.address == others.id.address;
+}
+
+bool has_same_holder(const Explanation& one, const Explanation& other) {
+  const Task *holder = one.chain.holder(), *others = other.chain.holder();
+  return holder && others ? holder->is(*others)
+                          : one.chain.cause().cause == other.chain.cause().cause && holder == others;
+}
+
 bool has_same_root(const Explanation& one, const Explanation& other) {
-  if (one.lock && other.lock && one.lock->lock.id.address == other.lock->lock.id.address) return true;
+  if (is_same_lock(one, other)) return true;
   const Link &cause = one.chain.cause(), &others_cause = other.chain.cause();
   const bool is_same_device = cause.cause != Cause::lock && cause.cause == others_cause.cause &&
                               !cause.cause_object.empty() && cause.cause_object == others_cause.cause_object;
@@ -22,8 +36,49 @@ bool has_same_root(const Explanation& one, const Explanation& other) {
 }
 
 bool tells_more(const Explanation& one, const Explanation& other) {
-  return std::pair(one.chain.links.size() > 1, one.sampled_ns) >
-         std::pair(other.chain.links.size() > 1, other.sampled_ns);
+  const auto worth = [](const Explanation& each) {
+    const bool has_answer = each.chain.holder() || each.chain.links.front().has_no_holder();
+    return std::tuple(has_answer, has_answer && !each.chain.has_guess(), each.sampled_ns);
+  };
+  return worth(one) > worth(other);
+}
+
+/// Completes the latest news of a wait with what was known of it.
+void merge(ExplainedWait& wait, const ExplainedWait& known) {
+  const Explanation &latest = *wait.explanation, &earlier = *known.explanation;
+  // A hang can pass to another root long after its samples were taken.
+  const bool is_outdated =
+      latest.until > earlier.until + 2 * second_ns && latest.chain.holder() &&
+      earlier.chain.cause().cause != Cause::owner_exited &&
+      (!has_same_holder(earlier, latest) || !waits::has_same_root(earlier.chain, latest.chain) ||
+       earlier.chain.links.back().is_stopped != latest.chain.links.back().is_stopped);
+  if (has_same_holder(earlier, latest)) {
+    wait.seen_from = std::min(wait.seen_from, known.seen_from);
+    wait.seen_until = std::max(wait.seen_until, known.seen_until);
+  } else if (tells_more(earlier, latest) && !is_outdated) {
+    std::tie(wait.seen_from, wait.seen_until) = std::tie(known.seen_from, known.seen_until);
+  }
+  if (tells_more(earlier, latest) && !is_outdated) wait.explanation = known.explanation;
+  wait.began = std::min(wait.began, known.began);
+}
+
+/// Whether nothing but its one holder is named, so that it says the same of any time at which that one held.
+bool names_one_holder(const Explanation& explanation) {
+  return explanation.lock && explanation.chain.holder() &&
+         std::ranges::all_of(explanation.lock->holders,
+                             [&](const Holder& each) { return each.task.is(*explanation.chain.holder()); });
+}
+
+bool is_standby(const Incident& incident) {
+  const std::vector<Link>& links = incident.chain.links;
+  const Link& last = links.back();
+  const bool is_holder_stalled =
+      incident.chain.is_cycle() ||
+      (links.size() > 1 &&
+       (last.is_stopped ||
+        (links[1].waits_for && links[1].off_cpu_ns.value_or(stuck_after_ns) >= stuck_after_ns)));
+  return incident.victims == 1 && links.front().waits_for && links.front().waits_for->kind == "flock" &&
+         !is_holder_stalled;
 }
 
 Chain root_chain_of(const Findings& findings, const ExplainedWait& longest) {
@@ -35,18 +90,18 @@ Chain root_chain_of(const Findings& findings, const ExplainedWait& longest) {
 std::vector<Lane> lanes_of(const std::vector<const ExplainedWait*>& longest_first, const Chain& chain) {
   std::vector<Lane> lanes;
   const auto add = [&](const Lane& more, std::size_t most_lanes) {
-    const auto lane = std::ranges::find(lanes, more.task.tid, [](const Lane& each) { return each.task.tid; });
+    const auto lane = std::ranges::find_if(lanes, [&](const Lane& each) { return each.task.is(more.task); });
     if (lane != lanes.end()) {
       lane->stretches.insert(lane->stretches.end(), more.stretches.begin(), more.stretches.end());
     } else if (lanes.size() < most_lanes) {
       lanes.push_back(more);
     }
   };
-  std::set<std::uint32_t> holders;
-  for (const Link& link : std::span(chain.links).subspan(1)) holders.insert(link.task.tid);
+  std::set<std::pair<std::uint32_t, std::uint64_t>> holders;
+  for (const Link& link : std::span(chain.links).subspan(1)) holders.insert(link.task.identity());
   add({chain.links.front().task}, 1);
   for (const ExplainedWait* wait : longest_first) {
-    if (!holders.contains(wait->victim.tid)) add({wait->victim}, most_victims_lanes);
+    if (!holders.contains(wait->victim.identity())) add({wait->victim}, most_victims_lanes);
   }
   for (const Link& link : chain.links) add({link.task}, most_victims_lanes + most_holders_lanes);
 
@@ -85,12 +140,13 @@ bool Incidents::belongs_in(const Group& group, const ExplainedWait& wait) const 
 
 void Incidents::add(ExplainedWait wait) {
   const std::uint32_t tid = wait.victim.tid;
-  if (const auto known = open_.find(tid); known != open_.end() && wait.began >= known->second.wait->ended)
+  if (const auto known = open_.find(tid);
+      known != open_.end() &&
+      (wait.began >= known->second.wait->ended || !wait.victim.is(known->second.wait->victim)))
     end(tid);
   if (const auto known = open_.find(tid); known != open_.end()) {
     const Place place = known->second;
-    if (tells_more(*place.wait->explanation, *wait.explanation)) wait.explanation = place.wait->explanation;
-    wait.began = std::min(wait.began, place.wait->began);
+    merge(wait, *place.wait);
     *place.wait = wait;
     if (wait.is_over) end(tid);
     return note(place.group, wait);
@@ -99,23 +155,37 @@ void Incidents::add(ExplainedWait wait) {
   auto group = std::ranges::find_if(groups_, [&](const Group& each) { return belongs_in(each, wait); });
   if (group == groups_.end()) group = groups_.emplace(groups_.end());
   if (group->waits.size() < most_waits_in_an_incident) {
-    ExplainedWait& kept = group->waits.emplace_back(wait);
-    // A storm of waits must not fill memory with explanations, so the later ones borrow an earlier one's.
-    const auto lender = std::ranges::find_if(group->waits, [&](const ExplainedWait& each) {
-      return each.explanation->lock && wait.explanation->lock &&
-             each.explanation->lock->lock.id == wait.explanation->lock->lock.id;
-    });
-    if (group->waits.size() > most_explanations && lender != group->waits.end() &&
-        !tells_more(*wait.explanation, *lender->explanation))
-      kept.explanation = lender->explanation;
-    if (!wait.is_over) {
-      open_[tid] = {group, std::prev(group->waits.end())};
-      ++group->open_waits;
-    }
+    keep(group, wait);
   } else if (wait.is_over) {
     ++group->losses.untimed_waits;
   }
   note(group, wait);
+}
+
+void Incidents::keep(Groups::iterator group, const ExplainedWait& wait) {
+  ExplainedWait& kept = group->waits.emplace_back(wait);
+  if (!wait.is_over) {
+    open_[wait.victim.tid] = {group, std::prev(group->waits.end())};
+    ++group->open_waits;
+  }
+  if (group->waits.size() <= most_explanations ||
+      std::ranges::count(group->explanations, wait.explanation) > 0)
+    return;
+
+  // A storm of waits must not fill memory with explanations. One that names the same lock, holder and root
+  // serves as well. Failing that, the later waits go without.
+  const Explanation& own = *wait.explanation;
+  const auto alike = std::ranges::find_if(group->waits, [&](const ExplainedWait& each) {
+    const Explanation& other = *each.explanation;
+    return is_same_lock(own, other) && has_same_holder(own, other) && names_one_holder(other) &&
+           own.chain.links.back().task.is(other.chain.links.back().task) &&
+           own.chain.root_key() == other.chain.root_key() && own.chain.has_guess() == other.chain.has_guess();
+  });
+  if (alike != group->waits.end() && alike->explanation != wait.explanation) {
+    kept.explanation = alike->explanation;
+  } else if (++group->own_explanations > most_own_explanations && wait.is_over) {
+    kept.explanation = std::make_shared<const Explanation>(own.without_holders());
+  }
 }
 
 void Incidents::note(Groups::iterator group, const ExplainedWait& wait) {
@@ -167,12 +237,19 @@ void Incidents::add_losses(const Losses& losses) {
   for (Group& group : groups_) group.losses += losses;
 }
 
+void Incidents::add_warning(const std::string& warning) {
+  constexpr std::size_t most_warnings = 20;
+  for (Group& group : groups_) {
+    if (group.warnings.size() < most_warnings) add_once(group.warnings, warning);
+  }
+}
+
 Incident Incidents::version_of(Group& group, bool is_over) {
   std::vector<const ExplainedWait*> waits;
-  std::set<std::uint32_t> victims;
+  std::set<std::pair<std::uint32_t, std::uint64_t>> victims;
   for (const ExplainedWait& wait : group.waits) {
     waits.push_back(&wait);
-    victims.insert(wait.victim.tid);
+    victims.insert(wait.victim.identity());
   }
   std::ranges::stable_sort(waits, std::greater{}, &ExplainedWait::length);
   const bool is_first = group.number == 0;
@@ -184,6 +261,8 @@ Incident Incidents::version_of(Group& group, bool is_over) {
   incident.findings.losses = group.losses;
   incident.chain = root_chain_of(incident.findings, *waits.front());
   incident.lanes = lanes_of(waits, incident.chain);
+  incident.is_standby = is_standby(incident);
+  incident.warnings = group.warnings;
   return incident;
 }
 

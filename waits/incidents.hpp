@@ -16,6 +16,9 @@ struct Incident {
   Findings findings;
   Chain chain;              ///< That of the root.
   std::vector<Lane> lanes;  ///< A few victims, and then the holders.
+  /// Whether it is a lone waiter for a file lock whose holder is not stalled. That may be meant to last.
+  bool is_standby = false;
+  std::vector<std::string> warnings;
 
   /// What the chain's victim waited for, in words that are the same on every machine: "inode::i_rwsem",
   /// "mmap_lock", "journal".
@@ -41,6 +44,7 @@ class Incidents {
   void end(std::uint32_t tid);
   /// For every incident that is under way.
   void add_losses(const Losses& losses);
+  void add_warning(const std::string& warning);
 
   /// Those that no more waits can join, and the hangs whose next version is due. With `is_last_call`, all.
   std::vector<Incident> take_due(std::uint64_t now, bool is_last_call = false);
@@ -54,6 +58,8 @@ class Incidents {
     std::size_t open_waits = 0;
     std::vector<std::shared_ptr<const Explanation>> explanations;  ///< The latest few.
     Losses losses;
+    std::vector<std::string> warnings;
+    std::size_t own_explanations = 0;
   };
   using Groups = std::list<Group>;
 
@@ -63,6 +69,7 @@ class Incidents {
   };
 
   bool belongs_in(const Group& group, const ExplainedWait& wait) const;
+  void keep(Groups::iterator group, const ExplainedWait& wait);
   void note(Groups::iterator group, const ExplainedWait& wait);
   void absorb(Groups::iterator group, Groups::iterator other);
   Incident version_of(Group& group, bool is_over);

@@ -5,18 +5,22 @@
 
 #include "bpf/abi/blame.h"
 #include "kallsyms/functions.hpp"
+#include "session/limit.hpp"
 #include "session/lock_id.hpp"
 
 namespace lockfilter::waits {
 
 using kallsyms::Address;
+using session::Limit;
 using session::LockId;
 using session::NamedLock;
 using ObjectPtr = std::shared_ptr<const session::LockObject>;
 
 /// The names for an lf_cause_objects.
 struct CauseObjects {
-  std::string reclaimed_cgroup, device, mount, peer;
+  std::string device, mount, peer;
+  Limit cpu, memory, reads, writes;
+  Limit io_cost, io_latency;  ///< Only for a task that sleeps in their code.
 };
 
 /// All that this folder asks about the kernel that reports come from. The tests make one up.

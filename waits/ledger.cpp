@@ -1,6 +1,7 @@
 #include "waits/ledger.hpp"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 namespace lockfilter::waits {
@@ -11,14 +12,22 @@ constexpr std::size_t most_awaiting_stacks = 20'000, most_unfollowed = 4000;
 constexpr std::size_t timeline_for_long_waits = 200'000, timeline_for_chains = 30'000;
 
 /// A holder that is still in its wait for the lock has been given it, and has yet to notice. That is nobody's
-/// doing, unless its cgroup keeps it from running.
+/// doing, unless its cgroup keeps it from running. One that sleeps on has taken the lock twice.
 void set_handoff_apart(Charge& charge) {
-  if (!charge.culprit.awaited || charge.culprit.awaited->lock != charge.lock) return;
+  if (!charge.culprit.awaited || charge.culprit.awaited->lock != charge.lock || charge.culprit.sleep) return;
   charge.culprit.awaited.reset();
   if (charge.culprit.state == LF_THROTTLED) return;
   charge.culprit.state = LF_HANDOFF;
   charge.culprit.task = {};
   charge.culprit.stack.reset();
+}
+
+std::uint64_t start_of(const lf_wait_total& one_wait) { return one_wait.end - one_wait.total; }
+
+bool completes_io(std::string_view work_function) {
+  return std::ranges::any_of(std::array{"ioend", "end_io", "endio"}, [&](const char* part) {
+    return work_function.find(part) != std::string_view::npos;
+  });
 }
 
 void enter_in(Accounts& accounts, const Charge& charge) {
@@ -57,7 +66,30 @@ void Ledger::take(const lf_wait_total& total) {
   if (!one_by_one_) return enter(total, true);
   if (is_idle(total)) return enter_waits(accounts_, total, false);
   kernel_.cgroup_path(total.waiter.cgroup);
-  ended_.push_back(total);
+  if (const auto earlier = timed_out_.extract(total.tid);
+      earlier && start_of(earlier.mapped()) != start_of(total))
+    ended_.push_back(earlier.mapped());
+  if (total.timed_out != 0) {
+    timed_out_[total.tid] = total;
+  } else {
+    ended_.push_back(total);
+  }
+}
+
+std::vector<lf_wait_total> Ledger::between_retries(const std::vector<lf_wait_total>& unfinished,
+                                                   std::uint64_t time) {
+  std::vector<lf_wait_total> paused;
+  std::erase_if(timed_out_, [&](const auto& entry) {
+    const lf_wait_total& wait = entry.second;
+    const auto is_its_retry = [&](const lf_wait_total& each) {
+      return each.tid == wait.tid && start_of(each) == start_of(wait);
+    };
+    if (std::ranges::any_of(unfinished, is_its_retry)) return false;
+    const bool is_over = time > wait.end + LF_LONGEST_PAUSE_NS;
+    (is_over ? ended_ : paused).push_back(wait);
+    return is_over;
+  });
+  return paused;
 }
 
 void Ledger::enter(const lf_wait_total& reading, bool is_done) {
@@ -105,7 +137,12 @@ void Ledger::take(const lf_lock_sample& sample) {
 
 void Ledger::take(const lf_release& release) {
   kernel_.cgroup_path(release.holder.cgroup);
-  for (const Charge& charge : unnamed_.release(locks_.id_of(release.lock, release.time), release, history_))
+  const LockId lock = locks_.id_of(release.lock, release.time);
+  const bool is_end_of_io = release.work_function != 0 &&
+                            (lock.kind == LockKind::semaphore || lock.kind == LockKind::folio) &&
+                            completes_io(kernel_.function_at(release.work_function));
+  for (const Charge& charge :
+       is_end_of_io ? unnamed_.end_io(lock, release) : unnamed_.release(lock, release, history_))
     enter(charge);
 }
 
@@ -123,7 +160,8 @@ void Ledger::take(const lf_running_stack& stack) {
 
 std::optional<Awaited> Ledger::awaited_in(const lf_lock_id& lock, std::uint64_t time) const {
   if (lock.address == 0 || locks_.description_of(lock.address, time).is_idle()) return std::nullopt;
-  return Awaited{locks_.id_of(lock, time), locks_.description_of(lock.address, time).object};
+  return Awaited{locks_.id_of(lock, time), locks_.description_of(lock.address, time).object,
+                 lock.lock_class == LF_PERCPU_READ};
 }
 
 Ledger::AwaitingStack& Ledger::await_stack(const lf_lock_sample& sample, bool is_running) {
@@ -149,11 +187,17 @@ void Ledger::supply_stack(std::uint32_t tid, bool is_running, std::uint64_t time
   awaiting_stack_.erase(found);
 }
 
+Charge Ledger::AwaitingStack::completed(Charge charge, const Stack& stack) const {
+  // Telling short sleeps apart would only fill the accounts.
+  constexpr std::uint64_t long_sleep_ns = 20'000'000;
+  charge.culprit.stack = stack;
+  if (charge.culprit.state == LF_SLEEPING && charge.weight.end - charge.weight.begin >= long_sleep_ns)
+    charge.culprit.sleep = time_or_switches;
+  return charge;
+}
+
 void Ledger::settle(AwaitingStack& awaiting, const Stack& stack) {
-  for (Charge& charge : awaiting.charges) {
-    charge.culprit.stack = stack;
-    enter(charge);
-  }
+  for (const Charge& charge : awaiting.charges) enter(awaiting.completed(charge, stack));
   for (const lf_lock_sample& sample : awaiting.unnamed)
     unnamed_.add_running(locks_.id_of(sample.lock, sample.time), sample, stack);
 }
@@ -203,10 +247,11 @@ void Ledger::give_up_on_releases() {
 }
 
 std::vector<Charge> Ledger::pending() const {
-  std::vector<Charge> charges = unnamed_.charged_to(LF_NAMED_BY_RELEASE);
+  std::vector<Charge> charges =
+      look_ ? unnamed_.charged_by(*look_, history_) : unnamed_.charged_to(LF_NAMED_BY_RELEASE);
   for (const auto& [tid, awaiting] : awaiting_stack_) {
     for (const Charge& charge : awaiting.charges)
-      charges.emplace_back(charge).culprit.stack = awaiting.fetched;
+      charges.push_back(awaiting.completed(charge, awaiting.fetched));
   }
   std::ranges::for_each(charges, set_handoff_apart);
   return charges;

@@ -39,6 +39,16 @@ class Ledger {
   /// For when the kernel keeps no more history, and so reports no more releases.
   void give_up_on_releases();
 
+  /// It names the holders that have yet to let go. May be null.
+  void use(std::shared_ptr<const Look> look) { look_ = std::move(look); }
+
+  /// Whether a long wait has timed out, and may yet go on with a retry.
+  bool awaits_retries() const { return !timed_out_.empty(); }
+  /// Ends those that have had no retry. Returns the others that are not among the `unfinished`, which were
+  /// listed after `time` and before the latest reports.
+  std::vector<lf_wait_total> between_retries(const std::vector<lf_wait_total>& unfinished,
+                                             std::uint64_t time);
+
   /// Enters the long waits that have ended in the accounts, and returns them.
   std::vector<LongWait> take_long_waits();
   /// Instead of that: the same waits, neither entered nor explained.
@@ -50,6 +60,7 @@ class Ledger {
 
   /// Who held a wait's lock meanwhile, and the locks that those waited for.
   std::vector<Charge> holdings_during(const lf_wait_total& wait) const;
+  LockId lock_of(const lf_wait_total& waits) const { return locks_.id_of(waits.lock, waits.end); }
   /// Whether they are for a futex that is no lock.
   bool is_idle(const lf_wait_total& waits) const;
 
@@ -66,6 +77,8 @@ class Ledger {
     Stack fetched;  ///< Earlier in the same sleep. It serves if the kernel never reports the end of that.
     std::vector<Charge> charges;
     std::vector<lf_lock_sample> unnamed;
+
+    Charge completed(Charge charge, const Stack& stack) const;
   };
 
   void take(const lf_wait_total& total);
@@ -100,6 +113,8 @@ class Ledger {
   std::vector<Charge> unfollowed_;  ///< Of holders that waited, and not yet in the accounts.
   Sleeps sleeps_;
   std::vector<lf_wait_total> ended_;
+  std::map<std::uint32_t, lf_wait_total> timed_out_;  ///< By thread ID.
+  std::shared_ptr<const Look> look_;
   std::uint64_t last_unnamed_sample_ = 0;
 };
 

@@ -50,7 +50,7 @@ ObjectPtr Locks::object_in(const lf_waiter_stack& sighting, const Description& s
                            const ObjectPtr& before) {
   const TaskId waiter = TaskId::of(sighting.waiter);
   return kernel_.object_around(
-      {sighting.lock.address, kind_of(sighting.lock, seen),
+      {sighting.address != 0 ? sighting.address : sighting.lock.address, kind_of(sighting.lock, seen),
        std::span(sighting.bytes, sighting.has_bytes != 0 ? sizeof sighting.bytes : 0),
        kernel_.functions().find(seen.caller).value_or(kallsyms::Function{}).name,
        concat(waiter.process_comm.data(), "[", waiter.pid, "]")},

@@ -52,6 +52,18 @@ std::string key_of_top(const Look& look, std::size_t top) {
 
 }  // namespace
 
+const Look::Entry* Look::waiter_for(Address lock) const {
+  const Entry* found = nullptr;
+  for (const Entry& entry : entries) {
+    const auto& awaited = entry.link.waits_for;
+    if (!awaited || !awaited->lock || awaited->lock->id.address != lock) continue;
+    // One that has run since has lost its holders.
+    if (!entry.next.empty()) return &entry;
+    if (!found) found = &entry;
+  }
+  return found;
+}
+
 Chain Look::chain_from(std::size_t entry, std::size_t most_links) const {
   Chain chain;
   std::vector<std::size_t> path{entry};
@@ -64,9 +76,12 @@ Chain Look::chain_from(std::size_t entry, std::size_t most_links) const {
 
   chain.omitted_links = path.size() - std::min(path.size(), most_links);
   for (std::size_t i = 0; i < path.size(); ++i) {
+    const std::size_t first = i;
     if (chain.omitted_links > 0 && i == most_links / 2) i += chain.omitted_links;
     Link& link = chain.links.emplace_back(entries[path[i]].link);
-    if (i > 0) link.evidence = entries[path[i - 1]].evidence;
+    // The link after a gap is only as sure as the least sure in it.
+    for (std::size_t step = std::max<std::size_t>(first, 1); step <= i; ++step)
+      link.evidence = std::max(link.evidence, entries[path[step - 1]].evidence);
   }
   return chain;
 }

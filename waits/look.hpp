@@ -17,11 +17,19 @@ struct Look {
     std::vector<std::size_t> next;
     lf_evidence evidence = LF_BY_OWNER;  ///< For those.
     bool is_victim = false;              ///< Stuck, and one of those that were asked about.
+    // What samples know its task by.
+    TaskId id{};
+    std::uint32_t kernel_tid = 0;
+    std::uint64_t switches = 0;
   };
 
   std::vector<Entry> entries;
   std::size_t brief_waits = 0;  ///< Of those that were asked about, the ones that were blocked and ran again.
+  std::uint64_t taken_at = 0;   ///< By CLOCK_MONOTONIC. Its ages are as of then.
+  std::vector<std::string> warnings;
 
+  /// One that waits for the lock at that address. Null if none does.
+  const Entry* waiter_for(Address lock) const;
   /// From that entry on. If it is longer than `most_links`, its middle is left out.
   Chain chain_from(std::size_t entry, std::size_t most_links = SIZE_MAX) const;
 };

@@ -1,6 +1,7 @@
 #include "waits/stacks.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstring>
 
@@ -8,6 +9,14 @@ namespace lockfilter::waits {
 namespace {
 
 constexpr std::size_t most_stacks = 30'000;
+
+/// Where a limit makes the task itself sleep.
+bool throttles_caller(std::string_view function) {
+  constexpr std::array names{"mem_cgroup_handle_over_high", "ioc_rqos_throttle", "blkcg_iolatency_throttle",
+                             "blkcg_maybe_throttle_"};
+  if (function.starts_with("__")) function.remove_prefix(2);
+  return std::ranges::any_of(names, [&](const char* name) { return function.starts_with(name); });
+}
 
 }  // namespace
 
@@ -19,9 +28,17 @@ Stack Stacks::intern(const lf_frames& frames) {
   const std::span addresses = addresses_in(frames);
   if (addresses.empty() && frames.user_stack == 0) return nullptr;
   std::vector<Address> starts(offsetof(lf_frames, addresses) / sizeof(Address));
-  std::memcpy(starts.data(), &frames, offsetof(lf_frames, addresses));
-  for (const Address address : addresses)
-    starts.push_back(kernel_.functions().find(address).value_or(kallsyms::Function{address}).address);
+  bool needs_cgroups = false;
+  for (const Address address : addresses) {
+    const kallsyms::Function function =
+        kernel_.functions().find(address).value_or(kallsyms::Function{address});
+    starts.push_back(function.address);
+    needs_cgroups |= throttles_caller(function.name);
+  }
+  // Or each cgroup would have a copy of every stack.
+  lf_frames facts = frames;
+  if (!needs_cgroups) facts.objects.own_cgroups = 0;
+  std::memcpy(starts.data(), &facts, offsetof(lf_frames, addresses));
   if (const auto known = by_function_starts_.find(starts); known != by_function_starts_.end())
     return known->second;
 
@@ -36,7 +53,7 @@ Stack Stacks::intern(const lf_frames& frames) {
   return by_function_starts_[std::move(starts)] =
              std::make_shared<const Trace>(Trace{{addresses.begin(), addresses.end()},
                                                  frames.activity,
-                                                 kernel_.name(frames.objects),
+                                                 kernel_.name(facts.objects),
                                                  frames.objects.is_of_path != 0,
                                                  frames.user_stack});
 }

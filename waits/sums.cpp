@@ -18,9 +18,9 @@ class LockSum {
     sum_.unfinished_waits += wait.is_over ? 0 : 1;
     sum_.wait_ns += wait.length();
     sum_.longest_ns = std::max(sum_.longest_ns, wait.length());
-    explained_ns_[&seen] += wait.length();
+    explained_ns_[&seen] += wait.explained_ns();
 
-    Victim& victim = victims_.try_emplace(wait.victim.tid, Victim{wait.victim}).first->second;
+    Victim& victim = victims_.try_emplace(wait.victim.identity(), Victim{wait.victim}).first->second;
     victim.wait_ns += wait.length();
     victim.requests.emplace_back(wait.request).wait_ns = wait.length();
   }
@@ -50,9 +50,11 @@ class LockSum {
     const auto scaled = [scale](std::uint64_t ns) { return static_cast<std::uint64_t>(ns * scale); };
     sum_.samples += seen.samples;
     sum_.handoff_ns += scaled(seen.handoff_ns);
+    for (const auto& [cause, wait_ns] : seen.without_holder_ns)
+      sum_.without_holder_ns[cause] += scaled(wait_ns);
     for (const Holder& part : seen.holders) {
-      const std::string key = concat(part.task.tid, name_of(part.state), name_of(part.evidence), part.key());
-      Holder& holder = holders_.try_emplace(key, Holder{static_cast<const Link&>(part)}).first->second;
+      Holder& holder =
+          holders_.try_emplace(part.row_key(), Holder{static_cast<const Link&>(part)}).first->second;
       holder.blamed_ns += scaled(part.blamed_ns);
       holder.handoff_ns += scaled(part.handoff_ns);
       for (const Chain& chain : part.chains)
@@ -63,31 +65,33 @@ class LockSum {
   LockBlame sum_;
   std::map<const LockBlame*, std::uint64_t> explained_ns_;
   std::map<std::string, Holder> holders_;
-  std::map<std::uint32_t, Victim> victims_;
+  std::map<std::pair<std::uint32_t, std::uint64_t>, Victim> victims_;
 };
 
 }  // namespace
 
 Findings findings_of(const std::vector<const ExplainedWait*>& waits) {
   Findings findings;
-  std::map<Address, LockSum> locks;
+  std::map<decltype(NamedLock().identity()), LockSum> locks;
   std::map<std::string, Chain> others;
   for (const ExplainedWait* wait : waits) {
     const Explanation& explanation = *wait->explanation;
     if (explanation.lock) {
-      locks[explanation.lock->lock.id.address].add(*wait, *explanation.lock);
+      locks[explanation.lock->lock.identity()].add(*wait, *explanation.lock);
       findings.wait_ns += wait->length();
       continue;
     }
-    const auto [chain, is_new] = others.try_emplace(
-        concat(wait->victim.process_comm, '\0', wait->request.operation, '\0', explanation.chain.root_key()),
-        explanation.chain);
+    const Task* holder = explanation.chain.holder();
+    const auto [chain, is_new] =
+        others.try_emplace(concat(wait->victim.process_comm, '\0', wait->request.operation, '\0',
+                                  holder ? holder->started : 0, explanation.chain.root_key()),
+                           explanation.chain);
     if (is_new) chain->second.links.front().task = wait->victim;
     chain->second.victims += is_new ? 0 : 1;
     chain->second.wait_ns += wait->length();
   }
   findings.lock_count = locks.size();
-  for (auto& [address, sum] : locks) findings.locks.push_back(sum.finish());
+  for (auto& [identity, sum] : locks) findings.locks.push_back(sum.finish());
   LockSum::keep_heaviest(findings.locks, most_summed_locks, &LockBlame::wait_ns);
   for (auto& [key, chain] : others) findings.stuck.push_back({.chain = std::move(chain)});
   LockSum::keep_heaviest(findings.stuck, most_summed_locks,

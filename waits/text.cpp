@@ -93,7 +93,12 @@ class LockText {
   std::string holders() const {
     std::vector<report::Branch> branches =
         branches_of(lock_, circumstances_.rows_by, {least_path * lock_.wait_ns, text_columns});
-    if (lock_.unknown_ns > 0) branches.push_back({unknown_text(), lock_.unknown_ns});
+    std::uint64_t unknown_ns = lock_.unknown_ns;
+    for (const auto& [cause, wait_ns] : lock_.without_holder_ns) {
+      branches.push_back({text_without_holder(cause), wait_ns});
+      unknown_ns -= wait_ns;
+    }
+    if (unknown_ns > 0) branches.push_back({unknown_text(), unknown_ns});
     return tree_text(branches, {rows_for_a_lock, static_cast<std::uint64_t>(least_line * lock_.wait_ns)});
   }
 
@@ -114,6 +119,13 @@ class LockText {
     tasks.reserve(entries.size());
     for (const Entry& entry : entries) tasks.push_back(&entry.task);
     return tasks;
+  }
+
+  std::string text_without_holder(Cause cause) const {
+    if (cause == Cause::owner_exited) return "owner-exited: its owner has exited, so nobody can let go";
+    if (cause == Cause::forked) return "forked: it was locked when the process forked, so nobody can let go";
+    const std::string device = lock_.lock.object ? printable(lock_.lock.object->device) : "";
+    return concat("disk", device.empty() ? "" : " ", device, ": it stays locked until its I/O is done");
   }
 
   std::string unknown_text() const {

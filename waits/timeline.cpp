@@ -18,6 +18,20 @@ bool is_in(const Culprit& chain, const Holding& holding) {
           std::ranges::any_of(chain.beyond, is_same, [](const auto& link) { return link.first; }));
 }
 
+/// Whether a holder that is already in the chain closes a deadlock: each task from it on stayed in one sleep
+/// throughout, and so can have let go of nothing. A cycle of shorter waits may be made of different moments.
+bool closes_cycle(const Culprit& chain, const Charge& closing) {
+  constexpr std::uint64_t least_samples = 3, least_ns = 50'000'000;
+  const auto is_its_sleep = [&](const Holding& link) {
+    return link.task == closing.culprit.task && link.sleep == closing.culprit.sleep;
+  };
+  bool is_closed = is_its_sleep(chain);
+  for (const auto& [link, evidence] : chain.beyond)
+    is_closed = is_its_sleep(link) || (is_closed && link.sleep && evidence != LF_BY_STACK);
+  return is_closed && closing.culprit.sleep && closing.evidence != LF_BY_STACK &&
+         closing.weight.samples >= least_samples && closing.weight.end - closing.weight.begin >= least_ns;
+}
+
 }  // namespace
 
 void Timeline::add(const Charge& charge) {
@@ -64,7 +78,10 @@ void Timeline::follow(const Charge& charge, const Timeline& pending, double leas
     seen = 0;
     for (const Charge& other :
          during(last.awaited->lock, weight.begin, weight.end, pending, with_next_sample)) {
-      if (other.culprit.task != last.task || other.culprit.state >= LF_HANDOFF) seen += other.weight.span;
+      const bool is_cycle = closes_cycle(charge.culprit, other);
+      if (other.culprit.task != last.task || other.culprit.state >= LF_HANDOFF || is_cycle)
+        seen += other.weight.span;
+      if (is_cycle) holdings[{{LF_CYCLE, other.culprit.task}, other.evidence}] += other.weight;
       if (!is_in(charge.culprit, other.culprit)) holdings[{other.culprit, other.evidence}] += other.weight;
     }
   };

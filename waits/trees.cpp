@@ -68,12 +68,20 @@ class HolderParts {
     const auto append = [&place](report::Part& part) { *std::exchange(place, &part.next) = &part; };
     for (std::size_t i = 0; i < count; ++i) {
       if (skipped > 0 && i == most_links / 2) {
-        append(add_row(concat("... ", skipped + chain.omitted_links, " more links ..."), chain.wait_ns));
+        const bool has_suspect =
+            std::ranges::count(std::span(chain.links).subspan(i, skipped), LF_BY_STACK, &Link::evidence) > 0;
+        append(add_row(concat("... ", skipped + chain.omitted_links, " more links",
+                              has_suspect ? ", with a suspect" : "", " ..."),
+                       chain.wait_ns));
         i += skipped;
       }
       append(add(chain.links[i], chain.wait_ns, i));
     }
-    if (chain.is_cycle()) append(add_row("a deadlock: that leads back to a task above", chain.wait_ns));
+    if (chain.is_cycle()) {
+      const bool is_guess = chain.has_guess() || chain.links.front().evidence == LF_BY_STACK;
+      append(add_row(concat(is_guess ? "probably " : "", "a deadlock: that leads back to a task above"),
+                     chain.wait_ns));
+    }
   }
 
   std::deque<report::Part> parts_;
@@ -114,10 +122,10 @@ std::optional<Chain> main_chain_of(const LockBlame& lock) {
 bool has_same_root(const Chain& one, const Chain& other) {
   const Task &root = one.links.back().task, &others_root = other.links.back().task;
   if (one.is_cycle())
-    return std::ranges::any_of(one.links, [&](const Link& link) { return link.task.tid == others_root.tid; });
-  if (root.tid == others_root.tid && root.tid != 0) return true;
+    return std::ranges::any_of(one.links, [&](const Link& link) { return link.task.is(others_root); });
+  if (root.is(others_root)) return true;
   return one.root_key() == other.root_key() &&
-         (root.pid == others_root.pid || one.cause().cause == Cause::frozen);
+         (root.is_in_process_of(others_root) || one.cause().cause == Cause::frozen);
 }
 
 std::vector<Tree> trees_of(const Findings& findings) {

@@ -10,8 +10,8 @@ constexpr std::size_t most_holds = 1024, most_instants = 1024, most_running = 81
 
 }  // namespace
 
-Charge UnnamedHolds::Hold::unknown(LockId lock) const {
-  Charge charge{lock};
+Charge UnnamedHolds::Hold::unknown(LockId lock, unsigned finding) const {
+  Charge charge{lock, {{finding}}};
   for (const Instant& instant : instants)
     charge.weight += instant.weight * (static_cast<double>(instant.unnamed) / instant.holders);
   return charge;
@@ -91,6 +91,53 @@ std::vector<Charge> UnnamedHolds::release(LockId lock, const lf_release& release
   return charges;
 }
 
+std::vector<Charge> UnnamedHolds::end_io(LockId lock, const lf_release& release) {
+  const auto found = holds_.find(lock);
+  if (found == holds_.end() || found->second.since != release.held_since) return {};
+  return {holds_.extract(found).mapped().unknown(lock, LF_HELD_FOR_IO)};
+}
+
+void UnnamedHolds::Hold::charge(LockId lock, const Look& look, const Look::Entry& holder,
+                                lf_evidence evidence, const History& history,
+                                std::vector<Charge>& charges) const {
+  std::map<Holding, Weight> weights;
+  std::uint64_t last_ran = look.taken_at - std::min(holder.link.off_cpu_ns.value_or(0), look.taken_at);
+  for (auto entry = running.lower_bound({holder.kernel_tid, nullptr});
+       entry != running.end() && entry->first.first == holder.kernel_tid; ++entry) {
+    weights[{LF_RUNNING, holder.id, {}, entry->first.second}] += entry->second;
+    last_ran = std::max(last_ran, entry->second.end);
+  }
+  for (const Instant& instant : instants) {
+    if (std::optional<Holding> away = history.at(holder.kernel_tid, instant.weight.end)) {
+      away->task = holder.id;
+      weights[*away] += instant.weight;
+    } else if (instant.weight.end > last_ran) {
+      weights[{LF_NAMED_BY_RELEASE}] += instant.weight;
+    }
+  }
+  for (const auto& [culprit, weight] : weights) charges.push_back({lock, {culprit}, evidence, weight});
+}
+
+std::vector<Charge> UnnamedHolds::charged_by(const Look& look, const History& history) const {
+  std::vector<Charge> charges;
+  for (const auto& [lock, hold] : holds_) {
+    // A look from before a hold began has found another holder.
+    if (hold.since > look.taken_at) {
+      charges.push_back(hold.unknown(lock));
+      continue;
+    }
+    const Look::Entry* waiter = look.waiter_for(lock.address);
+    const Suspects* suspects = waiter ? waiter->link.suspects.get() : nullptr;
+    const bool has_one_holder = waiter && waiter->next.size() == 1 &&
+                                (!suspects || (suspects->count == 1 && suspects->holders == 1U)) &&
+                                look.entries[waiter->next.front()].link.task.one_of_threads == 0;
+    has_one_holder
+        ? hold.charge(lock, look, look.entries[waiter->next.front()], waiter->evidence, history, charges)
+        : charges.push_back(hold.unknown(lock, LF_NAMED_BY_RELEASE));
+  }
+  return charges;
+}
+
 bool UnnamedHolds::has_samples_of(LockId lock) const {
   const auto hold = holds_.find(lock);
   return hold != holds_.end() && !hold->second.instants.empty();
@@ -98,7 +145,7 @@ bool UnnamedHolds::has_samples_of(LockId lock) const {
 
 std::vector<Charge> UnnamedHolds::charged_to(unsigned state) const {
   std::vector<Charge> charges;
-  for (const auto& [lock, hold] : holds_) charges.emplace_back(hold.unknown(lock)).culprit.state = state;
+  for (const auto& [lock, hold] : holds_) charges.push_back(hold.unknown(lock, state));
   return charges;
 }
 

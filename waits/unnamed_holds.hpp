@@ -3,6 +3,7 @@
 #include <set>
 
 #include "waits/history.hpp"
+#include "waits/look.hpp"
 
 namespace lockfilter::waits {
 
@@ -19,10 +20,15 @@ class UnnamedHolds {
   /// The first kind, once its stack has come.
   void add_running(LockId lock, const lf_lock_sample& sample, Stack stack);
   std::vector<Charge> release(LockId lock, const lf_release& release, const History& history);
+  /// For a release by whoever completed an I/O. The lock was held for that, and not by any task.
+  std::vector<Charge> end_io(LockId lock, const lf_release& release);
 
   bool has_samples_of(LockId lock) const;
   /// All that is kept, as the charges of a culprit with that state.
   std::vector<Charge> charged_to(unsigned state) const;
+  /// The same where a look has found a holder, which is charged as if it had let go. LF_NAMED_BY_RELEASE is
+  /// left for the samples that only the look can explain.
+  std::vector<Charge> charged_by(const Look& look, const History& history) const;
   void clear() { holds_.clear(); }
 
  private:
@@ -37,7 +43,9 @@ class UnnamedHolds {
     std::map<std::pair<std::uint32_t, Stack>, Weight> running;  ///< By thread ID, and divided by the holders.
     std::set<std::uint32_t> releasers;
 
-    Charge unknown(LockId lock) const;
+    Charge unknown(LockId lock, unsigned finding = LF_UNKNOWN_HOLDER) const;
+    void charge(LockId lock, const Look& look, const Look::Entry& holder, lf_evidence evidence,
+                const History& history, std::vector<Charge>& charges) const;
     void halve_instants();
   };
 

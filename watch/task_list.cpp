@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/system_error.hpp"
+#include "kallsyms/features.hpp"
 // The skeleton uses the types of the headers above.
 #include <sweep.skel.h>
 
@@ -12,7 +13,7 @@ namespace lockfilter::watch {
 namespace {
 
 /// From the first to the last of the functions in which a signal can end a wait for a lock.
-std::pair<Address, Address> interruptible_lock_code(const LiveMachine& machine) {
+lf_code_range interruptible_lock_code(const LiveMachine& machine) {
   constexpr std::array prefixes{"__mutex_lock", "__down", "rwsem_down_read", "rt_mutex_slowlock",
                                 "__rt_mutex_slowlock"};
   Address start = 0, end = 0;
@@ -23,7 +24,7 @@ std::pair<Address, Address> interruptible_lock_code(const LiveMachine& machine) 
     if (start == 0) start = symbol.address;
     end = symbol.address + symbol.size;
   }
-  return {start, end};
+  return {start, end - start};
 }
 
 }  // namespace
@@ -32,9 +33,21 @@ TaskList::TaskList(const LiveMachine& machine, const session::FollowedTarget& ta
     : skeleton_(open_skeleton<sweep_bpf>("the sweep")) {
   target.prepare(skeleton_->obj);
   skeleton_->rodata->lf_least_off_cpu_ns = least_ns;
-  std::tie(skeleton_->rodata->lf_lock_code_start, skeleton_->rodata->lf_lock_code_end) =
-      interruptible_lock_code(machine);
+  skeleton_->rodata->lf_knows_ages = has(machine.kernel().types(), kallsyms::Feature::group_scheduling);
   load_skeleton(*skeleton_, "the sweep");
+  use_symbols_of(machine);
+}
+
+void TaskList::use_symbols_of(const LiveMachine& machine) {
+  const std::span ranges(skeleton_->bss->lf_waiting_code);
+  std::ranges::fill(ranges, lf_code_range{});
+  ranges.back() = interruptible_lock_code(machine);
+  for (const kallsyms::Symbol& symbol : machine.kernel().symbols().all()) {
+    const auto known = std::ranges::find(fuse_waits, symbol.name.substr(0, symbol.name.find('.')));
+    if (known != fuse_waits.end() && symbol.is_function && !symbol.name.ends_with(".cold"))
+      ranges[known - fuse_waits.begin()] = {symbol.address, symbol.size};
+  }
+  for (lf_listed_task& task : tasks_) task.idle_at = 0;
 }
 
 TaskList::~TaskList() = default;
@@ -56,6 +69,7 @@ void TaskList::add_new_tasks() {
 
 std::vector<lf_swept_task> TaskList::sweep() {
   constexpr unsigned most_absences = 4;
+  std::erase_if(tasks_, [](const lf_listed_task& task) { return task.absences > most_absences; });
   add_new_tasks();
   std::vector<lf_swept_task> found;
   lf_sweep_batch& batch = skeleton_->bss->lf_batch;
@@ -64,9 +78,9 @@ std::vector<lf_swept_task> TaskList::sweep() {
     std::copy_n(&tasks_[done], count, batch.listed);
     if (!run_by_hand(skeleton_->progs.lf_sweep, {count})) throw errno_error("cannot sweep the tasks");
     std::copy_n(batch.listed, count, &tasks_[done]);
-    found.insert(found.end(), batch.found, batch.found + batch.found_count);
+    for (const lf_swept_task& task : std::span(batch.found, batch.found_count))
+      found.emplace_back(task).index += done;
   }
-  std::erase_if(tasks_, [](const lf_listed_task& task) { return task.absences > most_absences; });
   return found;
 }
 

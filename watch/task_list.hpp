@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include "bpf/abi/sweep.h"
 #include "filter/attach/bpf_support.hpp"
 #include "session/followed_target.hpp"
@@ -7,6 +9,11 @@
 struct sweep_bpf;
 
 namespace lockfilter::watch {
+
+/// The functions in which a task can wait for a FUSE server, and a signal end that. Some may be inlined.
+inline constexpr std::array<std::string_view, LF_CODE_RANGES - 1> fuse_waits{
+    "request_wait_answer", "fuse_get_req", "__fuse_request_send", "fuse_simple_request",
+    "__fuse_simple_request"};
 
 /// The tasks of our PID namespace. New ones are found by their numbers, which the kernel gives out in order.
 class TaskList {
@@ -16,6 +23,10 @@ class TaskList {
 
   /// The target's tasks that run, and those that have slept for `least_ns` in a way that may be a wait.
   std::vector<lf_swept_task> sweep();
+  /// For one of the latest sweep. It is passed over until it has run again.
+  void set_idle(const lf_swept_task& task) { tasks_.at(task.index).idle_at = task.last_run; }
+  /// For when they have changed.
+  void use_symbols_of(const LiveMachine& machine);
 
  private:
   void add_new_tasks();

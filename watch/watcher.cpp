@@ -3,7 +3,11 @@
 #include <malloc.h>
 #include <unistd.h>
 
+#include "filter/attach/user_memory.hpp"
+#include "kallsyms/features.hpp"
 #include "session/clock.hpp"
+#include "session/members.hpp"
+#include "why/finders.hpp"
 #include "why/look.hpp"
 
 namespace lockfilter::watch {
@@ -36,23 +40,59 @@ Watcher::Watcher(const blame::Options& options)
     : over_ns_(options.over.count()),
       instruments_(std::make_shared<blame::Instruments>(options)),
       machine_(with_addresses(*instruments_->machine)),
-      first_kernel_(machine_),
-      sweeper_(machine_, options.target, over_ns_ - between_sweeps(over_ns_)),
+      first_kernel_(std::in_place, machine_),
+      sweeper_(machine_, options.target, over_ns_ - between_sweeps(over_ns_),
+               [this]() -> waits::KernelFacts& { return *kernel(); }),
       hooks_(instruments_),
       incidents_(over_ns_),
       warnings_(instruments_->selection->warnings) {
   // A lack of privilege for the timers is to show now, and not in the first stall.
   HelperThread().try_call([] { return session::Hotplug().first_cpus(); });
-  first_kernel_.list_static_locks();  // There is no time for that in a stall.
+  first_kernel_->list_static_locks();  // There is no time for that in a stall.
   for (std::string& warning : machine_.warnings()) add_once(warnings_, std::move(warning));
   if (machine_.pid_namespace().address != 0)
     warnings_.emplace_back(
         "tasks outside this PID namespace are not watched; run in the host's namespace to see them");
+  for (const session::Reader& reader : session::all_readers()) {
+    const kallsyms::Types* types = types_for(reader, machine_);
+    if (const auto lack = types ? lack_of(reader, *types) : std::nullopt) warn(warning_about(reader, *lack));
+  }
+  if (!machine_.user_memory().can_read())
+    warn(
+        "waits for mutexes in user space are not seen, as this kernel does not let BPF read processes' "
+        "pages");
+  if (!has(machine_.kernel().types(), kallsyms::Feature::group_scheduling))
+    warn("this kernel lacks CONFIG_FAIR_GROUP_SCHED, so a wait counts only from the sweep that finds it");
   ::malloc_trim(0);
 }
 
+void Watcher::warn(const std::string& warning) {
+  constexpr std::size_t most_remembered = 1000;
+  incidents_.add_warning(warning);
+  if (past_warnings_.size() >= most_remembered) past_warnings_.clear();
+  if (past_warnings_.insert(warning).second) warnings_.push_back(warning);
+}
+
+void Watcher::follow_modules(std::uint64_t now) {
+  if (machine_.has_new_symbols()) {
+    take_in_waits(true);
+    sleep();
+    first_kernel_.reset();
+    machine_.use_new_symbols();
+    first_kernel_.emplace(machine_);
+    sweeper_.use_new_symbols();
+    next_look_at_hangs_ = 0;
+  }
+  // A change while the symbols are being read is taken in after them.
+  if (machine_.is_reading_symbols()) return;
+  if (modules_.have_changed()) machine_.start_rereading_symbols();
+  if (now < next_look_at_modules_) return;
+  modules_.look();
+  next_look_at_modules_ = now + second;
+}
+
 const std::shared_ptr<blame::LiveKernel>& Watcher::kernel() {
-  if (!kernel_) kernel_ = first_kernel_.renewed();
+  if (!kernel_) kernel_ = first_kernel_->renewed();
   return kernel_;
 }
 
@@ -75,10 +115,12 @@ std::vector<waits::Incident> Watcher::step() {
       sweeper_.sweep();
       ++health_.sweeps;
     }
+    if (sweeper_.has_missed_futex()) warn(std::string(why::unreadable_futex));
+    follow_modules(monotonic_time());
     follow(monotonic_time());
   } catch (const std::exception& error) {
     ++health_.errors;
-    warnings_.push_back(concat("a wait may have been missed: ", error.what()));
+    warn(concat("a wait may have been missed: ", error.what()));
     sleep();
     next_wake_ = next_look_ = monotonic_time() + second;
   }
@@ -87,9 +129,9 @@ std::vector<waits::Incident> Watcher::step() {
 
 void Watcher::follow(std::uint64_t now) {
   Waiters& waiters = sweeper_.waiters();
-  std::erase_if(waiters, [&](const auto& entry) {
-    return is_followed(entry.second, now) && !sweeper_.still_waits(entry.second);
-  });
+  for (auto waiter = waiters.begin(); waiter != waiters.end();)
+    waiter = is_followed(waiter->second, now) && !sweeper_.still_waits(waiter->second) ? waiters.erase(waiter)
+                                                                                       : std::next(waiter);
   if (investigation_ && now - woke_at_ >= longest_investigation + over_ns_) {
     take_in_waits(true);
     sleep();
@@ -99,12 +141,7 @@ void Watcher::follow(std::uint64_t now) {
   if (!investigation_ && now >= next_wake_ && keeps_hooks) wake(now);
   if (investigation_) {
     adopt_spinners();
-    std::set<Address> idle;
     investigation_->collect_now();
-    for (const auto& [tid, waiter] : waiters) {
-      if (investigation_->is_idle_futex(waiter.unsure_futex)) idle.insert(waiter.unsure_futex);
-    }
-    for (const Address key : idle) sweeper_.ignore_futex(key);
   }
   look(monotonic_time());
   take_in_waits(false);
@@ -123,6 +160,7 @@ void Watcher::follow(std::uint64_t now) {
 
 void Watcher::wake(std::uint64_t now) {
   wants_hooks_ = true;
+  modules_.look();
   if (!hooks_.attach(std::chrono::nanoseconds(between_steps(over_ns_)))) return;
   ++health_.wakeups;
   woke_at_ = now;
@@ -133,7 +171,7 @@ void Watcher::wake(std::uint64_t now) {
 
 /// The tracepoints miss those that began earlier, and an rwsem's at any time.
 void Watcher::adopt_spinners() {
-  for (const auto& [tid, waiter] : sweeper_.waiters()) {
+  for (auto& [tid, waiter] : sweeper_.waiters()) {
     if (waiter.spin && waiter.found > adopted_spinners_at_ && sweeper_.still_waits(waiter))
       instruments_->probes.add(*waiter.spin);
   }
@@ -141,25 +179,43 @@ void Watcher::adopt_spinners() {
 }
 
 void Watcher::look(std::uint64_t now) {
+  Waiters& waiters = sweeper_.waiters();
   std::map<std::uint32_t, std::uint64_t> began;
-  bool has_new = false;
-  for (const auto& [tid, waiter] : sweeper_.waiters()) {
-    if (waiter.spin || now - waiter.began < over_ns_ || !is_followed(waiter, now)) continue;
+  bool is_due = false;
+  std::uint64_t youngest_ns = UINT64_MAX;
+  for (const auto& [tid, waiter] : waiters) {
+    if (waiter.spin || now - waiter.began < over_ns_) continue;
     began[tid] = waiter.began;
-    has_new |= !waiter.was_looked_at;
+    youngest_ns = std::min(youngest_ns, now - waiter.found);
+    // A hang can pass to another holder, so it is still looked at now and then.
+    is_due |= is_followed(waiter, now) ? !waiter.was_looked_at || now >= looked_at_ + second
+                                       : now >= next_look_at_hangs_;
   }
-  if (began.empty() || now < next_look_ || (!has_new && now < looked_at_ + second)) return;
+  if (!is_due || now < next_look_) return;
 
-  why::Scene scene(machine_, sweeper_.viewer(), *kernel(), kernel()->object_names());
+  why::Scene scene(machine_, sweeper_.viewer(), *kernel(), kernel()->object_names(), why::Patience::none,
+                   std::move(earlier_look_));
   if (investigation_) scene.meanwhile = [this] { instruments_->probes.drain(); };
-  look_ = std::make_shared<const waits::Look>(look_at(scene, why::Patience::none));
+  look_ = std::make_shared<const waits::Look>(look_at(scene));
+  earlier_look_ = std::move(scene.for_next_look);
   // What the look has found of a task that has run since is of another wait.
-  std::erase_if(began,
-                [&](const auto& entry) { return !sweeper_.still_waits(sweeper_.waiters().at(entry.first)); });
-  for (const auto& [tid, since] : began) sweeper_.waiters().at(tid).was_looked_at = true;
-  for (waits::ExplainedWait& wait : explain_each(began, *look_, now)) incidents_.add(std::move(wait));
+  std::erase_if(began, [&](const auto& entry) { return !sweeper_.still_waits(waiters.at(entry.first)); });
+  for (waits::ExplainedWait& wait : explain_each(began, *look_, now)) {
+    waiters.at(wait.victim.tid).was_looked_at = true;
+    began.erase(wait.victim.tid);
+    incidents_.add(std::move(wait));
+  }
+  // The rest only had words of an earlier wait on their stacks, unless they are between two attempts.
+  for (const auto& [tid, since] : began) {
+    Waiter& waiter = waiters.at(tid);
+    waiter.was_looked_at |= !waiter.attempt;
+    if (!waiter.attempt && waiter.kind == Waiter::Kind::other && !incidents_.is_waiting(tid))
+      sweeper_.forget(tid);
+  }
+  for (const std::string& warning : look_->warnings) warn(warning);
   looked_at_ = monotonic_time();
   next_look_ = looked_at_ + std::min(2 * (looked_at_ - now), over_ns_ / 4);
+  next_look_at_hangs_ = looked_at_ + std::clamp(youngest_ns / 2, longest_following, 60 * second);
 }
 
 void Watcher::take_in_waits(bool is_last_time) {
@@ -194,6 +250,8 @@ void Watcher::take_in_waits(bool is_last_time) {
         unfinished_tids.contains(tid) || (waiter != waiters.end() && waiter->second.was_looked_at);
     goes_on ? incidents_.extend(tid, now) : incidents_.end(tid);
   }
+  if (!kernel_ || incidents_.count() == 0) return;
+  for (const std::string& warning : kernel_->user_stacks().warnings()) warn(warning);
 }
 
 void Watcher::add(std::vector<lf_wait_total> long_waits, bool are_over) {
@@ -202,10 +260,7 @@ void Watcher::add(std::vector<lf_wait_total> long_waits, bool are_over) {
     return wait.waiter.pid == own;
   });
   if (long_waits.empty() || !investigation_) return;
-  // A look from before a wait is of other holders.
-  const bool fits = std::ranges::any_of(
-      long_waits, [this](const lf_wait_total& wait) { return wait.end - wait.total < looked_at_; });
-  for (waits::ExplainedWait& wait : investigation_->explain(long_waits, fits ? look_ : nullptr)) {
+  for (waits::ExplainedWait& wait : investigation_->explain(long_waits, look_)) {
     wait.is_over = are_over;
     incidents_.add(std::move(wait));
   }

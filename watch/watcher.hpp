@@ -4,7 +4,9 @@
 #include "blame/live_kernel.hpp"
 #include "waits/incidents.hpp"
 #include "watch/hooks.hpp"
+#include "watch/modules.hpp"
 #include "watch/sweeper.hpp"
+#include "why/scene.hpp"
 
 namespace lockfilter::watch {
 
@@ -43,15 +45,20 @@ class Watcher {
   void take_in_waits(bool is_last_time);
   void add(std::vector<lf_wait_total> long_waits, bool are_over);
   void sleep();
+  void follow_modules(std::uint64_t now);
+  /// For the incidents that are under way, and once for whoever runs us.
+  void warn(const std::string& warning);
   const std::shared_ptr<blame::LiveKernel>& kernel();
 
   const std::uint64_t over_ns_;
+  Modules modules_;  ///< It lists them before the symbols are read.
   const std::shared_ptr<blame::Instruments> instruments_;
   const LiveMachine& machine_;
-  blame::LiveKernel first_kernel_;
+  std::optional<blame::LiveKernel> first_kernel_;
   Sweeper sweeper_;
   Hooks hooks_;
   waits::Incidents incidents_;
+  why::EarlierLook earlier_look_;
 
   // Only while there is a wait to follow:
   std::shared_ptr<blame::LiveKernel> kernel_;
@@ -61,9 +68,11 @@ class Watcher {
   bool wants_hooks_ = false;
 
   std::uint64_t next_sweep_ = 0, next_look_ = 0, next_explanation_ = 0, next_wake_ = 0, woke_at_ = 0,
-                looked_at_ = 0, adopted_spinners_at_ = 0, keeps_hooks_until_ = 0;
+                looked_at_ = 0, adopted_spinners_at_ = 0, keeps_hooks_until_ = 0, next_look_at_hangs_ = 0,
+                next_look_at_modules_ = 0;
   Health health_;
   std::vector<std::string> warnings_;
+  std::set<std::string> past_warnings_;
 };
 
 }  // namespace lockfilter::watch

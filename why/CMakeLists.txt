@@ -1,12 +1,15 @@
 lockfilter_library(lockfilter_why
   SOURCES
+    file_locks.cpp
     fuse.cpp
     journal.cpp
     locks.cpp
     look.cpp
     lookup.cpp
     rcu.cpp
+    retries.cpp
     scene.cpp
+    second_look.cpp
     storage.cpp
     suspects.cpp
     unreported.cpp

@@ -19,6 +19,8 @@ struct Sleeper {
     return std::ranges::any_of(activity.stack,
                                [&](const waits::Frame& frame) { return frame.function.starts_with(prefix); });
   }
+  /// Only a wait for a lock or a FUSE server can be one that a signal ends.
+  bool is_blocked() const { return lf_is_blocked(view.kernel_state) != 0; }
   bool has_on_stack(Address address) const { return address >= view.stack_start && address < view.stack_end; }
 };
 
@@ -32,14 +34,22 @@ struct Clues {
   bool needs_blocked_task = false;
 };
 
+/// What is known of the tasks that the kernel's own structs lead to.
+enum class Certainty {
+  each,    ///< Each of them holds the wait up.
+  one_of,  ///< One of them does.
+  guess,   ///< One of them may.
+};
+
 struct Wait {
   waits::WaitsFor what;
-  Cause cause = Cause::other;
+  Cause cause = Cause::other;  ///< For a lock, only if no task holds it.
   std::string cause_object;
   bool reads = false;  ///< Of a lock.
-  /// The tasks that the kernel's own structs name. If there are several, any of them holds it up.
   std::vector<Address> holders;
+  Certainty certainty = Certainty::each;
   std::optional<Clues> clues;
+  waits::Limit limit;  ///< If there is one, it is the cause.
 };
 
 class Finder {
@@ -47,7 +57,10 @@ class Finder {
   explicit Finder(Scene& scene) : scene_(scene), structs_(scene.structs) {}
   virtual ~Finder() = default;
 
-  /// Nothing if it is not this kind of wait.
+  /// Whether it can be this kind of wait at all. If so, and the finder is off, that is a warning.
+  virtual bool suits(const Sleeper& sleeper) const = 0;
+  /// Nothing if it is not. It is asked only if the kernel has all the members that session/members.cpp lists
+  /// for it.
   virtual std::optional<Wait> find(const Sleeper& sleeper) = 0;
 
  protected:
@@ -65,5 +78,13 @@ std::unique_ptr<Finder> storage_finder(Scene& scene);
 std::unique_ptr<Finder> unreported_finder(Scene& scene);
 std::unique_ptr<Finder> vfork_finder(Scene& scene);
 std::unique_ptr<Finder> work_finder(Scene& scene);
+
+inline constexpr std::string_view unreadable_futex =
+    "some threads that sleep on a futex may be waiting for a lock, but its page is not in memory or cannot "
+    "be read";
+
+/// For a wait whose futex, if it has one, has been judged. A futex that is no lock has an idle object.
+waits::NamedLock name_of(const lf_unreported_wait& wait, const lf_task_view& waiter, const Viewer& viewer,
+                         waits::KernelFacts& kernel);
 
 }  // namespace lockfilter::why

@@ -29,13 +29,14 @@ class FuseFinder : public Finder {
  public:
   using Finder::Finder;
 
+  bool suits(const Sleeper& sleeper) const override {
+    return sleeper.activity.cause == Cause::fuse || is_fuse(super_block_of(folio_of(sleeper)));
+  }
+
   std::optional<Wait> find(const Sleeper& sleeper) override {
-    const Address folio =
-        sleeper.is_in("folio_") || sleeper.is_in("__folio_") ? queues_.folio_of(sleeper) : 0;
-    Address super_block = structs_.read(
-        structs_.read(structs_.read(folio, "folio", "mapping"), "address_space", "host"), "inode", "i_sb");
-    if (!is_fuse(super_block) && sleeper.activity.cause != Cause::fuse) return std::nullopt;
-    const auto fuse = scene_.structs_of("fuse", "fuse_req");
+    const Address folio = folio_of(sleeper);
+    Address super_block = super_block_of(folio);
+    const auto fuse = scene_.structs_for("fuse");
     if (!fuse) return std::nullopt;
 
     const Address request =
@@ -57,10 +58,20 @@ class FuseFinder : public Finder {
                          concat("serves ", printable(mount), unanswered)},
                 .cause = Cause::fuse,
                 .cause_object = mount,
-                .holders = servers->second};
+                .holders = servers->second,
+                .certainty = Certainty::one_of};
   }
 
  private:
+  Address folio_of(const Sleeper& sleeper) const {
+    return sleeper.is_in("folio_") || sleeper.is_in("__folio_") ? queues_.folio_of(sleeper) : 0;
+  }
+
+  Address super_block_of(Address folio) const {
+    return structs_.read(structs_.read(structs_.read(folio, "folio", "mapping"), "address_space", "host"),
+                         "inode", "i_sb");
+  }
+
   bool is_fuse(Address super_block) const {
     return structs_.read(super_block, "super_block", "s_magic") == FUSE_SUPER_MAGIC;
   }

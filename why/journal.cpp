@@ -10,10 +10,17 @@ class JournalFinder : public Finder {
  public:
   using Finder::Finder;
 
+  bool suits(const Sleeper& sleeper) const override {
+    // XFS and btrfs have journals too.
+    return sleeper.is_blocked() &&
+           (sleeper.is_in("jbd2_") ||
+            (sleeper.activity.cause == Cause::journal &&
+             (sleeper.is_in("ext4_") || sleeper.is_in("__ext4_") || sleeper.is_in("start_this_handle"))));
+  }
+
   std::optional<Wait> find(const Sleeper& sleeper) override {
-    if (sleeper.activity.cause != Cause::journal && !sleeper.is_in("jbd2_")) return std::nullopt;
     const Address head = queues_.head_of(sleeper);
-    const auto jbd2 = head != 0 ? scene_.structs_of("jbd2", "journal_s") : std::nullopt;
+    const auto jbd2 = head != 0 ? scene_.structs_for("journal") : std::nullopt;
     if (!jbd2) return std::nullopt;
 
     for (const std::string_view queue :

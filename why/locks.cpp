@@ -13,6 +13,8 @@ class LockFinder : public Finder {
  public:
   using Finder::Finder;
 
+  bool suits(const Sleeper& /*sleeper*/) const override { return true; }
+
   std::optional<Wait> find(const Sleeper& sleeper) override {
     const lf_task_view& task = sleeper.view;
     const auto found =
@@ -31,6 +33,8 @@ class LockFinder : public Finder {
       find_percpu_holders(wait, writer, task.task);
     } else if (const auto view = scene_.viewer.lock(found->lock); view && view->owner != 0) {
       wait.holders = {view->owner};
+    } else if (is_held_for_io(*wait.what.lock)) {
+      wait.cause = Cause::disk;
     } else if (view && (view->readers != 0 || found->lock.lock_class == LF_SEMAPHORE)) {
       wait.clues = clues_to(*wait.what.lock);
       wait.clues->holders = std::max<std::uint64_t>(view->readers, 1);
@@ -49,6 +53,16 @@ class LockFinder : public Finder {
     locks_.describe(sighting);
     return waits::name(locks_.id_of(sighting.lock, sighting.time),
                        locks_.description_of(wait.lock.address, sighting.time).object, scene_.kernel);
+  }
+
+  /// XFS keeps a buffer locked during I/O that its submitter does not wait for.
+  bool is_held_for_io(const waits::NamedLock& lock) const {
+    constexpr unsigned reading_or_writing = 3, asynchronous = 1 << 4;
+    const auto xfs = lock.object && lock.object->lock_class == "xfs_buf::b_sema"
+                         ? scene_.structs_of("xfs", "xfs_buf")
+                         : std::nullopt;
+    const unsigned flags = xfs ? xfs->read<unsigned>(lock.object->address, "xfs_buf", "b_flags") : 0;
+    return (flags & reading_or_writing) != 0 && (flags & asynchronous) != 0;
   }
 
   Clues clues_to(const waits::NamedLock& lock) const {

@@ -3,16 +3,15 @@
 #include <unistd.h>
 
 #include <array>
-#include <thread>
 
 #include "why/finders.hpp"
+#include "why/second_look.hpp"
 #include "why/suspects.hpp"
 
 namespace lockfilter::why {
 namespace {
 
 using Tasks = std::vector<const lf_task_view*>;
-using Clock = std::chrono::steady_clock;
 
 constexpr std::size_t most_listed = 64;
 
@@ -20,22 +19,16 @@ class Looker {
  public:
   explicit Looker(Scene& scene) : scene_(scene) {}
 
-  waits::Look look(Patience patience) {
-    const Clock::time_point first_look = Clock::now();
+  waits::Look look() {
     const auto own_pid = static_cast<std::uint32_t>(::getpid());
-    std::uint64_t shortest_ns = waits::stuck_after_ns;
     for (const lf_task_view& task : scene_.tasks) {
-      if (!task.is_target || task.id.pid == own_pid || (!lf_is_blocked(task.kernel_state) && !wait_of(task)))
-        continue;
-      look_.entries[entry_of(task)].is_victim = true;
-      shortest_ns = std::min<std::uint64_t>(shortest_ns, task.off_cpu_ns);
+      if (task.is_target && task.id.pid != own_pid && (lf_is_blocked(task.kernel_state) || wait_of(task)))
+        look_.entries[entry_of(task)].is_victim = true;
     }
     for (std::size_t entry = 0; entry < views_.size(); ++entry) follow(entry);
-
-    if (patience == Patience::until_stuck)
-      std::this_thread::sleep_until(first_look +
-                                    std::chrono::nanoseconds(waits::stuck_after_ns - shortest_ns));
-    look_again(std::chrono::nanoseconds(Clock::now() - first_look).count());
+    if (!views_.empty()) scene_.structs_for("kernel_paths");
+    look_again(look_, views_, scene_);
+    look_.warnings = scene_.warnings;
     return std::move(look_);
   }
 
@@ -53,9 +46,8 @@ class Looker {
     if (!is_new) return known->second.get();
     const std::vector<__u64> words = scene_.words_of(task);
     const Sleeper sleeper{task, scene_.activity_of(task), words};
-    // A signal can end a wait for a lock or a FUSE server, but none of the others.
-    for (const auto& finder :
-         std::span(finders_).first(lf_is_blocked(task.kernel_state) ? finders_.size() : 3)) {
+    for (const auto& [name, finder] : finders_) {
+      if (!finder->suits(sleeper) || !scene_.structs_for(name)) continue;
       if (auto wait = finder->find(sleeper))
         return (known->second = std::make_unique<Wait>(std::move(*wait))).get();
     }
@@ -75,7 +67,8 @@ class Looker {
   void add_user_stack(std::size_t entry) {
     constexpr std::size_t most_user_stacks = 1000;
     waits::Link& link = look_.entries[entry].link;
-    if (link.state == waits::State::running || !link.user_stack.empty() || user_stacks_++ >= most_user_stacks)
+    if (link.state == waits::State::running || !link.user_stack.empty() || link.task.one_of_threads != 0 ||
+        user_stacks_++ >= most_user_stacks)
       return;
     const std::uint32_t stack = scene_.kernel.unwind(scene_.viewer.user_context(*views_[entry]));
     link.user_stack = scene_.kernel.user_stack(stack);
@@ -90,23 +83,75 @@ class Looker {
 
     if (task.off_cpu_ns != 0) link.off_cpu_ns = task.off_cpu_ns;
     link.is_stopped = task.is_stopped != 0;
-    look_.entries.push_back({std::move(link)});
+    look_.entries.push_back({.link = std::move(link),
+                             .id = waits::TaskId::of(task.id),
+                             .kernel_tid = task.tid,
+                             .switches = task.switches});
     if (task.state != LF_RUNNING) name_operation(known->second);
     return known->second;
   }
 
-  /// Of several, one that is blocked in turn is the likeliest to matter, and then the one that has been away
-  /// longest.
-  Holders named_holders(const std::vector<Address>& addresses) {
-    Tasks tasks;
-    for (const Address address : addresses) {
-      if (const lf_task_view* task = scene_.task_at(address)) tasks.push_back(task);
-    }
-    const auto likeliest = std::ranges::max_element(tasks, {}, [&](const lf_task_view* task) {
-      return std::pair(lf_is_blocked(task->kernel_state) || (tasks.size() > 1 && wait_of(*task)),
-                       task->off_cpu_ns);
+  waits::Task name_of_process(const Tasks& threads) {
+    waits::Task process = name_of(*threads.front());
+    process.comm = process.process_comm;
+    process.tid = 0;
+    process.started = process.process_started;
+    process.one_of_threads = threads.size();
+    return process;
+  }
+
+  /// For when one of them is the holder. It has no state, unless all of them are stopped.
+  std::size_t entry_of_process(const Tasks& threads) {
+    if (threads.size() == 1) return entry_of(*threads.front());
+    const auto [known, is_new] = processes_.try_emplace(std::ranges::min(threads)->task, views_.size());
+    if (!is_new) return known->second;
+    views_.push_back(threads.front());
+    look_.entries.push_back({{.task = name_of_process(threads),
+                              .state = waits::State::sleeping,
+                              .is_stopped = std::ranges::all_of(threads, &lf_task_view::is_stopped)}});
+    return known->second;
+  }
+
+  /// One that is blocked in turn is the likeliest to matter, and then the one that has been away longest.
+  void sort_likeliest_first(Tasks& tasks) {
+    std::ranges::stable_sort(tasks, std::greater{}, [&](const lf_task_view* task) {
+      return std::pair(lf_is_blocked(task->kernel_state) || wait_of(*task), task->off_cpu_ns);
     });
-    return likeliest != tasks.end() ? Holders{{entry_of(**likeliest)}} : Holders{};
+  }
+
+  Holders guess_among(const std::vector<Tasks>& candidates) {
+    waits::Suspects suspects{.count = candidates.size(), .holders = 1};
+    for (const Tasks& threads : std::span(candidates).first(std::min(candidates.size(), most_listed)))
+      suspects.tasks.push_back(threads.size() == 1 ? name_of(*threads.front()) : name_of_process(threads));
+    return {{entry_of_process(candidates.front())},
+            std::make_shared<const waits::Suspects>(std::move(suspects))};
+  }
+
+  Holders named_holders(const Wait& wait) {
+    Tasks tasks;
+    for (const Address address : wait.holders) {
+      const lf_task_view* task = scene_.task_at(address);
+      if (task && (task->kernel_state & LF_TASK_DEAD) == 0) tasks.push_back(task);
+    }
+    if (tasks.empty()) return {};
+    if (tasks.size() > 1) sort_likeliest_first(tasks);
+    if (wait.certainty == Certainty::each || (wait.certainty == Certainty::one_of && tasks.size() == 1))
+      return {{entry_of(*tasks.front())}};
+
+    // A server's thread that is blocked in turn leads further than its process does.
+    const bool goes_by_thread =
+        wait.certainty == Certainty::guess || (!wait.what.lock && lf_is_blocked(tasks.front()->kernel_state));
+    std::vector<Tasks> candidates;
+    std::map<std::pair<std::uint32_t, std::uint64_t>, std::size_t> places;
+    for (const lf_task_view* task : tasks) {
+      const auto [place, is_new] =
+          places.try_emplace(goes_by_thread ? std::pair(task->id.tid, task->id.started)
+                                            : std::pair(task->id.pid, task->id.process_started),
+                             candidates.size());
+      (is_new ? candidates.emplace_back() : candidates[place->second]).push_back(task);
+    }
+    return goes_by_thread || candidates.size() > 1 ? guess_among(candidates)
+                                                   : Holders{{entry_of_process(candidates.front())}};
   }
 
   Holders suspected_holders(const Clues& clues) {
@@ -134,50 +179,50 @@ class Looker {
   }
 
   void follow(std::size_t index) {
-    const Wait* wait = wait_of(*views_[index]);
+    const Wait* wait = look_.entries[index].link.task.one_of_threads == 0 ? wait_of(*views_[index]) : nullptr;
     if (!wait) return;
     if (wait->clues && !suspected_.contains(wait->clues->held))
       suspected_[wait->clues->held] = suspected_holders(*wait->clues);
-    const Holders holders = wait->clues ? suspected_[wait->clues->held] : named_holders(wait->holders);
+    const Holders holders = wait->clues ? suspected_[wait->clues->held] : named_holders(*wait);
 
     waits::Look::Entry& entry = look_.entries[index];
     entry.next = holders.entries;
-    entry.evidence = wait->clues ? LF_BY_STACK : LF_BY_OWNER;
+    entry.evidence = holders.suspects ? LF_BY_STACK : LF_BY_OWNER;
     entry.link.suspects = holders.suspects;
-    const bool is_users_lock = wait->what.lock && wait->what.lock->is_in_user_space();
-    // The registers of a task that runs may be from an earlier call, unless it is known to be in the kernel.
-    if (wait->what.lock && !is_users_lock && !wait->holders.empty() && !entry.next.empty())
-      name_operation(entry.next.front());
-    if (is_users_lock && !entry.next.empty()) add_user_stack(entry.next.front());
-    if (wait->what.lock) return entry.link.wait_for(*wait->what.lock, wait->reads);
-    entry.link.waits_for = wait->what;
-    entry.link.cause = wait->cause;
-    entry.link.cause_object = wait->cause_object;
-  }
-
-  void look_again(std::uint64_t elapsed_ns) {
-    for (std::size_t index = 0; index < views_.size(); ++index) {
-      waits::Look::Entry& entry = look_.entries[index];
-      const bool has_stayed = scene_.viewer.is_still_asleep(*views_[index]);
-      if (!has_stayed) entry.next.clear();
-      if (has_stayed && entry.link.off_cpu_ns) *entry.link.off_cpu_ns += elapsed_ns;
-      if (!entry.is_victim || (has_stayed && views_[index]->off_cpu_ns + elapsed_ns >= waits::stuck_after_ns))
-        continue;
-      entry.is_victim = false;
-      ++look_.brief_waits;
+    if (!wait->what.lock) {
+      entry.link.waits_for = wait->what;
+      entry.link.cause = wait->cause;
+      entry.link.cause_object = wait->cause_object;
+      entry.link.limit = {};
+      if (!wait->limit.file.empty()) entry.link.set_cause(Cause::io_limit, wait->limit);
+      return;
     }
+    entry.link.wait_for(*wait->what.lock, wait->reads);
+    if (wait->cause != Cause::other) entry.link.wait_without_holder(wait->cause);
+    if (entry.next.empty()) return;
+    // The registers of a task that runs may be from an earlier call, unless it holds a lock of the kernel's.
+    wait->what.lock->is_in_user_space() ? add_user_stack(entry.next.front())
+                                        : name_operation(entry.next.front());
   }
 
   Scene& scene_;
-  const std::array<std::unique_ptr<Finder>, 9> finders_{
-      unreported_finder(scene_), locks_finder(scene_),   fuse_finder(scene_),
-      lookup_finder(scene_),     journal_finder(scene_), work_finder(scene_),
-      rcu_finder(scene_),        vfork_finder(scene_),   storage_finder(scene_)};
+  /// With their names among session::all_readers().
+  const std::array<std::pair<std::string_view, std::unique_ptr<Finder>>, 9> finders_{
+      {{"unreported", unreported_finder(scene_)},
+       {"locks", locks_finder(scene_)},
+       {"fuse", fuse_finder(scene_)},
+       {"lookup", lookup_finder(scene_)},
+       {"journal", journal_finder(scene_)},
+       {"work", work_finder(scene_)},
+       {"rcu", rcu_finder(scene_)},
+       {"vfork", vfork_finder(scene_)},
+       {"storage", storage_finder(scene_)}}};
   StackSearch stacks_{scene_};
   std::unordered_map<Address, std::unique_ptr<Wait>> waits_;  ///< By task, as is the next.
   std::unordered_map<Address, std::size_t> entries_;
-  std::unordered_map<Address, Holders> suspected_;  ///< By what they hold.
-  Tasks views_;                                     ///< One for each entry.
+  std::unordered_map<Address, std::size_t> processes_;  ///< Each by one of its threads.
+  std::unordered_map<Address, Holders> suspected_;      ///< By what they hold.
+  Tasks views_;                                         ///< One for each entry.
   waits::Look look_;
   std::size_t user_stacks_ = 0;
 };
@@ -190,6 +235,6 @@ void require_addresses(const LiveMachine& machine) {
               "that takes CAP_SYSLOG, and kernel.kptr_restrict below 2");
 }
 
-waits::Look look_at(Scene& scene, Patience patience) { return Looker(scene).look(patience); }
+waits::Look look_at(Scene& scene) { return Looker(scene).look(); }
 
 }  // namespace lockfilter::why

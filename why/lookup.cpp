@@ -8,8 +8,11 @@ class LookupFinder : public Finder {
  public:
   using Finder::Finder;
 
+  bool suits(const Sleeper& sleeper) const override {
+    return sleeper.is_blocked() && (sleeper.is_in("d_alloc_parallel") || sleeper.is_in("__d_alloc_parallel"));
+  }
+
   std::optional<Wait> find(const Sleeper& sleeper) override {
-    if (!sleeper.is_in("d_alloc_parallel") && !sleeper.is_in("__d_alloc_parallel")) return std::nullopt;
     const auto dentry =
         std::ranges::find_if(sleeper.words, [this](Address word) { return is_being_looked_up(word); });
     if (dentry == sleeper.words.end()) return std::nullopt;

@@ -1,5 +1,8 @@
 #include "why/scene.hpp"
 
+#include "session/clock.hpp"
+#include "session/members.hpp"
+
 namespace lockfilter::why {
 
 namespace {
@@ -19,13 +22,17 @@ std::vector<Address> open_files(Address files, const StructReader& structs) {
 }  // namespace
 
 Scene::Scene(const LiveMachine& live, const Viewer& loaded, waits::KernelFacts& facts,
-             session::ObjectNames& object_names)
+             session::ObjectNames& object_names, Patience given, EarlierLook before)
     : machine(live),
       viewer(loaded),
       kernel(facts),
       names(object_names),
       structs{live.kernel().types(), live.memory()},
-      tasks(loaded.tasks()),
+      patience(given),
+      retries(live, loaded),
+      tasks(given == Patience::until_stuck ? retries.tasks_with_attempts() : loaded.tasks()),
+      taken_at(session::monotonic_time()),
+      earlier(std::move(before)),
       stacks_(facts) {
   for (const lf_task_view& task : tasks) by_address_[task.task] = &task;
 }
@@ -54,6 +61,13 @@ std::vector<__u64> words_between(const kallsyms::Memory& memory, Address start, 
   return words;
 }
 
+bool mentions(const kallsyms::Functions& functions, std::span<const __u64> words, std::string_view prefix) {
+  return std::ranges::any_of(words, [&](Address word) {
+    return lf_is_static_address(word) &&
+           functions.find(word).value_or(kallsyms::Function{}).name.starts_with(prefix);
+  });
+}
+
 const waits::Activity& Scene::activity_of(const lf_task_view& task) {
   // The stack of one that runs changes under the unwinder.
   lf_frames frames = task.stack;
@@ -79,6 +93,19 @@ std::optional<StructReader> Scene::structs_of(const std::string& module, std::st
   const kallsyms::Types* types =
       structs.types.find_struct(some_struct) ? &structs.types : machine.module_types(module);
   return types ? std::optional(StructReader{*types, structs.memory}) : std::nullopt;
+}
+
+std::optional<StructReader> Scene::structs_for(std::string_view reader) {
+  const auto [known, is_new] = readers_.try_emplace(reader);
+  if (!is_new) return known->second;
+  const session::Reader& facts = session::reader_named(reader);
+  const kallsyms::Types* types = types_for(facts, machine);
+  if (const auto lack = types ? lack_of(facts, *types) : concat("the module ", facts.module, " has no BTF")) {
+    warnings.push_back(warning_about(facts, *lack));
+  } else {
+    known->second.emplace(StructReader{*types, structs.memory});
+  }
+  return known->second;
 }
 
 std::string_view Scene::function_starting_at(Address address) const {

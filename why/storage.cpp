@@ -10,6 +10,8 @@ class StorageFinder : public Finder {
  public:
   using Finder::Finder;
 
+  bool suits(const Sleeper& sleeper) const override { return sleeper.is_blocked(); }
+
   std::optional<Wait> find(const Sleeper& sleeper) override {
     const WaitQueues::Entry entry = queues_.entry_of(sleeper);
     if (const Address folio = queues_.folio_of(sleeper)) return wait_for_folio(folio, entry, sleeper);
@@ -19,7 +21,7 @@ class StorageFinder : public Finder {
                                                    "buffer_head", "b_state");
       const Address device = structs_.read(buffer, "buffer_head", "b_bdev");
       if (is_block_device(device) && structs_.read(buffer, "buffer_head", "b_this_page") != 0) {
-        Wait wait = wait_for_disk(device);
+        Wait wait = wait_for_disk(device, sleeper, buffer);
         const std::string text = "a buffer of " + wait.what.text;
         wait.what = {"buffer", wait.cause_object, text, "has locked " + text, {}, wait.what.text};
         wait.clues = Clues{.held = buffer, .holders = 1, .needs_blocked_task = true};
@@ -27,7 +29,7 @@ class StorageFinder : public Finder {
       }
     }
     const Address device = sleeper.activity.cause == Cause::disk ? device_of(sleeper) : 0;
-    return device != 0 ? std::optional(wait_for_disk(device)) : std::nullopt;
+    return device != 0 ? std::optional(wait_for_disk(device, sleeper, 0)) : std::nullopt;
   }
 
  private:
@@ -70,16 +72,37 @@ class StorageFinder : public Finder {
            (dm->read(mapped, "mapped_device", "flags") & dmf_suspended) != 0;
   }
 
-  Wait wait_for_disk(Address device) const {
+  /// The io.max that holds back a bio for `subject`, which is a buffer or a folio's mapping. It may be
+  /// another cgroup's than the sleeper's own.
+  waits::Limit limit_behind(Address device, Address subject) {
+    const Address disk = structs_.read(device, "block_device", "bd_disk");
+    const auto [queues, is_new] = throttled_.try_emplace(disk);
+    if (is_new) queues->second = scene_.names.limits().queues_of(disk);
+    const auto is_for_it = [&](Address bio) {
+      const Address page = structs_.read(structs_.read(bio, "bio", "bi_io_vec"), "bio_vec", "bv_page");
+      return structs_.read(bio, "bio", "bi_private") == subject ||
+             structs_.read(page, "folio", "mapping") == subject;
+    };
+    for (const session::Limits::Queue& queue : queues->second) {
+      if (subject != 0 && std::ranges::any_of(queue.bios, is_for_it))
+        return scene_.names.limits().io_max(queue.throttle, queue.direction);
+    }
+    return {};
+  }
+
+  Wait wait_for_disk(Address device, const Sleeper& sleeper, Address subject) {
     const std::string name = scene_.names.block_device_at(device);
+    const bool is_own_limit =
+        sleeper.activity.cause == Cause::io_limit && sleeper.activity.limit.may_apply_to(name);
     return {
         .what = {"disk", name,
                  concat("the disk ", printable(name), is_suspended(device) ? ", which is suspended" : "")},
         .cause = Cause::disk,
-        .cause_object = name};
+        .cause_object = name,
+        .limit = is_own_limit ? sleeper.activity.limit : limit_behind(device, subject)};
   }
 
-  Wait wait_for_folio(Address folio, const WaitQueues::Entry& entry, const Sleeper& sleeper) const {
+  Wait wait_for_folio(Address folio, const WaitQueues::Entry& entry, const Sleeper& sleeper) {
     // The mapping of anonymous memory has low bits set.
     const Address mapping = structs_.read(folio, "folio", "mapping");
     const Address inode =
@@ -89,8 +112,11 @@ class StorageFinder : public Finder {
     if (device == 0 && inode != 0) device = structs_.container_of(inode, "bdev_inode", "vfs_inode");
 
     Wait wait = is_block_device(device)
-                    ? wait_for_disk(device)
-                    : Wait{.cause = sleeper.activity.cause, .cause_object = sleeper.activity.cause_object};
+                    ? wait_for_disk(device, sleeper, mapping)
+                    : Wait{.cause = sleeper.activity.cause,
+                           .cause_object = sleeper.activity.cause_object,
+                           .limit = sleeper.activity.cause == Cause::io_limit ? sleeper.activity.limit
+                                                                              : waits::Limit{}};
     const std::string text =
         concat("a folio", path.empty() || path == wait.cause_object ? "" : " of " + printable(path),
                wait.what.text.empty() ? "" : " on " + wait.what.text);
@@ -103,6 +129,7 @@ class StorageFinder : public Finder {
   }
 
   WaitQueues queues_{scene_};
+  std::map<Address, std::vector<session::Limits::Queue>> throttled_;  ///< By disk.
 };
 
 }  // namespace

@@ -8,8 +8,11 @@ class VforkFinder : public Finder {
  public:
   using Finder::Finder;
 
+  bool suits(const Sleeper& sleeper) const override {
+    return sleeper.is_blocked() && (sleeper.is_in("kernel_clone") || sleeper.is_in("wait_for_vfork_done"));
+  }
+
   std::optional<Wait> find(const Sleeper& sleeper) override {
-    if (!sleeper.is_in("kernel_clone") && !sleeper.is_in("wait_for_vfork_done")) return std::nullopt;
     if (children_.empty()) {
       for (const lf_task_view& task : scene_.tasks)
         children_[structs_.read(task.task, "task_struct", "vfork_done")] = task.task;

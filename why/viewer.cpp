@@ -30,8 +30,8 @@ lf_task_view Viewer::task_at(Address task) const {
   return skeleton_->bss->lf_task_view;
 }
 
-bool Viewer::is_still_asleep(const lf_task_view& task) const {
-  return run_by_hand(skeleton_->progs.lf_look_again, {task.task, task.switches}) == 1;
+bool Viewer::is_still_asleep(Address task, std::uint64_t started, std::uint64_t switches) const {
+  return run_by_hand(skeleton_->progs.lf_look_again, {task, started, switches}) == 1;
 }
 
 std::optional<lf_lock_view> Viewer::lock(const lf_lock_id& lock) const {
@@ -40,7 +40,7 @@ std::optional<lf_lock_view> Viewer::lock(const lf_lock_id& lock) const {
 }
 
 Address Viewer::owner(const lf_task_view& waiter, const lf_unreported_wait& wait) const {
-  if (!run_by_hand(skeleton_->progs.lf_view_owner, {waiter.task, wait.lock_class, wait.owner})) return 0;
+  if (!run_by_hand(skeleton_->progs.lf_view_owner, {waiter.task, wait.owner, wait.traits})) return 0;
   return skeleton_->bss->lf_lock_view.owner;
 }
 

@@ -22,9 +22,12 @@ class Viewer {
   std::vector<lf_task_view> tasks() const;
   /// Any other, with no stack.
   lf_task_view task_at(Address task) const;
-  bool is_still_asleep(const lf_task_view& task) const;
+  bool is_still_asleep(Address task, std::uint64_t started, std::uint64_t switches) const;
+  bool is_still_asleep(const lf_task_view& task) const {
+    return is_still_asleep(task.task, task.id.started, task.switches);
+  }
   std::optional<lf_lock_view> lock(const lf_lock_id& lock) const;
-  /// The task that its lock names, or 0.
+  /// For a futex: the task that its mutex names, LF_OWNER_HAS_EXITED, LF_OWNER_IS_IN_PARENT or 0.
   Address owner(const lf_task_view& waiter, const lf_unreported_wait& wait) const;
   lf_user_context user_context(const lf_task_view& task) const;
 

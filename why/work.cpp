@@ -8,9 +8,13 @@ class WorkFinder : public Finder {
  public:
   using Finder::Finder;
 
+  bool suits(const Sleeper& sleeper) const override {
+    return sleeper.is_blocked() &&
+           (sleeper.activity.cause == Cause::work || sleeper.is_in("__flush_workqueue"));
+  }
+
   std::optional<Wait> find(const Sleeper& sleeper) override {
     if (sleeper.is_in("__flush_workqueue")) return wait_for_queue(sleeper);
-    if (sleeper.activity.cause != Cause::work) return std::nullopt;
     for (std::size_t i = 0; i < sleeper.words.size(); ++i) {
       if (scene_.function_starting_at(sleeper.words[i]) != "wq_barrier_func") continue;
       const Address barrier =
@@ -71,6 +75,7 @@ class WorkFinder : public Finder {
     }
 
     Wait wait = wait_for_item(function, "runs the item before ");
+    wait.certainty = Certainty::one_of;
     const Address queue = structs_.read(barrier, "wq_barrier", "work.data") & ~flags_in_data;
     for (const auto& [head, worker] : workers()) {
       if (worker.queue == queue) wait.holders.push_back(worker.task);
@@ -91,7 +96,8 @@ class WorkFinder : public Finder {
       if (!wait)
         wait = Wait{.what = {"work", name, text, "runs an item of " + text},
                     .cause = Cause::work,
-                    .cause_object = name};
+                    .cause_object = name,
+                    .certainty = Certainty::one_of};
       wait->holders.push_back(worker.task);
     }
     return wait;

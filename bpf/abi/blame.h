@@ -51,6 +51,7 @@ struct lf_task_id {
   __u64 process_started;
   __u32 pid, tid;
   char comm[16], process_comm[16];
+  __u64 started;  // A number can go to another task, but not with the same start.
 };
 
 // Each report starts with one of these.
@@ -80,7 +81,8 @@ struct lf_wait_total {
   struct lf_lock_id lock;
   struct lf_task_id waiter;
   struct lf_activity operation;
-  __u64 reads;
+  __u32 reads;
+  __u32 timed_out;  // So a retry may yet make it longer.
 };
 
 // The time of the target's tasks. The first four are all of it, as the scheduler sees it. A wait for a lock
@@ -100,6 +102,11 @@ enum {
   LF_HANDOFF = LF_THROTTLED + 1,  // The next holder has yet to run.
   LF_UNKNOWN_HOLDER,
   LF_NAMED_BY_RELEASE,  // It is held, and an lf_release will tell by whom.
+  LF_OWNER_EXITED,
+  LF_LOCKED_AT_FORK,
+  // Only user space finds these two.
+  LF_HELD_FOR_IO,
+  LF_CYCLE,  // Its holder is already in the chain.
 };
 
 enum lf_evidence { LF_BY_OWNER, LF_BY_HOOK, LF_BY_RELEASE, LF_BY_STACK };
@@ -132,11 +139,20 @@ struct lf_release {
   __u64 unreported_until;  // Up to then, it had absences that there was no time to report.
   struct lf_lock_id lock;
   struct lf_task_id holder;
+  __u64 work_function;  // If it is a worker of the kernel's.
+};
+
+// The cgroups' limits that keep a task back at one time. Each may be 0.
+struct lf_throttles {
+  __u64 cpu;    // A task_group that has used up its cpu.max.
+  __u64 io[2];  // The throtl_grp in which io.max has queued its cgroup's reads, and that for writes.
 };
 
 // What a task may be waiting for, or reclaiming for. Its stack tells which of these matters, if any.
 struct lf_cause_objects {
-  __u64 reclaimed_cgroup;
+  __u64 reclaimed_cgroup;  // A mem_cgroup.
+  __u64 own_cgroups;       // Its css_set, for the limits that make a task itself sleep.
+  struct lf_throttles throttles;
   // These are of the path that it is looking up, or else of its system call's first argument, taken for a
   // descriptor.
   __u64 super_block;
@@ -187,6 +203,7 @@ struct lf_waiter_stack {
   struct lf_lock_id lock;
   struct lf_task_id waiter;
   struct lf_frames stack;
+  __u64 address;                     // Of a file lock, whose `lock` may have only the key of a range.
   __u8 bytes[LF_BYTES_AROUND_LOCK];  // The lock is in their middle.
 };
 
@@ -218,6 +235,7 @@ struct lf_open_time {
 struct lf_user_context {
   __u32 pid, tid;  // 0 if it has no user stack.
   __u64 program;   // Changes when the process calls exec.
+  __u64 leader, mm;
   __u64 registers[LF_SAVED_REGISTERS];
 };
 
@@ -240,7 +258,8 @@ struct lf_sleepers_stack {
 struct lf_futex_sighting {
   __u64 user_address;
   __u32 lock_class;
-  __u32 size;  // 0 if the waiter's memory was out of reach.
+  __u16 size;  // 0 if the waiter's memory was out of reach.
+  __u16 traits;
   struct lf_user_context context;
   __u8 stack[1280];
 };

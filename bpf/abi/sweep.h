@@ -4,7 +4,11 @@
 
 #include "base/inline.h"
 
-enum { LF_SWEEP_BATCH = 256 };
+enum { LF_SWEEP_BATCH = 256, LF_CODE_RANGES = 6 };
+
+struct lf_code_range {
+  __u64 start, size;
+};
 
 // Nothing keeps the task alive, so the sweep checks that it is still the one with that number.
 struct lf_listed_task {
@@ -16,8 +20,11 @@ struct lf_listed_task {
 
 // A task that may be in a long wait.
 struct lf_swept_task {
-  __u64 task, switches;
-  __u64 off_cpu_ns;  // 0 for one that is on a CPU, where it may be spinning.
+  __u64 task, started, switches;
+  __u64 off_cpu_ns;  // 0 if that is not known.
+  __u64 last_run;    // For its idle_at.
+  __u32 index;       // In the list.
+  __u32 is_on_cpu;   // There it may be spinning.
   __u64 stack_end;
   __u32 tid, pid;
   __u32 cpu, is_kernel_thread;

@@ -9,6 +9,8 @@ struct lf_task_view {
   __u64 stack_start, stack_end;  // The part of its kernel stack that was in use as it last left a CPU.
   __u64 mm, runqueue;
   __u64 off_cpu_ns;    // 0 if it is on one, or if that is not known.
+  __u64 runtime_ns;    // All that it has had on CPUs.
+  __u32 tid, own_tid;  // Its number in the first PID namespace, and in its own.
   __u32 kernel_state;  // task_struct.__state
   __u16 state;         // An lf_task_state.
   __u8 is_target;
@@ -19,6 +21,6 @@ struct lf_task_view {
 };
 
 struct lf_lock_view {
-  __u64 owner;    // 0 if it names none.
+  __u64 owner;    // 0 if it names none. For a futex, also LF_OWNER_HAS_EXITED and the like.
   __u64 readers;  // Of an rwsem.
 };

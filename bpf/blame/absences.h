@@ -5,6 +5,7 @@
 #pragma once
 
 #include "bpf/blame/stacks.h"
+#include "bpf/blame/throttles.h"
 #include "bpf/track/waits.h"
 
 enum { LF_DEPARTURES = 1 << 13, LF_STACKS_IN_A_PERIOD = 16 };
@@ -56,6 +57,15 @@ LF_INLINE void lf_note_wake_up(struct task_struct* task) {
   }
   departure->woken = bpf_ktime_get_ns();
   departure->woken_state = lf_runnable_state(lf_address_of(task));
+  if (departure->woken_state == LF_THROTTLED) lf_note_throttles(lf_address_of(task));
+}
+
+// The lock that a holder waits for. The mode tells the victim of a freeze from the task that freezes.
+LF_INLINE void lf_describe_awaited(struct lf_lock_id* awaited, const struct lf_wait* wait) {
+  *awaited = (struct lf_lock_id){};
+  if (!wait) return;
+  *awaited = wait->lock;
+  if (LF_IS(LF_PERCPU_READ, wait->classes)) awaited->lock_class = LF_PERCPU_READ;
 }
 
 LF_INLINE void lf_describe_absence_of(struct lf_absence* absence, struct task_struct* task) {
@@ -64,9 +74,8 @@ LF_INLINE void lf_describe_absence_of(struct lf_absence* absence, struct task_st
   absence->tid = task->pid;
   absence->switches = task->nvcsw + task->nivcsw;
   absence->returned = 0;
-  absence->awaited = (struct lf_lock_id){};
-  if (wait) absence->awaited = wait->lock;
-  lf_take_stack_of(task, &absence->stack);
+  lf_describe_awaited(&absence->awaited, wait);
+  lf_take_stack_of_absent(task, &absence->stack);
 }
 
 // `now` is 0 unless history is kept.

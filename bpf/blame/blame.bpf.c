@@ -13,9 +13,9 @@ int lf_blame_begins(__u64* arguments) {
   const __u32 tid = bpf_get_current_pid_tgid();
   struct lf_wait* wait = lf_open_wait(tid, arguments[0], arguments[1]);
   if (!wait) return 0;
-  lf_start_timing(wait, bpf_get_current_task(), tid, 0);
+  lf_start_timing(wait, bpf_get_current_task(), tid, 0, 0);
   lf_publish_wait(wait, arguments[0]);
-  struct lf_waiter_stack* sighting = lf_start_sighting_if_due(wait, bpf_get_current_task());
+  struct lf_waiter_stack* sighting = lf_start_sighting_if_due(wait, bpf_get_current_task(), 0);
   if (!sighting) return 0;
   lf_take_own_stack(arguments, &sighting->stack);
   lf_submit(sighting);
@@ -74,9 +74,12 @@ int lf_blame_switch(__u64* arguments) {
 
   if (lf_control.keeps_history || lf_contains(&lf_absent_holders, next->pid)) {
     const __u64 now = lf_control.keeps_history ? bpf_ktime_get_ns() : 0;
-    if (now && previous->pid)
-      lf_note_departure(previous->pid, previous->nvcsw + previous->nivcsw, now,
-                        lf_state_on_leaving(arguments));
+    if (now && previous->pid) {
+      const __u32 state = lf_state_on_leaving(arguments);
+      lf_note_departure(previous->pid, previous->nvcsw + previous->nivcsw, now, state);
+      if (state == LF_THROTTLED || (lf_is_blocked(arguments[3]) && lf_is_in_iowait(bpf_get_current_task())))
+        lf_note_throttles(bpf_get_current_task());
+    }
     if (next->pid) lf_report_return(next, now);
   }
   // Last, since the clock and the absence go by the wait.
@@ -96,8 +99,9 @@ int lf_blame_tick(struct bpf_perf_event_data* context) {
   if (!in_kernel) lf_forget_sleeping_wait(tid);
   if (!in_kernel) lf_forget_spins_unless_of(lf_this_cpu(), LF_NO_ANSWER);
   cpu->running = bpf_get_current_task();
-  cpu->wants_stack = 0;
+  cpu->wants_stack = cpu->maybe_throttled = 0;
   lf_sample_contended_locks(&cpu->tick, now, in_kernel);
+  if (cpu->maybe_throttled) lf_note_throttles(cpu->maybe_throttled);
   if (cpu->wants_stack) lf_report_running_stack(context, now);
   return 0;
 }
@@ -126,19 +130,22 @@ int lf_find_sleepers(struct bpf_iter__task* context) {
 SEC("raw_tp")
 int lf_adopt_wait(const __u64* arguments) {
   const struct lf_old_wait old = {arguments[0], arguments[1], arguments[2], arguments[3], arguments[7]};
+  static struct lf_unreported_wait found;
+  found.lock_class = old.flags >> LF_WAIT_CLASS_SHIFT;
+  found.owner = arguments[4];
+  found.user_address = arguments[5];
+  found.traits = arguments[8];
+  found.blocker = arguments[9];
+  const __u64 range_key = lf_range_key(old.address, arguments[10]);
   struct lf_wait* wait = lf_open_old_wait(&old);
   if (!wait) return 0;
   __u64 since = arguments[6];
   barrier_var(since);  // Or the compiler chooses between two pointers, which 6.12 refuses for a context.
   if (!lf_blame_settings.dates_old_waits) since = lf_control.started;
-  lf_start_timing(wait, old.task, lf_tid_of(old.task), since);
-  lf_note_owner(wait, old.task, old.flags >> LF_WAIT_CLASS_SHIFT, arguments[4]);
+  lf_start_timing(wait, old.task, lf_tid_of(old.task), since, range_key);
+  lf_note_user_wait(wait, old.task, &found);
   lf_publish_old_wait(wait, &old);
-  struct lf_waiter_stack* sighting = lf_start_sighting_if_due(wait, old.task);
-  if (!sighting) return 0;
-  if (wait->classes & LF_FUTEX_CLASSES)
-    lf_describe_futex(sighting, old.task, old.flags >> LF_WAIT_CLASS_SHIFT, arguments[5]);
-  lf_submit(sighting);
+  lf_report_sighting_if_due(wait, old.task, &found);
   return 0;
 }
 
@@ -180,7 +187,8 @@ int lf_find_unfinished(struct bpf_iter__task* context) {
   if (!visited) return 0;
   const struct lf_wait* wait = lf_sleeping_wait_of(visited->pid);
   const __u64 end = lf_control.stopped ? lf_control.stopped : bpf_ktime_get_ns();
-  if (!wait || !wait->is_timed || wait->since + lf_blame_settings.over >= end) return 0;
+  if (!wait || !wait->is_timed || lf_start_of_wait(wait, visited->pid) + lf_blame_settings.over >= end)
+    return 0;
   lf_start_total(&total, wait, lf_address_of(visited), visited->pid);
   lf_add_to_total(&total, wait, end);
   const struct lf_late_end* late = lf_late_end_of(total.tid);

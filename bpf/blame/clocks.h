@@ -7,6 +7,7 @@
 #pragma once
 
 #include "bpf/blame/stacks.h"
+#include "bpf/blame/throttles.h"
 #include "bpf/track/waits.h"
 
 LF_ARRAY(lf_clocks, struct lf_clock_set);
@@ -97,7 +98,7 @@ LF_INLINE void lf_report_sleep(struct task_struct* task, __u64 length, __u64 now
   if (!sleep) return;
   sleep->report = LF_SLEEP;
   sleep->length = length;
-  lf_take_stack_of(task, &sleep->stack);
+  lf_take_stack_of_absent(task, &sleep->stack);
   lf_submit(sleep);
 }
 
@@ -116,6 +117,7 @@ LF_INLINE void lf_clock_departure(const __u64* arguments, __u32 tid, struct lf_t
   clock->woken = 0;
   clock->since = now;
   clock->state = state;
+  if (lf_is_blocked(arguments[3]) && lf_is_in_iowait(task)) lf_note_throttles(task);
   if (has_ended || !lf_is_target(task, tid)) lf_stop_clock(tid);
 }
 

@@ -16,8 +16,10 @@ struct lf_hold {
   __u32 is_passed_on;  // That release gave the lock to a waiter.
   struct lf_task_id releaser_id;
   // For a lock whose owner only a waiter can read, as it falls asleep. That holds until the next release.
-  __u64 owner, owner_seen;
-  __u32 owner_tid;
+  __u64 owner, owner_started, owner_seen;  // The first may be LF_OWNER_HAS_EXITED or the like.
+  __u64 file_lock;
+  __u32 owner_number, descriptor;
+  __u32 traits;
 };
 
 static struct lf_hold lf_holds[LF_CONTENDED_ENTRIES];
@@ -64,18 +66,24 @@ __noinline int lf_report_release(__u32 entry, int is_last, int late) {
   struct lf_release* release = lf_reserve(sizeof *release);
   if (!release) return 0;
   const __u32 tid = late ? hold->releaser : (__u32)bpf_get_current_pid_tgid();
-  *release = (struct lf_release){LF_RELEASE,      tid,
-                                 hold->released,  lf_held_since(contended, hold),
-                                 is_last,         lf_unreported_until(tid),
-                                 contended->lock, hold->releaser_id};
+  *release = (struct lf_release){LF_RELEASE,
+                                 tid,
+                                 hold->released,
+                                 lf_held_since(contended, hold),
+                                 is_last,
+                                 lf_unreported_until(tid),
+                                 contended->lock,
+                                 hold->releaser_id,
+                                 0};
   if (!late) lf_identify(&release->holder, bpf_get_current_task());
+  if (!late) release->work_function = lf_work_function_of(bpf_get_current_task());
   lf_submit(release);
   return 0;
 }
 
 // The current task wakes `woken`.
 __noinline int lf_on_wake_up(__u64 woken, __u32 tid) {
-  const struct lf_wait* wait = lf_sleeping_wait_of(tid);
+  struct lf_wait* wait = lf_sleeping_wait_of(tid);
   if (!wait || !lf_is_named_by_release(wait->lock.lock_class)) return 0;
   if (wait->lock.lock_class == LF_RWSEM_WRITE && lf_blame_settings.has_contended_release) return 0;
   // A waiter that gives up wakes those behind it, and held nothing.
@@ -83,8 +91,11 @@ __noinline int lf_on_wake_up(__u64 woken, __u32 tid) {
   if (own && own->lock.address == wait->lock.address) return 0;
   const int entry = lf_find_contended(wait->lock.address);
   // An interrupt, a timeout and a signal wake a waiter too, and say nothing of the holder.
-  if (entry < 0 || !lf_machine.hardirq_shift || lf_context(0) != LF_IN_TASK || lf_is_woken_by_signal(woken))
-    return 0;
+  if (entry < 0 || (lf_machine.hardirq_shift && lf_context(0) != LF_IN_TASK)) return 0;
+  // A signal may be pending just as the holder lets go, so the owner is in doubt either way.
+  lf_hold_at(entry)->owner_seen = 0;
+  if (!lf_machine.hardirq_shift || lf_is_woken_by_signal(woken)) return 0;
+  wait->can_time_out = 0;
   // Each reader that comes or goes wakes a percpu-rwsem's writer. Which was the last is known only once it is
   // done.
   const int may_sleep_on = LF_IS(LF_PERCPU_WRITE, wait->classes);

@@ -42,15 +42,15 @@ __noinline int lf_sample_holder(struct lf_tick* tick, __u64 task, __u32 evidence
   if (state == LF_RUNNING && !is_current) return 0;
   sample->tid = lf_tid_of(task);
   sample->evidence = evidence;
-  sample->awaited = (struct lf_lock_id){};
   const struct lf_wait* wait = lf_sleeping_wait_of(sample->tid);
-  if (wait) sample->awaited = wait->lock;
+  lf_describe_awaited(&sample->awaited, wait);
   if (wait && wait->lock.address != sample->lock.address) lf_keep_following(tick);
   lf_identify(&sample->holder, task);
   if (is_current) {
     cpu->wants_stack = 1;
   } else {
     sample->switches = lf_switch_count(task);
+    if (lf_lacks_throttles(sample->tid, sample->switches, state)) cpu->maybe_throttled = task;
     if (!lf_contains(&lf_absent_holders, sample->tid)) lf_insert(&lf_absent_holders, sample->tid);
   }
   return lf_send_sample(tick, state, span);
@@ -108,11 +108,13 @@ LF_INLINE int lf_sample_sleeping_lock(struct lf_tick* tick) {
   const __u64 span = tick->sample.span;
   __u64 owner = LF_IS(lock_class, LF_OWNED_CLASSES) ? lf_owner(lock_class, lock->address) : 0;
   if (LF_IS(lock_class, LF_USER_LOCK_CLASSES)) {
-    owner = lf_noted_owner(lf_hold_at(tick->entry), tick->sample.held_since);
+    owner = lf_noted_owner(tick->entry, tick->sample.held_since);
     if (!owner && lf_is_idle_futex(lock->address)) return 0;
     if (tick->sample.waiters != 0) lf_user_lock_seen_at = tick->time;
   }
   if (owner == LF_NO_ANSWER) return lf_send_once(tick, LF_UNKNOWN_HOLDER, span);
+  if (owner == LF_OWNER_HAS_EXITED) return lf_send_once(tick, LF_OWNER_EXITED, span);
+  if (owner == LF_OWNER_IS_IN_PARENT) return lf_send_once(tick, LF_LOCKED_AT_FORK, span);
   if (owner != 0) return lf_sample_holder(tick, owner, LF_BY_OWNER, span);
   const __u32 holders = lf_ownerless_holders(lock);
   if (holders == 0) return lf_send_once(tick, LF_HANDOFF, span);

@@ -30,7 +30,8 @@ struct lf_blame_cpu {
   struct lf_budget absences, sleeps, sightings, owners_stacks, holders_stacks, sleepers_stacks;
   __u64 is_reporting;
   __u64 wants_stack;
-  struct lf_tick tick;  // The latest. It would not fit on the stack.
+  __u64 maybe_throttled;  // A holder that this tick has found off the CPU.
+  struct lf_tick tick;    // The latest. It would not fit on the stack.
   // With user stacks, that of the current task, and where it was in its own code. See stacks.h.
   struct lf_absence held_back;
   __u64 holds_back, user_ip, user_sp;

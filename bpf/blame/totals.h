@@ -3,6 +3,7 @@
 #pragma once
 
 #include "bpf/blame/followers.h"
+#include "bpf/blame/retries.h"
 #include "bpf/blame/stacks.h"
 
 __noinline int lf_is_selected(__u64 address, __u32 classes, __u64 waiter) {
@@ -37,15 +38,17 @@ LF_INLINE int lf_is_wait_of_its_own(const struct lf_wait* wait, __u32 tid) {
 }
 
 // Completes a wait that has been opened. `since` is 0 for now.
-__noinline int lf_start_timing(struct lf_wait* wait, __u64 task, __u32 tid, __u64 since) {
+__noinline int lf_start_timing(struct lf_wait* wait, __u64 task, __u32 tid, __u64 since, __u64 range_key) {
   if (!wait) return 0;
+  const __u64 address = wait->lock.address;
+  if (range_key) wait->lock.address = range_key;
   if (wait->lock.lock_class == LF_RWSEM_WRITE) {
     const __u64 user = lf_task_with_mmap_lock(wait->lock.address, task);
     if (user) wait->lock.process = lf_user_pid(user);
   }
   if (!lf_is_target(task, tid) || !lf_is_wait_of_its_own(wait, tid)) return lf_follow_wait(wait);
   wait->since = since ? since : bpf_ktime_get_ns();
-  if (lf_blame_settings.selected_count && !lf_is_selected(wait->lock.address, wait->classes, task))
+  if (lf_blame_settings.selected_count && !lf_is_selected(address, wait->classes, task))
     return lf_follow_wait(wait);
 
   wait->is_timed = 1;
@@ -57,7 +60,7 @@ __noinline int lf_start_timing(struct lf_wait* wait, __u64 task, __u32 tid, __u6
 // When a lock was last waited for, and last reported with a waiter's stack. Locks that share one are only
 // reported more often.
 struct lf_sighting {
-  __u64 address, seen, reported;
+  __u64 address, seen, reported;  // The first has a private futex's program added.
 };
 
 LF_INLINE struct lf_sighting* lf_sighting_of(__u64 address) {
@@ -74,14 +77,16 @@ LF_INLINE int lf_has_other_waiters(const struct lf_wait* wait) {
 }
 
 // Leaves the stack to the caller, and with it the submitting. A report is due every two seconds, and after
-// each lull that is long enough for an object to be freed by RCU and made anew.
-LF_INLINE struct lf_waiter_stack* lf_start_sighting_if_due(const struct lf_wait* wait, __u64 task) {
+// each lull that is long enough for an object to be freed by RCU and made anew. A private futex's key comes
+// back with its mm's address, so for one of those `program` tells its uses apart.
+LF_INLINE struct lf_waiter_stack* lf_start_sighting_if_due(const struct lf_wait* wait, __u64 task,
+                                                           __u64 program) {
   enum { LULL_NS = 8 * 1000 * 1000, LONGEST_NS = 2000 * 1000 * 1000, REPEATS_IN_A_PERIOD = 2 };
   struct lf_blame_cpu* cpu = lf_here();
   if (!cpu || (!wait->is_timed && (wait->classes & LF_CPU_CLASSES))) return 0;
   const __u64 address = wait->lock.address, now = wait->since ? wait->since : bpf_ktime_get_ns();
   struct lf_sighting* last = lf_sighting_of(address);
-  const int is_known = last->address == address && (__s64)(now - last->reported) < LONGEST_NS;
+  const int is_known = last->address == address + program && (__s64)(now - last->reported) < LONGEST_NS;
   const __s64 lull = now - last->seen;
   if (is_known && lull < LULL_NS / 4) return 0;  // So that a fight over a lock does not write here.
   last->seen = now;
@@ -89,14 +94,15 @@ LF_INLINE struct lf_waiter_stack* lf_start_sighting_if_due(const struct lf_wait*
   if (is_known && (lull < LULL_NS || !may_be_new || (wait->classes & LF_FUTEX_CLASSES) ||
                    !lf_can_afford(&cpu->sightings, now, REPEATS_IN_A_PERIOD)))
     return 0;
-  *last = (struct lf_sighting){address, now, now};
+  *last = (struct lf_sighting){address + program, now, now};
 
   struct lf_waiter_stack* report = lf_reserve(sizeof *report);
   if (!report) return 0;
   report->report = LF_WAITER_STACK;
   report->may_be_new = may_be_new;
-  report->has_bytes =
-      (wait->classes & LF_FUTEX_CLASSES) || !LF_UNREADABLE(report->bytes, address - LF_BYTES_AROUND_LOCK / 2);
+  report->address = wait->classes & LF_FLOCK_CLASSES ? wait->address : address;
+  report->has_bytes = (wait->classes & LF_FUTEX_CLASSES) ||
+                      !LF_UNREADABLE(report->bytes, report->address - LF_BYTES_AROUND_LOCK / 2);
   report->time = now;
   report->lock = wait->lock;
   report->stack.depth = 0;
@@ -125,7 +131,7 @@ LF_INLINE int lf_continues(const struct lf_wait_total* total, const struct lf_wa
                            __u32 tid) {
   if (total->tid != tid || total->lock.address != wait->lock.address ||
       total->lock.lock_class != wait->lock.lock_class || total->lock.process != wait->lock.process ||
-      total->reads != (__u64)lf_waits_to_read(wait) ||
+      total->reads != (__u32)lf_waits_to_read(wait) ||
       total->end < lf_sighting_of(wait->lock.address)->reported)
     return 0;
   return (total->operation.flags & LF_IN_KERNEL_THREAD) ||
@@ -133,12 +139,17 @@ LF_INLINE int lf_continues(const struct lf_wait_total* total, const struct lf_wa
              (total->operation.flags & LF_IN_SYSCALL ? total->operation.syscall : LF_NO_SYSCALL);
 }
 
+// A retry adds to the wait that its earlier tries began. If waits are reported one by one, it has all of
+// that.
 LF_INLINE void lf_add_to_total(struct lf_wait_total* total, const struct lf_wait* wait, __u64 end) {
-  const __u64 length = end - wait->since;
-  total->count++;
+  const struct lf_retries* earlier = lf_blame_settings.over ? 0 : lf_earlier_tries(wait, total->tid);
+  const __u64 whole = end - lf_start_of_wait(wait, total->tid),
+              length = earlier ? end - earlier->timed_out : whole;
+  if (!earlier) total->count++;
   total->total += length;
+  total->timed_out = wait->can_time_out;
   if (wait->entry == 0 || wait->entry == LF_NO_ROOM_FOR_LOCK) total->unsampled += length;
-  if (length > total->longest) total->longest = length;
+  if (whole > total->longest) total->longest = whole;
   total->end = end;
 }
 
@@ -178,13 +189,13 @@ __noinline int lf_count_wait(struct lf_wait* wait, __u64 task, __u32 tid, __u64 
   struct lf_wait_totals* totals = lf_totals_here();
   if (!wait || !totals) return 0;
   totals->times.in_waits += now - wait->since;
-  if (!wait->is_timed || now - wait->since < lf_blame_settings.over) return 0;
+  if (!wait->is_timed || now - lf_start_of_wait(wait, tid) < lf_blame_settings.over) return 0;
 
   const __u64 half = wait->classes & LF_UNREPORTED_CLASSES ? LF_TOTALS / 2 : 0;
   const __u64 slot = lf_within(half + lf_hash(wait->lock.address + tid, LF_TOTAL_BITS - 1), LF_TOTALS);
   struct lf_wait_total* total = &totals->slots[slot];
   if (lf_blame_settings.over || !lf_continues(total, wait, task, tid)) {
-    if (total->count != 0 && !lf_blame_settings.over) lf_report_total(total);
+    if (total->total != 0 && !lf_blame_settings.over) lf_report_total(total);
     total->serial++;
     lf_order_stores();
     total->slot = bpf_get_smp_processor_id() * LF_TOTALS + slot;

@@ -65,23 +65,82 @@ __noinline int lf_keep_user_stack(__u32 process, __u32 tid) {
   return 0;
 }
 
-__noinline int lf_note_owner(struct lf_wait* wait, __u64 waiter, __u32 lock_class, __u32 number) {
+// A file lock names a process. If that has several threads, only the release tells which of them matters. If
+// it no longer has the file, others do.
+__noinline __u64 lf_owner_of_file_lock(struct lf_hold* hold, __u64 waiter, __u32 pid, __u64 lock) {
+  const __u64 task = lf_find_task(waiter, 0, pid);
+  if (!hold || !task || LF_OF_TASK(task, signal, nr_threads) != 1) return 0;
+  const int descriptor = lf_descriptor_of_lock(task, lock);
+  hold->file_lock = lock;
+  hold->descriptor = descriptor;
+  return descriptor >= 0 ? task : 0;
+}
+
+LF_INLINE int lf_has_noted_owner(const struct lf_hold* hold, __u64 held_since) {
+  return hold->owner_seen >= held_since && hold->owner_seen > hold->released;
+}
+
+// The owner that was noted during the present hold, if it can still let go; or what stands for one that
+// cannot. Else 0.
+__noinline __u64 lf_noted_owner(__u32 entry, __u64 held_since) {
+  const struct lf_hold* hold = lf_hold_at(entry);
+  const __u64 owner = hold->owner, lock = hold->file_lock;
+  if (!lf_has_noted_owner(hold, held_since)) return 0;
+  if (!lf_is_kernel_address(owner) || owner == LF_NO_ANSWER) return owner;
+  const int is_alive = LF_OF_TASK(owner, start_time) == hold->owner_started && LF_OF_TASK(owner, mm);
+  // In shared memory, its release may have woken a task that we do not follow.
+  if (!lock) return is_alive ? owner : hold->traits & LF_IN_SHARED_MEMORY ? 0 : LF_OWNER_HAS_EXITED;
+  const __u64 means = lf_belongs_to_process(lock) ? (__u64)LF_OF_TASK(owner, files)
+                                                  : (__u64)lf_file_of(owner, hold->descriptor);
+  return is_alive && lf_is_granted(lock) && lf_word_at(lock + LF_FILE_LOCK_AT(owner)) == means &&
+                 LF_OF_TASK(owner, signal, nr_threads) == 1
+             ? owner
+             : 0;
+}
+
+// Returns the task that it has noted, or 0.
+__noinline __u64 lf_note_owner(struct lf_wait* wait, __u64 waiter, const struct lf_unreported_wait* found,
+                               __u64 now) {
+  const __u32 entry = wait ? wait->entry - 1U : LF_CONTENDED_ENTRIES;
+  const struct lf_contended* contended = entry < LF_CONTENDED_ENTRIES ? lf_contended_at(entry) : 0;
+  if (!found || !contended || (!found->owner && !(found->traits & LF_ON_SERVER))) return 0;
+  struct lf_hold* hold = lf_hold_at(entry);
+  const int is_futex = LF_IS(found->lock_class % 32, LF_FUTEX_CLASSES);
+  // The number of an owner that has exited may have gone to another thread since.
+  if (is_futex && hold->owner_number == found->owner && hold->owner_seen >= contended->since &&
+      lf_noted_owner(entry, lf_held_since(contended, hold)) == LF_OWNER_HAS_EXITED)
+    return 0;
+
+  hold->file_lock = 0;
+  __u64 owner = LF_NO_ANSWER;
+  if (is_futex) {
+    owner = lf_owner_of_futex(waiter, found->owner, found->traits);
+  } else if (found->owner) {
+    owner = lf_owner_of_file_lock(hold, waiter, found->owner, found->blocker);
+  }
+  const int is_task = lf_is_kernel_address(owner) && owner != LF_NO_ANSWER;
+  hold->owner_started = is_task ? LF_OF_TASK(owner, start_time) : 0;
+  hold->owner = owner;
+  hold->owner_number = found->owner;
+  hold->traits = found->traits;
+  hold->owner_seen = now;
+  return is_task ? owner : 0;
+}
+
+// For a wait that has just been timed.
+__noinline int lf_note_user_wait(struct lf_wait* wait, __u64 waiter, const struct lf_unreported_wait* found) {
   enum { IN_A_PERIOD = 1 };
   struct lf_blame_cpu* cpu = lf_here();
-  if (!wait || !cpu || !(wait->classes & LF_USER_LOCK_CLASSES)) return 0;
-  const __u64 now = wait->since ? wait->since : bpf_ktime_get_ns();
+  if (!wait || !found || !cpu || !(wait->classes & LF_USER_LOCK_CLASSES)) return 0;
+  const __u64 now = bpf_ktime_get_ns();
+  lf_begin_try(wait, lf_tid_of(waiter), found->owner, found->traits);
   if (wait->is_timed) lf_note_user_lock(waiter, now);
-  const __u64 owner =
-      wait->entry - 1U < LF_CONTENDED_ENTRIES ? lf_recorded_owner(waiter, lock_class, number) : 0;
-  if (!owner) return 0;
-  struct lf_hold* hold = lf_hold_at(wait->entry - 1U);
-  hold->owner = owner;
-  hold->owner_tid = lf_tid_of(owner);
-  hold->owner_seen = now;
-  if (!lf_has_user_locks(waiter)) return 0;
+  const __u64 owner = lf_note_owner(wait, waiter, found, now);
+  if (!owner || !lf_has_user_locks(waiter)) return 0;
 
   lf_note_user_lock(owner, now);
-  if (!lf_contains(&lf_user_lock_holders, hold->owner_tid)) lf_insert(&lf_user_lock_holders, hold->owner_tid);
+  const __u32 tid = lf_tid_of(owner);
+  if (!lf_contains(&lf_user_lock_holders, tid)) lf_insert(&lf_user_lock_holders, tid);
   const int is_in_reach = waiter == bpf_get_current_task() && LF_OF_TASK(owner, mm) == LF_OF_TASK(waiter, mm);
   if (is_in_reach && lf_state_of(owner) == LF_SLEEPING &&
       lf_can_afford(&cpu->owners_stacks, now, IN_A_PERIOD))
@@ -89,25 +148,26 @@ __noinline int lf_note_owner(struct lf_wait* wait, __u64 waiter, __u32 lock_clas
   return 0;
 }
 
-// 0 unless one was noted during the present hold.
-LF_INLINE __u64 lf_noted_owner(const struct lf_hold* hold, __u64 held_since) {
-  const __u64 owner = hold->owner;
-  return hold->owner_seen >= held_since && hold->owner_seen > hold->released &&
-                 lf_tid_of(owner) == hold->owner_tid
-             ? owner
-             : 0;
-}
-
-LF_INLINE void lf_describe_futex(struct lf_waiter_stack* report, __u64 waiter, __u32 lock_class,
-                                 __u64 user_address) {
-  struct lf_futex_sighting* futex = (void*)report->bytes;
-  futex->user_address = user_address;
-  futex->lock_class = lock_class;
-  lf_describe_user_context(&futex->context, waiter);
-  const void* top = (void*)futex->context.registers[LF_USER_SP_AT / sizeof(__u64)];
-  const int is_copied =
-      waiter == bpf_get_current_task() && bpf_probe_read_user(futex->stack, sizeof futex->stack, top) == 0;
-  futex->size = is_copied ? sizeof futex->stack : 0;
+__noinline int lf_report_sighting_if_due(const struct lf_wait* wait, __u64 waiter,
+                                         const struct lf_unreported_wait* found) {
+  if (!wait || !found) return 0;
+  const int is_futex = (wait->classes & LF_FUTEX_CLASSES) != 0;
+  struct lf_waiter_stack* report = lf_start_sighting_if_due(
+      wait, waiter, is_futex && !(found->traits & LF_IN_SHARED_MEMORY) ? lf_program_of(waiter) : 0);
+  if (!report) return 0;
+  if (is_futex) {
+    struct lf_futex_sighting* futex = (void*)report->bytes;
+    futex->user_address = found->user_address;
+    futex->lock_class = found->lock_class;
+    futex->traits = found->traits;
+    lf_describe_user_context(&futex->context, waiter);
+    const void* top = (void*)futex->context.registers[LF_USER_SP_AT / sizeof(__u64)];
+    const int is_copied =
+        waiter == bpf_get_current_task() && bpf_probe_read_user(futex->stack, sizeof futex->stack, top) == 0;
+    futex->size = is_copied ? sizeof futex->stack : 0;
+  }
+  lf_submit(report);
+  return 0;
 }
 
 // With the arguments of sched_switch. Returns whether the task that leaves has begun such a wait.
@@ -123,14 +183,10 @@ LF_INLINE int lf_begin_unreported_wait(__u64* arguments, __u32 tid) {
   if (is_futex && lf_is_idle_futex(found->address)) lf_doubt_idle_futex(found->address);
   struct lf_wait* wait = lf_open_unreported_wait(tid, found);
   if (!wait) return 0;
-  lf_start_timing(wait, task, tid, 0);
+  lf_start_timing(wait, task, tid, 0, lf_range_key(found->address, found->range));
   lf_publish_wait(wait, found->address);
-  lf_note_owner(wait, task, found->lock_class, found->owner);
-
-  struct lf_waiter_stack* sighting = lf_start_sighting_if_due(wait, task);
-  if (!sighting) return 1;
-  if (is_futex) lf_describe_futex(sighting, task, found->lock_class, found->user_address);
-  lf_submit(sighting);
+  lf_note_user_wait(wait, task, found);
+  lf_report_sighting_if_due(wait, task, found);
   return 1;
 }
 
@@ -147,6 +203,7 @@ __noinline int lf_end_unreported_wait(__u64 task, __u32 tid) {
   if (wait->entry - 1U < LF_CONTENDED_ENTRIES && hold->is_passed_on && hold->released > hold->taken)
     hold->taken = now;
   if (wait->since) lf_count_wait(wait, task, tid, now);
+  lf_end_try(wait, tid, now);
   lf_close_wait(wait, tid);
   return 0;
 }

@@ -36,33 +36,9 @@ LF_INLINE __u32 lf_waits_for_pthread_lock(const volatile struct lf_lock* lock) {
              : LF_FALSE;
 }
 
-// For the descriptors from `first` on, 32 at a time.
-__noinline int lf_is_among_files(__u64 descriptors, __u32 first, __u64 file) {
-  enum { AT_ONCE = 4 };  // No more fit on the stack.
-  __u64 files[AT_ONCE];
-  for (__u32 part = 0; part < 32 / AT_ONCE; part++) {
-    if (LF_UNREADABLE(files, descriptors + (first + part * AT_ONCE) * sizeof(__u64))) return 0;
-#pragma unroll
-    for (int i = 0; i < AT_ONCE; i++) {
-      if (files[i] == file) return 1;
-    }
-  }
-  return 0;
-}
-
 __noinline int lf_owns_file_lock(__u64 lock) {
-  enum { MOST_DESCRIPTORS = 1024 };
-  const struct files_struct* files = LF_OF_TASK(lf_subject(), files);
-  if (!files) return LF_FALSE;
-  if (lf_belongs_to_process(lock))
-    return lf_word_at(lock + LF_FILE_LOCK_AT(owner)) == (__u64)files ? LF_TRUE : LF_FALSE;
-  const struct fdtable* table = BPF_CORE_READ(files, fdt);
-  const __u64 file = lf_word_at(lock + LF_FILE_LOCK_AT(file)), descriptors = (__u64)BPF_CORE_READ(table, fd);
-  const __u32 count = BPF_CORE_READ(table, max_fds);
-  for (__u32 first = 0; first < MOST_DESCRIPTORS && first < count; first += 32) {
-    if (lf_is_among_files(descriptors, first, file)) return LF_TRUE;
-  }
-  return count > MOST_DESCRIPTORS ? LF_UNKNOWN : LF_FALSE;
+  const int descriptor = lf_descriptor_of_lock(lf_subject(), lock);
+  return descriptor >= 0 ? LF_TRUE : descriptor == LF_NO_DESCRIPTOR ? LF_FALSE : LF_UNKNOWN;
 }
 
 enum { LF_BLOCKS_REQUESTS = 4 };

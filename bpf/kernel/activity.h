@@ -13,6 +13,17 @@ LF_INLINE int lf_is_kernel_thread(__u64 task) {
   return (LF_OF_TASK(task, flags) & (PF_IO_WORKER | PF_USER_WORKER | PF_KTHREAD)) != 0;
 }
 
+// The function of the work item that a worker of the kernel's runs, or 0.
+LF_INLINE __u64 lf_work_function_of(__u64 task) {
+  enum { PF_WQ_WORKER = 0x20 };
+  return LF_OF_TASK(task, flags) & PF_WQ_WORKER ? (__u64)LF_OF_TASK(task, worker_private, data, current_func)
+                                                : 0;
+}
+
+LF_INLINE int lf_is_in_iowait(__u64 task) {
+  return BPF_CORE_READ_BITFIELD_PROBED((struct task_struct*)task, in_iowait);
+}
+
 // The helper takes only a task whose type the verifier knows, but the place is the same on every stack.
 LF_INLINE __u64 lf_user_registers_of(__u64 task) {
   const __u64 own = lf_address_of((void*)bpf_task_pt_regs(bpf_get_current_task_btf()));
@@ -62,7 +73,7 @@ __noinline int lf_read_activity(struct lf_activity* activity, __u64 task) {
   const enum lf_reclaim reclaim = lf_reclaim_of(task);
   if (reclaim != LF_NO_RECLAIM)
     activity->flags |= reclaim == LF_CGROUP_RECLAIM ? LF_IN_CGROUP_RECLAIM : LF_IN_GLOBAL_RECLAIM;
-  if (BPF_CORE_READ_BITFIELD_PROBED((struct task_struct*)task, in_iowait)) activity->flags |= LF_IN_IOWAIT;
+  if (lf_is_in_iowait(task)) activity->flags |= LF_IN_IOWAIT;
   if (LF_HAS(task_struct, capture_control) && LF_OF_TASK(task, capture_control))
     activity->flags |= LF_IN_COMPACTION;
   return 0;

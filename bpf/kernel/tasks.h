@@ -66,6 +66,17 @@ __noinline __u64 lf_find_task(__u64 member, __u32 level, __u32 number) {
   return link && lf_number_in(task, &space) == number ? task : 0;
 }
 
+// It differs for each program that any process has run.
+LF_INLINE __u64 lf_program_of(__u64 task) {
+  return LF_OF_TASK(task, group_leader, start_time) + LF_OF_TASK(task, self_exec_id);
+}
+
+LF_INLINE struct file* lf_file_of(__u64 task, __u32 descriptor) {
+  const struct fdtable* table = LF_OF_TASK(task, files, fdt);
+  if (!table || descriptor >= BPF_CORE_READ(table, max_fds)) return 0;
+  return (void*)lf_word_or_zero(0, (__u64)BPF_CORE_READ(table, fd) + descriptor * sizeof(__u64));
+}
+
 LF_INLINE __u64 lf_comm_of(__u64 task) { return task + LF_OFFSET(task_struct, comm); }
 
 LF_INLINE __u64 lf_cgroup_id_of(__u64 task) { return LF_OF_TASK(task, cgroups, dfl_cgrp, kn, id); }
@@ -127,8 +138,8 @@ LF_INLINE struct rq* lf_runqueue_of(__u64 task) {
   return LF_HAS(task_struct, se.cfs_rq) ? LF_OF_TASK(task, se.cfs_rq, rq) : 0;
 }
 
-// How long ago it last ran, or 0. The scheduler notes that by a clock that stands still on an idle CPU, so
-// the rest comes from our own CPU's.
+// How long ago it last ran. The scheduler notes that by a clock that stands still on an idle CPU, so the rest
+// comes from our own CPU's. 0 if it is not known, as when the task has been moved to another CPU since.
 LF_INLINE __u64 lf_time_off_cpu(__u64 task) {
   const struct rq *theirs = lf_runqueue_of(task), *ours = lf_runqueue_of(bpf_get_current_task());
   const __u64 last_run = LF_OF_TASK(task, se.exec_start);

@@ -67,7 +67,8 @@ struct percpu_rw_semaphore {
 
 struct cfs_rq {
   struct rq* rq;
-  int throttle_count;
+  void* tg;
+  int throttled, throttle_count;
 };
 
 struct rq {
@@ -102,6 +103,7 @@ struct slab {
 struct mm_struct {
   struct rw_semaphore mmap_lock;
   struct task_struct* owner;
+  void* exe_file;
   struct rcuwait {
     void* task;
   } vma_writer_wait;
@@ -146,6 +148,7 @@ struct sigpending {
 
 struct super_block {
   __u32 s_dev;
+  struct block_device* s_bdev;
   unsigned long s_magic;
 };
 struct inode {
@@ -155,7 +158,7 @@ struct inode {
   } * i_flctx;
 };
 struct block_device {
-  void* bd_disk;
+  void *bd_disk, *bd_queue;
 };
 struct bdev_inode {
   struct block_device bdev;
@@ -166,6 +169,9 @@ struct file {
     struct inode* host;
   } * f_mapping;
   struct inode* f_inode;
+  struct file_operations {
+    void* flock;
+  } * f_op;
   void* private_data;
 };
 
@@ -175,6 +181,7 @@ struct file_lock {
   unsigned int fl_flags, fl_pid;
   unsigned char fl_type;
   struct wait_queue_head fl_wait;
+  __u64 fl_start, fl_end;
 };
 // 6.9 moved those members here.
 struct file_lock_core {
@@ -238,12 +245,39 @@ struct socket {
   } * sk;  // A sock starts with that.
 };
 
+struct hlist_node {
+  void* next;
+};
+
+enum cgroup_subsys_id { io_cgrp_id };
+struct blkcg {
+  struct cgroup_subsys_state css;
+  struct hlist_head blkg_list;
+};
+// One cgroup on one disk.
+struct blkcg_gq {
+  struct request_queue {
+    void *td, *disk;
+  } * q;
+  struct hlist_node blkcg_node;
+  struct blkcg_gq* parent;
+  void* pd[1];
+};
+struct throtl_grp {
+  void* td;
+  struct throtl_service_queue {
+    struct list_head queued[1];
+  } service_queue;
+};
+
+struct kthread {
+  struct worker {
+    void* current_func;
+  } * data;
+};
+
 struct scan_control {
-  struct mem_cgroup {
-    struct cgroup_subsys_state___owned {
-      struct cgroup* cgroup;
-    } css;
-  } * target_mem_cgroup;
+  struct mem_cgroup* target_mem_cgroup;
   struct reclaim_state {
   } reclaim_state;
 };
@@ -259,15 +293,15 @@ struct task_struct {
   struct sched_entity {
     struct cfs_rq* cfs_rq;
     unsigned char sched_delayed;
-    __u64 exec_start;
+    __u64 exec_start, sum_exec_runtime;
+    struct sched_entity* parent;
   } se;
   _Bool throttled;
   void* blocked_on;
   unsigned long nvcsw, nivcsw;
   int pid, tgid;
-  struct hlist_node {
-    void* next;
-  } pid_links[1];
+  struct hlist_node pid_links[1];
+  struct kthread* worker_private;
   struct task_struct *group_leader, *real_parent;
   __u64 start_time, self_exec_id;
   unsigned in_iowait : 1, frozen : 1;
@@ -283,6 +317,7 @@ struct task_struct {
   } * real_cred;
   struct css_set {
     struct cgroup* dfl_cgrp;
+    void* subsys[1];
   } * cgroups;
   struct mm_struct* mm;
   struct signal_struct {

@@ -5,6 +5,7 @@
 
 #include "bpf/abi/blame.h"
 #include "bpf/kernel/activity.h"
+#include "bpf/kernel/throttles.h"
 #include "bpf/track/target.h"
 
 __noinline int lf_identify(struct lf_task_id* id, __u64 task) {
@@ -14,15 +15,10 @@ __noinline int lf_identify(struct lf_task_id* id, __u64 task) {
   id->tid = lf_user_tid(task);
   const __u64 leader = (__u64)LF_OF_TASK(task, group_leader);
   id->process_started = LF_OF_TASK(leader, start_time);
+  id->started = LF_OF_TASK(task, start_time);
   bpf_probe_read_kernel_str(id->comm, sizeof id->comm, (void*)lf_comm_of(task));
   bpf_probe_read_kernel_str(id->process_comm, sizeof id->process_comm, (void*)lf_comm_of(leader));
   return 0;
-}
-
-LF_INLINE struct file* lf_file_of(__u64 task, __u32 descriptor) {
-  const struct fdtable* table = LF_OF_TASK(task, files, fdt);
-  if (!table || descriptor >= BPF_CORE_READ(table, max_fds)) return 0;
-  return (void*)lf_word_or_zero(0, (__u64)BPF_CORE_READ(table, fd) + descriptor * sizeof(__u64));
 }
 
 LF_INLINE void lf_describe_peer(struct lf_cause_objects* objects, const struct socket* socket) {
@@ -46,10 +42,10 @@ __noinline int lf_describe_activity(struct lf_frames* stack, __u64 task, int is_
   stack->user_stack = 0;
   struct lf_cause_objects* objects = &stack->objects;
   *objects = (struct lf_cause_objects){};
-  if (stack->activity.flags & LF_IN_CGROUP_RECLAIM) {
-    const struct mem_cgroup* target = lf_reclaim_target((__u64)LF_OF_TASK(task, reclaim_state));
-    objects->reclaimed_cgroup = BPF_CORE_READ(target, css.cgroup, kn, id);
-  }
+  if (stack->activity.flags & LF_IN_CGROUP_RECLAIM)
+    objects->reclaimed_cgroup = (__u64)lf_reclaim_target((__u64)LF_OF_TASK(task, reclaim_state));
+  objects->own_cgroups = (__u64)LF_OF_TASK(task, cgroups);
+  if (is_off_cpu) lf_find_throttles(&objects->throttles, task);
   if (!is_off_cpu || !(stack->activity.flags & LF_IN_SYSCALL)) return 0;
 
   const struct nameidata* lookup = LF_OF_TASK(task, nameidata);
@@ -85,7 +81,9 @@ __noinline int lf_describe_user_context(struct lf_user_context* context, __u64 t
   if (!context) return 0;
   context->pid = lf_is_kernel_thread(task) || !LF_OF_TASK(task, mm) ? 0 : lf_user_pid(task);
   context->tid = lf_user_tid(task);
-  context->program = LF_OF_TASK(task, group_leader, start_time) + LF_OF_TASK(task, self_exec_id);
+  context->program = lf_program_of(task);
+  context->leader = (__u64)LF_OF_TASK(task, group_leader);
+  context->mm = (__u64)LF_OF_TASK(task, mm);
   bpf_probe_read_kernel(context->registers, sizeof context->registers, (void*)lf_user_registers_of(task));
   return 0;
 }

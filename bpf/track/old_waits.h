@@ -19,8 +19,6 @@ LF_INLINE int lf_report_sleeper(struct bpf_iter__task* context, int wants_unrepo
   if (wants_unreported) lf_find_old_unreported_wait(&sleeper.unreported, task);
   // A stack too shallow to read this much of has no room for any other wait.
   if (LF_UNREADABLE(sleeper.words, lf_saved_stack_pointer(task)) && !sleeper.unreported.lock_class) return 0;
-  const struct lf_pid_namespace readers = {0, LF_OF_TASK(bpf_get_current_task(), thread_pid, level)};
-  sleeper.tid = lf_number_in(task, &readers);
   sleeper.since = bpf_ktime_get_ns() - lf_time_off_cpu(task);
   sleeper.mm = (__u64)LF_OF_TASK(task, mm);
   bpf_get_task_stack(visited, sleeper.callers, sizeof sleeper.callers, 0);

@@ -23,6 +23,9 @@ LF_INLINE void lf_view(__u64 task) {
   view->mm = (__u64)LF_OF_TASK(task, mm);
   view->runqueue = (__u64)lf_runqueue_of(task);
   view->off_cpu_ns = lf_time_off_cpu(task);
+  view->runtime_ns = LF_OF_TASK(task, se.sum_exec_runtime);
+  view->tid = lf_tid_of(task);
+  view->own_tid = lf_own_number(task);
   view->kernel_state = LF_OF_TASK(task, __state);
   view->state = lf_state_of(task);
   view->is_target = lf_is_target(task, lf_tid_of(task));
@@ -54,10 +57,12 @@ int lf_view_task(const __u64* arguments) {
   return 0;
 }
 
-// (task, switches)
+// (task, started, switches)
 SEC("raw_tp")
 int lf_look_again(const __u64* arguments) {
-  return lf_has_stayed_away(arguments[0], arguments[1]) && lf_state_of(arguments[0]) == LF_SLEEPING;
+  const __u64 task = arguments[0];
+  return LF_OF_TASK(task, start_time) == arguments[1] && lf_has_stayed_away(task, arguments[2]) &&
+         lf_state_of(task) == LF_SLEEPING;
 }
 
 // (address, class)
@@ -71,10 +76,10 @@ int lf_view_lock(const __u64* arguments) {
   return owner != LF_NO_ANSWER && readers != LF_NO_ANSWER;
 }
 
-// (waiter, class, owner), from its lf_unreported_wait.
+// (waiter, owner, traits), from its lf_unreported_wait for a futex.
 SEC("raw_tp")
 int lf_view_owner(const __u64* arguments) {
-  lf_lock_view.owner = lf_recorded_owner(arguments[0], arguments[1], arguments[2]);
+  lf_lock_view.owner = lf_owner_of_futex(arguments[0], arguments[1], arguments[2]);
   return 0;
 }
 

@@ -16,7 +16,7 @@
 #include "base/process.hpp"
 #include "base/system_error.hpp"
 #include "filter/attach/cgroup.hpp"
-#include "filter/attach/process_memory.hpp"
+#include "filter/attach/process_variables.hpp"
 #include "filter/attach/slab_caches.hpp"
 #include "filter/compile/internals.hpp"
 #include "kallsyms/build_id.hpp"
@@ -27,10 +27,12 @@ namespace {
 
 using kallsyms::SymbolTable;
 
-bool turned_off(std::string_view feature) {
+std::vector<std::string_view> features_turned_off() {
   const char* features = ::secure_getenv("LOCKFILTER_WITHOUT");
-  return features != nullptr && std::ranges::count(split(features, ','), feature) > 0;
+  return split(features != nullptr ? features : "", ',');
 }
+
+bool turned_off(std::string_view feature) { return std::ranges::count(features_turned_off(), feature) > 0; }
 
 utsname kernel_names() {
   utsname names{};
@@ -50,7 +52,9 @@ kallsyms::Types read_running_types() {
     throw Error(ErrorKind::unsupported, "this kernel has no BTF",
                 "it needs CONFIG_DEBUG_INFO_BTF, and /sys mounted");
   }
-  return {bytes, path};
+  kallsyms::Types types(bytes, path);
+  for (const std::string_view member : features_turned_off()) types.hide_member(std::string(member));
+  return types;
 }
 
 SymbolTable read_kallsyms() { return SymbolTable::parse(read_file("/proc/kallsyms"), "/proc/kallsyms"); }
@@ -109,6 +113,19 @@ void LiveMachine::start_reading_symbols() const {
     booted_symbols_ = std::async(std::launch::async, read_kallsyms);
 }
 
+void LiveMachine::start_rereading_symbols() const {
+  if (!booted_symbols_.valid()) booted_symbols_ = std::async(std::launch::async, read_kallsyms);
+}
+
+bool LiveMachine::has_new_symbols() const { return booted_symbols_.valid() && is_ready(booted_symbols_); }
+
+void LiveMachine::use_new_symbols() const {
+  functions_.reset();
+  module_types_.clear();
+  kernel().forget_symbols();
+  functions();
+}
+
 const kallsyms::Functions& LiveMachine::functions() const {
   // They live as long as we do, so the pointer owns nothing.
   if (!functions_)
@@ -146,6 +163,11 @@ SymbolTable LiveMachine::read_symbols() const {
 const LiveMemory& LiveMachine::memory() const {
   if (!memory_) memory_ = std::make_shared<LiveMemory>();
   return *memory_;
+}
+
+const UserMemory& LiveMachine::user_memory() const {
+  if (!user_memory_) user_memory_ = std::make_shared<UserMemory>(*this);
+  return *user_memory_;
 }
 
 const LiveMemory* LiveMachine::try_memory() const {
@@ -292,7 +314,7 @@ Machine::Pinned LiveMachine::inode(const std::string& path, std::span<const __u3
 }
 
 Machine::Variable LiveMachine::variable(int pid, const std::string& name) const {
-  return ProcessVariables().named(pid, name);
+  return ProcessVariables(user_memory()).named(pid, mm_of(pid), name);
 }
 
 const kallsyms::Types* LiveMachine::module_types(const std::string& name) const {

@@ -10,8 +10,10 @@
 
 namespace lockfilter {
 
+class UserMemory;
+
 /// The running kernel. To test fallbacks, LOCKFILTER_WITHOUT in the environment turns features off:
-/// it lists any of hooks, variables and code.
+/// it lists any of hooks, variables and code, and members of structs such as wq_barrier.task.
 class LiveMachine : public Machine {
  public:
   explicit LiveMachine(std::string system_map);
@@ -36,6 +38,12 @@ class LiveMachine : public Machine {
 
   /// In the background, for a caller that will need them.
   void start_reading_symbols() const;
+  /// For when modules have changed: it reads them once more, in the background.
+  void start_rereading_symbols() const;
+  bool is_reading_symbols() const { return booted_symbols_.valid(); }
+  bool has_new_symbols() const;
+  /// Nothing that was made from the old symbols or from a module's types may be used after this.
+  void use_new_symbols() const;
   /// Empty if the kernel hides its addresses.
   const kallsyms::Functions& functions() const;
 
@@ -52,6 +60,7 @@ class LiveMachine : public Machine {
   Address file_behind(int fd) const;
 
   const LiveMemory& memory() const;
+  const UserMemory& user_memory() const;
   /// Null if BPF is not to be had.
   const LiveMemory* try_memory() const;
   /// The member at `path` of the struct at `object`.
@@ -73,6 +82,7 @@ class LiveMachine : public Machine {
   mutable std::future<kallsyms::SymbolTable> booted_symbols_;
   mutable std::optional<kallsyms::Functions> functions_;
   mutable std::shared_ptr<const LiveMemory> memory_;
+  mutable std::shared_ptr<const UserMemory> user_memory_;
   mutable std::optional<std::optional<std::string>> hook_refusal_;
   mutable std::map<std::string, std::optional<kallsyms::Types>> module_types_;  ///< Nothing if it got stuck.
   mutable std::vector<std::string> warnings_;

@@ -9,7 +9,7 @@
 #include "bpf/abi/lock_words.h"
 #include "bpf/abi/tracking.h"
 #include "filter/attach/bpf_support.hpp"
-#include "filter/attach/process_memory.hpp"
+#include "filter/attach/user_memory.hpp"
 
 namespace lockfilter {
 namespace {
@@ -207,19 +207,19 @@ lf_wake_functions wake_functions_of(const LiveMachine& machine) {
           machine.functions().address_of("autoremove_wake_function")};
 }
 
-void judge_futex(lf_unreported_wait& wait, int tid, HelperThread& helper) {
+bool judge_futex(lf_unreported_wait& wait, Address mm, const UserMemory& memory) {
   // In two parts, since a lock may start where its mapping does.
   lf_futex_words words{};
-  read_memory(helper, tid, wait.futex.address - sizeof words.before, sizeof words.before)
-      .copy(reinterpret_cast<char*>(words.before), sizeof words.before);
-  read_memory(helper, tid, wait.futex.address, sizeof words.from_it)
-      .copy(reinterpret_cast<char*>(&words.from_it), sizeof words.from_it);
+  char* const bytes = reinterpret_cast<char*>(&words);
+  constexpr std::size_t before = sizeof words.before, rest = sizeof words - before;
+  memory.read(mm, wait.futex.address - before, before).copy(bytes, before);
+  const bool is_read = memory.read(mm, wait.futex.address, rest).copy(bytes + before, rest) > 0;
   lf_judge_futex(&wait, &words);
+  return is_read;
 }
 
 std::vector<OldWait> find_old_waits(const Tracking& tracking, const bpf_program* find_sleepers) {
   const LiveMachine& machine = LiveMachine::from(*tracking.machine);
-  std::optional<HelperThread> helper;
   std::vector<OldWait> waits;
   if (machine.functions().empty()) return waits;
   OldWaitSearch search(machine.kernel().types(), machine.memory(), machine.functions());
@@ -229,7 +229,7 @@ std::vector<OldWait> find_old_waits(const Tracking& tracking, const bpf_program*
       if (!tracking.wants_any_futex &&
           std::ranges::count(tracking.address_spaces, sleeper.mm, &Tracking::AddressSpace::mm) == 0)
         continue;
-      judge_futex(found, sleeper.tid, helper ? *helper : helper.emplace());
+      judge_futex(found, sleeper.mm, machine.user_memory());
     }
     if (found.lock_class != LF_NO_CLASS) {
       waits.push_back({sleeper.task,
@@ -255,7 +255,8 @@ std::vector<OldWait> find_old_waits(const Tracking& tracking, const bpf_program*
 
 void adopt(const OldWait& wait, const bpf_program* adopt_wait) {
   if (!run_by_hand(adopt_wait, {wait.task, wait.switches, wait.address, wait.flags, wait.unreported.owner,
-                                wait.unreported.user_address, wait.since, wait.is_spinning ? 1U : 0U}))
+                                wait.unreported.user_address, wait.since, wait.is_spinning ? 1U : 0U,
+                                wait.unreported.traits, wait.unreported.blocker, wait.unreported.range}))
     throw errno_error("cannot count a wait that has begun");
 }
 

@@ -6,7 +6,6 @@
 #include <span>
 #include <vector>
 
-#include "base/helper_thread.hpp"
 #include "bpf/abi/waits.h"
 #include "filter/attach/live_machine.hpp"
 #include "filter/compile/tracking.hpp"
@@ -66,8 +65,8 @@ class OldWaitSearch {
 };
 
 lf_wake_functions wake_functions_of(const LiveMachine& machine);
-/// For a futex's waiter that was found asleep, whose memory BPF could not read.
-void judge_futex(lf_unreported_wait& wait, int tid, HelperThread& helper);
+/// For a futex's waiter that was found asleep, whose memory BPF could not read. Returns whether this could.
+bool judge_futex(lf_unreported_wait& wait, Address mm, const UserMemory& memory);
 
 /// None if the kernel hides its addresses.
 std::vector<OldWait> find_old_waits(const Tracking& tracking, const bpf_program* find_sleepers);

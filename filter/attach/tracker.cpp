@@ -6,7 +6,7 @@
 #include <span>
 
 #include "base/text.hpp"
-#include "filter/attach/process_memory.hpp"
+#include "filter/attach/user_memory.hpp"
 
 namespace lockfilter {
 namespace {
@@ -69,12 +69,12 @@ Counters Tracker::counters() const {
 }
 
 void Tracker::read_pthread_owners() const {
-  if (tracking_->pthread_mutexes.empty()) return;
-  HelperThread helper;
   __u32* owner = shared_view_.as<lf_shared>()->pthread_owners;
   for (const auto& [pid, address] : tracking_->pthread_mutexes) {
     *owner = ~0U;
-    read_memory(helper, pid, address + offsetof(lf_pthread_mutex, owner), sizeof *owner)
+    const auto space = std::ranges::find(tracking_->address_spaces, pid, &Tracking::AddressSpace::pid);
+    machine_.user_memory()
+        .read(space->mm, address + offsetof(lf_pthread_mutex, owner), sizeof *owner)
         .copy(reinterpret_cast<char*>(owner), sizeof *owner);
     ++owner;
   }

@@ -37,6 +37,7 @@ const Signs lock_waits{
 /// Anywhere on the stack of a sleeper, since each waits by way of others, such as a work item or a page.
 const Signs outer_waits{
   {Cause::dirty_throttle, {"balance_dirty_pages"}},
+  {Cause::io_limit,       {"ioc_rqos_throttle", "blkcg_iolatency_throttle", "__blkcg_iolatency_throttle", "blkcg_maybe_throttle_"}},
   {Cause::journal,        {"jbd2_log_wait_commit", "jbd2_complete_transaction", "wait_transaction_", "add_transaction_credits",
                            "__jbd2_log_wait_for_space", "jbd2_journal_lock_updates", "jbd2_journal_wait_updates",
                            "do_get_write_access", "xfs_log_force", "xlog_force", "xlog_cil_force", "xlog_grant_head_wait",
@@ -44,12 +45,15 @@ const Signs outer_waits{
   {Cause::other,          {"fuse_dev_", "io_cqring_wait"}},  // Idle, though the next rows would take them.
   {Cause::fuse,           {"fuse_", "__fuse_", "request_wait_answer"}},
   {Cause::network,        {"rpc_", "__rpc_", "nfs_", "nfs4_", "cifs_", "ceph_", "p9_client_"}},
+  {Cause::peer,           {"unix_stream_", "unix_dgram_", "__unix_dgram_", "unix_seqpacket_", "unix_wait_for_peer", "unix_accept",
+                           "netlink_attachskb"}},
 };
 
 /// Near the top of a sleeper's stack. The innermost frame wins.
 const Signs inner_waits{
   {Cause::disk,    {"io_schedule", "submit_bio_wait", "blk_", "blkdev_", "__bio_queue_enter", "rq_qos_wait", "__wait_on_buffer",
-                    "__iomap_dio_rw", "inode_dio_wait", "xfs_buf_iowait", "wb_wait_for_completion", "btrfs_start_ordered_extent"}},
+                    "__iomap_dio_rw", "inode_dio_wait", "xfs_buf_iowait", "wb_wait_for_completion", "btrfs_start_ordered_extent",
+                    "xfs_buf_read", "_xfs_buf_read", "__xfs_buf_submit", "xfs_bwrite", "xfs_buf_delwri_submit"}},
   {Cause::rcu,     {"synchronize_rcu", "synchronize_srcu", "__synchronize_srcu", "synchronize_net", "rcu_barrier",
                     "__wait_rcu_gp", "rcu_sync_enter", "exp_funnel_lock"}},
   {Cause::work,    {"flush_work", "__flush_work", "__cancel_work", "cancel_work_sync", "kthread_flush_work"}},
@@ -57,7 +61,7 @@ const Signs inner_waits{
   {Cause::timer,   {"msleep", "usleep_range", "do_nanosleep", "hrtimer_nanosleep"}},
   {Cause::pipe,    {"pipe_", "anon_pipe_", "wait_for_partner", "ipipe_prep", "opipe_prep", "wait_for_space"}},
   {Cause::network, {"sk_wait_data", "sk_stream_wait_", "__skb_wait_for_more_packets", "sock_alloc_send_pskb", "inet_csk_accept",
-                    "__inet_stream_connect", "unix_stream_", "unix_wait_for_peer", "netlink_attachskb"}},
+                    "__inet_stream_connect"}},
 };
 // clang-format on
 
@@ -88,9 +92,10 @@ Cause cause_of_sleep(const lf_activity& activity, Calls kernel) {
 
 std::string_view name_of(Cause cause) {
   constexpr std::string_view names[] = {
-      "cpu",        "no-cpu", "cpu-quota", "reclaim", "cgroup-reclaim", "compaction", "dirty-throttle",
-      "page-fault", "disk",   "journal",   "frozen",  "fuse",           "network",    "pipe",
-      "rcu",        "work",   "child",     "timer",   "lock",           "other"};
+      "cpu",        "no-cpu",       "cpu-quota", "reclaim", "cgroup-reclaim", "compaction", "dirty-throttle",
+      "page-fault", "disk",         "journal",   "frozen",  "fuse",           "network",    "pipe",
+      "rcu",        "work",         "child",     "timer",   "lock",           "other",      "io-limit",
+      "peer",       "owner-exited", "forked"};
   return names[static_cast<int>(cause)];
 }
 

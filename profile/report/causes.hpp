@@ -27,6 +27,10 @@ enum class Cause {
   timer,
   lock,
   other,
+  io_limit,
+  peer,
+  owner_exited,
+  forked,
 };
 
 /// "cgroup-reclaim"

@@ -21,16 +21,18 @@ std::string key_of(const Task& task, const Keys& keys) {
   for (const Key part : keys) {
     key += part == Key::comm     ? task.comm
            : part == Key::cgroup ? task.cgroup
-                                 : concat(part == Key::pid ? task.pid : task.tid);
+           : part == Key::pid    ? concat(task.pid, " ", task.process_started)
+                                 : concat(task.tid, " ", task.started);
     key += '\0';
   }
   return key;
 }
 
 template <class Value>
-auto distinct(const std::vector<const Task*>& tasks, Value Task::*member) {
-  std::set<Value> values;
-  for (const Task* task : tasks) values.insert(task->*member);
+auto distinct(const std::vector<const Task*>& tasks, Value Task::*member,
+              std::uint64_t Task::*start = nullptr) {
+  std::set<std::pair<Value, std::uint64_t>> values;
+  for (const Task* task : tasks) values.emplace(task->*member, start ? task->*start : 0);
   return values;
 }
 
@@ -46,15 +48,15 @@ std::string label_of(const std::vector<const Task*>& tasks, const Keys& keys) {
     return concat(first.cgroup.empty() ? "(unknown cgroup)" : first.cgroup,
                   first.container.empty() ? "" : "  ", first.container);
 
-  const std::size_t processes = distinct(tasks, &Task::pid).size(),
-                    threads = distinct(tasks, &Task::tid).size();
+  const std::size_t processes = distinct(tasks, &Task::pid, &Task::process_started).size(),
+                    threads = distinct(tasks, &Task::tid, &Task::started).size();
   std::string label(distinct(tasks, &Task::comm).size() == 1 ? first.comm : name_of_process(first));
   if (processes == 1) label += concat("[", first.pid, "]");
   if (processes > 1 && name_of_process(first) != worker) {
     label += concat(" (", processes, " processes)");
   } else if (threads > 1) {
     label += concat(" (", threads, " threads)");
-  } else if (std::ranges::count(keys, Key::tid) > 0) {
+  } else if (std::ranges::count(keys, Key::tid) > 0 && first.one_of_threads == 0) {
     label += concat(" thread ", first.tid);
   }
   const std::string place = where(tasks);

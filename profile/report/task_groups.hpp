@@ -15,6 +15,16 @@ struct Task {
   std::string cgroup, container;  ///< Empty if it is not known.
   std::string process_comm;
   bool is_short_lived = false;  ///< Whether its process started while we watched.
+  std::uint64_t started = 0, process_started = 0;
+  /// If not 0, this stands for one of that many threads of its process, and `tid` is 0.
+  std::uint32_t one_of_threads = 0;
+
+  /// Its number can go to another task, but not with the same start.
+  std::pair<std::uint32_t, std::uint64_t> identity() const { return {tid, started}; }
+  bool is(const Task& other) const { return identity() == other.identity(); }
+  bool is_in_process_of(const Task& other) const {
+    return pid == other.pid && process_started == other.process_started;
+  }
 };
 
 /// For each task, the label of the row that it goes in, such as "fio[171] (4 threads)  /batch".

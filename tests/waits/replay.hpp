@@ -26,8 +26,15 @@ class Replay : public testing::Test, public KernelFacts {
     return object;
   }
   CauseObjects name(const lf_cause_objects& objects) override {
-    return {objects.reclaimed_cgroup != 0 ? "/batch" : "", objects.super_block != 0 ? "vda" : "",
-            objects.super_block != 0 ? "/srv" : ""};
+    const auto limit = [](std::uint64_t is_there, const Limit& named) {
+      return is_there != 0 ? named : Limit{};
+    };
+    return {.device = objects.super_block != 0 ? "vda" : "",
+            .mount = objects.super_block != 0 ? "/srv" : "",
+            .cpu = limit(objects.throttles.cpu, {"/pod", "cpu.max", "20000 100000"}),
+            .memory = limit(objects.reclaimed_cgroup, {"/batch", "memory.max", "1048576"}),
+            .reads = limit(objects.throttles.io[0], {"/batch", "io.max", "rbps=20000", "vda"}),
+            .writes = limit(objects.throttles.io[1], {"/batch", "io.max", "wbps=1048576", "vdb"})};
   }
   std::string container_of(const std::string& /*cgroup*/) override { return {}; }
   std::vector<std::string> user_stack(std::uint32_t number) override {

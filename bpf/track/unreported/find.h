@@ -13,7 +13,8 @@
 LF_INLINE int lf_may_be_unreported_wait(__u32 state, __u64 syscall) {
   if (!(state & LF_TASK_INTERRUPTIBLE))
     return (state & (LF_TASK_UNINTERRUPTIBLE | LF_TASK_NOLOAD)) == LF_TASK_UNINTERRUPTIBLE;
-  return syscall == LF_SYS_FUTEX || syscall == LF_SYS_FLOCK || syscall == LF_SYS_FCNTL;
+  return syscall == LF_SYS_FUTEX || syscall == LF_SYS_FLOCK || syscall == LF_SYS_FCNTL ||
+         lf_can_break_lease(syscall);
 }
 
 // Returns 1 if the word at `index` is part of an entry that is in a queue, whatever that is for.
@@ -51,6 +52,7 @@ __noinline int lf_find_unreported_wait(struct lf_unreported_wait* wait, struct l
   for (int tries = 0; tries < MOST_TRIES && (index = lf_find_self(top, index + 1)) >= 0; tries++) {
     if (lf_judge_queue_entry(wait, top, index, is_interruptible)) break;
   }
+  if (is_interruptible && wait->lock_class == LF_NO_CLASS) lf_waits_for_lock_on_server(wait, top->task);
   return 0;
 }
 
@@ -63,11 +65,4 @@ LF_INLINE void lf_find_old_unreported_wait(struct lf_unreported_wait* wait, __u6
   top.task = task;
   top.start = lf_saved_stack_pointer(task);
   lf_find_unreported_wait(wait, &top, state);
-}
-
-// The task that the lock named as that wait began, or 0.
-LF_INLINE __u64 lf_recorded_owner(__u64 waiter, __u32 lock_class, __u32 owner) {
-  if (owner == 0) return 0;
-  return LF_IS(lock_class % 32, LF_FLOCK_CLASSES) ? lf_owner_of_file_lock(waiter, owner)
-                                                  : lf_owner_of_futex(waiter, owner);
 }

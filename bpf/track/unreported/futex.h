@@ -33,6 +33,8 @@ __noinline int lf_waits_for_futex(struct lf_unreported_wait* wait, struct lf_sta
   if (!lf_may_wait_for_lock(call)) return 0;
   call->space = (__u64)LF_OF_TASK(top->task, mm);
   if (!(call->operation & LF_FUTEX_PRIVATE)) lf_find_shared_futex(call, top);
+  if (call->space != (__u64)LF_OF_TASK(top->task, mm)) wait->traits |= LF_IN_SHARED_MEMORY;
+  if (call->timeout) wait->traits |= LF_HAS_TIMEOUT;
   wait->lock_class = LF_FUTEX_UNSURE;
   return 1;
 }
@@ -41,11 +43,38 @@ __noinline int lf_waits_for_futex(struct lf_unreported_wait* wait, struct lf_sta
 __noinline int lf_judge_own_futex(struct lf_unreported_wait* wait, struct lf_futex_words* words) {
   if (!wait || !words || !lf_looks_for(LF_FUTEX_CLASSES)) return 0;
   bpf_probe_read_user(words->before, sizeof words->before, (void*)wait->futex.address - sizeof words->before);
-  bpf_probe_read_user(&words->from_it, sizeof words->from_it, (void*)wait->futex.address);
+  bpf_probe_read_user(&words->from_it, sizeof words->from_it + sizeof words->after,
+                      (void*)wait->futex.address);
   lf_judge_futex(wait, words);
   return 0;
 }
 
-LF_INLINE __u64 lf_owner_of_futex(__u64 waiter, __u32 tid) {
-  return lf_find_task(waiter, LF_OF_TASK(waiter, thread_pid, level), tid);
+// Whether that number is from before the waiter's process began, as a copy of its parent. `holder` is the
+// task that has the number now, or 0.
+LF_INLINE int lf_is_from_before_fork(__u64 waiter, __u32 number, __u64 holder) {
+  enum { PF_FORKNOEXEC = 0x40 };
+  const __u64 leader = (__u64)LF_OF_TASK(waiter, group_leader);
+  const __u32 first = lf_own_number(leader);
+  if (!(LF_OF_TASK(leader, flags) & PF_FORKNOEXEC) || number == first) return 0;
+  if (holder && LF_OF_TASK(holder, start_time) < LF_OF_TASK(leader, start_time)) return 1;
+  // Numbers are given out in order, and wrap around.
+  const struct pid_namespace* numbers = lf_pid_namespace_of(waiter, LF_OF_TASK(waiter, thread_pid, level));
+  return number - first >= BPF_CORE_READ(numbers, idr.idr_next) - first;
+}
+
+// The task that a mutex names by that number, if it can let go. Else why nobody can, as LF_OWNER_HAS_EXITED
+// or LF_OWNER_IS_IN_PARENT; or 0 if that cannot be told here.
+__noinline __u64 lf_owner_of_futex(__u64 waiter, __u32 number, __u32 traits) {
+  const __u64 task = lf_find_task(waiter, LF_OF_TASK(waiter, thread_pid, level), number);
+  const struct mm_struct *ours = LF_OF_TASK(waiter, mm), *theirs = task ? LF_OF_TASK(task, mm) : 0;
+  if (theirs == ours) return task;
+  if (traits & LF_IN_SHARED_MEMORY) {
+    // Processes that forked from one another share the open file of their program, as they do their mappings.
+    const int is_related = BPF_CORE_READ(theirs, exe_file) == BPF_CORE_READ(ours, exe_file);
+    return theirs && (is_related || (traits & LF_KERNEL_TRACKS_OWNER)) ? task : 0;
+  }
+  if (!lf_is_from_before_fork(waiter, number, task)) return LF_OWNER_HAS_EXITED;
+  // The thread that forked goes on in the child, under another number, and may yet let go there.
+  const __u64 leader = (__u64)LF_OF_TASK(waiter, group_leader);
+  return leader != waiter && task == (__u64)LF_OF_TASK(leader, real_parent) ? 0 : LF_OWNER_IS_IN_PARENT;
 }

@@ -1,14 +1,12 @@
-#include "filter/attach/process_memory.hpp"
+#include "filter/attach/process_variables.hpp"
 
 #include <fcntl.h>
 #include <gelf.h>
 #include <sys/stat.h>
-#include <sys/uio.h>
 
 #include <algorithm>
-#include <set>
+#include <array>
 
-#include "base/file.hpp"
 #include "base/process.hpp"
 #include "base/suggest.hpp"
 #include "base/text.hpp"
@@ -21,10 +19,20 @@ struct ElfVariable {
   std::string name;
 };
 
-/// Its addresses count from its first segment.
 struct ElfVariables {
   std::vector<ElfVariable> symbols;
+  std::vector<GElf_Phdr> code;
   bool is_stripped = true;
+
+  /// What to add to its addresses, where that is a mapping of its code.
+  std::optional<Address> bias_in(const UserMapping& mapping) const {
+    const auto segment = std::ranges::find_if(code, [&](const GElf_Phdr& each) {
+      return mapping.file_offset + LF_PAGE_SIZE > each.p_offset &&
+             mapping.file_offset < each.p_offset + each.p_filesz;
+    });
+    if (segment == code.end()) return std::nullopt;
+    return mapping.start - mapping.file_offset + segment->p_offset - segment->p_vaddr;
+  }
 };
 
 namespace {
@@ -39,7 +47,7 @@ std::string spelling_of(const std::string& symbol) {
   return name.find_first_of(" (<[{") == std::string::npos ? name : symbol;
 }
 
-void add_symbols(Elf* elf, Elf_Scn* section, const GElf_Shdr& header, Address base, ElfVariables& variables) {
+void add_symbols(Elf* elf, Elf_Scn* section, const GElf_Shdr& header, ElfVariables& variables) {
   GElf_Shdr names{};
   if (header.sh_size > largest_table || !gelf_getshdr(elf_getscn(elf, header.sh_link), &names) ||
       names.sh_size > largest_table)
@@ -51,78 +59,46 @@ void add_symbols(Elf* elf, Elf_Scn* section, const GElf_Shdr& header, Address ba
     const char* name = elf_strptr(elf, header.sh_link, symbol.st_name);
     if (name && GELF_ST_TYPE(symbol.st_info) == STT_OBJECT && symbol.st_shndx != SHN_UNDEF &&
         symbol.st_size >= sizeof(int))
-      variables.symbols.push_back({symbol.st_value - base, symbol.st_size, spelling_of(name)});
+      variables.symbols.push_back({symbol.st_value, symbol.st_size, spelling_of(name)});
   }
 }
 
 ElfVariables read_variables(int file) {
   elf_version(EV_CURRENT);
   const std::unique_ptr<Elf, int (*)(Elf*)> elf(elf_begin(file, ELF_C_READ, nullptr), elf_end);
-  GElf_Phdr segment{};
-  for (int i = 0; gelf_getphdr(elf.get(), i, &segment) != nullptr && segment.p_type != PT_LOAD; ++i) continue;
   ElfVariables variables;
+  GElf_Phdr segment{};
+  for (int i = 0; gelf_getphdr(elf.get(), i, &segment) != nullptr; ++i) {
+    if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X) != 0) variables.code.push_back(segment);
+  }
   GElf_Shdr header{};
   for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf.get(), section)) != nullptr;) {
     if (gelf_getshdr(section, &header) && (header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM))
-      add_symbols(elf.get(), section, header, segment.p_vaddr - segment.p_offset, variables);
+      add_symbols(elf.get(), section, header, variables);
   }
   return variables;
 }
 
 }  // namespace
 
-std::string read_memory(HelperThread& helper, int tid, Address address, std::size_t size) {
-  const auto read = [=] {
-    std::string bytes(size, '\0');
-    const iovec local{bytes.data(), size},
-        remote{reinterpret_cast<void*>(address), size};  // NOLINT(*int-to-ptr): it is another's.
-    return bytes.erase(std::max<ssize_t>(::process_vm_readv(tid, &local, 1, &remote, 1, 0), 0));
-  };
-  return helper.try_call(read).value_or("");
-}
-
 struct ProcessVariables::Files {
-  struct Loaded {
-    Address start;
-    std::string range, identity, path;
-  };
+  using Code = std::vector<UserMapping>;
 
-  /// The files that it runs code from, in order of address. The answer is kept for a moment.
-  const std::vector<Loaded>& loaded_by(int pid) {
-    const auto now = std::chrono::steady_clock::now();
-    if (pid == listed_pid && now - listed_at < std::chrono::milliseconds{500}) return loaded;
-    loaded.clear();
-    std::map<std::string, Loaded> starts;
-    const std::string listing = read_file(live_folder(concat("/proc/", pid)) + "/maps");
-    for (const std::string_view line : split(listing, '\n')) {
-      const auto words = split(line, ' ');  // "7f00-7f80 r-xp 1000 fe:00 42   /usr/lib/x"
-      if (words.size() < 6 || !words[5].starts_with('/')) continue;
-      const std::string identity = concat(words[3], " ", words[4]);
-      if (parse_unsigned(words[2], 16) == 0) {
-        starts[identity] = {parse_unsigned(words[0].substr(0, words[0].find('-')), 16).value_or(0),
-                            std::string(words[0]), identity, std::string(line.substr(line.find('/')))};
-      }
-      if (auto start = words[1][2] == 'x' ? starts.extract(identity) : decltype(starts)::node_type{})
-        loaded.push_back(std::move(start.mapped()));
-    }
-    listed_pid = pid;
-    listed_at = now;
-    return loaded;
-  }
-
-  const ElfVariables& variables_of(int pid, const Loaded& file) {
+  const ElfVariables& variables_of(int pid, const UserMapping& file) {
     if (by_identity.size() >= most_files) by_identity.clear();
-    const auto [known, is_new] = by_identity.try_emplace(file.identity);
+    const auto [known, is_new] =
+        by_identity.try_emplace({file.device_major, file.device_minor, file.inode, file.file_version});
     if (!is_new) return known->second;
-    // The first is the very file, even if it has been replaced, but takes more privilege.
+    // The last is the very file, even if it has been replaced, but takes mmap_lock and more privilege.
+    const std::string process = live_folder(concat("/proc/", pid));
     for (const std::string& path :
-         {concat("/proc/", pid, "/map_files/", file.range.substr(file.range.find_first_not_of('0'))),
-          concat("/proc/", pid, "/root", file.path)}) {
+         {concat(process, "/root", file.path), process + "/exe", file.path,
+          concat(process, "/map_files/", hex(file.start).substr(2), "-", hex(file.end).substr(2))}) {
       // Its owner could have put a device there, which only opening would disturb.
       const Fd place{::open(path.c_str(), O_PATH | O_CLOEXEC)};
       struct stat status {};
       if (::fstat(place.get(), &status) != 0 || !S_ISREG(status.st_mode) ||
-          !file.identity.ends_with(concat(" ", status.st_ino)))
+          static_cast<std::uint32_t>(status.st_ino ^ file.inode) != 0)
         continue;
       const Fd opened{::open(concat("/proc/self/fd/", place.get()).c_str(), O_RDONLY | O_CLOEXEC)};
       if (opened) return known->second = read_variables(opened.get());
@@ -130,23 +106,25 @@ struct ProcessVariables::Files {
     return known->second;
   }
 
-  std::map<Address, std::uint64_t> all_named(int pid, const std::string& name) {
+  std::map<Address, std::uint64_t> all_named(int pid, const Code& code, const std::string& name) {
     std::map<Address, std::uint64_t> sizes;
-    for (const Loaded& file : loaded_by(pid)) {
-      for (const ElfVariable& symbol : variables_of(pid, file).symbols) {
-        if (symbol.name == name) sizes[file.start + symbol.address] = symbol.size;
+    for (const UserMapping& file : code) {
+      const ElfVariables& variables = variables_of(pid, file);
+      const auto bias = variables.bias_in(file);
+      for (const ElfVariable& symbol : variables.symbols) {
+        if (bias && symbol.name == name) sizes[*bias + symbol.address] = symbol.size;
       }
     }
     return sizes;
   }
 
-  Error lack_of(int pid, const std::string& name) {
+  Error lack_of(int pid, const Code& code, const std::string& name) {
     const std::string cause = concat("process ", pid, " has no variable named ", name);
     constexpr std::string_view by_address = "give its address instead, which lockfilter blame prints";
-    if (loaded_by(pid).empty()) return {ErrorKind::usage, cause, std::string(by_address)};
-    const ElfVariables& program = variables_of(pid, loaded.front());
+    if (code.empty()) return {ErrorKind::usage, cause, std::string(by_address)};
+    const ElfVariables& program = variables_of(pid, code.front());
     if (program.is_stripped)
-      return {ErrorKind::usage, concat(cause, ": ", loaded.front().path, " is stripped"),
+      return {ErrorKind::usage, concat(cause, ": ", code.front().path, " is stripped"),
               std::string(by_address)};
     std::vector<std::string_view> names;
     names.reserve(program.symbols.size());
@@ -154,18 +132,26 @@ struct ProcessVariables::Files {
     return {ErrorKind::usage, cause, did_you_mean(name, names, concat("if it is on the heap, ", by_address))};
   }
 
-  int listed_pid = 0;
-  std::chrono::steady_clock::time_point listed_at;
-  std::vector<Loaded> loaded;
-  std::map<std::string, ElfVariables> by_identity;
+  std::map<std::array<std::uint64_t, 4>, ElfVariables> by_identity;
 };
 
-ProcessVariables::ProcessVariables() : files_(std::make_shared<Files>()) {}
+ProcessVariables::ProcessVariables(const UserMemory& memory)
+    : memory_(memory), files_(std::make_shared<Files>()) {}
 
-Machine::Variable ProcessVariables::named(int pid, const std::string& name) {
-  const auto find = [files = files_, pid, name] {
-    const auto sizes = files->all_named(pid, name);
-    if (sizes.empty()) throw files->lack_of(pid, name);
+const std::vector<UserMapping>& ProcessVariables::code_of(int pid, Address mm) {
+  const auto now = std::chrono::steady_clock::now();
+  if (listed_ == std::pair(pid, mm) && now - listed_at_ < std::chrono::milliseconds{500}) return code_;
+  listed_ = {pid, mm};
+  listed_at_ = now;
+  code_ = memory_.code_of(mm);
+  std::erase_if(code_, [](const UserMapping& mapping) { return mapping.inode == 0; });
+  return code_;
+}
+
+Machine::Variable ProcessVariables::named(int pid, Address mm, const std::string& name) {
+  const auto find = [files = files_, pid, code = code_of(pid, mm), name] {
+    const auto sizes = files->all_named(pid, code, name);
+    if (sizes.empty()) throw files->lack_of(pid, code, name);
     std::vector<std::string> addresses;
     addresses.reserve(sizes.size());
     for (const auto& [address, size] : sizes) addresses.push_back(hex(address));
@@ -177,17 +163,21 @@ Machine::Variable ProcessVariables::named(int pid, const std::string& name) {
   };
   if (const auto variable = helper_.try_call(find)) return *variable;
   files_ = std::make_shared<Files>();
-  throw Error(ErrorKind::failure, concat("the memory map or the files of process ", pid, " do not answer"),
+  throw Error(ErrorKind::failure, concat("the files of process ", pid, " do not answer"),
               "give the mutex's address");
 }
 
-std::string ProcessVariables::name_at(int pid, Address address) {
-  const auto find = [files = files_, pid, address]() -> std::string {
-    const std::vector<Files::Loaded>& loaded = files->loaded_by(pid);
-    const auto next = std::ranges::upper_bound(loaded, address, {}, &Files::Loaded::start);
-    if (next == loaded.begin()) return {};
-    const std::vector<ElfVariable>& symbols = files->variables_of(pid, next[-1]).symbols;
-    const Address place = address - next[-1].start;
+std::string ProcessVariables::name_at(int pid, Address mm, Address address) {
+  // A file's variables lie after its code.
+  const std::vector<UserMapping>& code = code_of(pid, mm);
+  const auto next = std::ranges::upper_bound(code, address, {}, &UserMapping::start);
+  if (next == code.begin()) return {};
+  const auto find = [files = files_, pid, file = next[-1], address]() -> std::string {
+    const ElfVariables& variables = files->variables_of(pid, file);
+    const auto bias = variables.bias_in(file);
+    if (!bias) return {};
+    const std::vector<ElfVariable>& symbols = variables.symbols;
+    const Address place = address - *bias;
     const auto symbol = std::ranges::find_if(
         symbols, [&](const ElfVariable& each) { return place - each.address < each.size; });
     if (symbol == symbols.end()) return {};

@@ -1,0 +1,133 @@
+#include "why/retries.hpp"
+
+#include <unistd.h>
+
+#include <set>
+#include <thread>
+
+#include "filter/attach/old_waits.hpp"
+#include "filter/attach/user_memory.hpp"
+#include "session/clock.hpp"
+#include "why/scene.hpp"
+
+namespace lockfilter::why {
+namespace {
+
+constexpr std::uint64_t between_polls_ns = 3'000'000;
+
+std::uint64_t hash_of(const void* bytes, std::size_t size) {
+  return std::hash<std::string_view>()({static_cast<const char*>(bytes), size});
+}
+
+std::uint64_t nanoseconds_in(const timespec& time) {
+  return time.tv_sec * std::uint64_t{1'000'000'000} + time.tv_nsec;
+}
+
+}  // namespace
+
+bool is_retry_of(const Attempt& last, const Attempt& next) {
+  if (next.subject != last.subject) return false;
+  if (next.switches == last.switches || last.deadline == 0) return true;
+  // Each try, with a pause after it, takes two or three context switches.
+  const std::uint64_t timeout = std::max(last.deadline, last.began + 1) - last.began;
+  return next.seen >= last.deadline &&
+         next.switches - last.switches <= 4 * ((next.seen - last.began) / timeout + 1);
+}
+
+bool Retries::add_timed_lock(const lf_task_view& task, Attempt& attempt) const {
+  lf_unreported_wait wait = task.unreported;
+  if ((wait.traits & LF_HAS_TIMEOUT) == 0 || !judge_futex(wait, task.mm, machine_.user_memory()) ||
+      wait.lock_class == LF_NO_CLASS)
+    return false;
+  timespec timeout{}, wall{};
+  machine_.user_memory()
+      .read(task.mm, wait.futex.timeout, sizeof timeout)
+      .copy(reinterpret_cast<char*>(&timeout), sizeof timeout);
+  ::clock_gettime(CLOCK_REALTIME, &wall);
+  const std::uint32_t command = wait.futex.operation & LF_FUTEX_COMMAND;
+  attempt.deadline = nanoseconds_in(timeout);
+  if (command == LF_FUTEX_WAIT) {
+    attempt.deadline += attempt.began;
+  } else if (command == LF_FUTEX_LOCK_PI || (wait.futex.operation & LF_FUTEX_CLOCK_REALTIME) != 0) {
+    attempt.deadline += session::monotonic_time() - nanoseconds_in(wall);
+  }
+  attempt.subject += wait.address + wait.owner;
+  return true;
+}
+
+bool Retries::add_dirty_throttle(const lf_task_view& task, Attempt& attempt) const {
+  if ((task.kernel_state & LF_TASK_WAKEKILL) == 0 || (task.stack.activity.flags & LF_IN_IOWAIT) == 0)
+    return false;
+  const std::vector<__u64> words = words_between(machine_.memory(), task.stack_start, task.stack_end);
+  const auto top = std::span(words).first(std::min<std::size_t>(words.size(), LF_STACK_WORDS));
+  if (!machine_.functions().mentions(top, "io_schedule_timeout") ||
+      !mentions(machine_.functions(), top, "balance_dirty_pages"))
+    return false;
+  // A writer that gets from one call or fault to the next is slow, but not stuck.
+  const StructReader structs{machine_.kernel().types(), machine_.memory()};
+  const lf_user_context context = viewer_.user_context(task);
+  const bool is_in_call = (task.stack.activity.flags & LF_IN_SYSCALL) != 0;
+  attempt.subject += hash_of(context.registers, sizeof context.registers) +
+                     structs.read(task.task, "task_struct", is_in_call ? "ioac.syscw" : "min_flt");
+  return true;
+}
+
+std::optional<Attempt> Retries::attempt_of(const lf_task_view& task) const {
+  if (task.state != LF_SLEEPING || task.is_stopped) return std::nullopt;
+  const std::uint64_t now = session::monotonic_time();
+  Attempt attempt{task.task, task.id.started, task.switches,
+                  now - std::min<std::uint64_t>(task.off_cpu_ns, now)};
+  attempt.seen = now;
+  const bool is_attempt = task.unreported.lock_class == LF_FUTEX_UNSURE ? add_timed_lock(task, attempt)
+                                                                        : add_dirty_throttle(task, attempt);
+  return is_attempt ? std::optional(attempt) : std::nullopt;
+}
+
+bool Retries::goes_on(Attempt& attempt) const {
+  constexpr unsigned most_misses = 2;
+  if (const auto next = attempt_of(viewer_.task_at(attempt.task))) {
+    if (!is_retry_of(attempt, *next)) return false;
+    attempt = *next;
+    return true;
+  }
+  const std::uint64_t now = session::monotonic_time();
+  if (now < attempt.deadline) return false;
+  if (now >= attempt.missed + between_polls_ns)
+    std::tie(attempt.missed, attempt.misses) = std::pair(now, attempt.misses + 1);
+  return attempt.misses <= most_misses ||
+         now <= std::max(attempt.seen, attempt.deadline) + LF_LONGEST_PAUSE_NS;
+}
+
+std::vector<lf_task_view> Retries::tasks_with_attempts() const {
+  constexpr std::size_t most_polled = 256;
+  std::vector<lf_task_view> tasks = viewer_.tasks();
+  std::set<Address> recent;
+  bool has_waiter = false;
+  for (const lf_task_view& task : tasks) {
+    if (!task.is_target || task.mm == 0 || task.id.pid == static_cast<std::uint32_t>(::getpid())) continue;
+    if (task.off_cpu_ns >= LF_LONGEST_PAUSE_NS) {
+      has_waiter |= lf_is_blocked(task.kernel_state);
+    } else if (recent.size() < most_polled && !attempt_of(task)) {
+      recent.insert(task.task);
+    }
+  }
+
+  // It takes the longest look to say that nothing is stuck.
+  const std::uint64_t end =
+      session::monotonic_time() + (has_waiter ? 3 * between_polls_ns : std::uint64_t{LF_LONGEST_PAUSE_NS});
+  while (!recent.empty() && session::monotonic_time() < end) {
+    std::this_thread::sleep_for(std::chrono::nanoseconds(between_polls_ns));
+    if (std::ranges::none_of(recent,
+                             [this](Address task) { return attempt_of(viewer_.task_at(task)).has_value(); }))
+      continue;
+    // Only a whole pass gives stacks.
+    for (const lf_task_view& later : viewer_.tasks()) {
+      if (!recent.contains(later.task) || !attempt_of(later)) continue;
+      recent.erase(later.task);
+      *std::ranges::find(tasks, later.task, &lf_task_view::task) = later;
+    }
+  }
+  return tasks;
+}
+
+}  // namespace lockfilter::why

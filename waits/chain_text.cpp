@@ -163,6 +163,8 @@ std::string cause_text(const Chain& chain) {
       root.cause == Cause::lock && root.waits_for ? ", whose holder is not known" : "";
   if (chain.links.size() == 1) return concat(name, " ", plight_of(root), unknown);
   const Link& waiter = chain.links.end()[-2];
+  if (root.task.one_of_threads != 0 && !root.is_stopped)
+    return concat(doubt, "one of the ", root.task.one_of_threads, " threads of ", name, " ", deed_of(root, waiter.waits_for.value_or(WaitsFor{})));
   return concat(doubt, name, " ", deed_of(root, waiter.waits_for.value_or(WaitsFor{})), ", and ",
                 plight_of(root), unknown);
 }

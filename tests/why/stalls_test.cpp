@@ -17,12 +17,6 @@ namespace {
 using testing::ContainsRegex;
 using testing::ElementsAre;
 
-/// The victim's chain in why, and the first in blame.
-std::vector<Json> chains_of(const Process& victim, const Why& why = Why()) {
-  return {why.of(victim.pid()),
-          Blame({"-p", concat(victim.pid()), "--duration", "500ms"}).json.at("chains").at(0)};
-}
-
 /// Both end with their cause. The text is the same on every kernel, so the oldest stands for all.
 void expect_cause_in_text(const std::string& pattern) {
   if (std::string_view(std::getenv("GUEST_NAME")) != "6.1") return;
@@ -60,7 +54,7 @@ TEST(GuestStalls, ARenameWaitsForARenameForALinkForAThrottledFallocate) {
     EXPECT_THAT(waits_for(chain, 2).at("object").get<std::string>(), testing::EndsWith("/image"));
   }
   expect_cause_in_text(concat("backup [^\n]*/image, and ",
-                              throttles ? "is throttled by cpu.max in the cgroup /mon" : "waits for a CPU"));
+                              throttles ? "is throttled by cpu.max .[0-9 ]+. of the cgroup /mon" : "waits for a CPU"));
 }
 
 TEST(GuestStalls, AFileSystemWasFrozenBeforeWeStarted) {

@@ -37,6 +37,12 @@ struct Why {
   Json chains;
 };
 
+/// The victim's chain in why, and the first in blame.
+inline std::vector<Json> chains_of(const Process& victim, const Why& why = Why()) {
+  return {why.of(victim.pid()),
+          Blame({"-p", concat(victim.pid()), "--duration", "500ms"}).json.at("chains").at(0)};
+}
+
 inline std::vector<pid_t> tids_in(const Json& chain) {
   std::vector<pid_t> tids;
   for (const Json& link : chain.at("links")) tids.push_back(link.at("tid"));

@@ -1,0 +1,128 @@
+// A cause names the cgroup that sets the limit, and the limit.
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include <mutex>
+#include <thread>
+
+#include "examples/pin_to_cpu.hpp"
+#include "tests/answers/stage.hpp"
+#include "tests/support/disk.hpp"
+
+namespace lockfilter::test {
+namespace {
+
+/// /pod has the limit, and its tasks are in /pod/ctr.
+class GuestLimits : public testing::Test {
+ protected:
+  void SetUp() override {
+    must_run({"sh", "-ec", R"(cd /sys/fs/cgroup; mkdir -p pod/ctr
+                              echo +cpu +io +memory | tee cgroup.subtree_control >pod/cgroup.subtree_control)"});
+  }
+  void TearDown() override { run({"rmdir", "/sys/fs/cgroup/pod/ctr", "/sys/fs/cgroup/pod"}); }
+
+  static void enter() { write_setting("/sys/fs/cgroup/pod/ctr/cgroup.procs", "0"); }
+
+  /// A process whose main thread waits for a mutex, under which its thread "holder" does that.
+  static std::function<int()> waiting_behind(const std::function<void()>& work) {
+    return [work] {
+      static std::mutex mutex;
+      static std::atomic<bool> is_held;
+      std::thread([&] {
+        ::prctl(PR_SET_NAME, "holder");
+        mutex.lock();
+        is_held = true;
+        work();
+      }).detach();
+      while (!is_held) ::usleep(1000);
+      mutex.lock();
+      return 0;
+    };
+  }
+
+  static void compute() {
+    pin_to_cpu(0);
+    for (volatile bool goes_on = true; goes_on;) continue;
+  }
+
+  static void expect_limit(const Json& chain, const std::string& cause, const std::string& file, const std::string& value) {
+    EXPECT_EQ(chain.at("cause"), cause) << chain;
+    EXPECT_EQ(chain.at("cause_object"), "/pod");
+    EXPECT_EQ(chain.at("limit_file"), file);
+    EXPECT_EQ(chain.at("limit"), value);
+  }
+};
+
+TEST_F(GuestLimits, CpuMaxIsSetAboveTheHolder) {
+  const Caller app("app", waiting_behind([] { enter(), compute(); }));
+  write_setting("/sys/fs/cgroup/pod/ctr/cpu.max", "90000 100000");
+  write_setting("/sys/fs/cgroup/pod/cpu.max", "20000 100000");
+  for (const Json& chain : chains_of(app)) expect_limit(chain, "cpu-quota", "cpu.max", "20000 100000");
+  EXPECT_THAT(text_from({"why"}), testing::EndsWith(", and is throttled by cpu.max (20000 100000) of the cgroup /pod\n"));
+}
+
+TEST_F(GuestLimits, AHolderWhoseCpuWeTakeToLookIsStillBusyOnIt) {
+  const Caller app("app", waiting_behind(compute));
+  const Json why = Json::parse(must_run({"taskset", "1", lockfilter_path, "why", "--format", "json"}));
+  EXPECT_EQ(why.at("chains").at(0).at("cause"), "cpu") << why;
+}
+
+TEST_F(GuestLimits, IoMaxDelaysACopyUpWhileTheDiskIsIdle) {
+  const Disk disk("ext4");
+  const Scratch merged;
+  load_module("overlay");
+  must_run({"sh", "-ec", R"(cd $0; mkdir lower upper work; dd if=/dev/zero of=lower/big bs=1M count=4 conv=fsync
+                            dd if=lower/big iflag=nocache count=0; dd if=/dev/zero of=other bs=64k count=1 conv=fsync
+                            mount -t overlay overlay -o lowerdir=lower,upperdir=upper,workdir=work $1)",
+            disk.path(), merged.path()});
+  const AtEnd unmount{[&] { run({"umount", merged.path()}); }};
+  const std::string device(trim(read_file(concat("/sys/block/", disk.device(), "/dev"))));
+  write_setting("/sys/fs/cgroup/pod/io.max", device + " rbps=200");
+  Callers callers([&] { write_setting("/sys/fs/cgroup/pod/io.max", device + " rbps=max"); });
+  const auto append = [&] { return ::open(merged.path("big").c_str(), O_WRONLY | O_APPEND); };
+  callers.add("copier", [&] { return enter(), append(); });
+  const Caller& victim = callers.add("victim", append);
+  // It is under no limit itself, and waits for a folio that the copier has begun to read.
+  const Caller& reader = callers.add("reader", [&] {
+    char byte = 0;
+    return ::read(::open(disk.path("lower/big").c_str(), O_RDONLY), &byte, 1);
+  });
+
+  const Why why;
+  for (const Json& chain : chains_of(victim, why)) {
+    EXPECT_THAT(names_in(chain), testing::ElementsAre("victim", "copier"));
+    expect_limit(chain, "io-limit", "io.max", "rbps=200");
+  }
+  expect_limit(Why({"-p", concat(reader.pid())}).of(reader.pid()), "io-limit", "io.max", "rbps=200");
+}
+
+TEST_F(GuestLimits, IoMaxDelaysEachOfAHoldersShortWrites) {
+  const Disk disk("ext4");
+  const std::string device(trim(read_file(concat("/sys/block/", disk.device(), "/dev"))));
+  must_run({"dd", "if=/dev/zero", "of=" + disk.path("log"), "bs=4k", "count=1", "conv=fsync"});
+  write_setting("/sys/fs/cgroup/pod/io.max", device + " wiops=10");
+  const Caller app("app", waiting_behind([&] {
+                     enter();
+                     alignas(4096) static std::array<char, 4096> block{};
+                     for (const int log = ::open(disk.path("log").c_str(), O_WRONLY | O_DIRECT);;)
+                       std::ignore = ::pwrite(log, block.data(), block.size(), 0);
+                   }));
+  const Blame blame({"-p", concat(app.pid()), "--duration", "1s"});
+  expect_limit(blame.json.at("chains").at(0), "io-limit", "io.max", "wiops=10");
+  EXPECT_EQ(blame.json.at("sleeps").at(0).at("cause"), "io-limit") << blame.json.at("sleeps");
+}
+
+TEST_F(GuestLimits, MemoryHighMakesTheHolderSleep) {
+  write_setting("/sys/fs/cgroup/pod/memory.high", "4M");
+  Callers callers([] { write_setting("/sys/fs/cgroup/pod/memory.high", "max"); });
+  const Caller& app = callers.add("app", waiting_behind([] {
+                                    enter();
+                                    constexpr std::size_t size = 64 << 20;
+                                    std::fill_n(static_cast<char*>(::mmap(nullptr, size, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)), size, 1);
+                                    ::pause();
+                                  }));
+  expect_limit(Blame({"-p", concat(app.pid()), "--duration", "1s"}).json.at("chains").at(0), "cgroup-reclaim", "memory.high", "4194304");
+}
+
+}  // namespace
+}  // namespace lockfilter::test

@@ -3,8 +3,16 @@ groups:
   - name: lockfilter
     rules:
       - alert: LockStall
-        # A series starts at its first stall, which increase() alone would miss.
-        expr: increase(lockfilter_stalls_total[10m]) > 0 or (lockfilter_stalls_total unless lockfilter_stalls_total offset 10m)
+        # A series starts at its first stall, which increase() alone would miss. It is new if a scrape
+        # had the heartbeat without it, which a missed scrape has not, or if watch itself is new.
+        expr: |
+          increase(lockfilter_stalls_total[10m]) > 0
+          or (
+            count_over_time(lockfilter_stalls_total[10m])
+              < ignoring (class, cause) group_left () count_over_time(lockfilter_heartbeat_timestamp_seconds[10m])
+            unless ignoring (class, cause) changes(lockfilter_start_time_seconds[10m]) > 0
+          )
+          or (lockfilter_stalls_total and ignoring (class, cause) time() - lockfilter_start_time_seconds < 600)
         labels:
           severity: warning
         annotations:

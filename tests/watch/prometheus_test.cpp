@@ -24,6 +24,13 @@ std::array<std::string, 2> free_addresses() {
   return addresses;
 }
 
+TEST(NativePrometheus, TheRulesTellAStallFromAMissedScrape) {
+  const Outcome outcome =
+      run({programs + "promtool", "test", "rules", LOCKFILTER_SOURCE_DIR "/tests/watch/rules_test.yml"});
+  EXPECT_EQ(outcome.status, 0) << outcome;
+  EXPECT_THAT(outcome.out, Says("SUCCESS"));
+}
+
 TEST(NativePrometheus, TheShippedRuleFiresAtTheFirstStall) {
   const Scratch scratch;
   const Cued cued({"mutex", "800"});

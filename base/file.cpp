@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <array>
 
 #include "base/system_error.hpp"
@@ -11,22 +12,14 @@ namespace lockfilter {
 namespace {
 
 std::string read_rest(const Fd& fd, const std::string& path) {
+  constexpr std::size_t limit = 256 << 20;
   const auto check_size = [&path](std::size_t size) {
-    constexpr std::size_t mebibytes = 256;
-    if (size > mebibytes << 20)
-      throw Error(ErrorKind::usage, concat(path, " is larger than the limit of ", mebibytes, " MiB"));
+    if (size > limit)
+      throw Error(ErrorKind::usage, concat(path, " is larger than the limit of ", limit >> 20, " MiB"));
   };
-  std::string content;
-  if (struct stat status{}; ::fstat(fd.get(), &status) == 0) {
-    check_size(status.st_size);
-    content.reserve(status.st_size);
-  }
-  std::array<char, 1 << 16> chunk;
-  while (const ssize_t count = TEMP_FAILURE_RETRY(::read(fd.get(), chunk.data(), chunk.size()))) {
-    if (count < 0) throw errno_error("cannot read ", path);
-    check_size(content.size() + count);
-    content.append(chunk.data(), count);
-  }
+  if (struct stat status{}; ::fstat(fd.get(), &status) == 0) check_size(status.st_size);
+  std::string content = read_at_most(fd.get(), limit + 1, path);
+  check_size(content.size());
   return content;
 }
 
@@ -54,6 +47,21 @@ std::optional<std::string> try_read_file(const std::string& path) {
   } catch (const Error&) {
     return std::nullopt;
   }
+}
+
+std::string read_at_most(int fd, std::size_t size, std::string_view what) {
+  std::string content;
+  if (struct stat status{}; ::fstat(fd, &status) == 0)
+    content.reserve(std::min<std::size_t>(status.st_size, size));
+  std::array<char, 1 << 16> chunk;
+  while (content.size() < size) {
+    const ssize_t count =
+        TEMP_FAILURE_RETRY(::read(fd, chunk.data(), std::min(chunk.size(), size - content.size())));
+    if (count < 0) throw errno_error("cannot read ", what);
+    if (count == 0) break;
+    content.append(chunk.data(), count);
+  }
+  return content;
 }
 
 void write_all(int fd, std::string_view bytes, std::string_view what) {

@@ -20,6 +20,9 @@ std::string read_file(const std::string& path);
 /// Fails as try_open does.
 std::optional<std::string> try_read_file(const std::string& path);
 
+/// Fewer than `size` bytes only at the end. `what` names the source in the error.
+std::string read_at_most(int fd, std::size_t size, std::string_view what);
+
 /// `what` names the destination in the error.
 void write_all(int fd, std::string_view bytes, std::string_view what);
 

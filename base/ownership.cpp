@@ -95,4 +95,18 @@ Fd open_for_writing(const Place& place, const std::string& path, int flags, mode
   return file;
 }
 
+Fd open_private_output(const Place& place, const std::string& path) {
+  Fd file = open_for_writing(place, path, 0, S_IRUSR | S_IWUSR);
+  struct stat status {};
+  if (::fstat(file.get(), &status) != 0) throw errno_error("cannot create ", path);
+  if (!S_ISREG(status.st_mode)) return file;
+  if ((status.st_mode & (S_IRWXG | S_IRWXO)) != 0 && ::fchmod(file.get(), status.st_mode & S_IRWXU) != 0) {
+    const int code = errno;
+    throw system_error(code, concat("cannot keep others from reading ", path),
+                       "name another file, or redirect standard output");
+  }
+  if (::ftruncate(file.get(), 0) != 0) throw errno_error("cannot create ", path);
+  return file;
+}
+
 }  // namespace lockfilter

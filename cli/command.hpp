@@ -17,7 +17,7 @@ struct Option {
   using Parser = std::function<void(const std::string&)>;  ///< Called for each use. Throws Error.
 
   std::string names;       ///< "-o,--output", or "EXPR" for a positional argument.
-  std::string value_name;  ///< Empty for a flag.
+  std::string value_name;  ///< Empty for a flag. With " ..." at its end, several words may follow.
   std::string help;
   std::variant<bool*, std::string*, Parser> target;
   bool required = false;

@@ -22,6 +22,7 @@ void add_option(CLI::App& app, const Option& option) {
     added = app.add_option(option.names, option.help)
                 ->expected(1)
                 ->take_all()
+                ->allow_extra_args(option.value_name.ends_with(" ..."))
                 ->each(std::get<Option::Parser>(option.target));
   }
   added->type_name(option.value_name)->required(option.required);

@@ -143,7 +143,7 @@ std::string complete_value(const Option& option, std::string_view typed) {
     };
     return answer(std::ranges::any_of(names, is_whole) ? "words" : "parts", typed, names);
   }
-  if (option.value_name == "FILE") return answer("files");
+  if (option.value_name.starts_with("FILE")) return answer("files");
   const bool is_list = option.value_name.ends_with(",...");
   const std::string_view stem = is_list ? typed.substr(typed.rfind(',') + 1) : typed;
   return answer(is_list ? "parts" : "words", stem, {option.choices.begin(), option.choices.end()});

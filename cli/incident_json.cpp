@@ -37,7 +37,8 @@ Json incident_json(const waits::Incident& incident, const Provenance& provenance
             {"cause", name_of(cause.cause)},
             {"cause_object", text_or_null(cause.cause_object)},
             {"victim_count", incident.victims},
-            {"dropped_before", provenance.dropped_before}};
+            {"dropped_before", provenance.dropped_before},
+            {"removed_before", 0}};  // incidents::Folder fills it in.
   json.update(blame_json(incident.findings));
   json["timeline"] = timeline_json(incident);
   return json;
@@ -48,6 +49,7 @@ Json ranking_json(std::span<const incidents::Saved> saved) {
   for (const incidents::Rank& rank : ranking_of(saved)) {
     ranking.push_back({{"class", rank.lock_class},
                        {"root", text_or_null(rank.root)},
+                       {"root_is_guess", rank.root_is_guess},
                        {"cause", rank.cause},
                        {"count", rank.count},
                        {"total_ns", rank.total_ns},
@@ -66,8 +68,10 @@ Json ranking_json(std::span<const incidents::Saved> saved) {
                     {"victim_count", each.victims},
                     {"class", each.lock_class},
                     {"root", text_or_null(each.root)},
+                    {"root_is_guess", each.root_is_guess},
                     {"cause", each.cause},
                     {"cause_object", text_or_null(each.cause_object)},
+                    {"limit", text_or_null(each.limit)},
                     {"summary", each.summary}});
   }
   return {{"ranking", std::move(ranking)}, {"incidents", std::move(list)}};

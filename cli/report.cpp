@@ -17,6 +17,7 @@
 #include "cli/incident_json.hpp"
 #include "cli/output.hpp"
 #include "cli/report_json.hpp"
+#include "incidents/collection.hpp"
 
 namespace lockfilter::cli {
 namespace {
@@ -71,9 +72,9 @@ class Report : public Command {
         "report",
         "Show a recording's time by lock, task and stack, or watch's incidents",
         "lockfilter report --format html -o holders.html",
-        {{"-i,--input", "FILE",
-          "A recording, perf.data by default or - for standard input; or an incident, or a folder of them",
-          &input_},
+        {{"-i,--input", "FILE ...",
+          "A recording, perf.data by default; or incidents, or folders of them; - is standard input",
+          [this](const std::string& path) { inputs_.push_back(path); }},
          {"-o,--output", "FILE", "Write here instead of to standard output", &output_},
          format_option(format_, {"text", "json", "folded", "pprof", "html"}),
          {"--by",
@@ -96,52 +97,69 @@ class Report : public Command {
   }
 
   int run(const std::vector<std::string>& /*workload*/, Supervisor& /*supervisor*/) override {
-    if (input_ != "-" && incidents::names_incidents(input_)) return show_incidents();
+    if (inputs_.empty()) inputs_ = {"perf.data"};
+    const std::string& path = inputs_.front();
+    incidents::Collection collection;
+    if (std::error_code unknown;
+        inputs_.size() > 1 || (path != "-" && std::filesystem::is_directory(path, unknown))) {
+      refuse_options_of_recordings();
+      for (const std::string& each : inputs_) collection.add(each);
+      show(std::move(collection).finish(), false);
+      return 0;
+    }
+
     if (format_ == "pprof" && output_ == "-" && ::isatty(STDOUT_FILENO) != 0) {
       throw Error(ErrorKind::usage, "the pprof format is binary", "name a file with -o");
     }
-    if (naming_.debuginfod) check_debuginfod();
-    const Fd input = open_input();
-    report::Profile profile =
-        report::read_profile(input.get(), input_ == "-" ? "standard input" : input_, naming_);
-    if (!event_.empty()) keep_only_event(profile, event_);
-    if (output_ != "-") {
-      refuse_to_overwrite(input);
-      redirect_output();
+    if (path == "-") outlive_one_interrupt();
+    const Fd file = path == "-" ? Fd{} : open_input(path);
+    const incidents::Source source = file ? incidents::Source::peek(file.get(), path)
+                                          : incidents::Source::peek(STDIN_FILENO, "standard input");
+    if (source.is_meant_as_incidents()) {
+      collection.add(source);
+      const incidents::Collection::Result found = std::move(collection).finish();
+      refuse_options_of_recordings();
+      show(found, true);
+    } else {
+      show_recording(source);
     }
-    print(profile);
-    print_warnings(profile.warnings);
     return 0;
   }
 
  private:
-  int show_incidents() {
+  void show_recording(const incidents::Source& source) {
+    if (naming_.debuginfod) check_debuginfod();
+    report::Profile profile = report::read_profile(source.fd, source.name, naming_, source.start);
+    if (!event_.empty()) keep_only_event(profile, event_);
+    struct stat recording {};
+    if (::fstat(source.fd, &recording) != 0) throw errno_error("cannot read ", source.name);
+    redirect_output({recording}, "the recording");
+    print(profile);
+    print_warnings(profile.warnings);
+  }
+
+  void refuse_options_of_recordings() const {
     if (format_ == "pprof" || !keys_.empty() || !event_.empty() || naming_.lines || naming_.debuginfod)
       throw Error(ErrorKind::usage,
                   "--by, --event, --lines, --debuginfod and pprof are for recordings, not incidents");
-    std::vector<std::string> warnings;
-    const std::vector<incidents::Saved> saved = incidents::read_all(input_, warnings);
-    const bool is_one = saved.size() == 1 && saved.front().file == input_;
-    if (is_one) warnings = saved.front().warnings;
-    for (const incidents::Saved& incident : saved) refuse_to_overwrite(incident.file);
-    if (output_ != "-") redirect_output();
+  }
+
+  void show(const incidents::Collection::Result& found, bool is_from_one_file) const {
+    const std::vector<incidents::Saved>& saved = found.incidents;
+    const bool is_one = is_from_one_file && saved.size() == 1;
+    std::vector<std::string> warnings = found.warnings;
+    if (is_one) warnings.insert(warnings.end(), saved.front().warnings.begin(), saved.front().warnings.end());
+    redirect_output(found.files, "an incident");
     if (format_ == "json") {
       print_json(ranking_json(saved), warnings);
     } else if (format_ == "html") {
-      print_data(page_of(saved, warnings));
+      print_data(page_of(saved, found.warnings));
     } else if (format_ == "folded") {
       print_data(incidents::folded(saved));
     } else {
       print_data(is_one ? text_of(saved.front()) : ranking_text(saved, screen_.rows));
     }
     print_warnings(warnings);
-    return 0;
-  }
-
-  void refuse_to_overwrite(const std::string& incident) const {
-    std::error_code absent;
-    if (output_ != "-" && std::filesystem::equivalent(incident, output_, absent))
-      throw Error(ErrorKind::usage, concat("-o ", output_, " would overwrite an incident"));
   }
 
   void set_top(const std::string& text) {
@@ -160,29 +178,28 @@ class Report : public Command {
     screen_.order = static_cast<report::HoldOrder>(found - names.begin());
   }
 
-  Fd open_input() const {
-    if (input_ == "-") {
-      outlive_one_interrupt();
-      return Fd{::dup(STDIN_FILENO)};
-    }
-    if (::access(input_.c_str(), F_OK) != 0) {
-      throw Error(ErrorKind::usage, concat("there is no recording at ", input_),
+  static Fd open_input(const std::string& path) {
+    if (::access(path.c_str(), F_OK) != 0) {
+      throw Error(ErrorKind::usage, concat("there is no recording at ", path),
                   "make one with lockfilter record, or name one with -i");
     }
-    return open_for_reading(input_);
+    return open_for_reading(path);
   }
 
-  void refuse_to_overwrite(const Fd& input) const {
-    struct stat recording {
-    }, existing{};
-    if (::fstat(input.get(), &recording) == 0 && ::stat(output_.c_str(), &existing) == 0 &&
-        recording.st_dev == existing.st_dev && recording.st_ino == existing.st_ino) {
-      throw Error(ErrorKind::usage, concat("-o ", output_, " would overwrite the recording"));
+  /// The output has the inputs' kernel addresses, so others may read it only if all may read those.
+  void redirect_output(const std::vector<struct stat>& inputs, std::string_view what_they_are) const {
+    if (output_ == "-") return;
+    struct stat existing {};
+    const bool exists = ::stat(output_.c_str(), &existing) == 0;
+    bool is_public = true;
+    for (const struct stat& input : inputs) {
+      if (exists && input.st_dev == existing.st_dev && input.st_ino == existing.st_ino)
+        throw Error(ErrorKind::usage, concat("-o ", output_, " would overwrite ", what_they_are));
+      is_public &= S_ISREG(input.st_mode) && (input.st_mode & S_IRGRP) != 0 && (input.st_mode & S_IROTH) != 0;
     }
-  }
-
-  void redirect_output() const {
-    const Fd file = open_for_writing(find_place(output_), output_, O_TRUNC, 0666);
+    const Place place = find_place(output_);
+    const Fd file =
+        is_public ? open_for_writing(place, output_, O_TRUNC, 0666) : open_private_output(place, output_);
     if (::dup2(file.get(), STDOUT_FILENO) < 0) throw errno_error("cannot create ", output_);
   }
 
@@ -208,7 +225,8 @@ class Report : public Command {
     }
   }
 
-  std::string input_ = "perf.data", output_ = "-", format_, event_;
+  std::vector<std::string> inputs_;
+  std::string output_ = "-", format_, event_;
   report::Keys keys_;
   report::Screen screen_;
   report::Naming naming_;

@@ -24,7 +24,7 @@ class WatchCommand : public Command {
         {{"--dir", "DIR", "Save the incidents here", &output_options_.folder, true},
          {"--over", "TIME", "Only waits this long; 250ms by default",
           [this](const std::string& text) { set_over(text); }},
-         {"--max-size", "SIZE", "Remove the oldest incidents beyond this; 100M by default",
+         {"--max-size", "SIZE", "Remove old incidents beyond this; 100M by default",
           [this](const std::string& text) { output_options_.most_bytes = parse_size(text, "--max-size"); }},
          {"--metrics", "FILE", "Keep Prometheus metrics here, for node_exporter", &output_options_.metrics},
          {"-p,--pid", "PID,...", "Only the waits of these processes and their descendants",

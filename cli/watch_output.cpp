@@ -12,9 +12,7 @@
 namespace lockfilter::cli {
 namespace {
 
-constexpr std::uint64_t second_ns = 1'000'000'000;
-constexpr std::uint64_t incidents_in_a_burst = 30, between_incidents_ns = 2 * second_ns,
-                        between_metrics_ns = 10 * second_ns;
+constexpr std::uint64_t between_metrics_ns = 10'000'000'000;
 constexpr std::size_t most_unwritten_bytes = 2 << 20, most_unprinted_bytes = 64 << 10;
 
 std::uint64_t random_number() {
@@ -26,6 +24,13 @@ Provenance this_machine() {
   utsname names{};
   ::uname(&names);
   return {.host = names.nodename, .kernel = names.release};
+}
+
+/// What report ranks by.
+std::string kind_of(const waits::Incident& incident) {
+  const std::string root = incident.root() ? incident.root()->comm : "";
+  return concat(incident.lock_class(), '\0', incidents::without_cpu(root), '\0',
+                name_of(incident.chain.cause().cause));
 }
 
 }  // namespace
@@ -42,8 +47,7 @@ WatchOutput::WatchOutput(Options options)
       metrics_outbox_(
           [file = metrics_file_](const std::string&, const std::string& text) { file->save(text); }, 0),
       lines_([](const std::string&, const std::string& line) { print_to_stderr(line); },
-             most_unprinted_bytes),
-      limit_(incidents_in_a_burst, between_incidents_ns) {
+             most_unprinted_bytes) {
   if (!HelperThread().try_call([folder = folder_] { return (folder->prepare(), true); }))
     warn(concat(options_.folder, " does not answer; incidents wait in memory until it does"));
   if (options_.metrics.empty()) return;
@@ -57,7 +61,7 @@ void WatchOutput::say(std::string line) { lines_.post(concat(++line_count_), std
 std::optional<Provenance> WatchOutput::admit(const waits::Incident& incident) {
   if (const auto known = under_way_.find(incident.number); known != under_way_.end()) return known->second;
   const std::uint64_t now = session::monotonic_time();
-  if (!limit_.admits(now)) {
+  if (!admission_.admits(kind_of(incident), incident.findings.duration_ns, now)) {
     // A hang has another chance with its next version.
     if (!incident.is_over) return std::nullopt;
     ++dropped_since_saving_;
@@ -82,8 +86,10 @@ void WatchOutput::add(const waits::Incident& incident) {
   next_metrics_ = 0;
   const std::optional<Provenance> provenance = admit(incident);
   if (!provenance) return;
-  files_.post(provenance->id, json_text(incident_json(incident, *provenance),
-                                        blame::warnings_about(incident.findings.losses)));
+  files_.post(
+      provenance->id,
+      json_text(incident_json(incident, *provenance), blame::warnings_about(incident.findings.losses)),
+      incident.findings.duration_ns);
   if (incident.is_over) under_way_.erase(incident.number);
 }
 
@@ -93,7 +99,7 @@ void WatchOutput::post_metrics(const watch::Watcher::Health& health) {
   metrics_outbox_.post(
       "", metrics_.text({std::chrono::system_clock::now(), started_, health.sweeps, health.wakeups,
                          health.errors, health.is_awake, over_rate_, files_.dropped(), files_.unwritten(),
-                         files_.failures(), health.losses}));
+                         files_.failures(), health.losses, folder_->removed()}));
 }
 
 void WatchOutput::tend(const watch::Watcher::Health& health) {

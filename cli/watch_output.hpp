@@ -1,9 +1,10 @@
 #pragma once
 
 #include "cli/incident_json.hpp"
+#include "incidents/files.hpp"
 #include "incidents/metrics.hpp"
 #include "incidents/outbox.hpp"
-#include "incidents/rate_limit.hpp"
+#include "incidents/storms.hpp"
 #include "watch/watcher.hpp"
 
 namespace lockfilter::cli {
@@ -37,11 +38,11 @@ class WatchOutput {
   const std::uint64_t run_;
   const incidents::WallTime started_;
   Provenance machine_;
-  const std::shared_ptr<const incidents::Folder> folder_;
+  const std::shared_ptr<incidents::Folder> folder_;
   const std::shared_ptr<incidents::MetricsFile> metrics_file_;
   incidents::Outbox files_, metrics_outbox_, lines_;
   incidents::Metrics metrics_;
-  incidents::RateLimit limit_;
+  incidents::Admission admission_;
   std::map<std::uint64_t, Provenance> under_way_;  ///< By number.
   std::uint64_t over_rate_ = 0, dropped_since_saving_ = 0, line_count_ = 0, next_metrics_ = 0;
   std::size_t unwritten_ = 0;

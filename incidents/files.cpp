@@ -2,29 +2,49 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <fmt/chrono.h>
-#include <fnmatch.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 #include <memory>
+#include <set>
 
 #include "base/file.hpp"
 #include "base/system_error.hpp"
+#include "incidents/storms.hpp"
 
 namespace lockfilter::incidents {
 namespace {
 
-/// A copy that somebody has made to keep does not match.
-bool is_name_of_incident(const std::string& name) {
-  const auto repeated = [](std::string_view pattern, int count) {
-    return join(std::vector(count, pattern), "");
-  };
-  static const std::string pattern =
-      concat("lockfilter-", repeated("[0-9]", 8), "T", repeated("[0-9]", 6), ".", repeated("[0-9]", 3), "Z-",
-             repeated("[0-9a-f]", 12), "-+([0-9]).json");
-  return ::fnmatch(pattern.c_str(), name.c_str(), FNM_EXTMATCH) == 0;
+/// Nothing for a copy that somebody has made to keep.
+std::optional<IdParts> parse_file_name(const std::string& name) {
+  constexpr std::string_view extension = ".json";
+  return name.ends_with(extension) ? parse_id(name.substr(0, name.size() - extension.size())) : std::nullopt;
+}
+
+/// A run locks the byte of the folder that has its number. That leaves nothing behind when it is killed.
+struct flock byte_of(std::uint64_t run, short type) {
+  return {.l_type = type, .l_whence = SEEK_SET, .l_start = static_cast<off_t>(run), .l_len = 1};
+}
+
+bool goes_on(const Fd& folder, std::uint64_t run) {
+  struct flock lock = byte_of(run, F_WRLCK);
+  return ::fcntl(folder.get(), F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+}
+
+std::chrono::nanoseconds time_of(const struct stat& file) {
+  return std::chrono::seconds{file.st_mtim.tv_sec} + std::chrono::nanoseconds{file.st_mtim.tv_nsec};
+}
+
+/// The files' times are their order, so they must not follow a clock that steps back.
+void date_after(const Fd& folder, const std::string& name, std::chrono::nanoseconds latest) {
+  struct stat status {};
+  if (::fstatat(folder.get(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0 || time_of(status) > latest)
+    return;
+  const std::chrono::nanoseconds time = latest + std::chrono::microseconds{1};
+  constexpr std::chrono::seconds second{1};
+  const timespec times[] = {{.tv_nsec = UTIME_OMIT}, {time / second, (time % second).count()}};
+  ::utimensat(folder.get(), name.c_str(), times, AT_SYMLINK_NOFOLLOW);
 }
 
 std::string draft_name(const std::string& name) { return concat(".", name, ".tmp"); }
@@ -34,7 +54,7 @@ void remove_if_abandoned_draft(const Fd& folder, const std::string& name) {
   const std::size_t added = draft_name("").size();
   if (name.size() <= added) return;
   const std::string meant = name.substr(1, name.size() - added);
-  if (draft_name(meant) != name || !is_name_of_incident(meant)) return;
+  if (draft_name(meant) != name || !parse_file_name(meant)) return;
   const Fd draft{::openat(folder.get(), name.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK)};
   if (draft && ::flock(draft.get(), LOCK_EX | LOCK_NB) == 0) ::unlinkat(folder.get(), name.c_str(), 0);
 }
@@ -64,17 +84,12 @@ void replace_file(const Fd& folder, const std::string& name, const std::string& 
 
 }  // namespace
 
-std::string rfc_3339(WallTime time) {
-  const auto whole = std::chrono::floor<std::chrono::seconds>(time);
-  return fmt::format("{:%FT%T}.{:03}Z", fmt::gmtime(whole.time_since_epoch().count()),
-                     (time - whole) / std::chrono::milliseconds{1});
-}
-
-std::string id_of(WallTime started, std::uint64_t run, std::uint64_t number) {
-  std::string time = rfc_3339(started);
-  std::erase_if(time, [](char c) { return c == '-' || c == ':'; });
-  return fmt::format("lockfilter-{}-{:012x}-{}", time, run % (1ULL << 48), number);
-}
+struct Folder::File {
+  std::string name;
+  IdParts id;
+  std::chrono::nanoseconds written;
+  std::uint64_t bytes = 0;
+};
 
 Folder::Folder(std::string path, std::uint64_t most_bytes) : path_(std::move(path)), most_bytes_(most_bytes) {
   while (path_.size() > 1 && path_.ends_with('/')) path_.pop_back();
@@ -97,43 +112,92 @@ Fd Folder::open() const {
   return folder;
 }
 
-void Folder::prepare() const {
+void Folder::prepare() {
+  const std::scoped_lock lock(mutex_);
   const Fd folder = open();
   if (::faccessat(folder.get(), ".", W_OK, AT_EACCESS) != 0)
     throw errno_error("cannot keep incidents in ", path_);
-  make_room(folder, "", 0);
+  make_room(folder, list(folder), 0);
 }
 
-void Folder::save(const std::string& id, std::string_view text) const {
-  const Fd folder = open();
+void Folder::save(const std::string& id, std::string_view text) {
+  const std::scoped_lock lock(mutex_);
+  // Each time, since the folder may have been replaced.
+  Fd folder = open();
+  run_ = parse_id(id).value_or(IdParts{}).run;
+  struct flock claim = byte_of(*run_, F_RDLCK);
+  ::fcntl(folder.get(), F_OFD_SETLK, &claim);
+  claim_ = std::move(folder);
+
   const std::string name = id + ".json";
-  make_room(folder, name, text.size());
-  replace_file(folder, name, "an incident in " + path_, text, 0600, Durability::on_disk);
+  std::vector<File> others = list(claim_);
+  const std::chrono::nanoseconds latest = others.empty() ? std::chrono::nanoseconds{} : others.back().written;
+  const bool is_update = std::erase_if(others, [&](const File& file) { return file.name == name; }) > 0;
+  const std::uint64_t told = is_update ? heading_at(claim_, name).removed_before : 0;
+  constexpr std::size_t digits_of_a_count = 20;
+  make_room(claim_, others, text.size() + digits_of_a_count);
+
+  replace_file(claim_, name, "an incident in " + path_, with_removed_before(text, told + untold_removals_),
+               0600, Durability::on_disk);
+  untold_removals_ = 0;
+  headings_.erase(name);
+  date_after(claim_, name, latest);
 }
 
-void Folder::make_room(const Fd& folder, const std::string& for_name, std::uint64_t bytes) const {
+std::vector<Folder::File> Folder::list(const Fd& folder) const {
   struct Closer {
     void operator()(DIR* listing) const { ::closedir(listing); }
   };
   const std::unique_ptr<DIR, Closer> listing{::fdopendir(::openat(folder.get(), ".", O_RDONLY | O_CLOEXEC))};
   if (!listing) throw errno_error("cannot list ", path_);
-  std::vector<std::tuple<std::time_t, long, std::string, std::uint64_t>> files;
+  std::vector<File> files;
+  std::map<std::uint64_t, bool> is_anothers;  // By run.
   while (const dirent* entry = ::readdir(listing.get())) {
     const std::string name = entry->d_name;
     remove_if_abandoned_draft(folder, name);
+    const std::optional<IdParts> id = parse_file_name(name);
+    if (!id) continue;
+    if (!is_anothers.contains(id->run)) is_anothers[id->run] = id->run != run_ && goes_on(folder, id->run);
     struct stat status {};
-    if (name == for_name || !is_name_of_incident(name) ||
-        ::fstatat(folder.get(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0 ||
-        !S_ISREG(status.st_mode) || status.st_uid != ::geteuid())
-      continue;
-    files.emplace_back(status.st_mtim.tv_sec, status.st_mtim.tv_nsec, name, status.st_size);
-    bytes += status.st_size;
+    if (!is_anothers[id->run] && ::fstatat(folder.get(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+        S_ISREG(status.st_mode) && status.st_uid == ::geteuid())
+      files.push_back({name, *id, time_of(status), static_cast<std::uint64_t>(status.st_size)});
   }
-  std::ranges::sort(files);
-  for (const auto& [seconds, nanoseconds, name, size] : files) {
-    if (bytes <= most_bytes_) break;
-    ::unlinkat(folder.get(), name.c_str(), 0);
-    bytes -= size;
+  std::ranges::sort(files, {}, [](const File& file) { return std::pair(file.written, file.id.number); });
+  return files;
+}
+
+const Heading& Folder::heading_at(const Fd& folder, const std::string& name) {
+  const auto [entry, is_new] = headings_.try_emplace(name);
+  if (!is_new) return entry->second;
+  const Fd file{::openat(folder.get(), name.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK)};
+  if (file)
+    entry->second = heading_of(read_at_most(file.get(), Heading::most_bytes, concat(path_, "/", name)));
+  return entry->second;
+}
+
+void Folder::make_room(const Fd& folder, const std::vector<File>& files, std::uint64_t bytes) {
+  // Others remove files too.
+  if (headings_.size() > 2 * files.size()) headings_.clear();
+  const std::uint64_t room = most_bytes_ - std::min(bytes, most_bytes_);
+  std::uint64_t used = 0;
+  for (const File& file : files) used += file.bytes;
+  if (used <= room) return;
+
+  std::vector<Stored> stored;
+  stored.reserve(files.size());
+  for (const File& file : files) {
+    const Heading& heading = heading_at(folder, file.name);
+    stored.push_back({file.id, heading.started, heading.duration_ns, file.bytes,
+                      heading.is_ongoing && file.id.run == run_});
+  }
+  for (const std::size_t index : to_remove(stored, room)) {
+    const std::string& name = files[index].name;
+    if (::unlinkat(folder.get(), name.c_str(), 0) != 0) continue;
+    ++removed_;
+    // Its own count is handed on, so that the counts in the folder add up to all that it has lost.
+    untold_removals_ += 1 + headings_[name].removed_before;
+    headings_.erase(name);
   }
 }
 

@@ -2,36 +2,46 @@
 // Any call here can wait for a disk.
 #pragma once
 
-#include <chrono>
+#include <atomic>
+#include <map>
+#include <mutex>
 #include <string>
 
 #include "base/ownership.hpp"
+#include "incidents/heading.hpp"
 
 namespace lockfilter::incidents {
 
-using WallTime = std::chrono::sys_time<std::chrono::nanoseconds>;
-
-/// "2026-03-01T04:05:06.789Z"
-std::string rfc_3339(WallTime time);
-
-/// "lockfilter-20260301T040506.789Z-5f3a9c1e7b20-17". `run` tells one run of watch from every other.
-std::string id_of(WallTime started, std::uint64_t run, std::uint64_t number);
-
+/// One run's view of the folder. It answers for its own files and for those of runs that have ended, and
+/// leaves those of any other run to that one.
 class Folder {
  public:
   Folder(std::string path, std::uint64_t most_bytes);
 
   /// Creates it if need be, and throws unless incidents can safely go there.
-  void prepare() const;
-  /// To make room it removes the oldest of watch's files, but never this one.
-  void save(const std::string& id, std::string_view text) const;
+  void prepare();
+  /// To make room it removes other incidents, but never this one. It fills in the text's "removed_before".
+  void save(const std::string& id, std::string_view text);
+  /// How many it has removed. This never waits.
+  std::uint64_t removed() const { return removed_; }
 
  private:
+  struct File;
+
   Fd open() const;
-  void make_room(const Fd& folder, const std::string& for_name, std::uint64_t bytes) const;
+  /// Those that it answers for, the oldest first.
+  std::vector<File> list(const Fd& folder) const;
+  const Heading& heading_at(const Fd& folder, const std::string& name);
+  void make_room(const Fd& folder, const std::vector<File>& files, std::uint64_t bytes);
 
   std::string path_;
   std::uint64_t most_bytes_;
+  std::mutex mutex_;  ///< A call that was given up as stuck may still be under way.
+  std::optional<std::uint64_t> run_;
+  Fd claim_;                                 ///< The folder, with the lock which shows that this run goes on.
+  std::map<std::string, Heading> headings_;  ///< By the file's name.
+  std::uint64_t untold_removals_ = 0;        ///< Those that no file in the folder counts.
+  std::atomic<std::uint64_t> removed_ = 0;
 };
 
 class MetricsFile {

@@ -47,6 +47,8 @@ void add_health(Exposition& out, const Health& health) {
   single("write_errors_total", "Failed tries to save an incident.", health.failed_writes);
   single("rate_limited_incidents_total", "Incidents that were counted but not saved, in a storm.",
          health.over_rate);
+  single("removed_incidents_total", "Incidents that were removed, to stay within --max-size.",
+         health.removed);
   single("lost_incidents_total", "Incidents that were given up, as the disk took none.",
          health.never_written);
   single("lost_waits_total", "Waits that were left out or not sampled.",

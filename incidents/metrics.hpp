@@ -4,7 +4,7 @@
 #include <array>
 #include <map>
 
-#include "incidents/files.hpp"
+#include "incidents/ids.hpp"
 #include "waits/incidents.hpp"
 
 namespace lockfilter::incidents {
@@ -17,6 +17,7 @@ struct Health {
   std::uint64_t over_rate = 0, never_written = 0;  ///< Incidents that were dropped.
   std::uint64_t unwritten = 0, failed_writes = 0;
   waits::Losses losses;
+  std::uint64_t removed = 0;  ///< Incidents that made way for later ones.
 };
 
 class Metrics {

@@ -5,18 +5,21 @@
 
 namespace lockfilter::incidents {
 
-void Outbox::post(std::string name, std::string text) {
-  std::erase_if(waiting_, [&](const Letter& letter) { return letter.name == name; });
-  waiting_.push_back({std::move(name), std::move(text)});
-  drop_oldest();
+void Outbox::post(std::string name, std::string text, std::uint64_t weight) {
+  const auto earlier = std::ranges::find(waiting_, name, &Letter::name);
+  Letter& letter = earlier != waiting_.end() ? *earlier : waiting_.emplace_back();
+  letter = {std::move(name), std::move(text), weight};
+  drop_lightest();
 }
 
-void Outbox::drop_oldest() {
+void Outbox::drop_lightest() {
   std::size_t bytes = 0;
   for (const Letter& letter : waiting_) bytes += letter.text.size();
-  for (; bytes > most_bytes_ && waiting_.size() > 1; ++dropped_) {
-    bytes -= waiting_.front().text.size();
-    waiting_.pop_front();
+  for (; bytes > most_bytes_ && waiting_.size() > 2; ++dropped_) {
+    const auto lightest =
+        std::ranges::min_element(waiting_.begin() + 1, waiting_.end() - 1, {}, &Letter::weight);
+    bytes -= lightest->text.size();
+    waiting_.erase(lightest);
   }
 }
 
@@ -39,7 +42,7 @@ void Outbox::take_result() {
   trouble_ = std::move(result.failure);
   failures_ += trouble_.empty() ? 0 : 1;
   for (Letter& later : std::exchange(waiting_, std::move(result.unwritten)))
-    post(std::move(later.name), std::move(later.text));
+    post(std::move(later.name), std::move(later.text), later.weight);
 }
 
 std::optional<std::string> Outbox::tend() {

@@ -8,7 +8,8 @@
 namespace lockfilter::incidents {
 
 /// Writes texts in the background, so that a destination which is full or stuck holds up nothing else. What
-/// cannot be written is kept and tried again. Beyond `most_bytes`, the oldest is dropped.
+/// cannot be written is kept and tried again. Beyond `most_bytes`, the lightest is dropped, or of equals the
+/// oldest, but never the first or the latest.
 class Outbox {
  public:
   /// It must own all that it touches.
@@ -17,7 +18,7 @@ class Outbox {
   Outbox(Write write, std::size_t most_bytes) : write_(std::move(write)), most_bytes_(most_bytes) {}
 
   /// It replaces a text of the same name that has yet to be written.
-  void post(std::string name, std::string text);
+  void post(std::string name, std::string text, std::uint64_t weight = 0);
   /// Call it now and then. Returns what is wrong with the destination, if that is news.
   std::optional<std::string> tend();
   /// A last try, for as long as that makes progress.
@@ -31,6 +32,7 @@ class Outbox {
   using Clock = std::chrono::steady_clock;
   struct Letter {
     std::string name, text;
+    std::uint64_t weight = 0;
   };
   struct Result {
     std::deque<Letter> unwritten;
@@ -39,7 +41,7 @@ class Outbox {
 
   void start_writing();
   void take_result();
-  void drop_oldest();
+  void drop_lightest();
 
   Write write_;
   std::size_t most_bytes_;

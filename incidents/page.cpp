@@ -33,7 +33,8 @@ PageData data_of(const Saved& incident) {
   for (const Saved::Lane& lane : incident.lanes) {
     PageData stretches = PageData::array();
     for (const auto& [begin, end, state] : lane.stretches) stretches.push_back({begin, end, state});
-    lanes.push_back({{"name", concat(lane.task.comm, "[", lane.task.tid, "]")},
+    const std::uint32_t id = lane.task.tid != 0 ? lane.task.tid : lane.task.pid;
+    lanes.push_back({{"name", hedged(concat(lane.task.comm, "[", id, "]"), lane.is_guess)},
                      {"container", lane.task.container},
                      {"stretches", std::move(stretches)}});
   }
@@ -41,7 +42,7 @@ PageData data_of(const Saved& incident) {
           {"host", incident.host},
           {"kernel", incident.kernel},
           {"lockClass", incident.lock_class},
-          {"root", incident.root},
+          {"root", hedged(incident.root, incident.root_is_guess)},
           {"cause", incident.cause},
           {"summary", incident.summary},
           {"isOngoing", incident.is_ongoing},
@@ -56,6 +57,8 @@ PageData data_of(const Saved& incident) {
 
 std::string page_of(std::span<const Saved> incidents, const std::vector<std::string>& warnings) {
   PageData data{{"incidents", PageData::array()}, {"warnings", PageData::array()}};
+  if (const std::string missing = missing_text(incidents); !missing.empty())
+    data["warnings"].push_back(missing);
   for (const Saved& incident : incidents) data["incidents"].push_back(data_of(incident));
   for (const std::string& warning : warnings) data["warnings"].push_back(printable(warning));
   return report::filled_page(incidents_page, data.dump());

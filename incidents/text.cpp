@@ -14,6 +14,18 @@ namespace {
 using report::format_time;
 using waits::plural;
 
+std::string doubt_about(const Saved::Link& link) {
+  std::vector<std::string_view> doubts;
+  if (link.is_guess) doubts.emplace_back(link.is_suspect ? "a suspect" : "probably");
+  if (link.task.tid == 0 && link.task.pid != 0) doubts.emplace_back("the thread is not known");
+  return doubts.empty() ? "" : concat("  (", join(doubts, "; "), ")");
+}
+
+std::string cause_with_limit(const Saved::Link& link) {
+  return concat(link.cause, link.cause_object.empty() ? "" : " ", link.cause_object,
+                link.limit.empty() ? "" : concat(" (", link.limit, ")"));
+}
+
 std::string holders_text(const Saved::Object& object) {
   constexpr std::size_t most_rows = 16;
   std::vector<const report::Task*> tasks;
@@ -27,13 +39,12 @@ std::string holders_text(const Saved::Object& object) {
   for (const Saved::Path& path : object.paths) {
     const report::Part** place = &firsts.emplace_back();
     for (const Saved::Link& link : path.links) {
-      report::Part& part = parts.emplace_back(
-          report::Part{who[parts.size()] + (link.is_suspect ? "  (a suspect)" : ""),
-                       link.operation,
-                       concat(link.cause, link.cause_object.empty() ? "" : " ", link.cause_object),
-                       {link.kernel.begin(), link.kernel.end()},
-                       {link.user.begin(), link.user.end()},
-                       path.ns});
+      report::Part& part = parts.emplace_back(report::Part{who[parts.size()] + doubt_about(link),
+                                                           link.operation,
+                                                           cause_with_limit(link),
+                                                           {link.kernel.begin(), link.kernel.end()},
+                                                           {link.user.begin(), link.user.end()},
+                                                           path.ns});
       *std::exchange(place, &part.next) = &part;
     }
   }
@@ -47,8 +58,10 @@ std::string holders_text(const Saved::Object& object) {
 
 std::string victims_text(const Saved::Object& object) {
   std::vector<std::string> rows;
-  for (std::string& row : report::rows_of(report::pointers_to(object.victims)))
-    add_once(rows, std::move(row));
+  std::set<std::string> seen;
+  for (std::string& row : report::rows_of(report::pointers_to(object.victims))) {
+    if (seen.insert(row).second) rows.push_back(std::move(row));
+  }
   return concat("  victims: ", first_few(rows, ", "), "\n");
 }
 
@@ -61,13 +74,12 @@ std::size_t longest_path_of(const Saved::Object& object) {
 }  // namespace
 
 std::vector<Rank> ranking_of(std::span<const Saved> incidents) {
-  std::map<std::tuple<std::string, std::string, std::string>, Rank> ranks;
+  std::map<std::tuple<std::string, std::string, std::string, bool>, Rank> ranks;
   for (const Saved& incident : incidents) {
-    // A worker's name has its CPU after the slash.
-    const std::string root = incident.root.substr(0, incident.root.find('/'));
+    const std::string root = without_cpu(incident.root);
     Rank& rank = ranks
-                     .try_emplace({incident.lock_class, root, incident.cause},
-                                  Rank{incident.lock_class, root, incident.cause})
+                     .try_emplace({incident.lock_class, root, incident.cause, incident.root_is_guess},
+                                  Rank{incident.lock_class, root, incident.cause, incident.root_is_guess})
                      .first->second;
     ++rank.count;
     rank.total_ns += incident.duration_ns;
@@ -82,34 +94,45 @@ std::vector<Rank> ranking_of(std::span<const Saved> incidents) {
   return ranking;
 }
 
+std::string missing_text(std::span<const Saved> incidents) {
+  std::uint64_t dropped = 0, removed = 0;
+  for (const Saved& incident : incidents) {
+    dropped += incident.dropped_before;
+    removed += incident.removed_before;
+  }
+  const auto more = [](std::uint64_t count) {
+    return concat(count, count == 1 ? " more was" : " more were");
+  };
+  std::vector<std::string> parts;
+  if (dropped > 0) parts.push_back(more(dropped) + " not saved, in storms");
+  if (removed > 0) parts.push_back(more(removed) + " removed, to stay within --max-size");
+  return join(parts, "; ");
+}
+
 std::string ranking_text(std::span<const Saved> incidents, std::size_t most_rows) {
   if (incidents.empty()) return "no incidents\n";
   std::set<std::string> hosts;
-  std::uint64_t dropped = 0;
-  for (const Saved& incident : incidents) {
-    hosts.insert(incident.host);
-    dropped += incident.dropped_before;
-  }
+  for (const Saved& incident : incidents) hosts.insert(incident.host);
+  const std::string missing = missing_text(incidents);
   const std::vector<Rank> ranking = ranking_of(incidents);
-  std::string text =
-      concat(plural(incidents.size(), "incident"), " on ",
-             hosts.size() == 1 ? *hosts.begin() : plural(hosts.size(), "host"), ", from ",
-             incidents.front().started, " to ", incidents.back().started,
-             dropped > 0 ? concat("; ", dropped, " more were not saved, in storms") : "", "\n\n");
+  std::string text = concat(plural(incidents.size(), "incident"), " on ",
+                            hosts.size() == 1 ? *hosts.begin() : plural(hosts.size(), "host"), ", from ",
+                            incidents.front().started, " to ", incidents.back().started,
+                            missing.empty() ? "" : "; ", missing, "\n\n");
 
   std::vector<std::vector<std::string>> rows{
       {"stalled", "count", "longest", "class", "root", "cause", "hosts"}};
   for (const Rank& rank : std::span(ranking).first(std::min(ranking.size(), most_rows))) {
     rows.push_back({format_time(rank.total_ns), concat(rank.count), format_time(rank.longest->duration_ns),
-                    rank.lock_class, rank.root.empty() ? "-" : rank.root, rank.cause,
-                    first_few({rank.hosts.begin(), rank.hosts.end()}, ", ")});
+                    rank.lock_class, rank.root.empty() ? "-" : hedged(rank.root, rank.root_is_guess),
+                    rank.cause, first_few({rank.hosts.begin(), rank.hosts.end()}, ", ")});
   }
   text += report::table_text(rows);
   if (ranking.size() > most_rows)
     text += concat("and ", plural(ranking.size() - most_rows, "more row"), " (--top 0 shows all)\n");
   const Saved& worst = *ranking.front().longest;
-  return concat(text, "\nnext: lockfilter report -i ", printable(shell_word(worst.file)),
-                "\ncause: ", worst.summary, "\n");
+  const std::string next = concat("next: lockfilter report -i ", printable(shell_word(worst.file)), "\n");
+  return concat(text, "\n", worst.is_whole_file ? next : "", "cause: ", worst.summary, "\n");
 }
 
 std::string text_of(const Saved& incident) {
@@ -120,16 +143,19 @@ std::string text_of(const Saved& incident) {
   std::vector<const Saved::Object*> objects = report::pointers_to(incident.objects);
   std::ranges::stable_sort(objects, std::greater{},
                            [](const Saved::Object* object) { return longest_path_of(*object); });
-  std::set<std::uint32_t> shown;
+  const auto key_of = [](const Saved::Link& link) {
+    return std::tuple(link.task.pid, link.task.tid, link.is_guess);
+  };
+  std::set<decltype(key_of({}))> shown;
   for (const Saved::Object* each : objects) {
     const Saved::Object& object = *each;
     // Its holders are in a chain above.
     const bool is_repeat = object.unknown_ns < object.wait_ns / 5 &&
                            std::ranges::all_of(object.paths, [&](const Saved::Path& path) {
-                             return shown.contains(path.links.front().task.tid);
+                             return shown.contains(key_of(path.links.front()));
                            });
     for (const Saved::Path& path : object.paths) {
-      for (const Saved::Link& link : path.links) shown.insert(link.task.tid);
+      for (const Saved::Link& link : path.links) shown.insert(key_of(link));
     }
     text +=
         concat(object.label, "  waited ", format_time(object.wait_ns), " in ", plural(object.waits, "wait"),

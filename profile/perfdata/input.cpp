@@ -23,7 +23,9 @@ perf_event_header checked_header(std::string_view bytes) {
   return header;
 }
 
-Input::Input(int fd, std::string name) : fd_(fd), name_(std::move(name)), buffer_(chunk_size, '\0') {
+Input::Input(int fd, std::string name, std::string_view start)
+    : fd_(fd), name_(std::move(name)), buffer_(chunk_size, '\0') {
+  unread_ = {buffer_.data(), start.copy(buffer_.data(), buffer_.size())};
   struct stat status {};
   if (::fstat(fd, &status) == 0 && S_ISREG(status.st_mode)) file_size_ = status.st_size;
 }

@@ -15,7 +15,8 @@ namespace lockfilter::perfdata {
 /// Buffered reading of a file or a pipe, in constant memory.
 class Input {
  public:
-  Input(int fd, std::string name);
+  /// `start` is the few bytes, if any, that have been read from `fd` already.
+  Input(int fd, std::string name, std::string_view start = {});
 
   /// The next `size` bytes, or fewer at the end. Valid until the next call.
   std::string_view peek(std::size_t size);

@@ -24,7 +24,8 @@ std::uint64_t payload_after(std::string_view record) {
 
 }  // namespace
 
-Reader::Reader(int fd, std::string name) : name_(std::move(name)), input_(fd, name_) {}
+Reader::Reader(int fd, std::string name, std::string_view start)
+    : name_(std::move(name)), input_(fd, name_, start) {}
 
 void Reader::read(Consumer consumer) {
   consumer_ = std::move(consumer);

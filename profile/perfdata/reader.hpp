@@ -17,8 +17,8 @@ class Reader {
  public:
   using Consumer = std::function<void(const Record&)>;
 
-  /// `fd` stays the caller's. `name` is for messages.
-  Reader(int fd, std::string name);
+  /// `fd` stays the caller's. `name` is for messages. `start` is as for Input.
+  Reader(int fd, std::string name, std::string_view start = {});
 
   /// Passes on every record, in order of time. Throws Error if the recording is corrupt.
   void read(Consumer consumer);

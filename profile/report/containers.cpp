@@ -13,12 +13,20 @@ bool is_hex(std::string_view text) {
   return text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
 }
 
-/// "kubepods-burstable-podUID.slice" under systemd, which turns its dashes to underscores, and else "podUID".
+/// The folder is "podUID" under the cgroupfs driver. Under systemd it has "-podUID.slice", with underscores
+/// for the UID's dashes. A static pod has a hash for a UID.
+///
+/// "kubepods" need not be in the path, which from inside another pod is such as "/../../podUID".
 std::string pod_uid_in(std::string_view folder) {
-  if (folder.ends_with(".slice")) folder = folder.substr(0, folder.rfind('.')).substr(folder.rfind('-') + 1);
-  std::string uid(folder.starts_with("pod") && folder.size() >= 35 ? folder.substr(3) : "");
+  constexpr std::size_t hash_size = 32, uuid_size = 36;
+  const std::size_t under_systemd = folder.find("-pod");
+  if (under_systemd != std::string_view::npos && folder.find("kubepods") < under_systemd)
+    folder = folder.substr(under_systemd + 1, folder.find(".slice", under_systemd) - under_systemd - 1);
+  std::string uid(folder.starts_with("pod") ? folder.substr(3) : "");
   std::ranges::replace(uid, '_', '-');
-  return uid;
+  return (uid.size() == hash_size || uid.size() == uuid_size) && std::ranges::all_of(split(uid, '-'), is_hex)
+             ? uid
+             : "";
 }
 
 std::string runtime_and_name(std::string_view parent, std::string_view folder) {
@@ -63,11 +71,10 @@ PodNames read_pod_names(const std::string& folder) {
 }
 
 std::string container_of(std::string_view cgroup, const PodNames& pods) {
-  const bool is_kubernetes = cgroup.find("kubepods") != std::string_view::npos;
   std::string container;
   std::string_view parent;
   for (const std::string_view folder : split(cgroup, '/')) {
-    if (const std::string uid = is_kubernetes ? pod_uid_in(folder) : ""; !uid.empty()) {
+    if (const std::string uid = pod_uid_in(folder); !uid.empty()) {
       const auto name = pods.find(uid);
       return "pod " + (name != pods.end() ? name->second : uid);
     }

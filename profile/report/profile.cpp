@@ -216,12 +216,12 @@ std::string Frame::label() const {
   return line == 0 ? function : concat(function, " (", source.substr(source.rfind('/') + 1), ':', line, ')');
 }
 
-Profile read_profile(int fd, const std::string& name, Naming naming) {
+Profile read_profile(int fd, const std::string& name, Naming naming, std::string_view start) {
   if (struct stat file{}; ::fstat(fd, &file) == 0 && S_ISREG(file.st_mode)) {
     naming.recording_ended =
         std::chrono::seconds{file.st_mtim.tv_sec} + std::chrono::nanoseconds{file.st_mtim.tv_nsec};
   }
-  perfdata::Reader reader(fd, name);
+  perfdata::Reader reader(fd, name, start);
   Tally tally(reader, naming);
   reader.read([&tally](const perfdata::Record& record) { std::visit(tally, record); });
   return std::move(tally).finish(name);

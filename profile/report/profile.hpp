@@ -102,6 +102,7 @@ struct Naming {
 };
 
 /// Reads a whole recording. Memory grows with the number of rows and of holds, not of samples.
-Profile read_profile(int fd, const std::string& name, Naming naming = {});
+/// `start` is the few bytes, if any, that have been read from `fd` already.
+Profile read_profile(int fd, const std::string& name, Naming naming = {}, std::string_view start = {});
 
 }  // namespace lockfilter::report

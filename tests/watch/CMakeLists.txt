@@ -1,7 +1,8 @@
 lockfilter_executable(cued SOURCES cued.cpp USES lockfilter_base)
 
 lockfilter_test(watch_test
-  SOURCES command_test.cpp container_test.cpp kinds_test.cpp prometheus_test.cpp report_test.cpp survival_test.cpp
+  SOURCES command_test.cpp container_test.cpp kinds_test.cpp prometheus_test.cpp report_test.cpp
+    retention_test.cpp survival_test.cpp
   USES blame_support truth_support tests_by_place)
 add_dependencies(watch_test cued stalls)
 lockfilter_add_test(watch_test watch_test --gtest_filter=-NativePrometheus.* PROPERTIES LABELS native RESOURCE_LOCK waits COST 1)
@@ -12,4 +13,5 @@ lockfilter_add_test(prometheus ${PROJECT_SOURCE_DIR}/tools/fetch-program "prom(t
 lockfilter_add_test(prometheus_test watch_test --gtest_filter=NativePrometheus.*
   PROPERTIES FIXTURES_REQUIRED prometheus RESOURCE_LOCK waits)
 
-lockfilter_test(incidents_test SOURCES grouping_test.cpp output_test.cpp USES lockfilter_incidents NATIVE SANITIZED)
+lockfilter_test(incidents_test SOURCES folder_test.cpp grouping_test.cpp output_test.cpp pods_test.cpp
+  USES lockfilter_incidents NATIVE SANITIZED)

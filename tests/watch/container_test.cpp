@@ -21,7 +21,23 @@ Json bind_mount(const std::string& source, const std::string& destination, bool 
           {"options", {"rbind", is_read_only ? "ro" : "rw"}}};
 }
 
-/// The paths of the node are below `node`.
+const std::string node_name = "node-1";
+
+/// With each $(NAME) of its environment filled in.
+Words command_of(const Json& container) {
+  Words command = container.at("command");
+  for (const Json& variable : container.at("env")) {
+    EXPECT_EQ(variable.at("valueFrom").at("fieldRef").at("fieldPath"), "spec.nodeName");
+    const std::string use = concat("$(", variable.at("name").get<std::string>(), ")");
+    for (std::string& word : command) {
+      if (const std::size_t at = word.find(use); at != std::string::npos)
+        word.replace(at, use.size(), node_name);
+    }
+  }
+  return command;
+}
+
+/// The paths of the node are below `node`. None of its folders is root's.
 Json runtime_config(const Json& pod, const std::string& node) {
   const Json &container = pod.at("containers").at(0), &security = container.at("securityContext");
   EXPECT_EQ(security.at("capabilities").at("drop"), Json::array({"ALL"}));
@@ -48,13 +64,14 @@ Json runtime_config(const Json& pod, const std::string& node) {
       if (volume.at("name") != mount.at("name")) continue;
       const std::string folder = node + volume.at("hostPath").at("path").get<std::string>();
       std::filesystem::create_directories(folder);
+      must_run({"chown", "65534:65534", folder});
       mounts.push_back(bind_mount(folder, mount.at("mountPath"), mount.value("readOnly", false)));
     }
   }
   return {{"ociVersion", "1.0.0"},
           {"root", {{"path", "rootfs"}, {"readonly", security.at("readOnlyRootFilesystem")}}},
           {"process",
-           {{"args", container.at("command")},
+           {{"args", command_of(container)},
             {"cwd", "/"},
             {"user", {{"uid", 0}, {"gid", 0}}},
             {"noNewPrivileges", true},
@@ -63,8 +80,18 @@ Json runtime_config(const Json& pod, const std::string& node) {
           {"mounts", mounts},
           {"linux",
            {{"namespaces", namespaces},
+            // As under the kubelet's cgroupfs driver.
+            {"cgroupsPath", "/kubepods/burstable/pod7c9e6679-7425-40de-944b-e07fc1f90ae7/watch"},
             {"maskedPaths", {"/proc/kcore", "/sys/firmware"}},
             {"readonlyPaths", Json::array({"/proc/sys"})}}}};
+}
+
+TEST(NativeDaemonSet, IsNeitherEvictedFirstNorThrottled) {
+  const Json pod = pod_in_manual();
+  const Json& resources = pod.at("containers").at(0).at("resources");
+  EXPECT_EQ(pod.at("priorityClassName"), "system-node-critical");
+  EXPECT_TRUE(resources.at("requests").contains("cpu") && resources.at("requests").contains("memory"));
+  EXPECT_FALSE(resources.contains("limits"));
 }
 
 TEST(GuestDaemonSet, NamesAnotherUsersMutexInAPod) {
@@ -82,10 +109,10 @@ TEST(GuestDaemonSet, NamesAnotherUsersMutexInAPod) {
   const Ready cued({"sh", "-c", "echo 0 >$0/cgroup.procs; exec setpriv --reuid=4242 $1 futex 4000",
                     "/sys/fs/cgroup" + cgroup, node.path("cued")});
   cued.signal(SIGUSR1);
-  const Json incident =
-      await_incident(node.path("var/lib/lockfilter"), {{"/root/comm", "holder"}, {"/ongoing", false}});
+  const Json incident = await_incident(node.path("var/lib/lockfilter/" + node_name),
+                                       {{"/root/comm", "holder"}, {"/ongoing", false}});
   EXPECT_EQ(incident.at("root").at("pid"), cued.pid());
-  EXPECT_EQ(incident.at("root").at("cgroup"), "/.." + cgroup);
+  EXPECT_EQ(incident.at("root").at("cgroup"), "/../../pod" + uid);
   EXPECT_EQ(incident.at("root").at("container"), "pod batch/nightly");
   EXPECT_THAT(incident.at("locks").at(0).at("label").get<std::string>(), Says("cued_mutex"));
   EXPECT_EQ(incident.at("host"), trim(must_run({"uname", "-n"})));

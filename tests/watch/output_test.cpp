@@ -1,45 +1,19 @@
 #include <gmock/gmock.h>
-#include <sys/stat.h>
 
+#include <atomic>
 #include <semaphore>
 
-#include "base/file.hpp"
 #include "incidents/metrics.hpp"
 #include "incidents/outbox.hpp"
-#include "incidents/rate_limit.hpp"
+#include "incidents/storms.hpp"
 #include "tests/support/errors.hpp"
 #include "tests/support/process.hpp"
-#include "tests/support/scratch.hpp"
 
 namespace lockfilter::incidents {
 namespace {
 
 using test::Says;
 using testing::ElementsAre;
-
-std::string id(int number) {
-  return id_of(WallTime{std::chrono::seconds{1'700'000'000 + number}}, 0xabc, number);
-}
-
-TEST(Folder, RemovesItsOwnOldestFilesAndNothingElse) {
-  const test::Scratch scratch;
-  const std::string bulk(5000, 'x');
-  EXPECT_EQ(id(0), "lockfilter-20231114T221320.000Z-000000000abc-0");
-  const std::vector<std::string> others{"notes.json", "lockfilter-kept.json", id(0) + ".json.bak",
-                                        id(0) + " copy.json", ".other.tmp"};
-  for (const std::string& name : others) scratch.write(name, bulk);
-  ASSERT_EQ(::symlink("notes.json", scratch.path(id(0) + ".json").c_str()), 0);
-  const std::string abandoned = scratch.write(concat(".", id(9), ".json.tmp"), "{");
-
-  const Folder folder(scratch.path(), 2500);
-  for (const int number : {1, 2, 3, 3}) folder.save(id(number), std::string(1000, 'i'));
-  const auto exists = [&](int number) {
-    return try_read_file(scratch.path(id(number) + ".json")).has_value();
-  };
-  EXPECT_THAT((std::array{exists(0), exists(1), exists(2), exists(3)}), ElementsAre(true, false, true, true));
-  for (const std::string& name : others) EXPECT_EQ(read_file(scratch.path(name)), bulk);
-  EXPECT_FALSE(try_read_file(abandoned));
-}
 
 TEST(Outbox, KeepsTheLatestVersionsWhileItsDestinationIsStuckAndCountsTheRest) {
   const auto is_open = std::make_shared<std::counting_semaphore<>>(0);
@@ -49,16 +23,57 @@ TEST(Outbox, KeepsTheLatestVersionsWhileItsDestinationIsStuckAndCountsTheRest) {
         is_open->acquire();
         written->push_back(name + text);
       },
-      2);
-  for (const char* letter : {"a1", "b1", "c1", "d1", "c2"}) {
+      3);
+  for (const char* letter : {"a1", "b1", "c1", "d1", "e1", "d2"}) {
     outbox.post({letter[0]}, {letter[1]});
     outbox.tend();
   }
-  EXPECT_EQ(outbox.unwritten(), 3);
+  EXPECT_EQ(outbox.unwritten(), 4);
   is_open->release(10);
   ASSERT_TRUE(test::eventually([&] { return !outbox.tend() && outbox.unwritten() == 0; }));
-  EXPECT_THAT(*written, ElementsAre("a1", "d1", "c2"));
+  EXPECT_THAT(*written, ElementsAre("a1", "b1", "d2", "e1"));
   EXPECT_EQ(outbox.dropped(), 1);
+}
+
+TEST(Outbox, KeepsTheFirstAndTheHeaviestWhileTheDiskIsFull) {
+  const auto is_full = std::make_shared<std::atomic<bool>>(true);
+  const auto written = std::make_shared<std::vector<std::string>>();
+  Outbox outbox(
+      [=](const std::string& name, const std::string& /*text*/) {
+        if (*is_full) throw std::runtime_error("no space");
+        written->push_back(name);
+      },
+      4);
+  for (int i = 1; i <= 60; ++i) {
+    outbox.post(concat(i), "x", i == 7 ? 3000 : 250);
+    outbox.flush();
+  }
+  *is_full = false;
+  outbox.flush();
+  EXPECT_THAT(*written, ElementsAre("1", "7", "59", "60"));
+  EXPECT_EQ(outbox.dropped(), 56);
+}
+
+TEST(Admission, LetsTheOnsetAndTheLongestOfEachStormPastTheRateLimit) {
+  constexpr std::uint64_t ms = 1'000'000;
+  Admission admission;
+  std::uint64_t now = 1000 * ms;
+  const auto admitted_of = [&](int count, const std::string& kind, std::uint64_t length_ns) {
+    int admitted = 0;
+    for (int i = 0; i < count; ++i) admitted += admission.admits(kind, length_ns, now += ms) ? 1 : 0;
+    return admitted;
+  };
+  EXPECT_EQ(admitted_of(100, "futex", 250 * ms), 30);
+  EXPECT_EQ(admitted_of(100, "rtnl_mutex", 250 * ms), 1);
+  EXPECT_EQ(admitted_of(100, "futex", 900 * ms), 1);
+
+  // The first storm goes on, and keeps the limit spent. The second pauses and begins anew.
+  EXPECT_EQ(admitted_of(100'000, "futex", 250 * ms), 50);
+  EXPECT_EQ(admitted_of(100, "rtnl_mutex", 250 * ms), 1);
+
+  int novelties = 0;
+  for (int i = 0; i < 1000; ++i) novelties += admitted_of(1, concat("kind ", i), 250 * ms);
+  EXPECT_LE(novelties, 31);
 }
 
 TEST(RateLimit, AdmitsABurstAndThenOneInEachInterval) {
@@ -87,6 +102,10 @@ TEST(Metrics, CountAHangOnceAndTimeItWhenItEnds) {
   EXPECT_THAT(metrics.text({}),
               Says("stalls_total" + labels + "} 1\n", "in_progress" + labels + "} 0\n",
                    labels + ",le=\"1\"} 0\n", labels + ",le=\"2.5\"} 1\n", "_sum" + labels + "} 2\n"));
+}
+
+TEST(Metrics, CountRemovals) {
+  EXPECT_THAT(Metrics().text({.removed = 7}), Says("\nlockfilter_removed_incidents_total 7\n"));
 }
 
 TEST(Metrics, HaveABoundedNumberOfSeries) {

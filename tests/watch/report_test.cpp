@@ -19,8 +19,22 @@ class NativeIncidents : public testing::Test {
     return scratch.write(name, incident.dump());
   }
 
+  /// A script that has lockfilter as $0 and the saved incident as $1, and runs in the scratch folder.
+  Outcome shell(const std::string& script) const {
+    return run({"sh", "-c", "cd $2 && " + script, lockfilter_path, saved_incident, scratch.path()});
+  }
+
   Scratch scratch;
 };
+
+/// The saved one, with only its longest chain: frontend, mover, linker and backup.
+Json with_one_chain() {
+  Json incident = Json::parse(read_file(saved_incident));
+  incident["chains"] = Json::array({incident.at("chains").at(0)});
+  incident["locks"] = Json::array({incident.at("locks").at(0)});
+  incident["locks"][0]["holders"] = Json::array();
+  return incident;
+}
 
 TEST_F(NativeIncidents, TheFirstFormatOpensWhole) {
   EXPECT_EQ(text_from({"report", "-i", saved_incident}),
@@ -67,7 +81,7 @@ TEST_F(NativeIncidents, AreRankedAcrossMachinesAndBadFilesAreSkipped) {
   add("wrong.json", {{"locks", "none"}});
   scratch.write("cut.json", read_file(saved_incident).substr(0, 900));
   scratch.write("deep.json", std::string(100'000, '[') + std::string(100'000, ']'));
-  scratch.write("huge.json", std::string(17 << 20, ' '));
+  scratch.write("huge.json", "{" + std::string(17 << 20, ' ') + "}");
   scratch.write("notes.txt", "no incident");
 
   const Outcome outcome = run_lockfilter({"report", "-i", scratch.path()});
@@ -75,10 +89,11 @@ TEST_F(NativeIncidents, AreRankedAcrossMachinesAndBadFilesAreSkipped) {
   EXPECT_THAT(outcome.out, ContainsRegex("^3 incidents on 2 hosts[^\n]*7 more[^\n]*\n\nstalled[^\n]*\n3.00 s "
                                          "+2 +2.00 s [^\n]* backup [^\n]*web1, web2\n"
                                          "2.50 s +1 [^\n]* disk +web2\n\nnext: [^\n]*web2/b.json\n"));
-  EXPECT_THAT(outcome.err, Says("newer.json: its format has version 2", "wrong.json: it is damaged",
-                                "cut.json: it is damaged", "deep.json: it is damaged",
-                                "huge.json: it is larger than 16 MiB"));
-  EXPECT_EQ(split(outcome.err, '\n').size(), 5) << outcome.err;
+  EXPECT_THAT(outcome.err,
+              Says("newer.json: its format has version 2", "wrong.json: it is damaged",
+                   "cut.json: it is damaged", "deep.json: it is damaged",
+                   "huge.json: it is larger than 16 MiB", "skipped 1 file with neither", "notes.txt"));
+  EXPECT_EQ(split(outcome.err, '\n').size(), 6) << outcome.err;
   const Json json = Json::parse(text_from({"report", "-i", scratch.path(), "--format", "json"}));
   EXPECT_EQ(json.at("ranking").at(0).at("hosts"), Json::array({"web1", "web2"}));
   EXPECT_EQ(json.at("incidents").size(), 3);
@@ -86,6 +101,181 @@ TEST_F(NativeIncidents, AreRankedAcrossMachinesAndBadFilesAreSkipped) {
   EXPECT_EQ(run_lockfilter({"report", "-i", scratch.path("cut.json")}).status, 2);
   EXPECT_THAT(run_lockfilter({"report", "-i", scratch.path(), "-o", scratch.path("web1/a.json")}).err,
               Says("would overwrite"));
+}
+
+TEST_F(NativeIncidents, ReadAlikeFromPipesAndHoweverTheyArePacked) {
+  const std::string expected = text_from({"report", "-i", saved_incident});
+  for (const char* script :
+       {"$0 report -i - <$1", "cat $1 | $0 report -i -", "cat $1 | $0 report -i /dev/stdin",
+        "gzip <$1 | $0 report -i -", "gzip <$1 >a.gz && $0 report -i a.gz", "jq -s . $1 | $0 report -i -",
+        "jq -cS . $1 | $0 report -i -", "cat $1 $1 | $0 report -i -",
+        "(printf '%20s' ''; cat $1) | $0 report -i -", "iconv -t UTF-16 $1 | $0 report -i -",
+        "(printf '\\376\\377'; iconv -t UTF-16BE $1) | $0 report -i -"}) {
+    const Outcome outcome = shell(script);
+    EXPECT_EQ(outcome.out, expected) << script;
+    EXPECT_EQ(outcome.err, "") << script;
+  }
+}
+
+TEST_F(NativeIncidents, SeveralAreRankedHoweverTheyAreJoined) {
+  add("a.json", {{"duration_ns", 1'000'000'000}, {"summary", "a \"}\\"}});
+  add("b.json", {{"duration_ns", 500'000'000}});
+  for (const char* script :
+       {"$0 report -i a.json b.json", "$0 report -i a.json -i b.json", "$0 report -i - b.json <a.json",
+        "cat a.json b.json | $0 report -i -", "gzip -c a.json b.json | $0 report -i -",
+        "jq -s . a.json b.json >all && $0 report -i all"}) {
+    const Outcome outcome = shell(script);
+    EXPECT_THAT(outcome.out, Says("2 incidents on web1", "\n1.50 s   2 ", "cause: a \"}\\\n")) << script;
+    EXPECT_EQ(outcome.err, "") << script;
+  }
+  EXPECT_THAT(shell("$0 report -i all").out, testing::Not(Says("next:")));
+
+  const Outcome cut = shell("(cat a.json; echo {}; cat b.json; head -c 99 $1) | $0 report -i -");
+  EXPECT_THAT(cut.out, Says("2 incidents"));
+  EXPECT_THAT(cut.err, Says("document 2: it is not an incident",
+                            "standard input: it is damaged: its JSON breaks off"));
+}
+
+TEST_F(NativeIncidents, WhatCannotBeReadIsRefusedByItsCause) {
+  const std::pair<const char*, const char*> cases[] = {
+      {"gzip <$1 | head -c 500 | $0 report -i -", "its gzip is damaged"},
+      {"echo PERFILE2 | gzip | $0 report -i -", "it is a gzipped recording"},
+      {"tar -czf a.tgz $1 && $0 report -i a.tgz", "unpack an archive"},
+      {"mkdir packed && mv a.tgz packed && $0 report -i packed", "packed/a.tgz: it is not JSON"},
+      {"echo '[1]' | $0 report -i -", "no incident starts at byte 1"},
+      {": >a.json && $0 report -i a.json", "a.json: it is empty"},
+      {"yes {} | head -n 1000000 | $0 report -i -", "it is not an incident; and 10 more"}};
+  for (const auto& [script, cause] : cases) {
+    const Outcome outcome = shell(script);
+    EXPECT_EQ(outcome.status, 2) << script;
+    EXPECT_THAT(outcome.err, Says(cause));
+  }
+}
+
+TEST_F(NativeIncidents, AFolderIsReadThroughGzipAndLinks) {
+  for (const char* name : {"all/a.json", "all/b.json", "all/c.json.1", "web2/d.json", "web2/e.json"})
+    add(name, Json::object());
+  const Outcome outcome = shell(
+      "gzip all/b.json web2/e.json && ln -s ../web2 all/web2 && ln -s ../web2 all/again && ln -s ../all "
+      "web2/loop && "
+      "ln -s gone all/web3 && mkfifo all/fifo.json && $0 report -i all");
+  EXPECT_THAT(outcome.out, Says("5 incidents"));
+  EXPECT_THAT(outcome.err, Says("all/web3: No such file", "all/fifo.json"));
+  EXPECT_EQ(split(outcome.err, '\n').size(), 2) << outcome.err;
+}
+
+TEST_F(NativeIncidents, OnePastALimitIsRefusedAndTheRestAreRead) {
+  const std::string good = with_one_chain().dump();
+  scratch.write("deep.json",
+                concat("{\"x\":", std::string(100'000, '['), std::string(100'000, ']'), ",", good.substr(1)));
+  Json incident = with_one_chain();
+  Json& links = incident["chains"][0]["links"];
+  links[3]["stack"] = Words(500'000, "f");
+  scratch.write("frames.json", incident.dump());
+  links = Json::array_t(20'000, Json(links[1]));
+  scratch.write("links.json", incident.dump());
+  std::string keys = "{";
+  for (int i = 0; i < 300'000; ++i) keys += concat("\"unknown", i, "\":0,");
+  scratch.write("keys.json", keys + good.substr(1));
+
+  const Outcome outcome = run_lockfilter({"report", "-i", scratch.path()});
+  EXPECT_THAT(outcome.out, Says("1 incident on", "keys.json"));
+  EXPECT_THAT(outcome.err, Says("deep.json: it is nested deeper than the limit of 32",
+                                "frames.json: its \"stack\" has 500000 entries, and the limit is 1024",
+                                "links.json: its \"links\" has 20000 entries, and the limit is 256"));
+}
+
+TEST_F(NativeIncidents, OneAtTheLimitsIsShownInEachFormat) {
+  Json incident = with_one_chain();
+  Json& links = incident["chains"][0]["links"];
+  links[3]["stack"] = links[3]["user_stack"] = Words(1024, "f");
+  links.insert(links.begin() + 1, 252, Json(links[1]));
+  scratch.write("a.json", incident.dump());
+  for (const char* format : {"text", "json", "folded", "html"})
+    EXPECT_THAT(shell(concat("$0 report -i a.json --format ", format)).out, Says("backup")) << format;
+}
+
+TEST_F(NativeIncidents, AStallThatTwoRunsSawCountsOnce) {
+  const auto seen = [&](char run, int number, Json changes) {
+    changes["id"] = concat("lockfilter-20261229T112905.785Z-00000000000", run, "-", number);
+    add(concat(run, number, ".json"), changes);
+    return Json::parse(shell("$0 report -i . --format json").out).at("incidents");
+  };
+  seen('a', 1, {{"duration_ns", 2'600'000'000}});
+  const Json once = seen('b', 1, {{"started", "2026-12-29T11:29:05.791Z"}, {"duration_ns", 2'700'000'000}});
+  ASSERT_EQ(once.size(), 1);
+  EXPECT_EQ(once[0].at("duration_ns"), 2'700'000'000);
+  // By its victims, if the runs disagree on its root, and by its root, if they watch other victims.
+  EXPECT_EQ(seen('c', 1, {{"root", {{"pid", 9}, {"tid", 9}}}}).size(), 1);
+  const Json none = Json::array();
+  EXPECT_EQ(seen('d', 1, {{"locks", none}, {"chains", none}}).size(), 1);
+
+  EXPECT_EQ(seen('e', 1, {{"host", "web2"}}).size(), 2);
+  EXPECT_EQ(seen('a', 2, {{"started", "2026-12-29T11:29:08.400Z"}}).size(), 3);
+  EXPECT_EQ(seen('f', 1, {{"locks", none}, {"chains", none}, {"root", {{"pid", 8}, {"tid", 8}}}}).size(), 4);
+}
+
+TEST_F(NativeIncidents, AGuessMakesTheRestOfItsChainProbableInEachFormat) {
+  Json incident = with_one_chain();
+  incident["chains"][0]["links"][2]["evidence"] = "stack";
+  incident["chains"][0]["links"][2]["tid"] = nullptr;
+  scratch.write("guess.json", incident.dump());
+  EXPECT_THAT(shell("$0 report -i guess.json").out,
+              Says("mover[245]  rename\n", "linker[244]  (a suspect; the thread is not known)",
+                   "backup[243]  /mon  (probably)", "cause: probably backup allocates"));
+  EXPECT_THAT(shell("$0 report -i guess.json --format folded").out,
+              Says(";mover;probably linker;probably backup;"));
+  EXPECT_THAT(
+      shell("$0 report -i guess.json --format html").out,
+      Says(R"("root":"probably backup")", R"("name":"probably backup[243]")", R"("name":"mover[245]")"));
+
+  add("fact.json", {{"duration_ns", 1}});
+  EXPECT_THAT(shell("$0 report -i .").out,
+              ContainsRegex("mutex  probably backup  [^\n]*\n1 ns [^\n]*mutex  backup "));
+  const Json ranking = Json::parse(shell("$0 report -i . --format json").out).at("ranking");
+  EXPECT_EQ(ranking.at(0).at("root_is_guess"), true);
+  EXPECT_EQ(ranking.at(1).at("root_is_guess"), false);
+}
+
+TEST_F(NativeIncidents, ALimitAndARootThatIsOnlyAProcessAreShown) {
+  Json incident = with_one_chain();
+  const Json cause{{"cause", "io-limit"}, {"cause_object", "/batch"}};
+  incident.update(cause);
+  incident["root"]["tid"] = incident["timeline"].back()["tid"] = incident["chains"][0]["links"][3]["tid"] =
+      nullptr;
+  incident["chains"][0]["links"][3].update(cause);
+  incident["chains"][0]["limit"] = "wbps=1048576";
+  scratch.write("a.json", incident.dump());
+  EXPECT_THAT(shell("$0 report -i a.json").out, Says("backup[243]  /mon  (the thread is not known)",
+                                                     "io-limit /batch (wbps=1048576)", "cause: backup"));
+  EXPECT_THAT(shell("$0 report -i a.json --format json").out, Says(R"("limit": "wbps=1048576")"));
+  EXPECT_THAT(shell("$0 report -i a.json --format html").out, Says(R"("name":"backup[243]")"));
+}
+
+TEST_F(NativeIncidents, AWarningIsShownOnce) {
+  add("a.json", {{"warnings", Json::array({"7 samples were lost", "7 samples were lost"})}});
+  for (const char* arguments : {"2>&1", "--format html", "--format json"})
+    EXPECT_EQ(shell(concat("$0 report -i a.json ", arguments, " | grep -o '7 samples'")).out, "7 samples\n")
+        << arguments;
+}
+
+TEST_F(NativeIncidents, AnOutputIsNoMoreReadableThanItsInput) {
+  const std::string recording = LOCKFILTER_SOURCE_DIR "/tests/released/blame.data";
+  const auto mode_after = [&](const std::string& script) {
+    return shell(concat("rm -f out && umask 022 && ", script, " -o out && test -s out && stat -c %a out"))
+        .out;
+  };
+  for (const std::string& input : {saved_incident, recording}) {
+    ASSERT_EQ(shell(concat("install -m 600 ", input, " in")).status, 0);
+    EXPECT_EQ(mode_after("$0 report -i in --format html"), "600\n");
+    EXPECT_EQ(mode_after("$0 report -i - <in"), "600\n");
+    EXPECT_EQ(mode_after("echo old >out && $0 report -i in"), "600\n");
+    EXPECT_EQ(mode_after("chmod 640 in && $0 report -i in"), "600\n");
+    EXPECT_EQ(mode_after("chmod 644 in && $0 report -i in"), "644\n");
+  }
+  EXPECT_EQ(mode_after("cat $1 | $0 report -i -"), "600\n");
+  EXPECT_EQ(mode_after("install -Dm 644 $1 dir/a.json && install -m 600 $1 dir/b.json && $0 report -i dir"),
+            "600\n");
 }
 
 TEST_F(NativeIncidents, ThePageHasAListATimelineAndAFlameGraphInABrowser) {

@@ -1,0 +1,37 @@
+#include "tests/watch/scene.hpp"
+
+namespace lockfilter::test {
+namespace {
+
+TEST(NativeRetention, AStormCostsNeitherItsOnsetNorAnotherRunsFiles) {
+  const Scratch scratch;
+  const std::string folder = scratch.path("dir"), metrics = scratch.path("m.prom");
+  const Cued onset({"futex", "2000"}), storm({"futex", "200", "12", "100"});
+  Watch other(folder, {"-p", onset.id()});
+  Watch small(folder, {"-p", concat(onset.id(), ",", storm.id()), "--over", "50ms", "--max-size", "32K",
+                       "--metrics", metrics});
+  const auto onsets = [&] {
+    return std::ranges::count_if(incidents_in(folder), [](const Json& incident) {
+      return incident.at("duration_ns") > 1'500'000'000 && incident.at("ongoing") == false;
+    });
+  };
+  onset.stall();
+  ASSERT_TRUE(eventually([&] { return onsets() == 2; }));
+  storm.stall(12);
+  small.stop();
+  other.stop();
+  EXPECT_EQ(onsets(), 2);
+
+  const std::size_t stalls = incidents_in(folder).size() - 1;
+  const int removed = metric_in(metrics, "lockfilter_removed_incidents_total");
+  EXPECT_GT(removed, 1);
+  EXPECT_EQ(
+      std::stoi(must_run({"awk", "/^lockfilter_stalls_total/ { sum += $2 } END { print sum }", metrics})),
+      stalls + removed);
+  EXPECT_THAT(text_from({"report", "-i", folder}),
+              testing::AllOf(testing::StartsWith(concat(stalls, " incidents")),
+                             Says(concat("; ", removed, " more were removed"))));
+}
+
+}  // namespace
+}  // namespace lockfilter::test

@@ -9,21 +9,16 @@
 #include "base/system_error.hpp"
 
 namespace lockfilter {
-namespace {
 
-std::string read_rest(const Fd& fd, const std::string& path) {
+std::string read_rest(int fd, std::string_view what) {
   constexpr std::size_t limit = 256 << 20;
-  const auto check_size = [&path](std::size_t size) {
-    if (size > limit)
-      throw Error(ErrorKind::usage, concat(path, " is larger than the limit of ", limit >> 20, " MiB"));
-  };
-  if (struct stat status{}; ::fstat(fd.get(), &status) == 0) check_size(status.st_size);
-  std::string content = read_at_most(fd.get(), limit + 1, path);
-  check_size(content.size());
-  return content;
+  struct stat status {};
+  if (::fstat(fd, &status) != 0 || static_cast<std::size_t>(status.st_size) <= limit) {
+    std::string content = read_at_most(fd, limit, what);
+    if (content.size() < limit || read_at_most(fd, 1, what).empty()) return content;
+  }
+  throw Error(ErrorKind::usage, concat(what, " is larger than the limit of ", limit >> 20, " MiB"));
 }
-
-}  // namespace
 
 Fd open_for_reading(const std::string& path) {
   Fd fd = try_open(path);
@@ -37,13 +32,13 @@ Fd try_open(const std::string& path, int flags) {
   return fd;
 }
 
-std::string read_file(const std::string& path) { return read_rest(open_for_reading(path), path); }
+std::string read_file(const std::string& path) { return read_rest(open_for_reading(path).get(), path); }
 
 std::optional<std::string> try_read_file(const std::string& path) {
   const Fd fd = try_open(path);
   if (!fd) return std::nullopt;
   try {
-    return read_rest(fd, path);
+    return read_rest(fd.get(), path);
   } catch (const Error&) {
     return std::nullopt;
   }

@@ -20,7 +20,10 @@ std::string read_file(const std::string& path);
 /// Fails as try_open does.
 std::optional<std::string> try_read_file(const std::string& path);
 
-/// Fewer than `size` bytes only at the end. `what` names the source in the error.
+/// The same as read_file, for what is left of an open one. `what` names it in the error.
+std::string read_rest(int fd, std::string_view what);
+
+/// Fewer than `size` bytes only at the end.
 std::string read_at_most(int fd, std::size_t size, std::string_view what);
 
 /// `what` names the destination in the error.

@@ -15,7 +15,7 @@
 namespace lockfilter::incidents {
 namespace {
 
-constexpr std::size_t largest_file = 256 << 20, largest_document = 16 << 20, deepest_nesting = 32;
+constexpr std::size_t largest_unpacked = 256 << 20, largest_document = 16 << 20, deepest_nesting = 32;
 constexpr std::string_view gzip_magic = "\x1f\x8b", recording_magic = "PERFILE2", utf8_mark = "\xef\xbb\xbf",
                            little_endian_mark = "\xff\xfe", big_endian_mark = "\xfe\xff", blanks = " \t\r\n";
 
@@ -38,11 +38,6 @@ void check_start(std::string_view start, bool was_gzipped) {
     throw Error(ErrorKind::usage, "it is not JSON", "unpack an archive, or any compression but gzip, first");
 }
 
-void check_size(std::size_t size) {
-  if (size > largest_file)
-    throw Error(ErrorKind::usage, concat("it is larger than the limit of ", largest_file >> 20, " MiB"));
-}
-
 std::string gunzipped(std::string_view packed) {
   z_stream stream{.next_in = reinterpret_cast<const Bytef*>(packed.data()),
                   .avail_in = static_cast<uInt>(packed.size())};
@@ -62,7 +57,9 @@ std::string gunzipped(std::string_view packed) {
                   concat("its gzip is damaged: ", stream.msg ? stream.msg : "it breaks off"));
     const std::string_view more(chunk.data(), chunk.size() - stream.avail_out);
     if (plain.empty()) check_start(more, true);
-    check_size(plain.size() + more.size());
+    if (plain.size() + more.size() > largest_unpacked)
+      throw Error(ErrorKind::usage,
+                  concat("it unpacks to more than the limit of ", largest_unpacked >> 20, " MiB"));
     plain += more;
   }
   return plain;
@@ -101,8 +98,7 @@ bool Source::is_meant_as_incidents() const {
 std::string Source::read_json() const {
   const bool is_gzipped = start.starts_with(gzip_magic);
   if (!is_gzipped) check_start(start, false);
-  std::string bytes = start + read_at_most(fd, largest_file, name);
-  check_size(bytes.size());
+  std::string bytes = start + read_rest(fd, "it");
   if (is_gzipped) bytes = gunzipped(bytes);
   if (bytes.find_first_not_of(blanks) == std::string::npos) throw Error(ErrorKind::usage, "it is empty");
   return is_utf16(bytes) ? from_utf16(bytes) : std::move(bytes);

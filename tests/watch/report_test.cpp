@@ -143,6 +143,9 @@ TEST_F(NativeIncidents, WhatCannotBeReadIsRefusedByItsCause) {
       {"tar -czf a.tgz $1 && $0 report -i a.tgz", "unpack an archive"},
       {"mkdir packed && mv a.tgz packed && $0 report -i packed", "packed/a.tgz: it is not JSON"},
       {"echo '[1]' | $0 report -i -", "no incident starts at byte 1"},
+      {"echo { >huge && truncate -s 1T huge && $0 report -i huge", "larger than the limit of 256 MiB"},
+      {"yes '' | head -c 1M | gzip >a && cat $(yes a | head -n 257) | $0 report -i -",
+       "unpacks to more than the limit"},
       {": >a.json && $0 report -i a.json", "a.json: it is empty"},
       {"yes {} | head -n 1000000 | $0 report -i -", "it is not an incident; and 10 more"}};
   for (const auto& [script, cause] : cases) {

@@ -3,34 +3,22 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <array>
 
 #include "base/system_error.hpp"
 
 namespace lockfilter {
-namespace {
 
-std::string read_rest(const Fd& fd, const std::string& path) {
-  const auto check_size = [&path](std::size_t size) {
-    constexpr std::size_t mebibytes = 256;
-    if (size > mebibytes << 20)
-      throw Error(ErrorKind::usage, concat(path, " is larger than the limit of ", mebibytes, " MiB"));
-  };
-  std::string content;
-  if (struct stat status{}; ::fstat(fd.get(), &status) == 0) {
-    check_size(status.st_size);
-    content.reserve(status.st_size);
+std::string read_rest(int fd, std::string_view what) {
+  constexpr std::size_t limit = 256 << 20;
+  struct stat status {};
+  if (::fstat(fd, &status) != 0 || static_cast<std::size_t>(status.st_size) <= limit) {
+    std::string content = read_at_most(fd, limit, what);
+    if (content.size() < limit || read_at_most(fd, 1, what).empty()) return content;
   }
-  std::array<char, 1 << 16> chunk;
-  while (const ssize_t count = TEMP_FAILURE_RETRY(::read(fd.get(), chunk.data(), chunk.size()))) {
-    if (count < 0) throw errno_error("cannot read ", path);
-    check_size(content.size() + count);
-    content.append(chunk.data(), count);
-  }
-  return content;
+  throw Error(ErrorKind::usage, concat(what, " is larger than the limit of ", limit >> 20, " MiB"));
 }
-
-}  // namespace
 
 Fd open_for_reading(const std::string& path) {
   Fd fd = try_open(path);
@@ -44,16 +32,31 @@ Fd try_open(const std::string& path, int flags) {
   return fd;
 }
 
-std::string read_file(const std::string& path) { return read_rest(open_for_reading(path), path); }
+std::string read_file(const std::string& path) { return read_rest(open_for_reading(path).get(), path); }
 
 std::optional<std::string> try_read_file(const std::string& path) {
   const Fd fd = try_open(path);
   if (!fd) return std::nullopt;
   try {
-    return read_rest(fd, path);
+    return read_rest(fd.get(), path);
   } catch (const Error&) {
     return std::nullopt;
   }
+}
+
+std::string read_at_most(int fd, std::size_t size, std::string_view what) {
+  std::string content;
+  if (struct stat status{}; ::fstat(fd, &status) == 0)
+    content.reserve(std::min<std::size_t>(status.st_size, size));
+  std::array<char, 1 << 16> chunk;
+  while (content.size() < size) {
+    const ssize_t count =
+        TEMP_FAILURE_RETRY(::read(fd, chunk.data(), std::min(chunk.size(), size - content.size())));
+    if (count < 0) throw errno_error("cannot read ", what);
+    if (count == 0) break;
+    content.append(chunk.data(), count);
+  }
+  return content;
 }
 
 void write_all(int fd, std::string_view bytes, std::string_view what) {

@@ -30,7 +30,7 @@ const std::vector<LockWord>& lock_words() {
       {"rq_lock", LockForm::rq_lock},
       {"zone_lock", LockForm::zone_lock},
       {"rcu", LockForm::rcu, {}, {"rcu_read_lock"}},
-      {"rcu-trace", LockForm::rcu_trace, {}, {"rcu_trace"}},
+      {"rcu-trace", LockForm::rcu_trace, {}, {"rcu_trace", "rcu_read_lock_trace"}},
   };
   return words;
 }

@@ -169,11 +169,14 @@ enum lf_action {
   X(synchronize_srcu,                 SRCU_WRITE,      LEAVE,        0, 1) \
   X(synchronize_srcu_expedited,       SRCU_WRITE,      ENTER,        0, 0) \
   X(synchronize_srcu_expedited,       SRCU_WRITE,      LEAVE,        0, 0) \
+  X(srcu_barrier,                     SRCU_WRITE,      ENTER,        0, 0) \
+  X(srcu_barrier,                     SRCU_WRITE,      LEAVE,        0, 0) \
   X(call_srcu,                        SRCU_WRITE,      USE,          0, 0) \
-  X(srcu_barrier,                     SRCU_WRITE,      USE,          0, 0) \
   X(init_srcu_struct,                 SRCU_WRITE,      USE,          0, 0) \
   X(synchronize_rcu,                  RCU_WRITE,       ENTER,        0, 1) \
   X(synchronize_rcu,                  RCU_WRITE,       LEAVE,        0, 1) \
   X(synchronize_rcu_expedited,        RCU_WRITE,       ENTER,        0, 0) \
-  X(synchronize_rcu_expedited,        RCU_WRITE,       LEAVE,        0, 0)
+  X(synchronize_rcu_expedited,        RCU_WRITE,       LEAVE,        0, 0) \
+  X(rcu_barrier,                      RCU_WRITE,       ENTER,        0, 0) \
+  X(rcu_barrier,                      RCU_WRITE,       LEAVE,        0, 0)
 // clang-format on

@@ -64,7 +64,7 @@ TEST(Parse, SpellingsOfOneFilterShareItsCanonicalText) {
       {"syscall == write", {"syscall == 1"}},
       {"lock_held(percpu-rwsem):W", {"lock_held(pcpu-sem:W)"}},
       {"lock_held(rcu):R", {"lock_held(rcu_read_lock)"}},
-      {"lock_held(rcu-trace)", {"lock_held(rcu_trace)"}},
+      {"lock_held(rcu-trace)", {"lock_held(rcu_trace)", "lock_held(rcu_read_lock_trace)"}},
       {"lock_held(rt-mutex)", {"lock_held(rtmutex)"}},
       {"lock_held(veth:lock):W", {"lock_held(veth:lock:W)"}},
       {"lock_held(nf_nat:lock+16)", {"lock_held(nf-nat:lock + 0x10)"}},

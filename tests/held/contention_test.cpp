@@ -111,11 +111,13 @@ TEST(Waiting, AWaiterWaitsAndDoesNotHold) {
 TEST(Waiting, AGracePeriodWaitIsTheWriteMode) {
   SleepVerdicts verdicts({"lock_held(srcu_a):W"});
   EXPECT_EQ(verdicts.of("srcu_a.read", "srcu_a.wait", "srcu_a.end_read"), "T");
+  EXPECT_EQ(verdicts.of("srcu_a.read", "srcu_a.flush", "srcu_a.end_read"), "T");
 
   Filter filter(compile("lock_held(rcu):W", guest_kernel()));
   Sampler switches(software_event(PERF_COUNT_SW_CONTEXT_SWITCHES, 1));
   const Attachment attachment = filter.attach(switches.fd());
   EXPECT_GE(switches.during([] { act("repeat=3 rcu.wait"); }).size(), 3);
+  EXPECT_GE(switches.during([] { act("repeat=3 rcu.flush"); }).size(), 3);
   EXPECT_EQ(switches.during([] { act("repeat=3 task.nap"); }).size(), 0);
 }
 

@@ -122,6 +122,10 @@ static DECLARE_WORK(first_item, pass_mutex_a);
 static DECLARE_WORK(second_item, pass_mutex_a);
 static struct workqueue_struct* in_order;
 
+// A barrier returns at once unless a callback is pending.
+static struct rcu_head callback;
+static void do_nothing(struct rcu_head* head __always_unused) {}
+
 static struct mm_struct* parent_mm(void) { return current->real_parent->mm; }
 static spinlock_t* a_zone_lock(void) { return &NODE_DATA(0)->node_zones[ZONE_DMA32].lock; }
 
@@ -198,6 +202,8 @@ static spinlock_t* a_zone_lock(void) { return &NODE_DATA(0)->node_zones[ZONE_DMA
   X(srcu_a,      read,          DO(srcu_index = srcu_read_lock(&srcu_a))) \
   X(srcu_a,      end_read,      DO(srcu_read_unlock(&srcu_a, srcu_index))) \
   X(srcu_a,      wait,          DO(synchronize_srcu(&srcu_a))) \
+  X(srcu_a,      flush,         DO(call_srcu(&srcu_a, &callback, do_nothing); srcu_barrier(&srcu_a))) \
+  X(rcu,         flush,         DO(call_rcu(&callback, do_nothing); rcu_barrier())) \
   X(rcu,         read,          DO(rcu_read_lock())) \
   X(rcu,         end_read,      DO(rcu_read_unlock())) \
   X(rcu,         wait,          DO(synchronize_rcu())) \

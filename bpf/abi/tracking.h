@@ -17,6 +17,7 @@ enum {
   LF_NON_OWNER_BITS = 9,
   LF_MAX_WATCHED = 8,
   LF_MAX_EARLY = 16,
+  LF_MAX_EARLIER_CALLS = 32768,
 };
 
 // Classes whose lock word names the holder.
@@ -105,6 +106,13 @@ struct lf_shared {
   struct lf_non_owner_release non_owner_releases[1 << LF_NON_OWNER_BITS];
 };
 
+// A task that was in the kernel as the hooks were attached, and may hold what they never saw it take.
+struct lf_earlier_call {
+  __u64 mark;      // Changes once the task has been back in user mode.
+  __u32 switches;  // A lock that spins is held only until these change.
+  __u32 classes;   // Those that are in doubt.
+};
+
 enum { LF_FOR_ALL_LOCKS = 1 };
 
 // What the hooks are to record.
@@ -115,6 +123,7 @@ struct lf_watches {
   __u8 waits, contended;     // Whether to record who waits, and which locks have waiters.
   __u8 has_two_copies;       // Whether hooks that can be preempted are attached twice.
   __u8 mmap_flags_at;        // The mmap_lock tracepoints' argument "write". 6.14 dropped the one before it.
+  __u8 notes_earlier_calls;  // Whether anything asks what a task may hold from before.
   struct {
     __u64 count;  // 0 for all locks of the class.
     __u64 locks[LF_MAX_WATCHED];

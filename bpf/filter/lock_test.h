@@ -5,6 +5,7 @@
 #include "bpf/filter/sample.h"
 #include "bpf/filter/user_locks.h"
 #include "bpf/kernel/objects.h"
+#include "bpf/track/earlier_calls.h"
 #include "bpf/track/holds.h"
 #include "bpf/track/waits.h"
 
@@ -95,6 +96,22 @@ LF_INLINE __u32 lf_may_hold_from_before(__u32 entry) {
   const __u64 key = lf_shared.early[entry].key;
   if (lf_holders(lf_key_class(key), lf_key_address(key)) != 0) return LF_UNKNOWN;
   lf_shared.early[entry].holders = 0;
+  return LF_FALSE;
+}
+
+// For a task that has no recorded hold. `address` is 0 unless the test is about one lock.
+__noinline int lf_search_earlier_call(struct lf_sample* sample, __u32 index, __u64 address) {
+  if (!lf_watches.notes_earlier_calls || !sample) return LF_FALSE;
+  const volatile struct lf_lock* lock = lf_lock_at(index);
+  __u32 classes = lock->tracked | (lock->percpu ? LF_BIT(LF_PERCPU_READ) : 0);
+  if (sample->switching_out) classes &= ~LF_CPU_CLASSES;
+  if (address) classes &= ~LF_OWNED_CLASSES;  // Its owner word has told.
+  if (classes) classes &= lf_classes_in_doubt(lf_subject(), sample->in_user_mode);
+  if (!classes || !address) return classes ? LF_UNKNOWN : LF_FALSE;
+  for (__u32 lock_class = LF_MUTEX; lock_class < LF_CLASSES; lock_class++) {
+    if (LF_IS(lock_class, classes) && lf_may_still_hold(lf_key(lock_class, address), ~0ULL))
+      return LF_UNKNOWN;
+  }
   return LF_FALSE;
 }
 
@@ -308,5 +325,7 @@ LF_INLINE __u32 lf_test_lock(struct lf_sample* sample, __u32 index) {
   }
   if (truth != LF_TRUE && lock->percpu) truth = lf_or(truth, lf_search_percpu_locks(sample, index));
   if (truth != LF_TRUE && lock->contended) truth = lf_or(truth, lf_search_contended(sample, index));
+  if (lf_watches.notes_earlier_calls && truth == LF_FALSE)
+    truth = lf_search_earlier_call(sample, index, address);
   return truth;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "bpf/kernel/objects.h"
+#include "bpf/track/earlier_calls.h"
 #include "bpf/track/old_waits.h"
 #include "bpf/track/percpu_readers.h"
 #include "bpf/track/shortcut.h"
@@ -212,6 +213,24 @@ int lf_adopt_wait(const __u64* arguments) {
   if (!wait) return 0;
   lf_start_wait(wait);
   lf_publish_old_wait(wait, &old);
+  return 0;
+}
+
+// It writes the ID of each kernel thread that is in doubt. Only those need the next hook.
+SEC("?iter/task")
+int lf_find_earlier_calls(struct bpf_iter__task* context) {
+  struct task_struct* const visited = context->task;
+  if (!visited || !lf_note_earlier_call(lf_address_of(visited))) return 0;
+  const __u32 tid = visited->pid;
+  bpf_seq_write(context->meta->seq, &tid, sizeof tid);
+  return 0;
+}
+
+SEC("?raw_tp/sched_switch")
+int lf_kernel_thread_rests(const __u64* arguments) {
+  if ((__u8)arguments[0] || !lf_may_await_work(arguments[3])) return 0;
+  struct lf_earlier_call* call = lf_earlier_call_of(bpf_get_current_pid_tgid());
+  if (call && lf_is_kernel_thread(bpf_get_current_task())) call->classes = 0;
   return 0;
 }
 

@@ -126,6 +126,8 @@ void Hooks::choose_programs(const Tracker& tracker) {
   bpf_program__set_autoload(program("lf_percpu_start"), LF_IS(LF_PERCPU_READ, tracking.watches.classes));
   for (const char* name : {"lf_find_sleepers", "lf_adopt_wait"})
     bpf_program__set_autoload(program(name), keep_waits(tracking));
+  for (const char* name : {"lf_find_earlier_calls", "lf_kernel_thread_rests"})
+    bpf_program__set_autoload(program(name), tracking.watches.notes_earlier_calls);
   if (keep_waits(tracking)) tracker.machine().start_reading_symbols();
   tracker.prepare(object_);
   lf_watches watches = tracking.watches;
@@ -153,6 +155,8 @@ void Hooks::attach(const Tracker& tracker) {
   for (unsigned cpu = 0; LF_IS(LF_PERCPU_READ, tracking.watches.classes) && cpu < possible_cpus(); ++cpu)
     run_by_hand(program("lf_percpu_start"), {}, cpu);
   if (!run_by_hand(program("lf_arm"))) throw errno_error("cannot start the lock hooks");
+  if (tracking.watches.notes_earlier_calls && !run_iterator(program("lf_find_earlier_calls")).empty())
+    links_.push_back(attach_hook(program("lf_kernel_thread_rests")));
   if (!keep_waits(tracking)) return;
   for (const OldWait& wait : find_old_waits(tracking, program("lf_find_sleepers")))
     adopt(wait, program("lf_adopt_wait"));

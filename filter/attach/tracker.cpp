@@ -26,6 +26,8 @@ Tracker::Tracker(std::shared_ptr<const Tracking> tracking, Own own)
       waits_(create_array<lf_wait_set>("lf_waits", has_waits_ ? LF_WAIT_SETS : 0)),
       contended_(
           create_array<lf_contended_set>("lf_contended", has_waits_ ? LF_CONTENDED_SETS : 0, BPF_F_MMAPABLE)),
+      earlier_calls_(create_map(BPF_MAP_TYPE_HASH, "lf_earlier", sizeof(lf_earlier_call),
+                                tracking_->watches.notes_earlier_calls ? LF_MAX_EARLIER_CALLS : 0)),
       shared_view_(shared_.get(), sizeof(lf_shared), PROT_READ | PROT_WRITE, "the filter's state"),
       cpus_view_(cpus_.get(), cpu_count_ * sizeof(lf_cpu), PROT_READ, "the filter's counters") {
   if (has_waits_)
@@ -53,7 +55,8 @@ void Tracker::prepare(bpf_object* object) const {
                       {"lf_cpus", cpus_},
                       {"lf_rows", rows_},
                       {"lf_waits", waits_},
-                      {"lf_contended", contended_}});
+                      {"lf_contended", contended_},
+                      {"lf_earlier_calls", earlier_calls_}});
 }
 
 Counters Tracker::counters() const {

@@ -47,7 +47,7 @@ class Tracker {
   std::vector<Fd> pinned_address_spaces_;
   unsigned cpu_count_;
   bool has_waits_;
-  Fd shared_, cpus_, rows_, waits_, contended_;
+  Fd shared_, cpus_, rows_, waits_, contended_, earlier_calls_;
   // A map syscall would make the kernel drop the samples that arrive during it, so these are mapped.
   Mapping shared_view_, cpus_view_, contended_view_;
   std::unique_ptr<Hooks> hooks_;

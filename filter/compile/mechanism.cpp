@@ -185,6 +185,8 @@ class LockPlanner {
   void track(lf_class lock_class) {
     lock_.tracked |= LF_BIT(lock_class);
     plan_.watch(lock_class, lock_.where);
+    if (!resolved_.is_one_lock() || !LF_IS(lock_class, LF_OWNED_CLASSES))
+      plan_.watches.notes_earlier_calls = 1;
     if (needs_clock()) plan_.watches.timed |= LF_BIT(lock_class);
     const unsigned counted_by_their_word = LF_COUNTED_CLASSES & LF_SELF_COUNTING_CLASSES & ~LF_CPU_CLASSES;
     if (lock_.where.place != LF_AT_ADDRESS || !LF_IS(lock_class, counted_by_their_word)) return;
@@ -232,6 +234,7 @@ class LockPlanner {
     }
     locate_cpu_offset(plan_);
     plan_.watches.classes |= LF_BIT(LF_PERCPU_READ);
+    plan_.watches.notes_earlier_calls = 1;
     plan_.program.classes |= LF_BIT(LF_PERCPU_READ);
     describe("counter deltas", "each context switch");
   }

@@ -2,6 +2,8 @@
 #include <fcntl.h>
 #include <gmock/gmock.h>
 
+#include <list>
+
 #include "base/file.hpp"
 #include "base/text.hpp"
 #include "filter/attach/live_machine.hpp"
@@ -96,6 +98,47 @@ TEST(Held, AReaderFromBeforeWeAttachedIsUndecidedUntilItLeaves) {
   act("rwsem_a.end_read");
   forms.expect_of_all(
       while_other("rwsem_a.read", around("rwsem_a.read", "rwsem_a.end_read"), "rwsem_a.end_read"), "FTF");
+}
+
+TEST(Held, AnyEarlierHoldIsUndecidedUntilItsSystemCallEnds) {
+  struct Case {
+    std::string lock, take, drop;
+    bool is_undecided = true;
+  };
+  const Case cases[] = {{"mutex", "mutex_a.take", "mutex_a.drop"},
+                        {"rwsem:R", "rwsem_a.read", "rwsem_a.end_read"},
+                        {"mmap_lock:R", "mmap.read", "mmap.end_read"},
+                        {"semaphore_a", "semaphore_a.take", "semaphore_a.drop"},
+                        {"srcu_a:R", "srcu_a.read", "srcu_a.end_read"},
+                        {"percpu_a:R", "percpu_a.read", "percpu_a.end_read"},
+                        {"rwsem_b:R", "", "", false}};  // Its word shows that nobody holds it.
+  guest_kernel();
+  std::list<Process> tasks;
+  std::list<Sampler> samplers;
+  Filters choices;
+  for (const Case& test : cases) {
+    const Process& task = tasks.emplace_back([&test] {
+      act(concat(test.take, " task.hang look=0 ", test.drop));
+      act("look=1");
+      return 0;
+    });
+    await_sleep(task.pid());
+    samplers.emplace_back(watchpoint(), task.pid()).enable();
+    choices.push_back(concat("pid == ", task.pid(), " && !lock_held(", test.lock, ")"));
+  }
+  Filter filter(compile(join(choices, " || "), guest_kernel()));
+  std::vector<Attachment> attachments;
+  for (const Sampler& sampler : samplers) attachments.push_back(filter.attach(sampler.fd()));
+  act("task.free");
+  for (Process& task : tasks) task.wait();
+
+  auto sampler = samplers.begin();
+  for (const Case& test : cases) {
+    std::string not_held_at;
+    for (const auto& sample : (sampler++)->take()) not_held_at += concat(state_at(sample.ip).value());
+    EXPECT_EQ(not_held_at, test.is_undecided ? "1" : "01") << test.lock;
+  }
+  EXPECT_EQ(filter.counters().undecided, std::ranges::count_if(cases, &Case::is_undecided));
 }
 
 TEST(Held, AHandoffAmongSeveralReadersIsUndecided) {

@@ -20,6 +20,8 @@ std::string bundle(const std::vector<std::string>& filters) {
   return join(choices, " || ");
 }
 
+}  // namespace
+
 perf_event_attr watchpoint() {
   perf_event_attr attr{.type = PERF_TYPE_BREAKPOINT, .sample_period = 1};
   attr.bp_type = HW_BREAKPOINT_W;
@@ -27,8 +29,6 @@ perf_event_attr watchpoint() {
   attr.bp_len = HW_BREAKPOINT_LEN_8;
   return attr;
 }
-
-}  // namespace
 
 Judge::Judge(std::vector<std::string> filters, const Kernel* kernel)
     : filters_(std::move(filters)), filter_(compile(bundle(filters_), kernel ? *kernel : guest_kernel())) {}

@@ -9,6 +9,9 @@
 
 namespace lockfilter::test {
 
+/// Takes one sample at each "look" of a script.
+perf_event_attr watchpoint();
+
 /// Gives the exact verdict of filters at each "look" of a script. A watchpoint takes one sample there,
 /// even with interrupts off, and its IP tells which look it was. Since hooks take long to attach, all
 /// the filters and their negations are loaded as one, and the thread's name chooses among them.

@@ -12,7 +12,6 @@
 #include "cli/own_process.hpp"
 #include "cli/stop_signals.hpp"
 #include "cli/supervisor.hpp"
-#include "filter/attach/perf_event.hpp"
 #include "filter/attach/process_events.hpp"
 #include "session/event_loop.hpp"
 
@@ -73,12 +72,8 @@ class AttachCommand : public Command {
   void attach_to_new_events() {
     for (const Fd& event : profiler_events()) {
       std::uint64_t id = 0;
-      if (::ioctl(event.get(), PERF_EVENT_IOC_ID, &id) != 0 || !known_ids_.insert(id).second) continue;
-      try {
+      if (::ioctl(event.get(), PERF_EVENT_IOC_ID, &id) == 0 && known_ids_.insert(id).second)
         events_.add(event.get());
-      } catch (const TakesNoSamples&) {
-        continue;
-      }
     }
   }
 

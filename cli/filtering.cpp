@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cstring>
 #include <nlohmann/json.hpp>
 
 #include "base/text.hpp"
@@ -34,8 +35,7 @@ void KernelChoice::add_options(std::vector<Option>& options) {
 }
 
 Kernel KernelChoice::open() const {
-  if (files.kallsyms.empty() && files.btf.empty() && files.vmlinux.empty())
-    return Kernel::running(system_map);
+  if (!is_another()) return Kernel::running(system_map);
   if (!system_map.empty()) {
     throw Error(ErrorKind::usage, "--system-map is for the running kernel",
                 "give another kernel's with --kallsyms");
@@ -90,14 +90,28 @@ std::vector<std::string> ForeignEvents::new_warnings() {
   return fresh;
 }
 
-void ForeignEvents::add(int perf_fd) {
-  if (attachment_) {
-    attachment_->add(perf_fd);
-  } else {
-    attachment_ = filter_->attach(perf_fd, options_);
+bool ForeignEvents::add(int perf_fd) {
+  try {
+    if (attachment_) {
+      attachment_->add(perf_fd);
+    } else {
+      attachment_ = filter_->attach(perf_fd, options_);
+    }
+  } catch (const TakesNoSamples&) {
+    return false;
   }
   ++count_;
   print_warnings(new_warnings());
+  return true;
+}
+
+std::optional<perf_event_attr> ForeignEvents::replacement_for(const perf_event_attr& event) {
+  if (!is_sampling_event(event)) return std::nullopt;
+  const perf_event_attr fitted = fitted_to_filter(*Internals::plan(*program_), event);
+  if (std::memcmp(&fitted, &event, PERF_ATTR_SIZE_VER0) == 0) return std::nullopt;
+  if (fitted.precise_ip != event.precise_ip && std::ranges::count(warnings_, precision_dropped) == 0)
+    print_warnings({warnings_.emplace_back(precision_dropped)});
+  return fitted;
 }
 
 bool ForeignEvents::takes_samples(int perf_fd) const {

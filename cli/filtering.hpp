@@ -1,6 +1,8 @@
 // What the commands that compile or attach a filter have in common.
 #pragma once
 
+#include <linux/perf_event.h>
+
 #include <optional>
 #include <string>
 #include <vector>
@@ -19,6 +21,7 @@ struct KernelChoice {
   KernelFiles files;
 
   void add_options(std::vector<Option>& options);
+  bool is_another() const { return !files.kallsyms.empty() || !files.btf.empty() || !files.vmlinux.empty(); }
   Kernel open() const;
 };
 
@@ -35,7 +38,10 @@ class ForeignEvents {
   /// not.
   void check(const std::string& expression);
   void load();
-  void add(int perf_fd);
+  /// Returns false for a counting or dummy event, which needs no filter.
+  bool add(int perf_fd);
+  /// What to open in place of an event with these attributes, if anything.
+  std::optional<perf_event_attr> replacement_for(const perf_event_attr& event);
   std::size_t count() const { return count_; }
   /// Whether `add()` would have had to filter it.
   bool takes_samples(int perf_fd) const;

@@ -108,8 +108,9 @@ Preload::Request Preload::receive() const {
 }
 
 void Preload::Request::answer(shim_answer answer) const {
-  const char byte = answer;
-  ::send(reply.get(), &byte, 1, MSG_NOSIGNAL);
+  shim_reply message{answer};
+  std::memcpy(message.attributes, &attr, sizeof message.attributes);
+  ::send(reply.get(), &message, sizeof message, MSG_NOSIGNAL);
 }
 
 }  // namespace lockfilter::cli

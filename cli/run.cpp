@@ -9,7 +9,6 @@
 #include "cli/task_wait.hpp"
 #include "cli/workload.hpp"
 #include "filter/attach/perf_event.hpp"
-#include "filter/compile/event_check.hpp"
 #include "session/event_loop.hpp"
 
 namespace lockfilter::cli {
@@ -61,7 +60,7 @@ class RunCommand : public Command {
     for (std::set<int> readable; !readable.contains(profiler.exit_fd());) {
       readable = session::await_readable({preload.fd(), signals.fd(), profiler.exit_fd()}, between_checks);
       if (readable.contains(preload.fd())) {
-        const Preload::Request request = preload.receive();
+        Preload::Request request = preload.receive();
         escapes.add_known_profiler(request.sender);
         serve(request, signals);
       }
@@ -78,13 +77,15 @@ class RunCommand : public Command {
     }
   }
 
-  void serve(const Preload::Request& request, StopSignals& signals) {
+  void serve(Preload::Request& request, StopSignals& signals) {
     constexpr int most_attempts = 20;
+    if (const auto replacement = events_.replacement_for(request.attr)) {
+      request.attr = *replacement;
+      return request.answer(SHIM_OPEN_AGAIN);
+    }
     try {
-      if (request.event && is_sampling_event(request.attr)) {
-        events_.add(request.event.get());
-        if (events_.count() == 1) signals.stop_after(events_.duration());
-      }
+      if (request.event && events_.add(request.event.get()) && events_.count() == 1)
+        signals.stop_after(events_.duration());
       attempts_ = 0;
       request.answer(SHIM_GO_ON);
     } catch (const Error& error) {

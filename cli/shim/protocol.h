@@ -5,13 +5,20 @@
 // a process opens its first, it sends the same without an event, to make itself known.
 #pragma once
 
+#include <linux/perf_event.h>
+
 #define SHIM_VARIABLE "LOCKFILTER_SHIM"
 #define SHIM_PATH_PREFIX "/proc/self/fd/"
 
 enum shim_answer {
   SHIM_GO_ON,
-  SHIM_OPEN_AGAIN,  // A task inherited the event before the filter was on it.
+  SHIM_OPEN_AGAIN,  // It needs other attributes, or a task inherited it before the filter was on it.
   SHIM_EXIT,        // Rather than record unfiltered.
+};
+
+struct shim_reply {
+  enum shim_answer answer;
+  char attributes[PERF_ATTR_SIZE_VER0];  // The start of those with which to open it again.
 };
 
 enum { SHIM_EXIT_STATUS = 125 };

@@ -66,11 +66,12 @@ int execvp(const char* file,
 }
 
 // `event` may be -1.
-static char ask(const struct perf_event_attr* attributes, int event) {
+static struct shim_reply ask(const struct perf_event_attr* attributes, int event) {
+  struct shim_reply answer = {.answer = SHIM_EXIT};
   int reply[2];
   if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, reply) != 0) {
     perror("lockfilter: cannot filter the event");
-    return SHIM_EXIT;
+    return answer;
   }
   const int passed[2] = {reply[1], event};
   const size_t size = event < 0 ? sizeof *passed : sizeof passed;
@@ -82,14 +83,21 @@ static char ask(const struct perf_event_attr* attributes, int event) {
   *header = (struct cmsghdr){CMSG_LEN(size), SOL_SOCKET, SCM_RIGHTS};
   memcpy(CMSG_DATA(header), passed, size);
 
-  char answer = SHIM_EXIT;
   const ssize_t sent = TEMP_FAILURE_RETRY(sendmsg(channel, &message, MSG_NOSIGNAL));
   close(reply[1]);
-  if (sent <= 0 || TEMP_FAILURE_RETRY(recv(reply[0], &answer, 1, 0)) != 1)
+  if (sent <= 0 || TEMP_FAILURE_RETRY(recv(reply[0], &answer, sizeof answer, 0)) != sizeof answer)
     fputs("lockfilter: cannot filter the event: lockfilter has ended, or our descriptor was closed\n",
           stderr);
   close(reply[0]);
   return answer;
+}
+
+// The profiler's own attributes may be read-only, and of a newer kind than ours.
+static struct perf_event_attr* copy_of(const struct perf_event_attr* attributes) {
+  const size_t size = attributes->size ? attributes->size : PERF_ATTR_SIZE_VER0;
+  struct perf_event_attr* copy = calloc(1, size + sizeof *copy);
+  if (!copy) _exit(SHIM_EXIT_STATUS);
+  return memcpy(copy, attributes, size);
 }
 
 long syscall(long number, ...) {  // NOLINT(readability-inconsistent-declaration-parameter-name): libc's
@@ -104,17 +112,23 @@ long syscall(long number, ...) {  // NOLINT(readability-inconsistent-declaration
   static pid_t known_as;
   if (number == SYS_perf_event_open && channel >= 0 && known_as != getpid()) {
     const struct perf_event_attr none = {0};
-    if (ask(&none, -1) != SHIM_GO_ON) _exit(SHIM_EXIT_STATUS);
+    if (ask(&none, -1).answer != SHIM_GO_ON) _exit(SHIM_EXIT_STATUS);
     known_as = getpid();
   }
+  struct perf_event_attr* changed = NULL;
+  long result;
   for (;;) {
-    const long result = real(number, words[0], words[1], words[2], words[3], words[4], words[5]);
-    if (number != SYS_perf_event_open || result < 0 || channel < 0) return result;
+    result = real(number, words[0], words[1], words[2], words[3], words[4], words[5]);
+    if (number != SYS_perf_event_open || result < 0 || channel < 0) break;
     hide_from_children();
     if (is_profiler) *is_profiler = 1;
-    const char answer = ask((const struct perf_event_attr*)words[0], (int)result);
-    if (answer == SHIM_GO_ON) return result;
-    if (answer == SHIM_EXIT) _exit(SHIM_EXIT_STATUS);
+    const struct shim_reply reply = ask((const struct perf_event_attr*)words[0], (int)result);
+    if (reply.answer == SHIM_GO_ON) break;
+    if (reply.answer == SHIM_EXIT) _exit(SHIM_EXIT_STATUS);
     close((int)result);
+    if (!changed) changed = copy_of((const struct perf_event_attr*)words[0]);
+    words[0] = (long)memcpy(changed, reply.attributes, sizeof reply.attributes);
   }
+  if (changed) free(changed);  // An allocator may make system calls through here.
+  return result;
 }

@@ -106,6 +106,7 @@ struct Attachment::State {
 
   void add(int perf_fd) {
     const PerfEvent event(filter->engine.machine(), perf_fd);
+    check_wholly_filterable(event.attr(), event.pmu());
     if (!is_sampling_event(event.attr())) throw TakesNoSamples();
     const bool overflows = event.source() == PerfEvent::Source::overflow;
     const auto warnings = check_event(filter->engine.plan(), event.attr(), !overflows);

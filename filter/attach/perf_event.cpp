@@ -20,16 +20,17 @@ PerfEvent::PerfEvent(const LiveMachine& machine, int fd) : machine_(machine) {
   }
   event_ = machine.object_behind(fd);
   attr_ = machine.read<perf_event_attr>(event_, "perf_event", "attr");
+  const Address pmu = machine.read(event_, "perf_event", "pmu");
+  if (const Address name = machine.read(pmu, "pmu", "name")) pmu_.name = machine.memory().text_at(name);
+  pmu_.has_aux_area = machine.read(pmu, "pmu", "setup_aux") != 0;
 
   if (attr_.type == PERF_TYPE_TRACEPOINT) {
     source_ = Source::shared_tracepoint;
   } else if (machine.read(event_, "perf_event", "tp_event") != 0) {
     source_ = Source::private_probe;
-  } else if (attr_.type >= PERF_TYPE_MAX) {
+  } else if (pmu_.name == "cpu_clock" || pmu_.name == "task_clock") {
     // Since 6.4 the two clocks have PMUs of their own, and the kernel rewrites the type to theirs.
-    const std::string pmu =
-        machine.memory().text_at(machine.read(machine.read(event_, "perf_event", "pmu"), "pmu", "name"));
-    if (pmu == "cpu_clock" || pmu == "task_clock") attr_.type = PERF_TYPE_SOFTWARE;
+    attr_.type = PERF_TYPE_SOFTWARE;
   }
 }
 

@@ -3,6 +3,7 @@
 #include <linux/perf_event.h>
 
 #include "filter/attach/live_machine.hpp"
+#include "filter/compile/event_check.hpp"
 
 namespace lockfilter {
 
@@ -30,6 +31,7 @@ class PerfEvent {
   static bool is_at(const std::string& link);
 
   const perf_event_attr& attr() const { return attr_; }
+  const Pmu& pmu() const { return pmu_; }
   Source source() const { return source_; }
   /// For a tracepoint.
   bool is_on_syscall() const;
@@ -40,6 +42,7 @@ class PerfEvent {
   const LiveMachine& machine_;
   Address event_ = 0;
   perf_event_attr attr_{};
+  Pmu pmu_;
   Source source_ = Source::overflow;
 };
 

@@ -1,5 +1,7 @@
 #include "filter/compile/event_check.hpp"
 
+#include <algorithm>
+#include <climits>
 #include <ctime>
 
 #include "base/text.hpp"
@@ -59,7 +61,79 @@ std::vector<std::string> check_clock(const Plan& plan) {
   return warnings;
 }
 
+bool tests_locks(const Plan& plan) {
+  return std::ranges::any_of(plan.predicates, [](const Predicate& test) { return test.lock.has_value(); });
+}
+
+bool wakes_reader_by_count(const perf_event_attr& event) {
+  return event.wakeup_events != 0 && !event.watermark;
+}
+
+/// Intel's PMU collects such samples in a buffer, and the kernel runs BPF for only the last of each batch. It
+/// does not if a sample needs something that only the kernel knows at the time.
+bool may_use_large_pebs(const perf_event_attr& event) {
+  constexpr std::uint64_t known_only_at_the_time = PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_STACK_USER |
+                                                   PERF_SAMPLE_RAW | PERF_SAMPLE_CGROUP |
+                                                   PERF_SAMPLE_DATA_PAGE_SIZE;
+  const bool needs_kernels_clock = event.use_clockid && (event.sample_type & PERF_SAMPLE_TIME) != 0;
+  return event.precise_ip != 0 && !event.freq && !wakes_reader_by_count(event) && !needs_kernels_clock &&
+         (event.sample_type & known_only_at_the_time) == 0;
+}
+
+/// Intel's Branch Trace Store takes over an event on every branch, and runs no BPF at all.
+bool may_use_branch_trace_store(const perf_event_attr& event) {
+  constexpr std::uint64_t raw_branches = 0x00c4;
+  const std::uint64_t branches =
+      event.type == PERF_TYPE_HARDWARE ? std::uint64_t{PERF_COUNT_HW_BRANCH_INSTRUCTIONS} : raw_branches;
+  return !event.freq && event.sample_period == 1 && (event.config & 0xffff) == branches;
+}
+
 }  // namespace
+
+void check_wholly_filterable(const perf_event_attr& event, const Pmu& pmu) {
+  const auto refuse = [](const std::string& cause, std::string remedy) {
+    throw Error(ErrorKind::usage, cause, std::move(remedy));
+  };
+  if (pmu.has_aux_area || event.aux_output) {
+    refuse(concat("the ", pmu.name, " event writes a hardware trace to an AUX area, which no filter sees"),
+           "sample an event such as cycles, and record the trace with a perf of its own");
+  }
+  if (event.type == PERF_TYPE_SOFTWARE && event.config == PERF_COUNT_SW_BPF_OUTPUT) {
+    refuse("BPF programs write the samples of a bpf-output event, such as --off-cpu's, past any filter",
+           "leave out --off-cpu, or use lockfilter record, which filters time off the CPU too");
+  }
+  if (!is_sampling_event(event)) return;
+  if ((event.sample_type & PERF_SAMPLE_READ) != 0) {
+    refuse(
+        "the event's samples read counters, so what dropped ones counted would go to the next that is kept",
+        "leave out :S and sample each event itself, as in -e cycles,instructions");
+  }
+  const bool is_x86_core =
+      pmu.name == "cpu" || pmu.name == "cpu_core" || pmu.name == "cpu_atom" || pmu.name == "cpu_lowpower";
+  if (is_x86_core && may_use_large_pebs(event)) {
+    refuse("the PMU delivers precise samples with a fixed period in batches, which bypass the filter",
+           "use -F in place of -c, leave out :p, or start perf with lockfilter run");
+  }
+  if (is_x86_core && may_use_branch_trace_store(event))
+    refuse("the PMU may store a sample of every branch by itself, past the filter", "use -c 2 or more");
+}
+
+bool needs_precision(const perf_event_attr& event) {
+  constexpr std::uint64_t of_the_instruction = PERF_SAMPLE_ADDR | PERF_SAMPLE_PHYS_ADDR |
+                                               PERF_SAMPLE_DATA_SRC | PERF_SAMPLE_DATA_PAGE_SIZE |
+                                               PERF_SAMPLE_WEIGHT_TYPE | PERF_SAMPLE_TRANSACTION;
+  const bool is_generic = event.type == PERF_TYPE_HARDWARE || event.type == PERF_TYPE_HW_CACHE ||
+                          event.type == PERF_TYPE_SOFTWARE;
+  return !is_generic || event.aux_output || (event.sample_type & of_the_instruction) != 0;
+}
+
+perf_event_attr fitted_to_filter(const Plan& plan, perf_event_attr event) {
+  // A precise sample is of an instruction before the interrupt, and a lock may have changed hands between.
+  if (tests_locks(plan) && !needs_precision(event)) event.precise_ip = 0;
+  // Any count prevents batches, and this one wakes the reader no more often than before.
+  if (may_use_large_pebs(event) && !event.watermark) event.wakeup_events = INT_MAX;
+  return event;
+}
 
 bool is_sampling_event(const perf_event_attr& event) {
   const bool never_overflows = event.type == PERF_TYPE_SOFTWARE && (event.config == PERF_COUNT_SW_DUMMY ||
@@ -68,20 +142,18 @@ bool is_sampling_event(const perf_event_attr& event) {
 }
 
 std::vector<std::string> check_event(const Plan& plan, const perf_event_attr& event, bool is_trace_event) {
-  bool tests_locks = false;
   for (const Predicate& predicate : plan.predicates) {
     if (predicate.field) check_field(plan, predicate, event, is_trace_event);
-    tests_locks |= predicate.lock.has_value();
   }
   const bool is_clock = event.type == PERF_TYPE_SOFTWARE && event.config <= PERF_COUNT_SW_TASK_CLOCK;
   std::vector<std::string> warnings = is_clock ? check_clock(plan) : std::vector<std::string>{};
-  if (tests_locks && event.exclude_kernel && !is_trace_event) {
+  if (tests_locks(plan) && event.exclude_kernel && !is_trace_event) {
     warnings.emplace_back("the event excludes the kernel, which is where locks are held");
   }
-  if (tests_locks && event.type != PERF_TYPE_SOFTWARE && event.precise_ip != 0 && !event.freq) {
+  if (tests_locks(plan) && event.type != PERF_TYPE_SOFTWARE && event.precise_ip != 0) {
     warnings.emplace_back(
-        "the PMU may deliver precise samples with a fixed period in batches, after the locks have changed; "
-        "use -F");
+        "a precise sample's address is of an instruction shortly before the locks are tested, so at the edge "
+        "of a hold it may lie on the wrong side; an event without :p, such as -e cycles, has no such gap");
   }
   return warnings;
 }

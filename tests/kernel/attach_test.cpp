@@ -151,6 +151,15 @@ TEST(Attach, APartialAttachIsUndone) {
   EXPECT_GE(free.during(fault_pages).size(), 20);
 }
 
+TEST(Attach, AProfilerWhoseBpfWritesSamplesOfItsOwnIsRefusedWhole) {
+  Sampler sampler(faults());
+  const Fd off_cpu = open_event(software_event(PERF_COUNT_SW_BPF_OUTPUT, 1));
+  const Outcome outcome = run_lockfilter({"attach", "comm == nobody", "--perf-pid", concat(::getpid())});
+  EXPECT_EQ(outcome.status, 2);
+  EXPECT_THAT(outcome.err, Says("--off-cpu", "lockfilter record"));
+  EXPECT_GE(sampler.during(fault_pages).size(), 20);
+}
+
 TEST(Attach, DummyAndCountingEventsAloneAreAnError) {
   const Fd dummy = open_event(software_event(PERF_COUNT_SW_DUMMY, 1));
   const Fd counting = open_event(software_event(PERF_COUNT_SW_CPU_CLOCK, 0));

@@ -7,7 +7,10 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
+#include "base/process.hpp"
 #include "base/text.hpp"
+#include "filter/attach/perf_event.hpp"
+#include "filter/attach/process_events.hpp"
 #include "tests/support/errors.hpp"
 #include "tests/support/perf.hpp"
 #include "tests/support/scratch.hpp"
@@ -53,6 +56,9 @@ TEST(Run, RefusesRatherThanRecordUnfiltered) {
       {{"no-such-command"}, "cannot run no-such-command"},
       {perf_record(scratch.path("data"), {"-e", "cpu-clock", "--", "touch", scratch.path("ran")}),
        "add -d to perf record"},
+      {perf_record(scratch.path("data"),
+                   {"-d", "-e", "{cpu-clock,page-faults}:S", "--", "touch", scratch.path("ran")}),
+       "leave out :S"},
   };
   for (const auto& [command, cause] : cases) {
     const Outcome outcome = run(through_lockfilter("addr > 0", command));
@@ -60,6 +66,32 @@ TEST(Run, RefusesRatherThanRecordUnfiltered) {
     EXPECT_THAT(outcome.err, Says(cause));
   }
   EXPECT_FALSE(std::filesystem::exists(scratch.path("ran")));
+}
+
+// A software event ignores its precision, but the kernel keeps the attributes.
+TEST(Run, OpensAPreciseEventAgainSoThatItsSamplesComeOneByOne) {
+  const auto machine = LiveMachine::open("");
+  const auto as_opened = [&](const char* option) {
+    const Scratch scratch;
+    Process lockfilter(through_lockfilter(
+        "!lock_held(mmap_lock):W && comm == true",
+        perf_record(scratch.path("data"),
+                    {"-e", "page-faults:pp", "-c", "1", option, "--", "sh", "-c",
+                     "echo $PPID; until [ -e $0 ]; do sleep 0.01; done; /bin/true", scratch.path("go")})));
+    EXPECT_TRUE(eventually([&] { return lockfilter.out().ends_with('\n') || lockfilter.has_ended(); }));
+    const int perf = std::stoi(lockfilter.out());
+    const Fd event = std::move(copy_events_of(open_process(perf), perf).at(0));
+    const perf_event_attr attr = PerfEvent(*machine, event.get()).attr();
+    scratch.write("go", "");
+    EXPECT_EQ(lockfilter.wait().status, 0);
+    EXPECT_THAT(perf_script(scratch.path("data"), "comm"),
+                testing::AllOf(Each("true"), Not(testing::IsEmpty())));
+    return attr;
+  };
+  EXPECT_EQ(as_opened("-T").precise_ip, 0);
+  const perf_event_attr with_weights = as_opened("-W");
+  EXPECT_EQ(with_weights.precise_ip, 2);
+  EXPECT_NE(with_weights.wakeup_events, 0);
 }
 
 TEST(AttachCommand, FiltersARunningPerfUntilItExits) {

@@ -6,6 +6,6 @@ add_custom_command(OUTPUT tiny_vmlinux DEPENDS tiny_kernel.c VERBATIM
 lockfilter_library(tiny_kernel SOURCES tiny_kernel.cpp tiny_vmlinux USES lockfilter_compile test_support)
 
 lockfilter_test(offline_test
-  SOURCES compile_test.cpp decoder_test.cpp files_test.cpp
+  SOURCES compile_test.cpp decoder_test.cpp events_test.cpp files_test.cpp
   USES lockfilter_attach tiny_kernel
   NATIVE SANITIZED)

@@ -4,8 +4,11 @@
 #include "base/text.hpp"
 #include "cli/commands.hpp"
 #include "cli/filtering.hpp"
+#include "cli/option_values.hpp"
 #include "filter/attach/hooks.hpp"
 #include "filter/compile/internals.hpp"
+#include "grammar/parse.hpp"
+#include "profile/record/event_filter.hpp"
 
 namespace lockfilter::cli {
 namespace {
@@ -58,6 +61,8 @@ class CompileCommand : public Command {
   Description describe() override {
     std::vector<Option> options{
         expression_argument(),
+        {"-e,--event", "EVENT,...", "Check it against these events, with a tracepoint's own fields",
+         list_into(event_names_, "-e", as_text), false, record::event_names()},
         {"--parse-only", "", "Only check the syntax, and print the canonical text", &parse_only_},
         format_option(format_)};
     kernel_.add_options(options);
@@ -66,18 +71,30 @@ class CompileCommand : public Command {
   }
 
   int run(const std::vector<std::string>& /*workload*/, Supervisor& /*supervisor*/) override {
-    const std::string text = canonical_text(expression());
+    std::vector<std::string> warnings;
+    std::vector<record::Event> events = chosen_events(warnings);
+    const std::string text = canonical(grammar::parse(expression(), record::shared_fields(events)));
     if (parse_only_) {
       format_ == "json" ? print_json({{"filter", text}}, {}) : print_data(text + "\n");
       return 0;
     }
-    const Program program = compile(expression(), kernel_.open());
-    print_warnings(program.warnings());
-    format_ == "json" ? print_json(program_json(program), program.warnings()) : print_program(program);
+    const Program program = record::compile_for_events(expression(), kernel_.open(), events, {}, warnings);
+    print_warnings(warnings);
+    format_ == "json" ? print_json(program_json(program), warnings) : print_program(program);
     return 0;
   }
 
  private:
+  std::vector<record::Event> chosen_events(std::vector<std::string>& warnings) const {
+    if (event_names_.empty()) return {};
+    if (kernel_.is_another()) {
+      throw Error(ErrorKind::usage, "-e names events of the running kernel",
+                  "leave out -e, or the other kernel's files");
+    }
+    return record::parse_events(event_names_, {}, warnings);
+  }
+
+  std::vector<std::string> event_names_;
   bool parse_only_ = false;
   std::string format_;
   KernelChoice kernel_;

@@ -20,10 +20,12 @@ struct lf_trace_field {
 };
 
 struct lf_event {
-  __u64 period;                        // Of a tracepoint.
-  __u64 nanoseconds;                   // What a sample of cycles stands for.
-  __u64 fixed_size;                    // Of a tracepoint's record,
-  struct lf_trace_field last_dynamic;  // and the field whose content ends it.
+  __u64 period;                          // Of a tracepoint.
+  __u64 nanoseconds;                     // Between the samples of a task that never sleeps.
+  __u32 cycles_in_a_ms;                  // As they were at the start. 0 unless it samples cycles as time.
+  __u16 excludes_user, excludes_kernel;  // Such an event counts in both modes, as its clock does.
+  __u64 fixed_size;                      // Of a tracepoint's record,
+  struct lf_trace_field last_dynamic;    // and the field whose content ends it.
   struct lf_trace_field words[LF_EVENT_WORDS];
 };
 
@@ -102,5 +104,5 @@ struct lf_absent {
   __u64 frames[LF_MAX_FRAMES];
 };
 
-LF_ASSERT_SIZE(lf_event, 96);
+LF_ASSERT_SIZE(lf_event, 104);
 LF_ASSERT_SIZE(lf_kept, 104);

@@ -2,6 +2,7 @@
 // Sends the recorder each sample for which the filter is true, and each absence from the CPU that starts
 // while it is. The kernel adds the stack as it writes to the ring, so a dropped sample costs none.
 #include "bpf/record/rings.h"
+#include "bpf/record/run_clocks.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
@@ -12,7 +13,7 @@ enum { LF_MAX_TRACE_RECORD = 8192 };  // The kernel's limit.
 // they can also run while the program on system calls is interrupted or preempted, so that has a whole one to
 // itself.
 struct lf_scratch {
-  __u64 since_sample[LF_MAX_EVENTS];  // A tracepoint's count, or when cycles were last sampled.
+  __u64 since_sample[LF_MAX_EVENTS];  // A tracepoint's count.
   struct lf_sample sample, switch_sample;
   struct lf_kept kept;
   __u8 trace_record[LF_MAX_TRACE_RECORD];
@@ -35,14 +36,6 @@ LF_INLINE struct lf_sample* lf_cleared(struct lf_sample* sample, __u8 own_rcu_le
   return sample;
 }
 
-// The kernel adjusts the period of cycles to keep a frequency, and overshoots when an idle CPU gets busy.
-LF_INLINE __u64 lf_time_of_cycles(struct lf_scratch* scratch, __u32 index) {
-  const __u64 now = bpf_ktime_get_ns(), elapsed = now - scratch->since_sample[index];
-  const __u64 usual = lf_settings.events[index].nanoseconds;
-  scratch->since_sample[index] = now;
-  return elapsed < usual ? elapsed : usual;
-}
-
 SEC("?perf_event")
 int lf_record_overflow(struct bpf_perf_event_data* context) {
   struct lf_recording* recording = lf_get_recording();
@@ -52,8 +45,12 @@ int lf_record_overflow(struct bpf_perf_event_data* context) {
   const struct perf_event* event = BPF_CORE_READ((struct bpf_perf_event_data_kern*)context, event);
   const __u32 index = BPF_CORE_READ(event, attr.sig_data) % LF_MAX_EVENTS;
   if (BPF_CORE_READ(event, hw.interrupts) == ~0ULL) __sync_fetch_and_add(&recording->throttled, 1);
-  const __u64 period =
-      lf_settings.events[index].nanoseconds ? lf_time_of_cycles(scratch, index) : context->sample_period;
+  const volatile struct lf_event* settings = &lf_settings.events[index];
+  __u64 period = context->sample_period;
+  if (settings->cycles_in_a_ms) {
+    period = lf_time_of_cycles(index, period);
+    if (LF_IS_USER_MODE(context->regs) ? settings->excludes_user : settings->excludes_kernel) return 0;
+  }
   if (!lf_is_wanted_here(recording)) return 0;
 
   struct lf_sample* sample = lf_cleared(&scratch->sample, 0);
@@ -158,6 +155,13 @@ int lf_record_switch(__u64* arguments) {
   struct lf_kept kept = {.state = lf_state_on_leaving(arguments)};
   lf_describe_kept(&kept, bpf_get_current_task(), sample);
   if (lf_send(arguments, recording, &kept, sizeof kept)) lf_insert(&recording->away, leaving);
+  return 0;
+}
+
+SEC("?tp_btf/sched_switch")
+int lf_record_run_time(const __u64* arguments) {
+  const struct lf_recording* recording = lf_get_recording();
+  if (recording) lf_switch_run_clocks(arguments, recording);
   return 0;
 }
 

@@ -32,6 +32,7 @@ struct RecorderNeeds {
   bool absences = false;
   bool holds = false;    ///< It records each hold of the filter's locks,
   bool lengths = false;  ///< and has no use for a sample in one whose length is unknown.
+  bool stacks = false;
 };
 
 /// A filter: what has to be tracked for it, its steps, and what explains them.

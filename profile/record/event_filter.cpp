@@ -17,24 +17,6 @@ grammar::FieldType type_of(Tracepoint::Shape shape) {
                                                    : grammar::FieldType::number;
 }
 
-std::vector<grammar::Field> shared_fields(const std::vector<Event>& events) {
-  std::vector<grammar::Field> fields;
-  const auto& first = events.front().tracepoint;
-  if (!first) return fields;
-  for (const Tracepoint::Field& field : first->fields) {
-    const auto has_it = [&field](const Event& event) {
-      const Tracepoint::Field* same = event.tracepoint ? event.tracepoint->field(field.name) : nullptr;
-      return same != nullptr && same->shape == field.shape;
-    };
-    if (field.shape != Tracepoint::Shape::other && std::ranges::all_of(events, has_it)) {
-      fields.push_back({field.name, "the tracepoint's own", type_of(field.shape)});
-    }
-  }
-  // Known, so that the refusal can say why.
-  for (const std::string& name : first->late_fields) fields.push_back({name, "", grammar::FieldType::text});
-  return fields;
-}
-
 void refuse_late_fields(const Plan& plan, const Tracepoint& tracepoint) {
   for (const Predicate& predicate : plan.predicates) {
     if (!predicate.field || std::ranges::count(tracepoint.late_fields, predicate.field->name) == 0) continue;
@@ -56,7 +38,36 @@ std::uint64_t sample_type_for(const Plan& plan) {
   return (type & PERF_SAMPLE_WEIGHT_STRUCT) != 0 ? type & ~std::uint64_t{PERF_SAMPLE_WEIGHT} : type;
 }
 
+/// The kernel gives a precise event's program the address of the sampled instruction, but the other registers
+/// of the interrupt that followed. No stack can be unwound from that mixture.
+void drop_precision_for_stacks(Event& event) {
+  if (event.attr.precise_ip != 0 && needs_precision(event.attr)) {
+    throw Error(ErrorKind::usage,
+                concat("the stacks of ", event.name, " would be of a later instruction than its samples"),
+                "leave out -g or :p, or use lockfilter run with perf record -g");
+  }
+  event.attr.precise_ip = 0;
+}
+
 }  // namespace
+
+std::vector<grammar::Field> shared_fields(const std::vector<Event>& events) {
+  std::vector<grammar::Field> fields;
+  if (events.empty() || !events.front().tracepoint) return fields;
+  const auto& first = events.front().tracepoint;
+  for (const Tracepoint::Field& field : first->fields) {
+    const auto has_it = [&field](const Event& event) {
+      const Tracepoint::Field* same = event.tracepoint ? event.tracepoint->field(field.name) : nullptr;
+      return same != nullptr && same->shape == field.shape;
+    };
+    if (field.shape != Tracepoint::Shape::other && std::ranges::all_of(events, has_it)) {
+      fields.push_back({field.name, "the tracepoint's own", type_of(field.shape)});
+    }
+  }
+  // Known, so that the refusal can say why.
+  for (const std::string& name : first->late_fields) fields.push_back({name, "", grammar::FieldType::text});
+  return fields;
+}
 
 Program compile_for_events(const std::string& expression, const Kernel& kernel, std::vector<Event>& events,
                            RecorderNeeds needs, std::vector<std::string>& warnings) {
@@ -68,6 +79,10 @@ Program compile_for_events(const std::string& expression, const Kernel& kernel, 
     event.attr.sample_type = sample_type_for(plan);
     event.attr.use_clockid = 1;
     event.attr.clockid = CLOCK_MONOTONIC;
+    const bool was_precise = event.attr.precise_ip != 0;
+    if (needs.stacks) drop_precision_for_stacks(event);
+    event.attr = fitted_to_filter(plan, event.attr);
+    if (was_precise && event.attr.precise_ip == 0) add_once(warnings, std::string(precision_dropped));
     for (std::string& warning : check_event(plan, event.attr, event.tracepoint.has_value()))
       add_once(warnings, std::move(warning));
   }

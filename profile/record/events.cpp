@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <chrono>
 
 #include "base/file.hpp"
 #include "base/perf_event_open.hpp"
@@ -55,6 +56,22 @@ bool can_sample_cycles() {
                              .sample_period = 1'000'000,
                              .disabled = 1};
   return !has_two_kinds_of_core() && perf_event_open(attr, 0, -1);
+}
+
+/// Only for samples that no run clock can weigh. If they cannot be counted now, a guess.
+std::uint32_t measure_cycles_in_a_ms(std::uint64_t config) {
+  constexpr std::uint32_t guess = 3'000'000;
+  const Fd counter = perf_event_open(
+      {.type = PERF_TYPE_HARDWARE, .config = config, .read_format = PERF_FORMAT_TOTAL_TIME_RUNNING}, 0, -1);
+  struct {
+    std::uint64_t cycles, running_ns;
+  } counted{};
+  const auto end = std::chrono::steady_clock::now() + std::chrono::milliseconds{2};
+  while (::read(counter.get(), &counted, sizeof counted) > 0 && std::chrono::steady_clock::now() < end) {
+  }
+  const std::uint64_t measured =
+      counted.running_ns == 0 ? 0 : counted.cycles * 1'000'000 / counted.running_ns;
+  return measured == 0 ? guess : measured;
 }
 
 void apply_modifiers(Event& event, std::string_view letters) {
@@ -117,8 +134,10 @@ void set_rate(Event& event, Rate rate, std::uint64_t frequency) {
     attr.sample_freq = frequency;
     const bool counts_cycles =
         attr.config == PERF_COUNT_HW_CPU_CYCLES || attr.config == PERF_COUNT_HW_REF_CPU_CYCLES;
-    if (attr.type == PERF_TYPE_HARDWARE && counts_cycles)
+    if (attr.type == PERF_TYPE_HARDWARE && counts_cycles) {
       event.nanoseconds = nanoseconds_a_second / frequency;
+      event.cycles_in_a_ms = measure_cycles_in_a_ms(attr.config);
+    }
   }
 }
 

@@ -22,6 +22,9 @@ struct Event {
   std::optional<Tracepoint> tracepoint;
   /// The time on the CPU that a sample stands for, if it stands for time.
   std::optional<std::uint64_t> nanoseconds;
+  /// Set for cycles that stand for time. For those the above is only the usual time, and each sample is
+  /// weighed.
+  std::optional<std::uint32_t> cycles_in_a_ms;
 };
 
 /// All but tracepoints and raw codes.

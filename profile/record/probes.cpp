@@ -30,7 +30,12 @@ lf_trace_field place_of(const Tracepoint::Field& field) {
 }
 
 lf_event settings_of(const Event& event, const Plan& plan) {
-  if (!event.tracepoint) return {.nanoseconds = event.attr.freq != 0 ? event.nanoseconds.value_or(0) : 0};
+  if (!event.tracepoint) {
+    return {.nanoseconds = event.nanoseconds.value_or(0),
+            .cycles_in_a_ms = event.cycles_in_a_ms.value_or(0),
+            .excludes_user = event.attr.exclude_user != 0,
+            .excludes_kernel = event.attr.exclude_kernel != 0};
+  }
   lf_event settings{.period = event.attr.sample_period, .fixed_size = event.tracepoint->fixed_size};
   for (const Tracepoint::Field& field : event.tracepoint->fields) {
     if (field.is_dynamic) settings.last_dynamic = place_of(field);
@@ -89,12 +94,16 @@ Probes::Probes(Engine& engine, const Options& options, const std::vector<Event>&
   const bool off_cpu = engine.plan().needs.absences;
   const auto is_tracepoint = [](const Event& event) { return event.tracepoint.has_value(); };
   const bool has_tracepoints = std::ranges::any_of(events, is_tracepoint);
+  const bool has_run_clocks =
+      std::ranges::any_of(events, [](const Event& event) { return event.cycles_in_a_ms.has_value(); });
   // Other events are opened on the target itself, and the kernel follows it.
-  const bool follows_tasks = !target.is_system_wide() && (off_cpu || has_tracepoints || options.holds);
+  const bool follows_tasks =
+      !target.is_system_wide() && (off_cpu || has_tracepoints || options.holds || has_run_clocks);
 
   const auto& all = programs_->progs;
   std::vector<bpf_program*> hooks;
   if (off_cpu) hooks = {all.lf_record_switch, all.lf_record_wakeup};
+  if (has_run_clocks) hooks.push_back(all.lf_record_run_time);
   if (follows_tasks) hooks.insert(hooks.end(), {all.lf_record_fork, all.lf_record_exec});
   for (bpf_program* hook : hooks) bpf_program__set_autoload(hook, true);
   for (const Event& event : events) {
@@ -105,6 +114,11 @@ Probes::Probes(Engine& engine, const Options& options, const std::vector<Event>&
   constexpr unsigned most_sleeping_holders = 16384;
   if (off_cpu && LF_IS(LF_BLOCKING, engine.plan().program.relations))
     bpf_map__set_max_entries(programs_->maps.lf_may_block, most_sleeping_holders);
+  constexpr unsigned most_clocked_tasks = 32768;
+  if (has_run_clocks) {
+    bpf_map__set_max_entries(programs_->maps.lf_run_clocks,
+                             target.is_system_wide() ? possible_cpus() : most_clocked_tasks);
+  }
   engine.prepare(programs_->obj);
   target_.prepare(programs_->obj);
   load_skeleton(*programs_, recorder);

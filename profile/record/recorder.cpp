@@ -74,7 +74,8 @@ struct Recorder::Parts {
   });
   const Kernel kernel = Kernel::running(options.system_map);
   Engine engine{compile_for_events(options.expression, kernel, events,
-                                   {off_cpu, options.holds, options.shortest_hold != 0}, warnings)};
+                                   {off_cpu, options.holds, options.shortest_hold != 0, options.stacks},
+                                   warnings)};
   MatchedLocks locks{engine.plan()};
   session::Hotplug hotplug;
   Rings rings{hotplug.first_cpus(), options.stacks, options.stacks ? options.call_graph.copy_size : 0,

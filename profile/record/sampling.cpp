@@ -54,6 +54,7 @@ void Sampling::open_samplers(pid_t thread, const std::vector<int>& cpus, const s
     perf_event_attr attr = event.attr;
     attr.disabled = 1;
     attr.sig_data = &event - events.data();
+    if (event.cycles_in_a_ms) attr.exclude_user = attr.exclude_kernel = 0;  // The program does that.
     attr.inherit = thread != any;
     attr.enable_on_exec = from_exec_;
     for (const int cpu : cpus) {

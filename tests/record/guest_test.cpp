@@ -166,6 +166,16 @@ TEST_F(Guest, ATracepointsTextAndSignedFieldsInAPidNamespace) {
   }
 }
 
+TEST_F(Guest, ATracepointsFieldsCompileWithItsEvent) {
+  const std::string filter = "filename ~ \"*/true\" && old_pid > -1";
+  const Outcome outcome = run_lockfilter({"compile", filter, "-e", "sched:sched_process_exec"});
+  EXPECT_EQ(outcome.status, 0) << outcome;
+  EXPECT_THAT(outcome.out, testing::StartsWith(filter + "\n"));
+  const Outcome other = run_lockfilter({"compile", filter, "-e", "sched:sched_switch", "--parse-only"});
+  EXPECT_EQ(other.status, 2);
+  EXPECT_THAT(other.err, testing::HasSubstr("filename"));
+}
+
 TEST_F(Guest, MajorFaults) {
   const Recording recording({"addr >= 0x10000000 && addr < 0x20000000 && !lock_held(mmap_lock):W", "-e",
                              "major-faults", "--", workload_path, "fault", "/usr/bin/tar", "40"});

@@ -73,6 +73,7 @@ struct lf_kept {
   __u64 lock;
   __u64 lock_without_waiter;  // If not 0, the absence counts only from when this lock gets one.
   __u64 from, until;          // A hold's times, or if not 0 those between which an absence counts.
+  __u64 throttle_clock;       // Of an absence, as in lf_return.
   __u32 lock_process;         // If `lock` is an mmap_lock, whose it is.
   __u32 task;
   __u16 step;  // As lf_sample.matched_step.
@@ -93,6 +94,7 @@ struct lf_return {
   __u16 state;
   __u16 unseen;            // It came back at some earlier time.
   __u64 waited_for_since;  // Of its lf_kept.lock_without_waiter, or 0 if that still has none.
+  __u64 throttle_clock;    // Gains the length of each pause of the task's cgroup, as that ends. Or 0.
 };
 
 // A task that was already off the CPU when recording started. Or a hold that is open, with no frames.
@@ -105,4 +107,4 @@ struct lf_absent {
 };
 
 LF_ASSERT_SIZE(lf_event, 104);
-LF_ASSERT_SIZE(lf_kept, 104);
+LF_ASSERT_SIZE(lf_kept, 112);

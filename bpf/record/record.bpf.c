@@ -135,7 +135,10 @@ int lf_record_switch(__u64* arguments) {
     lf_remove(&recording->away, next);
     lf_send_return(
         arguments, recording,
-        (struct lf_return){.task = next, .state = LF_RUNNING, .waited_for_since = lf_blocking_since(next)});
+        (struct lf_return){.task = next,
+                           .state = LF_RUNNING,
+                           .waited_for_since = lf_blocking_since(next),
+                           .throttle_clock = lf_throttle_clock_of(lf_address_of((void*)arguments[2]))});
   }
 
   const __u32 leaving = bpf_get_current_pid_tgid(), sleep_state = arguments[3];
@@ -153,6 +156,7 @@ int lf_record_switch(__u64* arguments) {
   if (!lf_keeps_absence(recording, sample, leaving)) return 0;
 
   struct lf_kept kept = {.state = lf_state_on_leaving(arguments)};
+  if (kept.state == LF_PREEMPTED) kept.throttle_clock = lf_throttle_clock_of(bpf_get_current_task());
   lf_describe_kept(&kept, bpf_get_current_task(), sample);
   if (lf_send(arguments, recording, &kept, sizeof kept)) lf_insert(&recording->away, leaving);
   return 0;
@@ -170,8 +174,11 @@ int lf_record_wakeup(__u64* arguments) {
   struct lf_recording* recording = lf_get_recording();
   const __u32 woken = ((struct task_struct*)arguments[0])->pid;
   if (recording && lf_contains(&recording->away, woken)) {
-    lf_send_return(arguments, recording,
-                   (struct lf_return){.task = woken, .state = lf_runnable_state(arguments[0])});
+    lf_send_return(
+        arguments, recording,
+        (struct lf_return){.task = woken,
+                           .state = lf_runnable_state(arguments[0]),
+                           .throttle_clock = lf_throttle_clock_of(lf_address_of((void*)arguments[0]))});
   }
   return 0;
 }

@@ -47,6 +47,7 @@ int lf_scan_task(struct bpf_iter__task* context) {
   }
 
   lf_absent.time = bpf_ktime_get_ns();
+  lf_absent.kept.throttle_clock = lf_throttle_clock_of(task);
   lf_absent.cpu = sample->words[LF_CPU];
   lf_describe_kept(&lf_absent.kept, task, sample);
   const long size = bpf_get_task_stack(visited, lf_absent.frames, sizeof lf_absent.frames, 0);

@@ -93,6 +93,23 @@ LF_INLINE __u64 lf_blocking_since(__u32 tid) {
   return set ? lf_waited_for_since(set, lock) : 0;
 }
 
+struct cfs_rq___throttled {
+  __u64 throttled_clock_pelt_time;
+  __u64 throttled_clock_self_time;  // Since 6.6. Unlike the other, it does not slow down with the CPU.
+} __attribute__((preserve_access_index));
+
+// A task that waits for a CPU hears nothing when its cgroup is throttled, so this tells afterwards. Each
+// cgroup has a clock for each CPU, and they start far apart, so that two different ones give no likely
+// difference. Since 6.18 (e1fad12dcb66) such a task runs once more before it is throttled, and needs none.
+__noinline __u64 lf_throttle_clock_of(__u64 task) {
+  if (LF_HAS(task_struct, throttled) || !LF_HAS(cfs_rq___throttled, throttled_clock_pelt_time)) return 0;
+  const struct cfs_rq___throttled* queue = (void*)LF_OF_TASK(task, se.cfs_rq);
+  const __u64 start = (__u64)lf_hash((__u64)queue, 32) << 32;
+  if (LF_HAS(cfs_rq___throttled, throttled_clock_self_time))
+    return start + BPF_CORE_READ(queue, throttled_clock_self_time);
+  return start + BPF_CORE_READ(queue, throttled_clock_pelt_time);
+}
+
 __noinline int lf_process_of_mmap_lock(__u64 lock, __u64 task) {
   const __u64 user = lf_task_with_mmap_lock(lock, task);
   return user ? lf_user_pid(user) : 0;

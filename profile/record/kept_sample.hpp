@@ -27,7 +27,8 @@ struct KeptSample {
   std::uint64_t lock_without_waiter = 0;
   /// If not 0, it counts only between these times.
   std::uint64_t from = 0, until = 0;
-  std::uint32_t task = 0;  ///< The kernel's own number for it.
+  std::uint64_t throttle_clock = 0;  ///< As the task began to wait for a CPU. See lf_return.
+  std::uint32_t task = 0;            ///< The kernel's own number for it.
   std::string raw;
   std::vector<Mapping> mappings;
 };

@@ -14,19 +14,23 @@ void OffCpuIntervals::leave(std::uint32_t task, KeptSample kept) {
   if (!absences_.insert_or_assign(task, Absence{std::move(kept)}).second) ++dropped_;
 }
 
-void OffCpuIntervals::wake(std::uint32_t task, std::uint64_t time, perfdata::State state) {
+void OffCpuIntervals::wake(std::uint32_t task, std::uint64_t time, perfdata::State state,
+                           std::uint64_t throttle_clock) {
   const auto found = absences_.find(task);
   if (found == absences_.end()) return;
   Absence& absence = found->second;
   if (absence.kept.sample.hold.state != perfdata::State::sleeping || absence.woken_at != 0) return;
   absence.woken_at = std::max(time, absence.kept.sample.time);
   absence.state_since_woken = state;
+  absence.kept.throttle_clock = throttle_clock;
 }
 
-void OffCpuIntervals::resume(std::uint32_t task, std::uint64_t time, std::uint64_t waited_for_since) {
+void OffCpuIntervals::resume(std::uint32_t task, std::uint64_t time, std::uint64_t waited_for_since,
+                             std::uint64_t throttle_clock) {
   auto node = absences_.extract(task);
   if (!node) return;
   auto& [kept, woken_at, state_since_woken] = node.mapped();
+  const std::uint64_t whole_absence = time - kept.sample.time;
   if (kept.lock_without_waiter != 0) {
     if (waited_for_since == 0) return;
     kept.sample.time = std::max(kept.sample.time, waited_for_since);
@@ -35,6 +39,13 @@ void OffCpuIntervals::resume(std::uint32_t task, std::uint64_t time, std::uint64
   if (woken_at != 0 && time >= woken_at + notable_wait_ns) {
     end_at(kept, woken_at);
     kept.sample.hold.state = state_since_woken;
+  }
+  // The clock tells for how long it was throttled, but not when. Mostly it runs soon after that ends.
+  const std::uint64_t throttled = throttle_clock - kept.throttle_clock;
+  const bool is_same_clock = throttle_clock != 0 && throttled <= whole_absence + notable_wait_ns;
+  if (kept.sample.hold.state == perfdata::State::preempted && is_same_clock && throttled != 0) {
+    end_at(kept, time - std::min(throttled, whole_absence));
+    kept.sample.hold.state = perfdata::State::throttled;
   }
   end_at(kept, time);
 }

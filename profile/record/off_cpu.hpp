@@ -17,9 +17,10 @@ class OffCpuIntervals {
 
   void leave(std::uint32_t task, KeptSample kept);
   /// A sleeper can run again, and waits for a CPU in `state`.
-  void wake(std::uint32_t task, std::uint64_t time, perfdata::State state);
+  void wake(std::uint32_t task, std::uint64_t time, perfdata::State state, std::uint64_t throttle_clock = 0);
   /// `waited_for_since` is of the interval's lock_without_waiter, or 0 if that still has none.
-  void resume(std::uint32_t task, std::uint64_t time, std::uint64_t waited_for_since = 0);
+  void resume(std::uint32_t task, std::uint64_t time, std::uint64_t waited_for_since = 0,
+              std::uint64_t throttle_clock = 0);
   void drop(std::uint32_t task) { dropped_ += absences_.erase(task); }
   /// Ends the open intervals at `time`, but drops those of tasks that have returned without our hearing.
   void finish(std::uint64_t time, const std::function<bool(std::uint32_t task)>& is_still_away,

@@ -89,9 +89,9 @@ void Transcriber::take_return(const perfdata::Sample& from_ring) {
   if (news.unseen != 0) {
     intervals_.drop(news.task);
   } else if (news.state == LF_RUNNING) {
-    intervals_.resume(news.task, from_ring.time, news.waited_for_since);
+    intervals_.resume(news.task, from_ring.time, news.waited_for_since, news.throttle_clock);
   } else {
-    intervals_.wake(news.task, from_ring.time, static_cast<State>(news.state));
+    intervals_.wake(news.task, from_ring.time, static_cast<State>(news.state), news.throttle_clock);
   }
 }
 
@@ -116,6 +116,7 @@ void Transcriber::describe(const perfdata::Sample& from_ring, const lf_kept& fie
   kept_.lock_without_waiter = fields.lock_without_waiter;
   kept_.from = fields.from;
   kept_.until = fields.until;
+  kept_.throttle_clock = fields.throttle_clock;
   kept_.task = fields.task;
   kept_.raw = is_running ? from_ring.raw : "";
   take_stack(from_ring, kept_);

@@ -83,11 +83,19 @@ TEST_F(Guest, AThrottledTaskInACgroupOnOneCpu) {
   };
   const Process wanted(spin_in("/slow/inner", 1, "wanted")),
       elsewhere(spin_in("/slow/inner", 0, "elsewhere"));
+  // Most of these are waiting for the CPU when the quota runs out.
+  const Process second(spin_in("/slow/inner", 1, "wanted")), third(spin_in("/slow/inner", 1, "wanted"));
+  await_name(second, "wanted");
+  await_name(third, "wanted");
   const Process outside(looping("outside", [] { ::usleep(10'000); }));
   await_name(wanted, "wanted");
   await_name(elsewhere, "elsewhere");
   const Recording recording({"pid > 0", "-G", "/slow", "-C", "1", "-F", "500", "--duration", "2s"});
   EXPECT_EQ(heaviest(recording, {Key::state}).state, State::throttled) << recording;
+  const auto time_in = [&](State state) {
+    return recording.weight([state](const Row& row) { return row.state == state; });
+  };
+  EXPECT_GT(time_in(State::throttled), 2 * time_in(State::preempted)) << recording;
   for (const Row& row : recording.rows()) {
     EXPECT_EQ(row.comm, "wanted");
     EXPECT_EQ(row.cgroup, "/slow/inner");

@@ -165,6 +165,28 @@ TEST(Record, AnIntervalThatAwaitsAWaiterCountsFromWhenOneComes) {
   EXPECT_EQ(intervals.dropped(), 0U);
 }
 
+TEST(Record, AWaitForTheCpuIsThrottledForAsLongAsItsCgroupWas) {
+  std::vector<std::pair<State, std::uint64_t>> written;
+  record::OffCpuIntervals intervals([&](const record::KeptSample& kept) {
+    written.emplace_back(kept.sample.hold.state, kept.sample.period);
+  });
+  constexpr std::uint64_t ms = 1'000'000, clock = 7ULL << 32, other_clock = 90ULL << 32;
+  for (const std::uint32_t task : {1, 2})
+    intervals.leave(task,
+                    {.sample = {.time = ms, .hold = {.state = State::preempted}}, .throttle_clock = clock});
+  intervals.leave(3, {{.time = ms, .hold = {.state = State::sleeping}}});
+  intervals.resume(1, 101 * ms, 0, clock + 90 * ms);
+  intervals.resume(2, 101 * ms, 0, other_clock);
+  intervals.wake(3, 51 * ms, State::preempted, clock);
+  intervals.resume(3, 101 * ms, 0, clock + 45 * ms);
+  EXPECT_EQ(written, (decltype(written){{State::preempted, 10 * ms},
+                                        {State::throttled, 90 * ms},
+                                        {State::preempted, 100 * ms},
+                                        {State::sleeping, 50 * ms},
+                                        {State::preempted, 5 * ms},
+                                        {State::throttled, 45 * ms}}));
+}
+
 TEST(Record, AnIntervalIsSplitAtALongWaitForTheCpuAndDroppedIfItsEndIsLost) {
   std::vector<std::pair<State, std::uint64_t>> written;
   record::OffCpuIntervals intervals([&](const record::KeptSample& kept) {

@@ -29,6 +29,7 @@ enum lf_class {
   LF_VMA = LF_CLASSES,
   LF_SOCKET,
   LF_FOLIO,
+  LF_GRACE_PERIOD,  // Of RCU. Only blame looks for it, and only if asked to.
   LF_FLOCK_READ,
   LF_FLOCK_WRITE,
   LF_FUTEX_READ,

@@ -115,6 +115,17 @@ struct lf_earlier_call {
 
 enum { LF_FOR_ALL_LOCKS = 1 };
 
+enum { LF_GRACE_PERIOD_FUNCTIONS = 4 };
+
+// How to find the waits for RCU's grace periods, and the readers that delay those. All 0 unless they are
+// wanted.
+struct lf_grace_periods {
+  struct {
+    __u64 begin, size;
+  } functions[LF_GRACE_PERIOD_FUNCTIONS];  // Those that a waiter sleeps in.
+  __s64 rcu_data_offset;                   // From this CPU's run queue.
+};
+
 // What the hooks are to record.
 struct lf_watches {
   __u32 classes;
@@ -130,6 +141,7 @@ struct lf_watches {
     __u64 shortcut;      // Unless it is 0, the hooks may take one: for this one lock, or LF_FOR_ALL_LOCKS.
     __u64 shortcut_key;  // That one lock's.
   } of_class[LF_CLASSES];
+  struct lf_grace_periods grace_periods;
 };
 
 LF_ASSERT_SIZE(lf_row, 256);

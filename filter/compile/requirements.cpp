@@ -93,6 +93,19 @@ void locate_cpu_offset(Tracking& tracking) {
   tracking.facts.cpu_offset_offset = offset_from_runqueue(tracking, variable);
 }
 
+void locate_grace_periods(Tracking& tracking) {
+  const kallsyms::KernelView& kernel = tracking.machine->kernel();
+  lf_grace_periods& found = tracking.watches.grace_periods;
+  // Since 6.10 the first may jump to the second, and so leave no frame.
+  constexpr std::array<std::string_view, LF_GRACE_PERIOD_FUNCTIONS> names{
+      "synchronize_rcu", "synchronize_rcu_normal", "synchronize_rcu_expedited", "rcu_barrier"};
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    if (const auto* function = kernel.symbols().unique(names[i]))
+      found.functions[i] = {function->address, function->size};
+  }
+  found.rcu_data_offset = offset_from_runqueue(tracking, kernel.types().find_per_cpu_variable("rcu_data"));
+}
+
 void finish_machine(Plan& plan) {
   lf_machine& machine = plan.facts;
   const bool reads_event =

@@ -18,6 +18,8 @@ void warn_of_unqueued_spinlocks(Tracking& tracking, unsigned classes, const std:
 
 void locate_preempt_count(Tracking& tracking);
 void locate_cpu_offset(Tracking& tracking);
+/// Has the waits for RCU's grace periods looked for.
+void locate_grace_periods(Tracking& tracking);
 
 /// What depends on the filter as a whole.
 void finish_machine(Plan& plan);

@@ -39,8 +39,13 @@ void hook_holders(const ResolvedLock& lock, lf_class lock_class, Selection& sele
 void select_lock(const std::string& text, Selection& selection) {
   const grammar::LockName name = parse_lock(text);
   const ResolvedLock lock = resolve_lock(name, selection);
-  require_contention(lock);
   unsigned classes = lock.read_classes | lock.write_classes;
+  if (name.form == grammar::LockForm::rcu) {
+    locate_grace_periods(selection);
+    classes = LF_BIT(LF_GRACE_PERIOD);
+  } else {
+    require_contention(lock);
+  }
   if (lock.lock.kind == LockKind::futex) classes |= LF_FUTEX_CLASSES;
   if (lock.where.place == LF_IN_MM) require(selection, Feature::mm_owner);
   lf_blame_settings& settings = selection.settings;

@@ -15,6 +15,7 @@ void LockNames::list_now() {
 }
 
 NamedLock LockNames::name(LockId lock) {
+  if (lock.kind == LockKind::rcu) return {lock, "rcu"};
   if (!lf_is_static_address(lock.address)) return {lock};
   list_now();
   // On PREEMPT_RT the kernel's code knows better than a waiter's stack, from which a tail call drops a frame.

@@ -21,6 +21,7 @@ std::string next_command(const Findings& findings, const Circumstances& circumst
   const LockBlame& lock = findings.locks.front();
   if (is_freeze_lock(lock.lock)) return "";
   const std::string name = lock.lock.exact_label();
+  if (lock.lock.id.kind == LockKind::rcu) return "lockfilter record -a -g 'lock_held(rcu):W'";
   if (kallsyms::is_unreported(lock.lock.id.kind)) {
     // A filter can follow only the holders that such a lock records.
     const bool is_recorded = !lock.holders.empty() && lock.holders.front().evidence == LF_BY_OWNER &&

@@ -123,6 +123,8 @@ class LockText {
   }
 
   std::string why_unknown() const {
+    if (lock_.lock.id.kind == LockKind::rcu)
+      return ": no reader was seen; a grace period takes some ticks by itself";
     if (lock_.suspects && lock_.suspects->count > 0) return ": " + text_of(*lock_.suspects);
     if (lock_.samples > 0 && lock_.unfinished_waits > 0 &&
         (lock_.needs_tracking || kallsyms::is_unreported(lock_.lock.id.kind)))

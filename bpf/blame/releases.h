@@ -37,7 +37,7 @@ LF_INLINE __u64 lf_held_since(const struct lf_contended* contended, const struct
 
 LF_INLINE int lf_is_named_by_release(__u32 lock_class) {
   return lock_class == LF_RWSEM_WRITE || lock_class == LF_SEMAPHORE || lock_class == LF_PERCPU_WRITE ||
-         lock_class >= LF_CLASSES;
+         (lock_class >= LF_CLASSES && lock_class != LF_GRACE_PERIOD);
 }
 
 // Notes that the current task lets go. Returns whether that is news, and awaited.

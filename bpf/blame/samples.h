@@ -6,6 +6,7 @@
 
 #include "bpf/blame/followers.h"
 #include "bpf/blame/hooked_holders.h"
+#include "bpf/blame/rcu_readers.h"
 #include "bpf/blame/unreported.h"
 
 enum {
@@ -123,6 +124,26 @@ LF_INLINE int lf_sample_sleeping_lock(struct lf_tick* tick) {
   return lf_send_once(tick, LF_UNKNOWN_HOLDER, span / holders * (holders - known));
 }
 
+// While no reader delays it, a grace period takes the time that RCU needs to hear from every CPU.
+__noinline int lf_sample_grace_period(struct lf_tick* tick) {
+  const __u32 only = 0;
+  struct lf_rcu_readers* listed =
+      lf_looks_for_grace_periods() ? bpf_map_lookup_elem(&lf_rcu_readers, &only) : 0;
+  if (!tick || !listed) return 0;
+  const int runs_reader = tick->in_kernel && lf_runs_unlisted_rcu_reader();
+  lf_ran_rcu_reader_at[lf_within(bpf_get_smp_processor_id(), LF_MAX_CPUS)] = runs_reader ? tick->time : 0;
+  lf_list_rcu_readers(listed);
+  __u64 readers = listed->count;
+  for (__u32 cpu = 0; cpu < LF_MAX_CPUS && cpu < lf_blame_settings.cpu_count; cpu++)
+    readers += lf_runs_rcu_reader(cpu, tick->time);
+  if (readers == 0) return lf_send_once(tick, LF_UNKNOWN_HOLDER, tick->sample.span);
+  const __u64 span = tick->sample.span / readers;
+  if (runs_reader) lf_sample_holder(tick, bpf_get_current_task(), LF_BY_OWNER, span);
+  for (__u32 i = 0; i < LF_MOST_RCU_READERS && i < listed->count; i++)
+    lf_sample_holder(tick, listed->tasks[lf_within(i, LF_MOST_RCU_READERS)], LF_BY_OWNER, span);
+  return 0;
+}
+
 // A timer cannot fire while interrupts are off, so what no holder explains here stays unknown.
 __noinline int lf_sample_spinning_lock(struct lf_tick* tick) {
   if (!tick || !(lf_watches.classes & LF_CPU_CLASSES)) return 0;
@@ -168,6 +189,7 @@ __noinline int lf_sample_lock(struct lf_tick* tick, __u32 entry, __u64 stride) {
                                          .waiters = waiters,
                                          .held_since = lf_held_since(contended, lf_hold_at(entry)),
                                          .lock = contended->lock};
+  if (contended->lock.lock_class == LF_GRACE_PERIOD) return lf_sample_grace_period(tick);
   return spins ? lf_sample_spinning_lock(tick) : lf_sample_sleeping_lock(tick);
 }
 

@@ -128,6 +128,7 @@ LF_INLINE __u32 lf_exclusive_class(__u32 classes) {
   if (classes & LF_UNREPORTED_CLASSES) {
     if (classes & LF_FUTEX_CLASSES) return LF_FUTEX_WRITE;
     if (classes & LF_FLOCK_CLASSES) return LF_FLOCK_WRITE;
+    if (classes & LF_BIT(LF_GRACE_PERIOD)) return LF_GRACE_PERIOD;
     return classes & LF_BIT(LF_VMA) ? LF_VMA : classes & LF_BIT(LF_SOCKET) ? LF_SOCKET : LF_FOLIO;
   }
   if (classes & LF_BIT(LF_RT_MUTEX)) return LF_RT_MUTEX;

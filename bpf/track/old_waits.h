@@ -17,6 +17,10 @@ LF_INLINE int lf_report_sleeper(struct bpf_iter__task* context, int wants_unrepo
   if (lf_is_on_cpu(task) || (LF_OF_TASK(task, __state) & LF_TASK_NOLOAD)) return 0;
   sleeper.unreported.lock_class = LF_NO_CLASS;
   if (wants_unreported) lf_find_old_unreported_wait(&sleeper.unreported, task);
+  static struct lf_callers callers;
+  if (wants_unreported && lf_looks_for_grace_periods() && lf_is_blocked(LF_OF_TASK(task, __state)) &&
+      bpf_get_task_stack(visited, &callers, sizeof callers, 0) > 0)
+    lf_waits_for_grace_period(&sleeper.unreported, &callers);
   // A stack too shallow to read this much of has no room for any other wait.
   if (LF_UNREADABLE(sleeper.words, lf_saved_stack_pointer(task)) && !sleeper.unreported.lock_class) return 0;
   const struct lf_pid_namespace readers = {0, LF_OF_TASK(bpf_get_current_task(), thread_pid, level)};

@@ -4,12 +4,14 @@
 #pragma once
 
 #include "bpf/track/unreported/find.h"
+#include "bpf/track/unreported/grace_period.h"
 #include "bpf/track/wait_updates.h"
 
 struct lf_switch_scratch {
   struct lf_unreported_wait wait;
   struct lf_stack_top top;
   struct lf_futex_words words;
+  struct lf_callers callers;
 };
 
 struct {
@@ -35,6 +37,9 @@ LF_INLINE struct lf_unreported_wait* lf_wait_on_leaving(const __u64* arguments) 
   scratch->top.start = lf_address_of((void*)arguments);
   lf_find_unreported_wait(&scratch->wait, &scratch->top, state);
   if (scratch->wait.lock_class == LF_FUTEX_UNSURE) lf_judge_own_futex(&scratch->wait, &scratch->words);
+  if (lf_looks_for_grace_periods() && lf_is_blocked(state) &&
+      bpf_get_stack((void*)arguments, &scratch->callers, sizeof scratch->callers, 0) > 0)
+    lf_waits_for_grace_period(&scratch->wait, &scratch->callers);
   return scratch->wait.lock_class != LF_NO_CLASS ? &scratch->wait : 0;
 }
 

@@ -29,6 +29,7 @@ enum lf_class {
   LF_VMA = LF_CLASSES,
   LF_SOCKET,
   LF_FOLIO,
+  LF_GRACE_PERIOD,  // Of RCU. Only blame looks for it, and only if asked to.
   LF_FLOCK_READ,
   LF_FLOCK_WRITE,
   LF_FUTEX_READ,
@@ -169,11 +170,14 @@ enum lf_action {
   X(synchronize_srcu,                 SRCU_WRITE,      LEAVE,        0, 1) \
   X(synchronize_srcu_expedited,       SRCU_WRITE,      ENTER,        0, 0) \
   X(synchronize_srcu_expedited,       SRCU_WRITE,      LEAVE,        0, 0) \
+  X(srcu_barrier,                     SRCU_WRITE,      ENTER,        0, 0) \
+  X(srcu_barrier,                     SRCU_WRITE,      LEAVE,        0, 0) \
   X(call_srcu,                        SRCU_WRITE,      USE,          0, 0) \
-  X(srcu_barrier,                     SRCU_WRITE,      USE,          0, 0) \
   X(init_srcu_struct,                 SRCU_WRITE,      USE,          0, 0) \
   X(synchronize_rcu,                  RCU_WRITE,       ENTER,        0, 1) \
   X(synchronize_rcu,                  RCU_WRITE,       LEAVE,        0, 1) \
   X(synchronize_rcu_expedited,        RCU_WRITE,       ENTER,        0, 0) \
-  X(synchronize_rcu_expedited,        RCU_WRITE,       LEAVE,        0, 0)
+  X(synchronize_rcu_expedited,        RCU_WRITE,       LEAVE,        0, 0) \
+  X(rcu_barrier,                      RCU_WRITE,       ENTER,        0, 0) \
+  X(rcu_barrier,                      RCU_WRITE,       LEAVE,        0, 0)
 // clang-format on

@@ -5,7 +5,7 @@
 #include "blame/live_kernel.hpp"
 #include "session/clock.hpp"
 #include "session/event_loop.hpp"
-#include "session/losses.hpp"
+#include "waits/loss_text.hpp"
 
 namespace lockfilter::blame {
 namespace {
@@ -18,17 +18,6 @@ constexpr std::chrono::nanoseconds between_readings_of_totals = 500ms, history_o
 constexpr auto patience_with_holders = 500ms;
 
 }  // namespace
-
-std::vector<std::string> warnings_about(const waits::Losses& losses) {
-  return session::warnings_about(
-      {{losses.untimed_waits, "waits were left out, as too many tasks waited at once or an end went unseen"},
-       {losses.unsampled_waits, "waits have an unknown holder, as too many locks were waited for at once"},
-       {losses.lost_wait_ns, "nanoseconds of waiting were left out, as there were too many locks to keep"},
-       {losses.lost_samples, "samples or stacks were lost, which a lower -F or --lock would avoid"},
-       {losses.missed_hooks, "hook runs were skipped or found no room, each a wait or a hold missed"},
-       {losses.unclocked_switches,
-        "context switches are not in the target's time, as it has too many threads"}});
-}
 
 struct Investigation::Parts {
   const std::shared_ptr<Instruments> instruments;
@@ -185,9 +174,9 @@ void Investigation::stop() {
   } catch (const Error& error) {
     warn(concat("tasks that are still stuck were not followed further: ", error.what()));
   }
-  for (const auto& more :
-       {warnings_about(findings(0).losses), p.probes.tracker().warnings(), p.kernel.user_stacks().warnings(),
-        p.look ? p.look->warnings : std::vector<std::string>{}})
+  for (const auto& more : {warnings_about(findings(0).losses, "lower -F, or choose locks with --lock"),
+                           p.probes.tracker().warnings(), p.kernel.user_stacks().warnings(),
+                           p.look ? p.look->warnings : std::vector<std::string>{}})
     p.warnings.insert(p.warnings.end(), more.begin(), more.end());
 }
 

@@ -59,6 +59,4 @@ class Investigation {
   std::unique_ptr<Parts> parts_;
 };
 
-std::vector<std::string> warnings_about(const waits::Losses& losses);
-
 }  // namespace lockfilter::blame

@@ -9,6 +9,14 @@
 namespace lockfilter::cli {
 namespace {
 
+Json root_json(const waits::Incident& incident) {
+  if (incident.root() == nullptr) return nullptr;
+  Json root = task_json(*incident.root());
+  root["evidence"] =
+      waits::name_of(incident.chain.has_guess() ? LF_BY_STACK : incident.chain.links.back().evidence);
+  return root;
+}
+
 Json timeline_json(const waits::Incident& incident) {
   const auto offset = [&](std::uint64_t time) {
     return std::min(time - std::min(time, incident.began), incident.findings.duration_ns);
@@ -33,7 +41,7 @@ Json incident_json(const waits::Incident& incident, const Provenance& provenance
             {"ongoing", !incident.is_over},
             {"summary", cause_text(incident.chain)},
             {"class", printable(incident.lock_class())},
-            {"root", incident.root() ? task_json(*incident.root()) : Json()},
+            {"root", root_json(incident)},
             {"cause", name_of(cause.cause)},
             {"cause_object", text_or_null(cause.cause_object)},
             {"victim_count", incident.victims},

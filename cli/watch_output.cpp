@@ -8,6 +8,7 @@
 #include "profile/report/formats.hpp"
 #include "session/clock.hpp"
 #include "waits/chain_text.hpp"
+#include "waits/loss_text.hpp"
 
 namespace lockfilter::cli {
 namespace {
@@ -86,10 +87,11 @@ void WatchOutput::add(const waits::Incident& incident) {
   next_metrics_ = 0;
   const std::optional<Provenance> provenance = admit(incident);
   if (!provenance) return;
-  files_.post(
-      provenance->id,
-      json_text(incident_json(incident, *provenance), blame::warnings_about(incident.findings.losses)),
-      incident.findings.duration_ns);
+  std::vector<std::string> warnings =
+      warnings_about(incident.findings.losses, "raise --over, or watch fewer tasks with -p or --cgroup");
+  std::ranges::copy(incident.warnings, std::back_inserter(warnings));
+  files_.post(provenance->id, json_text(incident_json(incident, *provenance), warnings),
+              incident.findings.duration_ns);
   if (incident.is_over) under_way_.erase(incident.number);
 }
 

@@ -63,13 +63,16 @@ void Metrics::add(const waits::Incident& incident) {
     Labels labels{incident.lock_class(), name_of(incident.chain.cause().cause)};
     if (series_.size() >= most_series && !series_.contains(labels)) labels.first = "other";
     ++series_[labels].stalls;
-    ++series_[labels].under_way;
-    under_way_[incident.number] = std::move(labels);
+    under_way_[incident.number] = {std::move(labels)};
   }
+  UnderWay& known = under_way_.at(incident.number);
+  Series& series = series_[known.labels];
+  series.hangs -= known.is_hang ? 1 : 0;
+  known.is_hang = !incident.is_over && !incident.is_standby;
+  series.hangs += known.is_hang ? 1 : 0;
   if (!incident.is_over) return;
-  Series& series = series_[under_way_.extract(incident.number).mapped()];
+  under_way_.erase(incident.number);
   const double seconds = incident.findings.duration_ns / 1e9;
-  --series.under_way;
   ++series.ended;
   series.seconds += seconds;
   for (std::size_t i = 0; i < bounds.size(); ++i) series.at_most[i] += seconds <= bounds[i] ? 1 : 0;
@@ -82,8 +85,9 @@ std::string Metrics::text(const Health& health) const {
   Exposition out;
   out.begin("stalls_total", "counter", "Incidents, by what was waited for and by the cause at the root.");
   for (const auto& [labels, series] : series_) out.add(series.stalls, text_of(labels));
-  out.begin("stalls_in_progress", "gauge", "Incidents that have lasted a second and have not ended.");
-  for (const auto& [labels, series] : series_) out.add(series.under_way, text_of(labels));
+  out.begin("stalls_in_progress", "gauge",
+            "Incidents, other than standbys, that have lasted a second and go on.");
+  for (const auto& [labels, series] : series_) out.add(series.hangs, text_of(labels));
   out.begin("stall_seconds", "histogram", "The lengths of the incidents that have ended.");
   for (const auto& [labels, series] : series_) {
     const std::string own = text_of(labels);

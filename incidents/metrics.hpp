@@ -30,13 +30,18 @@ class Metrics {
   static constexpr std::array<double, 9> bounds{0.1, 0.25, 0.5, 1, 2.5, 5, 10, 60, 600};
   using Labels = std::pair<std::string, std::string>;  ///< The class and the cause.
   struct Series {
-    std::uint64_t stalls = 0, under_way = 0, ended = 0;
+    std::uint64_t stalls = 0, hangs = 0, ended = 0;
     double seconds = 0;
     std::array<std::uint64_t, bounds.size()> at_most{};
   };
 
+  struct UnderWay {
+    Labels labels;
+    bool is_hang = false;  ///< A standby is not.
+  };
+
   std::map<Labels, Series> series_;
-  std::map<std::uint64_t, Labels> under_way_;  ///< By number.
+  std::map<std::uint64_t, UnderWay> under_way_;  ///< By number.
 };
 
 }  // namespace lockfilter::incidents

@@ -8,14 +8,15 @@ namespace lockfilter::session {
 
 struct Loss {
   std::uint64_t count;
-  std::string_view what;  ///< The words that follow the count.
+  std::string_view one, several;  ///< "sample was", "samples were"
+  std::string_view rest;
 };
 
 /// A warning for each that is not zero.
 inline std::vector<std::string> warnings_about(std::initializer_list<Loss> losses) {
   std::vector<std::string> warnings;
-  for (const auto& [count, what] : losses) {
-    if (count > 0) warnings.push_back(concat(count, " ", what));
+  for (const auto& [count, one, several, rest] : losses) {
+    if (count > 0) warnings.push_back(concat(count, " ", count == 1 ? one : several, " ", rest));
   }
   return warnings;
 }

@@ -16,6 +16,7 @@ lockfilter_library(lockfilter_waits
     locks.cpp
     look.cpp
     look_text.cpp
+    loss_text.cpp
     stacks.cpp
     sums.cpp
     text.cpp

@@ -29,8 +29,6 @@ std::string limit_text(const Limit& limit, std::string_view otherwise) {
 std::string plight_of(const Link& link) {
   const std::string& object = link.cause_object;
   if (link.is_stopped) return "is stopped";
-  if (link.task.one_of_threads != 0)
-    return concat("does so in one of its ", link.task.one_of_threads, " threads");
   if (link.waits_for && link.cause != Cause::frozen && link.cause != Cause::io_limit &&
       link.state == State::sleeping) {
     // The disk matters more than the folio or the buffer on it.
@@ -164,7 +162,8 @@ std::string cause_text(const Chain& chain) {
   if (chain.links.size() == 1) return concat(name, " ", plight_of(root), unknown);
   const Link& waiter = chain.links.end()[-2];
   if (root.task.one_of_threads != 0 && !root.is_stopped)
-    return concat(doubt, "one of the ", root.task.one_of_threads, " threads of ", name, " ", deed_of(root, waiter.waits_for.value_or(WaitsFor{})));
+    return concat(doubt, "one of the ", root.task.one_of_threads, " threads of ", name, " ",
+                  deed_of(root, waiter.waits_for.value_or(WaitsFor{})));
   return concat(doubt, name, " ", deed_of(root, waiter.waits_for.value_or(WaitsFor{})), ", and ",
                 plight_of(root), unknown);
 }

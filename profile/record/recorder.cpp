@@ -37,23 +37,24 @@ perfdata::EventDescription description_of(const Event& event) {
 
 std::vector<std::string> loss_warnings(const Summary& summary) {
   return session::warnings_about(
-      {{summary.lost - summary.lost_without_ring,
-        "samples were lost to a full ring buffer; raise -m, lower -F, or use --call-graph fp"},
-       {summary.lost_without_ring, "samples were lost on a CPU that had been offline"},
-       {summary.skipped_forks,
-        "forks and execs went unseen, as the kernel skipped our hook; if any was the target's, its child is "
-        "missing"},
-       {summary.skipped_syscalls,
-        "system calls went unseen, as the kernel skipped our program while it was preempted"},
-       {summary.unended, "intervals off the CPU were dropped because their end was lost or not reported"},
-       {summary.lost_task_records,
-        "records of tasks and mappings were lost, so some user frames may be misnamed; raise -m"},
-       {summary.undecided, "samples were dropped because the filter's answer for them was unknown"},
-       {summary.unmatched_ends,
-        "holds were not timed: they began before the hooks were attached, or another task ended them"},
-       {summary.holds_without_stack, "holds have no kernel stack, as there was no room for it"},
-       {summary.missed, "lock operations may have gone unseen"},
-       {summary.throttled, "times the kernel paused sampling for being too frequent; lower -F"}});
+      {{summary.lost - summary.lost_without_ring, "sample was", "samples were",
+        "lost to a full ring buffer; raise -m, lower -F, or use --call-graph fp"},
+       {summary.lost_without_ring, "sample was", "samples were", "lost on a CPU that had been offline"},
+       {summary.skipped_forks, "fork or exec", "forks and execs",
+        "went unseen, as the kernel skipped our hook; a child of the target may be missing"},
+       {summary.skipped_syscalls, "system call", "system calls",
+        "went unseen, as the kernel skipped our program while it was preempted"},
+       {summary.unended, "interval off the CPU was", "intervals off the CPU were",
+        "dropped for want of an end"},
+       {summary.lost_task_records, "record of a task or a mapping was", "records of tasks and mappings were",
+        "lost, so some user frames may be misnamed; raise -m"},
+       {summary.undecided, "sample was", "samples were", "dropped because the filter's answer was unknown"},
+       {summary.unmatched_ends, "hold was", "holds were",
+        "not timed, having begun before the hooks were attached or ended in another task"},
+       {summary.holds_without_stack, "hold has", "holds have", "no kernel stack, for want of room"},
+       {summary.missed, "lock operation", "lock operations", "may have gone unseen"},
+       {summary.throttled, "pause in sampling was", "pauses in sampling were",
+        "forced by the kernel, as samples were too frequent; lower -F"}});
 }
 
 const Target& checked(const Target& target) {

@@ -19,12 +19,15 @@ TEST(NativeCauses, AUnixSocketHasALocalPeer) {
     char answer = 0;
     return ::read(socket, &answer, 1);
   });
-  EXPECT_EQ(Blame({"-p", concat(client.pid()), "--duration", "100ms"}).json.at("sleeps").at(0).at("cause"), "peer");
+  EXPECT_EQ(Blame({"-p", concat(client.pid()), "--duration", "100ms"}).json.at("sleeps").at(0).at("cause"),
+            "peer");
 }
 
 TEST(GuestCauses, WhoCompletesXfsReadsOfMetadataHeldNoBuffer) {
   const Disk disk("xfs");
-  must_run({"sh", "-ec", "mkdir $0/many; cd $0/many; seq 600 | xargs touch; cd /; umount $0; mount /dev/$1 $0", disk.path(), disk.device()});
+  must_run({"sh", "-ec",
+            "mkdir $0/many; cd $0/many; seq 600 | xargs touch; cd /; umount $0; mount /dev/$1 $0",
+            disk.path(), disk.device()});
   disk.set_delay(150);
   const Blame blame({"--", "sh", "-c", "ls -l $0 >/dev/null", disk.path("many")});
   ASSERT_EQ(blame.lock().at("class"), "xfs_buf::b_sema") << blame;
@@ -35,11 +38,13 @@ TEST(GuestCauses, WhoCompletesXfsReadsOfMetadataHeldNoBuffer) {
   EXPECT_EQ(blame.json.at("sleeps").at(0).at("cause"), "disk") << blame.json.at("sleeps");
 }
 
-// It holds its source's lock as a reader, and runs. Watch is on the same CPU, so each look finds it preempted.
+// It holds its source's lock as a reader, and runs. Watch is on the same CPU, so each look finds it
+// preempted.
 TEST(GuestCauses, AReflinkIsBusyOnItsCpuInFiclone) {
   const Scratch scratch;
   const Disk disk("xfs");
-  const Fd source{::open(disk.path("source").c_str(), O_RDWR | O_CREAT, 0600)}, copy{::creat(disk.path("copy").c_str(), 0600)};
+  const Fd source{::open(disk.path("source").c_str(), O_RDWR | O_CREAT, 0600)},
+      copy{::creat(disk.path("copy").c_str(), 0600)};
   // Each clone doubles the number of extents, with a hole after each.
   ASSERT_EQ(::pwrite(source.get(), "x", 1, 0), 1);
   for (std::uint64_t size = 8192; size < std::uint64_t{8192} << 11; size *= 2) {
@@ -57,16 +62,19 @@ TEST(GuestCauses, AReflinkIsBusyOnItsCpuInFiclone) {
     ::usleep(20'000);
     ::fallocate(source.get(), 0, 0, 1);
   }));
-  const Json incident = await_incident(scratch.path("dir"), {{"/root/comm", "cloner"}, {"/chains/0/links/0/comm", "victim"}});
+  const Json incident =
+      await_incident(scratch.path("dir"), {{"/root/comm", "cloner"}, {"/chains/0/links/0/comm", "victim"}});
   EXPECT_EQ(incident.at("cause"), "cpu") << incident;
-  EXPECT_THAT(incident.at("summary").get<std::string>(), testing::HasSubstr("in FICLONE, and is busy on a CPU"));
+  EXPECT_THAT(incident.at("summary").get<std::string>(),
+              testing::HasSubstr("in FICLONE, and is busy on a CPU"));
 }
 
 // There is no rpc.mountd here, so this fills the caches that the kernel would ask it about.
 TEST(GuestCauses, ALockThatAnNfsServerKeepsIsAWaitWithNoKnownHolder) {
   const Scratch scratch, client;
   for (const char* module : {"nfsd", "nfsv4"}) load_module(module);
-  must_run({"sh", "-ec", R"(mount -t tmpfs export $0; touch $0/lock; mount -t nfsd nfsd /proc/fs/nfsd; cd /proc/fs/nfsd
+  must_run({"sh", "-ec",
+            R"(mount -t tmpfs export $0; touch $0/lock; mount -t nfsd nfsd /proc/fs/nfsd; cd /proc/fs/nfsd
                             echo -3 +4 >versions; echo tcp 2049 >portlist; echo 2 >threads; echo Y >v4_end_grace || true
                             cd /proc/net/rpc; never=2147483647
                             echo nfsd 127.0.0.1 $never local >auth.unix.ip/channel
@@ -74,15 +82,21 @@ TEST(GuestCauses, ALockThatAnNfsServerKeepsIsAWaitWithNoKnownHolder) {
                             printf '%s\n' "local 1 \\x00000000 $never $0" >nfsd.fh/channel)",
             scratch.path()});
   const AtEnd stop{[&] {
-    run({"sh", "-c", "umount $1; echo 0 >/proc/fs/nfsd/threads; umount /proc/fs/nfsd; umount $0", scratch.path(), client.path()});
+    run({"sh", "-c", "umount $1; echo 0 >/proc/fs/nfsd/threads; umount /proc/fs/nfsd; umount $0",
+         scratch.path(), client.path()});
   }};
-  ASSERT_EQ(::mount("127.0.0.1:/", client.path().c_str(), "nfs4", 0, "vers=4.1,addr=127.0.0.1,clientaddr=127.0.0.1"), 0) << errno;
+  ASSERT_EQ(::mount("127.0.0.1:/", client.path().c_str(), "nfs4", 0,
+                    "vers=4.1,addr=127.0.0.1,clientaddr=127.0.0.1"),
+            0)
+      << errno;
   const auto locking = [](const std::string& path) {
     return [path] { return ::lockf(::open(path.c_str(), O_RDWR), F_LOCK, 0) + ::pause(); };
   };
   const Caller holder("holder", locking(scratch.path("lock")));
   const Process victim(locking(client.path("lock")));
-  ASSERT_TRUE(eventually([&] { return read_file(concat("/proc/", victim.pid(), "/stack")).find("wait_woken") != std::string::npos; }));
+  ASSERT_TRUE(eventually([&] {
+    return read_file(concat("/proc/", victim.pid(), "/stack")).find("wait_woken") != std::string::npos;
+  }));
 
   const Json chain = Why({"-p", concat(victim.pid())}).of(victim.pid());
   EXPECT_EQ(waits_for(chain).at("object"), client.path("lock")) << chain;

@@ -45,7 +45,8 @@ class GuestLimits : public testing::Test {
     for (volatile bool goes_on = true; goes_on;) continue;
   }
 
-  static void expect_limit(const Json& chain, const std::string& cause, const std::string& file, const std::string& value) {
+  static void expect_limit(const Json& chain, const std::string& cause, const std::string& file,
+                           const std::string& value) {
     EXPECT_EQ(chain.at("cause"), cause) << chain;
     EXPECT_EQ(chain.at("cause_object"), "/pod");
     EXPECT_EQ(chain.at("limit_file"), file);
@@ -58,7 +59,8 @@ TEST_F(GuestLimits, CpuMaxIsSetAboveTheHolder) {
   write_setting("/sys/fs/cgroup/pod/ctr/cpu.max", "90000 100000");
   write_setting("/sys/fs/cgroup/pod/cpu.max", "20000 100000");
   for (const Json& chain : chains_of(app)) expect_limit(chain, "cpu-quota", "cpu.max", "20000 100000");
-  EXPECT_THAT(text_from({"why"}), testing::EndsWith(", and is throttled by cpu.max (20000 100000) of the cgroup /pod\n"));
+  EXPECT_THAT(text_from({"why"}),
+              testing::EndsWith(", and is throttled by cpu.max (20000 100000) of the cgroup /pod\n"));
 }
 
 TEST_F(GuestLimits, AHolderWhoseCpuWeTakeToLookIsStillBusyOnIt) {
@@ -71,7 +73,8 @@ TEST_F(GuestLimits, IoMaxDelaysACopyUpWhileTheDiskIsIdle) {
   const Disk disk("ext4");
   const Scratch merged;
   load_module("overlay");
-  must_run({"sh", "-ec", R"(cd $0; mkdir lower upper work; dd if=/dev/zero of=lower/big bs=1M count=4 conv=fsync
+  must_run({"sh", "-ec",
+            R"(cd $0; mkdir lower upper work; dd if=/dev/zero of=lower/big bs=1M count=4 conv=fsync
                             dd if=lower/big iflag=nocache count=0; dd if=/dev/zero of=other bs=64k count=1 conv=fsync
                             mount -t overlay overlay -o lowerdir=lower,upperdir=upper,workdir=work $1)",
             disk.path(), merged.path()});
@@ -115,13 +118,16 @@ TEST_F(GuestLimits, IoMaxDelaysEachOfAHoldersShortWrites) {
 TEST_F(GuestLimits, MemoryHighMakesTheHolderSleep) {
   write_setting("/sys/fs/cgroup/pod/memory.high", "4M");
   Callers callers([] { write_setting("/sys/fs/cgroup/pod/memory.high", "max"); });
-  const Caller& app = callers.add("app", waiting_behind([] {
-                                    enter();
-                                    constexpr std::size_t size = 64 << 20;
-                                    std::fill_n(static_cast<char*>(::mmap(nullptr, size, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)), size, 1);
-                                    ::pause();
-                                  }));
-  expect_limit(Blame({"-p", concat(app.pid()), "--duration", "1s"}).json.at("chains").at(0), "cgroup-reclaim", "memory.high", "4194304");
+  const Caller& app = callers.add(
+      "app", waiting_behind([] {
+        enter();
+        constexpr std::size_t size = 64 << 20;
+        std::fill_n(static_cast<char*>(::mmap(nullptr, size, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)),
+                    size, 1);
+        ::pause();
+      }));
+  expect_limit(Blame({"-p", concat(app.pid()), "--duration", "1s"}).json.at("chains").at(0), "cgroup-reclaim",
+               "memory.high", "4194304");
 }
 
 }  // namespace

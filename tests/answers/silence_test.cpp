@@ -22,7 +22,8 @@ namespace {
 using testing::HasSubstr;
 
 TEST(Members, ThisKernelHasAllThatAreRead) {
-  for (const Json& check : Json::parse(must_run({lockfilter_path, "doctor", "--format", "json"})).at("checks")) {
+  for (const Json& check :
+       Json::parse(must_run({lockfilter_path, "doctor", "--format", "json"})).at("checks")) {
     const bool is_wanted = check.at("name") == "struct members" || check.at("name") == "user memory";
     EXPECT_TRUE(!is_wanted || check.at("ok") == true) << check;
   }
@@ -32,8 +33,10 @@ TEST(NativeMembers, AllThatAFinderReadsAreListed) {
   const std::regex member(R"re("([a-z_0-9]+)",\s+"([a-z_0-9.]+)"\))re");
   std::size_t count = 0;
   for (const session::Reader& reader : session::all_readers()) {
-    const std::string source = try_read_file(concat(LOCKFILTER_SOURCE_DIR "/why/", reader.name, ".cpp")).value_or("");
-    for (std::sregex_iterator match(source.begin(), source.end(), member), end; match != end; ++match, ++count) {
+    const std::string source =
+        try_read_file(concat(LOCKFILTER_SOURCE_DIR "/why/", reader.name, ".cpp")).value_or("");
+    for (std::sregex_iterator match(source.begin(), source.end(), member), end; match != end;
+         ++match, ++count) {
       // Those are the arguments of structs_of().
       if (match->prefix().str().ends_with("structs_of(")) continue;
       EXPECT_THAT(reader.members, HasSubstr(concat(match->str(1), ".", match->str(2)))) << reader.name;
@@ -47,12 +50,15 @@ TEST(NativeMembers, AFinderThatLacksOneIsOffAndEachCommandThatNeedsItSaysSo) {
   const Staged stall({"flock", "process"}, 0, scratch.path());
   const std::string pid = concat(stall.waiters().begin()->second);
   const auto without = [](const char* member, const Words& arguments) {
-    const Outcome outcome = run(Words{"env", concat("LOCKFILTER_WITHOUT=", member), lockfilter_path} + arguments);
+    const Outcome outcome =
+        run(Words{"env", concat("LOCKFILTER_WITHOUT=", member), lockfilter_path} + arguments);
     return outcome.err + outcome.out;
   };
-  for (const Words& command : {Words{"doctor"}, Words{"why", "-p", pid}, Words{"blame", "-p", pid, "--duration", "300ms"},
-                               Words{"watch", "-p", pid, "--dir", scratch.path("dir"), "--duration", "100ms"}})
-    EXPECT_THAT(without("task_struct.tgid", command), HasSubstr("struct task_struct has no member tgid")) << command[0];
+  for (const Words& command :
+       {Words{"doctor"}, Words{"why", "-p", pid}, Words{"blame", "-p", pid, "--duration", "300ms"},
+        Words{"watch", "-p", pid, "--dir", scratch.path("dir"), "--duration", "100ms"}})
+    EXPECT_THAT(without("task_struct.tgid", command), HasSubstr("struct task_struct has no member tgid"))
+        << command[0];
   EXPECT_THAT(without("task_struct.tgid", {"why", "-p", pid}), testing::Not(HasSubstr("nothing is stuck")));
   EXPECT_THAT(without("wq_barrier.task", {"why", "-p", pid}), testing::Not(HasSubstr("warning")));
 }
@@ -61,8 +67,8 @@ TEST(NativeMembers, AFinderThatLacksOneIsOffAndEachCommandThatNeedsItSaysSo) {
 TEST(NativeSilence, AWaiterWhoseAgeIsNotKnownIsTimedFromTheSweepThatFindsIt) {
   const Scratch scratch;
   const Staged stall({"mutex", "thread"}, 0, scratch.path());
-  const Process watch(Words{"env", "LOCKFILTER_WITHOUT=cfs_rq.rq", lockfilter_path, "watch", "--dir", scratch.path("dir"), "-p",
-                            concat(stall.waiters().begin()->second)});
+  const Process watch(Words{"env", "LOCKFILTER_WITHOUT=cfs_rq.rq", lockfilter_path, "watch", "--dir",
+                            scratch.path("dir"), "-p", concat(stall.waiters().begin()->second)});
   await_incident(scratch.path("dir"), {{"/root/comm", "H0"}});
   EXPECT_THAT(watch.err(), HasSubstr("lacks CONFIG_FAIR_GROUP_SCHED"));
 }
@@ -72,8 +78,10 @@ TEST(NativeSilence, AStandbyIsOneIncidentAndNoHangButTwoWaitersAreOne) {
     const Scratch scratch;
     const Staged stall({"flock", "process", waiters}, 0, scratch.path());
     const std::string metrics = scratch.path("metrics"), labels = R"({class="flock",cause="timer"})";
-    const Watch watch(scratch.path("dir"), {"-p", concat(stall.waiters().begin()->second), "--metrics", metrics});
-    ASSERT_TRUE(eventually([&] { return metric_in(metrics, "lockfilter_stalls_total" + labels) == 1; })) << read_file(metrics);
+    const Watch watch(scratch.path("dir"),
+                      {"-p", concat(stall.waiters().begin()->second), "--metrics", metrics});
+    ASSERT_TRUE(eventually([&] { return metric_in(metrics, "lockfilter_stalls_total" + labels) == 1; }))
+        << read_file(metrics);
     EXPECT_EQ(metric_in(metrics, "lockfilter_stalls_in_progress" + labels), waiters - 1);
     await_incident(scratch.path("dir"), {{"/victim_count", waiters}});
     EXPECT_EQ(incidents_in(scratch.path("dir")).size(), 1U);
@@ -94,7 +102,8 @@ TEST(NativeSilence, AProgramThatIsOverwrittenHasItsNewNames) {
   must_run({"cp", cued_path, program});
   const Ready second({program, "futex", "1500"});
   second.signal(SIGUSR1);
-  await_incident(scratch.path("dir"), {{"/locks/0/object", "cued_mutex"}, {"/locks/0/victims/0/pid", second.pid()}});
+  await_incident(scratch.path("dir"),
+                 {{"/locks/0/object", "cued_mutex"}, {"/locks/0/victims/0/pid", second.pid()}});
 }
 
 TEST(UserMemory, HasTheBytesAndTheMapThatTheKernelGives) {
@@ -104,7 +113,8 @@ TEST(UserMemory, HasTheBytesAndTheMapThatTheKernelGives) {
   constexpr std::size_t page = LF_PAGE_SIZE;
   // Enough of them for a tree of three levels.
   constexpr std::size_t pages = 1200;
-  auto* const bytes = static_cast<char*>(::mmap(nullptr, pages * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
+  auto* const bytes = static_cast<char*>(::mmap(nullptr, pages * page, PROT_READ | PROT_WRITE,
+                                                MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
   for (std::size_t i = 4; i < pages; i += 2) ::mprotect(bytes + i * page, page, PROT_READ | PROT_EXEC);
   std::ranges::copy(std::string_view("across"), bytes + page - 3);
   const auto start = reinterpret_cast<Address>(bytes);
@@ -115,9 +125,12 @@ TEST(UserMemory, HasTheBytesAndTheMapThatTheKernelGives) {
 
   Words ours, kernels, warnings;
   for (const UserMapping& each : memory.code_of(mm))
-    ours.push_back(concat(each.start, " ", each.end, " ", each.file_offset, " ", each.inode, " ", each.path.empty() ? "//anon" : each.path));
+    ours.push_back(concat(each.start, " ", each.end, " ", each.file_offset, " ", each.inode, " ",
+                          each.path.empty() ? "//anon" : each.path));
   for (const perfdata::Mmap& each : record::read_running_maps({::getpid()}, warnings)) {
-    if (each.path != "[vsyscall]") kernels.push_back(concat(each.start, " ", each.start + each.size, " ", each.file_offset, " ", each.inode, " ", each.path));
+    if (each.path != "[vsyscall]")
+      kernels.push_back(concat(each.start, " ", each.start + each.size, " ", each.file_offset, " ",
+                               each.inode, " ", each.path));
   }
   EXPECT_EQ(ours, kernels);
   ::munmap(bytes, pages * page);
@@ -142,10 +155,17 @@ TEST(GuestSilence, AStuckMmapLockHidesNoMutexAndHoldsUpNoThreadOfOurs) {
     };
     constexpr int populate_for_writing = 23;
     start(1, "faulter", [page] { ::madvise(page, LF_PAGE_SIZE, populate_for_writing); });
-    start(2, "mapper", [] { arena.lock(), std::ignore = ::mmap(nullptr, LF_PAGE_SIZE, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0); });
+    start(2, "mapper", [] {
+      arena.lock(),
+          std::ignore = ::mmap(nullptr, LF_PAGE_SIZE, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    });
     for (int i = 0; i < 20; ++i) start(3, "worker", [] { arena.lock(); });
-    // The workers must reach the futex with no page fault, so a child's missing pages are all filled in first.
-    for (const perfdata::Mmap& code : [] { Words unused; return record::read_running_maps({::getpid()}, unused); }())
+    // The workers must reach the futex with no page fault, so a child's missing pages are all filled in
+    // first.
+    for (const perfdata::Mmap& code : [] {
+           Words unused;
+           return record::read_running_maps({::getpid()}, unused);
+         }())
       ::mlock(reinterpret_cast<void*>(code.start), code.size);  // NOLINT(*int-to-ptr)
     arena.lock(), arena.unlock();
     ::usleep(300'000);
@@ -154,7 +174,8 @@ TEST(GuestSilence, AStuckMmapLockHidesNoMutexAndHoldsUpNoThreadOfOurs) {
     return ::pause();
   });
   const AtEnd thaw{[&] { run({"fsfreeze", "--unfreeze", disk.path()}); }};
-  const Json incident = await_incident(scratch.path("dir"), {{"/locks/0/kind", "futex"}, {"/cause", "frozen"}, {"/victim_count", 22}});
+  const Json incident = await_incident(
+      scratch.path("dir"), {{"/locks/0/kind", "futex"}, {"/cause", "frozen"}, {"/victim_count", 22}});
   EXPECT_THAT(incident.at("locks").at(0).at("object").dump(), HasSubstr("arena"));
 
   // Another hang, meanwhile.
@@ -179,10 +200,15 @@ TEST(GuestSilence, AWriteInDirtyThrottlingIsOneWait) {
     write_setting("/proc/sys/vm/dirty_ratio", "20");
     disk.resume();
   }};
-  const Json incident = await_incident(scratch.path("dir"), {{"/cause", "dirty-throttle"}, {"/chains/0/links/0/tid", logger.pid()}, {"/ongoing", true}});
+  const Json incident = await_incident(
+      scratch.path("dir"),
+      {{"/cause", "dirty-throttle"}, {"/chains/0/links/0/tid", logger.pid()}, {"/ongoing", true}});
   EXPECT_GE(incident.at("duration_ns"), 1e9);
-  for (const Json& chain : chains_of(logger, Why({"-p", concat(logger.pid())}))) EXPECT_EQ(chain.at("cause"), "dirty-throttle") << chain;
-  EXPECT_EQ(std::ranges::count(incidents_in(scratch.path("dir")), "dirty-throttle", [](const Json& each) { return each.at("cause"); }), 1);
+  for (const Json& chain : chains_of(logger, Why({"-p", concat(logger.pid())})))
+    EXPECT_EQ(chain.at("cause"), "dirty-throttle") << chain;
+  EXPECT_EQ(std::ranges::count(incidents_in(scratch.path("dir")), "dirty-throttle",
+                               [](const Json& each) { return each.at("cause"); }),
+            1);
 }
 
 TEST(GuestSilence, AStoppedFuseServerIsAnIncident) {
@@ -190,10 +216,12 @@ TEST(GuestSilence, AStoppedFuseServerIsAnIncident) {
   const HangingFuse fuse("/bin/true");
   const Watch watch(scratch.path("dir"), {"-p", concat(::getpid())});
   fuse.server().signal(SIGSTOP);
-  ASSERT_TRUE(eventually([&] { return status_value(concat("/proc/", fuse.server().pid()), "State")->starts_with('T'); }));
+  ASSERT_TRUE(eventually(
+      [&] { return status_value(concat("/proc/", fuse.server().pid()), "State")->starts_with('T'); }));
   Callers callers([&] { fuse.server().signal(SIGCONT); });
   callers.add("client", [&] { return ::access(fuse.file().c_str(), F_OK); });
-  await_incident(scratch.path("dir"), {{"/cause", "fuse"}, {"/cause_object", fuse.mount()}, {"/root/pid", fuse.server().pid()}});
+  await_incident(scratch.path("dir"),
+                 {{"/cause", "fuse"}, {"/cause_object", fuse.mount()}, {"/root/pid", fuse.server().pid()}});
 }
 
 TEST(GuestSilence, AModuleThatIsLoadedLaterHasItsNames) {

@@ -15,7 +15,8 @@ std::pair<char, std::size_t> role_of(const Json& task) {
 /// Holds one command's findings against the truth.
 class Verdict {
  public:
-  Verdict(std::string command, const std::vector<Plot>& plots, Tally& tally) : command_(std::move(command)), plots_(plots), tally_(tally) {}
+  Verdict(std::string command, const std::vector<Plot>& plots, Tally& tally)
+      : command_(std::move(command)), plots_(plots), tally_(tally) {}
 
   /// From why, blame or an incident.
   void add(const Json& findings) {
@@ -25,7 +26,8 @@ class Verdict {
         reported_.insert(victim.at("tid").get<pid_t>());
         for (const Json& holder : lock.at("holders")) {
           // A lock's holders are those of all its waits, and may have been its victims at other times.
-          if (role_of(victim).first == 'W' && !(may_be_past() && role_of(holder).first == 'F')) check(victim, holder, lock);
+          if (role_of(victim).first == 'W' && !(may_be_past() && role_of(holder).first == 'F'))
+            check(victim, holder, lock);
         }
       }
     }
@@ -51,15 +53,21 @@ class Verdict {
   /// Only watch has seen the stalls being set up.
   bool may_be_past() const { return command_ == "watch"; }
 
-  std::string about(std::size_t stall) const { return concat(command_, " on ", stall, " (", testing::PrintToString(plots_.at(stall)), ")"); }
+  std::string about(std::size_t stall) const {
+    return concat(command_, " on ", stall, " (", testing::PrintToString(plots_.at(stall)), ")");
+  }
 
   void check(const Json& waiter, const Json& holder, const Json& context) {
     const auto [role, stall] = role_of(waiter);
     const bool is_users_lock = context.value("kind", "") == "futex" || context.value("kind", "") == "flock";
     if (role == 0 || !is_users_lock || holder.at("evidence") == "stack") return;
     const std::string twist = plots_.at(stall).twist;
-    const std::map<char, char> holders{{'W', holder.at("tid").is_null() ? 'P' : 'H'}, {'X', 'O'}, {'R', 'H'}, {'H', twist == "relay" ? 'F' : 'R'}};
-    const bool is_guilty = holders.contains(role) && role_of(holder) == std::pair(holders.at(role), stall) && twist != "exited" && twist != "forked";
+    const std::map<char, char> holders{{'W', holder.at("tid").is_null() ? 'P' : 'H'},
+                                       {'X', 'O'},
+                                       {'R', 'H'},
+                                       {'H', twist == "relay" ? 'F' : 'R'}};
+    const bool is_guilty = holders.contains(role) && role_of(holder) == std::pair(holders.at(role), stall) &&
+                           twist != "exited" && twist != "forked";
     ++tally_.certain_names;
     tally_.innocents += is_guilty ? 0 : 1;
     EXPECT_TRUE(is_guilty) << about(stall) << ": " << waiter << " waits for " << holder;
@@ -67,8 +75,10 @@ class Verdict {
 
   void add_chain(const Json& chain) {
     const Json& links = chain.at("links");
-    for (const Json& waiter : chain.value("waiters", Json::array())) reported_.insert(waiter.at("tid").get<pid_t>());
-    for (std::size_t i = 1; i < links.size(); ++i) check(links[i - 1], links[i], links[i - 1].at("waits_for"));
+    for (const Json& waiter : chain.value("waiters", Json::array()))
+      reported_.insert(waiter.at("tid").get<pid_t>());
+    for (std::size_t i = 1; i < links.size(); ++i)
+      check(links[i - 1], links[i], links[i - 1].at("waits_for"));
     const auto [role, stall] = role_of(links.front());
     if (role == 0) return;
     const bool is_false = chain.at("cycle") == true && plots_.at(stall).twist != "deadlock";
@@ -76,8 +86,12 @@ class Verdict {
     EXPECT_FALSE(is_false) << about(stall) << ": " << chain;
 
     const std::string cause = chain.at("cause");
-    const std::string end = chain.at("cycle") == true ? "cycle" : links.size() > 1 ? std::string{role_of(links.back()).first} : cause == "lock" ? "" : cause;
-    if (role == 'W') main_ends_[stall] = std::max(main_ends_[stall], {chain.at("wait_ns").get<std::uint64_t>(), end});
+    const std::string end = chain.at("cycle") == true ? "cycle"
+                            : links.size() > 1        ? std::string{role_of(links.back()).first}
+                            : cause == "lock"         ? ""
+                                                      : cause;
+    if (role == 'W')
+      main_ends_[stall] = std::max(main_ends_[stall], {chain.at("wait_ns").get<std::uint64_t>(), end});
   }
 
   std::string command_;
@@ -104,8 +118,9 @@ Staged::Staged(const Plot& given, std::size_t number, const std::string& folder)
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
   process_.emplace([&] {
     ::setpgid(0, 0);
-    return ::execl(LOCKFILTER_BINARY_DIR "/tests/answers/staged", "staged", concat(number).c_str(), plot.kind.c_str(), plot.twist.c_str(),
-                   concat(plot.waiters).c_str(), concat(plot.bystanders).c_str(), folder.c_str(), nullptr);
+    return ::execl(LOCKFILTER_BINARY_DIR "/tests/answers/staged", "staged", concat(number).c_str(),
+                   plot.kind.c_str(), plot.twist.c_str(), concat(plot.waiters).c_str(),
+                   concat(plot.bystanders).c_str(), folder.c_str(), nullptr);
   });
 }
 
@@ -123,11 +138,12 @@ std::map<pid_t, pid_t> Staged::waiters() const {
     std::istringstream lines(process_->out());
     for (pid_t pid = 0, tid = 0; lines >> pid >> tid;) all[tid] = pid;
     return std::ssize(all) == plot.waiters && std::ranges::all_of(all, [](const auto& waiter) {
-      const std::string folder = concat("/proc/", waiter.first);
-      return status_value(folder, "State").value_or("").starts_with('S');
-    });
+             const std::string folder = concat("/proc/", waiter.first);
+             return status_value(folder, "State").value_or("").starts_with('S');
+           });
   };
-  if (!eventually(all_wait)) throw std::runtime_error(testing::PrintToString(plot) + " does not stall: " + process_->err());
+  if (!eventually(all_wait))
+    throw std::runtime_error(testing::PrintToString(plot) + " does not stall: " + process_->err());
   return all;
 }
 
@@ -141,10 +157,12 @@ void examine(const std::vector<Plot>& plots, Tallies& tallies) {
   std::map<pid_t, pid_t> all;
   std::set<std::string> processes;
   for (const Staged& stall : stalls) {
-    for (const auto& [tid, pid] : waiters.emplace_back(stall.waiters())) processes.insert(concat(all[tid] = pid));
+    for (const auto& [tid, pid] : waiters.emplace_back(stall.waiters()))
+      processes.insert(concat(all[tid] = pid));
   }
 
-  Verdict of_why("why", plots, tallies["why"]), of_blame("blame", plots, tallies["blame"]), of_watch("watch", plots, tallies["watch"]);
+  Verdict of_why("why", plots, tallies["why"]), of_blame("blame", plots, tallies["blame"]),
+      of_watch("watch", plots, tallies["watch"]);
   of_why.add({{"chains", Why({"-p", join(processes, ",")}).chains}});
   of_why.finish(waiters);
   of_blame.add(Blame({"-p", join(processes, ","), "--duration", "500ms"}).json);

@@ -3,6 +3,7 @@
 
 #include <list>
 
+#include "tests/record/recording.hpp"
 #include "tests/watch/scene.hpp"
 
 namespace lockfilter::test {

@@ -73,7 +73,10 @@ void execute_as(char role) { ::execl("/proc/self/exe", "staged", (role + number)
 
 /// Gives the number of a task that has ended to a bystander that runs a program of its own.
 void reuse(pid_t freed) {
-  clone_args arguments{.flags = CLONE_VFORK, .exit_signal = SIGCHLD, .set_tid = reinterpret_cast<std::uint64_t>(&freed), .set_tid_size = 1};
+  clone_args arguments{.flags = CLONE_VFORK,
+                       .exit_signal = SIGCHLD,
+                       .set_tid = reinterpret_cast<std::uint64_t>(&freed),
+                       .set_tid_size = 1};
   long child = 0;
   while ((child = ::syscall(SYS_clone3, &arguments, sizeof arguments)) < 0 && errno == EEXIST) ::usleep(1000);
   if (child < 0) std::abort();
@@ -88,7 +91,8 @@ void make_locks() {
   ::pthread_mutex_init(&locks().mutex, &mutex);
   pthread_rwlockattr_t rwlock;
   ::pthread_rwlockattr_init(&rwlock);
-  if (kind == "preferring") ::pthread_rwlockattr_setkind_np(&rwlock, PTHREAD_RWLOCK_PREFER_WRITER_NONRECURSIVE_NP);
+  if (kind == "preferring")
+    ::pthread_rwlockattr_setkind_np(&rwlock, PTHREAD_RWLOCK_PREFER_WRITER_NONRECURSIVE_NP);
   ::pthread_rwlock_init(&locks().rwlock, &rwlock);
   ::close(::open(path.c_str(), O_CREAT | O_RDONLY, 0600));
 }
@@ -131,7 +135,8 @@ Step hold(const Step& inside = [] {}) {
 
 void starve() {
   for (;; ::usleep(1000)) {
-    const auto deadline = (std::chrono::system_clock::now() + std::chrono::milliseconds{30}).time_since_epoch().count();
+    const auto deadline =
+        (std::chrono::system_clock::now() + std::chrono::milliseconds{30}).time_since_epoch().count();
     const timespec time{deadline / 1'000'000'000, deadline % 1'000'000'000};
     if (::pthread_mutex_timedlock(&locks().mutex, &time) == 0) return;
   }
@@ -258,7 +263,8 @@ int main(int argc, char** argv) {
   waiters = std::atoi(argv[4]);
   bystanders = std::atoi(argv[5]);
   path = std::string(argv[6]) + "/lock" + number;
-  board = new (::mmap(nullptr, sizeof(Board), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0)) Board{};
+  board =
+      new (::mmap(nullptr, sizeof(Board), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0)) Board{};
   make_locks();
 
   const Step holder_process = then_wait_for_holder([] { process('H', hold_and_tell); });
@@ -266,9 +272,11 @@ int main(int argc, char** argv) {
       {"thread", then_wait_for_holder([] { become('P'), thread('H', hold_and_tell); })},
       {"process", holder_process},
       {"queue", [&] { holder_process(), add_waiters(process), idle(); }},
-      {"threaded", then_wait_for_holder([] { process('P', [] { add_bystanders(), thread('H', hold_and_tell); }); })},
+      {"threaded",
+       then_wait_for_holder([] { process('P', [] { add_bystanders(), thread('H', hold_and_tell); }); })},
       {"exec", then_wait_for_holder([] { process('H', [] { hold_and_tell(), execute_as('H'); }); })},
-      {"inherited", then_wait_for_holder([] { process('H', [] { hold([] { process('B', [] { ++board->stage; }); }); }); })},
+      {"inherited", then_wait_for_holder(
+                        [] { process('H', [] { hold([] { process('B', [] { ++board->stage; }); }); }); })},
       {"heir", stage_heir},
       {"exited", stage_exited_owner},
       {"forked", stage_fork_while_held},

@@ -8,11 +8,24 @@ namespace {
 
 TEST(KnownStalls, HaveTheirRightAnswers) {
   Tallies tallies;
-  examine({{"flock", "thread", 2},      {"flock", "thread", 1, 2}, {"flock", "queue", 24},   {"flock", "heir"},
-           {"ofd", "inherited"},        {"posix", "ranges"},       {"lease", "process"},     {"mutex", "forked"},
-           {"written", "forked"},       {"mutex", "exited"},       {"shared", "exited"},     {"timed", "thread"},
-           {"preferring", "thread", 3}, {"once", "thread"},        {"static", "thread"},     {"mutex", "deadlock"},
-           {"shared", "process"},       {"mutex", "chain"}},
+  examine({{"flock", "thread", 2},
+           {"flock", "thread", 1, 2},
+           {"flock", "queue", 24},
+           {"flock", "heir"},
+           {"ofd", "inherited"},
+           {"posix", "ranges"},
+           {"lease", "process"},
+           {"mutex", "forked"},
+           {"written", "forked"},
+           {"mutex", "exited"},
+           {"shared", "exited"},
+           {"timed", "thread"},
+           {"preferring", "thread", 3},
+           {"once", "thread"},
+           {"static", "thread"},
+           {"mutex", "deadlock"},
+           {"shared", "process"},
+           {"mutex", "chain"}},
           tallies);
   EXPECT_GT(tallies.at("why").certain_names, 10U);
 }
@@ -44,9 +57,10 @@ TEST(RandomStalls, NameNoInnocentAndMissNoWaiter) {
     examine(plots, tallies);
   }
   for (const auto& [command, tally] : tallies) {
-    std::cout << command << ": " << tally.stalls << " stalls, " << tally.right_answers << " right answers; " << tally.certain_names
-              << " certain names, " << tally.innocents << " innocent; " << tally.false_deadlocks << " false deadlocks; "
-              << tally.waiters << " waiters, " << tally.unreported << " unreported\n";
+    std::cout << command << ": " << tally.stalls << " stalls, " << tally.right_answers << " right answers; "
+              << tally.certain_names << " certain names, " << tally.innocents << " innocent; "
+              << tally.false_deadlocks << " false deadlocks; " << tally.waiters << " waiters, "
+              << tally.unreported << " unreported\n";
   }
 }
 
@@ -79,7 +93,8 @@ TEST(NativeUserLocks, RetriesOfATimedLockAreOneWait) {
   const Scratch scratch;
   const Staged stall({"timed", "thread"}, 0, scratch.path());
   const std::string pid = concat(stall.waiters().begin()->second);
-  const Blame all({"-p", pid, "--duration", "1s"}), long_ones({"-p", pid, "--over", "200ms", "--duration", "1s"});
+  const Blame all({"-p", pid, "--duration", "1s"}),
+      long_ones({"-p", pid, "--over", "200ms", "--duration", "1s"});
   EXPECT_GT(all.lock().at("longest_ns"), 200e6) << all;
   EXPECT_GT(all.share_with({{"comm", "H0"}, {"evidence", "owner"}}), 0.9) << all;
   ASSERT_FALSE(long_ones.json.at("long_waits").empty()) << long_ones.json;
@@ -96,11 +111,13 @@ TEST(NativeUserLocks, AStrippedRustProgramsWaitersAreStuckAndItsIdlersAreNot) {
   const auto victims_in = [](const std::vector<Json>& documents) {
     std::set<std::string> names;
     for (const Json& document : documents) {
-      for (const Json& lock : document.at("locks")) names.insert(lock.at("victims").at(0).at("comm").get<std::string>());
+      for (const Json& lock : document.at("locks"))
+        names.insert(lock.at("victims").at(0).at("comm").get<std::string>());
     }
     return names;
   };
-  EXPECT_TRUE(eventually([&] { return victims_in(incidents_in(scratch.path("dir"))).size() >= stuck.size(); }));
+  EXPECT_TRUE(
+      eventually([&] { return victims_in(incidents_in(scratch.path("dir"))).size() >= stuck.size(); }));
   EXPECT_EQ(victims_in({Blame({"-p", program.id(), "--duration", "300ms"}).json}), stuck);
   std::set<std::string> by_why;
   for (const Json& chain : Why({"-p", program.id()}).chains) by_why.insert(names_in(chain).front());

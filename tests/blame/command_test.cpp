@@ -68,7 +68,7 @@ TEST(NativeBlame, SavesARecordingAndSuggestsAFilter) {
   const std::string path = scratch.path("it's \x1b.data");
   const Outcome outcome =
       run_lockfilter({"blame", "--duration", "2s", "-o", path, "--", stalls_path, "stuck"});
-  EXPECT_THAT(outcome.out, ContainsRegex("%  sleeper.[0-9]+.[^\n]*\n[^\n]*network +sock_alloc_send_pskb < "))
+  EXPECT_THAT(outcome.out, ContainsRegex("%  sleeper.[0-9]+.[^\n]*\n[^\n]*peer +sock_alloc_send_pskb < "))
       << outcome;
   const auto after = [](const std::string& text, const std::string& start) {
     const std::size_t begin = text.find(start) + start.size();

@@ -154,10 +154,10 @@ TEST(UserStacks, ComeWithAHolderThatNeverWakes) {
   const Blame blame({"-g", "-p", stall.victim(), "--duration", "300ms"});
   EXPECT_TRUE(is_called_from(blame.holder(), "splice") && is_called_from(blame.holder(), "main")) << blame;
   EXPECT_EQ(blame.lock().at("class"), "pipe_inode_info::mutex");
-  EXPECT_EQ(blame.holder().at("cause"), "network");
+  EXPECT_EQ(blame.holder().at("cause"), "peer");
   EXPECT_THAT(run_lockfilter({"blame", "-g", "--by", "tid", "-p", stall.victim(), "--duration", "300ms"}).out,
               testing::ContainsRegex(
-                  "sleeper.[0-9]+. thread [0-9]+[^\n]*splice\n[^\n]*network[^\n]*\n +from splice < "));
+                  "sleeper.[0-9]+. thread [0-9]+[^\n]*splice\n[^\n]*peer[^\n]*\n +from splice < "));
 }
 
 }  // namespace

@@ -29,7 +29,7 @@ TEST(NativeWatch, SleepsWithNothingAttachedBeforeAndAfterAStall) {
   const double age = std::time(nullptr) - std::stod(must_run({"date", "+%s", "-d", incident.at("started")}));
   EXPECT_TRUE(age >= 1 && age < 120) << incident.at("started");
   EXPECT_THAT(names_in(incident.at("chains").at(0)), ElementsAre("victim", "holder"));
-  EXPECT_EQ(incident.at("cause"), "network");
+  EXPECT_EQ(incident.at("cause"), "peer");
   EXPECT_TRUE(passes_through(incident.at("locks").at(0).at("holders").at(0), "sock_alloc_send")) << incident;
   EXPECT_EQ(incident.at("timeline").at(0).at("states").at(0).at("state"), "waiting");
   EXPECT_EQ(incident.at("timeline").at(1).at("states").at(0).at("state"), "sleeping");

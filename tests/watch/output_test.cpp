@@ -104,6 +104,19 @@ TEST(Metrics, CountAHangOnceAndTimeItWhenItEnds) {
                    labels + ",le=\"1\"} 0\n", labels + ",le=\"2.5\"} 1\n", "_sum" + labels + "} 2\n"));
 }
 
+TEST(Metrics, TakeAStandbyForAHangOnlyWhileItsHolderIsStalled) {
+  Metrics metrics;
+  bool is_first = true;
+  for (const bool is_standby : {true, false, true}) {
+    waits::Incident incident = stall_on("flock", 1, std::exchange(is_first, false), false);
+    incident.is_standby = is_standby;
+    metrics.add(incident);
+    EXPECT_THAT(metrics.text({}),
+                Says(R"(stalls_total{class="flock",cause="lock"} 1)",
+                     concat(R"(in_progress{class="flock",cause="lock"} )", is_standby ? 0 : 1)));
+  }
+}
+
 TEST(Metrics, CountRemovals) {
   EXPECT_THAT(Metrics().text({.removed = 7}), Says("\nlockfilter_removed_incidents_total 7\n"));
 }

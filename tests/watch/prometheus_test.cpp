@@ -60,8 +60,8 @@ TEST(NativePrometheus, TheShippedRuleFiresAtTheFirstStall) {
   cued.stall();
   ASSERT_TRUE(
       eventually([&] { return !query("ALERTS and on() lockfilter_stall_seconds_count == 1").empty(); }));
-  EXPECT_THAT(query("ALERTS"), Says(R"(alertname="LockStall")", R"(alertstate="firing")",
-                                    R"(cause="network")", R"(class="pipe_inode_info::mutex")"));
+  EXPECT_THAT(query("ALERTS"), Says(R"(alertname="LockStall")", R"(alertstate="firing")", R"(cause="peer")",
+                                    R"(class="pipe_inode_info::mutex")"));
   EXPECT_THAT(query("count(ALERTS)"), Says("=> 1 @"));
   EXPECT_THAT(query("node_textfile_scrape_error"), Says("=> 0 @"));
 

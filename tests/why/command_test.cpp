@@ -34,7 +34,7 @@ TEST(NativeWhy, GroupsVictimsUnderTheirRootsAndTellsForHowLong) {
     EXPECT_EQ(waits_for(chain).at("class"), "pipe_inode_info::mutex");
     EXPECT_EQ(chain.at("links").at(1).at("evidence"), "owner");
     EXPECT_EQ(chain.at("links").at(1).at("operation"), "splice");
-    EXPECT_EQ(chain.at("cause"), "network");
+    EXPECT_EQ(chain.at("cause"), "peer");
     EXPECT_EQ(chain.at("cycle"), false);
     const std::chrono::nanoseconds waited{chain.at("waiters").at(0).at("off_cpu_ns").get<std::int64_t>()};
     EXPECT_TRUE(waited >= asked - after && waited <= answered - before) << chain;
@@ -58,7 +58,7 @@ TEST(NativeWhy, AChainOfAThousandEndsInAShortAnswer) {
   EXPECT_THAT(
       text,
       ContainsRegex(
-          "\ncause: sleeper holds pipe_inode_info::mutex [^\n]*in splice, and waits for the network\n$"));
+          "\ncause: sleeper holds pipe_inode_info::mutex [^\n]*in splice, and waits for a local peer\n$"));
 }
 
 TEST(NativeChains, BlameFollowsAWaitThatIsForNoLock) {

@@ -53,8 +53,9 @@ TEST(GuestStalls, ARenameWaitsForARenameForALinkForAThrottledFallocate) {
     EXPECT_EQ(waits_for(chain, 1).at("object"), scratch.path("spool"));
     EXPECT_THAT(waits_for(chain, 2).at("object").get<std::string>(), testing::EndsWith("/image"));
   }
-  expect_cause_in_text(concat("backup [^\n]*/image, and ",
-                              throttles ? "is throttled by cpu.max .[0-9 ]+. of the cgroup /mon" : "waits for a CPU"));
+  expect_cause_in_text(
+      concat("backup [^\n]*/image, and ",
+             throttles ? "is throttled by cpu.max .[0-9 ]+. of the cgroup /mon" : "waits for a CPU"));
 }
 
 TEST(GuestStalls, AFileSystemWasFrozenBeforeWeStarted) {

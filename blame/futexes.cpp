@@ -17,6 +17,8 @@ std::string_view without_parameters(std::string_view function) {
 
 bool has_any_of(std::string_view function, std::initializer_list<std::string_view> parts) {
   const std::string_view name = without_parameters(function);
+  // A frame with no symbol goes by its file, whose name says nothing of what it waits for.
+  if (name.find("+0x") != std::string_view::npos) return false;
   return std::ranges::any_of(
       parts, [&](std::string_view part) { return name.find(part) != std::string_view::npos; });
 }

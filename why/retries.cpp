@@ -14,6 +14,8 @@ namespace lockfilter::why {
 namespace {
 
 constexpr std::uint64_t between_polls_ns = 3'000'000;
+/// At most, with a pause after it.
+constexpr std::uint64_t switches_of_a_try = 4;
 
 std::uint64_t hash_of(const void* bytes, std::size_t size) {
   return std::hash<std::string_view>()({static_cast<const char*>(bytes), size});
@@ -28,10 +30,9 @@ std::uint64_t nanoseconds_in(const timespec& time) {
 bool is_retry_of(const Attempt& last, const Attempt& next) {
   if (next.subject != last.subject) return false;
   if (next.switches == last.switches || last.deadline == 0) return true;
-  // Each try, with a pause after it, takes two or three context switches.
   const std::uint64_t timeout = std::max(last.deadline, last.began + 1) - last.began;
   return next.seen >= last.deadline &&
-         next.switches - last.switches <= 4 * ((next.seen - last.began) / timeout + 1);
+         next.switches - last.switches <= switches_of_a_try * ((next.seen - last.began) / timeout + 1);
 }
 
 bool Retries::add_timed_lock(const lf_task_view& task, Attempt& attempt) const {
@@ -43,13 +44,15 @@ bool Retries::add_timed_lock(const lf_task_view& task, Attempt& attempt) const {
   machine_.user_memory()
       .read(task.mm, wait.futex.timeout, sizeof timeout)
       .copy(reinterpret_cast<char*>(&timeout), sizeof timeout);
+  // In this order, being preempted between the two makes the deadline early, which splits no wait.
+  const std::uint64_t now = session::monotonic_time();
   ::clock_gettime(CLOCK_REALTIME, &wall);
   const std::uint32_t command = wait.futex.operation & LF_FUTEX_COMMAND;
   attempt.deadline = nanoseconds_in(timeout);
   if (command == LF_FUTEX_WAIT) {
     attempt.deadline += attempt.began;
   } else if (command == LF_FUTEX_LOCK_PI || (wait.futex.operation & LF_FUTEX_CLOCK_REALTIME) != 0) {
-    attempt.deadline += session::monotonic_time() - nanoseconds_in(wall);
+    attempt.deadline += now - nanoseconds_in(wall);
   }
   attempt.subject += wait.address + wait.owner;
   return true;
@@ -85,13 +88,17 @@ std::optional<Attempt> Retries::attempt_of(const lf_task_view& task) const {
 
 bool Retries::goes_on(Attempt& attempt) const {
   constexpr unsigned most_misses = 2;
-  if (const auto next = attempt_of(viewer_.task_at(attempt.task))) {
+  const lf_task_view task = viewer_.task_at(attempt.task);
+  if (const auto next = attempt_of(task)) {
     if (!is_retry_of(attempt, *next)) return false;
     attempt = *next;
     return true;
   }
   const std::uint64_t now = session::monotonic_time();
   if (now < attempt.deadline) return false;
+  // One that waits for a CPU has had no chance to try again.
+  const bool waits_for_cpu = task.state == LF_PREEMPTED || task.state == LF_THROTTLED;
+  if (waits_for_cpu && task.switches - attempt.switches < switches_of_a_try) attempt.seen = now;
   if (now >= attempt.missed + between_polls_ns)
     std::tie(attempt.missed, attempt.misses) = std::pair(now, attempt.misses + 1);
   return attempt.misses <= most_misses ||
@@ -102,19 +109,13 @@ std::vector<lf_task_view> Retries::tasks_with_attempts() const {
   constexpr std::size_t most_polled = 256;
   std::vector<lf_task_view> tasks = viewer_.tasks();
   std::set<Address> recent;
-  bool has_waiter = false;
   for (const lf_task_view& task : tasks) {
     if (!task.is_target || task.mm == 0 || task.id.pid == static_cast<std::uint32_t>(::getpid())) continue;
-    if (task.off_cpu_ns >= LF_LONGEST_PAUSE_NS) {
-      has_waiter |= lf_is_blocked(task.kernel_state);
-    } else if (recent.size() < most_polled && !attempt_of(task)) {
-      recent.insert(task.task);
-    }
+    const bool may_be_pausing = task.state != LF_SLEEPING || task.off_cpu_ns < LF_LONGEST_PAUSE_NS;
+    if (may_be_pausing && recent.size() < most_polled && !attempt_of(task)) recent.insert(task.task);
   }
 
-  // It takes the longest look to say that nothing is stuck.
-  const std::uint64_t end =
-      session::monotonic_time() + (has_waiter ? 3 * between_polls_ns : std::uint64_t{LF_LONGEST_PAUSE_NS});
+  const std::uint64_t end = session::monotonic_time() + LF_LONGEST_PAUSE_NS;
   while (!recent.empty() && session::monotonic_time() < end) {
     std::this_thread::sleep_for(std::chrono::nanoseconds(between_polls_ns));
     if (std::ranges::none_of(recent,

@@ -89,11 +89,50 @@ TEST_F(Chains, AReaderThatIsNamedLateIsStillTheRoot) {
   EXPECT_EQ(chains_of(findings().locks.at(0)).at(0).links.back().evidence, LF_BY_RELEASE);
 }
 
-TEST_F(Chains, SamplesAloneNeverMakeADeadlock) {
+TEST_F(Chains, ShortWaitsForEachOtherAreNoDeadlock) {
   holds(b, rwsem, 0, 10, mutex);
   holds(a, mutex, 0, 10, rwsem);
   ledger->add(wait(mutex, 0, 10));
   EXPECT_EQ(chains(), (Blamed{{"v a b", 10}}));
+}
+
+TEST_F(Chains, TwoLongSleepsForEachOtherAreADeadlockWithoutALook) {
+  holds(b, rwsem, 0, 100, mutex);
+  holds(a, mutex, 0, 100, rwsem);
+  ledger->add(wait(mutex, 0, 100));
+  EXPECT_EQ(chains(), (Blamed{{"v a b cycle", 100}}));
+}
+
+TEST_F(Chains, WhoWaitsToFreezeIsNoVictimOfAFreeze) {
+  for (const auto& [lock_class, cause] :
+       {std::pair(LF_PERCPU_READ, Cause::frozen), {LF_PERCPU_WRITE, Cause::lock}}) {
+    ledger.emplace(*this, false);
+    const lf_lock_id writers{third.address, lock_class};
+    object = std::make_shared<session::LockObject>(
+        session::LockObject{.lock_class = "super_block::s_writers.rw_sem[0]", .name = "/srv"});
+    sight(writers, frames({"write", "syscall"}));
+    holds(a, mutex, 0, 10, writers);
+    ledger->add(wait(mutex, 0, 10));
+    EXPECT_EQ(findings().locks.at(0).holders.at(0).cause, cause);
+  }
+}
+
+TEST_F(Chains, IoMaxIsTheCauseOnlyOfWaitsInItsDirectionAndOnItsDisk) {
+  const auto holder_in = [this](std::string_view function, std::size_t throttled_direction) {
+    ledger.emplace(*this, false);
+    ledger->add(owner(mutex, 1, a, LF_SLEEPING));
+    lf_absence sleep = absence(a, 0, 1, function);
+    sleep.stack.activity.flags = LF_IN_IOWAIT;
+    sleep.stack.objects.super_block = 1;
+    sleep.stack.objects.throttles.io[throttled_direction] = 1;
+    ledger->add(sleep);
+    ledger->add(wait(mutex, 0, 1));
+    const Holder holder = findings().locks.at(0).holders.at(0);
+    return concat(name_of(holder.cause), " ", holder.cause_object, " ", holder.limit.value);
+  };
+  EXPECT_EQ(holder_in("read", 0), "io-limit /batch rbps=20000");
+  EXPECT_EQ(holder_in("write", 0), "disk vda ");
+  EXPECT_EQ(holder_in("write", 1), "disk vda ");  // That limit is on vdb.
 }
 
 TEST_F(Chains, ALongWaitHasItsOwn) {

@@ -50,6 +50,14 @@ cause: t4 holds lock4, and sleeps on a timer
 )");
 }
 
+TEST(Roots, AGuessInTheMiddleOfAChainMakesItsCauseAGuessEvenIfItIsLeftOut) {
+  Look look = look_of({nobody, 0, 1, 2, 3, 4, 5, 6});
+  EXPECT_FALSE(look.chain_from(7, 4).has_guess());
+  look.entries[4].evidence = LF_BY_STACK;
+  EXPECT_TRUE(look.chain_from(7, 4).has_guess());
+  EXPECT_THAT(text_of(look), testing::HasSubstr("cause: probably, t0 holds lock0"));
+}
+
 TEST(Roots, ACycleThroughASuspectIsOnlyProbable) {
   Look look = look_of({1, 0});
   EXPECT_THAT(

@@ -1,5 +1,6 @@
 // Holders that are named only as they let go.
 #include "tests/waits/replay.hpp"
+#include "waits/look.hpp"
 
 namespace lockfilter::waits {
 namespace {
@@ -30,6 +31,45 @@ class Releases : public Replay {
   std::uint64_t held_since = 1;
   std::uint32_t holders = 1;
 };
+
+TEST_F(Releases, AWorkerThatEndsAnIoDidNotHoldItsBuffer) {
+  constexpr lf_lock_id buffer{mutex.address, LF_SEMAPHORE};
+  for (std::uint64_t time = 1; time <= 10; ++time) ledger->add(sample(buffer, time, LF_NAMED_BY_RELEASE));
+  ledger->add(absence(a, 0, 10, "worker_thread"));
+  ledger->add(lf_release{LF_RELEASE, a, 10 * ms, 1, 1, 0, buffer, task(a),
+                         frames({"xfs_buf_ioend_work"}, 0).addresses[0]});
+  ledger->add(wait(buffer, 0, 10));
+  const LockBlame lock = findings().locks.at(0);
+  EXPECT_TRUE(lock.holders.empty());
+  EXPECT_EQ(chains_of(lock).at(0).cause().cause, Cause::disk);
+}
+
+TEST_F(Releases, AWorkerThatWasIdleHeldNothing) {
+  held(1, 10);
+  ledger->add(absence(a, 0, 10, "worker_thread"));
+  lets_go(a, 10);
+  ledger->add(wait(rwsem, 0, 10));
+  EXPECT_EQ(blamed(), (Blamed{{"unknown", 10}}));
+}
+
+TEST_F(Releases, ALookSaysNothingOfAHoldThatBeganAfterIt) {
+  auto look = std::make_shared<Look>();
+  look->entries.resize(2);
+  look->entries[0].link.wait_for(name(LockId{rwsem.address, LockKind::rwsem}), false);
+  look->entries[0].next = {1};
+  look->entries[1].link.task = {.comm = "a", .pid = a, .tid = a};
+  look->entries[1].link.state = State::sleeping;
+  look->entries[1].link.off_cpu_ns = 100 * ms;
+  held_since = 5 * ms;
+  held(6, 15);
+  ledger->add(wait(rwsem, 5, 15));
+  for (const auto& [time, expected] : {std::pair(4, "unknown"), {16, "a sleeping in ? by owner"}}) {
+    look->taken_at = time * ms;
+    ledger->use(look);
+    EXPECT_EQ(blamed(describe(ledger->snapshot({}), 1, *this, {.look = look}).locks.at(0)),
+              (Blamed{{expected, 10}}));
+  }
+}
 
 TEST_F(Releases, TheReleaserIsChargedWithWhatItDidAndABystanderWithNothing) {
   held(1, 3, a, "copy");

@@ -143,6 +143,9 @@ class Replay : public testing::Test, public KernelFacts {
       ffffffff81000200 T copy
       ffffffff81000300 T rename
       ffffffff81000400 T tracepoint
+      ffffffff81000500 T xfs_buf_ioend_work
+      ffffffff81000600 T worker_thread
+      ffffffff81000700 T write
       ffffffff81001000 T __sched_text_start
       ffffffff81001100 T mutex_lock
       ffffffff81001200 T rt_spin_lock

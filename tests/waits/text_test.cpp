@@ -3,6 +3,7 @@
 #include "waits/text.hpp"
 
 #include "tests/waits/replay.hpp"
+#include "waits/loss_text.hpp"
 
 namespace lockfilter::waits {
 namespace {
@@ -98,6 +99,17 @@ TEST_F(Text, SaysWhyAHolderIsUnknownAndSuggestsOnlyWhatTheKernelAllows) {
                      testing::EndsWith("next: lockfilter blame --lock '0xffff888000001000 as rwsem' -a\n")));
   EXPECT_THAT(text_of(stuck, {"-a", false}),
               testing::EndsWith("'lock_waiting(0xffff888000001000 as rwsem)'\n"));
+}
+
+TEST(LossWarnings, AgreeWithTheirCountsAndGiveTimesAsTimes) {
+  waits::Losses losses;
+  losses.untimed_waits = 1;
+  losses.lost_samples = 2;
+  losses.lost_wait_ns = 4'758'924'133;
+  EXPECT_THAT(warnings_about(losses, "raise --over"),
+              testing::ElementsAre(testing::StartsWith("1 wait was left out"),
+                                   "2 samples or stacks were lost for want of room; raise --over",
+                                   testing::StartsWith("4.76 s of waiting")));
 }
 
 }  // namespace

@@ -13,8 +13,11 @@ class Grouping : public Replay {
                           std::optional<Tid> holder, bool is_over = true, std::uint64_t seen = 0) {
     ledger.emplace(*this, true);
     seen = std::max(seen, begin);
-    for (std::uint64_t time = seen + 1; holder && time <= end; ++time)
-      ledger->add(owner(lock, time, *holder, LF_SLEEPING));
+    for (std::uint64_t time = seen + 1; holder && time <= end; ++time) {
+      lf_lock_sample found = owner(lock, time, *holder, LF_SLEEPING);
+      found.holder.started = holder_started;
+      ledger->add(found);
+    }
     if (holder) ledger->add(absence(*holder, begin, end, "read"));
     lf_wait_total total = wait(lock, begin, end);
     total.waiter = task(waiter);
@@ -27,6 +30,7 @@ class Grouping : public Replay {
 
   static constexpr lf_lock_id other_mutex{mutex.address + 0x1000, LF_MUTEX};
   Incidents incidents{250 * ms};
+  std::uint64_t holder_started = 0;
 };
 
 TEST_F(Grouping, WaitsWithOneRootAreOneIncidentOnceNoMoreCanJoin) {
@@ -61,13 +65,45 @@ TEST_F(Grouping, ARootThatComesToLightLateJoinsTwo) {
   EXPECT_EQ(due[0].findings.wait_ns, 800 * ms);
 }
 
-TEST_F(Grouping, WhatWasSeenStandsForTheWholeWaitButNotInTheTimeline) {
+TEST_F(Grouping, WhatWasSeenStandsForAtMostTwiceItsLength) {
   incidents.add(explained(victim, mutex, 1000, 1400, a, true, 1300));
   const Incident incident = due_at(3000).at(0);
-  EXPECT_EQ(blamed(incident.findings.locks.at(0)), (Blamed{{"a sleeping in read by owner", 400}}));
+  EXPECT_EQ(blamed(incident.findings.locks.at(0)),
+            (Blamed{{"a sleeping in read by owner", 200}, {"unknown", 200}}));
   ASSERT_EQ(incident.lanes.size(), 2);
   EXPECT_EQ(incident.lanes[0].stretches.at(0).begin, 1000 * ms);
   EXPECT_EQ(incident.lanes[1].stretches.at(0).begin, 1300 * ms);
+}
+
+TEST_F(Grouping, ThreeHoldersWithOneNumberAreThreeIncidents) {
+  for (std::uint64_t turn = 0; turn < 3; ++turn) {
+    holder_started = turn + 1;
+    incidents.add(explained(victim, {mutex.address + turn * 0x1000, LF_MUTEX}, 1000 + 300 * turn,
+                            1300 + 300 * turn, a));
+  }
+  EXPECT_EQ(due_at(3000).size(), 3);
+}
+
+TEST_F(Grouping, EachOfManyLateWaitsForOneLockHasItsOwnHolderOrNone) {
+  ledger.emplace(*this, true);
+  std::vector<lf_wait_total> waits;
+  constexpr std::uint32_t turns = 80;
+  for (std::uint32_t turn = 0; turn < turns; ++turn) {
+    const auto holder = static_cast<Tid>(1000 + turn);
+    const std::uint64_t begin = 10 * turn + 10, end = begin + 9;
+    for (std::uint64_t time = begin + 1; time <= end; ++time)
+      ledger->add(owner(mutex, time, holder, LF_SLEEPING));
+    ledger->add(absence(holder, begin, end, "read"));
+    waits.push_back(wait(mutex, begin, end));
+  }
+  std::size_t named = 0;
+  for (const ExplainedWait& each : explain_each(waits, *ledger, *this, {})) {
+    for (const Holder& holder : each.explanation->lock->holders) {
+      EXPECT_EQ(holder.task.tid, 1000 + each.began / ms / 10 - 1);
+      ++named;
+    }
+  }
+  EXPECT_GE(named, 64U);
 }
 
 TEST_F(Grouping, AHangIsSavedEverLessOftenAndKeepsItsBestExplanation) {

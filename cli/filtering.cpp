@@ -109,8 +109,9 @@ std::optional<perf_event_attr> ForeignEvents::replacement_for(const perf_event_a
   if (!is_sampling_event(event)) return std::nullopt;
   const perf_event_attr fitted = fitted_to_filter(*Internals::plan(*program_), event);
   if (std::memcmp(&fitted, &event, PERF_ATTR_SIZE_VER0) == 0) return std::nullopt;
-  if (fitted.precise_ip != event.precise_ip && std::ranges::count(warnings_, precision_dropped) == 0)
-    print_warnings({warnings_.emplace_back(precision_dropped)});
+  const auto warning = warn_of_lost_precision(event, fitted);
+  if (warning && std::ranges::count(warnings_, *warning) == 0)
+    print_warnings({warnings_.emplace_back(*warning)});
   return fitted;
 }
 

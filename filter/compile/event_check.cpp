@@ -135,6 +135,11 @@ perf_event_attr fitted_to_filter(const Plan& plan, perf_event_attr event) {
   return event;
 }
 
+std::optional<std::string> warn_of_lost_precision(const perf_event_attr& asked, const perf_event_attr& used) {
+  if (asked.type == PERF_TYPE_SOFTWARE || asked.precise_ip == used.precise_ip) return std::nullopt;
+  return "the event is sampled without :p, so that a sample's address, stack and locks are of one moment";
+}
+
 bool is_sampling_event(const perf_event_attr& event) {
   const bool never_overflows = event.type == PERF_TYPE_SOFTWARE && (event.config == PERF_COUNT_SW_DUMMY ||
                                                                     event.config == PERF_COUNT_SW_BPF_OUTPUT);

@@ -25,8 +25,8 @@ bool needs_precision(const perf_event_attr& event);
 /// are tested, as far as that loses nothing. Only the first PERF_ATTR_SIZE_VER0 bytes matter.
 perf_event_attr fitted_to_filter(const Plan& plan, perf_event_attr event);
 
-inline constexpr std::string_view precision_dropped =
-    "the event is sampled without :p, so that a sample's address, stack and locks are of one moment";
+/// A warning if `used` is less precise than `asked`, and the precision would have had an effect.
+std::optional<std::string> warn_of_lost_precision(const perf_event_attr& asked, const perf_event_attr& used);
 
 /// Throws if the filter cannot work on samples of `event`, and returns warnings otherwise.
 /// `is_trace_event` is for tracepoints and probes, whose programs see no sample.

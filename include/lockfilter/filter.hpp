@@ -51,7 +51,8 @@ class Filter {
   Filter& operator=(Filter&&) noexcept;
   ~Filter();
 
-  /// `perf_fd` is a sampling event from perf_event_open(2), and stays the caller's.
+  /// `perf_fd` is a sampling event from perf_event_open(2), and stays the caller's. One that cannot be
+  /// filtered wholly is refused, such as one with PERF_SAMPLE_READ or an AUX area.
   [[nodiscard]] Attachment attach(int perf_fd, AttachOptions options = {});
 
   Counters counters() const;

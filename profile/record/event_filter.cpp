@@ -79,10 +79,10 @@ Program compile_for_events(const std::string& expression, const Kernel& kernel, 
     event.attr.sample_type = sample_type_for(plan);
     event.attr.use_clockid = 1;
     event.attr.clockid = CLOCK_MONOTONIC;
-    const bool was_precise = event.attr.precise_ip != 0;
+    const perf_event_attr asked = event.attr;
     if (needs.stacks) drop_precision_for_stacks(event);
     event.attr = fitted_to_filter(plan, event.attr);
-    if (was_precise && event.attr.precise_ip == 0) add_once(warnings, std::string(precision_dropped));
+    if (auto warning = warn_of_lost_precision(asked, event.attr)) add_once(warnings, std::move(*warning));
     for (std::string& warning : check_event(plan, event.attr, event.tracepoint.has_value()))
       add_once(warnings, std::move(warning));
   }

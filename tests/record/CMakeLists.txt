@@ -10,7 +10,8 @@ target_link_libraries(record_targets_test PUBLIC lockfilter_record record_suppor
 target_precompile_headers(record_targets_test REUSE_FROM test_support)
 add_dependencies(record_targets_test record_workload)
 
-lockfilter_test(record_test SOURCES cycles_test.cpp holds_test.cpp host_test.cpp USES record_targets_test NATIVE)
+lockfilter_test(record_test SOURCES cycles_test.cpp holds_test.cpp host_test.cpp USES record_targets_test tests_by_place
+  NATIVE)
 lockfilter_test(record_guest_test SOURCES holds_guest_test.cpp guest_test.cpp manual_test.cpp
   USES record_targets_test truth_support)
 add_dependencies(record_guest_test stalls)

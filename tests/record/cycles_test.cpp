@@ -58,8 +58,9 @@ std::uint64_t cpu_time_of(pid_t process) {
 }
 
 // Page faults stand in for cycles: one comes in each burst, whatever its length.
-TEST(Cycles, TheRecordersProgramsWeighASampleByWhatItsTaskRan) {
-  const Process task([] {
+void check_weights_of_bursts(bool is_system_wide) {
+  const Process task([=] {
+    if (is_system_wide) pin_to_cpu(1);
     ::raise(SIGSTOP);
     for (int round = 0; round < 200; ++round) {
       const std::uint64_t end = cpu_time_of(0) + (round % 2 == 0 ? 500'000 : 3'000'000);
@@ -74,7 +75,8 @@ TEST(Cycles, TheRecordersProgramsWeighASampleByWhatItsTaskRan) {
   siginfo_t stop{};
   ASSERT_EQ(::waitid(P_PID, task.pid(), &stop, WSTOPPED), 0);
 
-  const record::Options options{.target = {.processes = {task.pid()}}};
+  const record::Options options{.target = is_system_wide ? session::Target{.cpus = {1}}
+                                                         : session::Target{.processes = {task.pid()}}};
   std::vector<std::string> warnings;
   std::vector<record::Event> events = record::parse_events({"faults:u"}, {}, warnings);
   events[0].nanoseconds = 250'000;
@@ -98,6 +100,14 @@ TEST(Cycles, TheRecordersProgramsWeighASampleByWhatItsTaskRan) {
       weight += perfdata::Cursor(sample->raw).get<lf_kept>().period;
   });
   EXPECT_NEAR(weight, cpu_time, 0.05 * cpu_time);
+}
+
+TEST(Cycles, ASampleWeighsWhatItsTaskRan) { check_weights_of_bursts(false); }
+
+TEST(GuestCycles, ASampleOfACpuLeavesOutItsIdleTime) {
+  pin_to_cpu(0);
+  check_weights_of_bursts(true);
+  pin_to_cpu(-1);
 }
 
 perf_event_attr as_opened(const std::string& event, const std::string& filter, bool stacks) {

@@ -11,6 +11,7 @@
 #include "profile/record/event_filter.hpp"
 #include "profile/record/probes.hpp"
 #include "profile/record/sampling.hpp"
+#include "session/clock.hpp"
 #include "session/cpus.hpp"
 #include "tests/record/recording.hpp"
 #include "tests/support/errors.hpp"
@@ -49,26 +50,25 @@ TEST(Cycles, EachEventWeighsAllTheTimeAndASampleWithinASwitchNoneTwice) {
   EXPECT_EQ(lf_run_since_sample(&clock, 1, 9075), 100);
 }
 
-std::uint64_t cpu_time_of(pid_t process) {
-  clockid_t clock{};
+std::uint64_t own_cpu_time() {
   timespec time{};
-  ::clock_getcpuclockid(process, &clock);
-  ::clock_gettime(clock, &time);
+  ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
   return time.tv_sec * 1'000'000'000 + time.tv_nsec;
 }
 
 // Page faults stand in for cycles: one comes in each burst, whatever its length.
 void check_weights_of_bursts(bool is_system_wide) {
+  constexpr std::uint64_t rounds = 200, short_burst = 500'000, long_burst = 3'000'000, sleep_us = 2000;
   const Process task([=] {
     if (is_system_wide) pin_to_cpu(1);
     ::raise(SIGSTOP);
-    for (int round = 0; round < 200; ++round) {
-      const std::uint64_t end = cpu_time_of(0) + (round % 2 == 0 ? 500'000 : 3'000'000);
-      while (cpu_time_of(0) < end) {
+    for (std::uint64_t round = 0; round < rounds; ++round) {
+      const std::uint64_t end = own_cpu_time() + (round % 2 == 0 ? short_burst : long_burst);
+      while (own_cpu_time() < end) {
       }
       void* page = ::mmap(nullptr, 1, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
       *static_cast<volatile char*>(page) = 1;
-      ::usleep(2000);
+      ::usleep(sleep_us);
     }
     return ::raise(SIGSTOP);
   });
@@ -89,17 +89,19 @@ void check_weights_of_bursts(bool is_system_wide) {
       options.target, events, rings, [&](const Fd& event) { probes.attach(event); }, warnings);
   sampling.start();
   probes.start();
-  const std::uint64_t before = cpu_time_of(task.pid());
+  const std::uint64_t before = session::monotonic_time();
   task.signal(SIGCONT);
   ASSERT_EQ(::waitid(P_PID, task.pid(), &stop, WSTOPPED), 0);
-  const std::uint64_t cpu_time = cpu_time_of(task.pid()) - before;
+  const std::uint64_t elapsed = session::monotonic_time() - before;
 
   std::uint64_t weight = 0;
   rings.drain(UINT64_MAX, [&](const perfdata::Record& record) {
     if (const auto* sample = std::get_if<perfdata::Sample>(&record))
       weight += perfdata::Cursor(sample->raw).get<lf_kept>().period;
   });
-  EXPECT_NEAR(weight, cpu_time, 0.05 * cpu_time);
+  // The task's whole CPU clock is no measure: it includes the time that an idle CPU takes to wake up.
+  EXPECT_GE(weight, 0.99 * rounds * (short_burst + long_burst) / 2);
+  EXPECT_LE(weight, elapsed - rounds * sleep_us * 1000);
 }
 
 TEST(Cycles, ASampleWeighsWhatItsTaskRan) { check_weights_of_bursts(false); }

@@ -34,6 +34,16 @@ void prepare_for_long_run() {
   ::setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+void grow_descriptor_table() {
+  constexpr rlim_t ample = 4096;
+  rlimit limit{};
+  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  const rlimit raised{limit.rlim_max, limit.rlim_max};
+  ::setrlimit(RLIMIT_NOFILE, &raised);
+  const Fd highest{::fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, std::min(ample, limit.rlim_max) - 1)};
+  ::setrlimit(RLIMIT_NOFILE, &limit);  // A workload inherits it.
+}
+
 void use_one_heap() { ::mallopt(M_ARENA_MAX, 1); }
 
 bool stay_in_memory() {

@@ -13,6 +13,10 @@ void reserve_standard_streams();
 /// signal. Call it after forking any workload, which should inherit none of that.
 void prepare_for_long_run();
 
+/// Call it before there is a second thread. From then on the kernel waits for an RCU grace period each time
+/// that the table grows, and a grace period may be what is stuck.
+void grow_descriptor_table();
+
 /// Or each helper thread would keep free memory of its own.
 void use_one_heap();
 

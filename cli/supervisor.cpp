@@ -202,6 +202,7 @@ Supervisor::Supervisor(int failure_status) {
         .supervise();
   }
   to_parent_ = news.writer.release();
+  grow_descriptor_table();
   ::sigprocmask(SIG_SETMASK, &all, nullptr);
   std::thread(serve_parent, requests.reader.release(), to_parent_).detach();
   ::sigprocmask(SIG_SETMASK, &original_mask, nullptr);

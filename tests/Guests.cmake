@@ -76,7 +76,8 @@ lockfilter_boot(guest@6.1-trust 6.1 SUITES
 
 lockfilter_boot(guest@6.1-blame 6.1 SUITES
   "blame_test=Guest*:*NeverWakes-${tasklist}:GuestFutexes.*:${objects}:${causes}"
-  "unreported_test=${unreported}:PthreadFilters.Keep*:GuestFutexFilter.*:GuestTrylock.*")
+  "unreported_test=${unreported}:PthreadFilters.Keep*:GuestFutexFilter.*:GuestTrylock.*"
+  "answers_test=*-KnownStalls.*")
 
 lockfilter_boot(guest@7.3 7.3 SUITES
   "held_test=*-Counted*:PerfClient.*:Tracepoints.AreRefused*:UnderLoad.Preemption*:UnderLoad.Attaching*"
@@ -94,7 +95,9 @@ lockfilter_boot(guest@7.3-blame 7.3 SUITES
   "unreported_test=GuestObjectLocks.*"
   "why_test=${looks}:*Grace*"
   "watch_test=GuestKinds.Each*"
-  "blame_test=${by_module}:*Throttled:*NeverWakes:GuestObjects.*")
+  "blame_test=${by_module}:*Throttled:*NeverWakes:GuestObjects.*:GuestGracePeriods.*"
+  "record_test=GuestCycles.*"
+  "answers_test=RandomStalls.*:Members.*:UserMemory.*:*CpuMax*:*IoMax*Writes:*Dirty*")
 
 lockfilter_boot(guest@6.12-rt 6.12-rt SUITES
   "held_test=Blocking.*:Waiting.AWaiter*:Held.*Mutexes:Held.A*Rwsem:Held.MmapLock:Held.Named*:Held.Percpu*:Held.Rcu*:Resolve.Kinds*:Resolve.Listed*:InObjects.ANamed*"

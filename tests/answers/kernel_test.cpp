@@ -29,7 +29,7 @@ TEST(GuestCauses, WhoCompletesXfsReadsOfMetadataHeldNoBuffer) {
             "mkdir $0/many; cd $0/many; seq 600 | xargs touch; cd /; umount $0; mount /dev/$1 $0",
             disk.path(), disk.device()});
   disk.set_delay(150);
-  const Blame blame({"--", "sh", "-c", "ls -l $0 >/dev/null", disk.path("many")});
+  const Blame blame({"--", "sh", "-c", "exec ls -l $0 >/dev/null", disk.path("many")});
   ASSERT_EQ(blame.lock().at("class"), "xfs_buf::b_sema") << blame;
   EXPECT_EQ(blame.lock().at("holders"), Json::array()) << blame;
   const Json& chain = blame.json.at("chains").at(0);
@@ -38,8 +38,7 @@ TEST(GuestCauses, WhoCompletesXfsReadsOfMetadataHeldNoBuffer) {
   EXPECT_EQ(blame.json.at("sleeps").at(0).at("cause"), "disk") << blame.json.at("sleeps");
 }
 
-// It holds its source's lock as a reader, and runs. Watch is on the same CPU, so each look finds it
-// preempted.
+// It holds its source's lock as a reader, so nothing names it while it runs.
 TEST(GuestCauses, AReflinkIsBusyOnItsCpuInFiclone) {
   const Scratch scratch;
   const Disk disk("xfs");
@@ -53,7 +52,7 @@ TEST(GuestCauses, AReflinkIsBusyOnItsCpuInFiclone) {
     ASSERT_EQ(::ioctl(source.get(), FICLONERANGE, &all), 0);
   }
   const Watch watch(scratch.path("dir"), {"-p", concat(::getpid())});
-  must_run({"taskset", "-ap", "1", concat(children_of(watch.pid()).at(0))});
+  must_run({"taskset", "-ap", "2", concat(children_of(watch.pid()).at(0))});
   const Process cloner(looping("cloner", [&] {
     pin_to_cpu(0);
     ::ioctl(copy.get(), FICLONE, source.get());
@@ -75,7 +74,8 @@ TEST(GuestCauses, ALockThatAnNfsServerKeepsIsAWaitWithNoKnownHolder) {
   for (const char* module : {"nfsd", "nfsv4"}) load_module(module);
   must_run({"sh", "-ec",
             R"(mount -t tmpfs export $0; touch $0/lock; mount -t nfsd nfsd /proc/fs/nfsd; cd /proc/fs/nfsd
-                            echo -3 +4 >versions; echo tcp 2049 >portlist; echo 2 >threads; echo Y >v4_end_grace || true
+                            echo 10 >nfsv4leasetime; echo 10 >nfsv4gracetime
+                            echo -3 +4 >versions; echo tcp 2049 >portlist; echo 2 >threads;
                             cd /proc/net/rpc; never=2147483647
                             echo nfsd 127.0.0.1 $never local >auth.unix.ip/channel
                             echo local $0 $never $((0x2402)) 65534 65534 0 >nfsd.export/channel

@@ -17,7 +17,7 @@ class GuestLimits : public testing::Test {
  protected:
   void SetUp() override {
     must_run({"sh", "-ec", R"(cd /sys/fs/cgroup; mkdir -p pod/ctr
-                              echo +cpu +io +memory | tee cgroup.subtree_control >pod/cgroup.subtree_control)"});
+                              for each in . pod; do echo +cpu +io +memory >$each/cgroup.subtree_control; done)"});
   }
   void TearDown() override { run({"rmdir", "/sys/fs/cgroup/pod/ctr", "/sys/fs/cgroup/pod"}); }
 

@@ -208,7 +208,8 @@ TEST(GuestSilence, AWriteInDirtyThrottlingIsOneWait) {
     EXPECT_EQ(chain.at("cause"), "dirty-throttle") << chain;
   EXPECT_EQ(std::ranges::count(incidents_in(scratch.path("dir")), "dirty-throttle",
                                [](const Json& each) { return each.at("cause"); }),
-            1);
+            1)
+      << summaries_in(scratch.path("dir"));
 }
 
 TEST(GuestSilence, AStoppedFuseServerIsAnIncident) {
@@ -234,7 +235,7 @@ TEST(GuestSilence, AModuleThatIsLoadedLaterHasItsNames) {
   holder.act("mutex_a.take");
   waiter.block_on("mutex_a.take mutex_a.drop");
   const AtEnd release{[&] { holder.act("mutex_a.drop"); }};
-  await_incident(scratch.path("dir"), {{"/locks/0/name", "mutex_a"}, {"/root/tid", holder.tid()}});
+  await_incident(scratch.path("dir"), {{"/locks/0/name", "truth:mutex_a"}, {"/root/tid", holder.tid()}});
 }
 
 }  // namespace

@@ -29,6 +29,15 @@ inline std::vector<Json> incidents_in(const std::string& folder) {
   return incidents;
 }
 
+inline std::string summaries_in(const std::string& folder) {
+  std::string text;
+  for (const Json& each : incidents_in(folder)) {
+    text += concat(each.at("started").dump(), " ", each.at("duration_ns").dump(), " ns, ",
+                   each.at("victim_count").dump(), " victims: ", each.at("summary").dump(), "\n");
+  }
+  return text;
+}
+
 /// Waits for one that has these keys and values. A key is a JSON pointer.
 inline Json await_incident(const std::string& folder, const std::map<std::string, Json>& wanted) {
   Json found;
@@ -44,8 +53,8 @@ inline Json await_incident(const std::string& folder, const std::map<std::string
     return std::filesystem::exists(folder) && std::ranges::any_of(incidents_in(folder), is_wanted);
   };
   if (!eventually(has_come, std::chrono::seconds{60}))
-    throw std::runtime_error(
-        concat("no incident has ", Json(wanted).dump(), "; the latest is ", found.dump()));
+    throw std::runtime_error(concat("no incident has ", Json(wanted).dump(), ":\n", summaries_in(folder),
+                                    "The last is ", found.dump()));
   return found;
 }
 

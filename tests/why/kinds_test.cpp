@@ -148,6 +148,8 @@ TEST(GuestWhy, AGracePeriodLeadsToWhoDelaysIt) {
   const Json chain = Why({"-p", concat(waiter.pid())}).of(waiter.pid());
   EXPECT_THAT(names_in(chain), ElementsAre("waiter", "reader")) << chain;
   EXPECT_EQ(waits_for(chain).at("kind"), "rcu");
+  const Blame blame({"--lock", "rcu", "-p", concat(waiter.pid()), "--duration", "500ms"});
+  EXPECT_GT(blame.share("reader"), 0.7) << blame;
 }
 
 TEST(GuestWhy, WorksWhileCpuHotplugLockIsStuck) {

@@ -29,7 +29,7 @@ std::uint64_t nanoseconds_in(const timespec& time) {
 
 bool is_retry_of(const Attempt& last, const Attempt& next) {
   if (next.subject != last.subject) return false;
-  if (next.switches == last.switches || last.deadline == 0) return true;
+  if (next.switches == last.switches || last.deadline == 0 || last.is_stale) return true;
   const std::uint64_t timeout = std::max(last.deadline, last.began + 1) - last.began;
   return next.seen >= last.deadline &&
          next.switches - last.switches <= switches_of_a_try * ((next.seen - last.began) / timeout + 1);
@@ -83,7 +83,10 @@ std::optional<Attempt> Retries::attempt_of(const lf_task_view& task) const {
   attempt.seen = now;
   const bool is_attempt = task.unreported.lock_class == LF_FUTEX_UNSURE ? add_timed_lock(task, attempt)
                                                                         : add_dirty_throttle(task, attempt);
-  return is_attempt ? std::optional(attempt) : std::nullopt;
+  if (!is_attempt) return std::nullopt;
+  attempt.is_stale = !viewer_.is_still_asleep(task);
+  if (attempt.is_stale) attempt.deadline = std::min(attempt.deadline, now);
+  return attempt;
 }
 
 bool Retries::goes_on(Attempt& attempt) const {
@@ -101,8 +104,11 @@ bool Retries::goes_on(Attempt& attempt) const {
   if (waits_for_cpu && task.switches - attempt.switches < switches_of_a_try) attempt.seen = now;
   if (now >= attempt.missed + between_polls_ns)
     std::tie(attempt.missed, attempt.misses) = std::pair(now, attempt.misses + 1);
-  return attempt.misses <= most_misses ||
-         now <= std::max(attempt.seen, attempt.deadline) + LF_LONGEST_PAUSE_NS;
+  // A throttled writer is known to be in the same call, so it may be away for as long as one of its sleeps.
+  constexpr std::uint64_t longest_throttle_ns = 200'000'000;
+  const std::uint64_t pause_ns =
+      attempt.deadline == 0 ? longest_throttle_ns : std::uint64_t{LF_LONGEST_PAUSE_NS};
+  return attempt.misses <= most_misses || now <= std::max(attempt.seen, attempt.deadline) + pause_ns;
 }
 
 std::vector<lf_task_view> Retries::tasks_with_attempts() const {

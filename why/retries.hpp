@@ -15,7 +15,8 @@ struct Attempt {
   std::uint64_t switches = 0, began = 0;
   std::uint64_t deadline = 0;  ///< 0 for a throttle.
   std::uint64_t seen = 0, missed = 0;
-  unsigned misses = 0;  ///< Since it was seen.
+  unsigned misses = 0;    ///< Since it was seen.
+  bool is_stale = false;  ///< Its task had run again before its lock's owner and its deadline were read.
 };
 
 class Retries {

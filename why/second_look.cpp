@@ -23,7 +23,7 @@ class SecondLook {
       if (tasks[index]->state != LF_SLEEPING) {
         runners_[index] = reading_of(scene.viewer.task_at(tasks[index]->task));
       } else if (entry.link.waits_for || entry.link.cause == Cause::dirty_throttle) {
-        if (const auto attempt = scene.retries.attempt_of(*tasks[index])) attempts_[index] = *attempt;
+        add_attempt(index);
       }
     }
   }
@@ -41,8 +41,21 @@ class SecondLook {
   }
 
  private:
+  void add_attempt(std::size_t index) {
+    if (!scene_.retries.attempt_of(*tasks_[index])) return;
+    // Finding the holders has taken a while, so only a new view tells when its sleep began.
+    const lf_task_view now = scene_.viewer.task_at(tasks_[index]->task);
+    const auto attempt =
+        scene_.retries.attempt_of(now.switches == tasks_[index]->switches ? now : *tasks_[index]);
+    if (attempt) attempts_[index] = *attempt;
+  }
+
   std::uint64_t delay_ns() const {
     if (scene_.patience == Patience::none) return 0;
+    const std::uint64_t elapsed_ns = monotonic_time() - scene_.taken_at;
+    // What such a task did until now is not known, so the time in which it is followed starts here.
+    if (std::ranges::any_of(attempts_, [](const auto& each) { return each.second.is_stale; }))
+      return elapsed_ns + between_readings_ns;
     std::uint64_t shortest_ns = waits::stuck_after_ns;
     bool has_stuck = false;
     for (std::size_t index = 0; index < tasks_.size(); ++index) {
@@ -52,9 +65,8 @@ class SecondLook {
         shortest_ns = std::min<std::uint64_t>(shortest_ns, tasks_[index]->off_cpu_ns);
     }
     const std::uint64_t until_stuck = waits::stuck_after_ns - shortest_ns;
-    return !runners_.empty() && (has_stuck || until_stuck > 0)
-               ? monotonic_time() - scene_.taken_at + between_readings_ns
-               : until_stuck;
+    return !runners_.empty() && (has_stuck || until_stuck > 0) ? elapsed_ns + between_readings_ns
+                                                               : until_stuck;
   }
 
   void poll_attempts() {

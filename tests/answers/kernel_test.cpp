@@ -46,7 +46,7 @@ TEST(GuestCauses, AReflinkIsBusyOnItsCpuInFiclone) {
       copy{::creat(disk.path("copy").c_str(), 0600)};
   // Each clone doubles the number of extents, with a hole after each.
   ASSERT_EQ(::pwrite(source.get(), "x", 1, 0), 1);
-  for (std::uint64_t size = 8192; size < std::uint64_t{8192} << 11; size *= 2) {
+  for (std::uint64_t size = 8192; size < std::uint64_t{8192} << 13; size *= 2) {
     ASSERT_EQ(::ftruncate(source.get(), static_cast<off_t>(size)), 0);
     const file_clone_range all{source.get(), 0, size, size};
     ASSERT_EQ(::ioctl(source.get(), FICLONERANGE, &all), 0);

@@ -174,8 +174,9 @@ TEST(GuestSilence, AStuckMmapLockHidesNoMutexAndHoldsUpNoThreadOfOurs) {
     return ::pause();
   });
   const AtEnd thaw{[&] { run({"fsfreeze", "--unfreeze", disk.path()}); }};
-  const Json incident = await_incident(
-      scratch.path("dir"), {{"/locks/0/kind", "futex"}, {"/cause", "frozen"}, {"/victim_count", 22}});
+  const Json incident =
+      await_incident(scratch.path("dir"), {{"/locks/0/kind", "futex"}, {"/cause", "frozen"}});
+  EXPECT_EQ(incident.at("locks").at(0).at("victims").size(), 20U) << summaries_in(scratch.path("dir"));
   EXPECT_THAT(incident.at("locks").at(0).at("object").dump(), HasSubstr("arena"));
 
   // Another hang, meanwhile.

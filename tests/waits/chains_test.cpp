@@ -123,7 +123,7 @@ TEST_F(Chains, IoMaxIsTheCauseOnlyOfWaitsInItsDirectionAndOnItsDisk) {
     ledger->add(owner(mutex, 1, a, LF_SLEEPING));
     lf_absence sleep = absence(a, 0, 1, function);
     sleep.stack.activity.flags = LF_IN_IOWAIT;
-    sleep.stack.objects.super_block = 1;
+    sleep.stack.objects.super_block = sleep.stack.objects.is_of_path = 1;
     sleep.stack.objects.throttles.io[throttled_direction] = 1;
     ledger->add(sleep);
     ledger->add(wait(mutex, 0, 1));

@@ -15,7 +15,7 @@ class Grouping : public Replay {
     seen = std::max(seen, begin);
     for (std::uint64_t time = seen + 1; holder && time <= end; ++time) {
       lf_lock_sample found = owner(lock, time, *holder, LF_SLEEPING);
-      found.holder.started = holder_started;
+      found.holder.started = found.holder.process_started = holder_started;
       ledger->add(found);
     }
     if (holder) ledger->add(absence(*holder, begin, end, "read"));

@@ -100,8 +100,21 @@ std::vector<Address> Limits::policy_data_in(Address own) const {
   return all;
 }
 
-std::vector<Limits::Queue> Limits::queues_of(Address disk) const {
+std::vector<Address> Limits::bios_queued_at(Address head) const {
   constexpr std::size_t most_bios = 4096;
+  std::vector<Address> bios;
+  for (const Address node : machine_.list(head, "throtl_qnode", "node")) {
+    // 6.16 split the list in two.
+    for (const std::string_view first : {"bios.head", "bios_bps.head", "bios_iops.head"}) {
+      for (Address bio = structs_.read(node, "throtl_qnode", first); bio != 0 && bios.size() < most_bios;
+           bio = structs_.read(bio, "bio", "bi_next"))
+        bios.push_back(bio);
+    }
+  }
+  return bios;
+}
+
+std::vector<Limits::Queue> Limits::queues_of(Address disk) const {
   std::vector<Queue> queues;
   const Address requests = structs_.read(disk, "gendisk", "queue"),
                 own = structs_.read(requests, "request_queue", "td");
@@ -112,16 +125,8 @@ std::vector<Limits::Queue> Limits::queues_of(Address disk) const {
     for (const Address throttle : policy_data_of(group)) {
       if (structs_.read(throttle, "throtl_grp", "td") != own) continue;
       for (const Direction direction : {reads, writes}) {
-        Queue queue{throttle, direction};
         const Address head = throttle + lists->offset + structs_.types.size_of(lists->type) / 2 * direction;
-        for (const Address node : machine_.list(head, "throtl_qnode", "node")) {
-          // 6.16 split the list in two.
-          for (const std::string_view first : {"bios.head", "bios_bps.head", "bios_iops.head"}) {
-            for (Address bio = structs_.read(node, "throtl_qnode", first);
-                 bio != 0 && queue.bios.size() < most_bios; bio = structs_.read(bio, "bio", "bi_next"))
-              queue.bios.push_back(bio);
-          }
-        }
+        Queue queue{throttle, direction, bios_queued_at(head)};
         if (!queue.bios.empty()) queues.push_back(std::move(queue));
       }
     }

@@ -48,6 +48,8 @@ class Limits {
   std::vector<Address> policy_data_of(Address group) const;
   /// The same for all disks of a task's cgroup.
   std::vector<Address> policy_data_in(Address own) const;
+  /// `head` is that of a list of throtl_qnodes.
+  std::vector<Address> bios_queued_at(Address head) const;
 
   const LiveMachine& machine_;
   Cgroups& cgroups_;

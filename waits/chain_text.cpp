@@ -78,18 +78,19 @@ std::string deed_of(const Link& link, const WaitsFor& held) {
       {"write", "writes to"},     {"writev", "writes to"},     {"pwrite64", "writes to"},
       {"ftruncate", "truncates"}, {"fsync", "syncs"},          {"fallocate", "allocates space for"},
       {"unlink", "deletes from"}, {"unlinkat", "deletes from"}};
-  if (link.evidence == LF_BY_STACK) return "probably " + held.role;
-  if (!held.lock) return held.role;
+  const bool is_guess = link.evidence == LF_BY_STACK;
+  const std::string role = (is_guess ? "probably " : "") + held.role;
+  if (!held.lock || link.task.one_of_threads != 0) return role;
   const auto verb = verbs.find(link.operation.name);
   const ObjectPtr& object = held.lock->object;
-  if (verb != verbs.end() && object && object->lock_class == "inode::i_rwsem" && !object->name.empty())
+  if (!is_guess && verb != verbs.end() && object && object->lock_class == "inode::i_rwsem" &&
+      !object->name.empty())
     return concat(verb->second, " ", printable(object->name));
-  if (link.task.one_of_threads != 0) return held.role;
   const bool is_users_lock = held.lock->is_in_user_space();
-  return held.role + with(" in ", is_users_lock && !link.user_function.empty() ? link.user_function
-                                  : link.operation.detail.empty() || link.operation.name != "ioctl"
-                                      ? link.operation.name
-                                      : link.operation.detail);
+  return role + with(" in ", is_users_lock && !link.user_function.empty() ? link.user_function
+                             : link.operation.detail.empty() || link.operation.name != "ioctl"
+                                 ? link.operation.name
+                                 : link.operation.detail);
 }
 
 std::string cycle_text(const Chain& chain) {

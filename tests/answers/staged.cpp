@@ -165,7 +165,8 @@ void wait_as(int waiter) {
 void add_bystanders() {
   for (int i = 0; i < bystanders; ++i) {
     thread('B', [i] {
-      while (i % 2 != 0) ::usleep(20'000);
+      if (i % 2 == 0) return;
+      for (;;) ::usleep(20'000);
     });
   }
 }

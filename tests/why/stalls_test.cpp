@@ -147,8 +147,8 @@ TEST(GuestStalls, AFuseServerIsStopped) {
       EXPECT_EQ(chain.at("cause_object"), fuse.mount());
     }
   }
-  expect_cause_in_text(
-      concat("why_test serves ", fuse.mount(), ", where a lookup waits for its answer, and is stopped"));
+  expect_cause_in_text(concat("probably, why_test serves ", fuse.mount(),
+                              ", where a lookup waits for its answer, and is stopped"));
 }
 
 }  // namespace

@@ -81,6 +81,7 @@ std::optional<Attempt> Retries::attempt_of(const lf_task_view& task) const {
   Attempt attempt{task.task, task.id.started, task.switches,
                   now - std::min<std::uint64_t>(task.off_cpu_ns, now)};
   attempt.seen = now;
+  attempt.runtime_ns = task.runtime_ns;
   const bool is_attempt = task.unreported.lock_class == LF_FUTEX_UNSURE ? add_timed_lock(task, attempt)
                                                                         : add_dirty_throttle(task, attempt);
   if (!is_attempt) return std::nullopt;
@@ -98,16 +99,15 @@ bool Retries::goes_on(Attempt& attempt) const {
     return true;
   }
   const std::uint64_t now = session::monotonic_time();
-  if (now < attempt.deadline) return false;
-  // One that waits for a CPU has had no chance to try again.
-  const bool waits_for_cpu = task.state == LF_PREEMPTED || task.state == LF_THROTTLED;
-  if (waits_for_cpu && task.switches - attempt.switches < switches_of_a_try) attempt.seen = now;
-  if (now >= attempt.missed + between_polls_ns)
-    std::tie(attempt.missed, attempt.misses) = std::pair(now, attempt.misses + 1);
+  if (now < attempt.deadline || (task.kernel_state & LF_TASK_DEAD) != 0) return false;
   // A throttled writer is known to be in the same call, so it may be away for as long as one of its sleeps.
   constexpr std::uint64_t longest_throttle_ns = 200'000'000;
   const std::uint64_t pause_ns =
       attempt.deadline == 0 ? longest_throttle_ns : std::uint64_t{LF_LONGEST_PAUSE_NS};
+  // One that lacks a CPU, or whose hypervisor has taken it away, has had no chance to try again.
+  if (task.state != LF_SLEEPING && task.runtime_ns - attempt.runtime_ns <= pause_ns) attempt.seen = now;
+  if (now >= attempt.missed + between_polls_ns)
+    std::tie(attempt.missed, attempt.misses) = std::pair(now, attempt.misses + 1);
   return attempt.misses <= most_misses || now <= std::max(attempt.seen, attempt.deadline) + pause_ns;
 }
 

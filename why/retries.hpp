@@ -14,7 +14,7 @@ struct Attempt {
   std::uint64_t subject = 0;  ///< A hash of the lock and its owner, or of the system call.
   std::uint64_t switches = 0, began = 0;
   std::uint64_t deadline = 0;  ///< 0 for a throttle.
-  std::uint64_t seen = 0, missed = 0;
+  std::uint64_t seen = 0, missed = 0, runtime_ns = 0;
   unsigned misses = 0;    ///< Since it was seen.
   bool is_stale = false;  ///< Its task had run again before its lock's owner and its deadline were read.
 };

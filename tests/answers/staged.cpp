@@ -166,7 +166,7 @@ void add_bystanders() {
   for (int i = 0; i < bystanders; ++i) {
     thread('B', [i] {
       if (i % 2 == 0) return;
-      for (;;) ::usleep(20'000);
+      for (;;) ::usleep(80'000);
     });
   }
 }

@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include <set>
 #include <thread>
 
 #include "filter/attach/old_waits.hpp"
@@ -121,20 +120,35 @@ std::vector<lf_task_view> Retries::tasks_with_attempts() const {
     if (may_be_pausing && recent.size() < most_polled && !attempt_of(task)) recent.insert(task.task);
   }
 
-  const std::uint64_t end = session::monotonic_time() + LF_LONGEST_PAUSE_NS;
-  while (!recent.empty() && session::monotonic_time() < end) {
-    std::this_thread::sleep_for(std::chrono::nanoseconds(between_polls_ns));
-    if (std::ranges::none_of(recent,
-                             [this](Address task) { return attempt_of(viewer_.task_at(task)).has_value(); }))
-      continue;
-    // Only a whole pass gives stacks.
-    for (const lf_task_view& later : viewer_.tasks()) {
-      if (!recent.contains(later.task) || !attempt_of(later)) continue;
-      recent.erase(later.task);
-      *std::ranges::find(tasks, later.task, &lf_task_view::task) = later;
-    }
+  const std::map<Address, lf_task_view> caught = catch_in_attempts(std::move(recent));
+  for (lf_task_view& task : tasks) {
+    if (const auto later = caught.find(task.task); later != caught.end()) task = later->second;
   }
   return tasks;
+}
+
+std::map<Address, lf_task_view> Retries::catch_in_attempts(std::set<Address> tasks) const {
+  // Where CPUs are short, time passes in which those tasks cannot run either.
+  constexpr int least_polls = 10;
+  const std::uint64_t end = session::monotonic_time() + LF_LONGEST_PAUSE_NS;
+  std::map<Address, lf_task_view> caught;
+  for (int polls = 0; !tasks.empty() && (polls < least_polls || session::monotonic_time() < end); ++polls) {
+    std::this_thread::sleep_for(std::chrono::nanoseconds(between_polls_ns));
+    std::erase_if(tasks, [&](Address task) {
+      const lf_task_view view = viewer_.task_at(task);
+      return attempt_of(view) && caught.emplace(task, view).second;
+    });
+  }
+  if (caught.empty()) return caught;
+
+  // Only a whole pass gives stacks, and that may outlast an attempt. A lock is known without one.
+  for (const lf_task_view& later : viewer_.tasks()) {
+    if (caught.contains(later.task) && attempt_of(later)) caught[later.task] = later;
+  }
+  std::erase_if(caught, [](const auto& entry) {
+    return entry.second.stack.depth == 0 && entry.second.unreported.lock_class == LF_NO_CLASS;
+  });
+  return caught;
 }
 
 }  // namespace lockfilter::why

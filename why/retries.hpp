@@ -2,7 +2,9 @@
 // throttling. One look cannot tell such a wait from several brief ones, so its task is looked at repeatedly.
 #pragma once
 
+#include <map>
 #include <optional>
+#include <set>
 
 #include "why/viewer.hpp"
 
@@ -32,6 +34,7 @@ class Retries {
   std::vector<lf_task_view> tasks_with_attempts() const;
 
  private:
+  std::map<Address, lf_task_view> catch_in_attempts(std::set<Address> tasks) const;
   bool add_timed_lock(const lf_task_view& task, Attempt& attempt) const;
   bool add_dirty_throttle(const lf_task_view& task, Attempt& attempt) const;
 

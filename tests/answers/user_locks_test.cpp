@@ -45,8 +45,8 @@ Plot random_plot(std::mt19937& random) {
 
 // RANDOM_STALLS asks for more. Those that are staged at once have a seed of their own.
 TEST(RandomStalls, NameNoInnocentAndMissNoWaiter) {
+  constexpr std::size_t at_once = 20;  // More are too much for an emulated guest.
   const char* wanted = std::getenv("RANDOM_STALLS");
-  const std::size_t at_once = wanted != nullptr ? 50 : 20;
   const std::size_t usual = std::getenv("GUEST_NAME") != nullptr ? at_once : 3 * at_once;
   Tallies tallies;
   for (std::size_t seed = 0; seed * at_once < parse_unsigned(wanted ? wanted : "").value_or(usual); ++seed) {

@@ -79,7 +79,7 @@ std::string deed_of(const Link& link, const WaitsFor& held) {
       {"ftruncate", "truncates"}, {"fsync", "syncs"},          {"fallocate", "allocates space for"},
       {"unlink", "deletes from"}, {"unlinkat", "deletes from"}};
   const bool is_guess = link.evidence == LF_BY_STACK;
-  const std::string role = (is_guess ? "probably " : "") + held.role;
+  std::string role = (is_guess ? "probably " : "") + held.role;
   if (!held.lock || link.task.one_of_threads != 0) return role;
   const auto verb = verbs.find(link.operation.name);
   const ObjectPtr& object = held.lock->object;

@@ -18,8 +18,8 @@ std::vector<std::string> warnings_about(const Losses& losses, std::string_view a
        {losses.unclocked_switches, "context switch is", "context switches are",
         "not in the target's time, as it has too many threads"}});
   if (losses.lost_wait_ns > 0) {
-    warnings.push_back(concat(report::format_time(losses.lost_wait_ns),
-                              " of waiting were left out, as there were too many locks to keep"));
+    warnings.push_back(
+        concat(report::format_time(losses.lost_wait_ns), " of waiting were ", for_want_of_room));
   }
   return warnings;
 }

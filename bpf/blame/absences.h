@@ -90,7 +90,7 @@ LF_INLINE void lf_report_return(struct task_struct* task, __u64 now) {
   struct lf_absence* absence = 0;
   const int holds_back = lf_blame_settings.wants_user_stacks && !lf_is_kernel_thread(lf_address_of(task));
   if (is_holder || lf_can_afford(&cpu->absences, now, LF_STACKS_IN_A_PERIOD))
-    absence = holds_back ? &cpu->held_back : lf_reserve(sizeof *absence);
+    absence = holds_back ? &cpu->held_back : lf_reserve_within(LF_FOR_KERNEL_STACKS, sizeof *absence);
   if (!absence) {
     departure->unreported_until = now;
     return;

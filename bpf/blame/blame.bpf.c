@@ -102,7 +102,7 @@ int lf_blame_tick(struct bpf_perf_event_data* context) {
   cpu->wants_stack = cpu->maybe_throttled = 0;
   lf_sample_contended_locks(&cpu->tick, now, in_kernel);
   if (cpu->maybe_throttled) lf_note_throttles(cpu->maybe_throttled);
-  if (cpu->wants_stack) lf_report_running_stack(context, now);
+  if (cpu->wants_stack) lf_report_running_stack(context, now, cpu->wants_stack & LF_HOLDS);
   return 0;
 }
 

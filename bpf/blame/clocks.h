@@ -93,8 +93,9 @@ LF_INLINE void lf_report_sleep(struct task_struct* task, __u64 length, __u64 now
   }
   // A long one is worth its stack however busy the CPU is.
   const int is_long = length > 64 * lf_blame_settings.period;
-  struct lf_sleep* sleep =
-      is_long || lf_can_afford(&cpu->sleeps, now, LF_SLEEPS_IN_A_PERIOD) ? lf_reserve(sizeof *sleep) : 0;
+  struct lf_sleep* sleep = is_long || lf_can_afford(&cpu->sleeps, now, LF_SLEEPS_IN_A_PERIOD)
+                               ? lf_reserve_within(LF_FOR_KERNEL_STACKS, sizeof *sleep)
+                               : 0;
   if (!sleep) return;
   sleep->report = LF_SLEEP;
   sleep->length = length;

@@ -136,7 +136,7 @@ LF_INLINE void lf_sample_spinlock_release(void* context, __u32 entry, const stru
   if (cpu->unreported_spin < quantum) return;
   const __u64 waiting = cpu->unreported_spin - cpu->unreported_spin % quantum;
   cpu->unreported_spin -= waiting;
-  struct lf_lock_sample* sample = lf_reserve(sizeof *sample);
+  struct lf_lock_sample* sample = lf_reserve_within(LF_FOR_SAMPLES, sizeof *sample);
   if (!sample) return;
   *sample = (struct lf_lock_sample){LF_LOCK_SAMPLE,     LF_RUNNING,
                                     LF_BY_RELEASE,      .tid = bpf_get_current_pid_tgid(),
@@ -144,7 +144,7 @@ LF_INLINE void lf_sample_spinlock_release(void* context, __u32 entry, const stru
                                     .waiters = waiters, .lock = contended->lock};
   lf_identify(&sample->holder, bpf_get_current_task());
   lf_submit(sample);
-  lf_report_running_stack(context, now);
+  lf_report_running_stack(context, now, 1);
 }
 
 // lock:contended_release gives only an address. Unlike a wake-up, it comes for each of an rwsem's readers.

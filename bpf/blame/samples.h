@@ -18,7 +18,7 @@ enum {
 
 __noinline int lf_send_sample(struct lf_tick* tick, __u32 finding, __u64 span) {
   if (!tick) return 0;
-  struct lf_lock_sample* sample = lf_reserve(sizeof *sample);
+  struct lf_lock_sample* sample = lf_reserve_within(LF_FOR_SAMPLES, sizeof *sample);
   if (!sample) return 0;
   *sample = tick->sample;
   sample->finding = finding;
@@ -48,7 +48,7 @@ __noinline int lf_sample_holder(struct lf_tick* tick, __u64 task, __u32 evidence
   if (wait && wait->lock.address != sample->lock.address) lf_keep_following(tick);
   lf_identify(&sample->holder, task);
   if (is_current) {
-    cpu->wants_stack = 1;
+    cpu->wants_stack |= LF_HOLDS;
   } else {
     sample->switches = lf_switch_count(task);
     if (lf_lacks_throttles(sample->tid, sample->switches, state)) cpu->maybe_throttled = task;
@@ -68,7 +68,7 @@ LF_INLINE int lf_sample_unnamed_holder(struct lf_tick* tick, __u32 holders) {
   sample->tid =
       tick->in_kernel || sample->lock.lock_class != LF_RWSEM_WRITE ? (__u32)bpf_get_current_pid_tgid() : 0;
   if (!cpu || (sample->tid == 0 && !sample->covers_absences)) return 0;
-  if (sample->tid != 0) cpu->wants_stack = 1;
+  if (sample->tid != 0) cpu->wants_stack |= LF_MAY_HOLD;
   sample->holders = lf_blame_settings.has_contended_release ? holders : 1;
   hold->sampled = tick->time;
   lf_keep_following(tick);

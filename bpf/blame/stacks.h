@@ -25,12 +25,8 @@ LF_INLINE int lf_wants_user_stack(__u64 task) {
   return lf_has_user_locks(task);
 }
 
-// The ring is small unless user stacks were asked for, and they must not crowd out the samples. Nor must
-// those of tasks that may hold nothing crowd out the holders', as while user space first reads a program's
-// symbols.
 LF_INLINE int lf_has_room_for_user_stack(int is_holders) {
-  const __u64 eighth = bpf_ringbuf_query(&lf_reports, BPF_RB_RING_SIZE) / 8;
-  return bpf_ringbuf_query(&lf_reports, BPF_RB_AVAIL_DATA) < (is_holders ? 7 : 1) * eighth;
+  return lf_has_room(is_holders ? LF_FOR_HOLDERS_USER_STACKS : LF_FOR_OTHER_USER_STACKS);
 }
 
 // Of the current task, or of another in the same process.
@@ -49,15 +45,16 @@ __noinline int lf_copy_user_stack(struct lf_user_stack* stack, __u64 task) {
 
 // A report of `size` bytes, followed by the current task's user stack if that is wanted.
 LF_INLINE void* lf_reserve_with_user_stack(const __u64 size, int is_wanted) {
-  if (!is_wanted) return lf_reserve(size);
-  void* report = lf_reserve(size + sizeof(struct lf_user_stack));
+  if (!is_wanted) return lf_reserve_within(LF_FOR_KERNEL_STACKS, size);
+  void* report = lf_reserve_within(LF_FOR_KERNEL_STACKS, size + sizeof(struct lf_user_stack));
   if (report) lf_copy_user_stack(report + size, bpf_get_current_task());
   return report;
 }
 
-LF_INLINE void lf_report_running_stack(void* context, __u64 time) {
-  struct lf_running_stack* report = lf_reserve_with_user_stack(
-      sizeof *report, lf_wants_user_stack(bpf_get_current_task()) && lf_has_room_for_user_stack(1));
+LF_INLINE void lf_report_running_stack(void* context, __u64 time, int is_holders) {
+  const int has_room = lf_has_room_for_user_stack(is_holders || lf_blame_settings.wants_user_stacks);
+  struct lf_running_stack* report =
+      lf_reserve_with_user_stack(sizeof *report, lf_wants_user_stack(bpf_get_current_task()) && has_room);
   if (!report) return;
   report->report = LF_RUNNING_STACK;
   report->tid = bpf_get_current_pid_tgid();

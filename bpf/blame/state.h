@@ -23,13 +23,16 @@ struct lf_budget {
   __u64 since, spent;
 };
 
+// Why a tick reports the current task's stack. Both may be set.
+enum lf_stack_wanted { LF_MAY_HOLD = 1, LF_HOLDS = 2 };
+
 struct lf_blame_cpu {
   __u64 running;           // Its task, where hooks keep holds.
   __u64 unreported_spin;   // Waiting for spinlocks that is too little for a sample so far.
   __u64 unreported_sleep;  // The same for the target's sleeps.
   struct lf_budget absences, sleeps, sightings, owners_stacks, holders_stacks, sleepers_stacks;
   __u64 is_reporting;
-  __u64 wants_stack;
+  __u64 wants_stack;      // An lf_stack_wanted.
   __u64 maybe_throttled;  // A holder that this tick has found off the CPU.
   struct lf_tick tick;    // The latest. It would not fit on the stack.
   // With user stacks, that of the current task, and where it was in its own code. See stacks.h.
@@ -78,6 +81,26 @@ LF_INLINE void* lf_reserve(const __u64 size) {
   void* report = lf_try_reserve(size);
   if (!report) __sync_fetch_and_add(&lf_control.lost_reports, 1);
   return report;
+}
+
+// While user space falls behind, what matters least is left out first. The last sixteenth of the ring is kept
+// for the totals of waits and for releases, without which a wait would have no length and no holder.
+enum lf_ring_sixteenths {
+  LF_FOR_OTHER_USER_STACKS = 2,
+  LF_FOR_HOLDERS_USER_STACKS = 10,
+  LF_FOR_KERNEL_STACKS = 12,
+  LF_FOR_SAMPLES = 15
+};
+
+LF_INLINE int lf_has_room(enum lf_ring_sixteenths most) {
+  return bpf_ringbuf_query(&lf_reports, BPF_RB_AVAIL_DATA) <
+         bpf_ringbuf_query(&lf_reports, BPF_RB_RING_SIZE) / 16 * most;
+}
+
+LF_INLINE void* lf_reserve_within(enum lf_ring_sixteenths most, const __u64 size) {
+  if (lf_has_room(most)) return lf_reserve(size);
+  __sync_fetch_and_add(&lf_control.lost_reports, 1);
+  return 0;
 }
 
 LF_INLINE void lf_submit(void* report) { bpf_ringbuf_submit(report, BPF_RB_NO_WAKEUP); }

@@ -96,7 +96,7 @@ LF_INLINE struct lf_waiter_stack* lf_start_sighting_if_due(const struct lf_wait*
     return 0;
   *last = (struct lf_sighting){address + program, now, now};
 
-  struct lf_waiter_stack* report = lf_reserve(sizeof *report);
+  struct lf_waiter_stack* report = lf_reserve_within(LF_FOR_SAMPLES, sizeof *report);
   if (!report) return 0;
   report->report = LF_WAITER_STACK;
   report->may_be_new = may_be_new;

@@ -48,6 +48,14 @@ Lock pthread_mutex() {
           [] { const std::lock_guard held(cued_mutex); }};
 }
 
+Lock busy_pthread_mutex() {
+  return {[](milliseconds length) {
+            const std::lock_guard held(cued_mutex);
+            for (const Clock::time_point end = Clock::now() + length; Clock::now() < end;) continue;
+          },
+          pthread_mutex().touch};
+}
+
 Lock file_lock() {
   static const std::string path = "/proc/self/fd/" + std::to_string(::memfd_create("lock", 0));
   static const auto hold = [](milliseconds length) {
@@ -98,8 +106,11 @@ Clock::duration stall(const Lock& lock, milliseconds length) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  const std::map<std::string, Lock (*)()> kinds{
-      {"mutex", pipe_mutex}, {"futex", pthread_mutex}, {"flock", file_lock}, {"spin", file_position}};
+  const std::map<std::string, Lock (*)()> kinds{{"mutex", pipe_mutex},
+                                                {"futex", pthread_mutex},
+                                                {"busy", busy_pthread_mutex},
+                                                {"flock", file_lock},
+                                                {"spin", file_position}};
   if (argc < 3 || !kinds.contains(argv[1])) return 2;
   const auto number = [&](int index, int usual) { return index < argc ? std::atoi(argv[index]) : usual; };
   sigset_t cue;

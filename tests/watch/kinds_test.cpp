@@ -1,6 +1,8 @@
 // Each kind of wait is caught, with its root.
 #include <fcntl.h>
 
+#include <future>
+
 #include "tests/held/truth.hpp"
 #include "tests/support/disk.hpp"
 #include "tests/watch/scene.hpp"
@@ -37,6 +39,28 @@ TEST(NativeSpinners, AWaiterThatSpinsBehindARunningHolderIsCaught) {
   const Json incident = await_incident(
       scratch.path("dir"), {{"/class", "file::f_pos_lock"}, {"/root/comm", "holder"}, {"/ongoing", false}});
   EXPECT_THAT(incident.at("cause").get<std::string>(), testing::AnyOf("cpu", "no-cpu"));
+}
+
+// So it is while watch reads the symbols of a large program, on a machine that is short of CPUs.
+TEST(NativeBacklog, StacksThatFillTheRingDoNotCrowdOutTheEndOfAWait) {
+  const Scratch scratch;
+  const Cued cued({"busy", "4000"});
+  const Watch watch(scratch.path("dir"), {"-p", cued.id()});
+  const pid_t worker = children_of(watch.pid()).at(0);
+  std::future<double> length = std::async(std::launch::async, [&] { return cued.stall(); });
+  ASSERT_TRUE(eventually([&] { return watch.count_of("perf_event") > 0; }));
+  await_incident(scratch.path("dir"), {{"/root/comm", "holder"}});
+  ::kill(worker, SIGSTOP);
+  length.wait();
+  ::usleep(500'000);
+  ::kill(worker, SIGCONT);
+
+  const Json incident = await_incident(scratch.path("dir"), {{"/ongoing", false}});
+  const Json& lock = incident.at("locks").at(0);
+  const double length_ns = length.get();
+  EXPECT_EQ(incident.at("losses").at("lost_wait_ns"), 0);
+  EXPECT_NEAR(lock.at("longest_ns"), length_ns, 0.05 * length_ns);
+  EXPECT_EQ(lock.at("holders").at(0).at("comm"), "holder") << lock;
 }
 
 TEST(GuestKinds, EachOfTheKernelsLocksThatSleep) {

@@ -166,9 +166,10 @@ void Investigation::stop() {
   p.probes.fetch_stacks();
   p.await_last_releases();
   try {
-    const bool is_needed = has_stuck_wait(p.unfinished_at_stop) ||
-                           (!p.is_narrowed() && (!p.selection->settings.accounts_for_time ||
-                                                 has_stuck_sleep(p.open_at_stop, p.kernel)));
+    const bool is_needed =
+        has_stuck_wait(p.unfinished_at_stop) ||
+        (!p.is_narrowed() && (!p.selection->settings.accounts_for_time ||
+                              has_stuck_sleep(p.open_at_stop, p.ledger.sleeps(p.open_at_stop), p.kernel)));
     if (is_needed && !p.kernel.functions().empty())
       p.use(take_look(*p.machine, p.probes.target(), p.kernel, p.look_loader));
   } catch (const Error& error) {

@@ -12,16 +12,20 @@ bool has_stuck_wait(std::span<const lf_wait_total> unfinished) {
                              [](const lf_wait_total& wait) { return wait.longest >= waits::stuck_after_ns; });
 }
 
-bool has_stuck_sleep(std::span<const lf_open_time> open, LiveKernel& kernel) {
+bool has_stuck_sleep(std::span<const lf_open_time> open, const waits::Sleeps& sleeps, LiveKernel& kernel) {
+  const auto cause_of = [&](const waits::Stack& stack) {
+    return explain(waits::State::sleeping, stack, kernel).cause;
+  };
   waits::Stacks stacks(kernel);
-  return std::ranges::any_of(open, [&](const lf_open_time& task) {
-    const auto has_cause = [&](waits::Cause cause) {
-      return explain(waits::State::sleeping, stacks.intern(task.sleep.stack), kernel).cause == cause;
-    };
-    const bool is_long = task.sleep.length >= waits::stuck_after_ns;
-    return lf_is_blocked(task.kernel_state) ? is_long || has_cause(waits::Cause::dirty_throttle)
-                                            : is_long && has_cause(waits::Cause::fuse);
-  });
+  const auto is_stuck = [&](const lf_open_time& task) {
+    return task.sleep.length >= waits::stuck_after_ns &&
+           (lf_is_blocked(task.kernel_state) ||
+            cause_of(stacks.intern(task.sleep.stack)) == waits::Cause::fuse);
+  };
+  // A throttled writer may be between two of its short sleeps as the run ends.
+  return std::ranges::any_of(open, is_stuck) || std::ranges::any_of(sleeps, [&](const auto& sleep) {
+           return cause_of(sleep.first) == waits::Cause::dirty_throttle;
+         });
 }
 
 std::shared_ptr<const waits::Look> take_look(const LiveMachine& machine,

@@ -6,11 +6,13 @@
 #include "blame/live_kernel.hpp"
 #include "session/followed_target.hpp"
 #include "waits/findings.hpp"
+#include "waits/ledger.hpp"
 
 namespace lockfilter::blame {
 
 bool has_stuck_wait(std::span<const lf_wait_total> unfinished);
-bool has_stuck_sleep(std::span<const lf_open_time> open, LiveKernel& kernel);
+/// `sleeps` are those of the whole run.
+bool has_stuck_sleep(std::span<const lf_open_time> open, const waits::Sleeps& sleeps, LiveKernel& kernel);
 
 /// Its programs are loaded only now, since most runs need none. Throws if that has to wait for a lock.
 std::shared_ptr<const waits::Look> take_look(const LiveMachine& machine,

@@ -2,6 +2,7 @@
 // throttling. One look cannot tell such a wait from several brief ones, so its task is looked at repeatedly.
 #pragma once
 
+#include <chrono>
 #include <map>
 #include <optional>
 #include <set>
@@ -10,14 +11,20 @@
 
 namespace lockfilter::why {
 
+constexpr std::chrono::milliseconds between_polls{3};
+
 /// The latest sleep that was seen of such a wait. Times are those of CLOCK_MONOTONIC.
 struct Attempt {
+  enum class Kind { timed_lock, dirty_throttle };
+
+  Kind kind = Kind::timed_lock;
   Address task = 0;
   std::uint64_t subject = 0;  ///< A hash of the lock and its owner, or of the system call.
   std::uint64_t switches = 0, began = 0;
-  std::uint64_t deadline = 0;  ///< 0 for a throttle.
+  std::uint64_t deadline = 0;  ///< Of a timed lock.
   std::uint64_t seen = 0, missed = 0, runtime_ns = 0;
-  unsigned misses = 0;    ///< Since it was seen.
+  std::uint64_t voluntary_switches = 0;  ///< Of a throttled writer.
+  unsigned misses = 0;                   ///< Since it was seen.
   bool is_stale = false;  ///< Its task had run again before its lock's owner and its deadline were read.
 };
 
@@ -30,11 +37,21 @@ class Retries {
   /// Looks at its task again, and returns whether that is still in the same wait.
   bool goes_on(Attempt& attempt) const;
 
-  /// All tasks. Those that were between two attempts are given as they were a moment later.
+  /// All tasks. Those that were between two attempts are given as they were a moment later. Times off the CPU
+  /// run until it returns.
   std::vector<lf_task_view> tasks_with_attempts() const;
 
+  struct Caught {
+    lf_task_view view;  ///< It has no stack.
+    Attempt attempt;
+  };
+  /// Looks at these tasks repeatedly, for as long as a pause between two attempts can be.
+  std::map<Address, Caught> catch_in_attempts(std::set<Address> tasks) const;
+
  private:
-  std::map<Address, lf_task_view> catch_in_attempts(std::set<Address> tasks) const;
+  void add_stacks(std::map<Address, Caught>& caught) const;
+  std::uint64_t call_of(const lf_task_view& task) const;
+  std::uint64_t voluntary_switches_of(const lf_task_view& task) const;
   bool add_timed_lock(const lf_task_view& task, Attempt& attempt) const;
   bool add_dirty_throttle(const lf_task_view& task, Attempt& attempt) const;
 

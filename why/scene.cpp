@@ -30,7 +30,7 @@ Scene::Scene(const LiveMachine& live, const Viewer& loaded, waits::KernelFacts& 
       structs{live.kernel().types(), live.memory()},
       patience(given),
       retries(live, loaded),
-      tasks(given == Patience::until_stuck ? retries.tasks_with_attempts() : loaded.tasks()),
+      tasks(given == Patience::none ? loaded.tasks() : retries.tasks_with_attempts()),
       taken_at(session::monotonic_time()),
       earlier(std::move(before)),
       stacks_(facts) {

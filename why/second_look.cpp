@@ -26,10 +26,10 @@ class SecondLook {
         add_attempt(index);
       }
     }
+    if (scene.patience != Patience::none) catch_woken_writers();
   }
 
   void take() {
-    constexpr std::chrono::milliseconds between_polls{3};
     for (const std::uint64_t due = scene_.taken_at + delay_ns(); monotonic_time() < due; poll_attempts())
       std::this_thread::sleep_for(attempts_.empty()
                                       ? std::chrono::nanoseconds(due - std::min(due, monotonic_time()))
@@ -42,12 +42,27 @@ class SecondLook {
 
  private:
   void add_attempt(std::size_t index) {
-    if (!scene_.retries.attempt_of(*tasks_[index])) return;
+    std::optional<Attempt> attempt = scene_.retries.attempt_of(*tasks_[index]);
+    if (!attempt) return;
     // Finding the holders has taken a while, so only a new view tells when its sleep began.
-    const lf_task_view now = scene_.viewer.task_at(tasks_[index]->task);
-    const auto attempt =
-        scene_.retries.attempt_of(now.switches == tasks_[index]->switches ? now : *tasks_[index]);
-    if (attempt) attempts_[index] = *attempt;
+    if (const lf_task_view now = scene_.viewer.task_at(attempt->task); now.switches == attempt->switches)
+      attempt = scene_.retries.attempt_of(now).value_or(*attempt);
+    attempts_[index] = *attempt;
+  }
+
+  /// A throttled writer that has woken since the pass no longer has the words of that sleep on its stack.
+  void catch_woken_writers() {
+    std::set<Address> woken;
+    for (std::size_t index = 0; index < tasks_.size(); ++index) {
+      if (look_.entries[index].link.cause == Cause::dirty_throttle && !attempts_.contains(index) &&
+          !scene_.viewer.is_still_asleep(*tasks_[index]))
+        woken.insert(tasks_[index]->task);
+    }
+    const auto caught = scene_.retries.catch_in_attempts(std::move(woken));
+    for (std::size_t index = 0; index < tasks_.size(); ++index) {
+      if (const auto writer = caught.find(tasks_[index]->task); writer != caught.end())
+        (attempts_[index] = writer->second.attempt).is_stale = true;
+    }
   }
 
   std::uint64_t delay_ns() const {

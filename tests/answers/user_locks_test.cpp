@@ -55,7 +55,7 @@ TEST(RandomStalls, NameNoInnocentAndMissNoWaiter) {
     std::vector<Plot> plots(at_once);
     std::ranges::generate(plots, [&] { return random_plot(random); });
     examine(plots, tallies);
-    if (wanted) std::cout << "seed " << seed << " is done" << std::endl;
+    if (wanted) std::cout << "seed " << seed << " is done\n" << std::flush;
   }
   for (const auto& [command, tally] : tallies) {
     std::cout << command << ": " << tally.stalls << " stalls, " << tally.right_answers << " right answers; "

@@ -2,6 +2,7 @@
 
 #include <csignal>
 #include <filesystem>
+#include <iostream>
 
 #include "base/file.hpp"
 #include "tests/support/errors.hpp"
@@ -64,6 +65,12 @@ class Watch : public Process {
   Watch(const std::string& folder, const Words& options)
       : Process(Words{lockfilter_path, "watch", "--dir", folder} + options) {
     await_watching(*this);
+  }
+
+  Watch(const Watch&) = delete;
+  Watch& operator=(const Watch&) = delete;
+  ~Watch() {
+    if (std::uncaught_exceptions() > 0) std::cout << "watch has printed:\n" << err();
   }
 
   /// The process that does the work.

@@ -39,6 +39,7 @@ void hook_holders(const ResolvedLock& lock, lf_class lock_class, Selection& sele
 void select_lock(const std::string& text, Selection& selection) {
   const grammar::LockName name = parse_lock(text);
   const ResolvedLock lock = resolve_lock(name, selection);
+  if (lock.inexactness) selection.warn(lock.inexactness->what());
   unsigned classes = lock.read_classes | lock.write_classes;
   if (name.form == grammar::LockForm::rcu) {
     locate_grace_periods(selection);

@@ -36,6 +36,7 @@ class LockPlanner {
   }
 
   void run() {
+    if (resolved_.inexactness) throw Error(*resolved_.inexactness);
     lock_.where = resolved_.where;
     lock_.relation = static_cast<lf_relation>(test_.relation);
     const unsigned classes = selected_classes();
@@ -52,6 +53,7 @@ class LockPlanner {
       note_interrupts(classes);
       if (test_.relation == Relation::blocking && plan_.needs.absences) time_first_waiters(classes);
     }
+    if (realtime() && test_.lock.form == LockForm::kind) check_waits_tell_the_kind(classes);
     if (test_.relation != Relation::held) warn_of_unreported_waits(classes);
     if (lock_.where.place == LF_IN_MM && lock_.relation != LF_WAITING && lock_.contended == 0)
       lock_.where.place = LF_ANYWHERE;
@@ -324,13 +326,21 @@ class LockPlanner {
                   "name fewer");
   }
 
+  /// PREEMPT_RT builds these on an rt-mutex, and the tracepoints do not say which of them it is in.
+  void check_waits_tell_the_kind(unsigned classes) const {
+    constexpr unsigned on_rt_mutexes = LF_BIT(LF_MUTEX) | LF_BIT(LF_RT_SPIN) | LF_BIT(LF_RWSEM_READ) |
+                                       LF_BIT(LF_RWSEM_WRITE) | LF_BIT(LF_RT_RWLOCK_READ) |
+                                       LF_BIT(LF_RT_RWLOCK_WRITE);
+    const bool waits = test_.relation == Relation::waiting;
+    if ((classes & on_rt_mutexes) == 0 || (!waits && lock_.contended == 0)) return;
+    throw Error(ErrorKind::unsupported,
+                concat("PREEMPT_RT reports a wait for a ", name(), " as it does one for other kinds of lock"),
+                concat("name the lock, or use ", waits ? "lock_waiting(any)" : "lock_blocking(any)"));
+  }
+
   void warn_of_unreported_waits(unsigned classes) {
     const bool by_tracepoint = test_.relation == Relation::waiting;
     if (test_.lock.form == LockForm::any) return;
-    if (realtime() && test_.lock.form == LockForm::kind && (by_tracepoint || lock_.contended != 0)) {
-      plan_.warn(concat("PREEMPT_RT reports waits for all its sleeping locks alike, so ", predicate_.text,
-                        " matches other kinds too"));
-    }
     if (by_tracepoint && LF_IS(LF_SPIN, classes))
       plan_.warn(predicate_.text + " misses a spinlock's first waiter");
     warn_of_unqueued_spinlocks(plan_, classes, predicate_.text);

@@ -29,7 +29,10 @@ std::int64_t offset_from_runqueue(const Tracking& tracking, std::optional<kallsy
 void locate_hook_edges(Plan& plan) {
   const kallsyms::SymbolTable* symbols = plan.machine->kernel().try_symbols();
   if (!symbols) {
-    plan.warn("without kernel addresses, a few samples at the edges of our own hooks count as RCU readers");
+    plan.facts.hook_edges[0] = {0, UINT64_MAX};
+    plan.warn(
+        "without kernel addresses, an RCU read section cannot be told from the edge of our own hooks, so it "
+        "is undecided unless it is nested");
     return;
   }
   constexpr std::array<std::string_view, LF_MAX_HOOK_EDGES> names{

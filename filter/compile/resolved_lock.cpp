@@ -110,8 +110,12 @@ void resolve_member(const LockName& name, Tracking& tracking, ResolvedLock& reso
   if (tracking.object_test_count == LF_MAX_OBJECT_TESTS)
     throw Error(ErrorKind::usage, concat("more than ", int{LF_MAX_OBJECT_TESTS}, " members of types"),
                 "name fewer");
-  if (!type.facts.taken_by.empty())
-    tracking.warn(concat(canonical(name), " also matches any other lock that lies as it does beside a list"));
+  if (!type.facts.taken_by.empty()) {
+    resolved.inexactness.emplace(
+        ErrorKind::unsupported,
+        concat(canonical(name), " also matches any other lock that lies as it does beside a list"),
+        "name one by the address that blame prints");
+  }
 
   type.test.member += static_cast<__s32>(resolved.where.address);
   resolved.where = {.address = tracking.object_test_count, .place = LF_IN_OBJECT};
@@ -180,9 +184,15 @@ void resolve_slab(const LockName& name, Tracking& tracking, ResolvedLock& resolv
     throw Error(ErrorKind::usage, concat("& is for slab caches, and ", name.name, " is a variable"),
                 "drop the &");
   }
-  if (!cache.merged_as.empty()) {
-    tracking.warn(concat("the kernel has merged ", name.name, " with other slab caches, as ", cache.merged_as,
-                         ", so their locks count too; booting with slab_nomerge parts them"));
+  if (cache.merged_as == name.name) {
+    tracking.warn(concat("the slab cache ", name.name,
+                         " also has the objects of others that the kernel has merged into it"));
+  } else if (!cache.merged_as.empty()) {
+    resolved.inexactness.emplace(
+        ErrorKind::unsupported,
+        concat("the kernel has merged ", name.name, " into the slab cache ", cache.merged_as,
+               ", whose other locks match too"),
+        concat("&", cache.merged_as, " means all of them; booting with slab_nomerge parts them"));
   }
   resolved.where = {.address = cache.address, .place = LF_IN_SLAB};
   tracking.facts.direct_map = cache.direct_map;

@@ -2,6 +2,7 @@
 
 #include "filter/compile/tracking.hpp"
 #include "grammar/syntax.hpp"
+#include "lockfilter/error.hpp"
 
 namespace lockfilter {
 
@@ -19,6 +20,8 @@ struct ResolvedLock {
   unsigned write_classes = 0;
   unsigned interrupts_ever_off = 0;
   unsigned interrupts_always_off = 0;
+  /// Set if other locks than those meant would match too. blame then tells them apart, but a filter cannot.
+  std::optional<Error> inexactness;
 
   bool is_one_lock() const { return where.place == LF_AT_ADDRESS || where.place == LF_ON_PATH; }
 };

@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 #include <sys/syscall.h>
 
+#include <filesystem>
 #include <map>
 
 #include "base/file.hpp"
@@ -65,6 +66,36 @@ TEST(Resolve, KindsComeFromEvidenceAndNotFromSuffixes) {
   }
   EXPECT_THAT(compile_lock("audit_cmd_mutex").warnings(), ElementsAre(Says("audit_cmd_mutex+0")));
   EXPECT_THAT(compile_lock("audit_cmd_mutex+0").warnings(), IsEmpty());
+}
+
+TEST(Resolve, KindsThatRealtimeReportsAlikeAreRefusedThere) {
+  for (const char* filter : {"lock_waiting(mutex)", "lock_waiting(rwsem):R", "lock_blocking(mutex)"}) {
+    if (is_realtime()) {
+      EXPECT_THAT(refusal_of_filter(filter), Says("exit 4", "PREEMPT_RT", "(any)"));
+    } else {
+      EXPECT_EQ(refusal_of_filter(filter), "no refusal");
+    }
+  }
+  for (const char* filter :
+       {"lock_waiting(semaphore)", "lock_waiting(rt-mutex)", "lock_waiting(cgroup_mutex)"})
+    EXPECT_EQ(refusal_of_filter(filter), "no refusal");
+}
+
+TEST(Resolve, WhatWouldMatchOtherLocksTooIsRefused) {
+  EXPECT_THAT(refusal_of_filter("lock_held(futex_hash_bucket::lock)"), Says("exit 4", "any other lock"));
+
+  // A cache that was merged into another is a link in sysfs, and has no line of its own.
+  const std::string caches = read_file("/proc/slabinfo");
+  const auto merged = std::ranges::find_if(std::filesystem::directory_iterator("/sys/kernel/slab"),
+                                           std::filesystem::directory_iterator(), [&](const auto& entry) {
+                                             const std::string name = entry.path().filename();
+                                             return entry.is_symlink() &&
+                                                    name.find('-') == std::string::npos &&
+                                                    caches.find(concat("\n", name, " ")) == std::string::npos;
+                                           });
+  ASSERT_NE(merged, std::filesystem::directory_iterator());
+  EXPECT_THAT(refusal_of_filter(concat("lock_held(&", merged->path().filename().string(), ")")),
+              Says("exit 4", "has merged", "slab_nomerge"));
 }
 
 TEST(Resolve, WhatIsNoLockIsRefused) {

@@ -44,17 +44,22 @@ TEST(GuestCauses, AReflinkIsBusyOnItsCpuInFiclone) {
   const Disk disk("xfs");
   const Fd source{::open(disk.path("source").c_str(), O_RDWR | O_CREAT, 0600)},
       copy{::creat(disk.path("copy").c_str(), 0600)};
-  // Each clone doubles the number of extents, with a hole after each.
+  // Each clone doubles the number of extents, with a hole after each, until to clone them all is a stall.
   ASSERT_EQ(::pwrite(source.get(), "x", 1, 0), 1);
-  for (std::uint64_t size = 8192; size < std::uint64_t{8192} << 13; size *= 2) {
+  std::chrono::nanoseconds latest{};
+  for (std::uint64_t size = 8192; size < 8192 << 12 || latest < std::chrono::milliseconds{400}; size *= 2) {
     ASSERT_EQ(::ftruncate(source.get(), static_cast<off_t>(size)), 0);
     const file_clone_range all{source.get(), 0, size, size};
+    const auto start = std::chrono::steady_clock::now();
     ASSERT_EQ(::ioctl(source.get(), FICLONERANGE, &all), 0);
+    latest = std::chrono::steady_clock::now() - start;
   }
   const Watch watch(scratch.path("dir"), {"-p", concat(::getpid())});
   must_run({"taskset", "-ap", "2", concat(children_of(watch.pid()).at(0))});
   const Process cloner(looping("cloner", [&] {
     pin_to_cpu(0);
+    // XFS skips the extents that are already shared.
+    std::ignore = ::ftruncate(copy.get(), 0);
     ::ioctl(copy.get(), FICLONE, source.get());
   }));
   const Process victim(looping("victim", [&] {

@@ -19,7 +19,13 @@ groups:
           summary: "Tasks on {{ $labels.instance }} stalled on {{ $labels.class }}, with the cause {{ $labels.cause }}"
           description: "There, run: sudo lockfilter report -i /var/lib/lockfilter"
       - alert: LockHang
-        expr: lockfilter_stalls_in_progress > 0
+        # A missed scrape must not start the two minutes again.
+        expr: |
+          lockfilter_stalls_in_progress > 0
+          or (
+            last_over_time(lockfilter_stalls_in_progress[3m]) > 0
+            unless ignoring (class, cause) lockfilter_heartbeat_timestamp_seconds
+          )
         for: 2m
         labels:
           severity: critical

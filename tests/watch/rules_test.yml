@@ -120,3 +120,23 @@ tests:
       - expr: ALERTS
         eval_time: 31m
         exp_samples: []
+
+  - name: a hang, in which every third scrape is missed
+    interval: 1m
+    input_series:
+      - {series: 'lockfilter_heartbeat_timestamp_seconds{instance="a"}', values: 0 60 stale 180 240 stale 360 420 stale 540}
+      - {series: 'lockfilter_stalls_in_progress{instance="a",class="futex",cause="disk"}', values: 1 1 stale 1 1 stale 1 0 stale 0}
+    promql_expr_test:
+      - expr: sum(count_over_time(ALERTS{alertname="LockHang",alertstate="firing"}[1h]))
+        eval_time: 9m
+        exp_samples: [{value: 5}]
+
+  - name: watch restarts just after a hang has begun, and finds none
+    interval: 1m
+    input_series:
+      - {series: 'lockfilter_heartbeat_timestamp_seconds{instance="a"}', values: 0+60x9}
+      - {series: 'lockfilter_stalls_in_progress{instance="a",class="futex",cause="disk"}', values: 1 stale}
+    promql_expr_test:
+      - expr: count_over_time(ALERTS{alertname="LockHang",alertstate="firing"}[1h])
+        eval_time: 9m
+        exp_samples: []

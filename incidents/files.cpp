@@ -2,10 +2,13 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 
 #include <algorithm>
+#include <array>
 #include <memory>
 #include <set>
 
@@ -84,6 +87,16 @@ void replace_file(const Fd& folder, const std::string& name, const std::string& 
 
 }  // namespace
 
+bool is_on_shared_file_system(const Fd& folder) {
+  constexpr std::uint32_t gfs2 = 0x01161970, lustre = 0x0bd00bd0, gpfs = 0x47504653;
+  constexpr auto shared = std::to_array<std::uint32_t>(
+      {NFS_SUPER_MAGIC, CIFS_SUPER_MAGIC, SMB2_SUPER_MAGIC, CEPH_SUPER_MAGIC, FUSE_SUPER_MAGIC, V9FS_MAGIC,
+       AFS_SUPER_MAGIC, AFS_FS_MAGIC, OCFS2_SUPER_MAGIC, gfs2, lustre, gpfs});
+  struct statfs system {};
+  return ::fstatfs(folder.get(), &system) == 0 &&
+         std::ranges::count(shared, static_cast<std::uint32_t>(system.f_type)) > 0;
+}
+
 struct Folder::File {
   std::string name;
   IdParts id;
@@ -91,7 +104,8 @@ struct Folder::File {
   std::uint64_t bytes = 0;
 };
 
-Folder::Folder(std::string path, std::uint64_t most_bytes) : path_(std::move(path)), most_bytes_(most_bytes) {
+Folder::Folder(std::string path, std::uint64_t most_bytes, bool (*is_shared)(const Fd&))
+    : path_(std::move(path)), most_bytes_(most_bytes), is_shared_(is_shared) {
   while (path_.size() > 1 && path_.ends_with('/')) path_.pop_back();
 }
 
@@ -125,6 +139,7 @@ void Folder::save(const std::string& id, std::string_view text) {
   // Each time, since the folder may have been replaced.
   Fd folder = open();
   run_ = parse_id(id).value_or(IdParts{}).run;
+  host_ = heading_of(text).host;
   struct flock claim = byte_of(*run_, F_RDLCK);
   ::fcntl(folder.get(), F_OFD_SETLK, &claim);
   claim_ = std::move(folder);
@@ -144,7 +159,7 @@ void Folder::save(const std::string& id, std::string_view text) {
   date_after(claim_, name, latest);
 }
 
-std::vector<Folder::File> Folder::list(const Fd& folder) const {
+std::vector<Folder::File> Folder::list(const Fd& folder) {
   struct Closer {
     void operator()(DIR* listing) const { ::closedir(listing); }
   };
@@ -152,15 +167,22 @@ std::vector<Folder::File> Folder::list(const Fd& folder) const {
   if (!listing) throw errno_error("cannot list ", path_);
   std::vector<File> files;
   std::map<std::uint64_t, bool> is_anothers;  // By run.
+  // A lock on a folder is not seen by other machines. Elsewhere a host's name says nothing, as each container
+  // has a new one.
+  const bool goes_by_host = is_shared_(folder);
   while (const dirent* entry = ::readdir(listing.get())) {
     const std::string name = entry->d_name;
     remove_if_abandoned_draft(folder, name);
     const std::optional<IdParts> id = parse_file_name(name);
-    if (!id) continue;
-    if (!is_anothers.contains(id->run)) is_anothers[id->run] = id->run != run_ && goes_on(folder, id->run);
     struct stat status {};
-    if (!is_anothers[id->run] && ::fstatat(folder.get(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0 &&
-        S_ISREG(status.st_mode) && status.st_uid == ::geteuid())
+    if (!id || ::fstatat(folder.get(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0 ||
+        !S_ISREG(status.st_mode) || status.st_uid != ::geteuid())
+      continue;
+    if (!is_anothers.contains(id->run)) {
+      is_anothers[id->run] = id->run != run_ && (goes_on(folder, id->run) ||
+                                                 (goes_by_host && heading_at(folder, name).host != host_));
+    }
+    if (!is_anothers[id->run])
       files.push_back({name, *id, time_of(status), static_cast<std::uint64_t>(status.st_size)});
   }
   std::ranges::sort(files, {}, [](const File& file) { return std::pair(file.written, file.id.number); });

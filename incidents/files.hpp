@@ -12,11 +12,14 @@
 
 namespace lockfilter::incidents {
 
-/// One run's view of the folder. It answers for its own files and for those of runs that have ended, and
-/// leaves those of any other run to that one.
+/// Whether other machines can write to that folder.
+bool is_on_shared_file_system(const Fd& folder);
+
+/// One run's view of the folder. It answers for its own files and for those of this machine's runs that have
+/// ended, and leaves those of any other run to that one.
 class Folder {
  public:
-  Folder(std::string path, std::uint64_t most_bytes);
+  Folder(std::string path, std::uint64_t most_bytes, bool (*is_shared)(const Fd&) = is_on_shared_file_system);
 
   /// Creates it if need be, and throws unless incidents can safely go there.
   void prepare();
@@ -30,14 +33,16 @@ class Folder {
 
   Fd open() const;
   /// Those that it answers for, the oldest first.
-  std::vector<File> list(const Fd& folder) const;
+  std::vector<File> list(const Fd& folder);
   const Heading& heading_at(const Fd& folder, const std::string& name);
   void make_room(const Fd& folder, const std::vector<File>& files, std::uint64_t bytes);
 
   std::string path_;
   std::uint64_t most_bytes_;
-  std::mutex mutex_;  ///< A call that was given up as stuck may still be under way.
-  std::optional<std::uint64_t> run_;
+  bool (*is_shared_)(const Fd&);
+  std::mutex mutex_;                  ///< A call that was given up as stuck may still be under way.
+  std::optional<std::uint64_t> run_;  ///< From its first incident, as is the next.
+  std::optional<std::string> host_;
   Fd claim_;                                 ///< The folder, with the lock which shows that this run goes on.
   std::map<std::string, Heading> headings_;  ///< By the file's name.
   std::uint64_t untold_removals_ = 0;        ///< Those that no file in the folder counts.

@@ -20,7 +20,8 @@ Heading heading_of(std::string_view text) {
   return {.started = parse_rfc_3339(std::string(first_value(text, "started"))).value_or(WallTime{}),
           .duration_ns = parse_unsigned(first_value(text, "duration_ns")).value_or(0),
           .removed_before = parse_unsigned(first_value(text, "removed_before")).value_or(0),
-          .is_ongoing = first_value(text, "ongoing") == "true"};
+          .is_ongoing = first_value(text, "ongoing") == "true",
+          .host = std::string(first_value(text, "host"))};
 }
 
 std::string with_removed_before(std::string_view text, std::uint64_t count) {

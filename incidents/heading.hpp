@@ -16,6 +16,7 @@ struct Heading {
   WallTime started;
   std::uint64_t duration_ns = 0, removed_before = 0;
   bool is_ongoing = false;
+  std::string host;
 };
 
 /// What is not there stays 0.

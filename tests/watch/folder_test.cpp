@@ -19,6 +19,7 @@ class Folders : public testing::Test {
     int number = 0, second = number, milliseconds = 250;
     std::uint64_t run = 0xa;
     bool is_ongoing = false;
+    const char* host = "web1";
   };
 
   static WallTime start_of(const Stall& stall) {
@@ -29,8 +30,9 @@ class Folders : public testing::Test {
   Folder with_room_for(int files) const { return {scratch.path(), files * 1000U + 100}; }
 
   static void save(Folder& folder, const Stall& stall) {
-    std::string text = concat(R"({"started": ")", rfc_3339(start_of(stall)), R"(", "ongoing": )",
-                              stall.is_ongoing ? "true" : "false", R"(, "summary": "\"duration_ns\": 1",)",
+    std::string text = concat(R"({"started": ")", rfc_3339(start_of(stall)), R"(", "host": ")", stall.host,
+                              R"(", "ongoing": )", stall.is_ongoing ? "true" : "false",
+                              R"(, "summary": "\"duration_ns\": 1",)",
                               R"( "removed_before": 0, "duration_ns": )", stall.milliseconds, "000000}");
     text.resize(1000, ' ');
     folder.save(id(stall), text);
@@ -139,6 +141,23 @@ TEST_F(Folders, LoseAnotherRunsFilesOnlyOnceItHasEnded) {
   save(small, {6, 6 * hour, 250, 0xb});
   EXPECT_THAT(numbers_of(0xa), ElementsAre());
   EXPECT_THAT(numbers_of(0xb), ElementsAre(5, 6));
+}
+
+TEST_F(Folders, LoseAnotherHostsFilesOnlyWhereNoOtherMachineCanHaveSavedThem) {
+  for (const auto& [run, host] : {std::pair(0xaU, "web2"), std::pair(0xcU, "web1")}) {
+    Folder earlier = with_room_for(100);
+    for (int number = 1; number <= 3; ++number) save(earlier, {number, number * hour, 250, run, false, host});
+  }
+  {
+    Folder shared(scratch.path(), 2100, [](const Fd&) { return true; });
+    shared.prepare();
+    for (int number = 4; number <= 6; ++number) save(shared, {number, number * hour, 250, 0xb});
+    EXPECT_THAT(numbers_of(0xa), ElementsAre(1, 2, 3));
+    EXPECT_THAT(numbers_of(0xb), ElementsAre(5, 6));
+    EXPECT_THAT(numbers_of(0xc), ElementsAre());
+  }
+  with_room_for(2).prepare();
+  EXPECT_THAT(numbers_of(0xa), ElementsAre());
 }
 
 }  // namespace

@@ -24,13 +24,14 @@ endfunction()
 # lockfilter_test(NAME SOURCES ... [USES ...] [NATIVE] [SANITIZED] [BLAMES]): one GoogleTest program. NATIVE runs it on the
 # host, and SANITIZED there under ASan and UBSan. Guests.cmake says what runs in guests.
 # BLAMES makes it take turns with its like on the host: blame keeps every task's waits, and one test makes more than fit.
+# These start first, or they would be left to run one by one at the end.
 function(lockfilter_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "NATIVE;SANITIZED;BLAMES" "" "SOURCES;USES")
   lockfilter_executable(${name} SOURCES ${arg_SOURCES} USES ${arg_USES} test_support)
   target_precompile_headers(${name} REUSE_FROM test_support)
   add_dependencies(${name} lockfilter_cli)
   if(arg_BLAMES)
-    set(turns RESOURCE_LOCK waits COST 1)
+    set(turns RESOURCE_LOCK waits COST 1500)
   endif()
   if(arg_NATIVE)
     lockfilter_add_test(${name} ${name} PROPERTIES LABELS native ${turns})

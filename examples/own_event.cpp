@@ -8,6 +8,7 @@
 
 #include <cinttypes>
 #include <cstdio>
+#include <cstring>
 #include <lockfilter/lockfilter.hpp>
 
 namespace {
@@ -18,7 +19,9 @@ constexpr std::size_t ring_bytes = 64 * page;
 /// mprotect holds mmap_lock for writing while it changes every page.
 void work() {
   constexpr std::size_t bytes = 4 << 20;
-  void* memory = mmap(nullptr, bytes, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+  void* memory = mmap(nullptr, bytes, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  madvise(memory, bytes, MADV_NOHUGEPAGE);  // Two huge pages would leave it next to nothing to do.
+  std::memset(memory, 1, bytes);
   for (int i = 0; i < 100; ++i) mprotect(memory, bytes, i % 2 == 0 ? PROT_READ : PROT_WRITE);
   munmap(memory, bytes);
 }

@@ -192,11 +192,13 @@ TEST(GuestSilence, AWriteInDirtyThrottlingIsOneWait) {
   const Disk disk("ext4");
   const Watch watch(scratch.path("dir"), {"-p", concat(::getpid())});
   const Fd log{::creat(disk.path("log").c_str(), 0600)};
-  const std::vector<char> lines(32 << 20);
-  ASSERT_EQ(::write(log.get(), lines.data(), 1), 1);
+  // With its blocks in place, writeback takes no lock of the file's that it could keep on the stopped disk.
+  const std::vector<char> lines(16 << 20);
+  ASSERT_EQ(::write(log.get(), lines.data(), lines.size()), std::ssize(lines));
+  ASSERT_EQ(::fsync(log.get()), 0);
   write_setting("/proc/sys/vm/dirty_bytes", "2000000");
   disk.suspend();
-  const Process logger([&] { return ::write(log.get(), lines.data(), lines.size()); });
+  const Process logger([&] { return ::pwrite(log.get(), lines.data(), lines.size(), 0); });
   const AtEnd relieve{[&] {
     write_setting("/proc/sys/vm/dirty_ratio", "20");
     disk.resume();

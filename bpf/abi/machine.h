@@ -58,7 +58,8 @@ struct lf_location {
   __u64 module_id;    // and that node's ID, which no later module shares.
   __u64 start;
   __u32 hops[LF_MAX_HOPS];
-  __u32 hop_count;
+  __u16 hop_count;
+  __u16 starts_at_pid;  // `start` is a struct pid, and the path begins at a thread of that process.
   __u32 place;
 };
 

@@ -83,9 +83,27 @@ LF_INLINE int lf_is_futex_in(const volatile struct lf_location* where, __u64 key
          lf_word_at(lf_user_registers_of(waiter) + lf_argument_at(0, 0)) == where->address;
 }
 
+// A thread that has the address space of the process with that struct pid, or 0. That follows it through
+// exec. The main thread has none if it has exited before the others.
+__noinline __u64 lf_thread_with_mm(__u64 pid) {
+  enum { MAX_THREADS_TRIED = 4 };
+  const __u64 link = lf_word_or_zero(0, pid + LF_OFFSET(pid, tasks));
+  const __u64 leader = link - LF_OFFSET(task_struct, pid_links);
+  __u64 thread = leader;
+  for (int i = 0; link && i < MAX_THREADS_TRIED; i++) {
+    if (lf_word_or_zero(0, thread + LF_OFFSET(task_struct, mm))) return thread;
+    thread = lf_word_or_zero(0, thread + LF_OFFSET(task_struct, thread_node)) - LF_OFFSET(task_struct, thread_node);
+    // The list's head is no thread.
+    if (lf_word_or_zero(0, thread + LF_OFFSET(task_struct, group_leader)) != leader) break;
+  }
+  return 0;
+}
+
 // The lock at the end of a path: 0 if there is a NULL on the way, or LF_NO_ANSWER.
 LF_INLINE __u64 lf_follow_path(const volatile struct lf_location* where, __u64 task) {
   __u64 object = where->start ? where->start : task;
+  if (where->starts_at_pid) object = lf_thread_with_mm(object);
+  if (object == 0) return 0;
   for (__u32 hop = 0; hop < LF_MAX_HOPS && hop < where->hop_count; hop++) {
     object = lf_word_at(object + where->hops[hop]);
     if (object == 0 || object == LF_NO_ANSWER) return object;

@@ -301,6 +301,7 @@ struct task_struct {
   unsigned long nvcsw, nivcsw;
   int pid, tgid;
   struct hlist_node pid_links[1];
+  struct list_head thread_node;
   struct kthread* worker_private;
   struct task_struct *group_leader, *real_parent;
   __u64 start_time, self_exec_id;

@@ -267,6 +267,13 @@ Address LiveMachine::mm_of(int pid) const {
   return mm;
 }
 
+Machine::Pinned LiveMachine::pid_of(int pid) const {
+  mm_of(pid);  // For its errors.
+  Pinned folder = inode(proc_folder(open_process(pid)), {});
+  const Address proc_inode = folder.address - kernel().types().offset_of("proc_inode", "vfs_inode");
+  return {read(proc_inode, "proc_inode", "pid"), std::move(folder.pin)};
+}
+
 Address LiveMachine::object_behind(int fd) const { return read(file_behind(fd), "file", "private_data"); }
 
 Address LiveMachine::file_behind(int fd) const {

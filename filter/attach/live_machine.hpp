@@ -28,6 +28,7 @@ class LiveMachine : public Machine {
   lf_pid_namespace pid_namespace() const override;
   Module module(const std::string& name) const override;
   Address mm_of(int pid) const override;
+  Pinned pid_of(int pid) const override;
   std::uint64_t cgroup_id(const std::string& path) const override;
   SlabCache slab_cache(const std::string& name) const override;
   Address vmemmap() const override;

@@ -15,7 +15,7 @@ std::string place_text(const lf_location& lock, const Lock& named) {
   switch (lock.place) {
     case LF_AT_ADDRESS: return named.address ? hex(*named.address) : "its address";
     case LF_ON_PATH: {
-      std::string path = lock.start != 0 ? "inode" : "task";
+      std::string path = lock.starts_at_pid != 0 ? "process" : lock.start != 0 ? "inode" : "task";
       for (unsigned hop = 0; hop < lock.hop_count; ++hop)
         path = concat("*(", path, " + ", lock.hops[hop], ")");
       return concat(path, " + ", lock.address);

@@ -48,6 +48,8 @@ class Machine {
   virtual lf_pid_namespace pid_namespace() const { return {}; }
   virtual Module module(const std::string& /*name*/) const { return {}; }
   virtual Address mm_of(int pid) const { throw needs_running_kernel("process " + std::to_string(pid)); }
+  /// The struct pid of a process that has an address space.
+  virtual Pinned pid_of(int pid) const { throw needs_running_kernel("process " + std::to_string(pid)); }
   virtual std::uint64_t cgroup_id(const std::string& path) const {
     throw needs_running_kernel("cgroup " + path);
   }

@@ -91,7 +91,7 @@ void resolve_inode(const LockName& name, Tracking& tracking, ResolvedLock& resol
   const bool is_fixed = where.hop_count == 0 || (where.hop_count == 1 && name.name.starts_with("i_sb->"));
   const std::span hops(where.hops, is_fixed ? where.hop_count : 0);
   const Address start =
-      tracking.inodes
+      tracking.pinned
           .emplace_back(find_owner(name, [&] { return tracking.machine->inode(name.owner, hops); }))
           .address;
   where.start = start;
@@ -125,10 +125,11 @@ void resolve_member(const LockName& name, Tracking& tracking, ResolvedLock& reso
 }
 
 void resolve_address_space(int pid, Tracking& tracking, ResolvedLock& resolved) {
-  const Address mm = tracking.machine->mm_of(pid);
-  tracking.address_spaces.push_back({pid, mm, resolved.lock.name});
-  const Address lock = mm + tracking.machine->kernel().types().offset_of("mm_struct", "mmap_lock");
-  resolved.where = {.address = lock, .place = LF_AT_ADDRESS};
+  const Address start = tracking.pinned.emplace_back(tracking.machine->pid_of(pid)).address;
+  resolve_path({LockForm::path, "mm->mmap_lock"}, tracking, resolved);
+  resolved.lock.evidence = "built-in";
+  resolved.where.start = start;
+  resolved.where.starts_at_pid = 1;
 }
 
 void resolve_pthread(const LockName& name, Tracking& tracking, ResolvedLock& resolved) {
@@ -155,7 +156,7 @@ void resolve_pthread(const LockName& name, Tracking& tracking, ResolvedLock& res
 
 void resolve_flock(const LockName& name, Tracking& tracking, ResolvedLock& resolved) {
   const Address inode =
-      tracking.inodes.emplace_back(find_owner(name, [&] { return tracking.machine->inode(name.owner, {}); }))
+      tracking.pinned.emplace_back(find_owner(name, [&] { return tracking.machine->inode(name.owner, {}); }))
           .address;
   resolved.where = {.address = inode + tracking.machine->kernel().types().offset_of("inode", "i_flctx"),
                     .place = LF_AT_ADDRESS};
@@ -239,7 +240,7 @@ ResolvedLock resolve_lock(const LockName& given, Tracking& tracking) {
     case LockForm::siglock: resolve_path({LockForm::path, "sighand->siglock"}, tracking, resolved); break;
     case LockForm::mmap_lock_of_process:
       resolve_address_space(static_cast<int>(*name.number), tracking, resolved);
-      is(LockKind::rwsem, LF_AT_ADDRESS, "that process's mm->mmap_lock");
+      is(LockKind::rwsem, LF_ON_PATH, "that process's mm->mmap_lock");
       break;
     case LockForm::mmap_lock_any: is(LockKind::rwsem, LF_IN_MM, "any process's mm->mmap_lock"); break;
     case LockForm::rq_lock:

@@ -28,7 +28,7 @@ struct Tracking {
   std::vector<std::pair<int, Address>>
       pthread_mutexes;           ///< Their processes and addresses, for lf_shared.pthread_owners.
   bool wants_any_futex = false;  ///< If not, only those of `address_spaces` matter.
-  std::vector<Machine::Pinned> inodes;
+  std::vector<Machine::Pinned> pinned;  ///< The objects at which paths to locks start.
   unsigned object_test_count = 0;  ///< In `facts`.
 
   void warn(std::string warning);

@@ -43,6 +43,25 @@ TEST(NativeTargets, AProcessWhoseMainThreadHasExited) {
   EXPECT_GT(recording.samples(in("workload::flip")), 0) << recording;
 }
 
+TEST(NativeTargets, TheMmapLockOfAProcessIsFollowedThroughExec) {
+  const Process process([] {
+    ::raise(SIGSTOP);
+    return ::execl(workload_path.c_str(), "workload", "fight", nullptr);
+  });
+  const Process other(Words{workload_path, "fight"});
+  const std::string pid = concat(process.pid());
+  ASSERT_TRUE(eventually([&] { return status_value("/proc/" + pid, "State")->starts_with('T'); }));
+  const Recording recording(
+      {concat("lock_held(mmap_lock@", pid, "):W"), "-g", "-p", concat(pid, ",", other.pid())},
+      [&](const Process&) {
+        process.signal(SIGCONT);
+        await_name(process, "record_workload");
+        ::usleep(300'000);
+      });
+  EXPECT_GT(recording.samples(in("workload::flip")), 0) << recording;
+  EXPECT_EQ(recording.samples([&](const report::Row& row) { return row.pid != process.pid(); }), 0) << recording;
+}
+
 TEST(NativeTargets, TimesAreRightInATimeNamespace) {
   const Scratch scratch;
   const Stall stall({"stuck"});

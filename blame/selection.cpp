@@ -70,7 +70,7 @@ std::shared_ptr<const Selection> select_waits(const Options& options,
     throw Error(ErrorKind::usage, concat("more than ", int{LF_MAX_SELECTED}, " locks"), "name fewer");
   const auto selection = std::make_shared<Selection>();
   selection->machine = std::move(machine);
-  require_contention_tracepoints(*selection);
+  require(*selection, Feature::contention_tracepoints);
   selection->watches.unreported_classes = LF_UNREPORTED_CLASSES;
   selection->wants_any_futex = true;
   selection->settings = {

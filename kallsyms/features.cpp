@@ -39,8 +39,6 @@ const FeatureFacts& facts_of(Feature feature) {
        [](const Types& types) { return types.find_typedef("class_srcu_fast_notrace_t").has_value(); }},
       {fast_srcu, "SRCU-fast", "a kernel as new as Linux 6.18", "srcu readers that are inlined",
        [](const Types& types) { return types.find_struct("srcu_ctr").has_value(); }},
-      {lockdep, "lockdep", "CONFIG_DEBUG_LOCK_ALLOC", "mutexes with no fast path",
-       [](const Types& types) { return types.member("mutex", "dep_map").has_value(); }},
   };
   return *std::ranges::find(table, feature, &FeatureFacts::feature);
 }

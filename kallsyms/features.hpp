@@ -20,7 +20,6 @@ enum class Feature {
   sleepable_syscall_programs,
   preemptible_tracepoints,
   fast_srcu,
-  lockdep,
 };
 
 struct FeatureFacts {

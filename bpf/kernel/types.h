@@ -26,6 +26,9 @@ struct mutex {
     long counter;
   } owner;
   struct optimistic_spin_queue osq;
+  struct lockdep_map {
+    void* key;
+  } dep_map;
 };
 
 struct rw_semaphore {

@@ -242,7 +242,7 @@ class LockPlanner {
   }
 
   void use_contended_set(lf_class lock_class) {
-    require_contention_tracepoints(plan_);
+    require(plan_, Feature::contention_tracepoints);
     const bool is_rwbase = lock_class == LF_RWSEM_WRITE || lock_class == LF_RT_RWLOCK_WRITE;
     // On PREEMPT_RT they all wait for an rt-mutex: a writer, for the one inside its lock.
     lock_.contended |=
@@ -254,7 +254,7 @@ class LockPlanner {
   /// A holder that falls asleep before anyone waits is blocking only from when the first waiter comes.
   void time_first_waiters(unsigned classes) {
     if ((classes & ~LF_CPU_CLASSES) == 0) return;
-    require_contention_tracepoints(plan_);
+    require(plan_, Feature::contention_tracepoints);
     plan_.watches.contended = 1;
     if (lock_.contended == 0) return;
     plan_.warn(predicate_.text +
@@ -262,7 +262,7 @@ class LockPlanner {
   }
 
   void use_waits(unsigned classes) {
-    require_contention_tracepoints(plan_);
+    require(plan_, Feature::contention_tracepoints);
     lock_.tracked = classes;
     plan_.watches.waits = 1;
     describe("contention", "each wait");

@@ -53,14 +53,6 @@ void require(const Tracking& tracking, Feature feature) {
   if (types && !has(*types, feature)) refuse_lacking(facts_of(feature).name);
 }
 
-void require_contention_tracepoints(Tracking& tracking) {
-  require(tracking, Feature::contention_tracepoints);
-  const kallsyms::Types* types = tracking.machine->kernel().try_types();
-  if (types && has(*types, Feature::lockdep))
-    tracking.warn(
-        "this kernel has lockdep, so each mutex_lock is reported as a short wait, contended or not");
-}
-
 void warn_of_unqueued_spinlocks(Tracking& tracking, unsigned classes, const std::string& subject) {
   if (LF_IS(LF_SPIN, classes) && !tracking.machine->queues_spinlock_waiters())
     tracking.warn(subject + " misses all spinlock waiters in a guest without paravirtual spinlocks");

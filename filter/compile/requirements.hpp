@@ -8,7 +8,6 @@ namespace lockfilter {
 
 /// A kernel whose BTF is not known gets the benefit of the doubt.
 void require(const Tracking& tracking, kallsyms::Feature feature);
-void require_contention_tracepoints(Tracking& tracking);
 
 /// Why the functions of that class cannot be hooked, if they cannot.
 std::optional<std::string> hook_obstacle(const Tracking& tracking, lf_class lock_class);

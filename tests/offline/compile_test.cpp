@@ -75,13 +75,6 @@ TEST_F(Offline, QuotesAndStarsThatWouldKeepNothingAreWarnedOf) {
   EXPECT_THAT(compile(R"(comm ~ "bus*" || comm == "busy")").warnings(), IsEmpty());
 }
 
-TEST_F(Offline, WaitsOnALockdepKernelAreWarnedOf) {
-  EXPECT_THAT(compile("lock_waiting(plain)").warnings(), IsEmpty());
-  const TinyKernel with_lockdep(/*has_lockdep=*/true);
-  EXPECT_THAT(lockfilter::compile("lock_waiting(plain)", with_lockdep.open()).warnings(),
-              ElementsAre(Says("lockdep", "each mutex_lock")));
-}
-
 TEST(KernelWords, AWaiterThatProxyExecutionKeepsQueuedIsAsleep) {
   constexpr unsigned running = 0, uninterruptible = 2;
   constexpr std::uint64_t mutex = 0xffffffff82000000;

@@ -9,11 +9,10 @@
 
 namespace lockfilter::test {
 
-TinyKernel::TinyKernel(bool has_lockdep) {
+TinyKernel::TinyKernel() {
   const std::unique_ptr<struct btf, void (*)(struct btf*)> owner{btf__new_empty(), btf__free};
   struct btf* types = owner.get();
   const int mutex = btf__add_struct(types, "mutex", 32);
-  if (has_lockdep) btf__add_field(types, "dep_map", mutex + 1, 0, 0);
   const int rwsem = btf__add_struct(types, "rw_semaphore", 40);
   const int mm = btf__add_struct(types, "mm_struct", 128);
   btf__add_field(types, "mmap_lock", rwsem, 16 * 8, 0);

@@ -11,7 +11,7 @@ namespace lockfilter::test {
 class TinyKernel {
  public:
   /// Its BTF has the rwsem's functions, but lacks _raw_spin_unlock as if that were inlined.
-  explicit TinyKernel(bool has_lockdep = false);
+  TinyKernel();
 
   /// As /proc/kallsyms would show it after KASLR had moved it by `slide`.
   std::string kallsyms(std::uint64_t slide = 0) const;

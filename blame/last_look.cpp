@@ -37,7 +37,7 @@ std::shared_ptr<const waits::Look> take_look(const LiveMachine& machine,
     return loaded;
   });
   if (!viewer) throw Error(ErrorKind::failure, "loading BPF waits for a lock");
-  (*viewer)->use(wake_functions_of(machine));
+  (*viewer)->use(wait_functions_of(machine));
   why::Scene scene(machine, **viewer, kernel, kernel.object_names(), why::Patience::for_repeats);
   return std::make_shared<const waits::Look>(look_at(scene));
 }

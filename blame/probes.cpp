@@ -98,7 +98,7 @@ const lf_blame_control& Probes::control() const { return skeleton_->bss->lf_cont
 void Probes::start(UserStacks& user_stacks, Receiver receiver) {
   user_stacks_ = &user_stacks;
   receiver_ = std::move(receiver);
-  skeleton_->bss->lf_wake_functions = wake_functions_of(tracker_.machine());
+  skeleton_->bss->lf_wait_functions = wait_functions_of(tracker_.machine());
   std::atomic_ref(skeleton_->bss->lf_control.started) = session::monotonic_time();
   if (bpf_program__autoload(skeleton_->progs.lf_start_clocks)) run_iterator(skeleton_->progs.lf_start_clocks);
   for (const OldWait& wait : find_old_waits(tracker_.tracking(), skeleton_->progs.lf_find_sleepers))

@@ -71,7 +71,7 @@ std::shared_ptr<const Selection> select_waits(const Options& options,
   const auto selection = std::make_shared<Selection>();
   selection->machine = std::move(machine);
   require(*selection, Feature::contention_tracepoints);
-  selection->watches.unreported_classes = LF_UNREPORTED_CLASSES;
+  selection->watches.unreported_classes = LF_UNREPORTED_CLASSES | LF_BIT(LF_PERCPU_WRITE);
   selection->wants_any_futex = true;
   selection->settings = {
       .period = 1'000'000'000 / options.frequency,

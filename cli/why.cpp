@@ -36,7 +36,7 @@ class WhyCommand : public Command {
     why::Viewer viewer(followed);
     viewer.load();
     why::require_addresses(*machine);
-    viewer.use(wake_functions_of(*machine));
+    viewer.use(wait_functions_of(*machine));
 
     blame::LiveKernel kernel(*machine);
     why::Scene scene(*machine, viewer, kernel, kernel.object_names(), why::Patience::until_stuck);

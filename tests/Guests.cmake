@@ -108,7 +108,7 @@ lockfilter_boot(guest@6.12-rt 6.12-rt SUITES
   "record_guest_test=Record.Keeps*:Record.Drops*:GuestHolds.Over*")
 
 lockfilter_boot(guest@6.12 6.12 QUICK SUITES
-  "held_test=Held.Mutexes:Held.ANamedRwsem:Held.MmapLock:Held.Named*:Held.Rcu*:Blocking.*:Waiting.AWaiter*:Resolve.Kinds*:InObjects.A*"
+  "held_test=Held.Mutexes:Held.ANamedRwsem:Held.MmapLock:Held.Named*:Held.Rcu*:Blocking.*:Waiting.AW*:Resolve.Kinds*:InObjects.A*"
   "trust_test=*StuckBefore*/cgroup_mutex:*StuckMeanwhile*/cpu_hotplug_lock:GuestFuse.ARecording*"
   "blame_test=*.AMover*:*.AScraper*:*/Readers:GuestFilters.*:GuestProgram.Fio*"
   "why_test=*Deadlock*:*Hotplug*:*Fuse*"

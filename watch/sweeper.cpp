@@ -25,7 +25,7 @@ Sweeper::Sweeper(const LiveMachine& machine, const session::Target& target, std:
       viewer_(target_),
       tasks_(machine, target_, least_ns) {
   viewer_.load();
-  viewer_.use(wake_functions_of(machine));
+  viewer_.use(wait_functions_of(machine));
 }
 
 void Sweeper::sweep() {

@@ -17,8 +17,8 @@ Viewer::~Viewer() = default;
 
 void Viewer::load() { load_skeleton(*skeleton_, programs_name); }
 
-void Viewer::use(const lf_wake_functions& wake_functions) const {
-  skeleton_->bss->lf_wake_functions = wake_functions;
+void Viewer::use(const lf_wait_functions& wait_functions) const {
+  skeleton_->bss->lf_wait_functions = wait_functions;
 }
 
 std::vector<lf_task_view> Viewer::tasks() const {

@@ -16,7 +16,7 @@ class Viewer {
   void load();
 
   /// Without them, it finds few of the waits that the kernel does not report.
-  void use(const lf_wake_functions& wake_functions) const;
+  void use(const lf_wait_functions& wait_functions) const;
 
   /// Those of our PID namespace.
   std::vector<lf_task_view> tasks() const;

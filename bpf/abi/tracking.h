@@ -120,9 +120,7 @@ enum { LF_GRACE_PERIOD_FUNCTIONS = 4 };
 // How to find the waits for RCU's grace periods, and the readers that delay those. All 0 unless they are
 // wanted.
 struct lf_grace_periods {
-  struct {
-    __u64 begin, size;
-  } functions[LF_GRACE_PERIOD_FUNCTIONS];  // Those that a waiter sleeps in.
+  struct lf_function functions[LF_GRACE_PERIOD_FUNCTIONS];  // Those that a waiter sleeps in.
   __s64 rcu_data_offset;                   // From this CPU's run queue.
 };
 

@@ -48,6 +48,7 @@ struct lf_wait {
   __u8 is_follower : 1;   // and its lock counts it as one of these.
   __u8 can_time_out : 1;  // Until a release wakes it.
   __u8 is_retry : 1;      // Of one that timed out.
+  __u8 is_unreported : 1;  // No tracepoint will end it, so its task's return to a CPU does.
 };
 
 // Waits that can sleep, by thread ID. Those that spin are in lf_cpu.

@@ -57,7 +57,8 @@ int lf_blame_waking(const __u64* arguments) {
   } else if (!lf_contains(&lf_unreported_waiters, woken->pid)) {
     return 0;
   }
-  if (lf_sleeping_wait_of(woken->pid)) lf_on_wake_up(lf_address_of(woken), woken->pid);
+  const struct lf_wait* wait = lf_sleeping_wait_of(woken->pid);
+  if (wait && !lf_is_woken_in_passing(wait, (void*)arguments)) lf_on_wake_up(lf_address_of(woken), woken->pid);
   return 0;
 }
 

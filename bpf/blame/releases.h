@@ -97,8 +97,8 @@ __noinline int lf_on_wake_up(__u64 woken, __u32 tid) {
   if (!lf_machine.hardirq_shift || lf_is_woken_by_signal(woken)) return 0;
   wait->can_time_out = 0;
   // Each reader that comes or goes wakes a percpu-rwsem's writer. Which was the last is known only once it is
-  // done.
-  const int may_sleep_on = LF_IS(LF_PERCPU_WRITE, wait->classes);
+  // done. An unreported wait ends at each wake-up, and only those of readers that go get here.
+  const int may_sleep_on = LF_IS(LF_PERCPU_WRITE, wait->classes) && !wait->is_unreported;
   const int passes_it_on = !may_sleep_on && wait->lock.lock_class != LF_RWSEM_WRITE;
   if (lf_note_release(entry, passes_it_on) && !may_sleep_on) lf_report_release(entry, 1, 0);
   return 0;

@@ -191,7 +191,7 @@ __noinline int lf_count_wait(struct lf_wait* wait, __u64 task, __u32 tid, __u64 
   totals->times.in_waits += now - wait->since;
   if (!wait->is_timed || now - lf_start_of_wait(wait, tid) < lf_blame_settings.over) return 0;
 
-  const __u64 half = wait->classes & LF_UNREPORTED_CLASSES ? LF_TOTALS / 2 : 0;
+  const __u64 half = wait->is_unreported ? LF_TOTALS / 2 : 0;
   const __u64 slot = lf_within(half + lf_hash(wait->lock.address + tid, LF_TOTAL_BITS - 1), LF_TOTALS);
   struct lf_wait_total* total = &totals->slots[slot];
   if (lf_blame_settings.over || !lf_continues(total, wait, task, tid)) {

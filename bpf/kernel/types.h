@@ -60,6 +60,9 @@ struct semaphore___7 {
 
 struct percpu_rw_semaphore {
   unsigned int* read_count;
+  struct rcuwait {
+    void* task;
+  } writer;
   struct wait_queue_head {
     struct list_head head;
   } waiters;
@@ -107,9 +110,7 @@ struct mm_struct {
   struct rw_semaphore mmap_lock;
   struct task_struct* owner;
   void* exe_file;
-  struct rcuwait {
-    void* task;
-  } vma_writer_wait;
+  struct rcuwait vma_writer_wait;
 };
 
 struct upid {

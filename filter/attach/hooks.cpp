@@ -136,8 +136,8 @@ void Hooks::choose_programs(const Tracker& tracker) {
   set_constants(object_, LF_WATCHES_SECTION, watches);
 }
 
-void Hooks::set_wake_functions(const Tracker& tracker, lf_wake_functions& functions) {
-  if (tracker.tracking().watches.unreported_classes != 0) functions = wake_functions_of(tracker.machine());
+void Hooks::set_wait_functions(const Tracker& tracker, lf_wait_functions& functions) {
+  if (tracker.tracking().watches.unreported_classes != 0) functions = wait_functions_of(tracker.machine());
 }
 
 void Hooks::attach(const Tracker& tracker) {

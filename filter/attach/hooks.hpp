@@ -19,7 +19,7 @@ class Hooks {
   Hooks(const Tracker& tracker, SkeletonPtr<Skeleton> skeleton) : object_(skeleton->obj) {
     choose_programs(tracker);
     load_skeleton(*skeleton, "the lock hooks");
-    set_wake_functions(tracker, skeleton->bss->lf_wake_functions);
+    set_wait_functions(tracker, skeleton->bss->lf_wait_functions);
     skeleton_ = std::move(skeleton);
     attach(tracker);
   }
@@ -40,7 +40,7 @@ class Hooks {
  private:
   bpf_program* program(const std::string& name) const;
   void choose_programs(const Tracker& tracker);
-  static void set_wake_functions(const Tracker& tracker, lf_wake_functions& functions);
+  static void set_wait_functions(const Tracker& tracker, lf_wait_functions& functions);
   void attach(const Tracker& tracker);
 
   bpf_object* object_;

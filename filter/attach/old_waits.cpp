@@ -202,9 +202,14 @@ bool OldWaitSearch::is_on_stack(Address address, Address task) const {
   return address - structs_.read(task, "task_struct", "stack") < largest_stack;
 }
 
-lf_wake_functions wake_functions_of(const LiveMachine& machine) {
-  return {machine.functions().address_of("wake_page_function"),
-          machine.functions().address_of("autoremove_wake_function")};
+lf_wait_functions wait_functions_of(const LiveMachine& machine) {
+  const kallsyms::Functions& functions = machine.functions();
+  const auto extent_of = [&](std::string_view name) {
+    const auto function = functions.find(functions.address_of(name)).value_or(kallsyms::Function{});
+    return lf_function{function.address, function.size};
+  };
+  return {functions.address_of("wake_page_function"), functions.address_of("autoremove_wake_function"),
+          extent_of("percpu_down_write"), extent_of("__percpu_down_read")};
 }
 
 bool judge_futex(lf_unreported_wait& wait, Address mm, const UserMemory& memory) {
@@ -243,9 +248,13 @@ std::vector<OldWait> find_old_waits(const Tracking& tracking, const bpf_program*
       continue;
     }
     auto wait = search.find({sleeper.task, sleeper.switches, sleeper.callers, sleeper.words});
-    // 6.12 reports neither end of a wait to write a percpu-rwsem, so one in the table would never leave it.
-    if (wait && wait->flags != (LF_WAIT_PERCPU | LF_WAIT_WRITES))
-      waits.emplace_back(std::move(*wait)).since = sleeper.since;
+    if (!wait) continue;
+    // Since 6.12 its end may go unreported, so only a program on context switches can take it from the table.
+    if (wait->flags == (LF_WAIT_PERCPU | LF_WAIT_WRITES)) {
+      if (!LF_IS(LF_PERCPU_WRITE, tracking.watches.unreported_classes)) continue;
+      wait->flags = LF_PERCPU_WRITE << LF_WAIT_CLASS_SHIFT;
+    }
+    waits.emplace_back(std::move(*wait)).since = sleeper.since;
   }
   // On PREEMPT_RT, a writer's wait for readers is what tells that those behind it wait for an rwsem.
   std::stable_partition(waits.begin(), waits.end(),

@@ -64,7 +64,7 @@ class OldWaitSearch {
   std::map<std::pair<std::string_view, Address>, std::set<Address>> waiters_;  ///< By type and address.
 };
 
-lf_wake_functions wake_functions_of(const LiveMachine& machine);
+lf_wait_functions wait_functions_of(const LiveMachine& machine);
 /// For a futex's waiter that was found asleep, whose memory BPF could not read. Returns whether this could.
 bool judge_futex(lf_unreported_wait& wait, Address mm, const UserMemory& memory);
 

@@ -266,6 +266,9 @@ class LockPlanner {
     lock_.tracked = classes;
     plan_.watches.waits = 1;
     describe("contention", "each wait");
+    if (resolved_.lock.kind != LockKind::percpu_rwsem || !LF_IS(LF_PERCPU_WRITE, classes)) return;
+    if (plan_.machine->kernel().try_symbols()) return watch_switches(LF_BIT(LF_PERCPU_WRITE));
+    plan_.warn(predicate_.text + " may miss a writer that waits for readers, as the kernel hides its addresses");
   }
 
   void watch_switches(unsigned classes) {
@@ -346,9 +349,6 @@ class LockPlanner {
     warn_of_unqueued_spinlocks(plan_, classes, predicate_.text);
     if (by_tracepoint && LF_IS(LF_RWSEM_WRITE, classes) && !realtime()) {
       plan_.warn(predicate_.text + " misses writers while they spin, before they sleep");
-    }
-    if (by_tracepoint && LF_IS(LF_PERCPU_WRITE, classes)) {
-      plan_.warn(predicate_.text + " may miss a writer that waits for a grace period or for readers");
     }
   }
 

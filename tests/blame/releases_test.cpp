@@ -112,6 +112,39 @@ TEST(GuestRelease, EachReaderIsNamedWhereTheKernelTellsAndAnInterruptNamesNobody
   EXPECT_EQ(percpu.at("holders").at(0).at("tid"), percpu_reader.tid()) << percpu;
 }
 
+// Since 6.12 the kernel reports nothing of a writer that waits only for readers.
+TEST(GuestRelease, APercpuWriterWaitsForItsReaderWhetherItCameBeforeUsOrAfter) {
+  for (const bool comes_first : {true, false}) {
+    Actor reader, writer, latecomer;
+    const auto block = [&] {
+      reader.act("percpu_a.read");
+      writer.block_on("percpu_a.write percpu_a.end_write");
+      act("repeat=50 task.nap");  // For its grace period.
+    };
+    if (comes_first) block();
+    std::chrono::nanoseconds held{};
+    const Blame blame({"-p", concat(::getpid()), "--top", "0"}, [&](const Process&) {
+      if (!comes_first) block();
+      // It wakes the writer as it backs off, and holds nothing.
+      act("repeat=10 task.nap");
+      latecomer.block_on("percpu_a.read percpu_a.end_read");
+      const auto start = std::chrono::steady_clock::now();
+      act("repeat=100 task.nap");
+      held = std::chrono::steady_clock::now() - start;
+      reader.act("percpu_a.end_read");
+      writer.finish();
+      latecomer.finish();
+    });
+    const Json lock = lock_named(blame.json, "truth:percpu_a");
+    const Json& victims = lock.at("victims");
+    const auto victim = std::ranges::find(victims, writer.tid(), [](const Json& each) { return each.at("tid"); });
+    ASSERT_NE(victim, victims.end()) << lock;
+    EXPECT_GE(victim->at("wait_ns"), held.count() * 0.9) << lock;
+    EXPECT_EQ(lock.at("holders").at(0).at("tid"), reader.tid()) << lock;
+    EXPECT_EQ(share_of(lock, latecomer.tid()), 0) << lock;
+  }
+}
+
 TEST(GuestRelease, AHookedReaderIsNamedThoughItNeverLetsGo) {
   Actor reader, writer;
   const Blame blame({"-p", concat(::getpid()), "--lock", "rwsem_a"}, [&](const Process&) {

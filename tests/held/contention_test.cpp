@@ -108,6 +108,23 @@ TEST(Waiting, AWaiterWaitsAndDoesNotHold) {
             "FFFTTF");
 }
 
+TEST(Waiting, AWriterOfAPercpuRwsemWaitsForItsReaders) {
+  Actor reader, writer;
+  Filter filter(compile("lock_waiting(percpu_a):W", guest_kernel()));
+  Sampler switches(software_event(PERF_COUNT_SW_CONTEXT_SWITCHES, 1), writer.tid());
+  const Attachment attachment = filter.attach(switches.fd());
+  switches.enable();
+  reader.act("percpu_a.read");
+  writer.block_on("percpu_a.write percpu_a.end_write");
+  EXPECT_TRUE(eventually([&] { return !switches.take().empty(); }));
+  reader.act("percpu_a.end_read");
+  writer.finish();
+  writer.act("task.nap");
+  switches.take();
+  writer.act("task.nap");
+  EXPECT_THAT(switches.take(), testing::IsEmpty());
+}
+
 TEST(Waiting, AGracePeriodWaitIsTheWriteMode) {
   SleepVerdicts verdicts({"lock_held(srcu_a):W"});
   EXPECT_EQ(verdicts.of("srcu_a.read", "srcu_a.wait", "srcu_a.end_read"), "T");

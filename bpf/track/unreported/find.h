@@ -6,6 +6,7 @@
 #include "bpf/track/unreported/flock.h"
 #include "bpf/track/unreported/folio.h"
 #include "bpf/track/unreported/futex.h"
+#include "bpf/track/unreported/percpu_writer.h"
 #include "bpf/track/unreported/socket.h"
 #include "bpf/track/unreported/vma.h"
 
@@ -22,12 +23,12 @@ __noinline int lf_judge_queue_entry(struct lf_unreported_wait* wait, const struc
                                     __u32 index, int is_interruptible) {
   if (!wait || !top) return 0;
   const __u64 function = top->words[lf_within(index + 1, LF_TOP_WORDS)];
-  if (!function || (function != lf_wake_functions.of_folios && function != lf_wake_functions.of_most))
+  if (!function || (function != lf_wait_functions.wake_page_function && function != lf_wait_functions.autoremove_wake_function))
     return 0;
   const __u64 entry = lf_address_of_word(top, index) - LF_OFFSET(wait_queue_entry, private),
               next = lf_next_in_queue(entry);
   if (!next) return 0;
-  if (function == lf_wake_functions.of_folios) {
+  if (function == lf_wait_functions.wake_page_function) {
     lf_waits_for_folio(wait, entry);
   } else {
     is_interruptible ? lf_waits_for_file_lock(wait, next) : lf_waits_for_socket(wait, next);
@@ -45,15 +46,15 @@ __noinline int lf_find_unreported_wait(struct lf_unreported_wait* wait, struct l
   if (is_interruptible && lf_is_in_32_bit_syscall(top->task)) return 0;
   if (is_interruptible && lf_syscall_of(top->task) == LF_SYS_FUTEX) return lf_waits_for_futex(wait, top);
   if (!is_interruptible && lf_waits_for_vma(wait, top->task)) return 0;
-  if (!lf_looks_for(LF_BIT(LF_FOLIO) | LF_BIT(LF_SOCKET) | LF_FLOCK_CLASSES)) return 0;
+  if (!lf_looks_for(LF_BIT(LF_FOLIO) | LF_BIT(LF_SOCKET) | LF_FLOCK_CLASSES | LF_BIT(LF_PERCPU_WRITE))) return 0;
 
   lf_read_stack_top(top);
   int index = -1;
   for (int tries = 0; tries < MOST_TRIES && (index = lf_find_self(top, index + 1)) >= 0; tries++) {
     if (lf_judge_queue_entry(wait, top, index, is_interruptible)) break;
   }
-  if (is_interruptible && wait->lock_class == LF_NO_CLASS) lf_waits_for_lock_on_server(wait, top->task);
-  return 0;
+  if (wait->lock_class != LF_NO_CLASS) return 0;
+  return is_interruptible ? lf_waits_for_lock_on_server(wait, top->task) : lf_waits_for_percpu_readers(wait, top);
 }
 
 // For a pass over all tasks, of which only one runs at a time.

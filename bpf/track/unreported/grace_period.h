@@ -13,8 +13,7 @@ LF_INLINE int lf_looks_for_grace_periods(void) { return lf_watches.grace_periods
 
 __noinline int lf_is_in_grace_period_function(__u64 frame) {
   for (__u32 i = 0; i < LF_GRACE_PERIOD_FUNCTIONS; i++) {
-    if (frame - 1 - lf_watches.grace_periods.functions[i].begin < lf_watches.grace_periods.functions[i].size)
-      return 1;
+    if (lf_returns_to(frame, &lf_watches.grace_periods.functions[i])) return 1;
   }
   return 0;
 }

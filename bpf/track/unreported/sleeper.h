@@ -12,7 +12,7 @@ struct lf_stack_top {
   __u64 words[LF_TOP_WORDS];
 };
 
-struct lf_wake_functions lf_wake_functions = {};
+struct lf_wait_functions lf_wait_functions = {};
 
 LF_INLINE int lf_looks_for(const __u32 classes) { return (lf_watches.unreported_classes & classes) != 0; }
 

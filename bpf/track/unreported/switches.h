@@ -24,6 +24,15 @@ struct {
 // It spares every other switch a search of the table.
 static struct lf_task_set lf_unreported_waiters;
 
+// For sched_waking, which like sched_switch runs with interrupts off, and so can share its memory.
+LF_INLINE int lf_is_woken_in_passing(const struct lf_wait* wait, void* context) {
+  const __u32 only = 0;
+  if (!wait->is_unreported || !LF_IS(LF_PERCPU_WRITE, wait->classes)) return 0;
+  struct lf_switch_scratch* scratch = bpf_map_lookup_elem(&lf_switch_scratch, &only);
+  return !scratch || bpf_get_stack(context, &scratch->callers, sizeof scratch->callers, 0) <= 0 ||
+         lf_is_backing_off(&scratch->callers);
+}
+
 // That of the task which leaves, from the arguments of sched_switch. Nothing if it has none.
 LF_INLINE struct lf_unreported_wait* lf_wait_on_leaving(const __u64* arguments) {
   struct task_struct* previous = (void*)arguments[1];
@@ -54,5 +63,5 @@ LF_INLINE struct lf_wait* lf_wait_on_arriving(__u32 tid) {
   if (!lf_contains(&lf_unreported_waiters, tid)) return 0;
   lf_remove(&lf_unreported_waiters, tid);
   struct lf_wait* wait = lf_sleeping_wait_of(tid);
-  return wait && (wait->classes & LF_UNREPORTED_CLASSES) ? wait : 0;
+  return wait && wait->is_unreported ? wait : 0;
 }

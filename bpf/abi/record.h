@@ -60,10 +60,13 @@ struct lf_row_sites {
   __u64 of_slot[LF_SLOTS];
 };
 
-enum lf_hold_flag {
+enum lf_kept_flag {
   LF_IS_HOLD = 1,
   LF_IS_NESTED = 2,        // The task has other holds.
   LF_IS_IN_SAME_CALL = 4,  // Its user stack is still the one that took the lock.
+  // With these, the ring has a whole lf_absent.
+  LF_HAS_GOT_WAITER = 8,  // A holder that is off the CPU blocks someone from now on.
+  LF_IS_ITS_STACK = 16,   // That holder's stack, which can be read only as it returns.
 };
 
 // A kept sample; unless it is running, a task that leaves the CPU; or a hold. A tracepoint's record follows
@@ -81,7 +84,7 @@ struct lf_kept {
   __u8 is_own_mmap_lock;
   __u8 event;
   __u8 state;
-  __u8 hold_flags;
+  __u8 flags;
   __u8 has_waiters;  // Of a hold, as an lf_truth.
   char comm[16];
   struct lf_activity activity;
@@ -97,7 +100,7 @@ struct lf_return {
   __u64 throttle_clock;    // Gains the length of each pause of the task's cgroup, as that ends. Or 0.
 };
 
-// A task that was already off the CPU when recording started. Or a hold that is open, with no frames.
+// A task that was already off the CPU when the filter became true of it. Or a hold that is open, with no frames.
 struct lf_absent {
   struct lf_kept kept;
   __u64 time;

@@ -80,14 +80,14 @@ __noinline int lf_describe_hold(struct lf_kept* kept, const struct lf_sample* sa
   kept->has_waiters = LF_IS(lock_class, LF_CALL_CLASSES | LF_BIT(LF_SRCU_READ))
                           ? LF_UNKNOWN
                           : lf_has_waiters(lock_class, lf_key_address(key));
-  kept->hold_flags = LF_IS_HOLD;
+  kept->flags = LF_IS_HOLD;
   kept->cpu = cpu;
   struct lf_cpu* its_cpu = bpf_map_lookup_elem(&lf_cpus, &cpu);
   if (lf_count_holds(lf_row_at(lf_find_row(lf_subject()))) + lf_count_holds(lf_row_of(its_cpu)) > 1)
-    kept->hold_flags |= LF_IS_NESTED;
+    kept->flags |= LF_IS_NESTED;
   const __u64* site = lf_settings.takes_stacks_of_holds ? lf_site_at(key, cpu, slot) : 0;
   if (!site) return 0;
   kept->stack = (__u32)*site;
-  if (*site >> 32 == lf_mark_of_call()) kept->hold_flags |= LF_IS_IN_SAME_CALL;
+  if (*site >> 32 == lf_mark_of_call()) kept->flags |= LF_IS_IN_SAME_CALL;
   return 0;
 }

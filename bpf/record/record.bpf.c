@@ -120,12 +120,6 @@ int lf_record_tracepoint(void* context) { return lf_record_trace_event(context, 
 SEC("?tracepoint")
 int lf_record_syscall(void* context) { return lf_record_trace_event(context, LF_SYSCALL_PROGRAM); }
 
-LF_INLINE void lf_send_return(void* context, struct lf_recording* recording, struct lf_return news) {
-  if (bpf_perf_event_output(context, &lf_without_stack, BPF_F_CURRENT_CPU, &news, sizeof news) != 0) {
-    __sync_fetch_and_add(&recording->lost_returns, 1);
-  }
-}
-
 SEC("?tp_btf/sched_switch")
 int lf_record_switch(__u64* arguments) {
   struct lf_recording* recording = lf_get_recording();

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
-// The way to the recorder, for what the current task does.
+// The way to the recorder, from a program that runs on an event.
 #pragma once
 
 #include <linux/errno.h>
@@ -23,6 +23,12 @@ LF_INLINE int lf_send_to(void* ring, void* context, struct lf_recording* recordi
 
 LF_INLINE int lf_send(void* context, struct lf_recording* recording, struct lf_kept* kept, __u64 size) {
   return lf_send_to(&lf_with_stack, context, recording, kept, size);
+}
+
+LF_INLINE void lf_send_return(void* context, struct lf_recording* recording, struct lf_return news) {
+  if (bpf_perf_event_output(context, &lf_without_stack, BPF_F_CURRENT_CPU, &news, sizeof news) != 0) {
+    __sync_fetch_and_add(&recording->lost_returns, 1);
+  }
 }
 
 LF_INLINE int lf_is_wanted_here(const struct lf_recording* recording) {

@@ -256,9 +256,6 @@ class LockPlanner {
     if ((classes & ~LF_CPU_CLASSES) == 0) return;
     require(plan_, Feature::contention_tracepoints);
     plan_.watches.contended = 1;
-    if (lock_.contended == 0) return;
-    plan_.warn(predicate_.text +
-               " misses a sleep that begins before the first waiter comes; naming the lock does not");
   }
 
   void use_waits(unsigned classes) {

@@ -50,6 +50,11 @@ void OffCpuIntervals::resume(std::uint32_t task, std::uint64_t time, std::uint64
   end_at(kept, time);
 }
 
+KeptSample* OffCpuIntervals::start_of(std::uint32_t task) {
+  const auto found = absences_.find(task);
+  return found != absences_.end() ? &found->second.kept : nullptr;
+}
+
 void OffCpuIntervals::end_at(KeptSample& kept, std::uint64_t time) {
   if (kept.until != 0) time = std::min(time, kept.until);
   if (time <= kept.sample.time) return;

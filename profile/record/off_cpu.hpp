@@ -21,6 +21,8 @@ class OffCpuIntervals {
   /// `waited_for_since` is of the interval's lock_without_waiter, or 0 if that still has none.
   void resume(std::uint32_t task, std::uint64_t time, std::uint64_t waited_for_since = 0,
               std::uint64_t throttle_clock = 0);
+  /// What was kept as the task left. Null if it is not away.
+  KeptSample* start_of(std::uint32_t task);
   void drop(std::uint32_t task) { dropped_ += absences_.erase(task); }
   /// Ends the open intervals at `time`, but drops those of tasks that have returned without our hearing.
   void finish(std::uint64_t time, const std::function<bool(std::uint32_t task)>& is_still_away,

@@ -127,10 +127,17 @@ Probes::Probes(Engine& engine, const Options& options, const std::vector<Event>&
                        PROT_READ | PROT_WRITE, "the recorder's state");
   for (const Rings::Ring& ring : rings.all()) use(ring);
   scans_at_start_ = !target.command && (off_cpu || follows_tasks);
-  if (scans_at_start_ || options.holds) {
+  finds_blockers_ = off_cpu && std::ranges::any_of(engine.plan().program.locks, &lf_lock::contended);
+  if (scans_at_start_ || options.holds || finds_blockers_) {
     scan_ = open_beside_recorder<record_scan_bpf>(engine, hold_stacks);
     bpf_program__set_autoload(scan_->progs.lf_scan_task, scans_at_start_);
     bpf_program__set_autoload(scan_->progs.lf_scan_holds, options.holds);
+    bpf_program__set_autoload(scan_->progs.lf_find_blocker, finds_blockers_);
+    bpf_program__set_autoload(scan_->progs.lf_scan_stackless, finds_blockers_);
+    if (finds_blockers_) {
+      bpf_map__set_max_entries(scan_->maps.lf_stackless, most_sleeping_holders);
+      hooks.insert(hooks.begin(), scan_->progs.lf_find_blocker);
+    }
     load_skeleton(*scan_, "the scan of tasks");
   }
   if (options.holds) {
@@ -181,6 +188,10 @@ std::vector<lf_absent> Probes::start() {
 
 std::vector<lf_absent> Probes::open_holds() const {
   return records_from<lf_absent>(scan_->progs.lf_scan_holds);
+}
+
+std::vector<lf_absent> Probes::late_stacks() const {
+  return finds_blockers_ ? records_from<lf_absent>(scan_->progs.lf_scan_stackless) : std::vector<lf_absent>{};
 }
 
 std::uint64_t Probes::skipped_forks() const {

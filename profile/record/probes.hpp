@@ -34,6 +34,8 @@ class Probes {
   void stop();
   /// Those that would be recorded if they ended now.
   std::vector<lf_absent> open_holds() const;
+  /// Of the holders that got their first waiter off the CPU, and are still away.
+  std::vector<lf_absent> late_stacks() const;
 
   const lf_recording& counts() const { return *recording_.as<lf_recording>(); }
   /// In 7.3 these programs can be preempted, and meanwhile that CPU skips them.
@@ -49,7 +51,7 @@ class Probes {
   session::FollowedTarget target_;
   SkeletonPtr<record_bpf> programs_;
   SkeletonPtr<record_scan_bpf> scan_;
-  bool scans_at_start_ = false;
+  bool scans_at_start_ = false, finds_blockers_ = false;
   Mapping recording_;
   std::vector<LinkPtr> hooks_;
   std::vector<Fd> tracepoint_links_;

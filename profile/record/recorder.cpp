@@ -204,7 +204,9 @@ Summary Recorder::finish() {
   p.end_time = monotonic_time();
   // Returns to the CPU still arrive. A task that is no longer away, and whose return has not, lost it.
   const bool returns_were_lost = p.probes.counts().lost_returns > 0;
+  const std::vector<lf_absent> late_stacks = p.probes.late_stacks();
   p.transcribe_until(std::numeric_limits<std::uint64_t>::max());
+  for (const lf_absent& stack : late_stacks) p.transcriber->take(stack);
   p.transcriber->intervals().finish(
       monotonic_time(), [&](std::uint32_t task) { return !returns_were_lost || p.probes.is_away(task); },
       [&](Address lock) { return p.engine.tracker().waited_for_since(lock); });

@@ -47,9 +47,11 @@ void Transcriber::take(const perfdata::Record& record) {
     if (sample->raw.size() < sizeof(lf_kept)) return take_return(*sample);
     perfdata::Cursor output(sample->raw);
     const auto fields = output.get<lf_kept>();
+    if ((fields.flags & (LF_HAS_GOT_WAITER | LF_IS_ITS_STACK)) != 0)
+      return take(perfdata::Cursor(sample->raw).get<lf_absent>());
     perfdata::Sample from_ring = *sample;
     from_ring.raw = output.rest();
-    fields.hold_flags != 0 ? keep_hold(from_ring, fields, false) : keep(from_ring, fields);
+    fields.flags != 0 ? keep_hold(from_ring, fields, false) : keep(from_ring, fields);
   } else if (const auto* cgroup = std::get_if<perfdata::Cgroup>(&record)) {
     cgroups_.add(cgroup->id, std::string(cgroup->path));
   } else {
@@ -64,6 +66,12 @@ void Transcriber::take(const perfdata::Record& record) {
 void Transcriber::take(const lf_absent& absent) {
   std::vector<std::uint64_t> callchain{PERF_CONTEXT_KERNEL};
   callchain.insert(callchain.end(), absent.frames, absent.frames + absent.depth);
+  if (absent.kept.flags == LF_IS_ITS_STACK) {
+    KeptSample* kept = intervals_.start_of(absent.kept.task);
+    if (!kept) return;
+    kept->callchain = std::move(callchain);
+    return trim_stack_of_absence(*kept);
+  }
   perfdata::Sample sample = sample_of(absent);
   sample.callchain = callchain;
   keep(sample, absent.kept);
@@ -139,7 +147,7 @@ void Transcriber::keep_hold(perfdata::Sample from_ring, const lf_kept& fields, b
   callchain.insert(callchain.end(), frames.begin(), frames.end());
   callchain.insert(callchain.end(), user_part, from_ring.callchain.end());
   from_ring.callchain = callchain;
-  if ((fields.hold_flags & LF_IS_IN_SAME_CALL) == 0) from_ring.ip = 0;
+  if ((fields.flags & LF_IS_IN_SAME_CALL) == 0) from_ring.ip = 0;
   describe(from_ring, fields);
 
   kept_.sample.event = events_.hold;
@@ -152,7 +160,7 @@ void Transcriber::keep_hold(perfdata::Sample from_ring, const lf_kept& fields, b
   perfdata::append(kept_.raw, perfdata::HoldFields{.start = fields.from,
                                                    .waited = perfdata::Waited{fields.has_waiters},
                                                    .is_open = is_open,
-                                                   .is_nested = (fields.hold_flags & LF_IS_NESTED) != 0});
+                                                   .is_nested = (fields.flags & LF_IS_NESTED) != 0});
   counts_.open_holds += is_open;
   counts_.holds_without_stack += stacks_ && frames.empty();
   offer(kept_, fields.from);

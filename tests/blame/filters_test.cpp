@@ -25,13 +25,12 @@ TEST(GuestFilters, SeeWaitsThatBeganEarlier) {
   EXPECT_EQ(recording.weight(of_task(bystander)), 0U) << recording;
 }
 
-TEST(GuestFilters, ASleepIsBlockingFromWhenTheFirstWaiterComes) {
+void expect_blocking_from_the_first_waiter(const std::string& filter) {
   using Clock = std::chrono::steady_clock;
   Actor holder, waiter, never_waited_for, never_wakes, last_waiter;
   never_wakes.act("rwsem_a.write");
   Clock::time_point before_waiting, after_waiting, before_dropping, after_dropping;
-  const std::string filter = "lock_blocking(mutex_a) || lock_blocking(mutex_b) || lock_blocking(rwsem_a):W";
-  const Recording recording({filter, "-p", concat(::getpid()), "-F", "100"}, [&](const Process&) {
+  const Recording recording({filter, "-g", "-p", concat(::getpid()), "-F", "100"}, [&](const Process&) {
     // Between scripts, an actor sleeps without a break.
     holder.act("mutex_a.take");
     never_waited_for.act("mutex_b.take");
@@ -57,6 +56,15 @@ TEST(GuestFilters, ASleepIsBlockingFromWhenTheFirstWaiterComes) {
   EXPECT_LE(blocking, after_dropping - before_waiting) << recording;
   EXPECT_GT(recording.weight(of_task(never_wakes)), 0U) << recording;
   EXPECT_EQ(recording.weight(of_task(never_waited_for)), 0U) << recording;
+  for (const Actor* sleeper : {&holder, &never_wakes}) {
+    EXPECT_GT(recording.weight([&](const report::Row& row) { return row.tid == sleeper->tid() && calls(row, "vfs_read"); }), 0U)
+        << recording;
+  }
+}
+
+TEST(GuestFilters, ASleepIsBlockingFromWhenTheFirstWaiterComes) {
+  expect_blocking_from_the_first_waiter("lock_blocking(mutex_a) || lock_blocking(mutex_b) || lock_blocking(rwsem_a):W");
+  expect_blocking_from_the_first_waiter("lock_blocking(any)");
 }
 
 }  // namespace

@@ -67,6 +67,17 @@ std::optional<std::string> status_value(const std::string& folder, std::string_v
   return std::nullopt;
 }
 
+std::optional<std::chrono::nanoseconds> start_of_process(int pid) {
+  using namespace std::chrono;
+  constexpr std::size_t starttime = 19;  // Counted from the field after the name, which may hold spaces.
+  const std::string stat = try_read_file(concat("/proc/", pid, "/stat")).value_or("");
+  const auto fields = split(std::string_view(stat).substr(stat.rfind(')') + 1), ' ');
+  timespec uptime{};
+  if (fields.size() <= starttime || ::clock_gettime(CLOCK_BOOTTIME, &uptime) != 0) return std::nullopt;
+  const auto boot = system_clock::now().time_since_epoch() - seconds{uptime.tv_sec} - nanoseconds{uptime.tv_nsec};
+  return boot + nanoseconds{1s} / ::sysconf(_SC_CLK_TCK) * parse_unsigned(fields[starttime]).value_or(0);
+}
+
 std::string live_folder(const std::string& process_folder) {
   const auto has_exited = [](const std::string& folder) {
     char first = 0;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -26,6 +27,9 @@ std::vector<int> children_of(int pid);
 
 /// What follows `label`, such as "Tgid", in the file "status" of a task's folder.
 std::optional<std::string> status_value(const std::string& folder, std::string_view label);
+
+/// Since the epoch. Nothing if there is no such process.
+std::optional<std::chrono::nanoseconds> start_of_process(int pid);
 
 /// The folder that shows a process's memory and files: its own, or once its main thread has exited, that of
 /// another thread.

@@ -2,6 +2,8 @@
 
 // The records of perf.data and of the kernel's ring buffers, decoded. Views point into the record.
 
+#include <algorithm>
+#include <array>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -51,6 +53,14 @@ struct Mmap {
   std::uint32_t device_major = 0, device_minor = 0;
   std::uint64_t inode = 0;
   std::uint64_t time = 0;  ///< Known only while recording, and not of what was mapped before.
+
+  /// Whether it holds no file's code, by what the kernel calls it.
+  bool is_generated() const {
+    if (path.starts_with('[')) return path != "[vdso]" && path != "[vsyscall]";
+    return !path.starts_with('/') ||
+           std::ranges::any_of(std::array{"//anon", "/memfd:", "/dev/zero", "/anon_hugepage", "/SYSV"},
+                               [&](std::string_view prefix) { return path.starts_with(prefix); });
+  }
 };
 
 /// The user part of the callchains that ended in `cookie`.
@@ -109,6 +119,8 @@ struct Note {
 
 namespace note {
 inline constexpr std::string_view filter = "filter", warning = "warning";
+/// "PID NS": the process did not start before that time since the epoch.
+inline constexpr std::string_view started = "started";
 /// Written last, so a recording without it was cut short.
 inline constexpr std::string_view duration = "duration_ns";
 }  // namespace note

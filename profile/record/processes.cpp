@@ -4,6 +4,9 @@
 #include <cerrno>
 #include <csignal>
 
+#include "base/process.hpp"
+#include "base/text.hpp"
+
 namespace lockfilter::record {
 namespace {
 
@@ -88,6 +91,10 @@ void Processes::introduce(const KeptSample& kept, perfdata::Writer& writer) {
     own.pid = sample.pid;
     files_.publish(own, binary.get());
     writer.write(own);
+    if (!own.is_generated()) continue;
+    // By this a reader knows a perf map that an earlier process has left.
+    const auto start = start_of_process(sample.pid).value_or(began_);
+    writer.write(perfdata::Note{perfdata::note::started, concat(sample.pid, " ", start.count())});
   }
 }
 

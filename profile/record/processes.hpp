@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <deque>
 #include <memory>
 #include <string>
@@ -43,6 +44,7 @@ class Processes {
   MappedFiles files_;
   std::unordered_map<std::int32_t, Introduced> introduced_;
   std::deque<std::int32_t> exiting_;
+  std::chrono::nanoseconds began_ = std::chrono::system_clock::now().time_since_epoch();
 };
 
 }  // namespace lockfilter::record

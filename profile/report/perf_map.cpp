@@ -43,7 +43,7 @@ std::optional<std::uint64_t> take_hex(std::string_view& line) {
 
 }  // namespace
 
-PerfMap::PerfMap(std::int32_t pid) : path_(perf_map_path(pid)), process_owner_(owner_of(pid)) {}
+PerfMap::PerfMap(std::int32_t pid, std::chrono::nanoseconds start) : path_(perf_map_path(pid)), process_owner_(owner_of(pid)), process_start_(start) {}
 
 const PerfMap::Entry* PerfMap::find(std::uint64_t address) const {
   const auto next = entries_.upper_bound(address);
@@ -71,6 +71,8 @@ Fd PerfMap::open_checked() {
                       ", who is not known to own that process; chown it to trust it");
   } else if (!S_ISREG(file.st_mode)) {
     refusal_ = "it is not a regular file";
+  } else if (std::chrono::seconds{file.st_mtime + 2} < process_start_) {  // Both clocks are coarse.
+    refusal_ = "it is older than that process, so an earlier one left it; touch it to trust it";
   } else if (static_cast<std::uint64_t>(file.st_size) > largest_map) {
     refusal_ = concat("it is larger than the limit of ", largest_map >> 20, " MiB");
   } else if (static_cast<std::uint64_t>(file.st_size) > bytes_read_) {

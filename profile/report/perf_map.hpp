@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -13,7 +14,8 @@ namespace lockfilter::report {
 /// The names that a JIT compiler gives its code in /tmp/perf-PID.map: "START SIZE NAME" a line.
 class PerfMap {
  public:
-  explicit PerfMap(std::int32_t pid);
+  /// A file that was last written before `start`, a time since the epoch, is an earlier process's.
+  PerfMap(std::int32_t pid, std::chrono::nanoseconds start);
 
   /// Empty if it has none. The file may still be growing, so a miss reads on.
   std::string name_at(std::uint64_t address);
@@ -34,6 +36,7 @@ class PerfMap {
 
   std::string path_, refusal_;
   std::optional<std::uint64_t> process_owner_;  ///< While the process runs.
+  std::chrono::nanoseconds process_start_;
   std::uint64_t bytes_read_ = 0, bad_lines_ = 0;
   std::map<std::uint64_t, Entry> entries_;
 };

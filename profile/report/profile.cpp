@@ -108,6 +108,10 @@ class Tally {
     if (note.key == perfdata::note::filter) profile_.filter = printable(note.value);
     if (note.key == perfdata::note::warning) profile_.warnings.push_back(printable(note.value));
     if (note.key == perfdata::note::duration) profile_.duration_ns = parse_unsigned(note.value);
+    if (const auto words = split(note.value, ' '); note.key == perfdata::note::started && words.size() == 2) {
+      symbolizer_.note_start(parse_unsigned(words[0]).value_or(0),
+                             std::chrono::nanoseconds(parse_unsigned(words[1]).value_or(0)));
+    }
   }
   void operator()(const perfdata::Exit&) {}  // A task's last samples may follow.
   void operator()(const perfdata::Unread& record) { ++unread_[record.type]; }

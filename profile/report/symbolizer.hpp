@@ -25,6 +25,7 @@ class Symbolizer {
   void add(const perfdata::Fork& fork) { spaces_.fork(fork); }
   void add(const perfdata::KernelSymbol& symbol);
   void add(const perfdata::BuildId& file) { build_ids_[std::string(file.path)] = file.id; }
+  void note_start(std::int32_t pid, std::chrono::nanoseconds start) { user_frames_.note_start(pid, start); }
   void exec(std::int32_t pid) { spaces_.forget(pid); }
 
   /// Replaces the content of `stack`.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/process.hpp"
 #include "base/text.hpp"
 #include "lockfilter/error.hpp"
 #include "profile/perfdata/format.hpp"
@@ -9,14 +10,6 @@
 
 namespace lockfilter::report {
 namespace {
-
-/// What the kernel calls memory that holds no file's code.
-bool is_generated(std::string_view path) {
-  if (path.starts_with('[')) return path != "[vdso]" && path != "[vsyscall]";
-  return !path.starts_with('/') ||
-         std::ranges::any_of(std::array{"//anon", "/memfd:", "/dev/zero", "/anon_hugepage", "/SYSV"},
-                             [&](std::string_view prefix) { return path.starts_with(prefix); });
-}
 
 std::string_view last_component(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
@@ -37,13 +30,23 @@ void UserFrames::append(std::int32_t pid, const std::shared_ptr<const perfdata::
   }
 }
 
+void UserFrames::note_start(std::int32_t pid, std::chrono::nanoseconds start) {
+  generated_.try_emplace(pid, pid, start);
+}
+
 const Frame* UserFrames::intern(std::string_view function, std::string_view file, const SourceLine& line) {
   return &*frames_.insert({printable(function), printable(file), false, printable(line.file), line.line})
                .first;
 }
 
 const Frame* UserFrames::generated_frame(std::int32_t pid, std::uint64_t address) {
-  GeneratedCode& code = generated_.try_emplace(pid, pid).first->second;
+  auto known = generated_.find(pid);
+  if (known == generated_.end()) {
+    // One that has the number now may be a later one.
+    const auto start = start_of_process(pid).value_or(std::chrono::nanoseconds{});
+    known = generated_.try_emplace(pid, pid, start <= naming_.recording_ended.value_or(start) ? start : decltype(start){}).first;
+  }
+  GeneratedCode& code = known->second;
   const Frame*& frame = code.frame_at_address[address];
   if (frame == nullptr) {
     const std::string name = code.names.name_at(address);
@@ -75,7 +78,7 @@ Fd UserFrames::open_in_time(const perfdata::Mmap& mmap, const std::string& build
 
 UserFrames::File* UserFrames::file_of(const std::shared_ptr<const perfdata::Mmap>& mmap) {
   const auto [known, is_new_mmap] = file_of_mmap_.try_emplace(mmap);
-  if (!is_new_mmap || (mmap->build_id.empty() && is_generated(mmap->path))) return known->second;
+  if (!is_new_mmap || (mmap->build_id.empty() && mmap->is_generated())) return known->second;
 
   const auto listed = build_ids_.find(mmap->path);
   const std::string& id =

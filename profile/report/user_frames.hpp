@@ -27,6 +27,9 @@ class UserFrames {
   void append(std::int32_t pid, const std::shared_ptr<const perfdata::Mmap>& mmap, std::uint64_t address,
               Stack& stack);
 
+  /// The process did not start before that time since the epoch.
+  void note_start(std::int32_t pid, std::chrono::nanoseconds start);
+
   /// Why some frames have no names, or no lines.
   std::vector<std::string> warnings() const;
 
@@ -36,7 +39,7 @@ class UserFrames {
     std::unordered_map<std::uint64_t, Stack> frames_at_offset;
   };
   struct GeneratedCode {
-    explicit GeneratedCode(std::int32_t pid) : names(pid) {}
+    GeneratedCode(std::int32_t pid, std::chrono::nanoseconds start) : names(pid, start) {}
     PerfMap names;
     std::unordered_map<std::uint64_t, const Frame*> frame_at_address;
   };

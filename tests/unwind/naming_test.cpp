@@ -1,5 +1,6 @@
 // How report finds the files of a recording. The recordings here are made up.
 #include <gmock/gmock.h>
+#include <sys/mman.h>
 #include <gtest/gtest.h>
 
 #include <filesystem>
@@ -186,7 +187,7 @@ TEST_F(NamingTest, APerfMapNamesGeneratedCode) {
   EXPECT_THAT(untidy.warnings, ElementsAre(HasSubstr("ignored 1 line")));
 }
 
-TEST_F(NamingTest, AnotherUsersPerfMapOrAHugeOneIsIgnored) {
+TEST_F(NamingTest, APerfMapIsIgnoredIfItIsAnotherUsersOrHugeOrOld) {
   write_recording({.path = "//anon"}, {base + 0x10});
   const std::string map = concat("/tmp/perf-", ::getpid(), ".map");
   const auto expect_ignored = [&](const char* cause) {
@@ -202,6 +203,26 @@ TEST_F(NamingTest, AnotherUsersPerfMapOrAHugeOneIsIgnored) {
   fs::copy_file(original, map);
   fs::resize_file(map, 400 << 20);
   expect_ignored("limit of 64 MiB");
+  fs::copy_file(original, map);
+  fs::last_write_time(map, fs::last_write_time(map) - std::chrono::hours{1});
+  expect_ignored("an earlier one left it");
+}
+
+TEST_F(NamingTest, ARecordingTellsAPerfMapThatIsOlderThanAProcessWhichHasEnded) {
+  Process generator([]() -> int {
+    void* code = ::mmap(nullptr, 1, PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    std::memcpy(code, "\xeb\xfe", 2);  // A jump to itself.
+    return reinterpret_cast<int (*)()>(code)();
+  });
+  const std::string pid = concat(generator.pid()), map = concat("/tmp/perf-", pid, ".map");
+  ASSERT_EQ(run_lockfilter({"record", "pid > 0", "-p", pid, "--duration", "200ms", "-o", recording}).status, 0);
+  generator.signal(SIGKILL);
+  generator.wait();
+  fs::copy_file(scratch.write("map", "0 7fffffffffff spin\n"), map);
+  EXPECT_THAT(report().stack, ElementsAre("spin"));
+  fs::last_write_time(map, fs::last_write_time(map) - std::chrono::minutes{1});
+  EXPECT_THAT(report().warnings, ElementsAre(HasSubstr("an earlier one left it")));
+  fs::remove(map);
 }
 
 }  // namespace

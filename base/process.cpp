@@ -74,7 +74,8 @@ std::optional<std::chrono::nanoseconds> start_of_process(int pid) {
   const auto fields = split(std::string_view(stat).substr(stat.rfind(')') + 1), ' ');
   timespec uptime{};
   if (fields.size() <= starttime || ::clock_gettime(CLOCK_BOOTTIME, &uptime) != 0) return std::nullopt;
-  const auto boot = system_clock::now().time_since_epoch() - seconds{uptime.tv_sec} - nanoseconds{uptime.tv_nsec};
+  const auto boot =
+      system_clock::now().time_since_epoch() - seconds{uptime.tv_sec} - nanoseconds{uptime.tv_nsec};
   return boot + nanoseconds{1s} / ::sysconf(_SC_CLK_TCK) * parse_unsigned(fields[starttime]).value_or(0);
 }
 

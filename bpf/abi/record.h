@@ -100,7 +100,8 @@ struct lf_return {
   __u64 throttle_clock;    // Gains the length of each pause of the task's cgroup, as that ends. Or 0.
 };
 
-// A task that was already off the CPU when the filter became true of it. Or a hold that is open, with no frames.
+// A task that was already off the CPU when the filter became true of it. Or a hold that is open, with no
+// frames.
 struct lf_absent {
   struct lf_kept kept;
   __u64 time;

@@ -121,7 +121,7 @@ enum { LF_GRACE_PERIOD_FUNCTIONS = 4 };
 // wanted.
 struct lf_grace_periods {
   struct lf_function functions[LF_GRACE_PERIOD_FUNCTIONS];  // Those that a waiter sleeps in.
-  __s64 rcu_data_offset;                   // From this CPU's run queue.
+  __s64 rcu_data_offset;                                    // From this CPU's run queue.
 };
 
 // What the hooks are to record.

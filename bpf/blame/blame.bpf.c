@@ -58,7 +58,8 @@ int lf_blame_waking(const __u64* arguments) {
     return 0;
   }
   const struct lf_wait* wait = lf_sleeping_wait_of(woken->pid);
-  if (wait && !lf_is_woken_in_passing(wait, (void*)arguments)) lf_on_wake_up(lf_address_of(woken), woken->pid);
+  if (wait && !lf_is_woken_in_passing(wait, (void*)arguments))
+    lf_on_wake_up(lf_address_of(woken), woken->pid);
   return 0;
 }
 

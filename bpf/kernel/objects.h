@@ -92,7 +92,8 @@ __noinline __u64 lf_thread_with_mm(__u64 pid) {
   __u64 thread = leader;
   for (int i = 0; link && i < MAX_THREADS_TRIED; i++) {
     if (lf_word_or_zero(0, thread + LF_OFFSET(task_struct, mm))) return thread;
-    thread = lf_word_or_zero(0, thread + LF_OFFSET(task_struct, thread_node)) - LF_OFFSET(task_struct, thread_node);
+    thread = lf_word_or_zero(0, thread + LF_OFFSET(task_struct, thread_node)) -
+             LF_OFFSET(task_struct, thread_node);
     // The list's head is no thread.
     if (lf_word_or_zero(0, thread + LF_OFFSET(task_struct, group_leader)) != leader) break;
   }

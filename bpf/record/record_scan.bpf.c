@@ -107,8 +107,8 @@ int lf_scan_task(struct bpf_iter__task* context) {
 }
 
 // The record goes first, so that the holder's return cannot come before it.
-LF_INLINE void lf_report_blocker(void* context, struct lf_scan_scratch* scratch, struct lf_recording* recording,
-                                 __u32 id) {
+LF_INLINE void lf_report_blocker(void* context, struct lf_scan_scratch* scratch,
+                                 struct lf_recording* recording, __u32 id) {
   const __u64 switches = lf_switch_count(lf_subject());
   const __u8 nothing = 0;
   if (!lf_finds_absence(scratch, recording, id) ||

@@ -174,7 +174,8 @@ __noinline int lf_is_inside_rwbase(__u64 rt_mutex) {
 
 // With lockdep a mutex has no fast path, so the kernel reports contention even for one that is free.
 LF_INLINE int lf_is_free_mutex(__u64 address, __u32 flags) {
-  return LF_HAS(mutex, dep_map) && flags == (LF_WAIT_MUTEX | LF_WAIT_SPINS) && lf_owner(LF_MUTEX, address) == 0;
+  return LF_HAS(mutex, dep_map) && flags == (LF_WAIT_MUTEX | LF_WAIT_SPINS) &&
+         lf_owner(LF_MUTEX, address) == 0;
 }
 
 // Nothing if there is no room, or if this is part of a wait that has begun. The caller sets `since`.

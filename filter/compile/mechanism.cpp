@@ -265,7 +265,8 @@ class LockPlanner {
     describe("contention", "each wait");
     if (resolved_.lock.kind != LockKind::percpu_rwsem || !LF_IS(LF_PERCPU_WRITE, classes)) return;
     if (plan_.machine->kernel().try_symbols()) return watch_switches(LF_BIT(LF_PERCPU_WRITE));
-    plan_.warn(predicate_.text + " may miss a writer that waits for readers, as the kernel hides its addresses");
+    plan_.warn(predicate_.text +
+               " may miss a writer that waits for readers, as the kernel hides its addresses");
   }
 
   void watch_switches(unsigned classes) {

@@ -26,10 +26,10 @@ struct Tracking {
   };
   std::vector<AddressSpace> address_spaces;
   std::vector<std::pair<int, Address>>
-      pthread_mutexes;           ///< Their processes and addresses, for lf_shared.pthread_owners.
-  bool wants_any_futex = false;  ///< If not, only those of `address_spaces` matter.
+      pthread_mutexes;                  ///< Their processes and addresses, for lf_shared.pthread_owners.
+  bool wants_any_futex = false;         ///< If not, only those of `address_spaces` matter.
   std::vector<Machine::Pinned> pinned;  ///< The objects at which paths to locks start.
-  unsigned object_test_count = 0;  ///< In `facts`.
+  unsigned object_test_count = 0;       ///< In `facts`.
 
   void warn(std::string warning);
   /// Has the hooks record holds of this class: of only the lock at `where`, if nothing else asks for more.

@@ -43,7 +43,8 @@ std::optional<std::uint64_t> take_hex(std::string_view& line) {
 
 }  // namespace
 
-PerfMap::PerfMap(std::int32_t pid, std::chrono::nanoseconds start) : path_(perf_map_path(pid)), process_owner_(owner_of(pid)), process_start_(start) {}
+PerfMap::PerfMap(std::int32_t pid, std::chrono::nanoseconds start)
+    : path_(perf_map_path(pid)), process_owner_(owner_of(pid)), process_start_(start) {}
 
 const PerfMap::Entry* PerfMap::find(std::uint64_t address) const {
   const auto next = entries_.upper_bound(address);

@@ -44,7 +44,10 @@ const Frame* UserFrames::generated_frame(std::int32_t pid, std::uint64_t address
   if (known == generated_.end()) {
     // One that has the number now may be a later one.
     const auto start = start_of_process(pid).value_or(std::chrono::nanoseconds{});
-    known = generated_.try_emplace(pid, pid, start <= naming_.recording_ended.value_or(start) ? start : decltype(start){}).first;
+    known = generated_
+                .try_emplace(pid, pid,
+                             start <= naming_.recording_ended.value_or(start) ? start : decltype(start){})
+                .first;
   }
   GeneratedCode& code = known->second;
   const Frame*& frame = code.frame_at_address[address];

@@ -57,13 +57,17 @@ void expect_blocking_from_the_first_waiter(const std::string& filter) {
   EXPECT_GT(recording.weight(of_task(never_wakes)), 0U) << recording;
   EXPECT_EQ(recording.weight(of_task(never_waited_for)), 0U) << recording;
   for (const Actor* sleeper : {&holder, &never_wakes}) {
-    EXPECT_GT(recording.weight([&](const report::Row& row) { return row.tid == sleeper->tid() && calls(row, "vfs_read"); }), 0U)
+    EXPECT_GT(recording.weight([&](const report::Row& row) {
+      return row.tid == sleeper->tid() && calls(row, "vfs_read");
+    }),
+              0U)
         << recording;
   }
 }
 
 TEST(GuestFilters, ASleepIsBlockingFromWhenTheFirstWaiterComes) {
-  expect_blocking_from_the_first_waiter("lock_blocking(mutex_a) || lock_blocking(mutex_b) || lock_blocking(rwsem_a):W");
+  expect_blocking_from_the_first_waiter(
+      "lock_blocking(mutex_a) || lock_blocking(mutex_b) || lock_blocking(rwsem_a):W");
   expect_blocking_from_the_first_waiter("lock_blocking(any)");
 }
 

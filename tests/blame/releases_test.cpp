@@ -137,7 +137,8 @@ TEST(GuestRelease, APercpuWriterWaitsForItsReaderWhetherItCameBeforeUsOrAfter) {
     });
     const Json lock = lock_named(blame.json, "truth:percpu_a");
     const Json& victims = lock.at("victims");
-    const auto victim = std::ranges::find(victims, writer.tid(), [](const Json& each) { return each.at("tid"); });
+    const auto victim =
+        std::ranges::find(victims, writer.tid(), [](const Json& each) { return each.at("tid"); });
     ASSERT_NE(victim, victims.end()) << lock;
     EXPECT_GE(victim->at("wait_ns"), held.count() * 0.9) << lock;
     EXPECT_EQ(lock.at("holders").at(0).at("tid"), reader.tid()) << lock;

@@ -59,7 +59,8 @@ TEST(NativeTargets, TheMmapLockOfAProcessIsFollowedThroughExec) {
         ::usleep(300'000);
       });
   EXPECT_GT(recording.samples(in("workload::flip")), 0) << recording;
-  EXPECT_EQ(recording.samples([&](const report::Row& row) { return row.pid != process.pid(); }), 0) << recording;
+  EXPECT_EQ(recording.samples([&](const report::Row& row) { return row.pid != process.pid(); }), 0)
+      << recording;
 }
 
 TEST(NativeTargets, TimesAreRightInATimeNamespace) {

@@ -1,7 +1,7 @@
 // How report finds the files of a recording. The recordings here are made up.
 #include <gmock/gmock.h>
-#include <sys/mman.h>
 #include <gtest/gtest.h>
+#include <sys/mman.h>
 
 #include <filesystem>
 #include <nlohmann/json.hpp>
@@ -215,7 +215,8 @@ TEST_F(NamingTest, ARecordingTellsAPerfMapThatIsOlderThanAProcessWhichHasEnded) 
     return reinterpret_cast<int (*)()>(code)();
   });
   const std::string pid = concat(generator.pid()), map = concat("/tmp/perf-", pid, ".map");
-  ASSERT_EQ(run_lockfilter({"record", "pid > 0", "-p", pid, "--duration", "200ms", "-o", recording}).status, 0);
+  ASSERT_EQ(run_lockfilter({"record", "pid > 0", "-p", pid, "--duration", "200ms", "-o", recording}).status,
+            0);
   generator.signal(SIGKILL);
   generator.wait();
   fs::copy_file(scratch.write("map", "0 7fffffffffff spin\n"), map);

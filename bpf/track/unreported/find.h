@@ -23,7 +23,8 @@ __noinline int lf_judge_queue_entry(struct lf_unreported_wait* wait, const struc
                                     __u32 index, int is_interruptible) {
   if (!wait || !top) return 0;
   const __u64 function = top->words[lf_within(index + 1, LF_TOP_WORDS)];
-  if (!function || (function != lf_wait_functions.wake_page_function && function != lf_wait_functions.autoremove_wake_function))
+  if (!function || (function != lf_wait_functions.wake_page_function &&
+                    function != lf_wait_functions.autoremove_wake_function))
     return 0;
   const __u64 entry = lf_address_of_word(top, index) - LF_OFFSET(wait_queue_entry, private),
               next = lf_next_in_queue(entry);
@@ -46,7 +47,8 @@ __noinline int lf_find_unreported_wait(struct lf_unreported_wait* wait, struct l
   if (is_interruptible && lf_is_in_32_bit_syscall(top->task)) return 0;
   if (is_interruptible && lf_syscall_of(top->task) == LF_SYS_FUTEX) return lf_waits_for_futex(wait, top);
   if (!is_interruptible && lf_waits_for_vma(wait, top->task)) return 0;
-  if (!lf_looks_for(LF_BIT(LF_FOLIO) | LF_BIT(LF_SOCKET) | LF_FLOCK_CLASSES | LF_BIT(LF_PERCPU_WRITE))) return 0;
+  if (!lf_looks_for(LF_BIT(LF_FOLIO) | LF_BIT(LF_SOCKET) | LF_FLOCK_CLASSES | LF_BIT(LF_PERCPU_WRITE)))
+    return 0;
 
   lf_read_stack_top(top);
   int index = -1;
@@ -54,7 +56,8 @@ __noinline int lf_find_unreported_wait(struct lf_unreported_wait* wait, struct l
     if (lf_judge_queue_entry(wait, top, index, is_interruptible)) break;
   }
   if (wait->lock_class != LF_NO_CLASS) return 0;
-  return is_interruptible ? lf_waits_for_lock_on_server(wait, top->task) : lf_waits_for_percpu_readers(wait, top);
+  return is_interruptible ? lf_waits_for_lock_on_server(wait, top->task)
+                          : lf_waits_for_percpu_readers(wait, top);
 }
 
 // For a pass over all tasks, of which only one runs at a time.

@@ -9,7 +9,8 @@ __noinline int lf_waits_for_socket(struct lf_unreported_wait* wait, __u64 link) 
   enum { MOST_WAITERS = 16 };
   if (!wait || !lf_looks_for(LF_BIT(LF_SOCKET))) return 0;
   const __u64 to_function = LF_OFFSET(wait_queue_entry, func) - LF_OFFSET(wait_queue_entry, entry);
-  for (int i = 0; i < MOST_WAITERS && lf_word_or_zero(0, link + to_function) == lf_wait_functions.autoremove_wake_function;
+  for (int i = 0; i < MOST_WAITERS &&
+                  lf_word_or_zero(0, link + to_function) == lf_wait_functions.autoremove_wake_function;
        i++)
     link = lf_word_or_zero(0, link);
   const struct sock* sock = (void*)(link - LF_OFFSET(sock, sk_lock.wq.head));

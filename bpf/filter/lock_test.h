@@ -299,6 +299,11 @@ __noinline int lf_test_pthread_lock(struct lf_sample* sample, __u32 index) {
                             asks ? lf_pthread_mutex_has_waiters(&mutex, futex) : LF_FALSE);
 }
 
+// Not inlined, since on 6.1 lf_answer() has no stack to spare.
+__noinline __u64 lf_address_on_path(__u32 index) {
+  return LF_USES(places, LF_ON_PATH) ? lf_follow_path(&lf_lock_at(index)->where, lf_subject()) : 0;
+}
+
 LF_INLINE __u32 lf_test_lock(struct lf_sample* sample, __u32 index) {
   const volatile struct lf_lock* lock = lf_lock_at(index);
   if (lf_is_unloaded(&lock->where)) return LF_UNKNOWN;
@@ -307,7 +312,7 @@ LF_INLINE __u32 lf_test_lock(struct lf_sample* sample, __u32 index) {
     return lf_test_pthread_lock(sample, index);
   __u64 address = lock->where.place == LF_AT_ADDRESS ? lock->where.address : 0;
   if (LF_USES(places, LF_ON_PATH) && lock->where.place == LF_ON_PATH) {
-    address = lf_follow_path(&lock->where, lf_subject());
+    address = lf_address_on_path(index);
     if (address == 0) return LF_FALSE;
     if (!lf_is_kernel_address(address) || address == LF_NO_ANSWER) return LF_UNKNOWN;
   }

@@ -85,7 +85,7 @@ LF_INLINE int lf_is_futex_in(const volatile struct lf_location* where, __u64 key
 
 // A thread that has the address space of the process with that struct pid, or 0. That follows it through
 // exec. The main thread has none if it has exited before the others.
-__noinline __u64 lf_thread_with_mm(__u64 pid) {
+LF_INLINE __u64 lf_thread_with_mm(__u64 pid) {
   enum { MAX_THREADS_TRIED = 4 };
   const __u64 link = lf_word_or_zero(0, pid + LF_OFFSET(pid, tasks));
   const __u64 leader = link - LF_OFFSET(task_struct, pid_links);

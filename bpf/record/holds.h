@@ -27,7 +27,7 @@ __noinline int lf_records_lock(__u32 index, __u64 key) {
   const __u64 address = lf_key_address(key);
   if (lock->where.place == LF_AT_ADDRESS) return lock->where.address == address;
   if (LF_USES(places, LF_ON_PATH) && lock->where.place == LF_ON_PATH)
-    return lf_follow_path(&lock->where, lf_subject()) == address;
+    return lf_address_on_path(index) == address;
   return lf_is_in_place(&lock->where, lf_program.places, address);
 }
 

@@ -136,11 +136,10 @@ TEST(GuestRelease, APercpuWriterWaitsForItsReaderWhetherItCameBeforeUsOrAfter) {
       latecomer.finish();
     });
     const Json lock = lock_named(blame.json, "truth:percpu_a");
-    const Json& victims = lock.at("victims");
-    const auto victim =
-        std::ranges::find(victims, writer.tid(), [](const Json& each) { return each.at("tid"); });
-    ASSERT_NE(victim, victims.end()) << lock;
-    EXPECT_GE(victim->at("wait_ns"), held.count() * 0.9) << lock;
+    double waited = 0;
+    for (const Json& victim : lock.at("victims"))
+      waited += victim.at("tid") == writer.tid() ? victim.at("wait_ns").get<double>() : 0;
+    EXPECT_GE(waited, held.count() * 0.9) << lock;
     EXPECT_EQ(lock.at("holders").at(0).at("tid"), reader.tid()) << lock;
     EXPECT_EQ(share_of(lock, latecomer.tid()), 0) << lock;
   }

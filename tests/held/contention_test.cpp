@@ -7,6 +7,7 @@
 #include "tests/held/judge.hpp"
 #include "tests/held/truth.hpp"
 #include "tests/support/errors.hpp"
+#include "tests/support/process.hpp"
 
 namespace lockfilter::test {
 namespace {

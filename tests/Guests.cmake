@@ -72,7 +72,7 @@ lockfilter_boot(guest@6.1 6.1 SUITES
   "safety_test=Guest*")
 
 lockfilter_boot(guest@6.1-trust 6.1 SUITES
-  "trust_test=*-GuestWithManyCpus.*:GuestPrograms.*")
+  "trust_test=*-GuestWithManyCpus.*")
 
 lockfilter_boot(guest@6.1-blame 6.1 SUITES
   "blame_test=Guest*:*NeverWakes-${tasklist}:GuestFutexes.*:${objects}:${causes}"

@@ -36,7 +36,8 @@ LF_INLINE __u32 lf_waits_for_pthread_lock(const volatile struct lf_lock* lock) {
              : LF_FALSE;
 }
 
-__noinline int lf_owns_file_lock(__u64 lock) {
+// Inlined, since on 6.1 one more call does not fit on the stack.
+LF_INLINE int lf_owns_file_lock(__u64 lock) {
   const int descriptor = lf_descriptor_of_lock(lf_subject(), lock);
   return descriptor >= 0 ? LF_TRUE : descriptor == LF_NO_DESCRIPTOR ? LF_FALSE : LF_UNKNOWN;
 }

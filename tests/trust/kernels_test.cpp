@@ -221,7 +221,7 @@ TEST(GuestWithManyCpus, BlameNamesASpinlocksHolder) {
   EXPECT_THAT(blame.outcome.err, testing::Not(Says("spinlock waiters")));
 }
 
-// For a command that another compiler has built.
+// Each compiler lays the stack out in its own way, so this runs for both.
 TEST(GuestPrograms, TheVerifierTakesEveryOne) {
   const Scratch scratch;
   const std::string every_mechanism =

@@ -12,6 +12,12 @@
 
 namespace lockfilter {
 
+utsname kernel_names() {
+  utsname names{};
+  ::uname(&names);
+  return names;
+}
+
 Fd open_process(int pid) {
   Fd pidfd{static_cast<int>(::syscall(SYS_pidfd_open, pid, 0))};
   if (pidfd) return pidfd;

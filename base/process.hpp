@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/utsname.h>
+
 #include <chrono>
 #include <optional>
 #include <string>
@@ -10,6 +12,8 @@
 #include "base/fd.hpp"
 
 namespace lockfilter {
+
+utsname kernel_names();
 
 /// A pidfd, which becomes readable when the process ends.
 Fd open_process(int pid);

@@ -118,7 +118,7 @@ Investigation::~Investigation() = default;
 
 void Investigation::start() {
   parts_->probes.start(parts_->kernel.user_stacks(),
-                       [&ledger = parts_->ledger](const waits::Report& report) { ledger.add(report); });
+                       [&ledger = parts_->ledger](const waits::Message& report) { ledger.add(report); });
 }
 
 std::set<int> Investigation::collect(std::vector<int> fds) {
@@ -192,7 +192,7 @@ std::vector<waits::LongWaitBlame> Investigation::take_long_waits() {
   return described;
 }
 
-waits::Findings Investigation::findings(std::size_t count, bool with_slivers) {
+waits::Report Investigation::findings(std::size_t count, bool with_slivers) {
   Parts& p = *parts_;
   const lf_blame_control& control = p.probes.control();
   const bool is_running = control.stopped == 0;
@@ -204,16 +204,17 @@ waits::Findings Investigation::findings(std::size_t count, bool with_slivers) {
       p.ledger.snapshot(is_running ? p.probes.unfinished_waits() : p.unfinished_at_stop);
   const std::uint64_t duration_ns =
       (is_running ? session::monotonic_time() : control.stopped) - control.started;
-  waits::Findings findings =
+  waits::Report findings =
       waits::describe(accounts, count, p.kernel, p.run(), with_slivers ? 0 : duration_ns);
   if (p.selection->settings.accounts_for_time)
     findings.times = p.times(is_running ? p.probes.open_times() : p.open_at_stop, accounts.idle_ns);
   findings.duration_ns = duration_ns;
-  if (p.look && !p.is_narrowed()) add_stuck_tasks(findings, p.look, p.unfinished_at_stop);
+  if (p.look && !p.is_narrowed()) add_stuck_tasks(findings, *p.look, p.unfinished_at_stop);
   waits::Losses losses = p.probes.losses();
   losses.lost_wait_ns += findings.losses.lost_wait_ns;
   losses.lost_samples += findings.losses.lost_samples + p.ledger.dropped_stacks();
   findings.losses = losses;
+  findings.warnings = p.warnings;
   return findings;
 }
 

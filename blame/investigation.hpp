@@ -36,7 +36,7 @@ class Investigation {
   /// not.
   std::vector<waits::LongWaitBlame> take_long_waits();
   /// At any time: the `count` locks that were waited for most.
-  waits::Findings findings(std::size_t count, bool with_slivers = true);
+  waits::Report findings(std::size_t count, bool with_slivers = true);
 
   // For a caller that keeps its own accounts of long waits, in place of those two:
   std::vector<lf_wait_total> take_ended_waits();

@@ -42,21 +42,20 @@ std::shared_ptr<const waits::Look> take_look(const LiveMachine& machine,
   return std::make_shared<const waits::Look>(look_at(scene));
 }
 
-void add_stuck_tasks(waits::Findings& findings, const std::shared_ptr<const waits::Look>& look,
+void add_stuck_tasks(waits::Report& findings, const waits::Look& look,
                      std::span<const lf_wait_total> counted) {
   std::set<std::pair<std::uint32_t, std::uint64_t>> tasks;
   for (const lf_wait_total& wait : counted) tasks.emplace(wait.waiter.tid, wait.waiter.started);
-  waits::Look rest = *look;
-  for (waits::Look::Entry& entry : rest.entries)
+  const auto rest = std::make_shared<waits::Look>(look);
+  for (waits::Look::Entry& entry : rest->entries)
     entry.is_victim &= !tasks.contains(entry.link.task.identity());
-  findings.look = look;
-  findings.stuck = roots_of(rest);
+  findings.stuck = find_stuck(rest);
 
   // Only the part of each wait that fell in the run.
-  for (waits::Root& root : findings.stuck) {
+  for (waits::Stuck& root : findings.stuck) {
     root.chain.wait_ns = 0;
     for (const std::size_t victim : root.victims)
-      root.chain.wait_ns += std::min(look->entries[victim].link.off_cpu_ns.value_or(0), findings.duration_ns);
+      root.chain.wait_ns += std::min(look.entries[victim].link.off_cpu_ns.value_or(0), findings.duration_ns);
   }
 }
 

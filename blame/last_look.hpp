@@ -20,7 +20,7 @@ std::shared_ptr<const waits::Look> take_look(const LiveMachine& machine,
                                              HelperThread& loader);
 
 /// Those of the target's that are stuck in other waits than the `counted` ones.
-void add_stuck_tasks(waits::Findings& findings, const std::shared_ptr<const waits::Look>& look,
+void add_stuck_tasks(waits::Report& findings, const waits::Look& look,
                      std::span<const lf_wait_total> counted);
 
 }  // namespace lockfilter::blame

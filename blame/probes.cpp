@@ -200,15 +200,15 @@ waits::Losses Probes::losses() const {
           control().unclocked_switches};
 }
 
-template <class Report>
-Report Probes::with_user_stack(std::string_view bytes) const {
-  auto report = as<Report>(bytes);
+template <class Message>
+Message Probes::with_user_stack(std::string_view bytes) const {
+  auto report = as<Message>(bytes);
   if (bytes.size() > sizeof report)
     report.stack.user_stack = user_stacks_->number_of(as<lf_user_stack>(bytes.substr(sizeof report)));
   return report;
 }
 
-std::optional<waits::Report> Probes::parse(std::string_view bytes) const {
+std::optional<waits::Message> Probes::parse(std::string_view bytes) const {
   switch (as<__u32>(bytes)) {
     case LF_WAIT_TOTAL: return as<lf_wait_total>(bytes);
     case LF_LOCK_SAMPLE: return as<lf_lock_sample>(bytes);

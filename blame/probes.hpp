@@ -21,7 +21,7 @@ namespace lockfilter::blame {
 /// Blame's BPF programs. They are loaded once, and may be attached many times.
 class Probes {
  public:
-  using Receiver = std::function<void(const waits::Report&)>;
+  using Receiver = std::function<void(const waits::Message&)>;
 
   Probes(const std::shared_ptr<const Selection>& selection, const Options& options);
   Probes(const Probes&) = delete;
@@ -68,9 +68,9 @@ class Probes {
 
  private:
   static int receive(void* self, void* bytes, std::size_t size);
-  std::optional<waits::Report> parse(std::string_view bytes) const;
-  template <class Report>
-  Report with_user_stack(std::string_view bytes) const;
+  std::optional<waits::Message> parse(std::string_view bytes) const;
+  template <class Message>
+  Message with_user_stack(std::string_view bytes) const;
   std::span<lf_wait_totals> cpus() const;
   std::uint64_t missed_runs() const;
 

@@ -19,7 +19,7 @@ waits::Holder nobody(std::string name, std::uint64_t blamed_ns) {
 }  // namespace
 
 void save_recording(perfdata::Destination destination, std::vector<std::string> command_line,
-                    const waits::Findings& findings, const std::vector<std::string>& warnings) {
+                    const waits::Report& findings) {
   perfdata::Writer writer(std::move(destination),
                           {{{"waiting-caused", true}}, true, std::move(command_line)});
   record::KernelFrames kernel_frames;
@@ -53,7 +53,8 @@ void save_recording(perfdata::Destination destination, std::vector<std::string> 
     write(lock, nobody("(handoff)", lock.handoff_ns));
     write(lock, nobody("(unknown)", lock.unknown_ns));
   }
-  for (const std::string& warning : warnings) writer.write(perfdata::Note{perfdata::note::warning, warning});
+  for (const std::string& warning : findings.warnings)
+    writer.write(perfdata::Note{perfdata::note::warning, warning});
   writer.write(perfdata::Note{perfdata::note::duration, concat(findings.duration_ns)});
   writer.finish();
 }

@@ -13,8 +13,6 @@ lockfilter_executable(lockfilter_cli
   SOURCES
     attach.cpp
     blame.cpp
-    blame_json.cpp
-    chain_json.cpp
     command.cpp
     command_line.cpp
     compile.cpp
@@ -22,7 +20,6 @@ lockfilter_executable(lockfilter_cli
     doctor.cpp
     escapes.cpp
     filtering.cpp
-    incident_json.cpp
     locks.cpp
     main.cpp
     manual.cpp

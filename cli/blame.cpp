@@ -1,19 +1,18 @@
 // lockfilter blame: which locks cost waiting, who held them, and doing what.
-#include <nlohmann/json.hpp>
-
 #include "base/helper_thread.hpp"
 #include "base/process.hpp"
 #include "base/text.hpp"
 #include "blame/investigation.hpp"
 #include "blame/recording.hpp"
-#include "cli/blame_json.hpp"
 #include "cli/commands.hpp"
 #include "cli/filtering.hpp"
 #include "cli/option_values.hpp"
+#include "cli/output.hpp"
 #include "cli/own_process.hpp"
 #include "cli/stop_signals.hpp"
 #include "cli/supervisor.hpp"
 #include "cli/workload.hpp"
+#include "waits/json.hpp"
 #include "waits/text.hpp"
 
 namespace lockfilter::cli {
@@ -95,8 +94,7 @@ class BlameCommand : public Command {
     print_warnings({investigation.warnings().begin() + early_warnings, investigation.warnings().end()});
     print_findings(investigation);
     if (recording) {
-      blame::save_recording(std::move(*recording), own_command_line(), investigation.findings(SIZE_MAX),
-                            investigation.warnings());
+      blame::save_recording(std::move(*recording), own_command_line(), investigation.findings(SIZE_MAX));
       print_note("for a flame graph: lockfilter report --format html -o blame.html -i " +
                  shell_word(output_));
     } else if (!output_.empty()) {
@@ -194,18 +192,15 @@ class BlameCommand : public Command {
     // up.
     const bool is_brief = format_ == "text" && !top_,
                has_times = !options_.target.is_system_wide() || !options_.target.cgroups.empty();
-    waits::Findings findings =
+    waits::Report findings =
         investigation.findings(top_.value_or(format_ == "text" ? locks_in_text : locks_in_json),
                                /*with_slivers=*/!is_brief || !has_times || circumstances_.is_narrowed);
     const std::uint64_t least =
         is_brief && !findings.locks.empty() ? findings.locks.front().wait_ns / 100 : 0;
     std::erase_if(findings.locks, [&](const waits::LockBlame& lock) { return lock.wait_ns < least; });
     if (format_ == "text") return print_data(text_of(findings, circumstances_));
-
-    Json json = blame_json(findings);
-    if (options_.over.count() > 0) json["long_waits"] = Json::array();
-    for (const waits::LongWaitBlame& wait : long_waits_) json["long_waits"].push_back(blame_json(wait));
-    print_json(json, investigation.warnings());
+    if (options_.over.count() > 0) findings.long_waits = std::move(long_waits_);
+    print_data(to_json(std::move(findings)));
   }
 
   blame::Options options_;

@@ -48,16 +48,12 @@ void print_data(std::string_view text) { write_all(STDOUT_FILENO, text, "the out
 
 void print_table(const Table& rows, std::string_view indent) { print_data(report::table_text(rows, indent)); }
 
-std::string json_text(const Json& body, const std::vector<std::string>& warnings) {
+void print_json(const Json& body, const std::vector<std::string>& warnings) {
   Json document{{"version", 1}};
   document.update(body);
   document["warnings"] = Json::array();
   for (const std::string& warning : warnings) document["warnings"].push_back(printable(warning));
-  return document.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
-}
-
-void print_json(const Json& body, const std::vector<std::string>& warnings) {
-  print_data(json_text(body, warnings));
+  print_data(document.dump(2, ' ', false, Json::error_handler_t::replace) + '\n');
 }
 
 // Not through stdio, whose lock a stuck thread would keep.

@@ -16,9 +16,7 @@ using Table = std::vector<std::vector<std::string>>;
 void print_data(std::string_view text);
 /// Data, to stdout, in aligned columns.
 void print_table(const Table& rows, std::string_view indent = "");
-/// One document: "version", the members of `body`, and "warnings".
-std::string json_text(const Json& body, const std::vector<std::string>& warnings);
-/// The same, to stdout.
+/// One document, to stdout: "version", the members of `body`, and "warnings".
 void print_json(const Json& body, const std::vector<std::string>& warnings);
 
 /// One line each, to stderr.

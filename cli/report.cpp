@@ -14,10 +14,14 @@
 #include "base/suggest.hpp"
 #include "base/system_error.hpp"
 #include "cli/commands.hpp"
-#include "cli/incident_json.hpp"
 #include "cli/output.hpp"
 #include "cli/report_json.hpp"
 #include "incidents/collection.hpp"
+#include "incidents/ranking.hpp"
+#include "profile/report/formats.hpp"
+#include "waits/flame_graph.hpp"
+#include "waits/json.hpp"
+#include "waits/text.hpp"
 
 namespace lockfilter::cli {
 namespace {
@@ -65,15 +69,23 @@ void check_debuginfod() {
   }
 }
 
-class Report : public Command {
+std::vector<const waits::Report*> reports_in(const std::vector<incidents::Saved>& saved) {
+  std::vector<const waits::Report*> reports;
+  reports.reserve(saved.size());
+  for (const incidents::Saved& each : saved) reports.push_back(&each);
+  return reports;
+}
+
+class ReportCommand : public Command {
  public:
   Description describe() override {
     return {
         "report",
-        "Show a recording's time by lock, task and stack, or watch's incidents",
+        "Show a recording's time by lock, task and stack, or what watch, blame or why found",
         "lockfilter report --format html -o holders.html",
         {{"-i,--input", "FILE ...",
-          "A recording, perf.data by default; or incidents, or folders of them; - is standard input",
+          "A recording, perf.data by default; or the JSON of watch, blame or why, or folders of it; - is "
+          "standard input",
           [this](const std::string& path) { inputs_.push_back(path); }},
          {"-o,--output", "FILE", "Write here instead of to standard output", &output_},
          format_option(format_, {"text", "json", "folded", "pprof", "html"}),
@@ -115,11 +127,11 @@ class Report : public Command {
     const Fd file = path == "-" ? Fd{} : open_input(path);
     const incidents::Source source = file ? incidents::Source::peek(file.get(), path)
                                           : incidents::Source::peek(STDIN_FILENO, "standard input");
-    if (source.is_meant_as_incidents()) {
+    if (source.is_meant_as_reports()) {
       collection.add(source);
-      const incidents::Collection::Result found = std::move(collection).finish();
+      incidents::Collection::Result found = std::move(collection).finish();
       refuse_options_of_recordings();
-      show(found, true);
+      show(std::move(found), true);
     } else {
       show_recording(source);
     }
@@ -141,25 +153,49 @@ class Report : public Command {
   void refuse_options_of_recordings() const {
     if (format_ == "pprof" || !keys_.empty() || !event_.empty() || naming_.lines || naming_.debuginfod)
       throw Error(ErrorKind::usage,
-                  "--by, --event, --lines, --debuginfod and pprof are for recordings, not incidents");
+                  "--by, --event, --lines, --debuginfod and pprof are for recordings, not for the JSON of "
+                  "watch, blame or why");
   }
 
-  void show(const incidents::Collection::Result& found, bool is_from_one_file) const {
+  void show(incidents::Collection::Result found, bool is_from_one_file) const {
+    redirect_output(found.files, "a report");
+    if (found.incidents.empty() && !found.others.empty()) return show_in_turn(found);
+    if (!found.others.empty())
+      found.warnings.push_back(concat("skipped what blame or why printed, as in ", found.others.front().file,
+                                      "; give that to report apart from incidents"));
     const std::vector<incidents::Saved>& saved = found.incidents;
     const bool is_one = is_from_one_file && saved.size() == 1;
     std::vector<std::string> warnings = found.warnings;
     if (is_one) warnings.insert(warnings.end(), saved.front().warnings.begin(), saved.front().warnings.end());
-    redirect_output(found.files, "an incident");
-    if (format_ == "json") {
-      print_json(ranking_json(saved), warnings);
+    print_data(format_ == "json"     ? ranking_json(saved, warnings)
+               : format_ == "html"   ? page_of(saved, found.warnings)
+               : format_ == "folded" ? waits::folded(reports_in(saved))
+               : is_one              ? saved_text(saved.front())
+                                     : ranking_text(saved, screen_.rows));
+    print_warnings(warnings);
+  }
+
+  /// Tasks have no identity from one report to the next, so only stacks are added up.
+  void show_in_turn(incidents::Collection::Result& found) const {
+    std::vector<std::string> warnings = found.warnings, texts;
+    for (const incidents::Saved& each : found.others)
+      warnings.insert(warnings.end(), each.warnings.begin(), each.warnings.end());
+    if (format_ == "folded") {
+      print_data(waits::folded(reports_in(found.others)));
     } else if (format_ == "html") {
-      print_data(page_of(saved, found.warnings));
-    } else if (format_ == "folded") {
-      print_data(incidents::folded(saved));
+      print_data(waits::flame_graph_of(reports_in(found.others)).page(true, {.event = "waiting"}, warnings));
     } else {
-      print_data(is_one ? text_of(saved.front()) : ranking_text(saved, screen_.rows));
+      for (waits::Report& each : found.others)
+        texts.push_back(format_ == "json" ? to_json(std::move(each)) : saved_text(std::move(each)));
+      print_data(join(texts, format_ == "json" ? "" : "\n"));
     }
     print_warnings(warnings);
+  }
+
+  std::string saved_text(waits::Report saved) const {
+    if (saved.command == waits::Report::Command::blame)
+      saved.locks.resize(std::min(saved.locks.size(), screen_.rows));
+    return text_of(saved, {.title = "the target", .is_saved = true});
   }
 
   void set_top(const std::string& text) {
@@ -234,6 +270,6 @@ class Report : public Command {
 
 }  // namespace
 
-std::unique_ptr<Command> report_command() { return std::make_unique<Report>(); }
+std::unique_ptr<Command> report_command() { return std::make_unique<ReportCommand>(); }
 
 }  // namespace lockfilter::cli

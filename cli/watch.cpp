@@ -55,12 +55,12 @@ class WatchCommand : public Command {
     signals.stop_after(duration_);
 
     do {
-      for (const waits::Incident& incident : watcher.step()) output.add(incident);
+      for (waits::IncidentVersion& version : watcher.step()) output.add(std::move(version));
       for (const std::string& warning : watcher.take_warnings()) output.warn(warning);
       output.tend(watcher.health());
     } while (goes_on_after(watcher.pause(), signals, processes));
 
-    for (const waits::Incident& incident : watcher.finish()) output.add(incident);
+    for (waits::IncidentVersion& version : watcher.finish()) output.add(std::move(version));
     if (const std::uint64_t unsaved = output.finish(watcher.health()))
       throw Error(ErrorKind::failure, concat(waits::plural(unsaved, "incident"), " could not be saved in ",
                                              output_options_.folder));

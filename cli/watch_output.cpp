@@ -1,13 +1,11 @@
 #include "cli/watch_output.hpp"
 
-#include <sys/utsname.h>
-
-#include <nlohmann/json.hpp>
 #include <random>
 
 #include "profile/report/formats.hpp"
 #include "session/clock.hpp"
 #include "waits/chain_text.hpp"
+#include "waits/json.hpp"
 #include "waits/loss_text.hpp"
 
 namespace lockfilter::cli {
@@ -21,26 +19,13 @@ std::uint64_t random_number() {
   return std::uniform_int_distribution<std::uint64_t>()(device);
 }
 
-Provenance this_machine() {
-  utsname names{};
-  ::uname(&names);
-  return {.host = names.nodename, .kernel = names.release};
-}
-
-/// What report ranks by.
-std::string kind_of(const waits::Incident& incident) {
-  const std::string root = incident.root() ? incident.root()->comm : "";
-  return concat(incident.lock_class(), '\0', incidents::without_cpu(root), '\0',
-                name_of(incident.chain.cause().cause));
-}
-
 }  // namespace
 
 WatchOutput::WatchOutput(Options options)
     : options_(std::move(options)),
       run_(random_number()),
       started_(std::chrono::system_clock::now()),
-      machine_(this_machine()),
+      machine_(kernel_names()),
       folder_(std::make_shared<incidents::Folder>(options_.folder, options_.most_bytes)),
       metrics_file_(std::make_shared<incidents::MetricsFile>(options_.metrics)),
       files_([folder = folder_](const std::string& id, const std::string& text) { folder->save(id, text); },
@@ -59,40 +44,47 @@ WatchOutput::WatchOutput(Options options)
 
 void WatchOutput::say(std::string line) { lines_.post(concat(++line_count_), std::move(line)); }
 
-std::optional<Provenance> WatchOutput::admit(const waits::Incident& incident) {
-  if (const auto known = under_way_.find(incident.number); known != under_way_.end()) return known->second;
+std::optional<WatchOutput::Admitted> WatchOutput::admit(const waits::IncidentVersion& version) {
+  if (const auto known = under_way_.find(version.number); known != under_way_.end()) return known->second;
+  const waits::Incident& incident = version.report.incident;
   const std::uint64_t now = session::monotonic_time();
-  if (!admission_.admits(kind_of(incident), incident.findings.duration_ns, now)) {
+  if (!admission_.admits(incident.kind(), version.report.duration_ns, now)) {
     // A hang has another chance with its next version.
-    if (!incident.is_over) return std::nullopt;
+    if (incident.is_ongoing) return std::nullopt;
     ++dropped_since_saving_;
     if (++over_rate_ == 1) warn("a storm of incidents: from now on, some are counted but not saved");
     return std::nullopt;
   }
   const incidents::WallTime started =
-      std::chrono::system_clock::now() - std::chrono::nanoseconds(now - incident.began);
-  const Provenance provenance{incidents::id_of(started, run_, incident.number), incidents::rfc_3339(started),
-                              machine_.host, machine_.kernel, std::exchange(dropped_since_saving_, 0)};
+      std::chrono::system_clock::now() - std::chrono::nanoseconds(now - version.began);
+  const Admitted admitted{incidents::id_of(started, run_, version.number), incidents::rfc_3339(started),
+                          std::exchange(dropped_since_saving_, 0)};
   note(concat(
-      provenance.started, " ", waits::plural(incident.victims, "task"),
-      incident.is_over ? " stalled for " : " stuck for ", report::format_time(incident.findings.duration_ns),
-      incident.is_over ? "" : " so far", ": ", cause_text(incident.chain), " (", provenance.id, ".json",
-      provenance.dropped_before > 0 ? concat("; ", provenance.dropped_before, " before it were dropped") : "",
+      admitted.started, " ", waits::plural(incident.victims, "task"),
+      incident.is_ongoing ? " stuck for " : " stalled for ", report::format_time(version.report.duration_ns),
+      incident.is_ongoing ? " so far" : "", ": ", incident.summary, " (", admitted.id, ".json",
+      admitted.dropped_before > 0 ? concat("; ", admitted.dropped_before, " before it were dropped") : "",
       ")"));
-  return under_way_[incident.number] = provenance;
+  return under_way_[version.number] = admitted;
 }
 
-void WatchOutput::add(const waits::Incident& incident) {
-  metrics_.add(incident);
+void WatchOutput::add(waits::IncidentVersion version) {
+  metrics_.add(version);
   next_metrics_ = 0;
-  const std::optional<Provenance> provenance = admit(incident);
-  if (!provenance) return;
-  std::vector<std::string> warnings =
-      warnings_about(incident.findings.losses, "raise --over, or watch fewer tasks with -p or --cgroup");
-  std::ranges::copy(incident.warnings, std::back_inserter(warnings));
-  files_.post(provenance->id, json_text(incident_json(incident, *provenance), warnings),
-              incident.findings.duration_ns);
-  if (incident.is_over) under_way_.erase(incident.number);
+  const std::optional<Admitted> admitted = admit(version);
+  if (!admitted) return;
+  waits::Report& report = version.report;
+  waits::Incident& incident = report.incident;
+  if (!incident.is_ongoing) under_way_.erase(version.number);
+  incident.id = admitted->id;
+  incident.started = admitted->started;
+  incident.dropped_before = admitted->dropped_before;
+  incident.host = machine_.nodename;
+  incident.kernel = machine_.release;
+  const auto losses = warnings_about(report.losses, "raise --over, or watch fewer tasks with -p or --cgroup");
+  report.warnings.insert(report.warnings.begin(), losses.begin(), losses.end());
+  const std::uint64_t duration_ns = report.duration_ns;
+  files_.post(admitted->id, to_json(std::move(report)), duration_ns);
 }
 
 void WatchOutput::post_metrics(const watch::Watcher::Health& health) {

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "cli/incident_json.hpp"
+#include "base/process.hpp"
+#include "cli/output.hpp"
 #include "incidents/files.hpp"
 #include "incidents/metrics.hpp"
 #include "incidents/outbox.hpp"
@@ -21,7 +22,7 @@ class WatchOutput {
   /// Throws if a destination is plainly wrong.
   explicit WatchOutput(Options options);
 
-  void add(const waits::Incident& incident);
+  void add(waits::IncidentVersion version);
   void note(std::string_view message) { say(note_text(message)); }
   void warn(std::string_view warning) { say(warning_text(warning)); }
   /// Call it at least once a second.
@@ -30,20 +31,26 @@ class WatchOutput {
   std::uint64_t finish(const watch::Watcher::Health& health);
 
  private:
+  /// What stays the same in all versions of an incident that is saved.
+  struct Admitted {
+    std::string id, started;
+    std::uint64_t dropped_before = 0;
+  };
+
   void say(std::string line);
   void post_metrics(const watch::Watcher::Health& health);
-  std::optional<Provenance> admit(const waits::Incident& incident);
+  std::optional<Admitted> admit(const waits::IncidentVersion& version);
 
   const Options options_;
   const std::uint64_t run_;
   const incidents::WallTime started_;
-  Provenance machine_;
+  const utsname machine_;
   const std::shared_ptr<incidents::Folder> folder_;
   const std::shared_ptr<incidents::MetricsFile> metrics_file_;
   incidents::Outbox files_, metrics_outbox_, lines_;
   incidents::Metrics metrics_;
   incidents::Admission admission_;
-  std::map<std::uint64_t, Provenance> under_way_;  ///< By number.
+  std::map<std::uint64_t, Admitted> under_way_;  ///< By number.
   std::uint64_t over_rate_ = 0, dropped_since_saving_ = 0, line_count_ = 0, next_metrics_ = 0;
   std::size_t unwritten_ = 0;
 };

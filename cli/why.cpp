@@ -1,15 +1,14 @@
 // lockfilter why: one look at a machine that is already stuck.
-#include <nlohmann/json.hpp>
-
 #include "blame/live_kernel.hpp"
-#include "cli/chain_json.hpp"
 #include "cli/commands.hpp"
 #include "cli/filtering.hpp"
 #include "cli/option_values.hpp"
+#include "cli/output.hpp"
 #include "cli/supervisor.hpp"
 #include "filter/attach/old_waits.hpp"
 #include "waits/chain_text.hpp"
-#include "waits/look_text.hpp"
+#include "waits/json.hpp"
+#include "waits/text.hpp"
 #include "why/look.hpp"
 
 namespace lockfilter::cli {
@@ -40,7 +39,7 @@ class WhyCommand : public Command {
 
     blame::LiveKernel kernel(*machine);
     why::Scene scene(*machine, viewer, kernel, kernel.object_names(), why::Patience::until_stuck);
-    const waits::Look look = look_at(scene);
+    const auto look = std::make_shared<const waits::Look>(look_at(scene));
     supervisor.expect_to_await_streams();
     std::vector<std::string> warnings = machine->warnings();
     if (machine->pid_namespace().address != 0) {
@@ -48,36 +47,17 @@ class WhyCommand : public Command {
           "tasks outside this PID namespace are seen only if a lock names them, and then with the number 0 "
           "and no stack; run in the host's namespace to see them");
     }
-    for (const auto& more : {look.warnings, kernel.user_stacks().warnings()})
+    for (const auto& more : {look->warnings, kernel.user_stacks().warnings()})
       warnings.insert(warnings.end(), more.begin(), more.end());
     print_warnings(warnings);
-    print(look, roots_of(look), warnings);
+    print({.command = waits::Report::Command::why, .stuck = find_stuck(look), .warnings = warnings}, *look);
     return 0;
   }
 
  private:
-  static Json root_json(const waits::Look& look, const waits::Root& root) {
-    constexpr std::size_t most_waiters = 100;
-    Json json = chain_json(root.chain), waiters = Json::array();
-    for (const std::size_t victim :
-         std::span(root.victims).first(std::min(root.victims.size(), most_waiters))) {
-      const waits::Link& link = look.entries[victim].link;
-      waiters.emplace_back(task_json(link.task))
-          .update(Json{{"off_cpu_ns", link.off_cpu_ns ? Json(*link.off_cpu_ns) : Json()},
-                       {"operation", text_or_null(link.operation.name)}});
-    }
-    json["waiters"] = std::move(waiters);
-    return json;
-  }
-
-  void print(const waits::Look& look, const std::vector<waits::Root>& roots,
-             const std::vector<std::string>& warnings) const {
-    if (format_ == "json") {
-      Json chains = Json::array();
-      for (const waits::Root& root : roots) chains.push_back(root_json(look, root));
-      return print_json({{"chains", std::move(chains)}}, warnings);
-    }
-    if (!roots.empty()) return print_data(text_of(look, roots));
+  void print(waits::Report report, const waits::Look& look) const {
+    if (format_ == "json") return print_data(to_json(std::move(report)));
+    if (!report.stuck.empty()) return print_data(text_of(report, {}));
     if (!look.warnings.empty())
       return print_data("nothing that could be followed is stuck; see the warnings\n");
     print_data(concat(target_.is_system_wide() ? "nothing is stuck" : "nothing is stuck in that target",

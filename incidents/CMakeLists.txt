@@ -5,7 +5,7 @@ find_package(ZLIB REQUIRED)
 lockfilter_page(incidents)
 lockfilter_library(lockfilter_incidents
   SOURCES collection.cpp documents.cpp duplicates.cpp files.cpp heading.cpp ids.cpp metrics.cpp outbox.cpp page.cpp
-    saved.cpp storms.cpp text.cpp
+    ranking.cpp storms.cpp
   USES lockfilter_waits fmt::fmt-header-only nlohmann_json::nlohmann_json ZLIB::ZLIB)
 target_include_directories(lockfilter_incidents PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 # Most of it is the JSON library's templates, which take long to optimise.

@@ -6,6 +6,7 @@
 #include "base/system_error.hpp"
 #include "incidents/duplicates.hpp"
 #include "waits/chain_text.hpp"
+#include "waits/json.hpp"
 
 namespace lockfilter::incidents {
 
@@ -40,6 +41,16 @@ void Collection::add(const Source& source) {
     result_.incidents.back().is_whole_file = true;
 }
 
+void Collection::add_document(std::string_view json, const std::string& file) {
+  Saved saved{waits::from_json(json), file};
+  if (saved.command != waits::Report::Command::watch) return result_.others.push_back(std::move(saved));
+  const std::optional<WallTime> started = parse_rfc_3339(saved.incident.started);
+  if (!started) throw Error(ErrorKind::usage, "it is damaged: its start is not a time");
+  saved.started_at = *started;
+  for (std::string& warning : std::exchange(saved.warnings, {})) add_once(saved.warnings, std::move(warning));
+  result_.incidents.push_back(std::move(saved));
+}
+
 void Collection::add_documents(const Source& source) {
   constexpr std::size_t most_failures = 10;
   const std::string json = source.read_json();
@@ -48,8 +59,7 @@ void Collection::add_documents(const Source& source) {
     const std::string_view document = documents.next();
     if (document.empty()) return;
     try {
-      Saved& incident = result_.incidents.emplace_back(parse(document));
-      incident.file = source.name;
+      add_document(document, source.name);
     } catch (const Error& error) {
       skip(number == 1 ? source.name : concat(source.name, ", document ", number), error);
       if (++failures == most_failures)
@@ -62,7 +72,7 @@ void Collection::add_file(const std::string& path, bool was_asked_for) {
   try {
     const Fd file = open_for_reading(path);
     const Source source = Source::peek(file.get(), path);
-    if (was_asked_for || source.is_meant_as_incidents()) {
+    if (was_asked_for || source.is_meant_as_reports()) {
       add(source);
     } else {
       other_files_.push_back(path);
@@ -105,7 +115,7 @@ void Collection::add_folder(const fs::path& top) {
 }
 
 Collection::Result Collection::finish() && {
-  if (result_.incidents.empty() && !failures_.empty()) {
+  if (result_.incidents.empty() && result_.others.empty() && !failures_.empty()) {
     const Error& first = failures_.front();
     const std::size_t more = failures_.size() - 1;
     throw Error(first.kind(),

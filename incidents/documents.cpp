@@ -15,7 +15,7 @@
 namespace lockfilter::incidents {
 namespace {
 
-constexpr std::size_t largest_unpacked = 256 << 20, largest_document = 16 << 20, deepest_nesting = 32;
+constexpr std::size_t largest_unpacked = 256 << 20, largest_document = 64 << 20, deepest_nesting = 32;
 constexpr std::string_view gzip_magic = "\x1f\x8b", recording_magic = "PERFILE2", utf8_mark = "\xef\xbb\xbf",
                            little_endian_mark = "\xff\xfe", big_endian_mark = "\xfe\xff", blanks = " \t\r\n";
 
@@ -88,7 +88,7 @@ Source Source::peek(int fd, std::string name) {
   return {fd, std::move(name), std::move(start)};
 }
 
-bool Source::is_meant_as_incidents() const {
+bool Source::is_meant_as_reports() const {
   if (start.starts_with(recording_magic)) return false;
   const bool has_such_name =
       std::filesystem::path(name).filename().native().find(".json") != std::string::npos;
@@ -116,7 +116,7 @@ std::string_view Documents::next() {
     } else if (json_.substr(position_).starts_with(utf8_mark)) {
       position_ += utf8_mark.size() - 1;
     } else if (blanks.find(c) == std::string_view::npos && !(is_in_array_ && c == ',')) {
-      throw Error(ErrorKind::usage, concat("it is damaged: no incident starts at byte ", position_));
+      throw Error(ErrorKind::usage, concat("it is damaged: no report starts at byte ", position_));
     }
     ++position_;
   }
@@ -143,7 +143,7 @@ std::size_t Documents::end_of_object() const {
   if (end == json_.size())
     throw Error(ErrorKind::usage, concat("it is damaged: its JSON breaks off at byte ", end));
   throw Error(ErrorKind::usage,
-              concat("it is larger than ", largest_document >> 20, " MiB, which no incident is"));
+              concat("it is larger than ", largest_document >> 20, " MiB, which is the limit for a report"));
 }
 
 }  // namespace lockfilter::incidents

@@ -1,4 +1,4 @@
-// From the bytes of a file, as users keep it, to the JSON of each incident in it.
+// From the bytes of a file, as users keep it, to the JSON of each report in it.
 #pragma once
 
 #include <string>
@@ -6,13 +6,13 @@
 
 namespace lockfilter::incidents {
 
-/// A file or a pipe, whose first few bytes have been read to tell incidents from a recording.
+/// A file or a pipe, whose first few bytes have been read to tell reports from a recording.
 struct Source {
   /// `fd` stays the caller's. `name` is for messages.
   static Source peek(int fd, std::string name);
 
   /// By its start or its name.
-  bool is_meant_as_incidents() const;
+  bool is_meant_as_reports() const;
   /// All of it, unpacked and in UTF-8. Throws if it is not JSON, or is too large.
   std::string read_json() const;
 

@@ -7,32 +7,34 @@
 namespace lockfilter::incidents {
 namespace {
 
-/// What two runs of watch would agree on.
-struct Sighting {
-  explicit Sighting(Saved saved) : incident(std::move(saved)), id(parse_id(incident.id)) {
-    begin_ns = incident.started_at.time_since_epoch().count();
-    end_ns = begin_ns + incident.duration_ns;
-    for (const Saved::Object& object : incident.objects) {
-      for (const report::Task& victim : object.victims) victims.insert(victim.tid);
+/// An incident, with what two runs of watch would agree on.
+struct Stall {
+  explicit Stall(Saved given) : saved(std::move(given)), id(parse_id(saved.incident.id)) {
+    begin_ns = saved.started_at.time_since_epoch().count();
+    end_ns = begin_ns + saved.duration_ns;
+    for (const waits::LockBlame& lock : saved.locks) {
+      for (const waits::Victim& victim : lock.victims) victims.insert(victim.task.tid);
     }
+    for (const waits::Stuck& stuck : saved.stuck) victims.insert(stuck.chain.links.front().task.tid);
     // That is every task outside watch's PID namespace.
     victims.erase(0);
-    if (incident.root_pid != 0) roots.emplace(incident.root_pid, incident.root_tid, incident.lock_class);
+    if (const auto& root = saved.incident.root; root && root->pid != 0)
+      roots.emplace(root->pid, root->tid, saved.incident.lock_class);
   }
 
-  Saved incident;
+  Saved saved;
   std::optional<IdParts> id;
   std::uint64_t begin_ns = 0, end_ns = 0;
   std::set<std::uint32_t> victims;
-  std::set<std::tuple<std::uint32_t, std::uint32_t, std::string>>
-      roots;  ///< Each with the class that it held.
+  /// Each with the class that it held.
+  std::set<std::tuple<std::uint32_t, std::uint32_t, std::string>> roots;
 };
 
-bool is_same_stall(const Sighting& one, const Sighting& other) {
+bool is_same_stall(const Stall& one, const Stall& other) {
   if (!one.id || !other.id || one.id->run == other.id->run) return false;
   const std::uint64_t begin_ns = std::max(one.begin_ns, other.begin_ns),
                       end_ns = std::min(one.end_ns, other.end_ns);
-  if (end_ns < begin_ns + std::min(one.incident.duration_ns, other.incident.duration_ns) / 2) return false;
+  if (end_ns < begin_ns + std::min(one.saved.duration_ns, other.saved.duration_ns) / 2) return false;
   const auto meet = [](const auto& some, const auto& others) {
     return std::ranges::any_of(some, [&](const auto& each) { return others.contains(each); });
   };
@@ -43,50 +45,50 @@ bool is_same_stall(const Sighting& one, const Sighting& other) {
 /// The longer, unless only the other names a root and is not far shorter.
 bool tells_more(const Saved& one, const Saved& other) {
   const auto worth = [](const Saved& incident) {
-    return incident.duration_ns / (incident.root.empty() ? 2 : 1);
+    return incident.duration_ns / (incident.root().empty() ? 2 : 1);
   };
   return worth(one) > worth(other);
 }
 
-void merge(Sighting& kept, Sighting again) {
-  if (tells_more(again.incident, kept.incident)) std::swap(kept, again);
+void merge(Stall& kept, Stall again) {
+  if (tells_more(again.saved, kept.saved)) std::swap(kept, again);
   kept.victims.merge(again.victims);
   kept.roots.merge(again.roots);
   // Both runs may have lost the same stalls.
-  for (const auto count : {&Saved::dropped_before, &Saved::removed_before})
-    kept.incident.*count = std::max(kept.incident.*count, again.incident.*count);
+  for (const auto count : {&waits::Incident::dropped_before, &waits::Incident::removed_before})
+    kept.saved.incident.*count = std::max(kept.saved.incident.*count, again.saved.incident.*count);
 }
 
 }  // namespace
 
 std::vector<Saved> without_duplicates(std::vector<Saved> incidents) {
   std::map<std::pair<WallTime, std::string>, Saved> latest_versions;
-  for (Saved& incident : incidents) {
-    Saved& known = latest_versions[{incident.started_at, incident.id}];
-    if (std::pair(incident.duration_ns, !incident.is_ongoing) >=
-            std::pair(known.duration_ns, !known.is_ongoing) ||
-        known.started.empty())
-      known = std::move(incident);
+  for (Saved& each : incidents) {
+    Saved& known = latest_versions[{each.started_at, each.incident.id}];
+    if (std::pair(each.duration_ns, !each.incident.is_ongoing) >=
+            std::pair(known.duration_ns, !known.incident.is_ongoing) ||
+        known.incident.started.empty())
+      known = std::move(each);
   }
 
-  std::vector<Sighting> kept;
+  std::vector<Stall> kept;
   std::map<std::string, std::vector<std::size_t>> under_way;  // By host.
   for (auto& [key, incident] : latest_versions) {
-    Sighting sighting(std::move(incident));
-    std::vector<std::size_t>& open = under_way[sighting.incident.host];
-    std::erase_if(open, [&](std::size_t i) { return kept[i].end_ns < sighting.begin_ns; });
+    Stall stall(std::move(incident));
+    std::vector<std::size_t>& open = under_way[stall.saved.incident.host];
+    std::erase_if(open, [&](std::size_t i) { return kept[i].end_ns < stall.begin_ns; });
     const auto same =
-        std::ranges::find_if(open, [&](std::size_t i) { return is_same_stall(kept[i], sighting); });
+        std::ranges::find_if(open, [&](std::size_t i) { return is_same_stall(kept[i], stall); });
     if (same == open.end()) {
       open.push_back(kept.size());
-      kept.push_back(std::move(sighting));
+      kept.push_back(std::move(stall));
       continue;
     }
-    merge(kept[*same], std::move(sighting));
+    merge(kept[*same], std::move(stall));
   }
 
   incidents.clear();
-  for (Sighting& sighting : kept) incidents.push_back(std::move(sighting.incident));
+  for (Stall& stall : kept) incidents.push_back(std::move(stall.saved));
   std::ranges::stable_sort(incidents, {}, &Saved::started_at);
   return incidents;
 }

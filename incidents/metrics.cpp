@@ -58,21 +58,22 @@ void add_health(Exposition& out, const Health& health) {
 
 }  // namespace
 
-void Metrics::add(const waits::Incident& incident) {
-  if (incident.is_first_version) {
-    Labels labels{incident.lock_class(), name_of(incident.chain.cause().cause)};
+void Metrics::add(const waits::IncidentVersion& version) {
+  const waits::Incident& incident = version.report.incident;
+  if (version.is_first) {
+    Labels labels{incident.lock_class, incident.cause};
     if (series_.size() >= most_series && !series_.contains(labels)) labels.first = "other";
     ++series_[labels].stalls;
-    under_way_[incident.number] = {std::move(labels)};
+    under_way_[version.number] = {std::move(labels)};
   }
-  UnderWay& known = under_way_.at(incident.number);
+  UnderWay& known = under_way_.at(version.number);
   Series& series = series_[known.labels];
   series.hangs -= known.is_hang ? 1 : 0;
-  known.is_hang = !incident.is_over && !incident.is_standby;
+  known.is_hang = incident.is_ongoing && !version.is_standby;
   series.hangs += known.is_hang ? 1 : 0;
-  if (!incident.is_over) return;
-  under_way_.erase(incident.number);
-  const double seconds = incident.findings.duration_ns / 1e9;
+  if (incident.is_ongoing) return;
+  under_way_.erase(version.number);
+  const double seconds = version.report.duration_ns / 1e9;
   ++series.ended;
   series.seconds += seconds;
   for (std::size_t i = 0; i < bounds.size(); ++i) series.at_most[i] += seconds <= bounds[i] ? 1 : 0;

@@ -23,7 +23,7 @@ struct Health {
 class Metrics {
  public:
   /// Takes each version of an incident. The first is counted, and the last is timed.
-  void add(const waits::Incident& incident);
+  void add(const waits::IncidentVersion& version);
   std::string text(const Health& health) const;
 
  private:

@@ -1,56 +1,57 @@
 #include <incidents_page.hpp>
 #include <nlohmann/json.hpp>
 
-#include "base/text.hpp"
-#include "incidents/views.hpp"
+#include "incidents/ranking.hpp"
+#include "waits/flame_graph.hpp"
 
 namespace lockfilter::incidents {
 namespace {
 
 using PageData = nlohmann::ordered_json;
+using waits::hedged;
 
-std::optional<report::State> state_named(const std::string& name) {
-  const auto* found = std::ranges::find(perfdata::state_names, name);
-  if (found == std::end(perfdata::state_names)) return std::nullopt;
-  return static_cast<report::State>(found - std::begin(perfdata::state_names));
-}
-
-PageData flame_graph_of(const Saved& incident) {
-  using Origin = report::FlameGraph::Origin;
-  report::FlameGraph graph;
-  for (const Saved::Object& object : incident.objects) {
-    for (const Saved::Path& path : object.paths)
-      graph.add(steps_of(object, path), state_named(path.links.back().state), path.ns);
-    for (const auto& [name, ns] : {std::pair("handoff", object.handoff_ns), {"unknown", object.unknown_ns}}) {
-      if (ns > 0) graph.add({{object.label, Origin::key}, {name, Origin::key}}, std::nullopt, ns);
+/// Whether it is only ever a suspect, or behind one.
+bool is_guess(const waits::Task& task, const Saved& saved) {
+  if (saved.incident.root && saved.incident.root->is(task)) return saved.incident.root_is_guess();
+  bool is_guessed = false;
+  for (const waits::Chain* chain : saved.chains()) {
+    bool follows_guess = false;
+    for (const waits::Link& link : std::span(chain->links).subspan(1)) {
+      follows_guess |= link.evidence == LF_BY_STACK;
+      if (link.task.is(task) && !follows_guess) return false;
+      is_guessed |= link.task.is(task);
     }
   }
-  return PageData::parse(concat("{\"isTime\":true,", graph.json_members(), "}"));
+  return is_guessed;
 }
 
-PageData data_of(const Saved& incident) {
+PageData data_of(const Saved& saved) {
+  constexpr std::size_t most_lanes = 100;
+  const waits::Incident& incident = saved.incident;
   PageData lanes = PageData::array();
-  for (const Saved::Lane& lane : incident.lanes) {
+  for (const waits::Lane& lane :
+       std::span(incident.lanes).first(std::min(incident.lanes.size(), most_lanes))) {
     PageData stretches = PageData::array();
     for (const auto& [begin, end, state] : lane.stretches) stretches.push_back({begin, end, state});
     const std::uint32_t id = lane.task.tid != 0 ? lane.task.tid : lane.task.pid;
-    lanes.push_back({{"name", hedged(concat(lane.task.comm, "[", id, "]"), lane.is_guess)},
+    lanes.push_back({{"name", hedged(concat(lane.task.comm, "[", id, "]"), is_guess(lane.task, saved))},
                      {"container", lane.task.container},
                      {"stretches", std::move(stretches)}});
   }
+  const waits::Report* const report = &saved;
   return {{"started", incident.started},
           {"host", incident.host},
           {"kernel", incident.kernel},
           {"lockClass", incident.lock_class},
-          {"root", hedged(incident.root, incident.root_is_guess)},
+          {"root", hedged(saved.root(), incident.root_is_guess())},
           {"cause", incident.cause},
           {"summary", incident.summary},
           {"isOngoing", incident.is_ongoing},
-          {"duration", incident.duration_ns},
+          {"duration", saved.duration_ns},
           {"victims", incident.victims},
-          {"warnings", incident.warnings},
+          {"warnings", saved.warnings},
           {"lanes", std::move(lanes)},
-          {"flameGraph", flame_graph_of(incident)}};
+          {"flameGraph", waits::flame_graph_of({&report, 1}).data(/*is_time=*/true)}};
 }
 
 }  // namespace
@@ -61,17 +62,7 @@ std::string page_of(std::span<const Saved> incidents, const std::vector<std::str
     data["warnings"].push_back(missing);
   for (const Saved& incident : incidents) data["incidents"].push_back(data_of(incident));
   for (const std::string& warning : warnings) data["warnings"].push_back(printable(warning));
-  return report::filled_page(incidents_page, data.dump());
-}
-
-std::string folded(std::span<const Saved> incidents) {
-  std::map<report::FlameGraph::Path, std::uint64_t> weights;
-  for (const Saved& incident : incidents) {
-    for (const Saved::Object& object : incident.objects) {
-      for (const Saved::Path& path : object.paths) weights[steps_of(object, path)] += path.ns;
-    }
-  }
-  return report::folded(weights);
+  return report::filled_page(incidents_page, data);
 }
 
 }  // namespace lockfilter::incidents

@@ -1,4 +1,5 @@
 find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
 
 lockfilter_library(lockfilter_waits
   SOURCES
@@ -9,6 +10,11 @@ lockfilter_library(lockfilter_waits
     chains.cpp
     explained_waits.cpp
     findings.cpp
+    flame_graph.cpp
+    json.cpp
+    report.cpp
+    restore.cpp
+    root.cpp
     history.cpp
     holders.cpp
     incidents.cpp
@@ -25,4 +31,4 @@ lockfilter_library(lockfilter_waits
     totals.cpp
     trees.cpp
     unnamed_holds.cpp
-  USES lockfilter_report fmt::fmt-header-only)
+  USES lockfilter_report fmt::fmt-header-only nlohmann_json::nlohmann_json)

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 
 namespace lockfilter::waits {
 namespace {
@@ -33,15 +32,6 @@ double weight_of(const Account& account) {
 }
 
 }  // namespace
-
-TaskId TaskId::of(const lf_task_id& task) {
-  TaskId id{task.pid, task.tid, task.cgroup};
-  std::copy_n(task.comm, ::strnlen(task.comm, id.comm.size() - 1), id.comm.begin());
-  std::copy_n(task.process_comm, ::strnlen(task.process_comm, id.comm.size() - 1), id.process_comm.begin());
-  id.process_started = task.process_started;
-  id.started = task.started;
-  return id;
-}
 
 Weight Weight::of(const lf_lock_sample& sample) {
   const double span = sample.span;

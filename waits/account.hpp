@@ -4,20 +4,11 @@
 #include <map>
 #include <optional>
 
+#include "waits/chains.hpp"
 #include "waits/locks.hpp"
 #include "waits/stacks.hpp"
 
 namespace lockfilter::waits {
-
-struct TaskId {
-  std::uint32_t pid = 0, tid = 0;
-  std::uint64_t cgroup = 0;
-  std::array<char, sizeof(lf_task_id::comm)> comm{}, process_comm{};
-  std::uint64_t process_started = 0, started = 0;
-
-  static TaskId of(const lf_task_id& task);
-  auto operator<=>(const TaskId&) const = default;  // NOLINT(*nullptr): it means the 0 in <=>.
-};
 
 /// A task that waited for a lock, in one mode and one operation.
 struct Waiter {

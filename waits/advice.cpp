@@ -5,7 +5,7 @@
 
 namespace lockfilter::waits {
 
-bool is_sliver(const LockBlame& lock, const Findings& findings, const Circumstances& circumstances) {
+bool is_sliver(const LockBlame& lock, const Report& findings, const Circumstances& circumstances) {
   return !circumstances.is_narrowed && is_sliver(lock.wait_ns, lock.longest_ns, findings.duration_ns);
 }
 
@@ -14,7 +14,8 @@ bool can_track(const LockBlame& lock, const Circumstances& circumstances) {
   return circumstances.can_hook || lock.lock.id.process != 0;
 }
 
-std::string next_command(const Findings& findings, const Circumstances& circumstances) {
+std::string next_command(const Report& findings, const Circumstances& circumstances) {
+  if (circumstances.is_saved) return "";
   if (findings.locks.empty() || is_sliver(findings.locks.front(), findings, circumstances))
     return circumstances.leaves_out_children ? "lockfilter blame --tree " + circumstances.target : "";
 

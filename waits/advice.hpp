@@ -1,7 +1,7 @@
 // Which findings matter, and what to do next.
 #pragma once
 
-#include "waits/findings.hpp"
+#include "waits/report.hpp"
 
 namespace lockfilter::waits {
 
@@ -13,14 +13,15 @@ struct Circumstances {
   bool is_narrowed = false;          ///< By --lock or --over.
   bool leaves_out_children = false;  ///< Those that --tree would count.
   report::Keys rows_by;
+  bool is_saved = false;  ///< The report was read back, so its locks may be long gone.
 };
 
 /// Whether its waits, neither long nor many, are no stall. What the user has picked out never is.
-bool is_sliver(const LockBlame& lock, const Findings& findings, const Circumstances& circumstances);
+bool is_sliver(const LockBlame& lock, const Report& findings, const Circumstances& circumstances);
 
 /// Whether --lock can do more for this lock on this kernel.
 bool can_track(const LockBlame& lock, const Circumstances& circumstances);
 /// The command that tells more. Empty if there is nothing to follow up.
-std::string next_command(const Findings& findings, const Circumstances& circumstances);
+std::string next_command(const Report& findings, const Circumstances& circumstances);
 
 }  // namespace lockfilter::waits

@@ -12,6 +12,11 @@ std::string with(std::string_view word, const std::string& object) {
   return object.empty() ? "" : concat(word, printable(object));
 }
 
+std::string threads_of(const Task& process) {
+  return process.one_of_threads == Task::uncounted_threads ? "threads"
+                                                           : concat(process.one_of_threads, " threads");
+}
+
 std::string innermost_function(const Link& link) {
   const std::vector<std::string_view> functions = link.functions();
   const auto telling = std::ranges::find_if_not(functions, report::is_scheduler);
@@ -127,7 +132,7 @@ report::Part part_of(const Activity& activity, std::uint64_t weight) {
 
 report::Part part_of(const Link& link, std::uint64_t weight) {
   report::Part part = part_of(static_cast<const Activity&>(link), weight);
-  if (link.task.one_of_threads != 0) part.cause = concat("one of its ", link.task.one_of_threads, " threads");
+  if (link.task.one_of_threads != 0) part.cause = "one of its " + threads_of(link.task);
   if (link.is_stopped) part.cause = "stopped";
   if (link.waits_for && (link.cause == Cause::owner_exited || link.cause == Cause::forked))
     part.cause = concat(name_of(link.cause), " ", link.waits_for->text);
@@ -163,7 +168,7 @@ std::string cause_text(const Chain& chain) {
   if (chain.links.size() == 1) return concat(name, " ", plight_of(root), unknown);
   const Link& waiter = chain.links.end()[-2];
   if (root.task.one_of_threads != 0 && !root.is_stopped)
-    return concat(doubt, "one of the ", root.task.one_of_threads, " threads of ", name, " ",
+    return concat(doubt, "one of the ", threads_of(root.task), " of ", name, " ",
                   deed_of(root, waiter.waits_for.value_or(WaitsFor{})));
   return concat(doubt, name, " ", deed_of(root, waiter.waits_for.value_or(WaitsFor{})), ", and ",
                 plight_of(root), unknown);

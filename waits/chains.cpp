@@ -1,8 +1,18 @@
 #include "waits/chains.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 namespace lockfilter::waits {
+
+TaskId TaskId::of(const lf_task_id& task) {
+  TaskId id{task.pid, task.tid, task.cgroup};
+  std::copy_n(task.comm, ::strnlen(task.comm, id.comm.size() - 1), id.comm.begin());
+  std::copy_n(task.process_comm, ::strnlen(task.process_comm, id.comm.size() - 1), id.process_comm.begin());
+  id.process_started = task.process_started;
+  id.started = task.started;
+  return id;
+}
 
 Task describe(const TaskId& id, KernelFacts& kernel, std::uint64_t started) {
   Task task{id.comm.data(), id.pid, id.tid, id.cgroup, kernel.cgroup_path(id.cgroup)};
@@ -12,11 +22,6 @@ Task describe(const TaskId& id, KernelFacts& kernel, std::uint64_t started) {
   task.started = id.started;
   task.process_started = id.process_started;
   return task;
-}
-
-std::string_view name_of(lf_evidence evidence) {
-  constexpr std::string_view names[] = {"owner", "hook", "release", "stack"};
-  return names[evidence];
 }
 
 std::string name_of(const NamedLock& lock) {
@@ -67,12 +72,11 @@ const Link& Chain::cause() const {
   return ends_in_server ? links.end()[-2] : links.back();
 }
 
-std::string Chain::root_key() const {
-  const Link& reason = cause();
-  const Task& root = links.back().task;
-  return concat(
-      name_of(reason.cause), '\0', reason.cause_object, '\0',
-      reason.cause == Cause::frozen ? "" : root.process_comm.substr(0, root.process_comm.find('/')));
+Chain Chain::from_holder() const {
+  Chain rest = *this;
+  rest.links.erase(rest.links.begin());
+  if (cycle_length >= links.size() + omitted_links || rest.links.empty()) rest.links.push_back(links.front());
+  return rest;
 }
 
 }  // namespace lockfilter::waits

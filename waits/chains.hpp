@@ -1,4 +1,4 @@
-// A chain leads from a task that waits, by way of those that it waits for, to a root. Blame and why share it.
+// A chain leads from a task that waits, by way of those that it waits for, to a root.
 #pragma once
 
 #include <optional>
@@ -7,18 +7,29 @@
 #include <vector>
 
 #include "profile/report/task_groups.hpp"
-#include "waits/account.hpp"
 #include "waits/activity.hpp"
 
 namespace lockfilter::waits {
 
 using report::Task;
+using report::without_cpu;
+
+/// A task as the kernel reports it, before its cgroup and container have names.
+struct TaskId {
+  std::uint32_t pid = 0, tid = 0;
+  std::uint64_t cgroup = 0;
+  std::array<char, sizeof(lf_task_id::comm)> comm{}, process_comm{};
+  std::uint64_t process_started = 0, started = 0;
+
+  static TaskId of(const lf_task_id& task);
+  auto operator<=>(const TaskId&) const = default;  // NOLINT(*nullptr): it means the 0 in <=>.
+};
 
 /// `started` is when we began to watch.
 Task describe(const TaskId& id, KernelFacts& kernel, std::uint64_t started = UINT64_MAX);
 
-/// "owner", "hook", "release" or "stack".
-std::string_view name_of(lf_evidence evidence);
+inline constexpr std::string_view evidence_names[] = {"owner", "hook", "release", "stack"};
+inline std::string_view name_of(lf_evidence evidence) { return evidence_names[evidence]; }
 
 /// Its class or its name in a filter, and then what that leaves unsaid.
 std::string name_of(const NamedLock& lock);
@@ -57,6 +68,7 @@ struct Link : Activity {
   void wait_for(const NamedLock& lock, bool to_read);
   /// For a lock that no task holds: the cause is disk, owner_exited or forked.
   void wait_without_holder(Cause why);
+  std::string awaited_text() const { return waits_for ? waits_for->text : "a sleep"; }
   bool has_no_holder() const {
     return waits_for && waits_for->lock &&
            (cause == Cause::disk || cause == Cause::owner_exited || cause == Cause::forked);
@@ -82,8 +94,8 @@ struct Chain {
   }
   /// The link whose cause is the chain's.
   const Link& cause() const;
-  /// The same for two chains that have one root.
-  std::string root_key() const;
+  /// Without its victim, unless the cycle leads back to that. It must have a holder.
+  Chain from_holder() const;
 };
 
 }  // namespace lockfilter::waits

@@ -21,18 +21,11 @@ std::vector<Lane> lanes_of(const std::vector<Charge>& holdings, KernelFacts& ker
     if (lane == lanes.end()) lane = lanes.insert(lanes.end(), {describe(holder.task, kernel)});
     const auto state = static_cast<State>(holder.state);
     const bool waits = holder.awaited && (state == State::sleeping || state == State::running);
-    lane->stretches.push_back({charge.weight.begin, charge.weight.end, waits ? "waiting" : name_of(state)});
+    lane->stretches.push_back(
+        {charge.weight.begin, charge.weight.end, std::string(waits ? "waiting" : name_of(state))});
   }
   for (Lane& lane : lanes) lane.stretches = joined(std::move(lane.stretches));
   return lanes;
-}
-
-Chain chain_without_holder(const LockBlame& lock) {
-  const Victim& victim = lock.victims.front();
-  Link link{.task = victim.task, .state = State::sleeping, .suspects = lock.suspects};
-  link.operation.name = victim.requests.front().operation;
-  link.wait_for(lock.lock, victim.requests.front().reads);
-  return {.links = {link}};
 }
 
 /// As if all of it had been as the look has found it.
@@ -45,10 +38,7 @@ LockBlame blame_by_look(const NamedLock& lock, const Chain& chain, std::uint64_t
   }
   Holder& holder = blame.holders.emplace_back(Holder{chain.links[chain.links.size() > 1 ? 1 : 0], wait_ns});
   if (chain.links.size() == 2 && !chain.is_cycle()) return blame;
-  Chain& rest = holder.chains.emplace_back(chain);
-  rest.links.erase(rest.links.begin());
-  if (chain.cycle_length == chain.links.size()) rest.links.push_back(chain.links.front());
-  rest.wait_ns = wait_ns;
+  holder.chains.emplace_back(chain.from_holder()).wait_ns = wait_ns;
   return blame;
 }
 
@@ -65,7 +55,7 @@ Explanation explanation_by_look(const Look& look, std::size_t entry, std::uint64
     const std::uint64_t length = std::min(link.off_cpu_ns.value_or(widest_gap_ns), wait_ns);
     const bool waits = link.waits_for && link.waits_for->lock;
     explanation.holders.push_back(
-        {link.task, {{now - length, now, waits ? "waiting" : name_of(link.state)}}});
+        {link.task, {{now - length, now, std::string(waits ? "waiting" : name_of(link.state))}}});
   }
   return explanation;
 }
@@ -169,10 +159,12 @@ std::vector<ExplainedWait> explain_each(std::span<const lf_wait_total> waits, co
 
   std::vector<ExplainedWait> explained;
   for (std::size_t i = 0; i < parts.size(); ++i) {
-    const LockBlame lock = describe(accounts[i].lock, accounts[i].account, kernel, run);
+    LockBlame lock = describe(accounts[i].lock, accounts[i].account, kernel, run);
+    Chain chain = main_chain_of(lock).value_or(Chain{{lock.link_of(lock.victims.front())}});
+    lock.chains = {};  // A sum derives its own.
     const Explanation found{
-        lock,
-        main_chain_of(lock).value_or(chain_without_holder(lock)),
+        std::move(lock),
+        std::move(chain),
         seen[i].total,
         i < most_with_lanes ? lanes_of(ledger.holdings_during(seen[i]), kernel) : std::vector<Lane>{},
         seen[i].end - seen[i].total,

@@ -7,17 +7,6 @@ namespace lockfilter::waits {
 
 class Ledger;
 
-/// For how long a task stayed in one state.
-struct Stretch {
-  std::uint64_t begin = 0, end = 0;
-  std::string_view state;  ///< The name of a State, or "waiting", for a lock.
-};
-
-struct Lane {
-  Task task;
-  std::vector<Stretch> stretches;
-};
-
 /// In order, with those joined that touch and are alike.
 std::vector<Stretch> joined(std::vector<Stretch> stretches);
 
@@ -58,7 +47,7 @@ std::vector<ExplainedWait> explain_each(std::span<const lf_wait_total> waits, co
 std::vector<ExplainedWait> explain_each(const std::map<std::uint32_t, std::uint64_t>& began, const Look& look,
                                         std::uint64_t now);
 
-/// Blame's findings for these waits alone, with its lists cut short.
-Findings findings_of(const std::vector<const ExplainedWait*>& waits);
+/// Blame's report for these waits alone, with its lists cut short.
+Report report_of(const std::vector<const ExplainedWait*>& waits);
 
 }  // namespace lockfilter::waits

@@ -150,12 +150,6 @@ class Holders {
 
 }  // namespace
 
-NamedLock name(LockId lock, const ObjectPtr& object, KernelFacts& kernel) {
-  NamedLock named = kernel.name(lock);
-  named.object = object;
-  return named;
-}
-
 void add_holders(LockBlame& blame, const std::map<Culprit, Share>& shares, KernelFacts& kernel,
                  const Run& run) {
   Holders holders(blame, kernel, run);

@@ -10,6 +10,4 @@ namespace lockfilter::waits {
 void add_holders(LockBlame& blame, const std::map<Culprit, Share>& shares, KernelFacts& kernel,
                  const Run& run);
 
-NamedLock name(LockId lock, const ObjectPtr& object, KernelFacts& kernel);
-
 }  // namespace lockfilter::waits

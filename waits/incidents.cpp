@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "waits/chain_text.hpp"
+#include "waits/root.hpp"
 #include "waits/trees.hpp"
 
 namespace lockfilter::waits {
@@ -28,11 +30,9 @@ bool has_same_holder(const Explanation& one, const Explanation& other) {
 
 bool has_same_root(const Explanation& one, const Explanation& other) {
   if (is_same_lock(one, other)) return true;
-  const Link &cause = one.chain.cause(), &others_cause = other.chain.cause();
-  const bool is_same_device = cause.cause != Cause::lock && cause.cause == others_cause.cause &&
-                              !cause.cause_object.empty() && cause.cause_object == others_cause.cause_object;
-  return is_same_device || waits::has_same_root(one.chain, other.chain) ||
-         waits::has_same_root(other.chain, one.chain);
+  const std::string resource = resource_key(one.chain.cause());
+  return (!resource.empty() && resource == resource_key(other.chain.cause())) ||
+         waits::has_same_root(one.chain, other.chain) || waits::has_same_root(other.chain, one.chain);
 }
 
 bool tells_more(const Explanation& one, const Explanation& other) {
@@ -69,19 +69,18 @@ bool names_one_holder(const Explanation& explanation) {
                              [&](const Holder& each) { return each.task.is(*explanation.chain.holder()); });
 }
 
-bool is_standby(const Incident& incident) {
-  const std::vector<Link>& links = incident.chain.links;
+bool may_be_standby(const Chain& chain) {
+  const std::vector<Link>& links = chain.links;
   const Link& last = links.back();
   const bool is_holder_stalled =
-      incident.chain.is_cycle() ||
+      chain.is_cycle() ||
       (links.size() > 1 &&
        (last.is_stopped ||
         (links[1].waits_for && links[1].off_cpu_ns.value_or(stuck_after_ns) >= stuck_after_ns)));
-  return incident.victims == 1 && links.front().waits_for && links.front().waits_for->kind == "flock" &&
-         !is_holder_stalled;
+  return links.front().waits_for && links.front().waits_for->kind == "flock" && !is_holder_stalled;
 }
 
-Chain root_chain_of(const Findings& findings, const ExplainedWait& longest) {
+Chain root_chain_of(const Report& findings, const ExplainedWait& longest) {
   const std::vector<Tree> trees = trees_of(findings);
   if (!trees.empty() && trees.front().chain) return *trees.front().chain;
   return longest.explanation->chain;
@@ -118,10 +117,7 @@ std::vector<Lane> lanes_of(const std::vector<const ExplainedWait*>& longest_firs
   return lanes;
 }
 
-}  // namespace
-
-std::string Incident::lock_class() const {
-  const Link& victim = chain.links.front();
+std::string class_awaited_by(const Link& victim) {
   if (!victim.waits_for) return "sleep";
   if (!victim.waits_for->lock) return victim.waits_for->kind;
   const NamedLock& lock = *victim.waits_for->lock;
@@ -130,6 +126,8 @@ std::string Incident::lock_class() const {
   if (!lock.static_name.empty()) return lock.static_name.substr(0, lock.static_name.find_first_of("[+@ "));
   return lock.object ? lock.object->lock_class : victim.waits_for->kind;
 }
+
+}  // namespace
 
 bool Incidents::belongs_in(const Group& group, const ExplainedWait& wait) const {
   const std::uint64_t gap = over_ns_ / 5;
@@ -179,7 +177,7 @@ void Incidents::keep(Groups::iterator group, const ExplainedWait& wait) {
     const Explanation& other = *each.explanation;
     return is_same_lock(own, other) && has_same_holder(own, other) && names_one_holder(other) &&
            own.chain.links.back().task.is(other.chain.links.back().task) &&
-           own.chain.root_key() == other.chain.root_key() && own.chain.has_guess() == other.chain.has_guess();
+           root_key(own.chain) == root_key(other.chain) && own.chain.has_guess() == other.chain.has_guess();
   });
   if (alike != group->waits.end() && alike->explanation != wait.explanation) {
     kept.explanation = alike->explanation;
@@ -244,7 +242,7 @@ void Incidents::add_warning(const std::string& warning) {
   }
 }
 
-Incident Incidents::version_of(Group& group, bool is_over) {
+IncidentVersion Incidents::version_of(Group& group, bool is_over) {
   std::vector<const ExplainedWait*> waits;
   std::set<std::pair<std::uint32_t, std::uint64_t>> victims;
   for (const ExplainedWait& wait : group.waits) {
@@ -255,19 +253,33 @@ Incident Incidents::version_of(Group& group, bool is_over) {
   const bool is_first = group.number == 0;
   if (is_first) group.number = ++numbers_;
 
-  Incident incident{group.number,   is_first,          is_over, group.began, waits.front()->length(),
-                    victims.size(), findings_of(waits)};
-  incident.findings.duration_ns = group.ended - group.began;
-  incident.findings.losses = group.losses;
-  incident.chain = root_chain_of(incident.findings, *waits.front());
-  incident.lanes = lanes_of(waits, incident.chain);
-  incident.is_standby = is_standby(incident);
-  incident.warnings = group.warnings;
-  return incident;
+  Report report = report_of(waits);
+  report.command = Report::Command::watch;
+  report.duration_ns = group.ended - group.began;
+  report.losses = group.losses;
+  report.warnings = group.warnings;
+  const Chain chain = root_chain_of(report, *waits.front());
+  report.incident = {.is_ongoing = !is_over,
+                     .lock_class = class_awaited_by(chain.links.front()),
+                     .summary = cause_text(chain),
+                     .cause = std::string(name_of(chain.cause().cause)),
+                     .cause_object = chain.cause().cause_object,
+                     .root = chain.holder() ? std::optional(chain.links.back().task) : std::nullopt,
+                     .root_evidence = chain.has_guess() ? LF_BY_STACK : chain.links.back().evidence,
+                     .victims = victims.size(),
+                     .lanes = lanes_of(waits, chain)};
+  for (Lane& lane : report.incident.lanes) {
+    for (Stretch& stretch : lane.stretches) {
+      for (std::uint64_t* time : {&stretch.begin, &stretch.end})
+        *time = std::clamp(*time, group.began, group.ended) - group.began;
+    }
+  }
+  return {group.number, is_first, victims.size() == 1 && may_be_standby(chain), group.began,
+          std::move(report)};
 }
 
-std::vector<Incident> Incidents::take_due(std::uint64_t now, bool is_last_call) {
-  std::vector<Incident> due;
+std::vector<IncidentVersion> Incidents::take_due(std::uint64_t now, bool is_last_call) {
+  std::vector<IncidentVersion> due;
   for (auto group = groups_.begin(); group != groups_.end();) {
     // A wait that began just before the end is known to be long only that much later.
     const bool is_over = group->open_waits == 0 && (is_last_call || now >= group->ended + over_ns_ * 3 / 2);

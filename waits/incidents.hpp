@@ -7,26 +7,14 @@
 
 namespace lockfilter::waits {
 
-/// As it stands at one time. Times are those of CLOCK_MONOTONIC.
-struct Incident {
+/// An incident as it stands at one time.
+struct IncidentVersion {
   std::uint64_t number = 0;  ///< The same for each of its versions.
-  bool is_first_version = true, is_over = false;
-  std::uint64_t began = 0, longest_ns = 0;
-  std::size_t victims = 0;
-  Findings findings;
-  Chain chain;              ///< That of the root.
-  std::vector<Lane> lanes;  ///< A few victims, and then the holders.
+  bool is_first = true;
   /// Whether it is a lone waiter for a file lock whose holder is not stalled. That may be meant to last.
   bool is_standby = false;
-  std::vector<std::string> warnings;
-
-  /// What the chain's victim waited for, in words that are the same on every machine: "inode::i_rwsem",
-  /// "mmap_lock", "journal".
-  std::string lock_class() const;
-  /// Null if nobody is known to have held that.
-  const Task* root() const {
-    return chain.links.size() > 1 || chain.is_cycle() ? &chain.links.back().task : nullptr;
-  }
+  std::uint64_t began = 0;  ///< By CLOCK_MONOTONIC.
+  Report report;            ///< It lacks what is known only as it is saved, such as its ID and its host.
 };
 
 /// Groups long waits into incidents, and says when one is worth saving.
@@ -47,7 +35,7 @@ class Incidents {
   void add_warning(const std::string& warning);
 
   /// Those that no more waits can join, and the hangs whose next version is due. With `is_last_call`, all.
-  std::vector<Incident> take_due(std::uint64_t now, bool is_last_call = false);
+  std::vector<IncidentVersion> take_due(std::uint64_t now, bool is_last_call = false);
   std::size_t count() const { return groups_.size(); }
 
  private:
@@ -72,7 +60,7 @@ class Incidents {
   void keep(Groups::iterator group, const ExplainedWait& wait);
   void note(Groups::iterator group, const ExplainedWait& wait);
   void absorb(Groups::iterator group, Groups::iterator other);
-  Incident version_of(Group& group, bool is_over);
+  IncidentVersion version_of(Group& group, bool is_over);
 
   std::uint64_t over_ns_;
   Groups groups_;

@@ -51,4 +51,10 @@ class KernelFacts {
   virtual std::uint32_t unwind(const lf_user_context& context) = 0;
 };
 
+inline NamedLock name(LockId lock, const ObjectPtr& object, KernelFacts& kernel) {
+  NamedLock named = kernel.name(lock);
+  named.object = object;
+  return named;
+}
+
 }  // namespace lockfilter::waits

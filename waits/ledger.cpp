@@ -54,7 +54,7 @@ Ledger::Ledger(KernelFacts& kernel, bool one_by_one, Accounts::Limits limits)
       accounts_(limits),
       timeline_(one_by_one ? timeline_for_long_waits : timeline_for_chains) {}
 
-void Ledger::add(const Report& report) {
+void Ledger::add(const Message& report) {
   std::visit([this](const auto& each) { take(each); }, report);
 }
 

@@ -10,8 +10,8 @@
 namespace lockfilter::waits {
 
 /// What the kernel sends. An lf_wait_total here is the last reading of its slot.
-using Report = std::variant<lf_wait_total, lf_lock_sample, lf_release, lf_absence, lf_running_stack,
-                            lf_waiter_stack, lf_sleep>;
+using Message = std::variant<lf_wait_total, lf_lock_sample, lf_release, lf_absence, lf_running_stack,
+                             lf_waiter_stack, lf_sleep>;
 
 using Sleeps = std::map<Stack, std::uint64_t>;
 
@@ -22,7 +22,7 @@ class Ledger {
   /// If `one_by_one`, each total is one long wait, and only those count.
   Ledger(KernelFacts& kernel, bool one_by_one, Accounts::Limits limits = {});
 
-  void add(const Report& report);
+  void add(const Message& report);
   /// A slot that is still growing.
   void add_reading(const lf_wait_total& reading);
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "waits/root.hpp"
+
 namespace lockfilter::waits {
 namespace {
 
@@ -44,10 +46,9 @@ std::string key_of_top(const Look& look, std::size_t top) {
   if (!entry.next.empty() || (!entry.is_victim && !link.waits_for)) return concat("task ", top);
   if (link.cause == Cause::lock && link.waits_for && link.waits_for->lock)
     return concat("lock ", link.waits_for->lock->id.address);
+  if (std::string resource = resource_key(link); !resource.empty()) return resource;
   // Of those that wait for nothing with a name, only the ones in the same function have the same trouble.
-  return concat(
-      name_of(link.cause), " ",
-      link.cause_object.empty() && !link.stack.empty() ? link.stack.front().function : link.cause_object);
+  return concat(name_of(link.cause), " ", link.stack.empty() ? "" : link.stack.front().function);
 }
 
 }  // namespace
@@ -86,14 +87,29 @@ Chain Look::chain_from(std::size_t entry, std::size_t most_links) const {
   return chain;
 }
 
-std::vector<Root> roots_of(const Look& look) {
+Stuck Stuck::behind(Chain chain) {
+  const auto look = std::make_shared<Look>();
+  const std::size_t count = chain.links.size();
+  for (const Link& link : chain.links) {
+    if (!look->entries.empty()) look->entries.back().next = {look->entries.size()};
+    look->entries.push_back({.link = link, .is_victim = look->entries.empty()});
+  }
+  if (chain.is_cycle()) look->entries.back().next = {count - std::min(chain.cycle_length, count)};
+  Stuck stuck = std::move(find_stuck(look).front());
+  stuck.chain = std::move(chain);
+  return stuck;
+}
+
+std::vector<Stuck> find_stuck(const std::shared_ptr<const Look>& shared) {
+  constexpr std::size_t most_listed = 100;
+  const Look& look = *shared;
   Ends ends(look);
-  std::map<std::string, Root> by_key;
+  std::map<std::string, Stuck> by_key;
   std::vector<bool> is_placed(look.entries.size());
   for (std::size_t victim = 0; victim < look.entries.size(); ++victim) {
     if (!look.entries[victim].is_victim) continue;
     const std::size_t top = ends.of(victim).top;
-    Root& root = by_key[key_of_top(look, top)];
+    Stuck& root = by_key[key_of_top(look, top)];
     root.victims.push_back(victim);
     // In a cycle this goes on past the top, so that all its members are in the tree.
     for (std::size_t at = victim; !is_placed[at];) {
@@ -105,17 +121,22 @@ std::vector<Root> roots_of(const Look& look) {
   }
 
   const auto wait_of = [&](std::size_t entry) { return look.entries[entry].link.off_cpu_ns.value_or(0); };
-  std::vector<Root> roots;
+  std::vector<Stuck> roots;
   for (auto& [key, root] : by_key) {
     std::ranges::stable_sort(root.victims, std::greater{}, wait_of);
-    root.longest_ns = wait_of(root.victims.front());
+    root.look = shared;
+    for (const std::size_t victim :
+         std::span(root.victims).first(std::min(root.victims.size(), most_listed))) {
+      const Link& link = look.entries[victim].link;
+      root.longest_waiters.push_back({link.task, link.off_cpu_ns, link.operation.name});
+    }
     root.chain = look.chain_from(
         std::ranges::max(root.victims, {}, [&](std::size_t each) { return ends.of(each).length; }));
     root.chain.victims = root.victims.size();
     for (const std::size_t victim : root.victims) root.chain.wait_ns += wait_of(victim);
     roots.push_back(std::move(root));
   }
-  std::ranges::stable_sort(roots, std::greater{}, [](const Root& root) { return root.chain.wait_ns; });
+  std::ranges::stable_sort(roots, std::greater{}, [](const Stuck& root) { return root.chain.wait_ns; });
   return roots;
 }
 

@@ -36,15 +36,25 @@ struct Look {
 
 /// The victims whose chains end alike. That is in one task or one cycle, or for tasks that wait for no other,
 /// in one device, mount or lock.
-struct Root {
-  std::vector<std::size_t> tops;  ///< The entries that the chains end in. A cycle is cut at one.
+struct Stuck {
+  struct Waiter {
+    Task task;
+    std::optional<std::uint64_t> off_cpu_ns;
+    std::string operation;
+  };
+
+  std::shared_ptr<const Look> look;  ///< The numbers below are of its entries.
+  std::vector<std::size_t> tops;     ///< Those that the chains end in. A cycle is cut at one.
   std::map<std::size_t, std::vector<std::size_t>> waiters;  ///< Of each entry in the chains that has some.
   std::vector<std::size_t> victims;                         ///< The longest wait first.
-  std::uint64_t longest_ns = 0;
+  std::vector<Waiter> longest_waiters;                      ///< The first hundred of those.
   Chain chain;  ///< The longest, with the count and the waiting of all.
+
+  /// For victims of which only one chain is known.
+  static Stuck behind(Chain chain);
 };
 
 /// The worst first.
-std::vector<Root> roots_of(const Look& look);
+std::vector<Stuck> find_stuck(const std::shared_ptr<const Look>& shared);
 
 }  // namespace lockfilter::waits

@@ -17,7 +17,7 @@ constexpr std::size_t links_at_root = 3, links_at_victim = 2;
 
 class TreeText {
  public:
-  TreeText(const Look& look, const Root& root) : look_(look), root_(root) {
+  explicit TreeText(const Stuck& root) : look_(*root.look), root_(root) {
     Entries order = root.tops;
     for (std::size_t i = 0; i < order.size(); ++i)
       std::ranges::copy(waiters_of(order[i]), std::back_inserter(order));
@@ -60,10 +60,9 @@ class TreeText {
     std::map<std::string, Entries> alike;
     for (const std::size_t entry : siblings) {
       const Link& each = link(entry);
-      const std::string& name = each.task.process_comm;
-      alike[waiters_of(entry).empty()
-                ? concat(name.substr(0, name.find('/')), '\0', each.task.cgroup, '\0', each.operation.name)
-                : concat(entry)]
+      alike[waiters_of(entry).empty() ? concat(without_cpu(each.task.process_comm), '\0', each.task.cgroup,
+                                               '\0', each.operation.name)
+                                      : concat(entry)]
           .push_back(entry);
     }
     std::vector<Entries> rows;
@@ -155,31 +154,43 @@ class TreeText {
   }
 
   const Look& look_;
-  const Root& root_;
+  const Stuck& root_;
   std::map<std::size_t, Subtree> subtrees_;
   std::size_t rows_ = 0;
 };
 
 }  // namespace
 
-std::string text_of(const Look& look, std::span<const Root> roots) {
+std::string tree_text(const Stuck& stuck) {
+  std::string text = TreeText(stuck).text;
+  if (stuck.chain.victims <= stuck.victims.size() || stuck.longest_waiters.size() < 2) return text;
+  // Of a saved report's other victims, it is not known where in the tree they belong.
+  std::vector<const Task*> tasks;
+  for (const Stuck::Waiter& waiter : stuck.longest_waiters) tasks.push_back(&waiter.task);
+  std::vector<std::string> rows;
+  for (std::string& row : report::rows_of(tasks)) add_once(rows, std::move(row));
+  return concat(text, "  victims: ", first_few(rows, ", "), "\n");
+}
+
+std::string text_of(std::span<const Stuck* const> all) {
   std::vector<std::string> blocks;
   std::size_t other_victims = 0;
-  for (const Root& root : roots) {
-    const std::size_t victims = root.victims.size();
+  for (const Stuck* stuck : all) {
+    const std::size_t victims = stuck->chain.victims;
     if (blocks.size() == most_roots) {
       other_victims += victims;
       continue;
     }
+    const std::uint64_t longest_ns =
+        stuck->longest_waiters.empty() ? 0 : stuck->longest_waiters.front().off_cpu_ns.value_or(0);
     const std::string length =
-        root.longest_ns > 0 ? concat(victims > 1 ? ", for up to " : ", for ", format_time(root.longest_ns))
-                            : "";
+        longest_ns > 0 ? concat(victims > 1 ? ", for up to " : ", for ", format_time(longest_ns)) : "";
     blocks.push_back(concat(plural(victims, "task"), victims > 1 ? " are" : " is", " stuck", length, "\n",
-                            TreeText(look, root).text, cause_line(root.chain)));
+                            tree_text(*stuck), cause_line(stuck->chain)));
   }
   if (other_victims > 0) {
     blocks.push_back(concat("and ", plural(other_victims, "more task"), " behind ",
-                            plural(roots.size() - most_roots, "other root"), " (--format json shows all)\n"));
+                            plural(all.size() - most_roots, "other root"), " (--format json shows all)\n"));
   }
   return join(blocks, "\n");
 }

@@ -4,7 +4,9 @@
 
 namespace lockfilter::waits {
 
-/// The tree of each of the worst few roots, root first, each with its cause. Its length is bounded.
-std::string text_of(const Look& look, std::span<const Root> roots);
+/// From the root down to its victims. Its length is bounded.
+std::string tree_text(const Stuck& stuck);
+/// The trees of the worst few, each with its cause.
+std::string text_of(std::span<const Stuck* const> all);
 
 }  // namespace lockfilter::waits

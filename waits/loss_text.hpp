@@ -1,6 +1,6 @@
 #pragma once
 
-#include "waits/findings.hpp"
+#include "waits/report.hpp"
 
 namespace lockfilter::waits {
 

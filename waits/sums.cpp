@@ -1,7 +1,8 @@
-// Adds explained waits up, to blame's findings.
+// Adds explained waits up, to one report.
 #include <algorithm>
 
 #include "waits/explained_waits.hpp"
+#include "waits/root.hpp"
 
 namespace lockfilter::waits {
 namespace {
@@ -36,6 +37,7 @@ class LockSum {
     keep_heaviest(sum_.victims, most_summed_victims, &Victim::wait_ns);
     sum_.unknown_ns = sum_.wait_ns - sum_.handoff_ns;
     for (const Holder& holder : sum_.holders) sum_.unknown_ns -= std::min(holder.blamed_ns, sum_.unknown_ns);
+    sum_.derive_chains();
     return std::move(sum_);
   }
 
@@ -70,8 +72,8 @@ class LockSum {
 
 }  // namespace
 
-Findings findings_of(const std::vector<const ExplainedWait*>& waits) {
-  Findings findings;
+Report report_of(const std::vector<const ExplainedWait*>& waits) {
+  Report findings;
   std::map<decltype(NamedLock().identity()), LockSum> locks;
   std::map<std::string, Chain> others;
   for (const ExplainedWait* wait : waits) {
@@ -84,7 +86,7 @@ Findings findings_of(const std::vector<const ExplainedWait*>& waits) {
     const Task* holder = explanation.chain.holder();
     const auto [chain, is_new] =
         others.try_emplace(concat(wait->victim.process_comm, '\0', wait->request.operation, '\0',
-                                  holder ? holder->started : 0, explanation.chain.root_key()),
+                                  holder ? holder->started : 0, root_key(explanation.chain)),
                            explanation.chain);
     if (is_new) chain->second.links.front().task = wait->victim;
     chain->second.victims += is_new ? 0 : 1;
@@ -93,9 +95,9 @@ Findings findings_of(const std::vector<const ExplainedWait*>& waits) {
   findings.lock_count = locks.size();
   for (auto& [identity, sum] : locks) findings.locks.push_back(sum.finish());
   LockSum::keep_heaviest(findings.locks, most_summed_locks, &LockBlame::wait_ns);
-  for (auto& [key, chain] : others) findings.stuck.push_back({.chain = std::move(chain)});
+  for (auto& [key, chain] : others) findings.stuck.push_back(Stuck::behind(std::move(chain)));
   LockSum::keep_heaviest(findings.stuck, most_summed_locks,
-                         [](const Root& root) { return root.chain.wait_ns; });
+                         [](const Stuck& root) { return root.chain.wait_ns; });
   return findings;
 }
 

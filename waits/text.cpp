@@ -40,6 +40,17 @@ std::string heaviest(const std::map<std::string, std::uint64_t>& weights, const 
   return join(parts, ", ");
 }
 
+/// Indented lines, each with its share.
+std::string branches_text(const std::vector<report::Branch>& branches, report::Selection selection) {
+  std::string text;
+  for (const report::Line& line : lines_of(branches, selection).lines) {
+    const std::string indent(2 + 2 * line.depth, ' ');
+    text += fmt::format("{}{:3}%  {}\n", indent, line.share, line.text);
+    if (!line.user_frames.empty()) text += concat(indent, "        from ", line.user_frames, "\n");
+  }
+  return text;
+}
+
 class LockText {
  public:
   LockText(const LockBlame& lock, const Circumstances& circumstances)
@@ -99,7 +110,7 @@ class LockText {
       unknown_ns -= wait_ns;
     }
     if (unknown_ns > 0) branches.push_back({unknown_text(), unknown_ns});
-    return tree_text(branches, {rows_for_a_lock, static_cast<std::uint64_t>(least_line * lock_.wait_ns)});
+    return branches_text(branches, {rows_for_a_lock, static_cast<std::uint64_t>(least_line * lock_.wait_ns)});
   }
 
   std::string victims() const {
@@ -174,20 +185,21 @@ std::string sleeps_text(const Times& times, std::uint64_t duration_ns, std::size
   }
   return concat(
       "other sleeps  ", format_time(times.other_ns), "\n",
-      tree_text(by_cause(pointers_to(parts), {least_path * duration_ns, text_columns}), {rows, least}), "\n");
+      branches_text(by_cause(pointers_to(parts), {least_path * duration_ns, text_columns}), {rows, least}),
+      "\n");
 }
 
-std::string victims_text(const Look& look, const Root& root) {
+std::string victims_text(const Stuck& root) {
   std::vector<const Task*> tasks;
-  for (const std::size_t victim : root.victims) tasks.push_back(&look.entries[victim].link.task);
+  for (const std::size_t victim : root.victims) tasks.push_back(&root.look->entries[victim].link.task);
   std::map<std::string, std::uint64_t> counts;
   for (const std::string& row : rows_of(tasks)) ++counts[row];
   return heaviest(counts, [](std::string_view row, std::uint64_t) { return std::string(row); });
 }
 
-std::string locks_text(const Findings& findings, const std::vector<Tree>& trees,
+std::string locks_text(const Report& findings, const std::vector<Tree>& trees,
                        const Circumstances& circumstances) {
-  if (findings.lock_count == 0) {
+  if (findings.lock_count == 0 && findings.command == Report::Command::blame) {
     return concat("no waits for kernel locks", circumstances.is_narrowed ? " of those asked for" : "", " in ",
                   format_time(findings.duration_ns),
                   findings.times || !findings.stuck.empty()
@@ -205,8 +217,8 @@ std::string locks_text(const Findings& findings, const std::vector<Tree>& trees,
       const LockText other_parts(*other, circumstances);
       text += concat("  with the same root: ", other_parts.heading(), "  ", other_parts.victims());
     }
-    for (const Root* root : tree.stuck)
-      text += concat("  with the same root, in other waits: ", victims_text(*findings.look, *root), "\n");
+    for (const Stuck* root : tree.stuck)
+      text += concat("  with the same root, in other waits: ", victims_text(*root), "\n");
     text += "\n";
   }
   for (const LockBlame& lock : findings.locks) rest -= lock.wait_ns;
@@ -216,19 +228,31 @@ std::string locks_text(const Findings& findings, const std::vector<Tree>& trees,
   return text;
 }
 
-}  // namespace
-
-std::string tree_text(const std::vector<report::Branch>& branches, report::Selection selection) {
-  std::string text;
-  for (const report::Line& line : lines_of(branches, selection).lines) {
-    const std::string indent(2 + 2 * line.depth, ' ');
-    text += fmt::format("{}{:3}%  {}\n", indent, line.share, line.text);
-    if (!line.user_frames.empty()) text += concat(indent, "        from ", line.user_frames, "\n");
+/// Those that no lock's tree has.
+std::vector<const Stuck*> other_stuck(const Report& findings, const std::vector<Tree>& trees) {
+  std::vector<const Stuck*> others = pointers_to(findings.stuck);
+  for (const Tree& tree : trees) {
+    for (const Stuck* shown : tree.stuck) std::erase(others, shown);
   }
-  return text;
+  return others;
 }
 
-std::string text_of(const Findings& findings, const Circumstances& circumstances) {
+std::string incident_text(const Report& findings, const Circumstances& circumstances) {
+  const Incident& incident = findings.incident;
+  const std::vector<Tree> trees = trees_of(findings);
+  std::string text =
+      fmt::format("{}  {}  Linux {}\n{} stalled for {}{}\n\n{}", incident.started, incident.host,
+                  incident.kernel, plural(incident.victims, "task"), format_time(findings.duration_ns),
+                  incident.is_ongoing ? ", and it had not ended when this was saved" : "",
+                  locks_text(findings, trees, circumstances));
+  for (const Stuck* stuck : other_stuck(findings, trees)) {
+    text += concat(stuck->chain.links.front().awaited_text(), "  waited ", format_time(stuck->chain.wait_ns),
+                   " in ", plural(stuck->chain.victims, "wait"), "\n", tree_text(*stuck), "\n");
+  }
+  return concat(text, "cause: ", incident.summary, "\n");
+}
+
+std::string blame_text(const Report& findings, const Circumstances& circumstances) {
   const std::vector<Tree> trees = trees_of(findings);
   const bool is_about_locks =
       !findings.locks.empty() && !is_sliver(findings.locks.front(), findings, circumstances);
@@ -244,13 +268,21 @@ std::string text_of(const Findings& findings, const Circumstances& circumstances
     text += concat("next: ", next, "\n");
   if (is_about_locks && trees.front().chain) text += cause_line(*trees.front().chain);
 
-  std::vector<Root> stuck;
-  std::ranges::copy_if(findings.stuck, std::back_inserter(stuck), [&](const Root& root) {
-    return std::ranges::none_of(trees,
-                                [&](const Tree& tree) { return std::ranges::count(tree.stuck, &root) > 0; });
-  });
+  const std::vector<const Stuck*> stuck = other_stuck(findings, trees);
   if (stuck.empty()) return text;
-  return concat(text, text.ends_with("\n\n") ? "" : "\n", "at the end, ", text_of(*findings.look, stuck));
+  return concat(text, text.ends_with("\n\n") ? "" : "\n", "at the end, ", text_of(stuck));
+}
+
+}  // namespace
+
+std::string text_of(const Report& findings, const Circumstances& circumstances) {
+  if (findings.command == Report::Command::watch) return incident_text(findings, circumstances);
+  if (findings.command == Report::Command::why)
+    return findings.stuck.empty() ? "no task was found stuck\n" : text_of(pointers_to(findings.stuck));
+  std::string text;
+  for (const LongWaitBlame& wait : findings.long_waits.value_or(std::vector<LongWaitBlame>{}))
+    text += text_of(wait, circumstances);
+  return text + blame_text(findings, circumstances);
 }
 
 std::string text_of(const LongWaitBlame& wait, const Circumstances& circumstances) {

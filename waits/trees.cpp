@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "waits/chain_text.hpp"
+#include "waits/root.hpp"
 
 namespace lockfilter::waits {
 namespace {
@@ -37,7 +38,7 @@ class HolderParts {
       std::map<std::string, std::set<std::string>> waiting_operations;
       for (std::size_t i = 0; i < who.size(); ++i) {
         const auto& [link, part] = links[i];
-        part->who = who[i] + (link->evidence == LF_BY_STACK ? "  (a suspect)" : "");
+        part->who.insert(0, who[i]);
         if (part->next && !part->operation.empty())
           waiting_operations[part->who + part->cause].insert(part->operation);
       }
@@ -55,9 +56,9 @@ class HolderParts {
     return parts_.emplace_back(report::Part{.who = std::move(text), .weight = weight});
   }
 
-  report::Part& add(const Link& link, std::uint64_t weight, std::size_t depth) {
+  report::Part& add(const Link& link, std::uint64_t weight, std::size_t depth, bool follows_guess = false) {
     report::Part& part = parts_.emplace_back(part_of(link, weight));
-
+    part.who = link.evidence == LF_BY_STACK ? "  (a suspect)" : follows_guess ? "  (probably)" : "";
     by_depth_[depth].emplace_back(&link, &part);
     return part;
   }
@@ -75,7 +76,9 @@ class HolderParts {
                        chain.wait_ns));
         i += skipped;
       }
-      append(add(chain.links[i], chain.wait_ns, i));
+      const bool follows_guess =
+          std::ranges::count(std::span(chain.links).first(i), LF_BY_STACK, &Link::evidence) > 0;
+      append(add(chain.links[i], chain.wait_ns, i, follows_guess));
     }
     if (chain.is_cycle()) {
       const bool is_guess = chain.has_guess() || chain.links.front().evidence == LF_BY_STACK;
@@ -92,8 +95,8 @@ class HolderParts {
 bool is_mostly_its_root(const Tree& tree) {
   if (!tree.chain) return false;
   std::uint64_t rooted = 0;
-  for (const Chain& chain : chains_of(*tree.lock)) {
-    if (chain.root_key() == tree.chain->root_key() || has_same_root(*tree.chain, chain))
+  for (const Chain& chain : tree.lock->chains) {
+    if (root_key(chain) == root_key(*tree.chain) || has_same_root(*tree.chain, chain))
       rooted += chain.wait_ns;
   }
   return rooted >= tree.lock->wait_ns / 5 * 4;
@@ -109,8 +112,8 @@ std::vector<Tree>::iterator find_root(std::vector<Tree>& trees, const Chain& cha
 
 std::optional<Chain> main_chain_of(const LockBlame& lock) {
   std::map<std::string, Chain> by_root;
-  for (const Chain& chain : chains_of(lock)) {
-    if (const auto [same, is_new] = by_root.try_emplace(chain.root_key(), chain); !is_new)
+  for (const Chain& chain : lock.chains) {
+    if (const auto [same, is_new] = by_root.try_emplace(root_key(chain), chain); !is_new)
       same->second.wait_ns += chain.wait_ns;
   }
   const auto most =
@@ -119,16 +122,7 @@ std::optional<Chain> main_chain_of(const LockBlame& lock) {
   return most->second;
 }
 
-bool has_same_root(const Chain& one, const Chain& other) {
-  const Task &root = one.links.back().task, &others_root = other.links.back().task;
-  if (one.is_cycle())
-    return std::ranges::any_of(one.links, [&](const Link& link) { return link.task.is(others_root); });
-  if (root.is(others_root)) return true;
-  return one.root_key() == other.root_key() &&
-         (root.is_in_process_of(others_root) || one.cause().cause == Cause::frozen);
-}
-
-std::vector<Tree> trees_of(const Findings& findings) {
+std::vector<Tree> trees_of(const Report& findings) {
   std::vector<Tree> trees;
   for (const LockBlame& lock : findings.locks) {
     Tree tree{&lock, main_chain_of(lock)};
@@ -144,7 +138,7 @@ std::vector<Tree> trees_of(const Findings& findings) {
     }
     same->others.push_back(tree.lock);
   }
-  for (const Root& root : findings.stuck) {
+  for (const Stuck& root : findings.stuck) {
     if (const auto same = find_root(trees, root.chain); same != trees.end()) same->stuck.push_back(&root);
   }
   return trees;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "profile/report/breakdown.hpp"
-#include "waits/findings.hpp"
+#include "waits/report.hpp"
 
 namespace lockfilter::waits {
 
@@ -12,17 +12,14 @@ struct Tree {
   /// root has much.
   std::optional<Chain> chain;
   std::vector<const LockBlame*> others;  ///< Locks whose waiting is nearly all that root's too.
-  std::vector<const Root*> stuck;        ///< Tasks behind it that wait for no lock.
+  std::vector<const Stuck*> stuck;       ///< Tasks behind it that wait for no lock.
 };
 
 /// As Tree::chain.
 std::optional<Chain> main_chain_of(const LockBlame& lock);
 
-/// One task is one root whatever it does, such as run and wait for a CPU by turns.
-bool has_same_root(const Chain& one, const Chain& other);
-
 /// Of the locks that share a root, the one with the longest chain shows it.
-std::vector<Tree> trees_of(const Findings& findings);
+std::vector<Tree> trees_of(const Report& findings);
 
 /// All of a lock's waiting but its unknown part.
 std::vector<report::Branch> branches_of(const LockBlame& lock, const report::Keys& rows_by,

@@ -108,7 +108,7 @@ bool Watcher::needs_hooks(std::uint64_t now) {
   });
 }
 
-std::vector<waits::Incident> Watcher::step() {
+std::vector<waits::IncidentVersion> Watcher::step() {
   try {
     if (const std::uint64_t now = monotonic_time(); now >= next_sweep_) {
       next_sweep_ = std::max(next_sweep_ + between_sweeps(over_ns_), now + between_sweeps(over_ns_) / 2);
@@ -285,7 +285,7 @@ std::chrono::milliseconds Watcher::pause() const {
   return std::chrono::ceil<std::chrono::milliseconds>(std::chrono::nanoseconds(pause));
 }
 
-std::vector<waits::Incident> Watcher::finish() {
+std::vector<waits::IncidentVersion> Watcher::finish() {
   take_in_waits(true);
   return incidents_.take_due(monotonic_time(), /*is_last_call=*/true);
 }

@@ -26,11 +26,11 @@ class Watcher {
   explicit Watcher(const blame::Options& options);
 
   /// Does what is due. A failure becomes a warning, and sends it back to sleep.
-  std::vector<waits::Incident> step();
+  std::vector<waits::IncidentVersion> step();
   /// Until the next step.
   std::chrono::milliseconds pause() const;
   /// The incidents that are under way.
-  std::vector<waits::Incident> finish();
+  std::vector<waits::IncidentVersion> finish();
 
   Health health() const;
   std::vector<std::string> take_warnings() { return std::exchange(warnings_, {}); }

@@ -3,7 +3,6 @@
 
 #include "bpf/abi/lock_words.h"
 #include "filter/attach/old_waits.hpp"
-#include "waits/holders.hpp"
 #include "why/finders.hpp"
 
 namespace lockfilter::why {

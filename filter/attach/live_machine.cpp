@@ -3,7 +3,6 @@
 #include <bpf/bpf.h>
 #include <fcntl.h>
 #include <sys/stat.h>
-#include <sys/utsname.h>
 
 #include <algorithm>
 #include <array>
@@ -33,12 +32,6 @@ std::vector<std::string_view> features_turned_off() {
 }
 
 bool turned_off(std::string_view feature) { return std::ranges::count(features_turned_off(), feature) > 0; }
-
-utsname kernel_names() {
-  utsname names{};
-  ::uname(&names);
-  return names;
-}
 
 std::uint64_t inode_of(const std::string& path) {
   struct stat status {};

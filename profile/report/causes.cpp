@@ -90,15 +90,6 @@ Cause cause_of_sleep(const lf_activity& activity, Calls kernel) {
 
 }  // namespace
 
-std::string_view name_of(Cause cause) {
-  constexpr std::string_view names[] = {
-      "cpu",        "no-cpu",       "cpu-quota", "reclaim", "cgroup-reclaim", "compaction", "dirty-throttle",
-      "page-fault", "disk",         "journal",   "frozen",  "fuse",           "network",    "pipe",
-      "rcu",        "work",         "child",     "timer",   "lock",           "other",      "io-limit",
-      "peer",       "owner-exited", "forked"};
-  return names[static_cast<int>(cause)];
-}
-
 bool is_in_page_fault(Calls kernel) {
   return std::ranges::any_of(kernel, [](std::string_view function) {
     return function.ends_with("handle_mm_fault") || function.ends_with("exc_page_fault");

@@ -33,8 +33,12 @@ enum class Cause {
   forked,
 };
 
-/// "cgroup-reclaim"
-std::string_view name_of(Cause cause);
+inline constexpr std::string_view cause_names[] = {
+    "cpu",        "no-cpu",       "cpu-quota", "reclaim", "cgroup-reclaim", "compaction", "dirty-throttle",
+    "page-fault", "disk",         "journal",   "frozen",  "fuse",           "network",    "pipe",
+    "rcu",        "work",         "child",     "timer",   "lock",           "other",      "io-limit",
+    "peer",       "owner-exited", "forked"};
+inline std::string_view name_of(Cause cause) { return cause_names[static_cast<int>(cause)]; }
 
 Cause cause_of(perfdata::State state, const lf_activity& activity, Calls kernel);
 

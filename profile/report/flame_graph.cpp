@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <flame_graph_page.hpp>
+#include <nlohmann/json.hpp>
 
 #include "base/text.hpp"
 #include "profile/report/formats.hpp"
@@ -40,16 +41,6 @@ std::vector<Step> with_start_up_folded(std::vector<Step> path) {
   return path;
 }
 
-/// The text is printable already.
-std::string json_string(std::string_view text) {
-  std::string json = "\"";
-  for (const char c : text) {
-    if (c == '"' || c == '\\') json += '\\';
-    json += c;
-  }
-  return json + '"';
-}
-
 }  // namespace
 
 void FlameGraph::add(Path path, std::optional<State> state, std::uint64_t weight) {
@@ -65,18 +56,28 @@ void FlameGraph::add(Path path, std::optional<State> state, std::uint64_t weight
   }
 }
 
-std::string FlameGraph::json_members() const {
-  std::vector<std::string> names(names_.size());
-  for (const auto& [name, index] : names_)
-    names[index] = concat("[", json_string(name.first), ",", static_cast<int>(name.second), "]");
-  std::string json = concat("\"names\":[", join(names, ","), "],\n\"boxes\":[");
+nlohmann::ordered_json FlameGraph::data(bool is_time) const {
+  nlohmann::ordered_json::array_t names(names_.size()), boxes;
+  for (const auto& [name, index] : names_) names[index] = {name.first, static_cast<int>(name.second)};
   for (const Box& box : boxes_) {
-    json += concat("[", box.parent, ",", box.name);
-    for (const std::uint64_t weight : box.weights) json += concat(",", weight);
-    json += "],";
+    auto& row = boxes.emplace_back(nlohmann::ordered_json::array({box.parent, box.name}));
+    for (const std::uint64_t weight : box.weights) row.push_back(weight);
   }
-  json.back() = ']';
-  return json;
+  nlohmann::ordered_json data{{"isTime", is_time}, {"names", nullptr}, {"boxes", nullptr}};
+  data["names"] = std::move(names);
+  data["boxes"] = std::move(boxes);
+  return data;
+}
+
+std::string FlameGraph::page(bool is_time, const About& about,
+                             const std::vector<std::string>& warnings) const {
+  nlohmann::ordered_json all{{"filter", about.title},
+                             {"event", about.event},
+                             {"samples", about.samples},
+                             {"warnings", nlohmann::ordered_json::array()}};
+  for (const std::string& warning : warnings) all["warnings"].push_back(printable(warning));
+  all.update(data(is_time));
+  return filled_page(flame_graph_page, all);
 }
 
 std::string folded(const std::map<FlameGraph::Path, std::uint64_t>& weights) {
@@ -100,26 +101,18 @@ std::string folded(const Metric& metric, const Keys& keys) {
   return folded(weights);
 }
 
-std::string filled_page(std::string page, std::string_view json) {
+std::string filled_page(std::string page, const nlohmann::ordered_json& data) {
   constexpr std::string_view slot = "PAGE_JSON";
   // In a script element, "<" could end it.
   std::string safe;
-  for (const char c : json) safe += c == '<' ? std::string_view("\\u003c") : std::string_view(&c, 1);
+  for (const char c : data.dump()) safe += c == '<' ? std::string_view("\\u003c") : std::string_view(&c, 1);
   return page.replace(page.find(slot), slot.size(), safe);
 }
 
 std::string html(const Profile& profile, const Metric& metric, const Keys& keys) {
   FlameGraph boxes;
   for (const Row& row : metric.rows) boxes.add(path_of(row, keys), row.state, row.weight);
-  std::vector<std::string> warnings;
-  warnings.reserve(profile.warnings.size());
-  for (const std::string& warning : profile.warnings) warnings.push_back(json_string(printable(warning)));
-
-  return filled_page(
-      flame_graph_page,
-      concat("{\"filter\":", json_string(profile.filter), ",\"event\":", json_string(metric.name),
-             ",\"isTime\":", metric.is_time ? "true" : "false", ",\"samples\":", metric.samples,
-             ",\"warnings\":[", join(warnings, ","), "],\n", boxes.json_members(), "}"));
+  return boxes.page(metric.is_time, {profile.filter, metric.name, metric.samples}, profile.warnings);
 }
 
 }  // namespace lockfilter::report

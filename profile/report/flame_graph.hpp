@@ -2,6 +2,7 @@
 
 #include <array>
 #include <map>
+#include <nlohmann/json_fwd.hpp>
 
 #include "profile/report/profile.hpp"
 
@@ -14,11 +15,17 @@ class FlameGraph {
   enum class Origin { key, user, kernel };
   using Step = std::pair<std::string, Origin>;
   using Path = std::vector<Step>;  ///< The outermost first. Its texts are printable.
+  struct About {
+    std::string title, event;
+    std::uint64_t samples = 0;
+  };
 
   /// It leaves out the frames that start every thread.
   void add(Path path, std::optional<State> state, std::uint64_t weight);
-  /// "names": [[text, origin], ...], "boxes": [[parent, name, weight of each state...], ...]
-  std::string json_members() const;
+  /// "isTime", "names": [[text, origin], ...], "boxes": [[parent, name, weight of each state...], ...]
+  nlohmann::ordered_json data(bool is_time) const;
+  /// A page that has only this graph.
+  std::string page(bool is_time, const About& about, const std::vector<std::string>& warnings) const;
 
  private:
   static constexpr std::size_t unknown_state = std::size(perfdata::state_names);
@@ -36,6 +43,6 @@ class FlameGraph {
 std::string folded(const std::map<FlameGraph::Path, std::uint64_t>& weights);
 
 /// One of the pages that lockfilter_page() makes, with its data.
-std::string filled_page(std::string page, std::string_view json);
+std::string filled_page(std::string page, const nlohmann::ordered_json& data);
 
 }  // namespace lockfilter::report

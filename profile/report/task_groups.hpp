@@ -18,6 +18,7 @@ struct Task {
   std::uint64_t started = 0, process_started = 0;
   /// If not 0, this stands for one of that many threads of its process, and `tid` is 0.
   std::uint32_t one_of_threads = 0;
+  static constexpr std::uint32_t uncounted_threads = UINT32_MAX;
 
   /// Its number can go to another task, but not with the same start.
   std::pair<std::uint32_t, std::uint64_t> identity() const { return {tid, started}; }
@@ -26,6 +27,9 @@ struct Task {
     return pid == other.pid && process_started == other.process_started;
   }
 };
+
+/// A kernel worker's name has its CPU after a slash.
+inline std::string without_cpu(const std::string& comm) { return comm.substr(0, comm.find('/')); }
 
 /// For each task, the label of the row that it goes in, such as "fio[171] (4 threads)  /batch".
 ///

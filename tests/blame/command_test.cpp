@@ -114,7 +114,7 @@ TEST(NativeBlame, FindingsCanBeReadWhileItRuns) {
     const std::uint64_t before = waits;
     ASSERT_TRUE(eventually([&] {
       investigation.collect({});
-      const waits::Findings findings = investigation.findings(1);
+      const waits::Report findings = investigation.findings(1);
       if (findings.locks.empty() || findings.locks[0].holders.empty()) return false;
       waits = findings.locks[0].waits;
       return waits > before + 20 && findings.locks[0].holders[0].task.comm == "chatter";

@@ -2,10 +2,17 @@
 
 #include <csignal>
 
+#include "waits/json.hpp"
+
 namespace lockfilter::test {
 
 void await_watching(const Process& blame) {
   ASSERT_TRUE(blame.await_err("lockfilter: watching")) << blame.err();
+}
+
+void expect_to_be_read_back(const std::string& json) {
+  EXPECT_THAT(Json::diff(Json::parse(json), Json::parse(waits::to_json(waits::from_json(json)))),
+              testing::IsEmpty());
 }
 
 Blame::Blame(const Words& arguments, const std::function<void(const Process&)>& meanwhile) {
@@ -22,6 +29,7 @@ Blame::Blame(const Words& arguments, const std::function<void(const Process&)>& 
   if (outcome.status != 0 || start == std::string::npos)
     throw std::runtime_error(testing::PrintToString(outcome));
   json = Json::parse(outcome.out.substr(start));
+  expect_to_be_read_back(outcome.out.substr(start));
   for (const Json& each : json.at("locks")) {
     auto sum = each.at("handoff_ns").get<std::uint64_t>() + each.at("unknown_ns").get<std::uint64_t>();
     for (const Json& holder : each.at("holders")) sum += holder.at("blamed_ns").get<std::uint64_t>();

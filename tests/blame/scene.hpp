@@ -31,6 +31,9 @@ struct Blame {
 };
 std::ostream& operator<<(std::ostream& stream, const Blame& blame);
 
+/// For the output of blame or why. So every scene is also a test of the codec.
+void expect_to_be_read_back(const std::string& json);
+
 /// Throws if `findings` list no such lock.
 Json lock_named(const Json& findings, std::string_view name);
 

@@ -1,5 +1,5 @@
 get_property(libraries GLOBAL PROPERTY lockfilter_libraries)
-list(FILTER libraries EXCLUDE REGEX "attach|session|record|waits|why|blame|watch") # no fuzzer reaches them
+list(FILTER libraries EXCLUDE REGEX "attach|session|record|why|blame|watch") # no fuzzer reaches them
 foreach(library IN LISTS libraries)
   target_compile_options(${library} PRIVATE -O1 -fsanitize=fuzzer-no-link)
 endforeach()
@@ -13,7 +13,7 @@ endfunction()
 
 lockfilter_fuzzer(call_sites USES lockfilter_kallsyms)
 lockfilter_fuzzer(filter USES lockfilter_compile tiny_kernel)
-lockfilter_fuzzer(incident USES lockfilter_incidents)
+lockfilter_fuzzer(report USES lockfilter_incidents)
 lockfilter_fuzzer(kallsyms USES lockfilter_compile tiny_kernel)
 lockfilter_fuzzer(perfdata USES lockfilter_report)
 lockfilter_fuzzer(sframe USES lockfilter_unwind)

@@ -21,7 +21,7 @@ class Chains : public Replay {
   /// Milliseconds, by such as "v a b".
   static Blamed chains(const LockBlame& lock) {
     Blamed shares;
-    for (const Chain& chain : chains_of(lock)) {
+    for (const Chain& chain : lock.chains) {
       std::vector<std::string> names;
       for (const Link& link : chain.links) names.push_back(link.task.comm);
       shares[join(names, " ") + (chain.is_cycle() ? " cycle" : "")] += std::round(1.0 * chain.wait_ns / ms);
@@ -86,7 +86,7 @@ TEST_F(Chains, AReaderThatIsNamedLateIsStillTheRoot) {
   ledger->follow_holders();
   ledger->add(wait(mutex, 0, 20));
   EXPECT_EQ(chains(), (Blamed{{"v a b", 20}}));
-  EXPECT_EQ(chains_of(findings().locks.at(0)).at(0).links.back().evidence, LF_BY_RELEASE);
+  EXPECT_EQ(findings().locks.at(0).chains.at(0).links.back().evidence, LF_BY_RELEASE);
 }
 
 TEST_F(Chains, ShortWaitsForEachOtherAreNoDeadlock) {

@@ -2,7 +2,7 @@
 
 #include <random>
 
-#include "waits/look_text.hpp"
+#include "waits/text.hpp"
 
 namespace lockfilter::waits {
 namespace {
@@ -28,7 +28,11 @@ Look look_of(const std::vector<int>& next) {
   return look;
 }
 
-std::string text_of(const Look& look) { return text_of(look, roots_of(look)); }
+std::vector<Stuck> stuck_in(const Look& look) { return find_stuck(std::make_shared<Look>(look)); }
+
+std::string text_of(const Look& look) {
+  return waits::text_of({.command = Report::Command::why, .stuck = stuck_in(look)}, {});
+}
 
 TEST(Roots, ComeFirstWithTheirVictimsBelowThem) {
   EXPECT_EQ(text_of(look_of({nobody, 0, 1, 0, nobody, 4})), R"(3 tasks are stuck, for up to 4.00 s
@@ -80,7 +84,7 @@ TEST(Roots, EachVictimIsUnderOneAndTheTextIsBounded) {
     std::ranges::generate(next, [&] { return std::uniform_int_distribution(nobody, count - 1)(random); });
     const Look look = look_of(next);
     std::vector<int> times_listed(count);
-    for (const Root& root : roots_of(look)) {
+    for (const Stuck& root : stuck_in(look)) {
       for (const std::size_t victim : root.victims) {
         ++times_listed[victim];
         const Chain own = look.chain_from(victim);

@@ -41,7 +41,7 @@ TEST_F(Releases, AWorkerThatEndsAnIoDidNotHoldItsBuffer) {
   ledger->add(wait(buffer, 0, 10));
   const LockBlame lock = findings().locks.at(0);
   EXPECT_TRUE(lock.holders.empty());
-  EXPECT_EQ(chains_of(lock).at(0).cause().cause, Cause::disk);
+  EXPECT_EQ(lock.chains.at(0).cause().cause, Cause::disk);
 }
 
 TEST_F(Releases, AWorkerThatWasIdleHeldNothing) {

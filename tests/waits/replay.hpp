@@ -21,7 +21,7 @@ class Replay : public testing::Test, public KernelFacts {
   std::string function_at(Address address) override { return std::string(functions_.find(address)->name); }
   std::string slab_cache_at(Address /*address*/) override { return slab_cache; }
   std::string cgroup_path(std::uint64_t /*id*/) override { return "/"; }
-  NamedLock name(LockId lock) override { return {lock}; }
+  NamedLock name(LockId lock) override { return {lock, static_name}; }
   ObjectPtr object_around(const session::Sighting& /*sighting*/, ObjectPtr /*before*/) override {
     return object;
   }
@@ -109,7 +109,7 @@ class Replay : public testing::Test, public KernelFacts {
         .report = LF_WAITER_STACK, .may_be_new = 1, .time = time * ms, .lock = lock, .stack = stack});
   }
 
-  Findings findings(const std::vector<lf_wait_total>& unfinished = {}) {
+  Report findings(const std::vector<lf_wait_total>& unfinished = {}) {
     return describe(ledger->snapshot(unfinished), SIZE_MAX, *this, {});
   }
 
@@ -131,7 +131,7 @@ class Replay : public testing::Test, public KernelFacts {
   }
 
   bool realtime = false;
-  std::string slab_cache;
+  std::string slab_cache, static_name;
   ObjectPtr object;
   std::optional<Ledger> ledger{std::in_place, *this, false};
 

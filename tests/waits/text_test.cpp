@@ -71,7 +71,7 @@ TEST_F(Text, AStalledTaskIsExplainedAndASliverIsNotChased) {
   lf_sleep sleep{LF_SLEEP, 3960 * ms, frames({"read", "syscall"})};
   sleep.stack.activity = {LF_ACTIVITY_IS_KNOWN | LF_IN_SYSCALL | LF_IN_IOWAIT, SYS_fsync};
   ledger->add(sleep);
-  Findings found = findings();
+  Report found = findings();
   found.duration_ns = 4000 * ms;
   const lf_times parts[] = {{.on_cpu = 39 * ms, .asleep = 3960 * ms, .off_cpu_in_waits = ms},
                             {.in_waits = 2 * ms}};
@@ -92,7 +92,7 @@ other sleeps  3.96 s
 
 TEST_F(Text, SaysWhyAHolderIsUnknownAndSuggestsOnlyWhatTheKernelAllows) {
   ledger->add(sample(rwsem, 1, LF_NAMED_BY_RELEASE));
-  const Findings stuck = findings({wait(rwsem, 0, 1)});
+  const Report stuck = findings({wait(rwsem, 0, 1)});
   EXPECT_THAT(
       text_of(stuck, {"-a", true}),
       testing::AllOf(testing::HasSubstr("100%  unknown: a holder that had not let go by the end"),

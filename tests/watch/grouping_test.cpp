@@ -26,7 +26,7 @@ class Grouping : public Replay {
     return result;
   }
 
-  std::vector<Incident> due_at(std::uint64_t time) { return incidents.take_due(time * ms); }
+  std::vector<IncidentVersion> due_at(std::uint64_t time) { return incidents.take_due(time * ms); }
 
   static constexpr lf_lock_id other_mutex{mutex.address + 0x1000, LF_MUTEX};
   Incidents incidents{250 * ms};
@@ -37,14 +37,20 @@ TEST_F(Grouping, WaitsWithOneRootAreOneIncidentOnceNoMoreCanJoin) {
   incidents.add(explained(victim, mutex, 1000, 1400, a));
   incidents.add(explained(c, other_mutex, 1100, 1450, a));
   EXPECT_TRUE(due_at(1700).empty());
-  const std::vector<Incident> due = due_at(2000);
+  const std::vector<IncidentVersion> due = due_at(2000);
   ASSERT_EQ(due.size(), 1);
-  EXPECT_TRUE(due[0].is_over);
-  EXPECT_EQ(due[0].root()->comm, "a");
-  EXPECT_EQ(due[0].victims, 2);
-  EXPECT_EQ(due[0].findings.duration_ns, 450 * ms);
-  EXPECT_EQ(due[0].findings.wait_ns, 750 * ms);
+  EXPECT_FALSE(due[0].report.incident.is_ongoing);
+  EXPECT_EQ(due[0].report.incident.root.value().comm, "a");
+  EXPECT_EQ(due[0].report.incident.victims, 2);
+  EXPECT_EQ(due[0].report.duration_ns, 450 * ms);
+  EXPECT_EQ(due[0].report.wait_ns, 750 * ms);
   EXPECT_EQ(incidents.count(), 0);
+}
+
+TEST_F(Grouping, TheClassOfAStaticLockIsItsVariable) {
+  static_name = "locks[3]";
+  incidents.add(explained(victim, mutex, 1000, 1400, a));
+  EXPECT_EQ(due_at(3000).at(0).report.incident.lock_class, "locks");
 }
 
 TEST_F(Grouping, AnotherRootOrAnotherTimeIsAnotherIncident) {
@@ -60,19 +66,19 @@ TEST_F(Grouping, ARootThatComesToLightLateJoinsTwo) {
   EXPECT_EQ(incidents.count(), 2);
   incidents.add(explained(victim, mutex, 1000, 1400, a));
   incidents.add(explained(c, other_mutex, 1000, 1400, a));
-  const std::vector<Incident> due = due_at(3000);
+  const std::vector<IncidentVersion> due = due_at(3000);
   ASSERT_EQ(due.size(), 1);
-  EXPECT_EQ(due[0].findings.wait_ns, 800 * ms);
+  EXPECT_EQ(due[0].report.wait_ns, 800 * ms);
 }
 
 TEST_F(Grouping, WhatWasSeenStandsForAtMostTwiceItsLength) {
   incidents.add(explained(victim, mutex, 1000, 1400, a, true, 1300));
-  const Incident incident = due_at(3000).at(0);
-  EXPECT_EQ(blamed(incident.findings.locks.at(0)),
+  const IncidentVersion incident = due_at(3000).at(0);
+  EXPECT_EQ(blamed(incident.report.locks.at(0)),
             (Blamed{{"a sleeping in read by owner", 200}, {"unknown", 200}}));
-  ASSERT_EQ(incident.lanes.size(), 2);
-  EXPECT_EQ(incident.lanes[0].stretches.at(0).begin, 1000 * ms);
-  EXPECT_EQ(incident.lanes[1].stretches.at(0).begin, 1300 * ms);
+  ASSERT_EQ(incident.report.incident.lanes.size(), 2);
+  EXPECT_EQ(incident.report.incident.lanes[0].stretches.at(0).begin, 0);
+  EXPECT_EQ(incident.report.incident.lanes[1].stretches.at(0).begin, 300 * ms);
 }
 
 TEST_F(Grouping, ThreeHoldersWithOneNumberAreThreeIncidents) {
@@ -111,18 +117,18 @@ TEST_F(Grouping, AHangIsSavedEverLessOftenAndKeepsItsBestExplanation) {
   std::vector<std::uint64_t> versions;
   for (std::uint64_t time = 500; time <= 10'000; time += 500) {
     incidents.extend(victim, time * ms);
-    for (const Incident& incident : due_at(time)) {
-      EXPECT_EQ(incident.is_first_version, versions.empty());
-      EXPECT_FALSE(incident.is_over);
-      versions.push_back(incident.findings.duration_ns / ms);
+    for (const IncidentVersion& incident : due_at(time)) {
+      EXPECT_EQ(incident.is_first, versions.empty());
+      EXPECT_TRUE(incident.report.incident.is_ongoing);
+      versions.push_back(incident.report.duration_ns / ms);
     }
   }
   EXPECT_THAT(versions, testing::ElementsAre(1000, 2000, 3000, 4500, 7000));
   incidents.add(explained(victim, mutex, 0, 10'100, std::nullopt));
-  const Incident last = due_at(11'000).at(0);
-  EXPECT_TRUE(last.is_over && last.number == 1);
-  EXPECT_EQ(last.root()->comm, "a");
-  EXPECT_EQ(last.findings.locks.at(0).longest_ns, 10'100 * ms);
+  const IncidentVersion last = due_at(11'000).at(0);
+  EXPECT_TRUE(!last.report.incident.is_ongoing && last.number == 1);
+  EXPECT_EQ(last.report.incident.root.value().comm, "a");
+  EXPECT_EQ(last.report.locks.at(0).longest_ns, 10'100 * ms);
 }
 
 }  // namespace

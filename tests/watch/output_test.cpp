@@ -85,20 +85,24 @@ TEST(RateLimit, AdmitsABurstAndThenOneInEachInterval) {
   EXPECT_THAT(admitted, ElementsAre(100, 101, 102, 110, 120, 130));
 }
 
-waits::Incident stall_on(const std::string& lock, std::uint64_t number, bool is_first, bool is_over) {
-  waits::Link victim;
-  victim.wait_for({{0x1000}, lock}, false);
-  return {number, is_first, is_over, 0, 0, 1, {.duration_ns = 2'000'000'000}, {{victim}}};
+waits::IncidentVersion stall_on(const std::string& lock_class, std::uint64_t number, bool is_first,
+                                bool is_over) {
+  return {number,
+          is_first,
+          false,
+          0,
+          {.duration_ns = 2'000'000'000,
+           .incident = {.is_ongoing = !is_over, .lock_class = lock_class, .cause = "lock"}}};
 }
 
 TEST(Metrics, CountAHangOnceAndTimeItWhenItEnds) {
   Metrics metrics;
   const std::string labels = R"({class="a\"b",cause="lock")";
-  metrics.add(stall_on("a\"b[3]", 1, true, false));
-  metrics.add(stall_on("a\"b[3]", 1, false, false));
+  metrics.add(stall_on("a\"b", 1, true, false));
+  metrics.add(stall_on("a\"b", 1, false, false));
   EXPECT_THAT(metrics.text({}), Says("stalls_total" + labels + "} 1\n", "in_progress" + labels + "} 1\n",
                                      "_count" + labels + "} 0\n"));
-  metrics.add(stall_on("a\"b[3]", 1, false, true));
+  metrics.add(stall_on("a\"b", 1, false, true));
   EXPECT_THAT(metrics.text({}),
               Says("stalls_total" + labels + "} 1\n", "in_progress" + labels + "} 0\n",
                    labels + ",le=\"1\"} 0\n", labels + ",le=\"2.5\"} 1\n", "_sum" + labels + "} 2\n"));
@@ -108,7 +112,7 @@ TEST(Metrics, TakeAStandbyForAHangOnlyWhileItsHolderIsStalled) {
   Metrics metrics;
   bool is_first = true;
   for (const bool is_standby : {true, false, true}) {
-    waits::Incident incident = stall_on("flock", 1, std::exchange(is_first, false), false);
+    waits::IncidentVersion incident = stall_on("flock", 1, std::exchange(is_first, false), false);
     incident.is_standby = is_standby;
     metrics.add(incident);
     EXPECT_THAT(metrics.text({}),

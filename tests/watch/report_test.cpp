@@ -32,7 +32,7 @@ Json with_one_chain() {
   Json incident = Json::parse(read_file(saved_incident));
   incident["chains"] = Json::array({incident.at("chains").at(0)});
   incident["locks"] = Json::array({incident.at("locks").at(0)});
-  incident["locks"][0]["holders"] = Json::array();
+  incident["locks"][0]["holders"] = Json::array({incident.at("locks").at(0).at("holders").at(0)});
   return incident;
 }
 
@@ -41,7 +41,7 @@ TEST_F(NativeIncidents, TheFirstFormatOpensWhole) {
             R"text(2026-12-29T11:29:05.785Z  web1  Linux 6.12.122+deb12-cloud-amd64
 3 tasks stalled for 2.64 s
 
-inode("/srv")->i_sb->s_vfs_rename_mutex  waited 2.64 s in 1 wait
+inode("/srv")->i_sb->s_vfs_rename_mutex  mutex  waited 2.64 s in 1 wait, longest 2.64 s
   100%  mover[245]  rename
     100%  lock inode("/srv/spool")->i_rwsem
       100%  linker[244]  link
@@ -51,15 +51,11 @@ inode("/srv")->i_sb->s_vfs_rename_mutex  waited 2.64 s in 1 wait
                74%  cpu-quota  shmem_inode_acct_blocks < shmem_alloc_and_add_folio < shmem_get_folio_gfp < shmem_fallocate
                17%  cpu        clear_page_rep < get_page_from_freelist < __alloc_pages_noprof < alloc_pages_mpol_noprof
                 9%  no-cpu     shmem_inode_acct_blocks < shmem_alloc_and_add_folio < shmem_get_folio_gfp < shmem_fallocate
-  victims: frontend[242]
-
-inode("/srv/spool")->i_rwsem  waited 2.63 s in 1 wait
-  held as above
-  victims: mover[245]
-
-inode("/srv/image")->i_rwsem  waited 2.62 s in 1 wait
-  held as above
-  victims: linker[244]
+  victims: frontend[242]  2.64 s
+  with the same root: inode("/srv/spool")->i_rwsem  rwsem  waited 2.63 s in 1 wait, longest 2.63 s
+    victims: mover[245]  2.63 s
+  with the same root: inode("/srv/image")->i_rwsem  rwsem  waited 2.62 s in 1 wait, longest 2.62 s
+    victims: linker[244]  2.62 s
 
 cause: backup allocates space for /srv/image, and is throttled by cpu.max in the cgroup /mon
 )text");
@@ -81,7 +77,7 @@ TEST_F(NativeIncidents, AreRankedAcrossMachinesAndBadFilesAreSkipped) {
   add("wrong.json", {{"locks", "none"}});
   scratch.write("cut.json", read_file(saved_incident).substr(0, 900));
   scratch.write("deep.json", std::string(100'000, '[') + std::string(100'000, ']'));
-  scratch.write("huge.json", "{" + std::string(17 << 20, ' ') + "}");
+  scratch.write("huge.json", "{" + std::string(65 << 20, ' ') + "}");
   scratch.write("notes.txt", "no incident");
 
   const Outcome outcome = run_lockfilter({"report", "-i", scratch.path()});
@@ -92,7 +88,7 @@ TEST_F(NativeIncidents, AreRankedAcrossMachinesAndBadFilesAreSkipped) {
   EXPECT_THAT(outcome.err,
               Says("newer.json: its format has version 2", "wrong.json: it is damaged",
                    "cut.json: it is damaged", "deep.json: it is damaged",
-                   "huge.json: it is larger than 16 MiB", "skipped 1 file with neither", "notes.txt"));
+                   "huge.json: it is larger than 64 MiB", "skipped 1 file with neither", "notes.txt"));
   EXPECT_EQ(split(outcome.err, '\n').size(), 6) << outcome.err;
   const Json json = Json::parse(text_from({"report", "-i", scratch.path(), "--format", "json"}));
   EXPECT_EQ(json.at("ranking").at(0).at("hosts"), Json::array({"web1", "web2"}));
@@ -132,8 +128,8 @@ TEST_F(NativeIncidents, SeveralAreRankedHoweverTheyAreJoined) {
 
   const Outcome cut = shell("(cat a.json; echo {}; cat b.json; head -c 99 $1) | $0 report -i -");
   EXPECT_THAT(cut.out, Says("2 incidents"));
-  EXPECT_THAT(cut.err, Says("document 2: it is not an incident",
-                            "standard input: it is damaged: its JSON breaks off"));
+  EXPECT_THAT(cut.err,
+              Says("document 2: it is not a report", "standard input: it is damaged: its JSON breaks off"));
 }
 
 TEST_F(NativeIncidents, WhatCannotBeReadIsRefusedByItsCause) {
@@ -142,12 +138,12 @@ TEST_F(NativeIncidents, WhatCannotBeReadIsRefusedByItsCause) {
       {"echo PERFILE2 | gzip | $0 report -i -", "it is a gzipped recording"},
       {"tar -czf a.tgz $1 && $0 report -i a.tgz", "unpack an archive"},
       {"mkdir packed && mv a.tgz packed && $0 report -i packed", "packed/a.tgz: it is not JSON"},
-      {"echo '[1]' | $0 report -i -", "no incident starts at byte 1"},
+      {"echo '[1]' | $0 report -i -", "no report starts at byte 1"},
       {"echo { >huge && truncate -s 1T huge && $0 report -i huge", "larger than the limit of 256 MiB"},
       {"yes '' | head -c 1M | gzip >a && cat $(yes a | head -n 257) | $0 report -i -",
        "unpacks to more than the limit"},
       {": >a.json && $0 report -i a.json", "a.json: it is empty"},
-      {"yes {} | head -n 1000000 | $0 report -i -", "it is not an incident; and 10 more"}};
+      {"yes {} | head -n 1000000 | $0 report -i -", "it is not a report; and 10 more"}};
   for (const auto& [script, cause] : cases) {
     const Outcome outcome = shell(script);
     EXPECT_EQ(outcome.status, 2) << script;
@@ -175,7 +171,7 @@ TEST_F(NativeIncidents, OnePastALimitIsRefusedAndTheRestAreRead) {
   Json& links = incident["chains"][0]["links"];
   links[3]["stack"] = Words(500'000, "f");
   scratch.write("frames.json", incident.dump());
-  links = Json::array_t(20'000, Json(links[1]));
+  links = Json::array_t(200'000, Json::object());
   scratch.write("links.json", incident.dump());
   std::string keys = "{";
   for (int i = 0; i < 300'000; ++i) keys += concat("\"unknown", i, "\":0,");
@@ -185,14 +181,14 @@ TEST_F(NativeIncidents, OnePastALimitIsRefusedAndTheRestAreRead) {
   EXPECT_THAT(outcome.out, Says("1 incident on", "keys.json"));
   EXPECT_THAT(outcome.err, Says("deep.json: it is nested deeper than the limit of 32",
                                 "frames.json: its \"stack\" has 500000 entries, and the limit is 1024",
-                                "links.json: its \"links\" has 20000 entries, and the limit is 256"));
+                                "links.json: its \"links\" has 200000 entries, and the limit is 100000"));
 }
 
-TEST_F(NativeIncidents, OneAtTheLimitsIsShownInEachFormat) {
+TEST_F(NativeIncidents, ALongChainWithDeepStacksIsShownInEachFormat) {
   Json incident = with_one_chain();
   Json& links = incident["chains"][0]["links"];
   links[3]["stack"] = links[3]["user_stack"] = Words(1024, "f");
-  links.insert(links.begin() + 1, 252, Json(links[1]));
+  links.insert(links.begin() + 1, 2000, Json(links[1]));
   scratch.write("a.json", incident.dump());
   for (const char* format : {"text", "json", "folded", "html"})
     EXPECT_THAT(shell(concat("$0 report -i a.json --format ", format)).out, Says("backup")) << format;
@@ -224,8 +220,8 @@ TEST_F(NativeIncidents, AGuessMakesTheRestOfItsChainProbableInEachFormat) {
   incident["chains"][0]["links"][2]["tid"] = nullptr;
   scratch.write("guess.json", incident.dump());
   EXPECT_THAT(shell("$0 report -i guess.json").out,
-              Says("mover[245]  rename\n", "linker[244]  (a suspect; the thread is not known)",
-                   "backup[243]  /mon  (probably)", "cause: probably backup allocates"));
+              Says("mover[245]  rename\n", "linker[244]  (a suspect)", "backup[243]  /mon  (probably)",
+                   "cause: probably backup allocates"));
   EXPECT_THAT(shell("$0 report -i guess.json --format folded").out,
               Says(";mover;probably linker;probably backup;"));
   EXPECT_THAT(
@@ -249,10 +245,34 @@ TEST_F(NativeIncidents, ALimitAndARootThatIsOnlyAProcessAreShown) {
   incident["chains"][0]["links"][3].update(cause);
   incident["chains"][0]["limit"] = "wbps=1048576";
   scratch.write("a.json", incident.dump());
-  EXPECT_THAT(shell("$0 report -i a.json").out, Says("backup[243]  /mon  (the thread is not known)",
-                                                     "io-limit /batch (wbps=1048576)", "cause: backup"));
+  EXPECT_THAT(shell("$0 report -i a.json").out, Says("backup[243]", "one of its threads", "cause: backup"));
   EXPECT_THAT(shell("$0 report -i a.json --format json").out, Says(R"("limit": "wbps=1048576")"));
   EXPECT_THAT(shell("$0 report -i a.json --format html").out, Says(R"("name":"backup[243]")"));
+}
+
+TEST_F(NativeIncidents, ACauseOfALaterReleaseIsNotTakenForAnother) {
+  Json incident = with_one_chain();
+  incident["chains"][0]["links"][3]["cause"] = "novel";
+  scratch.write("a.json", incident.dump());
+  EXPECT_THAT(shell("$0 report -i a.json").err, Says("knows no cause \"novel\"", "a later release"));
+}
+
+TEST_F(NativeIncidents, WhatBlameAndWhyPrintIsReadBackInEachFormat) {
+  const Stall stall({"stuck"});
+  for (const char* command : {"blame --duration 300ms", "blame --duration 300ms --over 1ms", "why"}) {
+    const std::string json =
+        shell(concat("$0 ", command, " -p ", stall.victim(), " --format json | tee a.json")).out;
+    EXPECT_EQ(shell("$0 report -i - --format json <a.json").out, json) << command;
+    EXPECT_EQ(shell("gzip <a.json >a.gz && $0 report -i a.json a.gz --format json").out, json + json)
+        << command;
+    EXPECT_THAT(shell("$0 report -i a.json").out, Says("sleeper[", "\ncause: sleeper holds")) << command;
+    EXPECT_THAT(shell("$0 report -i a.json --format folded").out, Says(";sleeper;", ";do_splice;"))
+        << command;
+    EXPECT_THAT(shell("$0 report -i a.json --format html").out, Says(R"(["sleeper",0])")) << command;
+  }
+  const Outcome mixed = shell("$0 report -i a.json $1");
+  EXPECT_THAT(mixed.out, Says("1 incident on web1"));
+  EXPECT_THAT(mixed.err, Says("skipped what blame or why printed, as in a.json"));
 }
 
 TEST_F(NativeIncidents, AWarningIsShownOnce) {

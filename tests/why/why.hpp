@@ -21,7 +21,9 @@ struct Why {
   explicit Why(const Words& arguments = {}) {
     Words command{lockfilter_path, "why", "--format", "json"};
     command.insert(command.end(), arguments.begin(), arguments.end());
-    chains = Json::parse(must_run(command)).at("chains");
+    const std::string json = must_run(command);
+    expect_to_be_read_back(json);
+    chains = Json::parse(json).at("chains");
   }
 
   /// The chain that has this thread among its victims.

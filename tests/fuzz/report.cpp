@@ -1,10 +1,13 @@
-// A file of incidents, through the reader and into each kind of report.
+// A file of reports, through the reader and into each printer.
 #include <algorithm>
 
 #include "incidents/collection.hpp"
 #include "incidents/heading.hpp"
-#include "incidents/views.hpp"
+#include "incidents/ranking.hpp"
 #include "tests/fuzz/fuzzer.hpp"
+#include "waits/flame_graph.hpp"
+#include "waits/json.hpp"
+#include "waits/text.hpp"
 
 namespace lockfilter::test {
 
@@ -16,9 +19,14 @@ void check(std::string_view input) {
   incidents::Collection collection;
   collection.add(as_file(input));
   const incidents::Collection::Result found = std::move(collection).finish();
-  std::string text = ranking_text(found.incidents, 10) + incidents::folded(found.incidents) +
+  std::string text = ranking_text(found.incidents, 10) + ranking_json(found.incidents, found.warnings) +
                      page_of(found.incidents, found.warnings);
-  for (const incidents::Saved& incident : found.incidents) text += text_of(incident);
+  for (const auto* reports : {&found.incidents, &found.others}) {
+    for (const waits::Report& report : *reports) {
+      const waits::Report* const pointer = &report;
+      text += text_of(report, {.is_saved = true}) + waits::folded({&pointer, 1}) + to_json(report);
+    }
+  }
   std::ranges::replace(text, '\n', ' ');
   require(printable(text) == text, "reports are printable");
 }

@@ -1,13 +1,13 @@
 // lockfilter doctor: tries each feature, and says how to get those that fail. It attaches nothing.
-#include <sys/utsname.h>
-
 #include <nlohmann/json.hpp>
 
+#include "base/process.hpp"
 #include "base/text.hpp"
 #include "cli/commands.hpp"
 #include "cli/filtering.hpp"
 #include "filter/compile/internals.hpp"
 #include "session/checks.hpp"
+#include "why/finders.hpp"
 
 namespace lockfilter::cli {
 namespace {
@@ -22,12 +22,11 @@ class DoctorCommand : public Command {
   }
 
   int run(const std::vector<std::string>& /*workload*/, Supervisor& /*supervisor*/) override {
-    utsname names{};
-    ::uname(&names);
+    const utsname names = kernel_names();
     const Kernel kernel = Kernel::running(system_map_);
     Json results = Json::array();
     Table rows;
-    const std::vector<session::Check> checks = session::check_machine(kernel);
+    const std::vector<session::Check> checks = session::check_machine(kernel, why::all_readers());
     for (const auto& [name, gives, failure] : checks) {
       Json& result = results.emplace_back(
           Json{{"name", name}, {"ok", !failure}, {"gives", gives}, {"cause", {}}, {"hint", {}}});

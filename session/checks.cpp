@@ -6,7 +6,6 @@
 #include "filter/attach/user_memory.hpp"
 #include "filter/compile/internals.hpp"
 #include "kallsyms/features.hpp"
-#include "session/members.hpp"
 
 namespace lockfilter::session {
 namespace {
@@ -25,7 +24,7 @@ void open_own_event(std::uint32_t type, const std::string& what, const std::stri
   throw Error(ErrorKind::unsupported, "this machine has no " + what, if_absent);
 }
 
-std::vector<Trial> all_trials(const Kernel& kernel) {
+std::vector<Trial> all_trials(const Kernel& kernel, std::span<const Reader* const> readers) {
   const LiveMachine& machine = LiveMachine::from(*Internals::machine(kernel));
   const auto compiles = [&kernel](const char* filter) {
     return [&kernel, filter] { compile(filter, kernel); };
@@ -43,15 +42,9 @@ std::vector<Trial> all_trials(const Kernel& kernel) {
                   "use a kernel whose policy allows them; the rest works without");
     }
   };
-  const auto has_members = [&machine] {
-    std::vector<std::string> lacks;
-    for (const Reader& reader : all_readers()) {
-      const kallsyms::Types* types = types_for(reader, machine);
-      if (const auto lack = types ? lack_of(reader, *types) : std::nullopt)
-        lacks.push_back(concat(reader.subject, " cannot be followed: ", *lack));
-    }
-    if (!lacks.empty())
-      throw Error(ErrorKind::unsupported, join(lacks, "; "), "a newer lockfilter may know this kernel");
+  const auto has_members = [&machine, readers] {
+    if (const std::vector<std::string> lacks = warnings_about(readers, machine); !lacks.empty())
+      throw Error(ErrorKind::unsupported, join(lacks, ". "), "the other kinds of wait are still followed");
   };
   const auto reads_user_memory = [&machine] {
     if (!machine.user_memory().can_read())
@@ -96,9 +89,9 @@ std::vector<Trial> all_trials(const Kernel& kernel) {
 
 }  // namespace
 
-std::vector<Check> check_machine(const Kernel& kernel) {
+std::vector<Check> check_machine(const Kernel& kernel, std::span<const Reader* const> readers) {
   std::vector<Check> checks;
-  for (const Trial& trial : all_trials(kernel)) {
+  for (const Trial& trial : all_trials(kernel, readers)) {
     Check& check = checks.emplace_back(Check{trial.name, trial.gives});
     try {
       trial.attempt();

@@ -7,6 +7,7 @@
 
 #include "lockfilter/error.hpp"
 #include "lockfilter/kernel.hpp"
+#include "session/members.hpp"
 
 namespace lockfilter::session {
 
@@ -17,6 +18,6 @@ struct Check {
 };
 
 /// Nothing works without the first.
-std::vector<Check> check_machine(const Kernel& kernel);
+std::vector<Check> check_machine(const Kernel& kernel, std::span<const Reader* const> readers);
 
 }  // namespace lockfilter::session

@@ -11,7 +11,6 @@
 namespace lockfilter::session {
 
 struct Reader {
-  std::string_view name;     ///< That of its source file.
   std::string_view subject;  ///< "waits for work items"
   /// Such as "inode.i_sb", with blanks between. "a|b" means either, and "?a" that it can do without.
   std::string members;
@@ -19,8 +18,8 @@ struct Reader {
   std::string_view module_struct{};  ///< and one of those.
 };
 
-std::span<const Reader> all_readers();
-const Reader& reader_named(std::string_view name);
+/// Those of filter/attach/user_memory.cpp and kernel_paths.cpp. Each kind of wait has its own besides.
+extern const Reader user_memory_reader, paths_reader;
 
 /// The types that it needs. Null if its module is not loaded, or has no BTF.
 const kallsyms::Types* types_for(const Reader& reader, const LiveMachine& machine);
@@ -29,5 +28,7 @@ const kallsyms::Types* types_for(const Reader& reader, const LiveMachine& machin
 std::optional<std::string> lack_of(const Reader& reader, const kallsyms::Types& types);
 /// The warning for a reader that is off for that reason.
 std::string warning_about(const Reader& reader, const std::string& lack);
+/// One for each of these that is off.
+std::vector<std::string> warnings_about(std::span<const Reader* const> readers, const LiveMachine& machine);
 
 }  // namespace lockfilter::session

@@ -53,10 +53,7 @@ Watcher::Watcher(const blame::Options& options)
   if (machine_.pid_namespace().address != 0)
     warnings_.emplace_back(
         "tasks outside this PID namespace are not watched; run in the host's namespace to see them");
-  for (const session::Reader& reader : session::all_readers()) {
-    const kallsyms::Types* types = types_for(reader, machine_);
-    if (const auto lack = types ? lack_of(reader, *types) : std::nullopt) warn(warning_about(reader, *lack));
-  }
+  for (const std::string& warning : warnings_about(why::all_readers(), machine_)) warn(warning);
   if (!machine_.user_memory().can_read())
     warn(
         "waits for mutexes in user space are not seen, as this kernel does not let BPF read processes' "

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <memory>
 
 #include "why/scene.hpp"
@@ -59,8 +60,7 @@ class Finder {
 
   /// Whether it can be this kind of wait at all. If so, and the finder is off, that is a warning.
   virtual bool suits(const Sleeper& sleeper) const = 0;
-  /// Nothing if it is not. It is asked only if the kernel has all the members that session/members.cpp lists
-  /// for it.
+  /// Nothing if it is not. It is asked only if the kernel has all the members that its kind lists.
   virtual std::optional<Wait> find(const Sleeper& sleeper) = 0;
 
  protected:
@@ -68,16 +68,33 @@ class Finder {
   const StructReader& structs_;
 };
 
-// Each is defined in the file of its name.
-std::unique_ptr<Finder> fuse_finder(Scene& scene);
-std::unique_ptr<Finder> journal_finder(Scene& scene);
-std::unique_ptr<Finder> locks_finder(Scene& scene);
-std::unique_ptr<Finder> lookup_finder(Scene& scene);
-std::unique_ptr<Finder> rcu_finder(Scene& scene);
-std::unique_ptr<Finder> storage_finder(Scene& scene);
-std::unique_ptr<Finder> unreported_finder(Scene& scene);
-std::unique_ptr<Finder> vfork_finder(Scene& scene);
-std::unique_ptr<Finder> work_finder(Scene& scene);
+/// The home of one kind of wait is a file that defines this.
+struct WaitKind {
+  session::Reader reader;  ///< The members of the kernel's structs that its finder reads.
+  std::unique_ptr<Finder> (*make)(Scene& scene);
+};
+
+template <class Kind>
+std::unique_ptr<Finder> make_finder(Scene& scene) {
+  return std::make_unique<Kind>(scene);
+}
+
+extern const WaitKind unreported_kind, locks_kind, fuse_kind, lookup_kind, journal_kind, work_kind, rcu_kind,
+    vfork_kind, storage_kind;
+/// A sleeper's kind is the first whose finder knows it.
+inline constexpr std::array wait_kinds{&unreported_kind, &locks_kind,   &fuse_kind,
+                                       &lookup_kind,     &journal_kind, &work_kind,
+                                       &rcu_kind,        &vfork_kind,   &storage_kind};
+
+/// Those of each kind, and those that they share.
+inline std::vector<const session::Reader*> all_readers() {
+  std::vector readers{&session::user_memory_reader, &session::paths_reader};
+  for (const WaitKind* kind : wait_kinds) readers.push_back(&kind->reader);
+  return readers;
+}
+
+/// What Scene::tasks_with() reads.
+inline const std::string open_file_members = "task_struct.files files_struct.fdt fdtable.max_fds fdtable.fd ";
 
 inline constexpr std::string_view unreadable_futex =
     "some threads that sleep on a futex may be waiting for a lock, but its page is not in memory or cannot "

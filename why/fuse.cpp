@@ -36,7 +36,7 @@ class FuseFinder : public Finder {
   std::optional<Wait> find(const Sleeper& sleeper) override {
     const Address folio = folio_of(sleeper);
     Address super_block = super_block_of(folio);
-    const auto fuse = scene_.structs_for("fuse");
+    const auto fuse = scene_.structs_for(fuse_kind.reader);
     if (!fuse) return std::nullopt;
 
     const Address request =
@@ -111,6 +111,14 @@ class FuseFinder : public Finder {
 
 }  // namespace
 
-std::unique_ptr<Finder> fuse_finder(Scene& scene) { return std::make_unique<FuseFinder>(scene); }
+const WaitKind fuse_kind{
+    {"waits for FUSE servers",
+     wait_queue_members + open_file_members +
+         "folio.mapping address_space.host inode.i_sb inode.i_rdev file.f_inode file.private_data "
+         "super_block.s_magic super_block.s_fs_info fuse_req.waitq fuse_req.in.h.opcode "
+         "fuse_req.fm|fuse_req.chan fuse_mount.sb fuse_mount.fc fuse_mount.fc_entry fuse_conn.mounts.next "
+         "fuse_dev.fc|fuse_dev.chan fuse_dev.fc|fuse_conn.chan fuse_dev.fc|fuse_chan.conn",
+     "fuse", "fuse_req"},
+    make_finder<FuseFinder>};
 
 }  // namespace lockfilter::why

@@ -20,7 +20,7 @@ class JournalFinder : public Finder {
 
   std::optional<Wait> find(const Sleeper& sleeper) override {
     const Address head = queues_.head_of(sleeper);
-    const auto jbd2 = head != 0 ? scene_.structs_for("journal") : std::nullopt;
+    const auto jbd2 = head != 0 ? scene_.structs_for(journal_kind.reader) : std::nullopt;
     if (!jbd2) return std::nullopt;
 
     for (const std::string_view queue :
@@ -68,6 +68,14 @@ class JournalFinder : public Finder {
 
 }  // namespace
 
-std::unique_ptr<Finder> journal_finder(Scene& scene) { return std::make_unique<JournalFinder>(scene); }
+const WaitKind journal_kind{
+    {"waits for ext4's journal",
+     wait_queue_members +
+         "journal_s.j_wait_done_commit journal_s.j_wait_transaction_locked journal_s.j_wait_updates "
+         "journal_s.j_wait_reserved journal_s.j_superblock journal_s.j_sb_buffer journal_s.j_fs_dev "
+         "journal_s.j_task journal_s.j_barrier.owner|journal_s.j_barrier.rtmutex.owner buffer_head.b_data "
+         "task_struct.journal_info jbd2_journal_handle.h_transaction transaction_s.t_journal",
+     "jbd2", "journal_s"},
+    make_finder<JournalFinder>};
 
 }  // namespace lockfilter::why

@@ -92,6 +92,16 @@ class LockFinder : public Finder {
 
 }  // namespace
 
-std::unique_ptr<Finder> locks_finder(Scene& scene) { return std::make_unique<LockFinder>(scene); }
+const WaitKind locks_kind{
+    {"waits for the kernel's locks",
+     "task_struct.stack mm_struct.mmap_lock percpu_rw_semaphore.writer.task percpu_rw_semaphore.block "
+     "percpu_rw_semaphore.waiters.head wait_queue_entry.private semaphore_waiter.task semaphore_waiter.list "
+     "semaphore.wait_list|semaphore.first_waiter mutex.wait_list|mutex.first_waiter|mutex.rtmutex "
+     "mutex.owner|mutex.rtmutex mutex_waiter.task|mutex.rtmutex mutex_waiter.list|mutex.rtmutex "
+     "rw_semaphore.wait_list|rw_semaphore.first_waiter|rw_semaphore.rwbase "
+     "rw_semaphore.count|rw_semaphore.rwbase rw_semaphore.owner|rw_semaphore.rwbase "
+     "rwsem_waiter.task|rw_semaphore.rwbase rwsem_waiter.list|rw_semaphore.rwbase task_struct.pi_blocked_on "
+     "rt_mutex_waiter.lock ?semaphore.last_holder ?xfs_buf.b_flags"},
+    make_finder<LockFinder>};
 
 }  // namespace lockfilter::why

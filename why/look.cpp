@@ -2,8 +2,6 @@
 
 #include <unistd.h>
 
-#include <array>
-
 #include "why/finders.hpp"
 #include "why/second_look.hpp"
 #include "why/suspects.hpp"
@@ -17,7 +15,9 @@ constexpr std::size_t most_listed = 64;
 
 class Looker {
  public:
-  explicit Looker(Scene& scene) : scene_(scene) {}
+  explicit Looker(Scene& scene) : scene_(scene) {
+    for (const WaitKind* kind : wait_kinds) finders_.emplace_back(kind, kind->make(scene));
+  }
 
   waits::Look look() {
     const auto own_pid = static_cast<std::uint32_t>(::getpid());
@@ -26,7 +26,7 @@ class Looker {
         look_.entries[entry_of(task)].is_victim = true;
     }
     for (std::size_t entry = 0; entry < views_.size(); ++entry) follow(entry);
-    if (!views_.empty()) scene_.structs_for("kernel_paths");
+    if (!views_.empty()) scene_.structs_for(session::paths_reader);
     look_again(look_, views_, scene_);
     look_.warnings = scene_.warnings;
     return std::move(look_);
@@ -46,8 +46,8 @@ class Looker {
     if (!is_new) return known->second.get();
     const std::vector<__u64> words = scene_.words_of(task);
     const Sleeper sleeper{task, scene_.activity_of(task), words};
-    for (const auto& [name, finder] : finders_) {
-      if (!finder->suits(sleeper) || !scene_.structs_for(name)) continue;
+    for (const auto& [kind, finder] : finders_) {
+      if (!finder->suits(sleeper) || !scene_.structs_for(kind->reader)) continue;
       if (auto wait = finder->find(sleeper))
         return (known->second = std::make_unique<Wait>(std::move(*wait))).get();
     }
@@ -206,17 +206,7 @@ class Looker {
   }
 
   Scene& scene_;
-  /// With their names among session::all_readers().
-  const std::array<std::pair<std::string_view, std::unique_ptr<Finder>>, 9> finders_{
-      {{"unreported", unreported_finder(scene_)},
-       {"locks", locks_finder(scene_)},
-       {"fuse", fuse_finder(scene_)},
-       {"lookup", lookup_finder(scene_)},
-       {"journal", journal_finder(scene_)},
-       {"work", work_finder(scene_)},
-       {"rcu", rcu_finder(scene_)},
-       {"vfork", vfork_finder(scene_)},
-       {"storage", storage_finder(scene_)}}};
+  std::vector<std::pair<const WaitKind*, std::unique_ptr<Finder>>> finders_;
   StackSearch stacks_{scene_};
   std::unordered_map<Address, std::unique_ptr<Wait>> waits_;  ///< By task, as is the next.
   std::unordered_map<Address, std::size_t> entries_;

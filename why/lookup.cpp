@@ -42,6 +42,10 @@ class LookupFinder : public Finder {
 
 }  // namespace
 
-std::unique_ptr<Finder> lookup_finder(Scene& scene) { return std::make_unique<LookupFinder>(scene); }
+const WaitKind lookup_kind{
+    {"waits for lookups of names",
+     "dentry.d_parent dentry.d_name.name dentry.d_sb dentry.d_inode super_block.s_root "
+     "dentry.d_u.d_in_lookup_hash.pprev|dentry.d_in_lookup_hash.pprev"},
+    make_finder<LookupFinder>};
 
 }  // namespace lockfilter::why

@@ -69,6 +69,9 @@ class RcuFinder : public Finder {
 
 }  // namespace
 
-std::unique_ptr<Finder> rcu_finder(Scene& scene) { return std::make_unique<RcuFinder>(scene); }
+const WaitKind rcu_kind{{"waits for grace periods",
+                         "rcu_node.gp_tasks rcu_node.exp_tasks rcu_node.qsmask rcu_node.expmask "
+                         "rcu_data.mynode rcu_data.grpmask rq.curr rq.idle ?task_struct.rcu_blocked_node"},
+                        make_finder<RcuFinder>};
 
 }  // namespace lockfilter::why

@@ -1,7 +1,6 @@
 #include "why/scene.hpp"
 
 #include "session/clock.hpp"
-#include "session/members.hpp"
 
 namespace lockfilter::why {
 
@@ -95,13 +94,13 @@ std::optional<StructReader> Scene::structs_of(const std::string& module, std::st
   return types ? std::optional(StructReader{*types, structs.memory}) : std::nullopt;
 }
 
-std::optional<StructReader> Scene::structs_for(std::string_view reader) {
-  const auto [known, is_new] = readers_.try_emplace(reader);
+std::optional<StructReader> Scene::structs_for(const session::Reader& reader) {
+  const auto [known, is_new] = readers_.try_emplace(&reader);
   if (!is_new) return known->second;
-  const session::Reader& facts = session::reader_named(reader);
-  const kallsyms::Types* types = types_for(facts, machine);
-  if (const auto lack = types ? lack_of(facts, *types) : concat("the module ", facts.module, " has no BTF")) {
-    warnings.push_back(warning_about(facts, *lack));
+  const kallsyms::Types* types = types_for(reader, machine);
+  if (const auto lack =
+          types ? lack_of(reader, *types) : concat("the module ", reader.module, " has no BTF")) {
+    warnings.push_back(warning_about(reader, *lack));
   } else {
     known->second.emplace(StructReader{*types, structs.memory});
   }

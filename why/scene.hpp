@@ -4,6 +4,7 @@
 #include <functional>
 #include <unordered_map>
 
+#include "session/members.hpp"
 #include "session/object_names.hpp"
 #include "waits/chains.hpp"
 #include "why/cpu_use.hpp"
@@ -55,8 +56,8 @@ class Scene {
   std::vector<const lf_task_view*> tasks_with(const std::function<bool(Address file)>& is_wanted) const;
   /// For the structs of a part of the kernel that may be built in. Nothing if it is not there at all.
   std::optional<StructReader> structs_of(const std::string& module, std::string_view some_struct) const;
-  /// The same for one of session::all_readers(), which is needed now. If it is off, that is a warning.
-  std::optional<StructReader> structs_for(std::string_view reader);
+  /// The same for a reader that is needed now. If it is off, that is a warning.
+  std::optional<StructReader> structs_for(const session::Reader& reader);
   /// Empty unless a function starts there.
   std::string_view function_starting_at(Address address) const;
 
@@ -77,7 +78,7 @@ class Scene {
 
  private:
   std::deque<lf_task_view> unvisited_;
-  std::map<std::string_view, std::optional<StructReader>> readers_;
+  std::map<const session::Reader*, std::optional<StructReader>> readers_;
   std::unordered_map<Address, const lf_task_view*> by_address_;
   waits::Stacks stacks_;
   std::map<std::pair<waits::Stack, unsigned>, waits::Activity> activities_;

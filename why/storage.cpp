@@ -134,6 +134,14 @@ class StorageFinder : public Finder {
 
 }  // namespace
 
-std::unique_ptr<Finder> storage_finder(Scene& scene) { return std::make_unique<StorageFinder>(scene); }
+const WaitKind storage_kind{
+    {"waits for folios, buffers and disks",
+     wait_queue_members +
+         "wait_bit_queue_entry.wq_entry wait_bit_queue_entry.key.flags wait_page_queue.bit_nr "
+         "buffer_head.b_state buffer_head.b_bdev buffer_head.b_this_page block_device.bd_disk "
+         "block_device.bd_queue gendisk.part0 gendisk.queue gendisk.private_data super_block.s_bdev "
+         "request_queue.disk bio.bi_bdev bio.bi_private bio.bi_io_vec bio_vec.bv_page folio.mapping "
+         "address_space.host inode.i_sb bdev_inode.vfs_inode ?mapped_device.disk ?mapped_device.flags"},
+    make_finder<StorageFinder>};
 
 }  // namespace lockfilter::why

@@ -19,7 +19,7 @@ class UnreportedFinder : public Finder {
   std::optional<Wait> find(const Sleeper& sleeper) override {
     lf_unreported_wait found = sleeper.view.unreported;
     if (found.lock_class == LF_FUTEX_UNSURE) {
-      scene_.structs_for("user_memory");
+      scene_.structs_for(session::user_memory_reader);
       if (!judge_futex(found, sleeper.view.mm, memory_) && scene_.viewer.is_still_asleep(sleeper.view))
         add_once(scene_.warnings, std::string(unreadable_futex));
     }
@@ -113,6 +113,11 @@ waits::NamedLock name_of(const lf_unreported_wait& wait, const lf_task_view& wai
           kernel.object_around(sighting, nullptr)};
 }
 
-std::unique_ptr<Finder> unreported_finder(Scene& scene) { return std::make_unique<UnreportedFinder>(scene); }
+const WaitKind unreported_kind{
+    {"waits for futexes, file locks, sockets and VMAs",
+     open_file_members + "vm_area_struct.vm_mm task_struct.tgid file_lock_core.flc_owner|file_lock.fl_owner "
+                         "file_lock_core.flc_blocker|file_lock.fl_blocker "
+                         "file_lock_core.flc_pid|file_lock.fl_pid file_lock_core.flc_list|file_lock.fl_list"},
+    make_finder<UnreportedFinder>};
 
 }  // namespace lockfilter::why

@@ -30,6 +30,7 @@ class VforkFinder : public Finder {
 
 }  // namespace
 
-std::unique_ptr<Finder> vfork_finder(Scene& scene) { return std::make_unique<VforkFinder>(scene); }
+const WaitKind vfork_kind{{"waits for children of vfork", "task_struct.vfork_done"},
+                          make_finder<VforkFinder>};
 
 }  // namespace lockfilter::why

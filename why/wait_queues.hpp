@@ -4,6 +4,11 @@
 
 namespace lockfilter::why {
 
+/// What WaitQueues reads.
+inline const std::string wait_queue_members =
+    "wait_queue_entry.private wait_queue_entry.func wait_queue_entry.entry wait_queue_entry.entry.next "
+    "wait_queue_head.head list_head.next list_head.prev wait_page_queue.wait wait_page_queue.folio ";
+
 /// A task that sleeps in a wait queue has its wait_queue_entry on its stack. The queue's head is in the
 /// object that it waits for.
 class WaitQueues {

@@ -108,6 +108,12 @@ class WorkFinder : public Finder {
 
 }  // namespace
 
-std::unique_ptr<Finder> work_finder(Scene& scene) { return std::make_unique<WorkFinder>(scene); }
+const WaitKind work_kind{
+    {"waits for work items",
+     "wq_barrier.work.func wq_barrier.work.entry wq_barrier.work.data wq_barrier.task "
+     "task_struct.worker_private kthread.data worker.task worker.current_work worker.current_pwq "
+     "worker.current_func worker.scheduled list_head.prev work_struct.entry work_struct.func "
+     "pool_workqueue.wq workqueue_struct.first_flusher workqueue_struct.name"},
+    make_finder<WorkFinder>};
 
 }  // namespace lockfilter::why

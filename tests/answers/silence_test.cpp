@@ -10,11 +10,11 @@
 
 #include "filter/attach/user_memory.hpp"
 #include "profile/record/running_maps.hpp"
-#include "session/members.hpp"
 #include "tests/answers/stage.hpp"
 #include "tests/held/truth.hpp"
 #include "tests/support/disk.hpp"
 #include "tests/support/hanging_fuse.hpp"
+#include "why/finders.hpp"
 
 namespace lockfilter::test {
 namespace {
@@ -32,14 +32,18 @@ TEST(Members, ThisKernelHasAllThatAreRead) {
 TEST(NativeMembers, AllThatAFinderReadsAreListed) {
   const std::regex member(R"re("([a-z_0-9]+)",\s+"([a-z_0-9.]+)"\))re");
   std::size_t count = 0;
-  for (const session::Reader& reader : session::all_readers()) {
-    const std::string source =
-        try_read_file(concat(LOCKFILTER_SOURCE_DIR "/why/", reader.name, ".cpp")).value_or("");
+  for (const auto& file : std::filesystem::directory_iterator(LOCKFILTER_SOURCE_DIR "/stalls/kinds")) {
+    const std::string source = read_file(file.path());
+    const auto kind = std::ranges::find_if(why::wait_kinds, [&](const why::WaitKind* each) {
+      return source.find(concat("{\"", each->reader.subject, "\"")) != std::string::npos;
+    });
+    if (kind == why::wait_kinds.end()) continue;
     for (std::sregex_iterator match(source.begin(), source.end(), member), end; match != end;
          ++match, ++count) {
       // Those are the arguments of structs_of().
       if (match->prefix().str().ends_with("structs_of(")) continue;
-      EXPECT_THAT(reader.members, HasSubstr(concat(match->str(1), ".", match->str(2)))) << reader.name;
+      EXPECT_THAT((*kind)->reader.members, HasSubstr(concat(match->str(1), ".", match->str(2))))
+          << file.path();
     }
   }
   EXPECT_GT(count, 80U);

@@ -5,32 +5,28 @@
 #include <array>
 #include <charconv>
 #include <cstdlib>
+#include <locale>
 #include <memory>
 #include <span>
 
 namespace lockfilter {
 namespace {
 
-bool is_control(char32_t code) {
+bool is_printable(char32_t code) {
   const bool reorders_text = (code >= 0x202a && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
-  return code < 0x20 || (code >= 0x7f && code < 0xa0) || reorders_text;
+  const bool is_surrogate = code >= 0xd800 && code < 0xe000;
+  return code >= 0x20 && (code < 0x7f || code >= 0xa0) && !reorders_text && !is_surrogate;
 }
 
 /// The length of the character that starts `bytes`, or 0 if it is invalid or a control.
 std::size_t printable_length(std::string_view bytes) {
-  const auto lead = static_cast<unsigned char>(bytes[0]);
-  if (lead < 0x80) return is_control(lead) ? 0 : 1;
-  if (lead < 0xc2 || lead > 0xf4) return 0;
-  const std::size_t length = 2 + (lead >= 0xe0) + (lead >= 0xf0);
-  if (bytes.size() < length) return 0;
-  char32_t code = lead & (0x7f >> length);
-  for (const char byte : bytes.substr(1, length - 1)) {
-    if ((byte & 0xc0) != 0x80) return 0;
-    code = code << 6 | (byte & 0x3f);
-  }
-  constexpr std::array<char32_t, 5> smallest_of_length{0, 0, 0x80, 0x800, 0x10000};
-  const bool surrogate = code >= 0xd800 && code < 0xe000;
-  return code < smallest_of_length[length] || code > 0x10ffff || surrogate || is_control(code) ? 0 : length;
+  static const auto& utf8 =
+      std::use_facet<std::codecvt<char32_t, char, std::mbstate_t>>(std::locale::classic());
+  std::mbstate_t state{};
+  const char* next = nullptr;
+  char32_t code = 0, *unused = nullptr;
+  utf8.in(state, bytes.begin(), bytes.end(), next, &code, &code + 1, unused);
+  return is_printable(code) ? next - bytes.begin() : 0;
 }
 
 }  // namespace
@@ -80,7 +76,8 @@ std::string printable(std::string_view bytes) {
   while (!bytes.empty()) {
     const std::size_t length = printable_length(bytes);
     const auto byte = static_cast<unsigned char>(bytes[0]);
-    text += length > 0 ? bytes.substr(0, length) : concat("\\x", digits[byte >> 4], digits[byte & 0xf]);
+    length > 0 ? text.append(bytes, 0, length)
+               : text.append({'\\', 'x', digits[byte >> 4], digits[byte & 0xf]});
     bytes.remove_prefix(std::max<std::size_t>(length, 1));
   }
   return text;

@@ -4,6 +4,7 @@ lockfilter_library(lockfilter_kallsyms
     call_sites.cpp
     catalog.cpp
     classify.cpp
+    elf_symbols.cpp
     evidence.cpp
     famous_locks.cpp
     features.cpp

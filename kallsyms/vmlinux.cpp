@@ -8,6 +8,7 @@
 #include "arch/kernel.hpp"
 #include "base/file.hpp"
 #include "base/text.hpp"
+#include "kallsyms/elf_symbols.hpp"
 #include "lockfilter/error.hpp"
 
 namespace lockfilter::kallsyms {
@@ -65,17 +66,10 @@ Vmlinux::Vmlinux(std::string path) : path_(std::move(path)) {
 }
 
 SymbolTable Vmlinux::symbols() const {
-  GElf_Shdr table{};
-  Elf_Scn* section =
-      find_section(elf_.get(), table, [](const GElf_Shdr& s) { return s.sh_type == SHT_SYMTAB; });
-  Elf_Data* data = section ? elf_getdata(section, nullptr) : nullptr;
   std::vector<Symbol> symbols;
-  GElf_Sym entry{};
-  for (int i = 0; data != nullptr && gelf_getsym(data, i, &entry) != nullptr; ++i) {
-    const char* name = elf_strptr(elf_.get(), table.sh_link, entry.st_name);
+  for (const auto& [name, entry] : elf_symbols(elf_.get(), SHT_SYMTAB)) {
     GElf_Shdr home{};
-    if (name == nullptr || *name == '\0' || is_function_prefix(name) || entry.st_shndx == SHN_UNDEF ||
-        gelf_getshdr(elf_getscn(elf_.get(), entry.st_shndx), &home) == nullptr ||
+    if (is_function_prefix(name) || gelf_getshdr(elf_getscn(elf_.get(), entry.st_shndx), &home) == nullptr ||
         (home.sh_flags & SHF_ALLOC) == 0) {
       continue;
     }

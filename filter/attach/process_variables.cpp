@@ -1,7 +1,6 @@
 #include "filter/attach/process_variables.hpp"
 
 #include <fcntl.h>
-#include <gelf.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -10,6 +9,7 @@
 #include "base/process.hpp"
 #include "base/suggest.hpp"
 #include "base/text.hpp"
+#include "kallsyms/elf_symbols.hpp"
 
 namespace lockfilter {
 
@@ -47,22 +47,6 @@ std::string spelling_of(const std::string& symbol) {
   return name.find_first_of(" (<[{") == std::string::npos ? name : symbol;
 }
 
-void add_symbols(Elf* elf, Elf_Scn* section, const GElf_Shdr& header, ElfVariables& variables) {
-  GElf_Shdr names{};
-  if (header.sh_size > largest_table || !gelf_getshdr(elf_getscn(elf, header.sh_link), &names) ||
-      names.sh_size > largest_table)
-    return;
-  variables.is_stripped &= header.sh_type != SHT_SYMTAB;
-  Elf_Data* data = elf_getdata(section, nullptr);
-  GElf_Sym symbol{};
-  for (int i = 0; gelf_getsym(data, i, &symbol) != nullptr; ++i) {
-    const char* name = elf_strptr(elf, header.sh_link, symbol.st_name);
-    if (name && GELF_ST_TYPE(symbol.st_info) == STT_OBJECT && symbol.st_shndx != SHN_UNDEF &&
-        symbol.st_size >= sizeof(int))
-      variables.symbols.push_back({symbol.st_value, symbol.st_size, spelling_of(name)});
-  }
-}
-
 ElfVariables read_variables(int file) {
   elf_version(EV_CURRENT);
   const std::unique_ptr<Elf, int (*)(Elf*)> elf(elf_begin(file, ELF_C_READ, nullptr), elf_end);
@@ -71,10 +55,12 @@ ElfVariables read_variables(int file) {
   for (int i = 0; gelf_getphdr(elf.get(), i, &segment) != nullptr; ++i) {
     if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X) != 0) variables.code.push_back(segment);
   }
-  GElf_Shdr header{};
-  for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf.get(), section)) != nullptr;) {
-    if (gelf_getshdr(section, &header) && (header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM))
-      add_symbols(elf.get(), section, header, variables);
+  for (const GElf_Word table : {SHT_SYMTAB, SHT_DYNSYM}) {
+    for (const auto& [name, symbol] : kallsyms::elf_symbols(elf.get(), table, largest_table)) {
+      variables.is_stripped &= table != SHT_SYMTAB;
+      if (GELF_ST_TYPE(symbol.st_info) == STT_OBJECT && symbol.st_size >= sizeof(int))
+        variables.symbols.push_back({symbol.st_value, symbol.st_size, spelling_of(name)});
+    }
   }
   return variables;
 }

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <gelf.h>
+
+#include <cstdint>
+#include <vector>
+
+namespace lockfilter::kallsyms {
+
+struct ElfSymbol {
+  const char* name;  ///< It lives as long as its Elf.
+  GElf_Sym entry;
+};
+
+/// Those that are defined in the file's table of that type, such as SHT_SYMTAB. None if it has no such table,
+/// or if that or its names take more than `most_bytes`.
+std::vector<ElfSymbol> elf_symbols(Elf* elf, GElf_Word type, std::uint64_t most_bytes = UINT64_MAX);
+
+}  // namespace lockfilter::kallsyms

@@ -164,14 +164,6 @@ void resolve_flock(const LockName& name, Tracking& tracking, ResolvedLock& resol
   resolved.lock.detail = "any flock, POSIX or OFD lock on that file";
 }
 
-/// These words came after filters could name any variable, so one of that name wins.
-bool is_kernels_variable(const LockName& name, const Tracking& tracking) {
-  if (name.form != LockForm::kind || !kallsyms::is_unreported(*name.kind)) return false;
-  const kallsyms::SymbolTable* symbols = tracking.machine->kernel().try_symbols();
-  return symbols && std::ranges::any_of(symbols->named(to_string(*name.kind)),
-                                        [](const kallsyms::Symbol* symbol) { return !symbol->is_function; });
-}
-
 void resolve_slab(const LockName& name, Tracking& tracking, ResolvedLock& resolved) {
   const kallsyms::SymbolTable* symbols = tracking.machine->kernel().try_symbols();
   Machine::SlabCache cache;
@@ -205,8 +197,6 @@ void resolve_slab(const LockName& name, Tracking& tracking, ResolvedLock& resolv
 ResolvedLock resolve_lock(const LockName& given, Tracking& tracking) {
   const auto realtime = [&tracking] { return tracking.machine->kernel().is_realtime(); };
   LockName name = given;
-  if (is_kernels_variable(name, tracking))
-    name = {.name = std::string(to_string(*given.kind)), .span = given.span};
   if (name.kind == LockKind::raw_spinlock && !realtime()) {
     if (name.form == LockForm::kind) {
       throw Error(ErrorKind::unsupported, "only PREEMPT_RT tells raw spinlocks from others", "use spinlock");

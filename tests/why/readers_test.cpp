@@ -89,6 +89,7 @@ TEST(GuestOldReaders, AreListedAmongTwoHundredDecoysAndNoDecoyIsCalledAHolder) {
             << first_in_why << " first, among " << suspects << " suspects; blame lists " << listed_by_blame
             << "\n";
   EXPECT_GE(listed_by_why, 0.95 * hangs.size());
+  EXPECT_GE(first_in_why, 0.95 * hangs.size());
   EXPECT_GE(listed_by_blame, 0.95 * hangs.size());
 }
 

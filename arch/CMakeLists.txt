@@ -7,5 +7,5 @@ foreach(bits 32 64)
   file(CONFIGURE OUTPUT syscalls_${bits}.inc CONTENT "@calls@\n" @ONLY)
 endforeach()
 
-lockfilter_library(lockfilter_arch SOURCES x86_decoder.cpp x86_kernel.cpp x86_syscalls.cpp USES lockfilter_base)
+lockfilter_library(lockfilter_arch FOLDER . USES lockfilter_base)
 target_include_directories(lockfilter_arch PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

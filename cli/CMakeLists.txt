@@ -9,36 +9,7 @@ target_link_options(lockfilter_shim PRIVATE -s)
 set(shim ${CMAKE_CURRENT_BINARY_DIR}/liblockfilter_shim.so)
 set_source_files_properties(preload.cpp PROPERTIES OBJECT_DEPENDS ${shim} SKIP_UNITY_BUILD_INCLUSION ON)
 
-lockfilter_executable(lockfilter_cli
-  SOURCES
-    attach.cpp
-    blame.cpp
-    command.cpp
-    command_line.cpp
-    compile.cpp
-    completion.cpp
-    doctor.cpp
-    escapes.cpp
-    filtering.cpp
-    locks.cpp
-    main.cpp
-    manual.cpp
-    option_values.cpp
-    output.cpp
-    own_process.cpp
-    preload.cpp
-    record.cpp
-    record_summary.cpp
-    report.cpp
-    report_json.cpp
-    run.cpp
-    stop_signals.cpp
-    supervisor.cpp
-    task_wait.cpp
-    watch.cpp
-    watch_output.cpp
-    why.cpp
-    workload.cpp
+lockfilter_executable(lockfilter_cli FOLDER .
   USES
     lockfilter_attach
     lockfilter_blame

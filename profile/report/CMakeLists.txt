@@ -19,9 +19,5 @@ endfunction()
 
 lockfilter_page(flame_graph)
 
-lockfilter_library(lockfilter_report
-  SOURCES elf_functions.cpp flame_graph.cpp grouping.cpp pprof.cpp profile.cpp symbolizer.cpp text.cpp
-    breakdown.cpp causes.cpp containers.cpp file_search.cpp operations.cpp perf_map.cpp source_lines.cpp
-    holds.cpp holds_text.cpp row_text.cpp task_groups.cpp user_frames.cpp
-  USES lockfilter_perfdata lockfilter_unwind fmt::fmt-header-only nlohmann_json::nlohmann_json PkgConfig::libdw PkgConfig::libelf ZLIB::ZLIB)
+lockfilter_library(lockfilter_report FOLDER . USES lockfilter_perfdata lockfilter_unwind fmt::fmt-header-only nlohmann_json::nlohmann_json PkgConfig::libdw PkgConfig::libelf ZLIB::ZLIB)
 target_include_directories(lockfilter_report PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -10,6 +10,7 @@
 #include "profile/report/breakdown.hpp"
 #include "profile/report/formats.hpp"
 #include "waits/chain_text.hpp"
+#include "waits/holder_rows.hpp"
 #include "waits/look_text.hpp"
 #include "waits/trees.hpp"
 

@@ -1,7 +1,6 @@
-// The trees of blame's text, each from a lock's victims to their root.
+// Groups a report's locks by their roots. Each group is one tree in text, and the first gives the cause.
 #pragma once
 
-#include "profile/report/breakdown.hpp"
 #include "waits/report.hpp"
 
 namespace lockfilter::waits {
@@ -20,9 +19,5 @@ std::optional<Chain> main_chain_of(const LockBlame& lock);
 
 /// Of the locks that share a root, the one with the longest chain shows it.
 std::vector<Tree> trees_of(const Report& findings);
-
-/// All of a lock's waiting but its unknown part.
-std::vector<report::Branch> branches_of(const LockBlame& lock, const report::Keys& rows_by,
-                                        report::StackLayout layout);
 
 }  // namespace lockfilter::waits

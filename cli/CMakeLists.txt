@@ -12,7 +12,7 @@ set_source_files_properties(preload.cpp PROPERTIES OBJECT_DEPENDS ${shim} SKIP_U
 lockfilter_executable(lockfilter_cli FOLDER .
   USES
     lockfilter_attach
-    lockfilter_blame
+    lockfilter_sample
     lockfilter_incidents
     lockfilter_record
     lockfilter_report

@@ -13,7 +13,7 @@
 #include "cli/stop_signals.hpp"
 #include "cli/supervisor.hpp"
 #include "filter/attach/process_events.hpp"
-#include "session/event_loop.hpp"
+#include "kernel/event_loop.hpp"
 
 namespace lockfilter::cli {
 namespace {

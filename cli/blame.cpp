@@ -2,8 +2,8 @@
 #include "base/helper_thread.hpp"
 #include "base/process.hpp"
 #include "base/text.hpp"
-#include "blame/investigation.hpp"
-#include "blame/recording.hpp"
+#include "stalls/sample/session.hpp"
+#include "stalls/sample/recording.hpp"
 #include "cli/commands.hpp"
 #include "cli/filtering.hpp"
 #include "cli/option_values.hpp"
@@ -12,8 +12,8 @@
 #include "cli/stop_signals.hpp"
 #include "cli/supervisor.hpp"
 #include "cli/workload.hpp"
-#include "waits/json.hpp"
-#include "waits/text.hpp"
+#include "stalls/output/json.hpp"
+#include "stalls/output/text.hpp"
 
 namespace lockfilter::cli {
 namespace {

@@ -8,7 +8,7 @@
 #include "filter/compile/internals.hpp"
 #include "filter/compile/object_types.hpp"
 #include "grammar/lock_names.hpp"
-#include "kallsyms/famous_locks.hpp"
+#include "kallsyms/well_known_locks.hpp"
 #include "lockfilter/kernel.hpp"
 
 namespace lockfilter::cli {

@@ -6,8 +6,8 @@
 #include "cli/commands.hpp"
 #include "cli/filtering.hpp"
 #include "filter/compile/internals.hpp"
-#include "session/checks.hpp"
-#include "why/finders.hpp"
+#include "kernel/checks.hpp"
+#include "stalls/kinds/kinds.hpp"
 
 namespace lockfilter::cli {
 namespace {

@@ -13,7 +13,7 @@
 #include "cli/supervisor.hpp"
 #include "cli/workload.hpp"
 #include "profile/record/recorder.hpp"
-#include "session/cpus.hpp"
+#include "kernel/cpus.hpp"
 
 namespace lockfilter::cli {
 namespace {

@@ -16,12 +16,12 @@
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
 #include "cli/report_json.hpp"
-#include "incidents/collection.hpp"
-#include "incidents/ranking.hpp"
+#include "stalls/incidents/collection.hpp"
+#include "stalls/incidents/ranking.hpp"
 #include "profile/report/formats.hpp"
-#include "waits/flame_graph.hpp"
-#include "waits/json.hpp"
-#include "waits/text.hpp"
+#include "stalls/output/flame_graph.hpp"
+#include "stalls/output/json.hpp"
+#include "stalls/output/text.hpp"
 
 namespace lockfilter::cli {
 namespace {

@@ -9,7 +9,7 @@
 #include "cli/task_wait.hpp"
 #include "cli/workload.hpp"
 #include "filter/attach/perf_event.hpp"
-#include "session/event_loop.hpp"
+#include "kernel/event_loop.hpp"
 
 namespace lockfilter::cli {
 namespace {

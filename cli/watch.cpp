@@ -8,8 +8,8 @@
 #include "cli/supervisor.hpp"
 #include "cli/watch_output.hpp"
 #include "profile/report/formats.hpp"
-#include "session/event_loop.hpp"
-#include "waits/chain_text.hpp"
+#include "kernel/event_loop.hpp"
+#include "stalls/output/chain_text.hpp"
 
 namespace lockfilter::cli {
 namespace {

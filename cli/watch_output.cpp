@@ -3,10 +3,10 @@
 #include <random>
 
 #include "profile/report/formats.hpp"
-#include "session/clock.hpp"
-#include "waits/chain_text.hpp"
-#include "waits/json.hpp"
-#include "waits/loss_text.hpp"
+#include "kernel/clock.hpp"
+#include "stalls/output/chain_text.hpp"
+#include "stalls/output/json.hpp"
+#include "stalls/output/loss_text.hpp"
 
 namespace lockfilter::cli {
 namespace {

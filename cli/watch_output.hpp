@@ -2,11 +2,11 @@
 
 #include "base/process.hpp"
 #include "cli/output.hpp"
-#include "incidents/files.hpp"
-#include "incidents/metrics.hpp"
-#include "incidents/outbox.hpp"
-#include "incidents/storms.hpp"
-#include "watch/watcher.hpp"
+#include "stalls/incidents/files.hpp"
+#include "stalls/incidents/metrics.hpp"
+#include "stalls/incidents/background_writer.hpp"
+#include "stalls/incidents/storms.hpp"
+#include "stalls/watch/watcher.hpp"
 
 namespace lockfilter::cli {
 

@@ -1,15 +1,15 @@
 // lockfilter why: one look at a machine that is already stuck.
-#include "blame/live_kernel.hpp"
+#include "stalls/sample/live_kernel.hpp"
 #include "cli/commands.hpp"
 #include "cli/filtering.hpp"
 #include "cli/option_values.hpp"
 #include "cli/output.hpp"
 #include "cli/supervisor.hpp"
 #include "filter/attach/old_waits.hpp"
-#include "waits/chain_text.hpp"
-#include "waits/json.hpp"
-#include "waits/text.hpp"
-#include "why/look.hpp"
+#include "stalls/output/chain_text.hpp"
+#include "stalls/output/json.hpp"
+#include "stalls/output/text.hpp"
+#include "stalls/snapshot/builder.hpp"
 
 namespace lockfilter::cli {
 namespace {

@@ -6,7 +6,7 @@
 #include "base/text.hpp"
 #include "grammar/lock_names.hpp"
 #include "kallsyms/evidence.hpp"
-#include "kallsyms/famous_locks.hpp"
+#include "kallsyms/well_known_locks.hpp"
 
 namespace lockfilter::kallsyms {
 namespace {

@@ -136,5 +136,5 @@ lockfilter_boot(guest@6.12-icount 6.12 ICOUNT SUITES
   "record_guest_test=Counted*")
 
 # "./dev test --full" builds that command first.
-lockfilter_boot(guest@6.1-clang-19 6.1 NO_MODULE COMMAND ${PROJECT_BINARY_DIR}/debian13/packaging/lockfilter SUITES
+lockfilter_boot(guest@6.1-clang-19 6.1 NO_MODULE COMMAND ${PROJECT_BINARY_DIR}/debian13/tools/packaging/lockfilter SUITES
   "trust_test=GuestPrograms.*")

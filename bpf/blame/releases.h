@@ -3,7 +3,7 @@
 // the task that wakes a waiter. That is reported only if a sample has found this very hold.
 #pragma once
 
-#include "bpf/blame/absences.h"
+#include "bpf/blame/off_cpu.h"
 #include "bpf/kernel/locks.h"
 
 // What is known of a contended lock's present hold. Times from before that began are stale, so nothing is

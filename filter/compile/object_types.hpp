@@ -17,7 +17,7 @@ struct ObjectType {
   /// Pairs that are equal, and not 0, in such an object. The second may be a number. One pointer that leads
   /// back can be too few: the head of any list has that.
   std::vector<std::pair<std::string_view, std::string_view>> checks;
-  /// The struct that people know it by. session/object_names.cpp says which types have names.
+  /// The struct that people know it by. kernel/object_names.cpp says which types have names.
   std::optional<std::string_view> subject;
   /// What stands between inode("PATH")-> and its members, if a filter can get there so.
   std::optional<std::string_view> from_inode;

@@ -7,7 +7,7 @@
 #include "filter/compile/object_types.hpp"
 #include "filter/compile/requirements.hpp"
 #include "kallsyms/classify.hpp"
-#include "kallsyms/famous_locks.hpp"
+#include "kallsyms/well_known_locks.hpp"
 
 namespace lockfilter {
 namespace {

@@ -1,5 +1,5 @@
 pkg_check_modules(libtraceevent REQUIRED IMPORTED_TARGET libtraceevent)
 
-lockfilter_library(lockfilter_record FOLDER . USES lockfilter_perfdata lockfilter_session lockfilter_unwind)
+lockfilter_library(lockfilter_record FOLDER . USES lockfilter_perfdata lockfilter_kernel lockfilter_unwind)
 target_link_libraries(lockfilter_record PRIVATE record_skeleton record_holds_skeleton record_scan_skeleton
   PkgConfig::libtraceevent)

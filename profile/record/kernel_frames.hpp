@@ -4,7 +4,7 @@
 #include <unordered_set>
 
 #include "profile/perfdata/writer.hpp"
-#include "session/symbols.hpp"
+#include "kernel/symbols.hpp"
 
 namespace lockfilter::record {
 

@@ -5,7 +5,7 @@
 #include <bit>
 
 #include "base/text.hpp"
-#include "session/clock.hpp"
+#include "kernel/clock.hpp"
 
 namespace lockfilter::record {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "bpf/abi/record.h"
 #include "filter/compile/plan.hpp"
-#include "session/lock_names.hpp"
+#include "kernel/lock_names.hpp"
 
 namespace lockfilter::record {
 

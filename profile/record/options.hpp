@@ -6,7 +6,7 @@
 
 #include "profile/record/call_graph.hpp"
 #include "profile/record/events.hpp"
-#include "session/target.hpp"
+#include "kernel/target.hpp"
 
 namespace lockfilter::record {
 

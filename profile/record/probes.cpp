@@ -8,7 +8,7 @@
 #include <atomic>
 
 #include "kallsyms/features.hpp"
-#include "session/cpus.hpp"
+#include "kernel/cpus.hpp"
 
 // The skeletons use the types of the headers above.
 #include <record.skel.h>

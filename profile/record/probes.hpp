@@ -9,7 +9,7 @@
 #include "profile/record/hold_stacks.hpp"
 #include "profile/record/options.hpp"
 #include "profile/record/rings.hpp"
-#include "session/followed_target.hpp"
+#include "kernel/followed_target.hpp"
 
 struct record_bpf;
 struct record_scan_bpf;

@@ -9,10 +9,10 @@
 #include "profile/record/running_maps.hpp"
 #include "profile/record/sampling.hpp"
 #include "profile/record/transcriber.hpp"
-#include "session/clock.hpp"
-#include "session/cpus.hpp"
-#include "session/event_loop.hpp"
-#include "session/losses.hpp"
+#include "kernel/clock.hpp"
+#include "kernel/cpus.hpp"
+#include "kernel/event_loop.hpp"
+#include "kernel/losses.hpp"
 
 namespace lockfilter::record {
 namespace {

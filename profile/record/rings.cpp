@@ -10,7 +10,7 @@
 
 #include "arch/addresses.h"
 #include "profile/record/stack_copies.hpp"
-#include "session/cpus.hpp"
+#include "kernel/cpus.hpp"
 
 namespace lockfilter::record {
 namespace {

@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "base/system_error.hpp"
-#include "session/cpus.hpp"
+#include "kernel/cpus.hpp"
 
 namespace lockfilter::record {
 namespace {

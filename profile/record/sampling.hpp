@@ -6,7 +6,7 @@
 
 #include "profile/record/events.hpp"
 #include "profile/record/rings.hpp"
-#include "session/target.hpp"
+#include "kernel/target.hpp"
 
 namespace lockfilter::record {
 

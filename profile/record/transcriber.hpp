@@ -12,7 +12,7 @@
 #include "profile/record/off_cpu.hpp"
 #include "profile/record/options.hpp"
 #include "profile/record/processes.hpp"
-#include "session/cgroups.hpp"
+#include "kernel/cgroups.hpp"
 
 namespace lockfilter::record {
 

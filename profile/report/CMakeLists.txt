@@ -3,16 +3,17 @@ find_package(nlohmann_json REQUIRED)
 find_package(ZLIB REQUIRED)
 pkg_check_modules(libdw REQUIRED IMPORTED_TARGET libdw)
 
-# lockfilter_page(NAME): makes <NAME_page.hpp> from NAME.html, in which @flame_graph_js@ and its like stand for the files here.
-function(lockfilter_page name)
+# lockfilter_page([FOLDER/]NAME): makes <NAME_page.hpp> from NAME.html, in which @flame_graph_js@ and its like stand for the files here.
+function(lockfilter_page path)
+  cmake_path(GET path FILENAME name)
   set(here ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
   file(READ ${here}/page_head.html page_head)
   file(READ ${here}/flame_graph.css flame_graph_css)
   file(READ ${here}/flame_graph.js flame_graph_js)
   file(READ ${here}/flame_graph_parts.html flame_graph_parts)
-  file(READ ${name}.html page)
+  file(READ ${path}.html page)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS
-    ${name}.html ${here}/page_head.html ${here}/flame_graph.css ${here}/flame_graph.js ${here}/flame_graph_parts.html)
+    ${path}.html ${here}/page_head.html ${here}/flame_graph.css ${here}/flame_graph.js ${here}/flame_graph_parts.html)
   string(CONFIGURE "${page}" page @ONLY)
   file(CONFIGURE OUTPUT ${name}_page.hpp CONTENT "inline constexpr char @name@_page[] = R\"page(@page@)page\";\n" @ONLY)
 endfunction()

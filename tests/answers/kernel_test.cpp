@@ -7,7 +7,7 @@
 #include <sys/socket.h>
 
 #include "examples/pin_to_cpu.hpp"
-#include "incidents/files.hpp"
+#include "stalls/incidents/files.hpp"
 #include "tests/answers/stage.hpp"
 #include "tests/support/disk.hpp"
 

@@ -14,7 +14,7 @@
 #include "tests/held/truth.hpp"
 #include "tests/support/disk.hpp"
 #include "tests/support/hanging_fuse.hpp"
-#include "why/finders.hpp"
+#include "stalls/kinds/kinds.hpp"
 
 namespace lockfilter::test {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "base/file.hpp"
 #include "base/text.hpp"
-#include "blame/investigation.hpp"
+#include "stalls/sample/session.hpp"
 #include "tests/blame/scene.hpp"
 #include "tests/support/scratch.hpp"
 

@@ -15,7 +15,7 @@
 
 #include "base/file.hpp"
 #include "base/text.hpp"
-#include "session/objects.hpp"
+#include "kernel/objects.hpp"
 #include "tests/blame/scene.hpp"
 #include "tests/held/truth.hpp"
 #include "tests/record/recording.hpp"

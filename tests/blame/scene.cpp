@@ -2,7 +2,7 @@
 
 #include <csignal>
 
-#include "waits/json.hpp"
+#include "stalls/output/json.hpp"
 
 namespace lockfilter::test {
 

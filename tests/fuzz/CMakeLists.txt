@@ -1,5 +1,5 @@
 get_property(libraries GLOBAL PROPERTY lockfilter_libraries)
-list(FILTER libraries EXCLUDE REGEX "attach|session|record|why|blame|watch") # no fuzzer reaches them
+list(FILTER libraries EXCLUDE REGEX "attach|kernel|record|snapshot|sample|watch") # no fuzzer reaches them
 foreach(library IN LISTS libraries)
   target_compile_options(${library} PRIVATE -O1 -fsanitize=fuzzer-no-link)
 endforeach()

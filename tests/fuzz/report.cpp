@@ -1,13 +1,13 @@
 // A file of reports, through the reader and into each printer.
 #include <algorithm>
 
-#include "incidents/collection.hpp"
-#include "incidents/heading.hpp"
-#include "incidents/ranking.hpp"
+#include "stalls/incidents/collection.hpp"
+#include "stalls/incidents/heading.hpp"
+#include "stalls/incidents/ranking.hpp"
 #include "tests/fuzz/fuzzer.hpp"
-#include "waits/flame_graph.hpp"
-#include "waits/json.hpp"
-#include "waits/text.hpp"
+#include "stalls/output/flame_graph.hpp"
+#include "stalls/output/json.hpp"
+#include "stalls/output/text.hpp"
 
 namespace lockfilter::test {
 

@@ -145,7 +145,7 @@ TEST(Resolve, ListedNamesCompileToTheSameLock) {
   EXPECT_THAT(locks, Contains(testing::Field(&Lock::name, "audit_cmd_mutex+0")));
   EXPECT_THAT(guest_kernel().locks(shared_name()).locks,
               testing::Each(testing::Field(&Lock::name, Says("0xffff"))));
-  // Each scans the kernel's text, which is slow under emulation. bench/locks.sh compiles them all.
+  // Each scans the kernel's text, which is slow under emulation. tests/bench/locks.sh compiles them all.
   for (std::size_t i = 0; i < locks.size(); i += 60) {
     const Lock compiled = compile_lock(locks[i].name).locks().at(0);
     EXPECT_EQ(compiled.address, locks[i].address) << locks[i].name;

@@ -11,8 +11,8 @@
 #include "profile/record/event_filter.hpp"
 #include "profile/record/probes.hpp"
 #include "profile/record/sampling.hpp"
-#include "session/clock.hpp"
-#include "session/cpus.hpp"
+#include "kernel/clock.hpp"
+#include "kernel/cpus.hpp"
 #include "tests/record/recording.hpp"
 #include "tests/support/errors.hpp"
 

@@ -11,7 +11,7 @@
 #include "profile/perfdata/reader.hpp"
 #include "profile/record/events.hpp"
 #include "profile/report/formats.hpp"
-#include "session/cpus.hpp"
+#include "kernel/cpus.hpp"
 #include "tests/record/recording.hpp"
 #include "tests/support/stalls.hpp"
 

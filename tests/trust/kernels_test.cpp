@@ -7,7 +7,7 @@
 #include "base/file.hpp"
 #include "base/process.hpp"
 #include "filter/compile/internals.hpp"
-#include "kallsyms/famous_locks.hpp"
+#include "kallsyms/well_known_locks.hpp"
 #include "kallsyms/features.hpp"
 #include "profile/perfdata/reader.hpp"
 #include "profile/record/tracepoint.hpp"

@@ -8,7 +8,7 @@
 
 #include "base/file.hpp"
 #include "base/process.hpp"
-#include "kallsyms/famous_locks.hpp"
+#include "kallsyms/well_known_locks.hpp"
 #include "tests/blame/scene.hpp"
 #include "tests/held/truth.hpp"
 #include "tests/record/recording.hpp"

@@ -1,6 +1,6 @@
 // Holders that wait, replayed.
 #include "tests/waits/replay.hpp"
-#include "waits/text.hpp"
+#include "stalls/output/text.hpp"
 
 namespace lockfilter::waits {
 namespace {

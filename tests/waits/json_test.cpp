@@ -1,11 +1,11 @@
 // What is read from a report's JSON gives that JSON again, and tells the same story.
-#include "waits/json.hpp"
+#include "stalls/output/json.hpp"
 
 #include <random>
 
 #include "tests/waits/replay.hpp"
-#include "waits/flame_graph.hpp"
-#include "waits/text.hpp"
+#include "stalls/output/flame_graph.hpp"
+#include "stalls/output/text.hpp"
 
 namespace lockfilter::waits {
 namespace {

@@ -1,6 +1,6 @@
 // Holders that are named only as they let go.
 #include "tests/waits/replay.hpp"
-#include "waits/look.hpp"
+#include "stalls/model/snapshot.hpp"
 
 namespace lockfilter::waits {
 namespace {

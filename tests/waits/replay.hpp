@@ -3,8 +3,8 @@
 
 #include <gmock/gmock.h>
 
-#include "waits/findings.hpp"
-#include "waits/ledger.hpp"
+#include "stalls/attribution/findings.hpp"
+#include "stalls/attribution/attributor.hpp"
 
 namespace lockfilter::waits {
 

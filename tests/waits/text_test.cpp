@@ -1,9 +1,9 @@
 #include <sys/syscall.h>
 
-#include "waits/text.hpp"
+#include "stalls/output/text.hpp"
 
 #include "tests/waits/replay.hpp"
-#include "waits/loss_text.hpp"
+#include "stalls/output/loss_text.hpp"
 
 namespace lockfilter::waits {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "base/file.hpp"
 #include "base/text.hpp"
-#include "incidents/files.hpp"
+#include "stalls/incidents/files.hpp"
 #include "tests/support/scratch.hpp"
 
 namespace lockfilter::incidents {

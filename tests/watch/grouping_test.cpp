@@ -1,6 +1,6 @@
 // Which waits make one incident, and when that is saved. Times are in milliseconds.
 #include "tests/waits/replay.hpp"
-#include "waits/incidents.hpp"
+#include "stalls/incidents/grouping.hpp"
 
 namespace lockfilter::waits {
 namespace {

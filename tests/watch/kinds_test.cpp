@@ -12,7 +12,7 @@ namespace {
 
 using NativeKinds = testing::TestWithParam<std::pair<const char*, const char*>>;
 
-// The times are long, so that a busy machine has time to run watch. bench/watch.sh has the default's.
+// The times are long, so that a busy machine has time to run watch. tests/bench/watch.sh has the default's.
 TEST_P(NativeKinds, AWaitOfOneAndAHalfTimesTheLimitIsCaught) {
   const auto [kind, lock_class] = GetParam();
   const Scratch scratch;

@@ -3,9 +3,9 @@
 #include <atomic>
 #include <semaphore>
 
-#include "incidents/metrics.hpp"
-#include "incidents/outbox.hpp"
-#include "incidents/storms.hpp"
+#include "stalls/incidents/metrics.hpp"
+#include "stalls/incidents/background_writer.hpp"
+#include "stalls/incidents/storms.hpp"
 #include "tests/support/errors.hpp"
 #include "tests/support/process.hpp"
 

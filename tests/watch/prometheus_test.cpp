@@ -7,7 +7,7 @@ namespace lockfilter::test {
 namespace {
 
 const std::string programs = LOCKFILTER_BINARY_DIR "/prometheus/usr/bin/";
-const std::string rules = LOCKFILTER_SOURCE_DIR "/packaging/lockfilter.rules.yml";
+const std::string rules = LOCKFILTER_SOURCE_DIR "/tools/packaging/lockfilter.rules.yml";
 
 std::array<std::string, 2> free_addresses() {
   std::array<std::string, 2> addresses;

@@ -1,6 +1,6 @@
 # For "promtool test rules". There is a scrape each minute, from minute 0 to 40, and a scrape that fails leaves
 # "stale". LockStall must never fire, or else from the minute of the stall for about ten.
-rule_files: [../../packaging/lockfilter.rules.yml]
+rule_files: [../../tools/packaging/lockfilter.rules.yml]
 evaluation_interval: 1m
 tests:
   - name: a scrape is missed, long after a stall

@@ -1,8 +1,8 @@
 // What why makes of two readings of one task.
 #include <gtest/gtest.h>
 
-#include "why/cpu_use.hpp"
-#include "why/retries.hpp"
+#include "stalls/tasks/cpu_use.hpp"
+#include "stalls/tasks/retries.hpp"
 
 namespace lockfilter::why {
 namespace {

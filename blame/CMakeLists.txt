@@ -1,2 +1,0 @@
-lockfilter_library(lockfilter_blame FOLDER . USES lockfilter_record lockfilter_session lockfilter_waits lockfilter_why)
-target_link_libraries(lockfilter_blame PRIVATE blame_skeleton)

@@ -1,0 +1,127 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+// All that watch runs while nothing stalls. Its cost is that of its cache misses. A task iterator has about
+// five for each task, so user space keeps a list instead, and of a task that has stayed idle this reads one
+// word.
+#include "bpf/abi/scan.h"
+
+#include "bpf/track/target.h"
+#include "bpf/track/unreported/find.h"
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+struct lf_sweep_batch lf_batch = {};
+
+const volatile __u64 lf_least_off_cpu_ns = 0;
+// If not, every sleeper is reported, and user space times it from then.
+const volatile __u64 lf_knows_ages = 0;
+// The functions in which a signal can end a wait for a lock or a FUSE server. Modules change them.
+struct lf_code_range lf_waiting_code[LF_CODE_RANGES] = {};
+
+enum lf_sleep_kind { LF_IDLE, LF_MAY_BE_WAIT, LF_MAY_BE_RETRY };
+
+static __u64 lf_stack_words[LF_STACK_WORDS];
+
+__noinline int lf_is_any_word_in(__u64 start, __u64 size) {
+  for (int i = 0; size && i < LF_STACK_WORDS; i++) {
+    if (lf_stack_words[i] - start < size) return 1;
+  }
+  return 0;
+}
+
+// As in mutex_lock_interruptible(). The word may be left from an earlier call.
+__noinline int lf_has_waiting_code_on_stack(__u64 task) {
+  if (LF_UNREADABLE(lf_stack_words, lf_saved_stack_pointer(task))) return 0;
+  for (int i = 0; i < LF_CODE_RANGES; i++) {
+    if (lf_is_any_word_in(lf_waiting_code[i].start, lf_waiting_code[i].size)) return 1;
+  }
+  return 0;
+}
+
+__noinline int lf_kind_of_sleep(__u64 task, __u32 state) {
+  if (!(state & LF_TASK_INTERRUPTIBLE)) {
+    if (!lf_is_blocked(state)) return LF_IDLE;
+    // That is how dirty throttling pauses.
+    return (state & LF_TASK_WAKEKILL) && lf_is_in_iowait(task) ? LF_MAY_BE_RETRY : LF_MAY_BE_WAIT;
+  }
+  struct pt_regs registers;
+  if (LF_UNREADABLE(registers, lf_user_registers_of(task))) return LF_IDLE;
+  const __u64 syscall = LF_SYSCALL_IN(registers);
+  if (lf_is_idling_syscall(syscall)) return LF_IDLE;
+  if (syscall != LF_SYS_FUTEX)
+    return lf_may_be_unreported_wait(state, syscall) || lf_has_waiting_code_on_stack(task) ? LF_MAY_BE_WAIT
+                                                                                           : LF_IDLE;
+  const struct lf_futex_call call = {LF_ARGUMENTS_IN(registers), 0, 0};
+  if (!lf_may_wait_for_lock(&call)) return LF_IDLE;
+  return call.timeout ? LF_MAY_BE_RETRY : LF_MAY_BE_WAIT;
+}
+
+__noinline int lf_report_if_of_interest(__u64 task, __u32 index, __u64 last_run, __u32 kind) {
+  const __u64 switches = lf_switch_count(task), off_cpu_ns = lf_knows_ages ? lf_time_off_cpu(task) : 0;
+  const __u32 state = lf_state_of(task);
+  const int is_brief = off_cpu_ns != 0 && off_cpu_ns < lf_least_off_cpu_ns && kind != LF_MAY_BE_RETRY;
+  if (state != LF_RUNNING && (is_brief || state != LF_SLEEPING)) return 0;
+  // No hook follows forks, and a number may have gone to another task.
+  if (!lf_target.is_system_wide) lf_set_followed(lf_tid_of(task), lf_is_task_named(task));
+  if (!lf_is_target(task, lf_tid_of(task))) return 0;
+  lf_batch.found[lf_within(lf_batch.found_count++, LF_SWEEP_BATCH)] =
+      (struct lf_swept_task){task,
+                             LF_OF_TASK(task, start_time),
+                             switches,
+                             off_cpu_ns,
+                             last_run,
+                             index,
+                             state == LF_RUNNING,
+                             lf_user_registers_of(task),
+                             lf_batch.listed[lf_within(index, LF_SWEEP_BATCH)].tid,
+                             lf_user_pid(task),
+                             LF_OF_TASK(task, thread_info.cpu),
+                             lf_is_kernel_thread(task)};
+  return 0;
+}
+
+LF_INLINE __u32 lf_own_level(void) { return LF_OF_TASK(bpf_get_current_task(), thread_pid, level); }
+
+__noinline int lf_sweep_task(__u32 index) {
+  struct lf_listed_task* listed = &lf_batch.listed[lf_within(index, LF_SWEEP_BATCH)];
+  if (listed->idle_at && LF_OF_TASK(listed->task, se.exec_start) == listed->idle_at) return 0;
+  listed->idle_at = 0;
+  if (!listed->task || lf_user_tid(listed->task) != listed->tid ||
+      (LF_OF_TASK(listed->task, __state) & LF_TASK_DEAD))
+    listed->task = lf_find_task(bpf_get_current_task(), lf_own_level(), listed->tid);
+  const __u64 task = listed->task;
+  listed->absences = task ? 0 : listed->absences + 1;
+  if (!task) return 0;
+
+  // In this order, a task that runs meanwhile is looked at again.
+  const __u64 last_run = LF_OF_TASK(task, se.exec_start);
+  const __u32 state = LF_OF_TASK(task, __state);
+  const __u32 kind = state == 0 ? LF_MAY_BE_WAIT : lf_kind_of_sleep(task, state);
+  if (kind != LF_IDLE) return lf_report_if_of_interest(task, index, last_run, kind);
+  if (!lf_is_on_cpu(task) && !(state & LF_TASK_DEAD)) listed->idle_at = last_run;
+  return 0;
+}
+
+// (count)
+SEC("raw_tp")
+int lf_sweep(const __u64* arguments) {
+  const __u64 count = arguments[0];
+  lf_batch.found_count = 0;
+  for (__u32 i = 0; i < LF_SWEEP_BATCH && i < count; i++) lf_sweep_task(i);
+  return 0;
+}
+
+// The number that the next task will get, unless it is taken or the numbers wrap around.
+SEC("raw_tp")
+int lf_next_number(void) {
+  const struct pid_namespace* numbers = lf_pid_namespace_of(bpf_get_current_task(), lf_own_level());
+  return BPF_CORE_READ(numbers, idr.idr_next);
+}
+
+SEC("iter/task")
+int lf_list_tasks(struct bpf_iter__task* context) {
+  if (!context->task) return 0;
+  const __u64 task = lf_address_of(context->task);
+  const struct lf_listed_task listed = {task, 0, lf_user_tid(task), 0};
+  bpf_seq_write(context->meta->seq, &listed, sizeof listed);
+  return 0;
+}

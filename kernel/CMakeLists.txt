@@ -1,0 +1,1 @@
+lockfilter_library(lockfilter_kernel FOLDER . USES lockfilter_attach)

@@ -1,0 +1,22 @@
+#include "kernel/event_loop.hpp"
+
+#include <poll.h>
+
+#include "base/system_error.hpp"
+
+namespace lockfilter::session {
+
+std::set<int> await_readable(const std::vector<int>& fds, std::chrono::milliseconds patience) {
+  std::vector<pollfd> sources;
+  sources.reserve(fds.size());
+  for (const int fd : fds) sources.push_back({fd, POLLIN});
+  if (::poll(sources.data(), sources.size(), static_cast<int>(patience.count())) < 0 && errno != EINTR)
+    throw errno_error("cannot wait");
+  std::set<int> readable;
+  for (const pollfd& source : sources) {
+    if (source.revents != 0) readable.insert(source.fd);
+  }
+  return readable;
+}
+
+}  // namespace lockfilter::session

@@ -1,0 +1,197 @@
+#include "kernel/objects.hpp"
+
+#include <algorithm>
+
+#include "grammar/syntax.hpp"
+#include "kallsyms/lock_classes.hpp"
+
+namespace lockfilter::session {
+namespace {
+
+using kallsyms::StructReader;
+
+/// The bytes of a sighting, and beyond them memory as it is now.
+class SightedMemory : public kallsyms::Memory {
+ public:
+  SightedMemory(const Sighting& sighting, const Memory& now)
+      : start_(sighting.address - sighting.bytes.size() / 2), bytes_(sighting.bytes), now_(now) {}
+
+  bool read(Address address, std::span<std::uint8_t> bytes) const override {
+    const Address offset = address - start_;
+    if (offset > bytes_.size() || bytes.size() > bytes_.size() - offset) return now_.read(address, bytes);
+    std::ranges::copy(bytes_.subspan(offset, bytes.size()), bytes.begin());
+    return true;
+  }
+
+ private:
+  Address start_;
+  std::span<const std::uint8_t> bytes_;
+  const Memory& now_;
+};
+
+Address value_from(const lf_value& value, Address object, const StructReader& structs) {
+  const auto read = [](const void* reader, __u64 address) -> __u64 {
+    return static_cast<const StructReader*>(reader)->word_at(address);
+  };
+  return lf_value_from(&value, object, read, &structs);
+}
+
+std::array<std::uint64_t, 3> identity_of(std::string_view type, Address subject, const StructReader& then) {
+  // A process's threads take turns at standing for it.
+  if (type == "struct task_struct") return {then.read(subject, "task_struct", "signal")};
+  if (type == "struct inode")
+    return {subject, then.read(subject, "inode", "i_ino"),
+            then.read<std::uint32_t>(subject, "inode", "i_generation")};
+  return {subject, type == "struct sock" ? then.read(subject, "sock", "sk_socket") : 0};
+}
+
+/// On PREEMPT_RT the tracepoints report several kinds alike.
+LockKind as_reported(LockKind kind, bool is_realtime) {
+  if (is_realtime && (kind == LockKind::spinlock || kind == LockKind::rt_mutex)) return LockKind::mutex;
+  return is_realtime && kind == LockKind::rwlock ? LockKind::rwsem : kind;
+}
+
+}  // namespace
+
+void Objects::add(KnownType type) {
+  const KnownType& added = types_.emplace_back(std::move(type));
+  for (kallsyms::Types::LockMember& member : added.types->locks_in(added.id)) {
+    member.kind = as_reported(member.kind, machine_.kernel().is_realtime());
+    candidate_of_class_.emplace(concat(added.facts.name, "::", member.path), candidates_.size());
+    candidates_.push_back({&added, std::move(member)});
+  }
+}
+
+void Objects::add_missing_types() {
+  if (std::chrono::steady_clock::now() < next_try_) return;
+  std::set<std::string_view> absent_modules;
+  for (const ObjectType& facts : object_types()) {
+    if (settled_.contains(&facts)) continue;
+    if (!facts.module.empty() && !machine_.kernel().types().find_struct(facts.name) &&
+        (absent_modules.contains(facts.module) || !machine_.module_types(std::string(facts.module)))) {
+      absent_modules.insert(facts.module);
+      continue;
+    }
+    settled_.insert(&facts);
+    try {
+      add(KnownType::of(facts, machine_));
+    } catch (const Error&) {
+      continue;  // This kernel's is not one that we can recognise, so its locks keep their addresses.
+    }
+  }
+  next_try_ = std::chrono::steady_clock::now() + std::chrono::seconds{5};
+}
+
+void Objects::add_type_of_cache(const std::string& cache) {
+  const auto [name, is_new] = caches_tried_.insert(cache);
+  if (!is_new || !machine_.kernel().types().find_struct(cache) ||
+      std::ranges::count(object_types(), cache, &ObjectType::name) > 0)
+    return;
+  try {
+    add(KnownType::named(*name, machine_));
+  } catch (const Error&) {
+    return;  // It is merged with others.
+  }
+}
+
+bool Objects::fits(const Candidate& candidate, const Sighting& sighting, const StructReader& then) {
+  const KnownType& type = *candidate.type;
+  const Address object = candidate.object_around(sighting.address);
+  if (candidate.member.kind != as_reported(sighting.kind, machine_.kernel().is_realtime()) ||
+      !sighting.caller.starts_with(type.facts.taken_by))
+    return false;
+
+  Address start = type.vmemmap;
+  if (type.test.array == LF_IN_SLAB_CACHE) {
+    const Slab slab = slabs_.slab_at(sighting.address);
+    if (slab.cache != type.test.cache) return false;
+    start = slab.start;
+  }
+  return lf_is_element(&type.test, object, start) &&
+         std::ranges::all_of(std::span(type.test.checks, type.test.check_count), [&](const auto& check) {
+           const Address value = value_from(check[0], object, then);
+           return value != 0 && value == value_from(check[1], object, then);
+         });
+}
+
+std::shared_ptr<const LockObject> Objects::describe(const Candidate& candidate, const Sighting& sighting,
+                                                    const StructReader& then,
+                                                    std::shared_ptr<const LockObject> before) {
+  const KnownType& type = *candidate.type;
+  LockObject object{concat(type.facts.name, "::", candidate.member.path)};
+  object.address = sighting.address - candidate.member.offset;
+  std::string subject_type;
+  Address subject = 0;
+  if (type.facts.subject) {
+    const auto [value, id] = type.value_of(*type.facts.subject);
+    subject_type = type.types->describe(id);
+    subject = value_from(value, candidate.object_around(sighting.address), then);
+  }
+
+  object.identity = identity_of(subject_type, subject, then);
+  if (before && before->lock_class == object.lock_class && before->identity == object.identity) return before;
+
+  const Paths::Path name = names_.name_of(subject_type, subject, then);
+  object.name = type.facts.is_waiters_own ? sighting.waiter : name.text;
+  if (subject_type == "struct super_block") object.device = names_.device_of(subject);
+  if (name.is_reachable && type.facts.from_inode) {
+    object.exact_name =
+        canonical(grammar::LockName{.form = grammar::LockForm::inode,
+                                    .name = concat(*type.facts.from_inode, candidate.member.path),
+                                    .owner = name.text});
+  }
+  return std::make_shared<const LockObject>(std::move(object));
+}
+
+/// BPF has found these from their objects, so there is nothing to test.
+std::shared_ptr<const LockObject> Objects::around_unreported(const Sighting& sighting,
+                                                             const StructReader& then,
+                                                             std::shared_ptr<const LockObject> before) {
+  LockObject object{std::string(to_string(sighting.kind))};
+  std::string_view type = "struct inode";
+  Address subject = 0;
+  if (sighting.kind == LockKind::vma) {
+    type = "struct task_struct";
+    object.address = then.container_of(sighting.address, "mm_struct", "vma_writer_wait");
+    subject = then.read(object.address, "mm_struct", "owner");
+  } else if (sighting.kind == LockKind::socket) {
+    type = "struct sock";
+    subject = object.address = then.container_of(sighting.address, "sock", "sk_lock.owned");
+  } else if (sighting.kind == LockKind::folio) {
+    // The mapping of anonymous memory has low bits set.
+    const Address mapping = then.read(object.address = sighting.address, "folio", "mapping");
+    subject = mapping % sizeof(Address) == 0 ? then.read(mapping, "address_space", "host") : 0;
+  } else {
+    subject = object.address = then.container_of(sighting.address, "inode", "i_flctx");
+    object.lock_address = sighting.address;
+    object.name_by_address = NamedLock{{sighting.address, sighting.kind}}.text();
+  }
+  object.identity = identity_of(type, subject, then);
+  if (before && before->identity == object.identity) return before;
+
+  const Paths::Path name = names_.name_of(type, subject, then);
+  object.name = name.text;
+  if (sighting.kind == LockKind::flock && name.is_reachable)
+    object.exact_name = canonical(grammar::LockName{.form = grammar::LockForm::flock, .owner = name.text});
+  return std::make_shared<const LockObject>(std::move(object));
+}
+
+std::shared_ptr<const LockObject> Objects::around(const Sighting& sighting,
+                                                  std::shared_ptr<const LockObject> before) {
+  const SightedMemory memory(sighting, machine_.memory());
+  const StructReader then{machine_.kernel().types(), memory};
+  if (kallsyms::is_unreported(sighting.kind)) return around_unreported(sighting, then, std::move(before));
+  if (before && candidate_of_class_.contains(before->lock_class)) {
+    const Candidate& same = candidates_[candidate_of_class_.at(before->lock_class)];
+    if (fits(same, sighting, then)) return describe(same, sighting, then, std::move(before));
+  }
+
+  add_missing_types();
+  add_type_of_cache(slab_cache_at(sighting.address));
+  for (const Candidate& candidate : candidates_) {
+    if (fits(candidate, sighting, then)) return describe(candidate, sighting, then, std::move(before));
+  }
+  return nullptr;
+}
+
+}  // namespace lockfilter::session

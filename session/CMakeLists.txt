@@ -1,1 +1,0 @@
-lockfilter_library(lockfilter_session FOLDER . USES lockfilter_attach)

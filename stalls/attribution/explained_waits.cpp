@@ -1,0 +1,212 @@
+#include "stalls/attribution/explained_waits.hpp"
+
+#include <algorithm>
+
+#include "stalls/attribution/attributor.hpp"
+#include "stalls/model/trees.hpp"
+
+namespace lockfilter::waits {
+namespace {
+
+constexpr std::size_t few_parts = 4, explanations_for_a_lock = 64, most_links_of_a_wait = 16;
+/// Samples leave gaps, as timers are late.
+constexpr std::uint64_t widest_gap_ns = 3'000'000;
+
+std::vector<Lane> lanes_of(const std::vector<Charge>& holdings, KernelFacts& kernel) {
+  std::vector<Lane> lanes;
+  for (const Charge& charge : holdings) {
+    const Culprit& holder = charge.culprit;
+    auto lane = std::ranges::find(lanes, std::pair(holder.task.tid, holder.task.started),
+                                  [](const Lane& each) { return each.task.identity(); });
+    if (lane == lanes.end()) lane = lanes.insert(lanes.end(), {describe(holder.task, kernel)});
+    const auto state = static_cast<State>(holder.state);
+    const bool waits = holder.awaited && (state == State::sleeping || state == State::running);
+    lane->stretches.push_back(
+        {charge.weight.begin, charge.weight.end, std::string(waits ? "waiting" : name_of(state))});
+  }
+  for (Lane& lane : lanes) lane.stretches = joined(std::move(lane.stretches));
+  return lanes;
+}
+
+/// As if all of it had been as the look has found it.
+LockBlame blame_by_look(const NamedLock& lock, const Chain& chain, std::uint64_t wait_ns) {
+  LockBlame blame{.lock = lock, .wait_ns = wait_ns, .suspects = chain.links.front().suspects};
+  if (!chain.holder() || (blame.suspects && !blame.suspects->fit_the_count())) {
+    blame.unknown_ns = wait_ns;
+    if (chain.links.front().has_no_holder()) blame.without_holder_ns[chain.links.front().cause] = wait_ns;
+    return blame;
+  }
+  Holder& holder = blame.holders.emplace_back(Holder{chain.links[chain.links.size() > 1 ? 1 : 0], wait_ns});
+  if (chain.links.size() == 2 && !chain.is_cycle()) return blame;
+  holder.chains.emplace_back(chain.from_holder()).wait_ns = wait_ns;
+  return blame;
+}
+
+Explanation explanation_by_look(const Look& look, std::size_t entry, std::uint64_t wait_ns,
+                                std::uint64_t now) {
+  Explanation explanation{.chain = look.chain_from(entry, most_links_of_a_wait)};
+  const Chain& chain = explanation.chain;
+  explanation.until = now;
+  if (chain.links.size() > 1) explanation.from = now - std::min(chain.links[1].off_cpu_ns.value_or(0), now);
+  if (const auto& waits_for = chain.links.front().waits_for; waits_for && waits_for->lock)
+    explanation.lock = blame_by_look(*waits_for->lock, chain, wait_ns);
+  for (const Link& link : std::span(chain.links).subspan(1)) {
+    if (link.task.one_of_threads != 0) continue;
+    const std::uint64_t length = std::min(link.off_cpu_ns.value_or(widest_gap_ns), wait_ns);
+    const bool waits = link.waits_for && link.waits_for->lock;
+    explanation.holders.push_back(
+        {link.task, {{now - length, now, std::string(waits ? "waiting" : name_of(link.state))}}});
+  }
+  return explanation;
+}
+
+/// A part of a wait that is to get an explanation, and the waits that share it.
+struct SampledPart {
+  lf_wait_total seen;
+  std::vector<const lf_wait_total*> waits;
+  bool is_explained = true;
+
+  /// A holder that is named for it then held up that wait too.
+  bool is_most_of(const lf_wait_total& other) const {
+    return seen.end <= other.end && seen.end - seen.total >= other.end - other.total &&
+           seen.total >= other.total / 10 * 9;
+  }
+};
+
+std::vector<SampledPart> parts_to_explain(std::span<const lf_wait_total> waits, const Ledger& ledger,
+                                          std::uint64_t started) {
+  std::vector<SampledPart> singles;
+  for (const lf_wait_total& wait : waits) {
+    lf_wait_total& seen = singles.emplace_back(SampledPart{wait, {&wait}}).seen;
+    seen.total =
+        std::clamp<std::uint64_t>(wait.end - std::min<std::uint64_t>(started, wait.end), 1, wait.total);
+    seen.unsampled = std::min(wait.unsampled, seen.total);
+  }
+  std::ranges::stable_sort(singles, {}, [](const SampledPart& part) { return part.seen.total; });
+
+  std::map<LockId, std::vector<SampledPart>> by_lock;
+  for (SampledPart& single : singles) {
+    std::vector<SampledPart>& parts = by_lock[ledger.lock_of(single.seen)];
+    const auto shared =
+        std::ranges::find_if(parts, [&](const SampledPart& part) { return part.is_most_of(single.seen); });
+    if (shared != parts.end()) {
+      shared->waits.push_back(single.waits.front());
+    } else if (parts.size() > explanations_for_a_lock) {
+      parts.back().waits.push_back(single.waits.front());
+    } else {
+      single.is_explained = parts.size() < explanations_for_a_lock;
+      // In a crowd, waits begin and end a little apart. Without its edges, a part fits into more of them.
+      if (parts.size() >= few_parts) {
+        const std::uint64_t edge = single.seen.total / 40;
+        single.seen.end -= edge;
+        single.seen.total -= 2 * edge;
+        single.seen.unsampled = std::min(single.seen.unsampled, single.seen.total);
+      }
+      parts.push_back(std::move(single));
+    }
+  }
+  std::vector<SampledPart> all;
+  for (auto& [lock, parts] : by_lock) std::ranges::move(parts, std::back_inserter(all));
+  std::ranges::stable_sort(all, std::greater{}, [](const SampledPart& part) { return part.seen.total; });
+  return all;
+}
+
+}  // namespace
+
+Explanation Explanation::without_holders() const {
+  Explanation unknown{.chain = {.links = {chain.links.front()}}};
+  Link& victim = unknown.chain.links.front();
+  victim.suspects.reset();
+  if (!lock) return unknown;
+  victim.wait_for(lock->lock, victim.reads);
+  unknown.lock = LockBlame{.lock = lock->lock,
+                           .slab_cache = lock->slab_cache,
+                           .waited_in = lock->waited_in,
+                           .wait_ns = 1,
+                           .unknown_ns = 1};
+  return unknown;
+}
+
+std::uint64_t ExplainedWait::explained_ns() const {
+  const std::uint64_t first = std::max(seen_from, began),
+                      seen = std::max(std::min(seen_until, ended), first) - first;
+  return std::min(length(), std::max(2 * seen, widest_gap_ns));
+}
+
+std::vector<Stretch> joined(std::vector<Stretch> stretches) {
+  std::ranges::stable_sort(stretches, {}, &Stretch::begin);
+  std::vector<Stretch> result;
+  for (Stretch next : stretches) {
+    if (!result.empty()) {
+      Stretch& last = result.back();
+      if (last.state == next.state && next.begin <= last.end + widest_gap_ns)
+        last.end = std::max(last.end, next.end);
+      next.begin = std::max(next.begin, last.end);
+    }
+    if (next.begin < next.end) result.push_back(next);
+  }
+  return result;
+}
+
+std::vector<ExplainedWait> explain_each(std::span<const lf_wait_total> waits, const Ledger& ledger,
+                                        KernelFacts& kernel, const Run& run) {
+  constexpr std::size_t most_with_lanes = 16;
+  const std::vector<SampledPart> parts = parts_to_explain(waits, ledger, run.started);
+  std::vector<lf_wait_total> seen;
+  seen.reserve(parts.size());
+  for (const SampledPart& part : parts) seen.push_back(part.seen);
+  const std::vector<LongWait> accounts = ledger.explain(seen);
+
+  std::vector<ExplainedWait> explained;
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    LockBlame lock = describe(accounts[i].lock, accounts[i].account, kernel, run);
+    Chain chain = main_chain_of(lock).value_or(Chain{{lock.link_of(lock.victims.front())}});
+    lock.chains = {};  // A sum derives its own.
+    const Explanation found{
+        std::move(lock),
+        std::move(chain),
+        seen[i].total,
+        i < most_with_lanes ? lanes_of(ledger.holdings_during(seen[i]), kernel) : std::vector<Lane>{},
+        seen[i].end - seen[i].total,
+        seen[i].end};
+    const auto explanation =
+        std::make_shared<const Explanation>(parts[i].is_explained ? found : found.without_holders());
+    for (const lf_wait_total* wait : parts[i].waits) {
+      Account own;
+      own.add(*wait);
+      const Victim victim = victims_of(own, kernel, run).front();
+      explained.push_back({victim.task, victim.requests.front(), wait->end - wait->total, wait->end,
+                           explanation, false, explanation->from, explanation->until});
+    }
+  }
+  return explained;
+}
+
+std::vector<ExplainedWait> explain_each(const std::map<std::uint32_t, std::uint64_t>& began, const Look& look,
+                                        std::uint64_t now) {
+  std::vector<ExplainedWait> explained;
+  std::map<std::string, std::shared_ptr<const Explanation>> alike;
+  for (std::size_t entry = 0; entry < look.entries.size(); ++entry) {
+    const Link& link = look.entries[entry].link;
+    const auto since = began.find(link.task.tid);
+    if (since == began.end() || link.state != State::sleeping || link.is_stopped) continue;
+    const std::vector<std::size_t>& next = look.entries[entry].next;
+    const Address lock = link.waits_for && link.waits_for->lock ? link.waits_for->lock->id.address : 0;
+    auto& explanation = alike[concat(lock, " ", next.empty() ? SIZE_MAX : next.front(), " ",
+                                     link.task.process_comm, link.key())];
+    if (!explanation)
+      explanation =
+          std::make_shared<const Explanation>(explanation_by_look(look, entry, now - since->second, now));
+    explained.push_back({link.task,
+                         {link.operation.name, link.reads},
+                         since->second,
+                         now,
+                         explanation,
+                         false,
+                         explanation->from,
+                         now});
+  }
+  return explained;
+}
+
+}  // namespace lockfilter::waits

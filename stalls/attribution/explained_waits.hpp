@@ -1,0 +1,53 @@
+// Single long waits with everything named, so that they outlast the ledger or the look that they came from.
+#pragma once
+
+#include "stalls/attribution/findings.hpp"
+
+namespace lockfilter::waits {
+
+class Ledger;
+
+/// In order, with those joined that touch and are alike.
+std::vector<Stretch> joined(std::vector<Stretch> stretches);
+
+/// Who held up a wait, in the part of it that was seen. It also serves other waits that had all of that part.
+struct Explanation {
+  std::optional<LockBlame> lock;  ///< Nothing if the wait is for no lock.
+  Chain chain;                    ///< That of its main root.
+  std::uint64_t sampled_ns = 0;   ///< 0 if it comes from one look.
+  std::vector<Lane> holders;
+  /// The time that it is known to hold for. A look knows that its holder has not run since `from`.
+  std::uint64_t from = 0, until = 0;
+
+  /// For another wait for the same lock, of which it tells nothing.
+  Explanation without_holders() const;
+};
+
+struct ExplainedWait {
+  Task victim;
+  Request request;
+  std::uint64_t began = 0, ended = 0;  ///< If it goes on, it has lasted until then.
+  std::shared_ptr<const Explanation> explanation;
+  bool is_over = false;
+  /// All the time for which its holder has been seen, by this explanation or by earlier ones.
+  std::uint64_t seen_from = 0, seen_until = 0;
+
+  std::uint64_t length() const { return ended - began; }
+  /// The part that its explanation may stand for. As in Account::divide(), that is at most twice what was
+  /// seen.
+  std::uint64_t explained_ns() const;
+};
+
+/// Each total is one wait. Waits for one lock share an explanation only if they went on at much the same
+/// time.
+std::vector<ExplainedWait> explain_each(std::span<const lf_wait_total> waits, const Ledger& ledger,
+                                        KernelFacts& kernel, const Run& run);
+
+/// The waits of those of `began` that a look at the time `now` has found blocked. Its keys are thread IDs.
+std::vector<ExplainedWait> explain_each(const std::map<std::uint32_t, std::uint64_t>& began, const Look& look,
+                                        std::uint64_t now);
+
+/// Blame's report for these waits alone, with its lists cut short.
+Report report_of(const std::vector<const ExplainedWait*>& waits);
+
+}  // namespace lockfilter::waits

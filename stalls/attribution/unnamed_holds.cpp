@@ -1,0 +1,152 @@
+#include "stalls/attribution/unnamed_holds.hpp"
+
+#include <algorithm>
+
+namespace lockfilter::waits {
+namespace {
+
+// For all locks, and for each.
+constexpr std::size_t most_holds = 1024, most_instants = 1024, most_running = 8192;
+
+}  // namespace
+
+Charge UnnamedHolds::Hold::unknown(LockId lock, unsigned finding) const {
+  Charge charge{lock, {{finding}}};
+  for (const Instant& instant : instants)
+    charge.weight += instant.weight * (static_cast<double>(instant.unnamed) / instant.holders);
+  return charge;
+}
+
+void UnnamedHolds::Hold::halve_instants() {
+  for (std::size_t i = 0; i + 1 < instants.size(); i += 2) {
+    Instant merged = instants[i + 1];
+    merged.weight += instants[i].weight;
+    instants[i / 2] = merged;
+  }
+  instants.resize(instants.size() / 2);
+}
+
+std::vector<Charge> UnnamedHolds::add(LockId lock, const lf_lock_sample& sample) {
+  std::vector<Charge> given_up;
+  if (holds_.size() >= most_holds && !holds_.contains(lock)) {
+    const auto oldest =
+        std::ranges::min_element(holds_, {}, [](const auto& entry) { return entry.second.since; });
+    given_up.push_back(oldest->second.unknown(oldest->first));
+    holds_.erase(oldest);
+  }
+  Hold& hold = holds_[lock];
+  // The lock has changed hands with no release that we know of, as when an interrupt let go of it.
+  if (sample.held_since > hold.since)
+    given_up.push_back(std::exchange(hold, {sample.held_since}).unknown(lock));
+  if (!sample.covers_absences) return given_up;
+  if (sample.held_since < hold.since) {
+    given_up.push_back({.lock = lock, .weight = Weight::of(sample)});
+    return given_up;
+  }
+  if (hold.instants.size() == most_instants) hold.halve_instants();
+  const std::uint32_t holders = std::max(sample.holders, 1U);
+  hold.instants.push_back({Weight::of(sample), holders, holders});
+  return given_up;
+}
+
+void UnnamedHolds::add_running(LockId lock, const lf_lock_sample& sample, Stack stack) {
+  const auto hold = holds_.find(lock);
+  if (hold == holds_.end() || hold->second.since != sample.held_since) return;
+  auto& running = hold->second.running;
+  if (running.size() >= most_running && !running.contains({sample.tid, stack})) stack = nullptr;
+  if (running.size() < 2 * most_running || running.contains({sample.tid, stack}))
+    running[{sample.tid, stack}] += Weight::of(sample) * (1.0 / std::max(sample.holders, 1U));
+}
+
+std::vector<Charge> UnnamedHolds::release(LockId lock, const lf_release& release, const History& history) {
+  const auto found = holds_.find(lock);
+  if (found == holds_.end() || found->second.since != release.held_since) return {};
+  Hold& hold = found->second;
+  // A reader that came, went and came again was there for none of the samples since.
+  if (!hold.releasers.insert(release.tid).second && !release.is_last) return {};
+
+  const TaskId holder = TaskId::of(release.holder);
+  std::map<Holding, Weight> weights;
+  for (auto entry = hold.running.lower_bound({release.tid, nullptr});
+       entry != hold.running.end() && entry->first.first == release.tid; entry = hold.running.erase(entry))
+    weights[{LF_RUNNING, holder, {}, entry->first.second}] += entry->second;
+
+  const std::uint64_t unreported_until =
+      std::max<std::uint64_t>(release.unreported_until, history.forgotten_until());
+  for (Instant& instant : hold.instants) {
+    if (instant.weight.end > release.time) continue;
+    instant.unnamed = release.is_last ? 0 : instant.unnamed - 1;
+    std::optional<Holding> culprit = history.at(release.tid, instant.weight.end);
+    if (!culprit && instant.weight.end <= unreported_until) culprit = Holding{LF_SLEEPING};
+    if (!culprit) continue;
+    culprit->task = holder;
+    weights[*culprit] += instant.weight * (1.0 / instant.holders);
+  }
+  std::erase_if(hold.instants, [](const Instant& instant) { return instant.unnamed == 0; });
+  if (release.is_last && hold.instants.empty()) holds_.erase(found);
+
+  std::vector<Charge> charges;
+  charges.reserve(weights.size());
+  for (const auto& [culprit, weight] : weights) charges.push_back({lock, {culprit}, LF_BY_RELEASE, weight});
+  return charges;
+}
+
+std::vector<Charge> UnnamedHolds::end_io(LockId lock, const lf_release& release) {
+  const auto found = holds_.find(lock);
+  if (found == holds_.end() || found->second.since != release.held_since) return {};
+  return {holds_.extract(found).mapped().unknown(lock, LF_HELD_FOR_IO)};
+}
+
+void UnnamedHolds::Hold::charge(LockId lock, const Look& look, const Look::Entry& holder,
+                                lf_evidence evidence, const History& history,
+                                std::vector<Charge>& charges) const {
+  std::map<Holding, Weight> weights;
+  std::uint64_t last_ran = look.taken_at - std::min(holder.link.off_cpu_ns.value_or(0), look.taken_at);
+  for (auto entry = running.lower_bound({holder.kernel_tid, nullptr});
+       entry != running.end() && entry->first.first == holder.kernel_tid; ++entry) {
+    weights[{LF_RUNNING, holder.id, {}, entry->first.second}] += entry->second;
+    last_ran = std::max(last_ran, entry->second.end);
+  }
+  for (const Instant& instant : instants) {
+    if (std::optional<Holding> away = history.at(holder.kernel_tid, instant.weight.end)) {
+      away->task = holder.id;
+      weights[*away] += instant.weight;
+    } else if (instant.weight.end > last_ran) {
+      weights[{LF_NAMED_BY_RELEASE}] += instant.weight;
+    }
+  }
+  for (const auto& [culprit, weight] : weights) charges.push_back({lock, {culprit}, evidence, weight});
+}
+
+std::vector<Charge> UnnamedHolds::charged_by(const Look& look, const History& history) const {
+  std::vector<Charge> charges;
+  for (const auto& [lock, hold] : holds_) {
+    // A look from before a hold began has found another holder.
+    if (hold.since > look.taken_at) {
+      charges.push_back(hold.unknown(lock));
+      continue;
+    }
+    const Look::Entry* waiter = look.waiter_for(lock.address);
+    const Suspects* suspects = waiter ? waiter->link.suspects.get() : nullptr;
+    const bool has_one_holder = waiter && waiter->next.size() == 1 &&
+                                (!suspects || (suspects->count == 1 && suspects->holders == 1U)) &&
+                                look.entries[waiter->next.front()].link.task.one_of_threads == 0;
+    has_one_holder
+        ? hold.charge(lock, look, look.entries[waiter->next.front()], waiter->evidence, history, charges)
+        : charges.push_back(hold.unknown(lock, LF_NAMED_BY_RELEASE));
+  }
+  return charges;
+}
+
+bool UnnamedHolds::has_samples_of(LockId lock) const {
+  const auto hold = holds_.find(lock);
+  return hold != holds_.end() && !hold->second.instants.empty();
+}
+
+std::vector<Charge> UnnamedHolds::charged_to(unsigned state) const {
+  std::vector<Charge> charges;
+  for (const auto& [lock, hold] : holds_) charges.push_back(hold.unknown(lock, state));
+  return charges;
+}
+
+}  // namespace lockfilter::waits

@@ -1,0 +1,296 @@
+#include "stalls/incidents/grouping.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "stalls/output/chain_text.hpp"
+#include "stalls/model/root.hpp"
+#include "stalls/model/trees.hpp"
+
+namespace lockfilter::waits {
+namespace {
+
+constexpr std::uint64_t second_ns = 1'000'000'000;
+constexpr std::size_t most_waits_in_an_incident = 20'000, most_explanations = 32,
+                      most_own_explanations = 1000;
+constexpr std::size_t most_victims_lanes = 4, most_holders_lanes = 16, most_stretches = 500;
+
+bool is_same_lock(const Explanation& one, const Explanation& other) {
+  if (!one.lock || !other.lock) return false;
+  const NamedLock &lock = one.lock->lock, &others = other.lock->lock;
+  return lock.object && others.object ? lock.identity() == others.identity()
+                                      : lock.id.address == others.id.address;
+}
+
+bool has_same_holder(const Explanation& one, const Explanation& other) {
+  const Task *holder = one.chain.holder(), *others = other.chain.holder();
+  return holder && others ? holder->is(*others)
+                          : one.chain.cause().cause == other.chain.cause().cause && holder == others;
+}
+
+bool has_same_root(const Explanation& one, const Explanation& other) {
+  if (is_same_lock(one, other)) return true;
+  const std::string resource = resource_key(one.chain.cause());
+  return (!resource.empty() && resource == resource_key(other.chain.cause())) ||
+         waits::has_same_root(one.chain, other.chain) || waits::has_same_root(other.chain, one.chain);
+}
+
+bool tells_more(const Explanation& one, const Explanation& other) {
+  const auto worth = [](const Explanation& each) {
+    const bool has_answer = each.chain.holder() || each.chain.links.front().has_no_holder();
+    return std::tuple(has_answer, has_answer && !each.chain.has_guess(), each.sampled_ns);
+  };
+  return worth(one) > worth(other);
+}
+
+/// Completes the latest news of a wait with what was known of it.
+void merge(ExplainedWait& wait, const ExplainedWait& known) {
+  const Explanation &latest = *wait.explanation, &earlier = *known.explanation;
+  // A hang can pass to another root long after its samples were taken.
+  const bool is_outdated =
+      latest.until > earlier.until + 2 * second_ns && latest.chain.holder() &&
+      earlier.chain.cause().cause != Cause::owner_exited &&
+      (!has_same_holder(earlier, latest) || !waits::has_same_root(earlier.chain, latest.chain) ||
+       earlier.chain.links.back().is_stopped != latest.chain.links.back().is_stopped);
+  if (has_same_holder(earlier, latest)) {
+    wait.seen_from = std::min(wait.seen_from, known.seen_from);
+    wait.seen_until = std::max(wait.seen_until, known.seen_until);
+  } else if (tells_more(earlier, latest) && !is_outdated) {
+    std::tie(wait.seen_from, wait.seen_until) = std::tie(known.seen_from, known.seen_until);
+  }
+  if (tells_more(earlier, latest) && !is_outdated) wait.explanation = known.explanation;
+  wait.began = std::min(wait.began, known.began);
+}
+
+/// Whether nothing but its one holder is named, so that it says the same of any time at which that one held.
+bool names_one_holder(const Explanation& explanation) {
+  return explanation.lock && explanation.chain.holder() &&
+         std::ranges::all_of(explanation.lock->holders,
+                             [&](const Holder& each) { return each.task.is(*explanation.chain.holder()); });
+}
+
+bool may_be_standby(const Chain& chain) {
+  const std::vector<Link>& links = chain.links;
+  const Link& last = links.back();
+  const bool is_holder_stalled =
+      chain.is_cycle() ||
+      (links.size() > 1 &&
+       (last.is_stopped ||
+        (links[1].waits_for && links[1].off_cpu_ns.value_or(stuck_after_ns) >= stuck_after_ns)));
+  return links.front().waits_for && links.front().waits_for->kind == "flock" && !is_holder_stalled;
+}
+
+Chain root_chain_of(const Report& findings, const ExplainedWait& longest) {
+  const std::vector<Tree> trees = trees_of(findings);
+  if (!trees.empty() && trees.front().chain) return *trees.front().chain;
+  return longest.explanation->chain;
+}
+
+std::vector<Lane> lanes_of(const std::vector<const ExplainedWait*>& longest_first, const Chain& chain) {
+  std::vector<Lane> lanes;
+  const auto add = [&](const Lane& more, std::size_t most_lanes) {
+    const auto lane = std::ranges::find_if(lanes, [&](const Lane& each) { return each.task.is(more.task); });
+    if (lane != lanes.end()) {
+      lane->stretches.insert(lane->stretches.end(), more.stretches.begin(), more.stretches.end());
+    } else if (lanes.size() < most_lanes) {
+      lanes.push_back(more);
+    }
+  };
+  std::set<std::pair<std::uint32_t, std::uint64_t>> holders;
+  for (const Link& link : std::span(chain.links).subspan(1)) holders.insert(link.task.identity());
+  add({chain.links.front().task}, 1);
+  for (const ExplainedWait* wait : longest_first) {
+    if (!holders.contains(wait->victim.identity())) add({wait->victim}, most_victims_lanes);
+  }
+  for (const Link& link : chain.links) add({link.task}, most_victims_lanes + most_holders_lanes);
+
+  std::set<const Explanation*> added;
+  for (const ExplainedWait* wait : longest_first) {
+    add({wait->victim, {{wait->began, wait->ended, wait->explanation->lock ? "waiting" : "sleeping"}}}, 0);
+    if (!added.insert(wait->explanation.get()).second) continue;
+    for (const Lane& lane : wait->explanation->holders) add(lane, most_victims_lanes + most_holders_lanes);
+  }
+  for (Lane& lane : lanes) {
+    lane.stretches = joined(std::move(lane.stretches));
+    lane.stretches.resize(std::min(lane.stretches.size(), most_stretches));
+  }
+  return lanes;
+}
+
+std::string class_awaited_by(const Link& victim) {
+  if (!victim.waits_for) return "sleep";
+  if (!victim.waits_for->lock) return victim.waits_for->kind;
+  const NamedLock& lock = *victim.waits_for->lock;
+  if (lock.id.process != 0) return "mmap_lock";
+  // What follows a variable's name is an index, an offset or a CPU.
+  if (!lock.static_name.empty()) return lock.static_name.substr(0, lock.static_name.find_first_of("[+@ "));
+  return lock.object ? lock.object->lock_class : victim.waits_for->kind;
+}
+
+}  // namespace
+
+bool Incidents::belongs_in(const Group& group, const ExplainedWait& wait) const {
+  const std::uint64_t gap = over_ns_ / 5;
+  return (group.open_waits > 0 || wait.began <= group.ended + gap) && wait.ended + gap >= group.began &&
+         std::ranges::any_of(group.explanations,
+                             [&](const auto& known) { return has_same_root(*known, *wait.explanation); });
+}
+
+void Incidents::add(ExplainedWait wait) {
+  const std::uint32_t tid = wait.victim.tid;
+  if (const auto known = open_.find(tid);
+      known != open_.end() &&
+      (wait.began >= known->second.wait->ended || !wait.victim.is(known->second.wait->victim)))
+    end(tid);
+  if (const auto known = open_.find(tid); known != open_.end()) {
+    const Place place = known->second;
+    merge(wait, *place.wait);
+    *place.wait = wait;
+    if (wait.is_over) end(tid);
+    return note(place.group, wait);
+  }
+
+  auto group = std::ranges::find_if(groups_, [&](const Group& each) { return belongs_in(each, wait); });
+  if (group == groups_.end()) group = groups_.emplace(groups_.end());
+  if (group->waits.size() < most_waits_in_an_incident) {
+    keep(group, wait);
+  } else if (wait.is_over) {
+    ++group->losses.untimed_waits;
+  }
+  note(group, wait);
+}
+
+void Incidents::keep(Groups::iterator group, const ExplainedWait& wait) {
+  ExplainedWait& kept = group->waits.emplace_back(wait);
+  if (!wait.is_over) {
+    open_[wait.victim.tid] = {group, std::prev(group->waits.end())};
+    ++group->open_waits;
+  }
+  if (group->waits.size() <= most_explanations ||
+      std::ranges::count(group->explanations, wait.explanation) > 0)
+    return;
+
+  // A storm of waits must not fill memory with explanations. One that names the same lock, holder and root
+  // serves as well. Failing that, the later waits go without.
+  const Explanation& own = *wait.explanation;
+  const auto alike = std::ranges::find_if(group->waits, [&](const ExplainedWait& each) {
+    const Explanation& other = *each.explanation;
+    return is_same_lock(own, other) && has_same_holder(own, other) && names_one_holder(other) &&
+           own.chain.links.back().task.is(other.chain.links.back().task) &&
+           root_key(own.chain) == root_key(other.chain) && own.chain.has_guess() == other.chain.has_guess();
+  });
+  if (alike != group->waits.end() && alike->explanation != wait.explanation) {
+    kept.explanation = alike->explanation;
+  } else if (++group->own_explanations > most_own_explanations && wait.is_over) {
+    kept.explanation = std::make_shared<const Explanation>(own.without_holders());
+  }
+}
+
+void Incidents::note(Groups::iterator group, const ExplainedWait& wait) {
+  group->began = std::min(group->began, wait.began);
+  group->ended = std::max(group->ended, wait.ended);
+  if (std::ranges::count(group->explanations, wait.explanation) > 0) return;
+  if (group->explanations.size() >= most_explanations) group->explanations.erase(group->explanations.begin());
+  group->explanations.push_back(wait.explanation);
+
+  // A root may come to light late, and show two incidents to be one. Two that have been saved stay apart.
+  const auto same = std::ranges::find_if(groups_, [&](const Group& other) {
+    return &other != &*group && (other.number == 0 || group->number == 0) && belongs_in(other, wait);
+  });
+  if (same != groups_.end()) same->number != 0 ? absorb(same, group) : absorb(group, same);
+}
+
+void Incidents::absorb(Groups::iterator group, Groups::iterator other) {
+  for (auto& [tid, place] : open_) {
+    if (place.group == other) place.group = group;
+  }
+  group->waits.splice(group->waits.end(), other->waits);
+  group->open_waits += other->open_waits;
+  group->began = std::min(group->began, other->began);
+  group->ended = std::max(group->ended, other->ended);
+  group->explanations.push_back(other->explanations.back());
+  groups_.erase(other);
+}
+
+std::vector<std::uint32_t> Incidents::waiting() const {
+  std::vector<std::uint32_t> tids;
+  for (const auto& [tid, place] : open_) tids.push_back(tid);
+  return tids;
+}
+
+void Incidents::extend(std::uint32_t tid, std::uint64_t now) {
+  const Place& place = open_.at(tid);
+  place.wait->ended = std::max(place.wait->ended, now);
+  place.group->ended = std::max(place.group->ended, now);
+}
+
+void Incidents::end(std::uint32_t tid) {
+  const auto known = open_.extract(tid);
+  if (!known) return;
+  known.mapped().wait->is_over = true;
+  --known.mapped().group->open_waits;
+}
+
+void Incidents::add_losses(const Losses& losses) {
+  for (Group& group : groups_) group.losses += losses;
+}
+
+void Incidents::add_warning(const std::string& warning) {
+  constexpr std::size_t most_warnings = 20;
+  for (Group& group : groups_) {
+    if (group.warnings.size() < most_warnings) add_once(group.warnings, warning);
+  }
+}
+
+IncidentVersion Incidents::version_of(Group& group, bool is_over) {
+  std::vector<const ExplainedWait*> waits;
+  std::set<std::pair<std::uint32_t, std::uint64_t>> victims;
+  for (const ExplainedWait& wait : group.waits) {
+    waits.push_back(&wait);
+    victims.insert(wait.victim.identity());
+  }
+  std::ranges::stable_sort(waits, std::greater{}, &ExplainedWait::length);
+  const bool is_first = group.number == 0;
+  if (is_first) group.number = ++numbers_;
+
+  Report report = report_of(waits);
+  report.command = Report::Command::watch;
+  report.duration_ns = group.ended - group.began;
+  report.losses = group.losses;
+  report.warnings = group.warnings;
+  const Chain chain = root_chain_of(report, *waits.front());
+  report.incident = {.is_ongoing = !is_over,
+                     .lock_class = class_awaited_by(chain.links.front()),
+                     .summary = cause_text(chain),
+                     .cause = std::string(name_of(chain.cause().cause)),
+                     .cause_object = chain.cause().cause_object,
+                     .root = chain.holder() ? std::optional(chain.links.back().task) : std::nullopt,
+                     .root_evidence = chain.has_guess() ? LF_BY_STACK : chain.links.back().evidence,
+                     .victims = victims.size(),
+                     .lanes = lanes_of(waits, chain)};
+  for (Lane& lane : report.incident.lanes) {
+    for (Stretch& stretch : lane.stretches) {
+      for (std::uint64_t* time : {&stretch.begin, &stretch.end})
+        *time = std::clamp(*time, group.began, group.ended) - group.began;
+    }
+  }
+  return {group.number, is_first, victims.size() == 1 && may_be_standby(chain), group.began,
+          std::move(report)};
+}
+
+std::vector<IncidentVersion> Incidents::take_due(std::uint64_t now, bool is_last_call) {
+  std::vector<IncidentVersion> due;
+  for (auto group = groups_.begin(); group != groups_.end();) {
+    // A wait that began just before the end is known to be long only that much later.
+    const bool is_over = group->open_waits == 0 && (is_last_call || now >= group->ended + over_ns_ * 3 / 2);
+    const std::uint64_t length = group->ended - group->began;
+    if (is_over || is_last_call || (length >= second_ns && now >= group->next_version)) {
+      due.push_back(version_of(*group, is_over));
+      group->next_version = now + std::clamp(length / 2, second_ns, 60 * second_ns);
+    }
+    group = is_over ? groups_.erase(group) : std::next(group);
+  }
+  return due;
+}
+
+}  // namespace lockfilter::waits

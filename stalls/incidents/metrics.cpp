@@ -1,0 +1,105 @@
+#include "stalls/incidents/metrics.hpp"
+
+#include <fmt/format.h>
+
+namespace lockfilter::incidents {
+namespace {
+
+constexpr std::size_t most_series = 100;
+
+std::string label(std::string_view name, std::string_view value) {
+  std::string text = concat(name, "=\"");
+  for (const char c : printable(value)) text += c == '"' || c == '\\' ? std::string{'\\', c} : std::string{c};
+  return text + '"';
+}
+
+class Exposition {
+ public:
+  void begin(std::string_view name, std::string_view type, std::string_view help) {
+    name_ = concat("lockfilter_", name);
+    text += fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n", name_, help, type);
+  }
+
+  template <class Number>
+  void add(Number value, const std::string& labels = {}, std::string_view suffix = {}) {
+    text += fmt::format("{}{}{} {}\n", name_, suffix, labels.empty() ? "" : concat("{", labels, "}"), value);
+  }
+
+  std::string text;
+
+ private:
+  std::string name_;
+};
+
+void add_health(Exposition& out, const Health& health) {
+  const auto single = [&](std::string_view name, std::string_view help, std::uint64_t value) {
+    out.begin(name, name.ends_with("_total") ? "counter" : "gauge", help);
+    out.add(value);
+  };
+  const auto seconds = [](WallTime time) { return time.time_since_epoch() / std::chrono::seconds{1}; };
+  single("heartbeat_timestamp_seconds", "When watch last wrote this file.", seconds(health.now));
+  single("start_time_seconds", "When watch started.", seconds(health.started));
+  single("awake", "Whether watch is following a wait, with hooks.", health.is_awake ? 1 : 0);
+  single("sweeps_total", "Passes over all tasks.", health.sweeps);
+  single("wakeups_total", "Times that watch attached its hooks.", health.wakeups);
+  single("errors_total", "Failures to sweep or to follow a wait.", health.errors);
+  single("unwritten_incidents", "Incidents that wait in memory for the disk.", health.unwritten);
+  single("write_errors_total", "Failed tries to save an incident.", health.failed_writes);
+  single("rate_limited_incidents_total", "Incidents that were counted but not saved, in a storm.",
+         health.over_rate);
+  single("removed_incidents_total", "Incidents that were removed, to stay within --max-size.",
+         health.removed);
+  single("lost_incidents_total", "Incidents that were given up, as the disk took none.",
+         health.never_written);
+  single("lost_waits_total", "Waits that were left out or not sampled.",
+         health.losses.untimed_waits + health.losses.unsampled_waits + health.losses.missed_hooks);
+  single("lost_samples_total", "Samples and stacks that found no room.", health.losses.lost_samples);
+}
+
+}  // namespace
+
+void Metrics::add(const waits::IncidentVersion& version) {
+  const waits::Incident& incident = version.report.incident;
+  if (version.is_first) {
+    Labels labels{incident.lock_class, incident.cause};
+    if (series_.size() >= most_series && !series_.contains(labels)) labels.first = "other";
+    ++series_[labels].stalls;
+    under_way_[version.number] = {std::move(labels)};
+  }
+  UnderWay& known = under_way_.at(version.number);
+  Series& series = series_[known.labels];
+  series.hangs -= known.is_hang ? 1 : 0;
+  known.is_hang = incident.is_ongoing && !version.is_standby;
+  series.hangs += known.is_hang ? 1 : 0;
+  if (incident.is_ongoing) return;
+  under_way_.erase(version.number);
+  const double seconds = version.report.duration_ns / 1e9;
+  ++series.ended;
+  series.seconds += seconds;
+  for (std::size_t i = 0; i < bounds.size(); ++i) series.at_most[i] += seconds <= bounds[i] ? 1 : 0;
+}
+
+std::string Metrics::text(const Health& health) const {
+  const auto text_of = [](const Labels& labels) {
+    return concat(label("class", labels.first), ",", label("cause", labels.second));
+  };
+  Exposition out;
+  out.begin("stalls_total", "counter", "Incidents, by what was waited for and by the cause at the root.");
+  for (const auto& [labels, series] : series_) out.add(series.stalls, text_of(labels));
+  out.begin("stalls_in_progress", "gauge",
+            "Incidents, other than standbys, that have lasted a second and go on.");
+  for (const auto& [labels, series] : series_) out.add(series.hangs, text_of(labels));
+  out.begin("stall_seconds", "histogram", "The lengths of the incidents that have ended.");
+  for (const auto& [labels, series] : series_) {
+    const std::string own = text_of(labels);
+    for (std::size_t i = 0; i < bounds.size(); ++i)
+      out.add(series.at_most[i], fmt::format("{},le=\"{}\"", own, bounds[i]), "_bucket");
+    out.add(series.ended, own + ",le=\"+Inf\"", "_bucket");
+    out.add(series.seconds, own, "_sum");
+    out.add(series.ended, own, "_count");
+  }
+  add_health(out, health);
+  return out.text;
+}
+
+}  // namespace lockfilter::incidents

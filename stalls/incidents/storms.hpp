@@ -1,0 +1,41 @@
+// A storm is a series of incidents with no long pause. Its first tells how it began, and its longest how bad
+// it was, so those two are the last to be given up.
+#pragma once
+
+#include <map>
+#include <span>
+#include <vector>
+
+#include "stalls/incidents/ids.hpp"
+#include "stalls/incidents/rate_limit.hpp"
+
+namespace lockfilter::incidents {
+
+/// Says which incidents are saved, when they come too fast to save all.
+class Admission {
+ public:
+  /// Incidents of one `kind` have the same class, root and cause. Each kind has storms of its own.
+  bool admits(const std::string& kind, std::uint64_t length_ns, std::uint64_t now);
+
+ private:
+  static constexpr std::uint64_t burst = 30, interval_ns = 2'000'000'000;
+  struct Storm {
+    std::uint64_t last_seen = 0, longest_admitted_ns = 0;
+  };
+
+  RateLimit for_any_{burst, interval_ns}, for_first_and_longest_{burst, interval_ns};
+  std::map<std::string, Storm> storms_;  ///< By kind.
+};
+
+/// An incident in a folder.
+struct Stored {
+  IdParts id;
+  WallTime started;
+  std::uint64_t duration_ns = 0, bytes = 0;
+  bool is_under_way = false;  ///< So that it would only be saved again.
+};
+
+/// The indexes of those to remove, so that the rest take no more than `room`. `files` has the oldest first.
+std::vector<std::size_t> to_remove(std::span<const Stored> files, std::uint64_t room);
+
+}  // namespace lockfilter::incidents

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "profile/report/causes.hpp"
+#include "stalls/model/stacks.hpp"
+
+namespace lockfilter::waits {
+
+using perfdata::State;
+using report::Cause;
+
+struct Frame {
+  std::uint64_t address = 0;
+  std::string function;
+};
+
+/// What a task was doing, with everything named.
+struct Activity {
+  report::Operation operation;
+  Cause cause = Cause::other;
+  std::string cause_object;  ///< A device, a mount, a peer, a cgroup or a lock. Empty if it is not known.
+  std::vector<Frame> stack;  ///< Leaf first. Empty if it could not be had.
+  std::vector<std::string> user_stack;
+  std::string user_function;  ///< The innermost of those that is the program's own.
+  lf_activity words{};
+  Limit limit;  ///< Behind cpu-quota, cgroup-reclaim and io-limit.
+
+  void set_cause(Cause throttled_by, const Limit& by_limit);
+  std::vector<std::string_view> functions() const;
+  /// The same for two that nobody could tell apart.
+  std::string key() const;
+};
+
+Activity explain(State state, const Stack& stack, KernelFacts& kernel);
+
+/// "[unknown]" if it is not known.
+std::string function_at(Address address, KernelFacts& kernel);
+
+}  // namespace lockfilter::waits

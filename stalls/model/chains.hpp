@@ -1,0 +1,101 @@
+// A chain leads from a task that waits, by way of those that it waits for, to a root.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "profile/report/task_groups.hpp"
+#include "stalls/model/activity.hpp"
+
+namespace lockfilter::waits {
+
+using report::Task;
+using report::without_cpu;
+
+/// A task as the kernel reports it, before its cgroup and container have names.
+struct TaskId {
+  std::uint32_t pid = 0, tid = 0;
+  std::uint64_t cgroup = 0;
+  std::array<char, sizeof(lf_task_id::comm)> comm{}, process_comm{};
+  std::uint64_t process_started = 0, started = 0;
+
+  static TaskId of(const lf_task_id& task);
+  auto operator<=>(const TaskId&) const = default;  // NOLINT(*nullptr): it means the 0 in <=>.
+};
+
+/// `started` is when we began to watch.
+Task describe(const TaskId& id, KernelFacts& kernel, std::uint64_t started = UINT64_MAX);
+
+inline constexpr std::string_view evidence_names[] = {"owner", "hook", "release", "stack"};
+inline std::string_view name_of(lf_evidence evidence) { return evidence_names[evidence]; }
+
+/// Its class or its name in a filter, and then what that leaves unsaid.
+std::string name_of(const NamedLock& lock);
+
+struct WaitsFor {
+  std::string kind;    ///< A lock's, or such as "journal".
+  std::string object;  ///< A path, a mount, a device or a function. Empty if it is not known.
+  std::string text;    ///< "the journal of vda". It is printable, as is the next.
+  std::string role;    ///< What the next task in the chain does: "commits the journal of vda".
+  std::optional<NamedLock> lock;
+  std::string device_text;  ///< "the disk vda", if that is what ends the wait.
+
+  static WaitsFor of(const NamedLock& lock);
+};
+
+/// The tasks that a stack suggests as the holders of something that names none, the likeliest first.
+struct Suspects {
+  std::vector<Task> tasks;  ///< Only the first few dozen.
+  std::size_t count = 0;
+  std::optional<std::uint64_t> holders;  ///< How many there are, if that is recorded.
+
+  bool fit_the_count() const { return count > 0 && count <= holders.value_or(0); }
+};
+
+struct Link : Activity {
+  Task task;
+  State state = State::running;
+  lf_evidence evidence = LF_BY_OWNER;  ///< That the link before this one waits for it.
+  std::optional<WaitsFor> waits_for;
+  std::shared_ptr<const Suspects> suspects;  ///< For what it waits for.
+  std::optional<std::uint64_t> off_cpu_ns;   ///< Since it last ran, as of a look.
+  bool is_stopped = false;
+  bool reads = false;  ///< Of the lock that it waits for.
+
+  /// Sets the cause to match.
+  void wait_for(const NamedLock& lock, bool to_read);
+  /// For a lock that no task holds: the cause is disk, owner_exited or forked.
+  void wait_without_holder(Cause why);
+  std::string awaited_text() const { return waits_for ? waits_for->text : "a sleep"; }
+  bool has_no_holder() const {
+    return waits_for && waits_for->lock &&
+           (cause == Cause::disk || cause == Cause::owner_exited || cause == Cause::forked);
+  }
+};
+
+/// Whether those who would write to a frozen file system wait for it.
+bool is_freeze_lock(const NamedLock& lock);
+
+struct Chain {
+  std::vector<Link> links;        ///< From a victim to the root.
+  std::size_t cycle_length = 0;   ///< If not 0, the last so many links wait for one another in a ring.
+  std::size_t omitted_links = 0;  ///< From the middle.
+  std::uint64_t wait_ns = 0;
+  std::size_t victims = 1;
+
+  bool is_cycle() const { return cycle_length > 0; }
+  /// Whether any link is a guess, which makes one of all that follows it.
+  bool has_guess() const;
+  /// The task that its victim waits for. Null if that is not known.
+  const Task* holder() const {
+    return links.size() > 1 ? &links[1].task : is_cycle() ? &links[0].task : nullptr;
+  }
+  /// The link whose cause is the chain's.
+  const Link& cause() const;
+  /// Without its victim, unless the cycle leads back to that. It must have a holder.
+  Chain from_holder() const;
+};
+
+}  // namespace lockfilter::waits

@@ -1,0 +1,120 @@
+#include "stalls/model/report.hpp"
+
+#include <algorithm>
+
+namespace lockfilter::waits {
+namespace {
+
+constexpr std::array kinds_of_loss{&Losses::untimed_waits, &Losses::unsampled_waits,
+                                   &Losses::lost_wait_ns,  &Losses::lost_samples,
+                                   &Losses::missed_hooks,  &Losses::unclocked_switches};
+
+/// The one that waited most, of those that are not links of the path at other times.
+const Victim& victim_behind(const Chain& path, const std::vector<Victim>& victims) {
+  const auto victim = std::ranges::find_if(victims, [&](const Victim& each) {
+    return std::ranges::none_of(path.links, [&](const Link& link) { return link.task.is(each.task); });
+  });
+  return victim != victims.end() ? *victim : victims.front();
+}
+
+}  // namespace
+
+std::string Holder::row_key() const {
+  return concat(task.tid, ' ', task.started, ' ', task.comm, '\0', task.cgroup_id, name_of(state),
+                name_of(evidence), waits_for && waits_for->lock ? waits_for->lock->text() : "", '\0', key());
+}
+
+Losses& Losses::operator+=(const Losses& more) {
+  for (const auto count : kinds_of_loss) this->*count += more.*count;
+  return *this;
+}
+
+Losses Losses::operator-(const Losses& earlier) const {
+  Losses since = *this;
+  for (const auto count : kinds_of_loss) since.*count -= earlier.*count;
+  return since;
+}
+
+Link LockBlame::link_of(const Victim& victim) const {
+  Link link{.task = victim.task, .state = State::sleeping, .suspects = suspects};
+  link.operation.name = victim.requests.front().operation;
+  link.wait_for(lock, victim.requests.front().reads);
+  return link;
+}
+
+std::vector<Chain> LockBlame::paths() const {
+  std::vector<Chain> paths;
+  for (const Holder& holder : holders) {
+    std::uint64_t left = holder.blamed_ns;
+    for (const Chain& chain : holder.chains) left -= paths.emplace_back(chain).wait_ns;
+    if (left > 0) paths.push_back({.links = {static_cast<const Link&>(holder)}, .wait_ns = left});
+  }
+  return paths;
+}
+
+void LockBlame::derive_chains() {
+  chains.clear();
+  if (victims.empty()) return;
+  const Chain of_victim_alone{
+      .links = {link_of(victims.front())}, .wait_ns = wait_ns, .victims = victims.size()};
+  if (of_victim_alone.cause().cause == Cause::frozen &&
+      (holders.empty() || holders.front().evidence == LF_BY_RELEASE))
+    return chains.push_back(of_victim_alone);
+
+  std::map<std::string, Chain> distinct;
+  for (Chain& path : paths()) {
+    std::string key = concat(path.cycle_length, ' ');
+    for (const Link& link : path.links) {
+      key += concat(link.task.tid, ' ', link.task.started, name_of(link.evidence), link.operation.name,
+                    name_of(link.cause), link.cause_object, '\0');
+    }
+    const std::uint64_t ns = std::exchange(path.wait_ns, 0);
+    distinct.try_emplace(key, std::move(path)).first->second.wait_ns += ns;
+  }
+  for (auto& [key, chain] : distinct) {
+    Link victim = link_of(victim_behind(chain, victims));
+    if (chain.cycle_length == chain.links.size() && chain.links.back().task.is(victim.task))
+      chain.links.pop_back();
+    chain.links.insert(chain.links.begin(), std::move(victim));
+    chain.victims = victims.size();
+    chains.push_back(std::move(chain));
+  }
+  for (const auto& [cause, ns] : without_holder_ns) {
+    chains.emplace_back(of_victim_alone).wait_ns = ns;
+    chains.back().links.front().wait_without_holder(cause);
+  }
+  std::ranges::stable_sort(chains, std::greater{}, &Chain::wait_ns);
+}
+
+std::string Incident::kind() const {
+  return concat(lock_class, '\0', root ? without_cpu(root->comm) : "", '\0', cause,
+                root_is_guess() ? "?" : "");
+}
+
+std::vector<const Chain*> Report::chains() const {
+  std::vector<const Chain*> all;
+  for (const LockBlame& lock : locks) {
+    for (const Chain& chain : lock.chains) all.push_back(&chain);
+  }
+  for (const Stuck& each : stuck) all.push_back(&each.chain);
+  return all;
+}
+
+const Chain* Report::chain_to_root() const {
+  std::vector<const Chain*> all = chains();
+  std::erase_if(all, [this](const Chain* chain) {
+    const Task& last = chain->links.back().task;
+    return !incident.root || last.pid != incident.root->pid || last.tid != incident.root->tid;
+  });
+  const auto reach = [this](const Chain* chain) {
+    return std::tuple(name_of(chain->cause().cause) == incident.cause, chain->links.size(), chain->wait_ns);
+  };
+  return all.empty() ? nullptr : std::ranges::max(all, {}, reach);
+}
+
+bool is_sliver(std::uint64_t wait_ns, std::uint64_t longest_ns, std::uint64_t duration_ns) {
+  constexpr std::uint64_t noticeable_ns = 100'000'000;
+  return wait_ns < duration_ns / 50 && longest_ns < noticeable_ns;
+}
+
+}  // namespace lockfilter::waits

@@ -1,0 +1,177 @@
+#include "stalls/output/chain_text.hpp"
+
+#include <algorithm>
+#include <map>
+
+namespace lockfilter::waits {
+namespace {
+
+std::string short_name(const Task& task) { return concat(printable(task.comm), "[", task.pid, "]"); }
+
+std::string with(std::string_view word, const std::string& object) {
+  return object.empty() ? "" : concat(word, printable(object));
+}
+
+std::string threads_of(const Task& process) {
+  return process.one_of_threads == Task::uncounted_threads ? "threads"
+                                                           : concat(process.one_of_threads, " threads");
+}
+
+std::string innermost_function(const Link& link) {
+  const std::vector<std::string_view> functions = link.functions();
+  const auto telling = std::ranges::find_if_not(functions, report::is_scheduler);
+  return telling != functions.end() ? std::string(telling->substr(0, telling->find('.'))) : "";
+}
+
+/// "cpu.max (20000 100000) of the cgroup /pod"
+std::string limit_text(const Limit& limit, std::string_view otherwise) {
+  return concat(limit.file.empty() ? otherwise : limit.file,
+                limit.value.empty() ? "" : concat(" (", limit.value, ")"),
+                with(" of the cgroup ", limit.cgroup));
+}
+
+/// "waits for the disk vda"
+std::string plight_of(const Link& link) {
+  const std::string& object = link.cause_object;
+  if (link.is_stopped) return "is stopped";
+  if (link.waits_for && link.cause != Cause::frozen && link.cause != Cause::io_limit &&
+      link.state == State::sleeping) {
+    // The disk matters more than the folio or the buffer on it.
+    const std::string& text = link.waits_for->text;
+    return concat("waits for ", link.waits_for->device_text.empty() ? text : link.waits_for->device_text,
+                  link.cause == Cause::owner_exited ? ", whose owner has exited"
+                  : link.cause == Cause::forked     ? ", which was locked when its process forked"
+                                                    : "");
+  }
+  switch (link.cause) {
+    case Cause::cpu: return "is busy on a CPU" + with(" in ", innermost_function(link));
+    case Cause::no_cpu: return "waits for a CPU";
+    case Cause::cpu_quota: return "is throttled by " + limit_text(link.limit, "cpu.max");
+    case Cause::io_limit: return "is throttled by " + limit_text(link.limit, "a limit on I/O");
+    case Cause::reclaim: return "reclaims memory";
+    case Cause::cgroup_reclaim:
+      return link.limit.file.empty()
+                 ? concat("reclaims memory in ", object.empty() ? "a cgroup" : with("the cgroup ", object))
+                 : "reclaims memory to stay within " + limit_text(link.limit, "");
+    case Cause::compaction: return "compacts memory";
+    case Cause::dirty_throttle: return "waits for dirty pages to be written" + with(" to ", object);
+    case Cause::page_fault: return "is in a page fault";
+    case Cause::disk: return object.empty() ? "waits for a disk" : with("waits for the disk ", object);
+    case Cause::journal: return "waits for the journal" + with(" of ", object);
+    case Cause::frozen:
+      return concat("waits for ", object.empty() ? "a file system" : printable(object), ", which is frozen");
+    case Cause::fuse: return "waits for the FUSE server" + with(" of ", object);
+    case Cause::network: return "waits for the network" + with(", for ", object);
+    case Cause::peer: return "waits for a local peer";
+    case Cause::pipe: return "waits for a pipe";
+    case Cause::rcu: return "waits for an RCU grace period";
+    case Cause::work: return "waits for a work item";
+    case Cause::child: return "waits for a child";
+    case Cause::timer: return "sleeps on a timer";
+    case Cause::lock: return "waits for " + (link.waits_for ? link.waits_for->text : "a lock");
+    case Cause::owner_exited:
+    case Cause::forked:
+    case Cause::other: break;
+  }
+  return "sleeps" + with(" in ", innermost_function(link));
+}
+
+/// What a link does to the one before it, which waits for `held`.
+std::string deed_of(const Link& link, const WaitsFor& held) {
+  static const std::map<std::string_view, std::string_view> verbs{
+      {"getdents64", "lists"},    {"read", "reads"},           {"pread64", "reads"},
+      {"write", "writes to"},     {"writev", "writes to"},     {"pwrite64", "writes to"},
+      {"ftruncate", "truncates"}, {"fsync", "syncs"},          {"fallocate", "allocates space for"},
+      {"unlink", "deletes from"}, {"unlinkat", "deletes from"}};
+  const bool is_guess = link.evidence == LF_BY_STACK;
+  std::string role = (is_guess ? "probably " : "") + held.role;
+  if (!held.lock || link.task.one_of_threads != 0) return role;
+  const auto verb = verbs.find(link.operation.name);
+  const ObjectPtr& object = held.lock->object;
+  if (!is_guess && verb != verbs.end() && object && object->lock_class == "inode::i_rwsem" &&
+      !object->name.empty())
+    return concat(verb->second, " ", printable(object->name));
+  const bool is_users_lock = held.lock->is_in_user_space();
+  return role + with(" in ", is_users_lock && !link.user_function.empty() ? link.user_function
+                             : link.operation.detail.empty() || link.operation.name != "ioctl"
+                                 ? link.operation.name
+                                 : link.operation.detail);
+}
+
+std::string cycle_text(const Chain& chain) {
+  constexpr std::size_t most_told = 3;
+  const std::span cycle = std::span(chain.links).last(std::min(chain.cycle_length, chain.links.size()));
+  std::vector<std::string> waits;
+  for (const Link& link : cycle.first(std::min(cycle.size(), most_told)))
+    waits.push_back(concat(short_name(link.task), " ", plight_of(link)));
+  return concat(chain.has_guess() ? "probably a deadlock" : "a deadlock",
+                chain.cycle_length > most_told ? concat(" of ", chain.cycle_length, " tasks") : "",
+                ", in which ", join(waits, ", and "));
+}
+
+}  // namespace
+
+std::string plural(std::uint64_t count, std::string_view noun) {
+  return concat(count, " ", noun, count == 1 ? "" : "s");
+}
+
+report::Part part_of(const Activity& activity, std::uint64_t weight) {
+  const bool is_in_own_code =
+      activity.operation.name.empty() && activity.stack.empty() && !activity.user_stack.empty();
+  // glibc 2.41 makes blocking system calls in local functions, which have no names without its debug symbols.
+  const auto is_unnamed_stub = [&](const std::string& frame) {
+    return !activity.operation.name.empty() && frame.starts_with("libc.so.6+");
+  };
+  const auto first_user_frame = std::ranges::find_if_not(activity.user_stack, is_unnamed_stub);
+  return {.operation = is_in_own_code ? "in its own code" : printable(activity.operation.text()),
+          .cause = concat(name_of(activity.cause), with(" ", activity.cause_object)),
+          .kernel = activity.functions(),
+          .user = {first_user_frame, activity.user_stack.end()},
+          .weight = weight};
+}
+
+report::Part part_of(const Link& link, std::uint64_t weight) {
+  report::Part part = part_of(static_cast<const Activity&>(link), weight);
+  if (link.task.one_of_threads != 0) part.cause = "one of its " + threads_of(link.task);
+  if (link.is_stopped) part.cause = "stopped";
+  if (link.waits_for && (link.cause == Cause::owner_exited || link.cause == Cause::forked))
+    part.cause = concat(name_of(link.cause), " ", link.waits_for->text);
+  if (link.waits_for && link.cause == Cause::lock) part.cause = "lock " + link.waits_for->text;
+  if (link.waits_for && link.cause == Cause::other) part.cause = "waits for " + link.waits_for->text;
+  return part;
+}
+
+std::string text_of(const Suspects& suspects) {
+  constexpr std::size_t most_named = 4;
+  const std::string count = suspects.holders ? " for " + plural(*suspects.holders, "holder") : "";
+  if (suspects.count <= 1) return (suspects.count == 0 ? "no suspect" : "the only suspect") + count;
+  std::vector<std::string> names;
+  for (const Task& task : suspects.tasks) {
+    if (names.size() < most_named) names.push_back(short_name(task));
+  }
+  if (suspects.count > names.size()) names.push_back(concat(suspects.count - names.size(), " more"));
+  return concat(suspects.count, " suspects", count, ": ", join(names, ", "));
+}
+
+std::string cause_text(const Chain& chain) {
+  if (chain.is_cycle()) return cycle_text(chain);
+  const Link& root = chain.links.back();
+  // A guess about the root itself is told with its deed.
+  const std::string_view doubt =
+      chain.has_guess() && (root.evidence != LF_BY_STACK || root.cause == Cause::frozen) ? "probably, " : "";
+  if (root.cause == Cause::frozen && !root.cause_object.empty())
+    return concat(doubt, "the file system at ", printable(root.cause_object), " is frozen");
+
+  const std::string name = printable(root.task.comm);
+  const std::string unknown =
+      root.cause == Cause::lock && root.waits_for ? ", whose holder is not known" : "";
+  if (chain.links.size() == 1) return concat(name, " ", plight_of(root), unknown);
+  const Link& waiter = chain.links.end()[-2];
+  if (root.task.one_of_threads != 0 && !root.is_stopped)
+    return concat(doubt, "one of the ", threads_of(root.task), " of ", name, " ",
+                  deed_of(root, waiter.waits_for.value_or(WaitsFor{})));
+  return concat(doubt, name, " ", deed_of(root, waiter.waits_for.value_or(WaitsFor{})), ", and ",
+                plight_of(root), unknown);
+}
+
+}  // namespace lockfilter::waits

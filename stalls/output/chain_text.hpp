@@ -1,0 +1,25 @@
+// The words for a chain's links, and for its cause.
+#pragma once
+
+#include "profile/report/breakdown.hpp"
+#include "stalls/model/chains.hpp"
+
+namespace lockfilter::waits {
+
+inline constexpr std::size_t text_columns = 104;
+
+/// "1 wait", "2 waits"
+std::string plural(std::uint64_t count, std::string_view noun);
+
+/// With no `who`. It points into `activity`.
+report::Part part_of(const Activity& activity, std::uint64_t weight);
+report::Part part_of(const Link& link, std::uint64_t weight);
+
+/// "the only suspect, for 1 holder", or "3 suspects for 1 holder: a[1], b[2], c[3]"
+std::string text_of(const Suspects& suspects);
+
+/// Such as "backup lists /srv/spool, and waits for the disk vda".
+std::string cause_text(const Chain& chain);
+inline std::string cause_line(const Chain& chain) { return concat("cause: ", cause_text(chain), "\n"); }
+
+}  // namespace lockfilter::waits

@@ -1,0 +1,27 @@
+#include "stalls/output/loss_text.hpp"
+
+#include "profile/report/formats.hpp"
+#include "kernel/losses.hpp"
+
+namespace lockfilter::waits {
+
+std::vector<std::string> warnings_about(const Losses& losses, std::string_view advice) {
+  const std::string for_want_of_room = concat("lost for want of room; ", advice);
+  std::vector<std::string> warnings = session::warnings_about(
+      {{losses.untimed_waits, "wait was", "waits were",
+        "left out, as too many tasks waited at once or an end went unseen"},
+       {losses.unsampled_waits, "wait has", "waits have",
+        "an unknown holder, as too many locks were waited for at once"},
+       {losses.lost_samples, "sample or stack was", "samples or stacks were", for_want_of_room},
+       {losses.missed_hooks, "wait or hold was", "waits or holds were",
+        "missed, as a hook was skipped or found no room"},
+       {losses.unclocked_switches, "context switch is", "context switches are",
+        "not in the target's time, as it has too many threads"}});
+  if (losses.lost_wait_ns > 0) {
+    warnings.push_back(
+        concat(report::format_time(losses.lost_wait_ns), " of waiting were ", for_want_of_room));
+  }
+  return warnings;
+}
+
+}  // namespace lockfilter::waits

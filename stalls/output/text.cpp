@@ -1,0 +1,299 @@
+#include "stalls/output/text.hpp"
+
+#include <fmt/format.h>
+
+#include <cmath>
+#include <map>
+
+#include "base/text.hpp"
+#include "kallsyms/lock_classes.hpp"
+#include "profile/report/breakdown.hpp"
+#include "profile/report/formats.hpp"
+#include "stalls/output/chain_text.hpp"
+#include "stalls/output/holder_rows.hpp"
+#include "stalls/output/stuck_text.hpp"
+#include "stalls/model/trees.hpp"
+
+namespace lockfilter::waits {
+namespace {
+
+using report::format_time;
+using report::pointers_to;
+
+constexpr std::size_t rows_for_a_lock = 16, rows_for_sleeps = 8, rows_for_sleeps_beside_locks = 3,
+                      most_named = 3;
+/// Of a lock's waiting: the least that gets a line, and the least that sets a call path apart from its
+/// caller.
+constexpr double least_line = 0.01, least_path = 0.12;
+
+std::string after_comma(const std::string& text) { return text.empty() ? "" : ", " + text; }
+
+/// The heaviest few, each as `show` gives it, and a count of the rest.
+template <class Show>
+std::string heaviest(const std::map<std::string, std::uint64_t>& weights, const Show& show) {
+  std::multimap<std::uint64_t, std::string_view, std::greater<>> ranking;
+  for (const auto& [label, weight] : weights) ranking.emplace(weight, label);
+  std::vector<std::string> parts;
+  for (const auto& [weight, label] : ranking) {
+    if (parts.size() < most_named) parts.push_back(show(label, weight));
+  }
+  if (ranking.size() > parts.size()) parts.push_back(concat(ranking.size() - parts.size(), " more"));
+  return join(parts, ", ");
+}
+
+/// Indented lines, each with its share.
+std::string branches_text(const std::vector<report::Branch>& branches, report::Selection selection) {
+  std::string text;
+  for (const report::Line& line : lines_of(branches, selection).lines) {
+    const std::string indent(2 + 2 * line.depth, ' ');
+    text += fmt::format("{}{:3}%  {}\n", indent, line.share, line.text);
+    if (!line.user_frames.empty()) text += concat(indent, "        from ", line.user_frames, "\n");
+  }
+  return text;
+}
+
+class LockText {
+ public:
+  LockText(const LockBlame& lock, const Circumstances& circumstances)
+      : lock_(lock), circumstances_(circumstances) {}
+
+  std::string title() const {
+    std::vector<std::string> parts{name_of(lock_.lock)};
+    const ObjectPtr& object = lock_.lock.object;
+    if (!lock_.lock.is_anonymous() || object) {
+      const std::string_view kind = to_string(lock_.lock.id.kind);
+      if (!parts[0].starts_with(kind)) parts.emplace_back(kind);
+      if (kind != "futex" || !object->name.empty()) return join(parts, "  ");
+    }
+    if (!lock_.slab_cache.empty()) parts.push_back("in &" + printable(lock_.slab_cache));
+    if (!lock_.waited_in.empty()) parts.push_back("taken by " + lock_.waited_in);
+    return join(parts, "  ");
+  }
+
+  std::string heading() const {
+    const std::string unfinished =
+        lock_.unfinished_waits > 0 ? concat(", ", lock_.unfinished_waits, " still waiting") : "";
+    return concat(title(), "  waited ", format_time(lock_.wait_ns), " in ", plural(lock_.waits, "wait"),
+                  ", longest ", format_time(lock_.longest_ns), unfinished, after_comma(requests()), "\n");
+  }
+
+  /// "to write in rename 60%, to read in stat 40%"
+  std::string requests() const {
+    const auto reads = [](const Victim& victim) {
+      return std::ranges::any_of(victim.requests, &Request::reads);
+    };
+    // Most futexes are mutexes.
+    const bool has_modes = lock_.lock.id.kind == LockKind::futex
+                               ? std::ranges::any_of(lock_.victims, reads)
+                               : kallsyms::classes_of(lock_.lock.id.kind, false).read != LF_NO_CLASS;
+    std::map<std::string, std::uint64_t> by_text;
+    for (const Victim& victim : lock_.victims) {
+      for (const Request& request : victim.requests) {
+        std::vector<std::string> words;
+        if (has_modes) words.emplace_back(request.reads ? "to read" : "to write");
+        if (!request.operation.empty()) words.push_back("in " + request.operation);
+        if (!words.empty()) by_text[join(words, " ")] += request.wait_ns;
+      }
+    }
+    std::erase_if(by_text, [this](const auto& entry) { return entry.second < least_line * lock_.wait_ns; });
+    return heaviest(by_text, [&](std::string_view text, std::uint64_t wait_ns) {
+      const long share = std::lround(100.0 * wait_ns / lock_.wait_ns);
+      return share == 100 ? std::string(text) : concat(text, " ", share, "%");
+    });
+  }
+
+  std::string holders() const {
+    std::vector<report::Branch> branches =
+        branches_of(lock_, circumstances_.rows_by, {least_path * lock_.wait_ns, text_columns});
+    std::uint64_t unknown_ns = lock_.unknown_ns;
+    for (const auto& [cause, wait_ns] : lock_.without_holder_ns) {
+      branches.push_back({text_without_holder(cause), wait_ns});
+      unknown_ns -= wait_ns;
+    }
+    if (unknown_ns > 0) branches.push_back({unknown_text(), unknown_ns});
+    return branches_text(branches, {rows_for_a_lock, static_cast<std::uint64_t>(least_line * lock_.wait_ns)});
+  }
+
+  std::string victims() const {
+    const std::vector<std::string> who = rows_of(tasks_of(lock_.victims), circumstances_.rows_by);
+    std::map<std::string, std::uint64_t> by_label;
+    for (std::size_t i = 0; i < who.size(); ++i) by_label[who[i]] += lock_.victims[i].wait_ns;
+    const auto show = [](std::string_view label, std::uint64_t wait_ns) {
+      return concat(label, "  ", format_time(wait_ns));
+    };
+    return by_label.empty() ? "" : concat("  victims: ", heaviest(by_label, show), "\n");
+  }
+
+ private:
+  template <class Entry>
+  static std::vector<const Task*> tasks_of(const std::vector<Entry>& entries) {
+    std::vector<const Task*> tasks;
+    tasks.reserve(entries.size());
+    for (const Entry& entry : entries) tasks.push_back(&entry.task);
+    return tasks;
+  }
+
+  std::string text_without_holder(Cause cause) const {
+    if (cause == Cause::owner_exited) return "owner-exited: its owner has exited, so nobody can let go";
+    if (cause == Cause::forked) return "forked: it was locked when the process forked, so nobody can let go";
+    const std::string device = lock_.lock.object ? printable(lock_.lock.object->device) : "";
+    return concat("disk", device.empty() ? "" : " ", device, ": it stays locked until its I/O is done");
+  }
+
+  std::string unknown_text() const {
+    const bool is_frozen =
+        is_freeze_lock(lock_.lock) && !lock_.victims.empty() && lock_.victims[0].requests[0].reads;
+    return is_frozen ? "frozen " + printable(lock_.lock.object->name) : "unknown" + why_unknown();
+  }
+
+  std::string why_unknown() const {
+    if (lock_.lock.id.kind == LockKind::rcu)
+      return ": no reader was seen; a grace period takes some ticks by itself";
+    if (lock_.suspects && lock_.suspects->count > 0) return ": " + text_of(*lock_.suspects);
+    if (lock_.samples > 0 && lock_.unfinished_waits > 0 &&
+        (lock_.needs_tracking || kallsyms::is_unreported(lock_.lock.id.kind)))
+      return ": a holder that had not let go by the end";
+    if (!lock_.needs_tracking) return lock_.samples < 10 ? ": too few samples" : "";
+    if (!can_track(lock_, circumstances_)) return ": this kernel refuses the hooks that would tell";
+    return concat(": --lock ", shell_word(lock_.lock.exact_label()), " would tell");
+  }
+
+  const LockBlame& lock_;
+  const Circumstances& circumstances_;
+};
+
+std::string times_text(const Times& times, std::uint64_t duration_ns, const Circumstances& circumstances) {
+  const auto shares =
+      report::apportion({times.running_ns, times.runnable_ns, times.lock_ns, times.other_ns}, 100);
+  const long threads = std::lround(1.0 * times.total_ns() / std::max<std::uint64_t>(duration_ns, 1));
+  const std::string start =
+      concat(printable(circumstances.title), threads > 1 ? concat(" (", threads, " threads)") : "", "  ",
+             format_time(duration_ns));
+  if (times.total_ns() == 0) return start + ": it had no tasks\n\n";
+  return fmt::format("{}: {}% running, {}% runnable, {}% on locks, {}% in other sleeps\n\n", start, shares[0],
+                     shares[1], shares[2], shares[3]);
+}
+
+/// Its thresholds go by one thread's time, or idle threads would hide the one that is stalled.
+std::string sleeps_text(const Times& times, std::uint64_t duration_ns, std::size_t rows) {
+  const auto least = static_cast<std::uint64_t>(least_line * duration_ns);
+  if (times.other_ns < 5 * least || times.other_ns == 0) return {};
+
+  std::vector<report::Part> parts;
+  for (const Sleep& sleep : times.sleeps) {
+    report::Part& part = parts.emplace_back(part_of(sleep, sleep.ns));
+    if (!part.operation.empty()) part.cause += ", in " + part.operation;
+  }
+  return concat(
+      "other sleeps  ", format_time(times.other_ns), "\n",
+      branches_text(by_cause(pointers_to(parts), {least_path * duration_ns, text_columns}), {rows, least}),
+      "\n");
+}
+
+std::string victims_text(const Stuck& root) {
+  std::vector<const Task*> tasks;
+  for (const std::size_t victim : root.victims) tasks.push_back(&root.look->entries[victim].link.task);
+  std::map<std::string, std::uint64_t> counts;
+  for (const std::string& row : rows_of(tasks)) ++counts[row];
+  return heaviest(counts, [](std::string_view row, std::uint64_t) { return std::string(row); });
+}
+
+std::string locks_text(const Report& findings, const std::vector<Tree>& trees,
+                       const Circumstances& circumstances) {
+  if (findings.lock_count == 0 && findings.command == Report::Command::blame) {
+    return concat("no waits for kernel locks", circumstances.is_narrowed ? " of those asked for" : "", " in ",
+                  format_time(findings.duration_ns),
+                  findings.times || !findings.stuck.empty()
+                      ? ""
+                      : "; with -p PID, blame also shows what else a process sleeps for",
+                  "\n");
+  }
+
+  std::string text;
+  std::uint64_t rest = findings.wait_ns;
+  for (const Tree& tree : trees) {
+    const LockText parts(*tree.lock, circumstances);
+    text += concat(parts.heading(), parts.holders(), parts.victims());
+    for (const LockBlame* other : tree.others) {
+      const LockText other_parts(*other, circumstances);
+      text += concat("  with the same root: ", other_parts.heading(), "  ", other_parts.victims());
+    }
+    for (const Stuck* root : tree.stuck)
+      text += concat("  with the same root, in other waits: ", victims_text(*root), "\n");
+    text += "\n";
+  }
+  for (const LockBlame& lock : findings.locks) rest -= lock.wait_ns;
+  if (const std::uint64_t others = findings.lock_count - findings.locks.size())
+    text += concat(plural(others, findings.locks.empty() ? "lock" : "other lock"), ": waited ",
+                   format_time(rest), " (--top 0 shows all)\n");
+  return text;
+}
+
+/// Those that no lock's tree has.
+std::vector<const Stuck*> other_stuck(const Report& findings, const std::vector<Tree>& trees) {
+  std::vector<const Stuck*> others = pointers_to(findings.stuck);
+  for (const Tree& tree : trees) {
+    for (const Stuck* shown : tree.stuck) std::erase(others, shown);
+  }
+  return others;
+}
+
+std::string incident_text(const Report& findings, const Circumstances& circumstances) {
+  const Incident& incident = findings.incident;
+  const std::vector<Tree> trees = trees_of(findings);
+  std::string text =
+      fmt::format("{}  {}  Linux {}\n{} stalled for {}{}\n\n{}", incident.started, incident.host,
+                  incident.kernel, plural(incident.victims, "task"), format_time(findings.duration_ns),
+                  incident.is_ongoing ? ", and it had not ended when this was saved" : "",
+                  locks_text(findings, trees, circumstances));
+  for (const Stuck* stuck : other_stuck(findings, trees)) {
+    text += concat(stuck->chain.links.front().awaited_text(), "  waited ", format_time(stuck->chain.wait_ns),
+                   " in ", plural(stuck->chain.victims, "wait"), "\n", tree_text(*stuck), "\n");
+  }
+  return concat(text, "cause: ", incident.summary, "\n");
+}
+
+std::string blame_text(const Report& findings, const Circumstances& circumstances) {
+  const std::vector<Tree> trees = trees_of(findings);
+  const bool is_about_locks =
+      !findings.locks.empty() && !is_sliver(findings.locks.front(), findings, circumstances);
+  std::string text = locks_text(findings, trees, circumstances);
+  if (findings.times) {
+    const std::string sleeps = sleeps_text(*findings.times, findings.duration_ns,
+                                           is_about_locks ? rows_for_sleeps_beside_locks : rows_for_sleeps);
+    if (is_about_locks && !sleeps.empty() && !text.ends_with("\n\n")) text += "\n";
+    text = times_text(*findings.times, findings.duration_ns, circumstances) +
+           (is_about_locks ? text + sleeps : sleeps + text);
+  }
+  if (const std::string next = next_command(findings, circumstances); !next.empty())
+    text += concat("next: ", next, "\n");
+  if (is_about_locks && trees.front().chain) text += cause_line(*trees.front().chain);
+
+  const std::vector<const Stuck*> stuck = other_stuck(findings, trees);
+  if (stuck.empty()) return text;
+  return concat(text, text.ends_with("\n\n") ? "" : "\n", "at the end, ", text_of(stuck));
+}
+
+}  // namespace
+
+std::string text_of(const Report& findings, const Circumstances& circumstances) {
+  if (findings.command == Report::Command::watch) return incident_text(findings, circumstances);
+  if (findings.command == Report::Command::why)
+    return findings.stuck.empty() ? "no task was found stuck\n" : text_of(pointers_to(findings.stuck));
+  std::string text;
+  for (const LongWaitBlame& wait : findings.long_waits.value_or(std::vector<LongWaitBlame>{}))
+    text += text_of(wait, circumstances);
+  return text + blame_text(findings, circumstances);
+}
+
+std::string text_of(const LongWaitBlame& wait, const Circumstances& circumstances) {
+  const LockBlame& lock = wait.blame;
+  const LockText parts(lock, circumstances);
+  const Task& victim = lock.victims.at(0).task;
+  return fmt::format("at {:.3f} s  {}[{}] {} {} for {}{}\n{}\n", wait.ended_ns / 1e9, printable(victim.comm),
+                     victim.pid, lock.unfinished_waits > 0 ? "still waits, after" : "waited",
+                     format_time(lock.wait_ns), parts.title(), after_comma(parts.requests()),
+                     parts.holders());
+}
+
+}  // namespace lockfilter::waits

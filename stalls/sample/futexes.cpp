@@ -1,0 +1,116 @@
+#include "stalls/sample/futexes.hpp"
+
+#include <cstring>
+
+#include "arch/user_code.hpp"
+#include "grammar/syntax.hpp"
+
+namespace lockfilter::blame {
+namespace {
+
+std::string_view without_parameters(std::string_view function) {
+  std::size_t end = function.find('(');
+  while (end != std::string_view::npos && function.substr(end).starts_with("(anonymous namespace)"))
+    end = function.find('(', end + 1);
+  return function.substr(0, end);
+}
+
+bool has_any_of(std::string_view function, std::initializer_list<std::string_view> parts) {
+  const std::string_view name = without_parameters(function);
+  // A frame with no symbol goes by its file, whose name says nothing of what it waits for.
+  if (name.find("+0x") != std::string_view::npos) return false;
+  return std::ranges::any_of(
+      parts, [&](std::string_view part) { return name.find(part) != std::string_view::npos; });
+}
+
+std::span<const std::string> innermost(const std::vector<std::string>& functions, std::size_t most) {
+  return std::span(functions).first(std::min(functions.size(), most));
+}
+
+/// Whether it waits for another thread to initialize something. Rust's Once may park to do so.
+bool waits_for_once(const lf_futex_call& call, const std::vector<std::string>& functions) {
+  // glibc makes that call nowhere else, and the function has a name only in its debug symbols.
+  if (lf_is_like_once(&call) && !functions.empty() && functions.front().starts_with("libc.so.6+"))
+    return true;
+  for (const std::string& function : innermost(functions, 5)) {
+    if (has_any_of(function, {"pthread_once", "__cxa_guard_acquire", "::Once::call", "::Once>::call"}))
+      return true;
+    // Beyond these it is the program that waits, maybe in the very function that is called once.
+    if (!has_any_of(function, {"syscall", "futex", "park"})) break;
+  }
+  return false;
+}
+
+/// Nothing if no name tells. Those that only make the system call do not, and the first that does is what
+/// waits.
+std::optional<bool> is_named_for_lock(const std::vector<std::string>& functions) {
+  for (const std::string& function : innermost(functions, 4)) {
+    if (has_any_of(function, {"cond", "Cond", "park", "join", "barrier", "sem_", "Baton", "latch"}))
+      return false;
+    if (has_any_of(function, {"_lock", "::lock", ".lock", "Lock", "timedlock", "clocklock", "_contended"}))
+      return true;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+bool Futexes::is_lock(const lf_futex_sighting& futex, std::uint32_t stack,
+                      std::span<const Address> places) const {
+  if (futex.lock_class != LF_FUTEX_UNSURE || stack == 0) return futex.lock_class != LF_FUTEX_UNSURE;
+  const auto argument = [&](std::size_t i) { return futex.context.registers[arch::saved_arguments.at(i)]; };
+  const lf_futex_call call{argument(0), static_cast<__u32>(argument(1)), static_cast<__u32>(argument(2)),
+                           argument(3)};
+  const std::vector<std::string> functions = stacks_.frames_of(stack);
+  if (waits_for_once(call, functions)) return true;
+  if (lf_is_like_once(&call)) return false;
+  if (const auto is_named = is_named_for_lock(functions); is_named || !lf_is_like_rusts(&call))
+    return is_named.value_or(false);
+
+  // A stripped Rust program still has the code of its locks, in the caller of syscall() or in that one's.
+  constexpr std::size_t near = 112;
+  const bool is_like_rwlock = futex.user_address != call.address || call.value >> 30 != 0;
+  return std::ranges::any_of(
+      places.subspan(1, std::min<std::size_t>(places.size() - 1, 2)), [&](Address place) {
+        const std::string code = machine_.user_memory().read(futex.context.mm, place - near, 2 * near);
+        return (call.value == LF_FUTEX_CONTENDED &&
+                arch::swaps_in_two(std::string_view(code).substr(0, near))) ||
+               (is_like_rwlock && arch::masks_30_bits(code));
+      });
+}
+
+waits::ObjectPtr Futexes::describe(const session::Sighting& sighting, waits::ObjectPtr before) {
+  lf_futex_sighting futex{};
+  if (sighting.bytes.size() < offsetof(lf_futex_sighting, stack)) return before;
+  std::memcpy(&futex, sighting.bytes.data(), std::min(sighting.bytes.size(), sizeof futex));
+  session::LockObject object{.lock_class = "futex", .lock_address = futex.user_address};
+  // A private futex's key comes back in a process that gets the same mm.
+  if ((futex.traits & LF_IN_SHARED_MEMORY) == 0) object.identity = {futex.context.program};
+  if (before && before->identity != object.identity) before = nullptr;
+  if (before && !before->is_idle) return before;
+
+  const std::string copy = futex.size != 0
+                               ? std::string(reinterpret_cast<const char*>(futex.stack),
+                                             std::min<std::size_t>(futex.size, sizeof futex.stack))
+                               : stacks_.stack_of(futex.context);
+  std::vector<Address> places;
+  const std::uint32_t stack = copy.empty() ? 0 : stacks_.number_of(futex.context, copy, &places);
+  object.is_idle = !is_lock(futex, stack, places);
+  if (object.is_idle) {
+    idle_.push_back({sighting.address, futex.size != 0 || before});
+    return before ? before : std::make_shared<const session::LockObject>(std::move(object));
+  }
+
+  const auto pid = static_cast<int>(futex.context.pid);
+  if (pid != 0) object.name = variables_.name_at(pid, futex.context.mm, futex.user_address);
+  if (!stacks_.is_current(futex.context)) object.name.clear();
+  object.waited_in = stack != 0 ? stacks_.function_of(stack) : "";
+  grammar::LockName name{.form = grammar::LockForm::pthread, .number = futex.user_address, .process = pid};
+  object.exact_name = object.name_by_address = canonical(name);
+  const bool can_be_spelled = std::ranges::all_of(
+      object.name, [](unsigned char c) { return std::isalnum(c) != 0 || std::strchr("_.$:+", c); });
+  if (!object.name.empty() && can_be_spelled) object.exact_name = concat("pthread(", object.name, ")@", pid);
+  return std::make_shared<const session::LockObject>(std::move(object));
+}
+
+}  // namespace lockfilter::blame

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "stalls/sample/user_stacks.hpp"
+#include "filter/attach/process_variables.hpp"
+#include "stalls/model/kernel_facts.hpp"
+
+namespace lockfilter::blame {
+
+struct IdleFutex {
+  Address key = 0;
+  /// Not if it goes by a stack that was read later, when the wait may have been over.
+  bool is_certain = true;
+};
+
+/// Names the locks that futexes are words of.
+class Futexes {
+ public:
+  Futexes(const LiveMachine& machine, UserStacks& stacks) : machine_(machine), stacks_(stacks) {}
+
+  /// The sighting's bytes are an lf_futex_sighting.
+  waits::ObjectPtr describe(const session::Sighting& sighting, waits::ObjectPtr before);
+  /// Those that have turned out to be no locks since the last call.
+  std::vector<IdleFutex> take_idle() { return std::exchange(idle_, {}); }
+
+ private:
+  bool is_lock(const lf_futex_sighting& futex, std::uint32_t stack, std::span<const Address> places) const;
+
+  const LiveMachine& machine_;
+  UserStacks& stacks_;
+  ProcessVariables variables_{machine_.user_memory()};
+  std::vector<IdleFutex> idle_;
+};
+
+}  // namespace lockfilter::blame

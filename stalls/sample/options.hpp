@@ -1,0 +1,22 @@
+#pragma once
+
+#include <chrono>
+#include <string>
+#include <vector>
+
+#include "kernel/target.hpp"
+
+namespace lockfilter::blame {
+
+struct Options {
+  session::Target target;           ///< Whose waits count.
+  std::vector<std::string> locks;   ///< If any, only these. They are hooked if they record no holder.
+  std::chrono::nanoseconds over{};  ///< If not zero, only waits this long.
+  unsigned frequency = 499;
+  std::string system_map;
+  bool user_stacks = false;
+  /// For watch: little memory, no account of the target's time, and a wait that has begun counts whole.
+  bool stays_loaded = false;
+};
+
+}  // namespace lockfilter::blame

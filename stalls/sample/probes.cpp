@@ -1,0 +1,241 @@
+#include "stalls/sample/probes.hpp"
+
+#include <bpf/libbpf.h>
+
+#include <atomic>
+#include <bit>
+#include <cstring>
+
+#include "base/system_error.hpp"
+#include "kernel/clock.hpp"
+// The skeleton uses the types of the headers above.
+#include <blame.skel.h>
+
+namespace lockfilter::blame {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::string_view programs_name = "blame's programs";
+constexpr unsigned ring_size_with_user_stacks = 32 << 20;
+constexpr unsigned least_ring_size = 2 << 20, ring_size_for_a_cpu = 64 << 10;
+
+template <class T>
+T as(std::string_view bytes) {
+  T value{};
+  std::memcpy(&value, bytes.data(), std::min(bytes.size(), sizeof value));
+  return value;
+}
+
+lf_waiter_stack stack_of(const OldWait& wait) {
+  lf_waiter_stack report{.report = LF_WAITER_STACK, .lock = {wait.address}};
+  report.stack.depth = std::min<std::size_t>(wait.frames.size(), LF_BLAME_FRAMES);
+  std::copy_n(wait.frames.begin(), report.stack.depth, report.stack.addresses);
+  return report;
+}
+
+}  // namespace
+
+Probes::Probes(const std::shared_ptr<const Selection>& selection, const Options& options)
+    : tracker_(selection, Tracker::Own::waits),
+      target_(options.target, tracker_.machine()),
+      skeleton_(open_skeleton<blame_bpf>(programs_name)),
+      ring_(nullptr, ring_buffer__free) {
+  const lf_blame_settings& settings = selection->settings;
+  const auto& programs = skeleton_->progs;
+  const session::Target& target = options.target;
+  hooks_ = {programs.lf_blame_switch, programs.lf_blame_waking, programs.lf_blame_ends,
+            programs.lf_blame_begins};
+  if (settings.has_contended_release) hooks_.push_back(programs.lf_blame_release);
+  if (!target.is_system_wide()) hooks_.insert(hooks_.end(), {programs.lf_blame_fork, programs.lf_blame_exec});
+  const bool names_tasks = !target.processes.empty() || !target.threads.empty();
+  for (bpf_program* hook : hooks_) bpf_program__set_autoload(hook, true);
+  bpf_program__set_autoload(programs.lf_find_named, names_tasks);
+  for (bpf_program* pass : {programs.lf_start_clocks, programs.lf_read_clocks})
+    bpf_program__set_autoload(pass, settings.accounts_for_time != 0);
+  skeleton_->rodata->lf_blame_settings = settings;
+  bpf_map__set_max_entries(skeleton_->maps.lf_blame_cpus, settings.cpu_count);
+  bpf_map__set_max_entries(skeleton_->maps.lf_totals, settings.cpu_count);
+  if (settings.accounts_for_time) bpf_map__set_max_entries(skeleton_->maps.lf_clocks, LF_WAIT_SETS);
+  if (settings.wants_user_stacks)
+    bpf_map__set_max_entries(skeleton_->maps.lf_reports, ring_size_with_user_stacks);
+  if (options.stays_loaded)
+    bpf_map__set_max_entries(
+        skeleton_->maps.lf_reports,
+        std::max(least_ring_size, std::bit_ceil(settings.cpu_count) * ring_size_for_a_cpu));
+  tracker_.prepare(skeleton_->obj);
+  target_.prepare(skeleton_->obj);
+  load_skeleton(*skeleton_, programs_name);
+
+  ring_.reset(ring_buffer__new(bpf_map__fd(skeleton_->maps.lf_reports), receive, this, nullptr));
+  if (!ring_) throw errno_error("cannot map the ring buffer");
+  totals_ = {bpf_map__fd(skeleton_->maps.lf_totals), settings.cpu_count * sizeof(lf_wait_totals), PROT_READ,
+             "the totals"};
+}
+
+void Probes::attach() {
+  const auto& programs = skeleton_->progs;
+  for (const bpf_program* hook : hooks_) links_.push_back(attach_hook(hook));
+  if (bpf_program__autoload(programs.lf_find_named)) run_iterator(programs.lf_find_named);
+  timers_.emplace(bpf_program__fd(programs.lf_blame_tick), skeleton_->rodata->lf_blame_settings.period);
+}
+
+void Probes::detach() {
+  timers_.reset();
+  links_.clear();
+  receiver_ = nullptr;
+  failure_ = nullptr;
+  waits_seen_at_ = {};
+  clear_arrays(skeleton_->obj);
+  drain();
+  missed_before_ = missed_runs();
+}
+
+Probes::~Probes() = default;
+
+const lf_blame_control& Probes::control() const { return skeleton_->bss->lf_control; }
+
+void Probes::start(UserStacks& user_stacks, Receiver receiver) {
+  user_stacks_ = &user_stacks;
+  receiver_ = std::move(receiver);
+  skeleton_->bss->lf_wait_functions = wait_functions_of(tracker_.machine());
+  std::atomic_ref(skeleton_->bss->lf_control.started) = session::monotonic_time();
+  if (bpf_program__autoload(skeleton_->progs.lf_start_clocks)) run_iterator(skeleton_->progs.lf_start_clocks);
+  for (const OldWait& wait : find_old_waits(tracker_.tracking(), skeleton_->progs.lf_find_sleepers))
+    add(wait);
+}
+
+void Probes::add(const OldWait& wait) {
+  if (wait.unreported.lock_class == LF_NO_CLASS) receiver_(stack_of(wait));
+  adopt(wait, skeleton_->progs.lf_adopt_wait);
+  // Its holder is sampled from now on, and thousands more may be yet to adopt.
+  tend_timers();
+  drain();
+}
+
+void Probes::stop() {
+  std::atomic_ref(skeleton_->bss->lf_control.stopped) = session::monotonic_time();
+  timers_->set_running(false);
+}
+
+int Probes::alarm_fd() const { return ring_buffer__epoll_fd(ring_.get()); }
+
+void Probes::tend_timers() {
+  // Clearing the flag makes the next wait raise the alarm, so it is not done often.
+  constexpr auto between_looks = 200ms, longest_lull = 500ms;
+  const auto now = std::chrono::steady_clock::now();
+  timers_->follow_hotplug();
+  if (timers_->are_running() && now - waits_seen_at_ < between_looks) return;
+  if (std::atomic_ref(skeleton_->bss->lf_control.has_waits).exchange(0) != 0) waits_seen_at_ = now;
+  timers_->set_running(now - waits_seen_at_ < longest_lull);
+}
+
+bool Probes::keeps_history() const { return std::atomic_ref(skeleton_->bss->lf_control.keeps_history) != 0; }
+
+void Probes::stop_keeping_history() { std::atomic_ref(skeleton_->bss->lf_control.keeps_history) = 0; }
+
+void Probes::ignore_futex(Address key, bool is_certain) {
+  skeleton_->bss->lf_control.idle_futexes[lf_hash(key, LF_IDLE_FUTEX_BITS)] =
+      is_certain ? key : key | LF_UNTIL_NEXT_WAIT;
+}
+
+void Probes::drain() {
+  ring_buffer__consume(ring_.get());
+  if (failure_) std::rethrow_exception(failure_);
+}
+
+void Probes::fetch_stacks() const {
+  for (auto& [absence, context] : records_from<lf_absent_holder>(skeleton_->progs.lf_find_absent_holders)) {
+    absence.stack.user_stack = user_stacks_->number_of(absence);
+    if (absence.stack.user_stack == 0) absence.stack.user_stack = user_stacks_->number_of(context);
+    receiver_(absence);
+  }
+}
+
+std::span<lf_wait_totals> Probes::cpus() const {
+  return {totals_.as<lf_wait_totals>(), totals_.size() / sizeof(lf_wait_totals)};
+}
+
+std::vector<lf_times> Probes::times() const {
+  std::vector<lf_times> times;
+  for (const lf_wait_totals& cpu : cpus()) times.push_back(cpu.times);
+  return times;
+}
+
+std::vector<lf_open_time> Probes::open_times() const {
+  return records_from<lf_open_time>(skeleton_->progs.lf_read_clocks);
+}
+
+std::vector<lf_wait_total> Probes::read_totals() const {
+  std::vector<lf_wait_total> readings;
+  for (lf_wait_totals& cpu : cpus()) {
+    for (lf_wait_total& slot : cpu.slots) {
+      const __u32 serial = std::atomic_ref(slot.serial).load(std::memory_order_acquire);
+      if (serial == 0 || serial % 2 != 0) continue;
+      const lf_wait_total reading = slot;
+      std::atomic_thread_fence(std::memory_order_acquire);
+      if (std::atomic_ref(slot.serial).load(std::memory_order_relaxed) == serial) readings.push_back(reading);
+    }
+  }
+  return readings;
+}
+
+std::vector<lf_wait_total> Probes::unfinished_waits() const {
+  return records_from<lf_wait_total>(skeleton_->progs.lf_find_unfinished);
+}
+
+std::uint64_t Probes::missed_runs() const {
+  std::uint64_t missed = 0;
+  for (const bpf_program* program : {skeleton_->progs.lf_blame_begins, skeleton_->progs.lf_blame_ends})
+    missed += recursion_misses(program);
+  return missed;
+}
+
+waits::Losses Probes::losses() const {
+  return {tracker_.shared().lost_waits,
+          tracker_.shared().locks_left_out,
+          control().lost_wait_ns,
+          control().lost_reports,
+          tracker_.missed_holds() + missed_runs() - missed_before_,
+          control().unclocked_switches};
+}
+
+template <class Message>
+Message Probes::with_user_stack(std::string_view bytes) const {
+  auto report = as<Message>(bytes);
+  if (bytes.size() > sizeof report)
+    report.stack.user_stack = user_stacks_->number_of(as<lf_user_stack>(bytes.substr(sizeof report)));
+  return report;
+}
+
+std::optional<waits::Message> Probes::parse(std::string_view bytes) const {
+  switch (as<__u32>(bytes)) {
+    case LF_WAIT_TOTAL: return as<lf_wait_total>(bytes);
+    case LF_LOCK_SAMPLE: return as<lf_lock_sample>(bytes);
+    case LF_RELEASE: return as<lf_release>(bytes);
+    case LF_ABSENCE: {
+      auto absence = with_user_stack<lf_absence>(bytes);
+      if (absence.stack.user_stack == 0) absence.stack.user_stack = user_stacks_->number_of(absence);
+      return absence;
+    }
+    case LF_SLEEPERS_STACK: user_stacks_->keep(as<lf_sleepers_stack>(bytes)); return std::nullopt;
+    case LF_RUNNING_STACK: return with_user_stack<lf_running_stack>(bytes);
+    case LF_WAITER_STACK: return as<lf_waiter_stack>(bytes);
+    case LF_SLEEP: return as<lf_sleep>(bytes);
+    default: return std::nullopt;
+  }
+}
+
+int Probes::receive(void* self, void* bytes, std::size_t size) {
+  auto& probes = *static_cast<Probes*>(self);
+  if (!probes.receiver_) return 0;
+  try {
+    if (const auto report = probes.parse({static_cast<const char*>(bytes), size})) probes.receiver_(*report);
+    return 0;
+  } catch (...) {
+    probes.failure_ = std::current_exception();
+    return -ECANCELED;
+  }
+}
+
+}  // namespace lockfilter::blame

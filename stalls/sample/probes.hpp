@@ -1,0 +1,92 @@
+#pragma once
+
+#include <exception>
+#include <functional>
+#include <optional>
+
+#include "stalls/sample/selection.hpp"
+#include "stalls/sample/user_stacks.hpp"
+#include "filter/attach/old_waits.hpp"
+#include "filter/attach/tracker.hpp"
+#include "kernel/followed_target.hpp"
+#include "kernel/timers.hpp"
+#include "stalls/attribution/findings.hpp"
+#include "stalls/attribution/attributor.hpp"
+
+struct blame_bpf;
+struct ring_buffer;
+
+namespace lockfilter::blame {
+
+/// Blame's BPF programs. They are loaded once, and may be attached many times.
+class Probes {
+ public:
+  using Receiver = std::function<void(const waits::Message&)>;
+
+  Probes(const std::shared_ptr<const Selection>& selection, const Options& options);
+  Probes(const Probes&) = delete;
+  Probes& operator=(const Probes&) = delete;
+  ~Probes();
+
+  // These two can wait for a lock. They touch nothing outside this, so another thread may call them.
+  void attach();
+  void detach();  ///< It also empties the tables, for the next time.
+
+  /// Counts the waits that begin from now on, and those that have begun.
+  void start(UserStacks& user_stacks, Receiver receiver);
+  /// For a wait that start() cannot find.
+  void add(const OldWait& wait);
+  /// Freezes the totals and the waits. Releases are still reported.
+  void stop();
+
+  /// Readable when the first wait after a lull has begun.
+  int alarm_fd() const;
+  /// Runs the timers for as long as anything waits, and up to a second longer.
+  void tend_timers();
+  bool are_timers_running() const { return timers_->are_running(); }
+  /// Whether every task's absences are reported. The kernel turns that on when it needs it.
+  bool keeps_history() const;
+  void stop_keeping_history();
+  /// Waits on it count as sleeps from now on. If that is not certain, the next one is still reported.
+  void ignore_futex(Address key, bool is_certain);
+
+  /// Reports what has happened since the last call.
+  void drain();
+  /// Reports the stacks of holders that were seen off the CPU, and have not run since.
+  void fetch_stacks() const;
+  /// The slots of totals that are in use.
+  std::vector<lf_wait_total> read_totals() const;
+  std::vector<lf_wait_total> unfinished_waits() const;
+  /// The target's time: what each CPU has added up, and for each task what it has yet to.
+  std::vector<lf_times> times() const;
+  std::vector<lf_open_time> open_times() const;
+
+  const lf_blame_control& control() const;
+  waits::Losses losses() const;
+  const Tracker& tracker() const { return tracker_; }
+  const session::FollowedTarget& target() const { return target_; }
+
+ private:
+  static int receive(void* self, void* bytes, std::size_t size);
+  std::optional<waits::Message> parse(std::string_view bytes) const;
+  template <class Message>
+  Message with_user_stack(std::string_view bytes) const;
+  std::span<lf_wait_totals> cpus() const;
+  std::uint64_t missed_runs() const;
+
+  Tracker tracker_;
+  session::FollowedTarget target_;
+  UserStacks* user_stacks_ = nullptr;
+  Receiver receiver_;
+  std::exception_ptr failure_;  ///< Of the receiver, which must not throw through libbpf.
+  SkeletonPtr<blame_bpf> skeleton_;
+  std::unique_ptr<ring_buffer, void (*)(ring_buffer*)> ring_;
+  Mapping totals_;
+  std::vector<bpf_program*> hooks_;
+  std::vector<LinkPtr> links_;
+  std::uint64_t missed_before_ = 0;
+  std::optional<session::Timers> timers_;
+  std::chrono::steady_clock::time_point waits_seen_at_;
+};
+
+}  // namespace lockfilter::blame

@@ -1,0 +1,62 @@
+#include "stalls/sample/recording.hpp"
+
+#include <set>
+
+#include "base/text.hpp"
+#include "profile/record/kernel_frames.hpp"
+
+namespace lockfilter::blame {
+
+namespace {
+
+waits::Holder nobody(std::string name, std::uint64_t blamed_ns) {
+  waits::Holder holder;
+  holder.task.comm = std::move(name);
+  holder.blamed_ns = blamed_ns;
+  return holder;
+}
+
+}  // namespace
+
+void save_recording(perfdata::Destination destination, std::vector<std::string> command_line,
+                    const waits::Report& findings) {
+  perfdata::Writer writer(std::move(destination),
+                          {{{"waiting-caused", true}}, true, std::move(command_line)});
+  record::KernelFrames kernel_frames;
+  kernel_frames.introduce_kernel(writer);
+  std::set<std::uint64_t> cgroups;
+  std::uint64_t time = 0;
+
+  const auto write = [&](const waits::LockBlame& lock, const waits::Holder& holder) {
+    if (holder.blamed_ns == 0) return;
+    std::vector<std::uint64_t> callchain{PERF_CONTEXT_KERNEL};
+    for (const waits::Frame& frame : holder.stack) callchain.push_back(frame.address);
+    const waits::Task& task = holder.task;
+    const std::string name = lock.lock.text();
+    const perfdata::Sample sample{.pid = static_cast<std::int32_t>(task.pid),
+                                  .tid = static_cast<std::int32_t>(task.tid),
+                                  .time = ++time,
+                                  .period = holder.blamed_ns,
+                                  .ip = holder.stack.empty() ? 0 : holder.stack.front().address,
+                                  .cgroup = task.cgroup_id,
+                                  .in_kernel = true,
+                                  .callchain = callchain,
+                                  .hold = {name, lock.lock.id.address, holder.state, holder.words}};
+    writer.write(perfdata::Comm{sample.pid, sample.tid, task.comm});
+    if (!task.cgroup.empty() && cgroups.insert(task.cgroup_id).second)
+      writer.write(perfdata::Cgroup{task.cgroup_id, task.cgroup});
+    kernel_frames.introduce(sample, writer);
+    writer.write(sample);
+  };
+  for (const waits::LockBlame& lock : findings.locks) {
+    for (const waits::Holder& holder : lock.holders) write(lock, holder);
+    write(lock, nobody("(handoff)", lock.handoff_ns));
+    write(lock, nobody("(unknown)", lock.unknown_ns));
+  }
+  for (const std::string& warning : findings.warnings)
+    writer.write(perfdata::Note{perfdata::note::warning, warning});
+  writer.write(perfdata::Note{perfdata::note::duration, concat(findings.duration_ns)});
+  writer.finish();
+}
+
+}  // namespace lockfilter::blame

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "profile/perfdata/writer.hpp"
+#include "stalls/model/report.hpp"
+
+namespace lockfilter::blame {
+
+/// Writes a perf.data whose samples are holders' stacks, each weighted by the waiting that it caused.
+void save_recording(perfdata::Destination destination, std::vector<std::string> command_line,
+                    const waits::Report& findings);
+
+}  // namespace lockfilter::blame

@@ -1,0 +1,108 @@
+#include "stalls/sample/selection.hpp"
+
+#include "base/text.hpp"
+#include "filter/attach/bpf_support.hpp"
+#include "filter/compile/requirements.hpp"
+#include "filter/compile/resolved_lock.hpp"
+#include "grammar/parse.hpp"
+
+namespace lockfilter::blame {
+namespace {
+
+using kallsyms::Feature;
+
+constexpr std::string_view around_lock = "lock_waiting(";
+
+grammar::LockName parse_lock(const std::string& text) {
+  const grammar::Node node = grammar::parse(concat(around_lock, text, ")"));
+  const auto* test = std::get_if<grammar::LockTest>(&node.content);
+  if (!test) throw Error(ErrorKind::usage, "that is not one lock", "repeat --lock for each");
+  return test->lock;
+}
+
+/// Hooks see a holder from the moment that it takes the lock, and so also one that never lets go.
+void hook_holders(const ResolvedLock& lock, lf_class lock_class, Selection& selection) {
+  const bool is_any_mmap_lock = lock.where.place == LF_IN_MM;
+  const auto obstacle = is_any_mmap_lock ? std::nullopt : hook_obstacle(selection, lock_class);
+  if (is_any_mmap_lock || (obstacle && lock.is_mmap_lock)) return selection.watch(LF_MMAP_READ, lock.where);
+  if (!obstacle) return selection.watch(lock_class, lock.where);
+
+  const bool spins = LF_IS(lock_class, LF_CPU_CLASSES);
+  if (spins && !(lock_class == LF_SPIN && selection.settings.has_contended_release)) {
+    throw Error(ErrorKind::unsupported, "its holders need function hooks, but " + *obstacle,
+                "without --lock, blame still measures the waiting");
+  }
+  selection.warn(concat("--lock ", lock.lock.name, ": ", *obstacle,
+                        ", so a holder that the lock does not record is named only once it lets go"));
+}
+
+void select_lock(const std::string& text, Selection& selection) {
+  const grammar::LockName name = parse_lock(text);
+  const ResolvedLock lock = resolve_lock(name, selection);
+  if (lock.inexactness) selection.warn(lock.inexactness->what());
+  unsigned classes = lock.read_classes | lock.write_classes;
+  if (name.form == grammar::LockForm::rcu) {
+    locate_grace_periods(selection);
+    classes = LF_BIT(LF_GRACE_PERIOD);
+  } else {
+    require_contention(lock);
+  }
+  if (lock.lock.kind == LockKind::futex) classes |= LF_FUTEX_CLASSES;
+  if (lock.where.place == LF_IN_MM) require(selection, Feature::mm_owner);
+  lf_blame_settings& settings = selection.settings;
+  settings.selected[settings.selected_count++] = {lock.where, classes};
+  settings.places |= LF_BIT(lock.where.place);
+  if (name.form == grammar::LockForm::any || (classes & LF_UNREPORTED_CLASSES) != 0) return;
+
+  warn_of_unqueued_spinlocks(selection, classes, "--lock " + text);
+  // No hook can tell the readers of a percpu-rwsem on another CPU.
+  const unsigned hooked = classes & ~LF_OWNED_CLASSES & ~LF_BIT(LF_PERCPU_READ);
+  for (int lock_class = LF_MUTEX; lock_class < LF_CLASSES; ++lock_class) {
+    if (LF_IS(lock_class, hooked)) hook_holders(lock, static_cast<lf_class>(lock_class), selection);
+  }
+}
+
+}  // namespace
+
+std::shared_ptr<const Selection> select_waits(const Options& options,
+                                              std::shared_ptr<const Machine> machine) {
+  if (options.locks.size() > LF_MAX_SELECTED)
+    throw Error(ErrorKind::usage, concat("more than ", int{LF_MAX_SELECTED}, " locks"), "name fewer");
+  const auto selection = std::make_shared<Selection>();
+  selection->machine = std::move(machine);
+  require(*selection, Feature::contention_tracepoints);
+  selection->watches.unreported_classes = LF_UNREPORTED_CLASSES | LF_BIT(LF_PERCPU_WRITE);
+  selection->wants_any_futex = true;
+  selection->settings = {
+      .period = 1'000'000'000 / options.frequency,
+      .over = static_cast<__u64>(options.over.count()),
+      .cpu_count = possible_cpus(),
+      .has_contended_release = has(selection->machine->kernel().types(), Feature::contended_release),
+      .accounts_for_time =
+          !options.stays_loaded && (!options.target.is_system_wide() || !options.target.cgroups.empty()),
+      .wants_user_stacks = options.user_stacks,
+      .dates_old_waits = options.stays_loaded};
+  std::size_t start = 0;
+  for (const std::string& lock : options.locks) {
+    try {
+      select_lock(lock, *selection);
+    } catch (const Error& error) {
+      const auto place = [&](std::size_t at) {
+        return start + std::min(at - std::min(at, around_lock.size()), lock.size());
+      };
+      const Span span = error.span().value_or(Span{0, SIZE_MAX});
+      throw Error(error.kind(), concat("--lock ", lock, ": ", error.what()), error.hint(),
+                  Span{place(span.begin), place(span.end)});
+    }
+    start += lock.size() + 1;
+  }
+  try {
+    locate_preempt_count(*selection);
+  } catch (const Error& error) {
+    selection->warn(concat("no holder is named by the waiter that it wakes: ", error.what()));
+  }
+  for (std::string& warning : selection->machine->warnings()) selection->warn(std::move(warning));
+  return selection;
+}
+
+}  // namespace lockfilter::blame

@@ -1,0 +1,161 @@
+#include "stalls/sample/user_stacks.hpp"
+
+#include <linux/perf_event.h>
+#include <filesystem>
+
+#include "arch/user_code.hpp"
+#include "base/text.hpp"
+#include "profile/perfdata/format.hpp"
+#include "profile/record/callchains.hpp"
+
+namespace lockfilter::blame {
+namespace {
+
+constexpr std::size_t most_processes = 4096, most_stacks = 30'000, most_kept = 512;
+
+std::uint64_t register_in(const lf_user_context& context, std::size_t number) {
+  return context.registers[arch::saved_registers[number]];
+}
+
+}  // namespace
+
+std::uint32_t UserStacks::number_of(const lf_user_stack& copy) {
+  const std::string_view chunks(reinterpret_cast<const char*>(copy.bytes),
+                                std::min<std::size_t>(copy.size, sizeof copy.bytes));
+  return number_of(
+      copy.context,
+      chunks.substr(std::min(register_in(copy.context, arch::stack_pointer) % LF_USER_CHUNK, chunks.size())));
+}
+
+bool UserStacks::is_current(const lf_user_context& context) const {
+  const kallsyms::StructReader structs{machine_.kernel().types(), machine_.memory()};
+  const auto of_leader = [&](std::string_view member) {
+    return structs.read(context.leader, "task_struct", member);
+  };
+  // A leader that has exited before its threads has no mm.
+  return of_leader("thread_pid") != 0 &&
+         of_leader("start_time") + of_leader("self_exec_id") == context.program &&
+         (of_leader("mm") == context.mm ||
+          structs.read<int>(of_leader("signal"), "signal_struct", "live") > 0);
+}
+
+std::string UserStacks::stack_of(const lf_user_context& context) const {
+  if (context.pid == 0) return {};
+  std::string stack = machine_.user_memory().read(context.mm, register_in(context, arch::stack_pointer),
+                                                  sizeof lf_user_stack::bytes);
+  return is_current(context) ? stack : "";
+}
+
+std::uint32_t UserStacks::number_of(const lf_user_context& context) {
+  const std::string stack = stack_of(context);
+  return stack.empty() ? 0 : number_of(context, stack);
+}
+
+void UserStacks::keep(const lf_sleepers_stack& stack) {
+  if (kept_.size() >= most_kept && !kept_.contains(stack.tid)) kept_.erase(kept_.begin());
+  kept_[stack.tid] = std::make_unique<lf_sleepers_stack>(stack);
+}
+
+std::uint32_t UserStacks::number_of(const lf_absence& absence) {
+  const auto kept = kept_.find(absence.tid);
+  return kept != kept_.end() && kept->second->switches == absence.switches ? number_of(kept->second->stack)
+                                                                           : 0;
+}
+
+void UserStacks::read_maps_if_stale(const lf_user_context& context) {
+  const auto pid = static_cast<std::int32_t>(context.pid);
+  const auto forget = [this](std::int32_t process) {
+    files_.forget(process);
+    symbolizer_.exec(process);
+  };
+  if (processes_.size() >= most_processes) {
+    for (const auto& [process, unused] : std::exchange(processes_, {})) forget(process);
+  }
+
+  // Libraries come and go.
+  const auto now = std::chrono::steady_clock::now();
+  Process& process = processes_[pid];
+  if (process.program == context.program && now - process.read_at < std::chrono::seconds{5}) return;
+  std::vector<UserMapping> code = machine_.user_memory().code_of(context.mm);
+  if (!is_current(context)) code.clear();
+  if (!code.empty() || process.program != context.program) forget(pid);
+  process = {context.program, now};
+  std::error_code unknown;
+  const bool is_in_container =
+      !std::filesystem::equivalent(concat("/proc/", pid, "/ns/mnt"), "/proc/self/ns/mnt", unknown) &&
+      !unknown;
+  for (const UserMapping& mapping : code) {
+    // The kernel's own records have that name for anonymous memory.
+    perfdata::Mmap mmap{pid,
+                        mapping.start,
+                        mapping.end - mapping.start,
+                        mapping.file_offset,
+                        mapping.path.empty() ? "//anon" : mapping.path,
+                        {},
+                        mapping.device_major,
+                        mapping.device_minor,
+                        mapping.inode};
+    files_.map(mmap);
+    if (is_in_container && mmap.path.starts_with('/') && !mmap.path.starts_with("//"))
+      mmap.path.insert(0, concat("/proc/", pid, "/root"));
+    symbolizer_.add(mmap);
+  }
+}
+
+std::uint32_t UserStacks::number_of(const lf_user_context& context, std::string_view stack,
+                                    std::vector<Address>* places) {
+  if (context.pid == 0 || arch::is_32_bit_mode(context.registers[arch::saved_mode_register])) return 0;
+  read_maps_if_stale(context);
+  const auto pid = static_cast<std::int32_t>(context.pid);
+  const record::MappedFiles::Process* process = files_.find(pid);
+  if (!process) return 0;
+
+  unwind::Snapshot snapshot{.stack = stack};
+  for (std::size_t i = 0; i < snapshot.registers.size(); ++i) snapshot.registers[i] = register_in(context, i);
+  std::vector<std::uint64_t> chain;
+  const unwind::Stack unwound = unwinder_.unwind(process->code, snapshot);
+  record::append_frames(unwound, chain);
+  if (places) std::ranges::transform(unwound.frames, std::back_inserter(*places), &unwind::Frame::pc);
+  if (unwound.ending != unwind::Ending::complete) chain.push_back(perfdata::truncated_stack_mark);
+
+  report::Stack named;
+  symbolizer_.symbolize({.pid = pid, .callchain = chain}, named);
+  if (stacks_.size() >= most_stacks && !numbers_.contains(named)) {
+    add_once(warnings_, "some user stacks were left out, as there were too many different ones");
+    return 0;
+  }
+  const auto [entry, is_new] = numbers_.try_emplace(std::move(named), stacks_.size() + 1);
+  if (is_new) stacks_.push_back(&entry->first);
+  return entry->second;
+}
+
+std::vector<std::string> UserStacks::frames_of(std::uint32_t number) const {
+  std::vector<std::string> names;
+  for (const report::Frame* frame : *stacks_.at(number - 1)) names.push_back(frame->label());
+  return names;
+}
+
+std::string UserStacks::function_of(std::uint32_t number) const {
+  constexpr std::array libraries{"libc.so", "libc-",   "libpthread", "libstdc++",
+                                 "libc++",  "libstd-", "ld-linux"};
+  constexpr std::array namespaces{
+      "std::", "core::", "__gthread", "<std::", "pthread_", "__pthread_", "__lll_", "__futex_"};
+  std::string first_in_program;
+  for (const report::Frame* frame : *stacks_.at(number - 1)) {
+    const std::string_view file = std::string_view(frame->file).substr(frame->file.rfind('/') + 1);
+    if (std::ranges::any_of(libraries, [&](const char* name) { return file.starts_with(name); })) continue;
+    if (std::ranges::none_of(namespaces, [&](const char* name) { return frame->function.starts_with(name); }))
+      return frame->function;
+    if (first_in_program.empty()) first_in_program = frame->function;
+  }
+  return first_in_program;
+}
+
+std::vector<std::string> UserStacks::warnings() {
+  std::vector<std::string> warnings = symbolizer_.warnings();
+  for (const auto& more : {files_.finish(), warnings_})
+    warnings.insert(warnings.end(), more.begin(), more.end());
+  return warnings;
+}
+
+}  // namespace lockfilter::blame

@@ -1,0 +1,230 @@
+#include "stalls/snapshot/builder.hpp"
+
+#include <unistd.h>
+
+#include "stalls/kinds/kinds.hpp"
+#include "stalls/snapshot/confirmation.hpp"
+#include "stalls/snapshot/suspects.hpp"
+
+namespace lockfilter::why {
+namespace {
+
+using Tasks = std::vector<const lf_task_view*>;
+
+constexpr std::size_t most_listed = 64;
+
+class Looker {
+ public:
+  explicit Looker(Scene& scene) : scene_(scene) {
+    for (const WaitKind* kind : wait_kinds) finders_.emplace_back(kind, kind->make(scene));
+  }
+
+  waits::Look look() {
+    const auto own_pid = static_cast<std::uint32_t>(::getpid());
+    for (const lf_task_view& task : scene_.tasks) {
+      if (task.is_target && task.id.pid != own_pid && (lf_is_blocked(task.kernel_state) || wait_of(task)))
+        look_.entries[entry_of(task)].is_victim = true;
+    }
+    for (std::size_t entry = 0; entry < views_.size(); ++entry) follow(entry);
+    if (!views_.empty()) scene_.structs_for(session::paths_reader);
+    look_again(look_, views_, scene_);
+    look_.warnings = scene_.warnings;
+    return std::move(look_);
+  }
+
+ private:
+  struct Holders {
+    std::vector<std::size_t> entries;
+    std::shared_ptr<const waits::Suspects> suspects;
+  };
+
+  /// Null if no finder knows it, as for a task that is idle.
+  const Wait* wait_of(const lf_task_view& task) {
+    if (task.state != LF_SLEEPING || task.is_stopped || (task.kernel_state & LF_TASK_NOLOAD) != 0)
+      return nullptr;
+    const auto [known, is_new] = waits_.try_emplace(task.task);
+    if (!is_new) return known->second.get();
+    const std::vector<__u64> words = scene_.words_of(task);
+    const Sleeper sleeper{task, scene_.activity_of(task), words};
+    for (const auto& [kind, finder] : finders_) {
+      if (!finder->suits(sleeper) || !scene_.structs_for(kind->reader)) continue;
+      if (auto wait = finder->find(sleeper))
+        return (known->second = std::make_unique<Wait>(std::move(*wait))).get();
+    }
+    return nullptr;
+  }
+
+  waits::Task name_of(const lf_task_view& task) {
+    return describe(waits::TaskId::of(task.id), scene_.kernel);
+  }
+
+  /// For a task with no stack.
+  void name_operation(std::size_t entry) {
+    waits::Link& link = look_.entries[entry].link;
+    if (link.stack.empty()) link.operation = report::operation_of(views_[entry]->stack.activity, {});
+  }
+
+  void add_user_stack(std::size_t entry) {
+    constexpr std::size_t most_user_stacks = 1000;
+    waits::Link& link = look_.entries[entry].link;
+    if (link.state == waits::State::running || !link.user_stack.empty() || link.task.one_of_threads != 0 ||
+        user_stacks_++ >= most_user_stacks)
+      return;
+    const std::uint32_t stack = scene_.kernel.unwind(scene_.viewer.user_context(*views_[entry]));
+    link.user_stack = scene_.kernel.user_stack(stack);
+    link.user_function = scene_.kernel.user_function(stack);
+  }
+
+  std::size_t entry_of(const lf_task_view& task) {
+    const auto [known, is_new] = entries_.try_emplace(task.task, views_.size());
+    if (!is_new) return known->second;
+    views_.push_back(&task);
+    waits::Link link{scene_.activity_of(task), name_of(task), static_cast<waits::State>(task.state)};
+
+    if (task.off_cpu_ns != 0) link.off_cpu_ns = task.off_cpu_ns;
+    link.is_stopped = task.is_stopped != 0;
+    look_.entries.push_back({.link = std::move(link),
+                             .id = waits::TaskId::of(task.id),
+                             .kernel_tid = task.tid,
+                             .switches = task.switches});
+    if (task.state != LF_RUNNING) name_operation(known->second);
+    return known->second;
+  }
+
+  waits::Task name_of_process(const Tasks& threads) {
+    waits::Task process = name_of(*threads.front());
+    process.comm = process.process_comm;
+    process.tid = 0;
+    process.started = process.process_started;
+    process.one_of_threads = threads.size();
+    return process;
+  }
+
+  /// For when one of them is the holder. It has no state, unless all of them are stopped.
+  std::size_t entry_of_process(const Tasks& threads) {
+    if (threads.size() == 1) return entry_of(*threads.front());
+    const auto [known, is_new] = processes_.try_emplace(std::ranges::min(threads)->task, views_.size());
+    if (!is_new) return known->second;
+    views_.push_back(threads.front());
+    look_.entries.push_back({{.task = name_of_process(threads),
+                              .state = waits::State::sleeping,
+                              .is_stopped = std::ranges::all_of(threads, &lf_task_view::is_stopped)}});
+    return known->second;
+  }
+
+  /// One that is blocked in turn is the likeliest to matter, and then the one that has been away longest.
+  void sort_likeliest_first(Tasks& tasks) {
+    std::ranges::stable_sort(tasks, std::greater{}, [&](const lf_task_view* task) {
+      return std::pair(lf_is_blocked(task->kernel_state) || wait_of(*task), task->off_cpu_ns);
+    });
+  }
+
+  Holders guess_among(const std::vector<Tasks>& candidates) {
+    waits::Suspects suspects{.count = candidates.size(), .holders = 1};
+    for (const Tasks& threads : std::span(candidates).first(std::min(candidates.size(), most_listed)))
+      suspects.tasks.push_back(threads.size() == 1 ? name_of(*threads.front()) : name_of_process(threads));
+    return {{entry_of_process(candidates.front())},
+            std::make_shared<const waits::Suspects>(std::move(suspects))};
+  }
+
+  Holders named_holders(const Wait& wait) {
+    Tasks tasks;
+    for (const Address address : wait.holders) {
+      const lf_task_view* task = scene_.task_at(address);
+      if (task && (task->kernel_state & LF_TASK_DEAD) == 0) tasks.push_back(task);
+    }
+    if (tasks.empty()) return {};
+    if (tasks.size() > 1) sort_likeliest_first(tasks);
+    if (wait.certainty == Certainty::each || (wait.certainty == Certainty::one_of && tasks.size() == 1))
+      return {{entry_of(*tasks.front())}};
+
+    // A server's thread that is blocked in turn leads further than its process does.
+    const bool goes_by_thread =
+        wait.certainty == Certainty::guess || (!wait.what.lock && lf_is_blocked(tasks.front()->kernel_state));
+    std::vector<Tasks> candidates;
+    std::map<std::pair<std::uint32_t, std::uint64_t>, std::size_t> places;
+    for (const lf_task_view* task : tasks) {
+      const auto [place, is_new] =
+          places.try_emplace(goes_by_thread ? std::pair(task->id.tid, task->id.started)
+                                            : std::pair(task->id.pid, task->id.process_started),
+                             candidates.size());
+      (is_new ? candidates.emplace_back() : candidates[place->second]).push_back(task);
+    }
+    return goes_by_thread || candidates.size() > 1 ? guess_among(candidates)
+                                                   : Holders{{entry_of_process(candidates.front())}};
+  }
+
+  Holders suspected_holders(const Clues& clues) {
+    const auto waits_for_it = [&](const lf_task_view* task) {
+      const Wait* wait = wait_of(*task);
+      return wait && ((wait->clues && wait->clues->held == clues.held) ||
+                      (wait->what.lock && wait->what.lock->id.address == clues.held));
+    };
+    Tasks tasks = stacks_.suspects(clues);
+    std::erase_if(tasks, waits_for_it);
+    // A reader that reads again queues behind any writer, which waits for that very reader.
+    if (const lf_task_view* latest = scene_.task_at(clues.latest_holder);
+        tasks.empty() && latest && waits_for_it(latest))
+      tasks.push_back(latest);
+    if (tasks.empty() && clues.needs_blocked_task) return {};
+
+    waits::Suspects suspects{.count = tasks.size(), .holders = clues.holders};
+    Holders holders;
+    for (const lf_task_view* task : std::span(tasks).first(std::min(tasks.size(), most_listed))) {
+      suspects.tasks.push_back(name_of(*task));
+      if (holders.entries.empty() || suspects.fit_the_count()) holders.entries.push_back(entry_of(*task));
+    }
+    holders.suspects = std::make_shared<const waits::Suspects>(std::move(suspects));
+    return holders;
+  }
+
+  void follow(std::size_t index) {
+    const Wait* wait = look_.entries[index].link.task.one_of_threads == 0 ? wait_of(*views_[index]) : nullptr;
+    if (!wait) return;
+    if (wait->clues && !suspected_.contains(wait->clues->held))
+      suspected_[wait->clues->held] = suspected_holders(*wait->clues);
+    const Holders holders = wait->clues ? suspected_[wait->clues->held] : named_holders(*wait);
+
+    waits::Look::Entry& entry = look_.entries[index];
+    entry.next = holders.entries;
+    entry.evidence = holders.suspects ? LF_BY_STACK : LF_BY_OWNER;
+    entry.link.suspects = holders.suspects;
+    if (!wait->what.lock) {
+      entry.link.waits_for = wait->what;
+      entry.link.cause = wait->cause;
+      entry.link.cause_object = wait->cause_object;
+      entry.link.limit = {};
+      if (!wait->limit.file.empty()) entry.link.set_cause(Cause::io_limit, wait->limit);
+      return;
+    }
+    entry.link.wait_for(*wait->what.lock, wait->reads);
+    if (wait->cause != Cause::other) entry.link.wait_without_holder(wait->cause);
+    if (entry.next.empty()) return;
+    // The registers of a task that runs may be from an earlier call, unless it holds a lock of the kernel's.
+    wait->what.lock->is_in_user_space() ? add_user_stack(entry.next.front())
+                                        : name_operation(entry.next.front());
+  }
+
+  Scene& scene_;
+  std::vector<std::pair<const WaitKind*, std::unique_ptr<Finder>>> finders_;
+  StackSearch stacks_{scene_};
+  std::unordered_map<Address, std::unique_ptr<Wait>> waits_;  ///< By task, as is the next.
+  std::unordered_map<Address, std::size_t> entries_;
+  std::unordered_map<Address, std::size_t> processes_;  ///< Each by one of its threads.
+  std::unordered_map<Address, Holders> suspected_;      ///< By what they hold.
+  Tasks views_;                                         ///< One for each entry.
+  waits::Look look_;
+  std::size_t user_stacks_ = 0;
+};
+
+}  // namespace
+
+void require_addresses(const LiveMachine& machine) {
+  if (!machine.functions().empty()) return;
+  throw Error(ErrorKind::privilege, "the kernel hides its addresses, so no wait can be told from another",
+              "that takes CAP_SYSLOG, and kernel.kptr_restrict below 2");
+}
+
+waits::Look look_at(Scene& scene) { return Looker(scene).look(); }
+
+}  // namespace lockfilter::why

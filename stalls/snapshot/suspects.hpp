@@ -1,0 +1,39 @@
+#pragma once
+
+#include "stalls/kinds/kinds.hpp"
+
+namespace lockfilter::why {
+
+/// Finds who may hold something that names no holder. A task that is to let go of it keeps its address, or
+/// its object's, and when the task leaves the CPU that is on its stack. A static lock's address is instead in
+/// the code of a function on its stack. But a stack also has words from earlier calls.
+class StackSearch {
+ public:
+  explicit StackSearch(Scene& scene) : scene_(scene) {}
+
+  /// The likeliest first. Its waiters are among them.
+  std::vector<const lf_task_view*> suspects(const Clues& clues);
+
+ private:
+  struct Mention {
+    Address word;
+    std::uint32_t task;
+    bool is_in_use;
+  };
+
+  bool could_hold_lock(const lf_task_view& task);
+  void read_stacks();
+  /// The last place at which that function may mention the address, or 0.
+  Address last_mention(const kallsyms::Function& function, Address address);
+
+  Scene& scene_;
+  std::optional<std::vector<Mention>> mentions_;  ///< In order of their words.
+  std::vector<const lf_task_view*> candidates_;
+  std::map<std::pair<Address, Address>, Address> last_mentions_;
+};
+
+/// For each word of a stack, whether it is surely still in use: it is in the scheduler's or a lock's frames,
+/// or where a function saves its caller's registers. `frames` are the return addresses outside those.
+std::vector<bool> words_in_use(std::span<const __u64> words, std::span<const __u64> frames);
+
+}  // namespace lockfilter::why

@@ -1,0 +1,65 @@
+// Some waits are made of short sleeps: those for a lock with a timeout, which is asked for again, and dirty
+// throttling. One look cannot tell such a wait from several brief ones, so its task is looked at repeatedly.
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <optional>
+#include <set>
+
+#include "stalls/tasks/kernel_reader.hpp"
+
+namespace lockfilter::why {
+
+constexpr std::chrono::milliseconds between_polls{3};
+
+/// The latest sleep that was seen of such a wait. Times are those of CLOCK_MONOTONIC.
+struct Attempt {
+  enum class Kind { timed_lock, dirty_throttle };
+
+  Kind kind = Kind::timed_lock;
+  Address task = 0;
+  std::uint64_t subject = 0;  ///< A hash of the lock and its owner, or of the system call.
+  std::uint64_t switches = 0, began = 0;
+  std::uint64_t deadline = 0;  ///< Of a timed lock.
+  std::uint64_t seen = 0, missed = 0, runtime_ns = 0;
+  std::uint64_t voluntary_switches = 0;  ///< Of a throttled writer.
+  unsigned misses = 0;                   ///< Since it was seen.
+  bool is_stale = false;  ///< Its task had run again before its lock's owner and its deadline were read.
+};
+
+class Retries {
+ public:
+  Retries(const LiveMachine& machine, const Viewer& viewer) : machine_(machine), viewer_(viewer) {}
+
+  /// Nothing unless it sleeps in such a way. A futex may still turn out to be no lock.
+  std::optional<Attempt> attempt_of(const lf_task_view& task) const;
+  /// Looks at its task again, and returns whether that is still in the same wait.
+  bool goes_on(Attempt& attempt) const;
+
+  /// All tasks. Those that were between two attempts are given as they were a moment later. Times off the CPU
+  /// run until it returns.
+  std::vector<lf_task_view> tasks_with_attempts() const;
+
+  struct Caught {
+    lf_task_view view;  ///< It has no stack.
+    Attempt attempt;
+  };
+  /// Looks at these tasks repeatedly, for as long as a pause between two attempts can be.
+  std::map<Address, Caught> catch_in_attempts(std::set<Address> tasks) const;
+
+ private:
+  void add_stacks(std::map<Address, Caught>& caught) const;
+  std::uint64_t call_of(const lf_task_view& task) const;
+  std::uint64_t voluntary_switches_of(const lf_task_view& task) const;
+  bool add_timed_lock(const lf_task_view& task, Attempt& attempt) const;
+  bool add_dirty_throttle(const lf_task_view& task, Attempt& attempt) const;
+
+  const LiveMachine& machine_;
+  const Viewer& viewer_;
+};
+
+/// Whether `next` is of the same wait as `last`. A sleep that ended before its deadline got the lock.
+bool is_retry_of(const Attempt& last, const Attempt& next);
+
+}  // namespace lockfilter::why

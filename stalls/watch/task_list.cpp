@@ -1,0 +1,87 @@
+#include "stalls/watch/task_list.hpp"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "base/system_error.hpp"
+#include "kallsyms/features.hpp"
+// The skeleton uses the types of the headers above.
+#include <scan.skel.h>
+
+namespace lockfilter::watch {
+namespace {
+
+/// From the first to the last of the functions in which a signal can end a wait for a lock.
+lf_code_range interruptible_lock_code(const LiveMachine& machine) {
+  constexpr std::array prefixes{"__mutex_lock", "__down", "rwsem_down_read", "rt_mutex_slowlock",
+                                "__rt_mutex_slowlock"};
+  Address start = 0, end = 0;
+  for (const kallsyms::Symbol& symbol : machine.kernel().symbols().all()) {
+    if (!machine.functions().is_in_scheduler(symbol.address) ||
+        std::ranges::none_of(prefixes, [&](const char* prefix) { return symbol.name.starts_with(prefix); }))
+      continue;
+    if (start == 0) start = symbol.address;
+    end = symbol.address + symbol.size;
+  }
+  return {start, end - start};
+}
+
+}  // namespace
+
+TaskList::TaskList(const LiveMachine& machine, const session::FollowedTarget& target, std::uint64_t least_ns)
+    : skeleton_(open_skeleton<scan_bpf>("the sweep")) {
+  target.prepare(skeleton_->obj);
+  skeleton_->rodata->lf_least_off_cpu_ns = least_ns;
+  skeleton_->rodata->lf_knows_ages = has(machine.kernel().types(), kallsyms::Feature::group_scheduling);
+  load_skeleton(*skeleton_, "the sweep");
+  use_symbols_of(machine);
+}
+
+void TaskList::use_symbols_of(const LiveMachine& machine) {
+  const std::span ranges(skeleton_->bss->lf_waiting_code);
+  std::ranges::fill(ranges, lf_code_range{});
+  ranges.back() = interruptible_lock_code(machine);
+  for (const kallsyms::Symbol& symbol : machine.kernel().symbols().all()) {
+    const auto known = std::ranges::find(fuse_waits, symbol.name.substr(0, symbol.name.find('.')));
+    if (known != fuse_waits.end() && symbol.is_function && !symbol.name.ends_with(".cold"))
+      ranges[known - fuse_waits.begin()] = {symbol.address, symbol.size};
+  }
+  for (lf_listed_task& task : tasks_) task.idle_at = 0;
+}
+
+TaskList::~TaskList() = default;
+
+void TaskList::add_new_tasks() {
+  // A task that is restored from a checkpoint chooses its own number.
+  constexpr unsigned between_listings = 100;
+  const std::uint32_t first =
+      std::exchange(next_number_, run_by_hand(skeleton_->progs.lf_next_number).value_or(0));
+  const bool are_few = next_number_ != 0 && next_number_ - first <= tasks_.size();
+  for (std::uint32_t tid = first; are_few && tid != next_number_; ++tid) tasks_.push_back({.tid = tid});
+  if (are_few && sweeps_until_listing_-- > 0) return;
+
+  sweeps_until_listing_ = between_listings;
+  // A task gets its number before it can be found.
+  std::erase_if(tasks_, [](const lf_listed_task& task) { return task.task != 0; });
+  std::ranges::copy(records_from<lf_listed_task>(skeleton_->progs.lf_list_tasks), std::back_inserter(tasks_));
+}
+
+std::vector<lf_swept_task> TaskList::sweep() {
+  constexpr unsigned most_absences = 4;
+  std::erase_if(tasks_, [](const lf_listed_task& task) { return task.absences > most_absences; });
+  add_new_tasks();
+  std::vector<lf_swept_task> found;
+  lf_sweep_batch& batch = skeleton_->bss->lf_batch;
+  for (std::size_t done = 0; done < tasks_.size(); done += LF_SWEEP_BATCH) {
+    const std::size_t count = std::min<std::size_t>(tasks_.size() - done, LF_SWEEP_BATCH);
+    std::copy_n(&tasks_[done], count, batch.listed);
+    if (!run_by_hand(skeleton_->progs.lf_sweep, {count})) throw errno_error("cannot sweep the tasks");
+    std::copy_n(batch.listed, count, &tasks_[done]);
+    for (const lf_swept_task& task : std::span(batch.found, batch.found_count))
+      found.emplace_back(task).index += done;
+  }
+  return found;
+}
+
+}  // namespace lockfilter::watch

@@ -1,0 +1,297 @@
+#include "stalls/watch/watcher.hpp"
+
+#include <malloc.h>
+#include <unistd.h>
+
+#include "filter/attach/user_memory.hpp"
+#include "kallsyms/features.hpp"
+#include "kernel/clock.hpp"
+#include "kernel/members.hpp"
+#include "stalls/kinds/kinds.hpp"
+#include "stalls/snapshot/builder.hpp"
+
+namespace lockfilter::watch {
+namespace {
+
+using session::monotonic_time;
+
+constexpr std::uint64_t millisecond = 1'000'000, second = 1000 * millisecond;
+/// A wait that lasts longer is a hang, of which more samples tell no more. Only sweeps keep track of it then.
+constexpr std::uint64_t longest_following = 10 * second;
+/// The ledger is started anew after this, which bounds its memory.
+constexpr std::uint64_t longest_investigation = 20 * second;
+/// Attaching right after detaching waits for grace periods, so stalls in quick succession would get no
+/// samples.
+constexpr std::uint64_t hooks_outlive_need_by = 250 * millisecond;
+
+std::uint64_t between_sweeps(std::uint64_t over_ns) { return std::min(over_ns / 2, second); }
+
+/// While there is a wait to follow.
+std::uint64_t between_steps(std::uint64_t over_ns) { return std::min(over_ns / 10, 50 * millisecond); }
+
+const LiveMachine& with_addresses(const LiveMachine& machine) {
+  why::require_addresses(machine);
+  return machine;
+}
+
+}  // namespace
+
+Watcher::Watcher(const blame::Options& options)
+    : over_ns_(options.over.count()),
+      instruments_(std::make_shared<blame::Instruments>(options)),
+      machine_(with_addresses(*instruments_->machine)),
+      first_kernel_(std::in_place, machine_),
+      sweeper_(machine_, options.target, over_ns_ - between_sweeps(over_ns_),
+               [this]() -> waits::KernelFacts& { return *kernel(); }),
+      hooks_(instruments_),
+      incidents_(over_ns_),
+      warnings_(instruments_->selection->warnings) {
+  // A lack of privilege for the timers is to show now, and not in the first stall.
+  HelperThread().try_call([] { return session::Hotplug().first_cpus(); });
+  first_kernel_->list_static_locks();  // There is no time for that in a stall.
+  for (std::string& warning : machine_.warnings()) add_once(warnings_, std::move(warning));
+  if (machine_.pid_namespace().address != 0)
+    warnings_.emplace_back(
+        "tasks outside this PID namespace are not watched; run in the host's namespace to see them");
+  for (const std::string& warning : warnings_about(why::all_readers(), machine_)) warn(warning);
+  if (!machine_.user_memory().can_read())
+    warn(
+        "waits for mutexes in user space are not seen, as this kernel does not let BPF read processes' "
+        "pages");
+  if (!has(machine_.kernel().types(), kallsyms::Feature::group_scheduling))
+    warn("this kernel lacks CONFIG_FAIR_GROUP_SCHED, so a wait counts only from the sweep that finds it");
+  ::malloc_trim(0);
+}
+
+void Watcher::warn(const std::string& warning) {
+  constexpr std::size_t most_remembered = 1000;
+  incidents_.add_warning(warning);
+  if (past_warnings_.size() >= most_remembered) past_warnings_.clear();
+  if (past_warnings_.insert(warning).second) warnings_.push_back(warning);
+}
+
+void Watcher::follow_modules(std::uint64_t now) {
+  if (machine_.has_new_symbols()) {
+    take_in_waits(true);
+    sleep();
+    first_kernel_.reset();
+    machine_.use_new_symbols();
+    first_kernel_.emplace(machine_);
+    sweeper_.use_new_symbols();
+    next_look_at_hangs_ = 0;
+  }
+  // A change while the symbols are being read is taken in after them.
+  if (machine_.is_reading_symbols()) return;
+  if (modules_.have_changed()) machine_.start_rereading_symbols();
+  if (now < next_look_at_modules_) return;
+  modules_.look();
+  next_look_at_modules_ = now + second;
+}
+
+const std::shared_ptr<blame::LiveKernel>& Watcher::kernel() {
+  if (!kernel_) kernel_ = first_kernel_->renewed();
+  return kernel_;
+}
+
+bool Watcher::is_followed(const Waiter& waiter, std::uint64_t now) const {
+  return now < waiter.found + over_ns_ + longest_following;
+}
+
+bool Watcher::needs_hooks(std::uint64_t now) {
+  return std::ranges::any_of(sweeper_.waiters(), [&](const auto& entry) {
+    const Waiter& waiter = entry.second;
+    return waiter.kind == Waiter::Kind::lock && is_followed(waiter, now) &&
+           now - waiter.began >= between_sweeps(over_ns_) / 2;
+  });
+}
+
+std::vector<waits::IncidentVersion> Watcher::step() {
+  try {
+    if (const std::uint64_t now = monotonic_time(); now >= next_sweep_) {
+      next_sweep_ = std::max(next_sweep_ + between_sweeps(over_ns_), now + between_sweeps(over_ns_) / 2);
+      sweeper_.sweep();
+      ++health_.sweeps;
+    }
+    if (sweeper_.has_missed_futex()) warn(std::string(why::unreadable_futex));
+    follow_modules(monotonic_time());
+    follow(monotonic_time());
+  } catch (const std::exception& error) {
+    ++health_.errors;
+    warn(concat("a wait may have been missed: ", error.what()));
+    sleep();
+    next_wake_ = next_look_ = monotonic_time() + second;
+  }
+  return incidents_.take_due(monotonic_time());
+}
+
+void Watcher::follow(std::uint64_t now) {
+  Waiters& waiters = sweeper_.waiters();
+  for (auto waiter = waiters.begin(); waiter != waiters.end();)
+    waiter = is_followed(waiter->second, now) && !sweeper_.still_waits(waiter->second) ? waiters.erase(waiter)
+                                                                                       : std::next(waiter);
+  if (investigation_ && now - woke_at_ >= longest_investigation + over_ns_) {
+    take_in_waits(true);
+    sleep();
+  }
+  if (needs_hooks(now)) keeps_hooks_until_ = now + hooks_outlive_need_by;
+  const bool keeps_hooks = now < keeps_hooks_until_;
+  if (!investigation_ && now >= next_wake_ && keeps_hooks) wake(now);
+  if (investigation_) {
+    adopt_spinners();
+    investigation_->collect_now();
+  }
+  look(monotonic_time());
+  take_in_waits(false);
+
+  const bool has_any_to_follow =
+      std::ranges::any_of(waiters, [&](const auto& entry) { return is_followed(entry.second, now); });
+  // A waiter that has been woken is no longer among those, and has yet to end its wait.
+  const bool awaits_an_end = investigation_ && std::ranges::any_of(incidents_.waiting(), [&](auto tid) {
+                               return !waiters.contains(tid);
+                             });
+  if (!keeps_hooks && !awaits_an_end && (wants_hooks_ || (kernel_ && !has_any_to_follow))) {
+    take_in_waits(true);
+    sleep();
+  }
+}
+
+void Watcher::wake(std::uint64_t now) {
+  wants_hooks_ = true;
+  modules_.look();
+  if (!hooks_.attach(std::chrono::nanoseconds(between_steps(over_ns_)))) return;
+  ++health_.wakeups;
+  woke_at_ = now;
+  adopted_spinners_at_ = 0;
+  losses_so_far_ = {};
+  investigation_.emplace(instruments_, kernel()).start();
+}
+
+/// The tracepoints miss those that began earlier, and an rwsem's at any time.
+void Watcher::adopt_spinners() {
+  for (auto& [tid, waiter] : sweeper_.waiters()) {
+    if (waiter.spin && waiter.found > adopted_spinners_at_ && sweeper_.still_waits(waiter))
+      instruments_->probes.add(*waiter.spin);
+  }
+  adopted_spinners_at_ = monotonic_time();
+}
+
+void Watcher::look(std::uint64_t now) {
+  Waiters& waiters = sweeper_.waiters();
+  std::map<std::uint32_t, std::uint64_t> began;
+  bool is_due = false;
+  std::uint64_t youngest_ns = UINT64_MAX;
+  for (const auto& [tid, waiter] : waiters) {
+    if (waiter.spin || now - waiter.began < over_ns_) continue;
+    began[tid] = waiter.began;
+    youngest_ns = std::min(youngest_ns, now - waiter.found);
+    // A hang can pass to another holder, so it is still looked at now and then.
+    is_due |= is_followed(waiter, now) ? !waiter.was_looked_at || now >= looked_at_ + second
+                                       : now >= next_look_at_hangs_;
+  }
+  if (!is_due || now < next_look_) return;
+
+  why::Scene scene(machine_, sweeper_.viewer(), *kernel(), kernel()->object_names(), why::Patience::none,
+                   std::move(earlier_look_));
+  if (investigation_) scene.meanwhile = [this] { instruments_->probes.drain(); };
+  look_ = std::make_shared<const waits::Look>(look_at(scene));
+  earlier_look_ = std::move(scene.for_next_look);
+  // What the look has found of a task that has run since is of another wait.
+  std::erase_if(began, [&](const auto& entry) { return !sweeper_.still_waits(waiters.at(entry.first)); });
+  for (waits::ExplainedWait& wait : explain_each(began, *look_, now)) {
+    waiters.at(wait.victim.tid).was_looked_at = true;
+    began.erase(wait.victim.tid);
+    incidents_.add(std::move(wait));
+  }
+  // The rest only had words of an earlier wait on their stacks, unless they are between two attempts.
+  for (const auto& [tid, since] : began) {
+    Waiter& waiter = waiters.at(tid);
+    waiter.was_looked_at |= !waiter.attempt;
+    if (!waiter.attempt && waiter.kind == Waiter::Kind::other && !incidents_.is_waiting(tid))
+      sweeper_.forget(tid);
+  }
+  for (const std::string& warning : look_->warnings) warn(warning);
+  looked_at_ = monotonic_time();
+  next_look_ = looked_at_ + std::min(2 * (looked_at_ - now), over_ns_ / 4);
+  next_look_at_hangs_ = looked_at_ + std::clamp(youngest_ns / 2, longest_following, 60 * second);
+}
+
+void Watcher::take_in_waits(bool is_last_time) {
+  const std::uint64_t now = monotonic_time();
+  const Waiters& waiters = sweeper_.waiters();
+  std::set<std::uint32_t> unfinished_tids;
+  if (investigation_) {
+    // In this order, a wait that ends meanwhile is in one list or both.
+    std::vector<lf_wait_total> unfinished = investigation_->unfinished_waits();
+    investigation_->collect_now();
+    const std::vector<lf_wait_total> ended = investigation_->take_ended_waits();
+    for (const lf_wait_total& wait : unfinished) unfinished_tids.insert(wait.waiter.tid);
+    std::erase_if(unfinished, [&](const lf_wait_total& wait) {
+      const auto is_its_end = [&](const lf_wait_total& end) {
+        return end.tid == wait.tid && end.end >= wait.end - wait.total;
+      };
+      const bool is_due = is_last_time || now >= next_explanation_ || !incidents_.is_waiting(wait.waiter.tid);
+      return !is_due || wait.waiter.tid == 0 || std::ranges::any_of(ended, is_its_end);
+    });
+    if (now >= next_explanation_) next_explanation_ = now + second / 2;
+    add(ended, true);
+    add(unfinished, false);
+
+    const waits::Losses losses = instruments_->probes.losses();
+    incidents_.add_losses(losses - losses_so_far_);
+    health_.losses += losses - losses_so_far_;
+    losses_so_far_ = losses;
+  }
+  for (const std::uint32_t tid : incidents_.waiting()) {
+    const auto waiter = waiters.find(tid);
+    const bool goes_on =
+        unfinished_tids.contains(tid) || (waiter != waiters.end() && waiter->second.was_looked_at);
+    goes_on ? incidents_.extend(tid, now) : incidents_.end(tid);
+  }
+  if (!kernel_ || incidents_.count() == 0) return;
+  for (const std::string& warning : kernel_->user_stacks().warnings()) warn(warning);
+}
+
+void Watcher::add(std::vector<lf_wait_total> long_waits, bool are_over) {
+  // Our helper threads are there to get stuck.
+  std::erase_if(long_waits, [own = static_cast<std::uint32_t>(::getpid())](const lf_wait_total& wait) {
+    return wait.waiter.pid == own;
+  });
+  if (long_waits.empty() || !investigation_) return;
+  for (waits::ExplainedWait& wait : investigation_->explain(long_waits, look_)) {
+    wait.is_over = are_over;
+    incidents_.add(std::move(wait));
+  }
+}
+
+void Watcher::sleep() {
+  investigation_.reset();
+  if (std::exchange(wants_hooks_, false)) hooks_.detach();
+  look_.reset();
+  kernel_.reset();
+  ::malloc_trim(0);
+}
+
+std::chrono::milliseconds Watcher::pause() const {
+  const std::uint64_t now = monotonic_time();
+  std::uint64_t pause = next_sweep_ - std::min(now, next_sweep_);
+  if (wants_hooks_ && !investigation_) return {};  // Hooks::attach() does the waiting.
+  const auto& waiters = sweeper_.waiters();
+  if (wants_hooks_ ||
+      std::ranges::any_of(waiters, [&](const auto& entry) { return is_followed(entry.second, now); }))
+    pause = std::min(pause, between_steps(over_ns_));
+  return std::chrono::ceil<std::chrono::milliseconds>(std::chrono::nanoseconds(pause));
+}
+
+std::vector<waits::IncidentVersion> Watcher::finish() {
+  take_in_waits(true);
+  return incidents_.take_due(monotonic_time(), /*is_last_call=*/true);
+}
+
+Watcher::Health Watcher::health() const {
+  Health health = health_;
+  health.is_awake = wants_hooks_;
+  health.incidents_under_way = incidents_.count();
+  return health;
+}
+
+}  // namespace lockfilter::watch

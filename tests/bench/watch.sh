@@ -1,0 +1,110 @@
+#!/usr/bin/env bash
+# What watch costs while it sleeps, beside blame and perf lock contention -b, and whether it catches stalls. The runs that
+# cover the whole machine are in guests.
+# usage: watch.sh [KERNEL...]
+set -euo pipefail
+
+start() { # COMMAND...: returns once the tool has started. perf does not say when, but only then does it pause.
+  "$@" >out 2>&1 &
+  tool=$!
+  until grep -qE 'watching|pause|nanosleep|sigsuspend' out "/proc/$tool/wchan"; do
+    kill -0 $tool || { cat out >&2 && exit 1; }
+    sleep 0.1
+  done
+}
+
+stop() { # PID...
+  kill "$@"
+  wait "$@" || true
+}
+
+bystanders() {
+  local steps=("$build/tests/bench/blame_load" steps) command
+  "${steps[@]}" >results
+  for command in "lockfilter watch --dir incidents" "lockfilter blame -a" "perf lock contention -ab"; do
+    # shellcheck disable=SC2086 # it is a list of words
+    start $command
+    "${steps[@]}" >>results
+    stop $tool
+  done
+  jq -Rrs --arg kernel "$GUEST_NAME" '
+    [["a pipe round trip", "a map and unmap", "an uncontended mutex", "an uncontended pthread mutex", "a computation"]] +
+    [splits("\n") | select(. != "") | [splits(" ") | select(. != "") | tonumber]] | transpose[] |
+    def ratio($i): .[$i] / .[1] * 10000 | round / 10000;
+    "\($kernel)  \(.[0]): times as many instructions with watch \(ratio(2)), blame \(ratio(3)), perf \(ratio(4))"' results
+}
+
+start_stalls() { # ARGUMENT... of tests/watch/cued.cpp
+  rm -rf incidents lengths
+  "$build/tests/watch/cued" "$@" >lengths &
+  cued=$!
+  until [[ -s lengths ]]; do sleep 0.1; done
+}
+
+stall() { # COUNT
+  local lines=$(($(wc -l <lengths) + $1))
+  kill -USR1 $cued
+  until (($(wc -l <lengths) >= lines)); do sleep 0.5; done
+  sleep 1
+}
+
+# These two count the tool's supervisor too. Pages that both have count twice.
+cpu_ns() { for pid in $tool $(pgrep -P $tool); do cat "/proc/$pid"/task/*/schedstat; done | awk '{ sum += $1 } END { printf "%.0f", sum }'; }
+resident() { for pid in $(pgrep -P $tool) $tool; do awk '/VmRSS/ { printf "%.1f ", $2 / 1024 }' "/proc/$pid/status"; done; }
+
+idle_cost() {
+  local command before
+  start_stalls futex 1 1 0 1000
+  for command in "lockfilter watch --dir incidents" "lockfilter blame" "perf lock contention -b"; do
+    # shellcheck disable=SC2086 # it is a list of words
+    start $command -p $cued
+    sleep 1
+    before=$(cpu_ns)
+    sleep 20
+    echo "  $command: $(jq -n "($(cpu_ns) - $before) / 20e9 * 1e5 | round / 1e3")% of one CPU; MiB resident: $(resident)"
+    stop $tool
+  done
+  stop $cued
+}
+
+memory() { # OVER MILLISECONDS COUNT ROUNDS
+  start_stalls futex "$2" "$3" $(($2 / 3))
+  start lockfilter watch --dir incidents -p $cued --over "$1" --metrics metrics
+  for _ in $(seq "$4"); do
+    stall "$3"
+    echo "  ${GUEST_NAME:-host}: after $(awk '/^lockfilter_stalls_total/ { sum += $2 } END { print sum }' metrics) incidents: $(resident)"
+  done
+  stop $tool $cued
+}
+
+catches() { # KIND
+  start_stalls "$1" 400 20 400 1000
+  start lockfilter watch --dir incidents -p $cued
+  stall 20
+  stop $tool $cued
+  jq -rs --arg kind "$1" --slurpfile lengths <(tail -n +2 lengths) '
+    "  \($kind): \($lengths | map(select(. >= 375e6)) | length) stalls of 375 ms or more; \(length) incidents, " +
+    "\(map(select(.root.comm == "holder")) | length) with the right root, \(map(select(.locks[0].samples > 0)) | length) with samples"' incidents/*
+}
+
+if [[ -n ${GUEST_NAME:-} ]]; then
+  build=$1 PATH=$1:$PWD:$PATH
+  bystanders
+  memory 250ms 600 2 1
+  exit
+fi
+
+build=$PWD/build share=$(mktemp -d)
+trap 'jobs -p | xargs -r kill 2>/dev/null; rm -rf "$share"' EXIT
+cp "$(tools/build-perf)" "$share/perf"
+(($# > 0)) || set -- 6.12 7.3
+for kernel; do GUEST_SHARE=$share GUEST_ICOUNT=1 tools/guest "$kernel" "$(realpath "$0")" "$build"; done
+
+cd "$share"
+PATH=$build:$share:$PATH
+echo "With 1,000 idle threads:"
+idle_cost
+echo "MiB resident, of watch and of its supervisor:"
+memory 20ms 45 250 4
+echo "20 stalls of 400 ms, at random times:"
+for kind in mutex futex flock spin; do catches $kind; done

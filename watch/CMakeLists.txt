@@ -1,2 +1,0 @@
-lockfilter_library(lockfilter_watch FOLDER . USES lockfilter_blame)
-target_link_libraries(lockfilter_watch PRIVATE sweep_skeleton)

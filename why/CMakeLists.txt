@@ -1,2 +1,0 @@
-lockfilter_library(lockfilter_why FOLDER . USES lockfilter_session lockfilter_waits)
-target_link_libraries(lockfilter_why PRIVATE why_skeleton)

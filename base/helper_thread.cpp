@@ -16,9 +16,9 @@ using namespace std::chrono_literals;
 
 /// For a call that uses no CPU time. It halves with each one given up on, since what is stuck for one call
 /// tends to be stuck for many.
-constexpr std::chrono::milliseconds first_patience = 1s, least_patience = 30ms;
+constexpr std::chrono::milliseconds first_timeout = 1s, least_timeout = 30ms;
 constexpr std::chrono::seconds longest_call = 10s;
-constexpr unsigned most_abandoned = 256;
+constexpr unsigned max_abandoned = 256;
 
 }  // namespace
 
@@ -109,7 +109,7 @@ void HelperThread::start_thread() {
 }
 
 void HelperThread::enqueue(std::function<void()> call) {
-  if (abandoned_ == most_abandoned) return never_made_.push_back(std::move(call));
+  if (abandoned_ == max_abandoned) return never_made_.push_back(std::move(call));
   if (!queue_) start_thread();
   const std::lock_guard lock(queue_->mutex);
   queue_->calls.push_back(std::move(call));
@@ -125,15 +125,15 @@ std::chrono::nanoseconds HelperThread::cpu_time() {
 
 bool HelperThread::await_until(const std::function<bool(std::chrono::milliseconds)>& is_done_within) {
   if (!queue_) return false;
-  const auto patience = std::max(first_patience / (1 << std::min(abandoned_, 16U)), least_patience);
+  const auto timeout = std::max(first_timeout / (1 << std::min(abandoned_, 16U)), least_timeout);
   // In steps, rather than by the clock, so that time for which we were stopped ourselves does not count.
   std::chrono::milliseconds waited{}, idle{};
   std::chrono::nanoseconds used{};
-  while (!is_done_within(least_patience)) {
+  while (!is_done_within(least_timeout)) {
     const auto used_before = std::exchange(used, cpu_time());
-    idle = used == used_before ? idle + least_patience : 0ms;
-    waited += least_patience;
-    if (idle >= patience || waited >= longest_call) {
+    idle = used == used_before ? idle + least_timeout : 0ms;
+    waited += least_timeout;
+    if (idle >= timeout || waited >= longest_call) {
       abandon();
       return false;
     }

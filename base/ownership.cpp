@@ -52,10 +52,10 @@ bool is_stranger_to_root(uid_t owner) {
 }
 
 Place find_place(const std::string& path) {
-  constexpr int most_links = 40;
+  constexpr int max_links = 40;
   Place place{Fd{AT_FDCWD}};
   std::string rest = path;
-  for (int links = 0; links <= most_links;) {
+  for (int links = 0; links <= max_links;) {
     const std::size_t slash = rest.find('/');
     const bool is_last = slash == std::string::npos;
     place.name = slash == 0 ? "/" : rest.substr(0, slash);

@@ -51,7 +51,7 @@ class AttachCommand : public Command {
 
     // The profiler may not have opened all its events yet.
     std::set<int> ended;
-    while ((ended = session::await_readable({profiler_.get(), signals.fd()}, between_scans)).empty())
+    while ((ended = kernel::await_readable({profiler_.get(), signals.fd()}, between_scans)).empty())
       attach_to_new_events();
     supervisor.expect_to_await_streams();
     events_.print_counters();

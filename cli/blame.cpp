@@ -2,8 +2,6 @@
 #include "base/helper_thread.hpp"
 #include "base/process.hpp"
 #include "base/text.hpp"
-#include "stalls/sample/session.hpp"
-#include "stalls/sample/recording.hpp"
 #include "cli/commands.hpp"
 #include "cli/filtering.hpp"
 #include "cli/option_values.hpp"
@@ -14,6 +12,8 @@
 #include "cli/workload.hpp"
 #include "stalls/output/json.hpp"
 #include "stalls/output/text.hpp"
+#include "stalls/sample/recording.hpp"
+#include "stalls/sample/session.hpp"
 
 namespace lockfilter::cli {
 namespace {
@@ -75,26 +75,26 @@ class BlameCommand : public Command {
     for (const pid_t pid : options_.target.processes) processes.push_back(open_process(pid));
     if (workload && !names_waiters()) options_.target.command = workload->pid();
 
-    blame::Investigation& investigation = investigation_.emplace(options_);
-    circumstances_.can_hook = investigation.can_hook();
-    describe_target(command, investigation);
-    std::optional<perfdata::Destination> recording = create_recording(investigation);
-    const std::size_t early_warnings = investigation.warnings().size();
-    print_warnings(investigation.warnings());
+    stalls::sample::Session& session = session_.emplace(options_);
+    circumstances_.can_hook = session.can_hook();
+    describe_target(command, session);
+    std::optional<perfdata::Destination> recording = create_recording(session);
+    const std::size_t early_warnings = session.warnings().size();
+    print_warnings(session.warnings());
     HelperThread::start_spares();
-    investigation.start();
+    session.start();
     if (!workload) print_note(duration_ ? "watching" : "watching; Ctrl-C ends it");
     signals.stop_after(duration_);
     if (workload) workload->start();
 
-    const bool has_command_ended = watch(investigation, signals, workload, processes);
-    investigation.stop();
+    const bool has_command_ended = watch(session, signals, workload, processes);
+    session.stop();
     supervisor.expect_to_await_streams();
-    show(investigation.take_long_waits());
-    print_warnings({investigation.warnings().begin() + early_warnings, investigation.warnings().end()});
-    print_findings(investigation);
+    show(session.take_long_waits());
+    print_warnings({session.warnings().begin() + early_warnings, session.warnings().end()});
+    print_findings(session);
     if (recording) {
-      blame::save_recording(std::move(*recording), own_command_line(), investigation.findings(SIZE_MAX));
+      stalls::sample::save_recording(std::move(*recording), own_command_line(), session.findings(SIZE_MAX));
       print_note("for a flame graph: lockfilter report --format html -o blame.html -i " +
                  shell_word(output_));
     } else if (!output_.empty()) {
@@ -129,8 +129,8 @@ class BlameCommand : public Command {
     return join(words, " ");
   }
 
-  void describe_target(const std::vector<std::string>& command, blame::Investigation& investigation) {
-    const session::Target& target = options_.target;
+  void describe_target(const std::vector<std::string>& command, stalls::sample::Session& session) {
+    const kernel::Target& target = options_.target;
     std::vector<std::string> names;
     if (target.command)
       names.push_back(concat(command[0].substr(command[0].rfind('/') + 1), "[", *target.command, "]"));
@@ -147,38 +147,37 @@ class BlameCommand : public Command {
     children.erase(::getppid());
     circumstances_.leaves_out_children = !children.empty() && !target.has_descendants;
     if (circumstances_.leaves_out_children)
-      investigation.warn(concat("the target has ", children.size(),
-                                children.size() == 1 ? " child, whose" : " children, whose",
-                                " waits count only with --tree"));
+      session.warn(concat("the target has ", children.size(),
+                          children.size() == 1 ? " child, whose" : " children, whose",
+                          " waits count only with --tree"));
   }
 
   /// Nothing if none is asked for, or if its file system is part of the stall.
-  std::optional<perfdata::Destination> create_recording(blame::Investigation& investigation) const {
+  std::optional<perfdata::Destination> create_recording(stalls::sample::Session& session) const {
     if (output_.empty()) return std::nullopt;
     const auto create = [path = output_] { return perfdata::create_recording(path); };
     auto recording = HelperThread().try_call(create);
-    if (!recording)
-      investigation.warn(concat("the findings will not be saved: ", output_, " does not answer"));
+    if (!recording) session.warn(concat("the findings will not be saved: ", output_, " does not answer"));
     return recording;
   }
 
   /// Until a signal, or the end of the command or of all `processes`. Returns whether it was the command's.
-  bool watch(blame::Investigation& investigation, const StopSignals& signals,
+  bool watch(stalls::sample::Session& session, const StopSignals& signals,
              const std::optional<Workload>& workload, const std::vector<Fd>& processes) {
     const int command = workload ? workload->exit_fd() : -1;
     std::vector<int> ends{signals.fd(), command};
     for (const Fd& process : processes) ends.push_back(process.get());
     while (true) {
-      const std::set<int> ended = investigation.collect(ends);
+      const std::set<int> ended = session.collect(ends);
       if (ended.contains(command) || ended.contains(signals.fd())) return ended.contains(command);
       if (std::erase_if(ends, [&](int fd) { return ended.contains(fd); }) > 0 && ends.size() == 2)
         return false;
-      show(investigation.take_long_waits());
+      show(session.take_long_waits());
     }
   }
 
-  void show(std::vector<waits::LongWaitBlame> ended) {
-    for (waits::LongWaitBlame& wait : ended) {
+  void show(std::vector<stalls::LongWaitBlame> ended) {
+    for (stalls::LongWaitBlame& wait : ended) {
       if (format_ == "text") {
         print_data(text_of(wait, circumstances_));
       } else if (long_waits_.size() < long_waits_in_json) {
@@ -187,30 +186,30 @@ class BlameCommand : public Command {
     }
   }
 
-  void print_findings(blame::Investigation& investigation) {
+  void print_findings(stalls::sample::Session& session) {
     // Unless asked for, locks that are nothing beside the first, or beside the target's time, are only summed
     // up.
     const bool is_brief = format_ == "text" && !top_,
                has_times = !options_.target.is_system_wide() || !options_.target.cgroups.empty();
-    waits::Report findings =
-        investigation.findings(top_.value_or(format_ == "text" ? locks_in_text : locks_in_json),
-                               /*with_slivers=*/!is_brief || !has_times || circumstances_.is_narrowed);
+    stalls::Report findings =
+        session.findings(top_.value_or(format_ == "text" ? locks_in_text : locks_in_json),
+                         /*with_negligible=*/!is_brief || !has_times || circumstances_.is_narrowed);
     const std::uint64_t least =
         is_brief && !findings.locks.empty() ? findings.locks.front().wait_ns / 100 : 0;
-    std::erase_if(findings.locks, [&](const waits::LockBlame& lock) { return lock.wait_ns < least; });
+    std::erase_if(findings.locks, [&](const stalls::LockBlame& lock) { return lock.wait_ns < least; });
     if (format_ == "text") return print_data(text_of(findings, circumstances_));
     if (options_.over.count() > 0) findings.long_waits = std::move(long_waits_);
     print_data(to_json(std::move(findings)));
   }
 
-  blame::Options options_;
+  stalls::sample::Options options_;
   bool everything_ = false;
   std::optional<std::size_t> top_;
   std::optional<Duration> duration_;
   std::string output_, format_;
-  std::optional<blame::Investigation> investigation_;
-  waits::Circumstances circumstances_;
-  std::vector<waits::LongWaitBlame> long_waits_;
+  std::optional<stalls::sample::Session> session_;
+  stalls::Circumstances circumstances_;
+  std::vector<stalls::LongWaitBlame> long_waits_;
 };
 
 }  // namespace

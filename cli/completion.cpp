@@ -49,7 +49,7 @@ std::string answer(std::string_view kind, std::string_view stem = "", const Cand
 /// Most people type without privilege, even before "sudo". kallsyms then still has names to go by.
 Candidates likely_lock_names() {
   Candidates names;
-  for (const kallsyms::FamousLock& lock : kallsyms::famous_locks()) names.emplace(lock.name);
+  for (const kallsyms::WellKnownLock& lock : kallsyms::well_known_locks()) names.emplace(lock.name);
   const std::string listing = try_read_file("/proc/kallsyms").value_or("");
   if (listing.empty()) return names;
   const auto symbols = kallsyms::SymbolTable::parse(listing, "/proc/kallsyms");

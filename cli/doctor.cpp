@@ -26,7 +26,7 @@ class DoctorCommand : public Command {
     const Kernel kernel = Kernel::running(system_map_);
     Json results = Json::array();
     Table rows;
-    const std::vector<session::Check> checks = session::check_machine(kernel, why::all_readers());
+    const std::vector<kernel::Check> checks = kernel::check_machine(kernel, stalls::snapshot::all_readers());
     for (const auto& [name, gives, failure] : checks) {
       Json& result = results.emplace_back(
           Json{{"name", name}, {"ok", !failure}, {"gives", gives}, {"cause", {}}, {"hint", {}}});

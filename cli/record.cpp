@@ -12,8 +12,8 @@
 #include "cli/stop_signals.hpp"
 #include "cli/supervisor.hpp"
 #include "cli/workload.hpp"
-#include "profile/record/recorder.hpp"
 #include "kernel/cpus.hpp"
+#include "profile/record/recorder.hpp"
 
 namespace lockfilter::cli {
 namespace {
@@ -30,7 +30,7 @@ std::size_t parse_ring_size(std::string_view text) {
 class Record : public Command {
  public:
   Description describe() override {
-    session::Target& target = options_.target;
+    kernel::Target& target = options_.target;
     record::Rate& rate = options_.rate;
     return {"record",
             "Record the time, on and off the CPU, for which a filter is true",
@@ -43,7 +43,7 @@ class Record : public Command {
              {"-t,--tid", "TID,...", "These threads, and those that they start",
               tasks_into(target.threads, "-t")},
              {"-C,--cpu", "LIST", "Only these CPUs, such as 0,2-3",
-              [&target](const std::string& list) { target.cpus = session::parse_cpu_list(list); }},
+              [&target](const std::string& list) { target.cpus = kernel::parse_cpu_list(list); }},
              {"-G,--cgroup", "PATH,...", "Only tasks in these cgroups or below them",
               list_into(target.cgroups, "-G", as_text)},
              {"-e,--event", "EVENT,...", "What to sample; by default cycles, or cpu-clock without a PMU",
@@ -117,7 +117,7 @@ class Record : public Command {
 
  private:
   bool names_a_target() const {
-    const session::Target& target = options_.target;
+    const kernel::Target& target = options_.target;
     return everything_ || !target.is_system_wide() || !target.cpus.empty() || !target.cgroups.empty();
   }
 

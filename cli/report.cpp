@@ -16,9 +16,9 @@
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
 #include "cli/report_json.hpp"
+#include "profile/report/formats.hpp"
 #include "stalls/incidents/collection.hpp"
 #include "stalls/incidents/ranking.hpp"
-#include "profile/report/formats.hpp"
 #include "stalls/output/flame_graph.hpp"
 #include "stalls/output/json.hpp"
 #include "stalls/output/text.hpp"
@@ -69,10 +69,10 @@ void check_debuginfod() {
   }
 }
 
-std::vector<const waits::Report*> reports_in(const std::vector<incidents::Saved>& saved) {
-  std::vector<const waits::Report*> reports;
+std::vector<const stalls::Report*> reports_in(const std::vector<stalls::incidents::Saved>& saved) {
+  std::vector<const stalls::Report*> reports;
   reports.reserve(saved.size());
-  for (const incidents::Saved& each : saved) reports.push_back(&each);
+  for (const stalls::incidents::Saved& each : saved) reports.push_back(&each);
   return reports;
 }
 
@@ -111,7 +111,7 @@ class ReportCommand : public Command {
   int run(const std::vector<std::string>& /*workload*/, Supervisor& /*supervisor*/) override {
     if (inputs_.empty()) inputs_ = {"perf.data"};
     const std::string& path = inputs_.front();
-    incidents::Collection collection;
+    stalls::incidents::Collection collection;
     if (std::error_code unknown;
         inputs_.size() > 1 || (path != "-" && std::filesystem::is_directory(path, unknown))) {
       refuse_options_of_recordings();
@@ -125,11 +125,12 @@ class ReportCommand : public Command {
     }
     if (path == "-") outlive_one_interrupt();
     const Fd file = path == "-" ? Fd{} : open_input(path);
-    const incidents::Source source = file ? incidents::Source::peek(file.get(), path)
-                                          : incidents::Source::peek(STDIN_FILENO, "standard input");
+    const stalls::incidents::Source source =
+        file ? stalls::incidents::Source::peek(file.get(), path)
+             : stalls::incidents::Source::peek(STDIN_FILENO, "standard input");
     if (source.is_meant_as_reports()) {
       collection.add(source);
-      incidents::Collection::Result found = std::move(collection).finish();
+      stalls::incidents::Collection::Result found = std::move(collection).finish();
       refuse_options_of_recordings();
       show(std::move(found), true);
     } else {
@@ -139,7 +140,7 @@ class ReportCommand : public Command {
   }
 
  private:
-  void show_recording(const incidents::Source& source) {
+  void show_recording(const stalls::incidents::Source& source) {
     if (naming_.debuginfod) check_debuginfod();
     report::Profile profile = report::read_profile(source.fd, source.name, naming_, source.start);
     if (!event_.empty()) keep_only_event(profile, event_);
@@ -157,43 +158,43 @@ class ReportCommand : public Command {
                   "watch, blame or why");
   }
 
-  void show(incidents::Collection::Result found, bool is_from_one_file) const {
+  void show(stalls::incidents::Collection::Result found, bool is_from_one_file) const {
     redirect_output(found.files, "a report");
     if (found.incidents.empty() && !found.others.empty()) return show_in_turn(found);
     if (!found.others.empty())
       found.warnings.push_back(concat("skipped what blame or why printed, as in ", found.others.front().file,
                                       "; give that to report apart from incidents"));
-    const std::vector<incidents::Saved>& saved = found.incidents;
+    const std::vector<stalls::incidents::Saved>& saved = found.incidents;
     const bool is_one = is_from_one_file && saved.size() == 1;
     std::vector<std::string> warnings = found.warnings;
     if (is_one) warnings.insert(warnings.end(), saved.front().warnings.begin(), saved.front().warnings.end());
     print_data(format_ == "json"     ? ranking_json(saved, warnings)
                : format_ == "html"   ? page_of(saved, found.warnings)
-               : format_ == "folded" ? waits::folded(reports_in(saved))
+               : format_ == "folded" ? stalls::folded(reports_in(saved))
                : is_one              ? saved_text(saved.front())
                                      : ranking_text(saved, screen_.rows));
     print_warnings(warnings);
   }
 
   /// Tasks have no identity from one report to the next, so only stacks are added up.
-  void show_in_turn(incidents::Collection::Result& found) const {
+  void show_in_turn(stalls::incidents::Collection::Result& found) const {
     std::vector<std::string> warnings = found.warnings, texts;
-    for (const incidents::Saved& each : found.others)
+    for (const stalls::incidents::Saved& each : found.others)
       warnings.insert(warnings.end(), each.warnings.begin(), each.warnings.end());
     if (format_ == "folded") {
-      print_data(waits::folded(reports_in(found.others)));
+      print_data(stalls::folded(reports_in(found.others)));
     } else if (format_ == "html") {
-      print_data(waits::flame_graph_of(reports_in(found.others)).page(true, {.event = "waiting"}, warnings));
+      print_data(stalls::flame_graph_of(reports_in(found.others)).page(true, {.event = "waiting"}, warnings));
     } else {
-      for (waits::Report& each : found.others)
+      for (stalls::Report& each : found.others)
         texts.push_back(format_ == "json" ? to_json(std::move(each)) : saved_text(std::move(each)));
       print_data(join(texts, format_ == "json" ? "" : "\n"));
     }
     print_warnings(warnings);
   }
 
-  std::string saved_text(waits::Report saved) const {
-    if (saved.command == waits::Report::Command::blame)
+  std::string saved_text(stalls::Report saved) const {
+    if (saved.command == stalls::Report::Command::blame)
       saved.locks.resize(std::min(saved.locks.size(), screen_.rows));
     return text_of(saved, {.title = "the target", .is_saved = true});
   }

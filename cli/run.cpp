@@ -58,7 +58,7 @@ class RunCommand : public Command {
     EscapeSearch escapes(profiler.pid(), events_);
     std::optional<TaskWatch> ending;
     for (std::set<int> readable; !readable.contains(profiler.exit_fd());) {
-      readable = session::await_readable({preload.fd(), signals.fd(), profiler.exit_fd()}, between_checks);
+      readable = kernel::await_readable({preload.fd(), signals.fd(), profiler.exit_fd()}, between_checks);
       if (readable.contains(preload.fd())) {
         Preload::Request request = preload.receive();
         escapes.add_known_profiler(request.sender);
@@ -78,7 +78,7 @@ class RunCommand : public Command {
   }
 
   void serve(Preload::Request& request, StopSignals& signals) {
-    constexpr int most_attempts = 20;
+    constexpr int max_attempts = 20;
     if (const auto replacement = events_.replacement_for(request.attr)) {
       request.attr = *replacement;
       return request.answer(SHIM_OPEN_AGAIN);
@@ -90,7 +90,7 @@ class RunCommand : public Command {
       request.answer(SHIM_GO_ON);
     } catch (const Error& error) {
       const bool may_retry =
-          dynamic_cast<const InheritedCopies*>(&error) != nullptr && ++attempts_ < most_attempts;
+          dynamic_cast<const InheritedCopies*>(&error) != nullptr && ++attempts_ < max_attempts;
       request.answer(may_retry ? SHIM_OPEN_AGAIN : SHIM_EXIT);
       if (!may_retry) throw;
     }

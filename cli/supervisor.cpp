@@ -54,7 +54,7 @@ void close_standard_streams() {
 
 /// Runs in a thread of the child. The parent prints through it, since stderr may be what is stuck. When the
 /// parent leaves, it closes the streams, or a pipeline would wait for as long as any thread is stuck.
-void serve_parent(int requests, int news) {
+void serve_parent(int requests, int update) {
   std::array<char, 4096> request{};
   ssize_t size = 0;
   while ((size = ::read(requests, request.data(), request.size())) > 0 && request[0] == print_this)
@@ -62,7 +62,7 @@ void serve_parent(int requests, int news) {
   close_standard_streams();
   if (size <= 0 || request[0] != let_go) ::kill(::getpid(), SIGKILL);
   reserve_standard_streams();
-  ::close(news);
+  ::close(update);
 }
 
 class Parent {
@@ -78,11 +78,11 @@ class Parent {
     std::array<pollfd, 2> sources{{{signals_.get(), POLLIN}, {from_child_.get(), POLLIN}}};
     while (true) {
       // An idle machine should stay so.
-      const bool is_calm = !first_signal_ && !news_.status && was_idle_;
+      const bool is_calm = !first_signal_ && !updates_.status && was_idle_;
       const int ready = ::poll(sources.data(), sources.size(), is_calm ? 1000 : 250);
-      if (sources[1].revents != 0 && !take_news()) sources[1].fd = -1;
+      if (sources[1].revents != 0 && !take_status()) sources[1].fd = -1;
       if (sources[0].revents != 0) take_signal();
-      if (news_.status) {
+      if (updates_.status) {
         leave_if_clean_up_is_slow();
       } else if (ready == 0) {
         check_progress();
@@ -91,12 +91,12 @@ class Parent {
   }
 
  private:
-  bool take_news() {
-    const bool awaited_streams = news_.awaits_streams;
-    if (::read(from_child_.get(), &news_, sizeof news_) != sizeof news_) return false;
+  bool take_status() {
+    const bool awaited_streams = updates_.awaits_streams;
+    if (::read(from_child_.get(), &updates_, sizeof updates_) != sizeof updates_) return false;
     // The signal that ended a run is not one to stop printing its findings.
-    if (news_.awaits_streams != awaited_streams) is_interrupted_since_change_ = false;
-    last_news_ = Clock::now();
+    if (updates_.awaits_streams != awaited_streams) is_interrupted_since_change_ = false;
+    last_status_ = Clock::now();
     return true;
   }
 
@@ -122,36 +122,37 @@ class Parent {
   }
 
   void check_progress() {
-    const TaskWait wait = watch_.check(news_.proc_number);
+    const TaskWait wait = watch_.check(updates_.proc_number);
     was_idle_ = wait.is_interruptible;
-    const bool is_expected = news_.awaits_streams && wait.is_interruptible;
+    const bool is_expected = updates_.awaits_streams && wait.is_interruptible;
     if (is_overdue(wait.length, is_expected)) give_up();
     const bool was_noted = std::exchange(is_noted_, wait.length >= until_note && !is_expected);
     if (is_noted_ && !was_noted)
-      ask(print_this, note_text(concat("waiting ", describe_wait(news_.proc_number), "; Ctrl-C gives up")));
+      ask(print_this,
+          note_text(concat("waiting ", describe_wait(updates_.proc_number), "; Ctrl-C gives up")));
   }
 
   bool is_overdue(Duration waited, bool is_expected) const {
     if (is_expected) return is_interrupted_since_change_ && waited >= until_leaving_otherwise;
     const auto now = Clock::now();
     if (first_signal_ && waited >= until_leaving_on_signal) return true;
-    if (first_signal_ && !news_.awaits_streams && now - *first_signal_ >= longest_ending) return true;
-    return news_.duration && now - started_ >= *news_.duration && waited >= until_leaving_otherwise;
+    if (first_signal_ && !updates_.awaits_streams && now - *first_signal_ >= longest_ending) return true;
+    return updates_.duration && now - started_ >= *updates_.duration && waited >= until_leaving_otherwise;
   }
 
   [[noreturn]] void give_up() const {
-    const Error error(ErrorKind::failure, "gave up waiting " + describe_wait(news_.proc_number),
+    const Error error(ErrorKind::failure, "gave up waiting " + describe_wait(updates_.proc_number),
                       concat("process ", child_, " ends by itself once that wait is over"));
     ask(print_this, error_text(error));
-    if (news_.workload != 0) ::kill(news_.workload, SIGTERM);
+    if (updates_.workload != 0) ::kill(updates_.workload, SIGTERM);
     leave(let_go_and_die, failure_status_);
   }
 
   void leave_if_clean_up_is_slow() const {
-    if (Clock::now() - last_news_ < longest_clean_up) return;
+    if (Clock::now() - last_status_ < longest_clean_up) return;
     ask(print_this,
         note_text(concat("process ", child_, " cleans up in the background, as soon as the kernel lets it")));
-    leave(let_go, *news_.status);
+    leave(let_go, *updates_.status);
   }
 
   [[noreturn]] void leave(Request request, int status) const {
@@ -172,9 +173,9 @@ class Parent {
   pid_t child_;
   Fd from_child_, to_child_, signals_;
   int failure_status_;
-  Supervisor::News news_;
+  Supervisor::StatusUpdate updates_;
   TaskWatch watch_;
-  Clock::time_point started_ = Clock::now(), last_news_;
+  Clock::time_point started_ = Clock::now(), last_status_;
   std::optional<Clock::time_point> first_signal_;
   bool is_interrupted_since_change_ = false, is_noted_ = false, was_idle_ = false;
 };
@@ -187,21 +188,21 @@ Supervisor::Supervisor(int failure_status) {
   sigfillset(&all);
   Fd signals{::signalfd(-1, &watched, SFD_CLOEXEC)};
   if (!signals) throw errno_error("cannot watch for signals");
-  Pipe news, requests;
+  Pipe update, requests;
   std::signal(SIGCHLD, SIG_DFL);  // Were it ignored, a child would leave no status.
   ::sigprocmask(SIG_BLOCK, &watched, &original_mask);
 
   const pid_t child = ::fork();
   if (child < 0) throw errno_error("cannot fork");
   if (child > 0) {
-    news.writer.reset();
+    update.writer.reset();
     requests.reader.reset();
     ::fcntl(requests.writer.get(), F_SETFL, O_DIRECT | O_NONBLOCK);
     std::signal(SIGPIPE, SIG_IGN);
-    Parent(child, std::move(news.reader), std::move(requests.writer), std::move(signals), failure_status)
+    Parent(child, std::move(update.reader), std::move(requests.writer), std::move(signals), failure_status)
         .supervise();
   }
-  to_parent_ = news.writer.release();
+  to_parent_ = update.writer.release();
   grow_descriptor_table();
   ::sigprocmask(SIG_SETMASK, &all, nullptr);
   std::thread(serve_parent, requests.reader.release(), to_parent_).detach();
@@ -209,34 +210,34 @@ Supervisor::Supervisor(int failure_status) {
 
   std::array<char, 16> number{};
   if (::readlink("/proc/self", number.data(), number.size() - 1) > 0)
-    news_.proc_number = parse_unsigned(number.data()).value_or(0);
-  send_news();
+    updates_.proc_number = parse_unsigned(number.data()).value_or(0);
+  send_status();
 }
 
 // Exiting would close them only after every thread has ended.
 Supervisor::~Supervisor() { close_standard_streams(); }
 
 void Supervisor::expect_progress(std::optional<Duration> duration) {
-  news_.awaits_streams = false;
-  news_.duration = duration;
-  send_news();
+  updates_.awaits_streams = false;
+  updates_.duration = duration;
+  send_status();
 }
 
 void Supervisor::expect_to_await_streams() {
-  news_.awaits_streams = true;
-  send_news();
+  updates_.awaits_streams = true;
+  send_status();
 }
 
 void Supervisor::add_workload(pid_t pid) {
-  news_.workload = pid;
-  send_news();
+  updates_.workload = pid;
+  send_status();
 }
 
 void Supervisor::finish(int status) {
-  news_.status = status;
-  send_news();
+  updates_.status = status;
+  send_status();
 }
 
-void Supervisor::send_news() const { send_message(to_parent_, &news_, sizeof news_); }
+void Supervisor::send_status() const { send_message(to_parent_, &updates_, sizeof updates_); }
 
 }  // namespace lockfilter::cli

@@ -15,7 +15,7 @@ namespace lockfilter::cli {
 class Supervisor {
  public:
   /// What the command tells the supervising process, each time that it changes.
-  struct News {
+  struct StatusUpdate {
     int proc_number = 0;  ///< The command's, in /proc.
     pid_t workload = 0;
     std::optional<Duration> duration;
@@ -40,10 +40,10 @@ class Supervisor {
   void finish(int status);
 
  private:
-  void send_news() const;
+  void send_status() const;
 
   int to_parent_ = -1;  ///< Open until the parent lets go.
-  News news_;
+  StatusUpdate updates_;
 };
 
 }  // namespace lockfilter::cli

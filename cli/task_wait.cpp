@@ -74,10 +74,10 @@ TaskWait TaskWatch::check(int proc_number) try {
 }
 
 std::string describe_wait(int proc_number) {
-  constexpr std::size_t most_frames = 4;
+  constexpr std::size_t max_frames = 4;
   std::vector<std::string> functions = kernel_frames(concat("/proc/", proc_number));
   if (functions.empty()) return "in the kernel";
-  functions.resize(std::min(functions.size(), most_frames));
+  functions.resize(std::min(functions.size(), max_frames));
   const std::string_view awaited = awaited_by(functions);
   return concat(awaited.empty() ? "" : concat("for ", awaited, ", it seems, "), "in ",
                 join(functions, " < "));

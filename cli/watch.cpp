@@ -7,8 +7,8 @@
 #include "cli/stop_signals.hpp"
 #include "cli/supervisor.hpp"
 #include "cli/watch_output.hpp"
-#include "profile/report/formats.hpp"
 #include "kernel/event_loop.hpp"
+#include "profile/report/formats.hpp"
 #include "stalls/output/chain_text.hpp"
 
 namespace lockfilter::cli {
@@ -25,7 +25,7 @@ class WatchCommand : public Command {
          {"--over", "TIME", "Only waits this long; 250ms by default",
           [this](const std::string& text) { set_over(text); }},
          {"--max-size", "SIZE", "Remove old incidents beyond this; 100M by default",
-          [this](const std::string& text) { output_options_.most_bytes = parse_size(text, "--max-size"); }},
+          [this](const std::string& text) { output_options_.max_bytes = parse_size(text, "--max-size"); }},
          {"--metrics", "FILE", "Keep Prometheus metrics here, for node_exporter", &output_options_.metrics},
          {"-p,--pid", "PID,...", "Only the waits of these processes and their descendants",
           tasks_into(options_.target.processes, "-p")},
@@ -45,7 +45,7 @@ class WatchCommand : public Command {
     use_one_heap();
     std::vector<Fd> processes;
     for (const pid_t pid : options_.target.processes) processes.push_back(open_process(pid));
-    watch::Watcher& watcher = watcher_.emplace(options_);
+    stalls::watch::Watcher& watcher = watcher_.emplace(options_);
     WatchOutput& output = output_.emplace(output_options_);
     HelperThread::start_spares(spare_threads);
     if (!stay_in_memory())
@@ -55,14 +55,14 @@ class WatchCommand : public Command {
     signals.stop_after(duration_);
 
     do {
-      for (waits::IncidentVersion& version : watcher.step()) output.add(std::move(version));
+      for (stalls::IncidentVersion& version : watcher.step()) output.add(std::move(version));
       for (const std::string& warning : watcher.take_warnings()) output.warn(warning);
       output.tend(watcher.health());
     } while (goes_on_after(watcher.pause(), signals, processes));
 
-    for (waits::IncidentVersion& version : watcher.finish()) output.add(std::move(version));
+    for (stalls::IncidentVersion& version : watcher.finish()) output.add(std::move(version));
     if (const std::uint64_t unsaved = output.finish(watcher.health()))
-      throw Error(ErrorKind::failure, concat(waits::plural(unsaved, "incident"), " could not be saved in ",
+      throw Error(ErrorKind::failure, concat(stalls::plural(unsaved, "incident"), " could not be saved in ",
                                              output_options_.folder));
     return 0;
   }
@@ -82,16 +82,16 @@ class WatchCommand : public Command {
                             std::vector<Fd>& processes) {
     std::vector<int> ends{signals.fd()};
     for (const Fd& process : processes) ends.push_back(process.get());
-    const std::set<int> ended = session::await_readable(ends, pause);
+    const std::set<int> ended = kernel::await_readable(ends, pause);
     const bool has_any_ended =
         std::erase_if(processes, [&](const Fd& process) { return ended.contains(process.get()); }) > 0;
     return !ended.contains(signals.fd()) && !(has_any_ended && processes.empty());
   }
 
-  blame::Options options_{.over = std::chrono::milliseconds{250}, .stays_loaded = true};
+  stalls::sample::Options options_{.over = std::chrono::milliseconds{250}, .stays_loaded = true};
   WatchOutput::Options output_options_;
   std::optional<Duration> duration_;
-  std::optional<watch::Watcher> watcher_;
+  std::optional<stalls::watch::Watcher> watcher_;
   std::optional<WatchOutput> output_;
 };
 

@@ -2,8 +2,8 @@
 
 #include <random>
 
-#include "profile/report/formats.hpp"
 #include "kernel/clock.hpp"
+#include "profile/report/formats.hpp"
 #include "stalls/output/chain_text.hpp"
 #include "stalls/output/json.hpp"
 #include "stalls/output/loss_text.hpp"
@@ -12,7 +12,7 @@ namespace lockfilter::cli {
 namespace {
 
 constexpr std::uint64_t between_metrics_ns = 10'000'000'000;
-constexpr std::size_t most_unwritten_bytes = 2 << 20, most_unprinted_bytes = 64 << 10;
+constexpr std::size_t max_unwritten_bytes = 2 << 20, max_unprinted_bytes = 64 << 10;
 
 std::uint64_t random_number() {
   std::random_device device;
@@ -26,28 +26,30 @@ WatchOutput::WatchOutput(Options options)
       run_(random_number()),
       started_(std::chrono::system_clock::now()),
       machine_(kernel_names()),
-      folder_(std::make_shared<incidents::Folder>(options_.folder, options_.most_bytes)),
-      metrics_file_(std::make_shared<incidents::MetricsFile>(options_.metrics)),
+      folder_(std::make_shared<stalls::incidents::Folder>(options_.folder, options_.max_bytes)),
+      metrics_file_(std::make_shared<stalls::incidents::MetricsFile>(options_.metrics)),
       files_([folder = folder_](const std::string& id, const std::string& text) { folder->save(id, text); },
-             most_unwritten_bytes),
-      metrics_outbox_(
+             max_unwritten_bytes),
+      metrics_writer_(
           [file = metrics_file_](const std::string&, const std::string& text) { file->save(text); }, 0),
       lines_([](const std::string&, const std::string& line) { print_to_stderr(line); },
-             most_unprinted_bytes) {
+             max_unprinted_bytes) {
   if (!HelperThread().try_call([folder = folder_] { return (folder->prepare(), true); }))
     warn(concat(options_.folder, " does not answer; incidents wait in memory until it does"));
   if (options_.metrics.empty()) return;
   // With an object of its own, since this call may be stuck when the next is made.
-  const auto check = [path = options_.metrics] { return (incidents::MetricsFile(path).prepare(), true); };
+  const auto check = [path = options_.metrics] {
+    return (stalls::incidents::MetricsFile(path).prepare(), true);
+  };
   if (!HelperThread().try_call(check)) warn(concat(options_.metrics, " does not answer"));
 }
 
 void WatchOutput::say(std::string line) { lines_.post(concat(++line_count_), std::move(line)); }
 
-std::optional<WatchOutput::Admitted> WatchOutput::admit(const waits::IncidentVersion& version) {
+std::optional<WatchOutput::Admitted> WatchOutput::admit(const stalls::IncidentVersion& version) {
   if (const auto known = under_way_.find(version.number); known != under_way_.end()) return known->second;
-  const waits::Incident& incident = version.report.incident;
-  const std::uint64_t now = session::monotonic_time();
+  const stalls::Incident& incident = version.report.incident;
+  const std::uint64_t now = kernel::monotonic_time();
   if (!admission_.admits(incident.kind(), version.report.duration_ns, now)) {
     // A hang has another chance with its next version.
     if (incident.is_ongoing) return std::nullopt;
@@ -55,12 +57,12 @@ std::optional<WatchOutput::Admitted> WatchOutput::admit(const waits::IncidentVer
     if (++over_rate_ == 1) warn("a storm of incidents: from now on, some are counted but not saved");
     return std::nullopt;
   }
-  const incidents::WallTime started =
+  const stalls::incidents::WallTime started =
       std::chrono::system_clock::now() - std::chrono::nanoseconds(now - version.began);
-  const Admitted admitted{incidents::id_of(started, run_, version.number), incidents::rfc_3339(started),
-                          std::exchange(dropped_since_saving_, 0)};
+  const Admitted admitted{stalls::incidents::id_of(started, run_, version.number),
+                          stalls::incidents::rfc_3339(started), std::exchange(dropped_since_saving_, 0)};
   note(concat(
-      admitted.started, " ", waits::plural(incident.victims, "task"),
+      admitted.started, " ", stalls::plural(incident.victims, "task"),
       incident.is_ongoing ? " stuck for " : " stalled for ", report::format_time(version.report.duration_ns),
       incident.is_ongoing ? " so far" : "", ": ", incident.summary, " (", admitted.id, ".json",
       admitted.dropped_before > 0 ? concat("; ", admitted.dropped_before, " before it were dropped") : "",
@@ -68,13 +70,13 @@ std::optional<WatchOutput::Admitted> WatchOutput::admit(const waits::IncidentVer
   return under_way_[version.number] = admitted;
 }
 
-void WatchOutput::add(waits::IncidentVersion version) {
+void WatchOutput::add(stalls::IncidentVersion version) {
   metrics_.add(version);
   next_metrics_ = 0;
   const std::optional<Admitted> admitted = admit(version);
   if (!admitted) return;
-  waits::Report& report = version.report;
-  waits::Incident& incident = report.incident;
+  stalls::Report& report = version.report;
+  stalls::Incident& incident = report.incident;
   if (!incident.is_ongoing) under_way_.erase(version.number);
   incident.id = admitted->id;
   incident.started = admitted->started;
@@ -87,29 +89,29 @@ void WatchOutput::add(waits::IncidentVersion version) {
   files_.post(admitted->id, to_json(std::move(report)), duration_ns);
 }
 
-void WatchOutput::post_metrics(const watch::Watcher::Health& health) {
-  next_metrics_ = session::monotonic_time() + between_metrics_ns;
+void WatchOutput::post_metrics(const stalls::watch::Watcher::Health& health) {
+  next_metrics_ = kernel::monotonic_time() + between_metrics_ns;
   if (options_.metrics.empty()) return;
-  metrics_outbox_.post(
-      "", metrics_.text({std::chrono::system_clock::now(), started_, health.sweeps, health.wakeups,
+  metrics_writer_.post(
+      "", metrics_.text({std::chrono::system_clock::now(), started_, health.scans, health.wakeups,
                          health.errors, health.is_awake, over_rate_, files_.dropped(), files_.unwritten(),
                          files_.failures(), health.losses, folder_->removed()}));
 }
 
-void WatchOutput::tend(const watch::Watcher::Health& health) {
+void WatchOutput::tend(const stalls::watch::Watcher::Health& health) {
   if (const auto trouble = files_.tend()) warn(concat("incidents wait in memory: ", *trouble));
   if (std::exchange(unwritten_, files_.unwritten()) != files_.unwritten() ||
-      session::monotonic_time() >= next_metrics_)
+      kernel::monotonic_time() >= next_metrics_)
     post_metrics(health);
-  if (const auto trouble = metrics_outbox_.tend()) warn(concat("the metrics are out of date: ", *trouble));
+  if (const auto trouble = metrics_writer_.tend()) warn(concat("the metrics are out of date: ", *trouble));
   lines_.tend();
 }
 
-std::uint64_t WatchOutput::finish(const watch::Watcher::Health& health) {
+std::uint64_t WatchOutput::finish(const stalls::watch::Watcher::Health& health) {
   files_.flush();
   post_metrics(health);
-  metrics_outbox_.flush();
-  if (over_rate_ > 0) warn(concat(waits::plural(over_rate_, "incident"), " in storms were dropped"));
+  metrics_writer_.flush();
+  if (over_rate_ > 0) warn(concat(stalls::plural(over_rate_, "incident"), " in storms were dropped"));
   lines_.flush();
   return files_.unwritten() + files_.dropped();
 }

@@ -2,9 +2,9 @@
 
 #include "base/process.hpp"
 #include "cli/output.hpp"
+#include "stalls/incidents/background_writer.hpp"
 #include "stalls/incidents/files.hpp"
 #include "stalls/incidents/metrics.hpp"
-#include "stalls/incidents/background_writer.hpp"
 #include "stalls/incidents/storms.hpp"
 #include "stalls/watch/watcher.hpp"
 
@@ -16,19 +16,19 @@ class WatchOutput {
  public:
   struct Options {
     std::string folder, metrics;
-    std::uint64_t most_bytes = 100 << 20;
+    std::uint64_t max_bytes = 100 << 20;
   };
 
   /// Throws if a destination is plainly wrong.
   explicit WatchOutput(Options options);
 
-  void add(waits::IncidentVersion version);
+  void add(stalls::IncidentVersion version);
   void note(std::string_view message) { say(note_text(message)); }
   void warn(std::string_view warning) { say(warning_text(warning)); }
   /// Call it at least once a second.
-  void tend(const watch::Watcher::Health& health);
+  void tend(const stalls::watch::Watcher::Health& health);
   /// Returns how many incidents could not be saved.
-  std::uint64_t finish(const watch::Watcher::Health& health);
+  std::uint64_t finish(const stalls::watch::Watcher::Health& health);
 
  private:
   /// What stays the same in all versions of an incident that is saved.
@@ -38,18 +38,18 @@ class WatchOutput {
   };
 
   void say(std::string line);
-  void post_metrics(const watch::Watcher::Health& health);
-  std::optional<Admitted> admit(const waits::IncidentVersion& version);
+  void post_metrics(const stalls::watch::Watcher::Health& health);
+  std::optional<Admitted> admit(const stalls::IncidentVersion& version);
 
   const Options options_;
   const std::uint64_t run_;
-  const incidents::WallTime started_;
+  const stalls::incidents::WallTime started_;
   const utsname machine_;
-  const std::shared_ptr<incidents::Folder> folder_;
-  const std::shared_ptr<incidents::MetricsFile> metrics_file_;
-  incidents::Outbox files_, metrics_outbox_, lines_;
-  incidents::Metrics metrics_;
-  incidents::Admission admission_;
+  const std::shared_ptr<stalls::incidents::Folder> folder_;
+  const std::shared_ptr<stalls::incidents::MetricsFile> metrics_file_;
+  stalls::incidents::BackgroundWriter files_, metrics_writer_, lines_;
+  stalls::incidents::Metrics metrics_;
+  stalls::incidents::Admission admission_;
   std::map<std::uint64_t, Admitted> under_way_;  ///< By number.
   std::uint64_t over_rate_ = 0, dropped_since_saving_ = 0, line_count_ = 0, next_metrics_ = 0;
   std::size_t unwritten_ = 0;

@@ -1,5 +1,4 @@
-// lockfilter why: one look at a machine that is already stuck.
-#include "stalls/sample/live_kernel.hpp"
+// lockfilter why: one snapshot of a machine that is already stuck.
 #include "cli/commands.hpp"
 #include "cli/filtering.hpp"
 #include "cli/option_values.hpp"
@@ -9,6 +8,7 @@
 #include "stalls/output/chain_text.hpp"
 #include "stalls/output/json.hpp"
 #include "stalls/output/text.hpp"
+#include "stalls/sample/live_kernel.hpp"
 #include "stalls/snapshot/builder.hpp"
 
 namespace lockfilter::cli {
@@ -31,15 +31,16 @@ class WhyCommand : public Command {
     check_exists(target_);
     const auto machine = LiveMachine::open(system_map_);
     machine->start_reading_symbols();  // That takes as long as loading the programs.
-    const session::FollowedTarget followed(target_, *machine);
-    why::Viewer viewer(followed);
-    viewer.load();
-    why::require_addresses(*machine);
-    viewer.use(wait_functions_of(*machine));
+    const kernel::FollowedTarget followed(target_, *machine);
+    stalls::snapshot::KernelReader kernel_reader(followed);
+    kernel_reader.load();
+    stalls::snapshot::require_addresses(*machine);
+    kernel_reader.use(wait_functions_of(*machine));
 
-    blame::LiveKernel kernel(*machine);
-    why::Scene scene(*machine, viewer, kernel, kernel.object_names(), why::Patience::until_stuck);
-    const auto look = std::make_shared<const waits::Look>(look_at(scene));
+    stalls::sample::LiveKernel kernel(*machine);
+    stalls::snapshot::TaskTable table(*machine, kernel_reader, kernel, kernel.object_names(),
+                                      stalls::snapshot::Delay::until_stuck);
+    const auto snapshot = std::make_shared<const stalls::Snapshot>(take_snapshot(table));
     supervisor.expect_to_await_streams();
     std::vector<std::string> warnings = machine->warnings();
     if (machine->pid_namespace().address != 0) {
@@ -47,28 +48,29 @@ class WhyCommand : public Command {
           "tasks outside this PID namespace are seen only if a lock names them, and then with the number 0 "
           "and no stack; run in the host's namespace to see them");
     }
-    for (const auto& more : {look->warnings, kernel.user_stacks().warnings()})
+    for (const auto& more : {snapshot->warnings, kernel.user_stacks().warnings()})
       warnings.insert(warnings.end(), more.begin(), more.end());
     print_warnings(warnings);
-    print({.command = waits::Report::Command::why, .stuck = find_stuck(look), .warnings = warnings}, *look);
+    print({.command = stalls::Report::Command::why, .stuck = find_stuck(snapshot), .warnings = warnings},
+          *snapshot);
     return 0;
   }
 
  private:
-  void print(waits::Report report, const waits::Look& look) const {
+  void print(stalls::Report report, const stalls::Snapshot& snapshot) const {
     if (format_ == "json") return print_data(to_json(std::move(report)));
     if (!report.stuck.empty()) return print_data(text_of(report, {}));
-    if (!look.warnings.empty())
+    if (!snapshot.warnings.empty())
       return print_data("nothing that could be followed is stuck; see the warnings\n");
     print_data(concat(target_.is_system_wide() ? "nothing is stuck" : "nothing is stuck in that target",
-                      look.brief_waits > 0
-                          ? concat(": ", waits::plural(look.brief_waits, "task"),
+                      snapshot.brief_waits > 0
+                          ? concat(": ", stalls::plural(snapshot.brief_waits, "task"),
                                    " waited, but not for long; for such waits, run lockfilter blame")
                           : "",
                       "\n"));
   }
 
-  session::Target target_;
+  kernel::Target target_;
   std::string system_map_, format_;
 };
 

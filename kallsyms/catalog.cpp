@@ -67,8 +67,8 @@ class Namer {
       if (found != namesakes_.end()) found->second.push_back(symbol.module);
     }
     if (kernel.symbols().lists_variables() || !kernel.try_scanner()) return;
-    for (const FamousLock& lock : famous_locks()) {
-      if (const auto address = locate(lock, kernel)) famous_[*address] = lock.name;
+    for (const WellKnownLock& lock : well_known_locks()) {
+      if (const auto address = locate(lock, kernel)) well_known_[*address] = lock.name;
     }
   }
 
@@ -79,8 +79,8 @@ class Namer {
 
   /// Nothing if only its address will do.
   std::optional<std::string> name(Address address, LockKind kind) const {
-    if (const auto famous = famous_.find(address); famous != famous_.end())
-      return std::string(famous->second);
+    if (const auto well_known = well_known_.find(address); well_known != well_known_.end())
+      return std::string(well_known->second);
     const Symbol* variable = variable_at(address);
     if (!variable || !grammar::can_be_spelled(variable->name) || !grammar::can_be_spelled(variable->module))
       return std::nullopt;
@@ -101,7 +101,7 @@ class Namer {
   const KernelView& kernel_;
   const Findings& findings_;
   std::unordered_map<std::string_view, std::vector<std::string_view>> namesakes_;  ///< Their modules.
-  std::map<Address, std::string_view> famous_;
+  std::map<Address, std::string_view> well_known_;
 };
 
 }  // namespace

@@ -35,7 +35,7 @@ std::vector<std::string_view> reserved_words() {
 
 Place locate_without_variables(const LockName& name, const KernelView& kernel) {
   std::vector<std::string_view> known = reserved_words();
-  for (const FamousLock& lock : famous_locks()) {
+  for (const WellKnownLock& lock : well_known_locks()) {
     if (lock.name != name.name) {
       known.push_back(lock.name);
     } else if (const auto address = locate(lock, kernel)) {

@@ -2,13 +2,13 @@
 
 namespace lockfilter::kallsyms {
 
-std::vector<ElfSymbol> elf_symbols(Elf* elf, GElf_Word type, std::uint64_t most_bytes) {
+std::vector<ElfSymbol> elf_symbols(Elf* elf, GElf_Word type, std::uint64_t max_bytes) {
   std::vector<ElfSymbol> symbols;
   GElf_Shdr table{}, names{};
   for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf, section)) != nullptr;) {
     if (!gelf_getshdr(section, &table) || table.sh_type != type) continue;
-    if (!gelf_getshdr(elf_getscn(elf, table.sh_link), &names) || table.sh_size > most_bytes ||
-        names.sh_size > most_bytes)
+    if (!gelf_getshdr(elf_getscn(elf, table.sh_link), &names) || table.sh_size > max_bytes ||
+        names.sh_size > max_bytes)
       break;
     Elf_Data* data = elf_getdata(section, nullptr);
     GElf_Sym entry{};

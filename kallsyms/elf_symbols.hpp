@@ -13,7 +13,7 @@ struct ElfSymbol {
 };
 
 /// Those that are defined in the file's table of that type, such as SHT_SYMTAB. None if it has no such table,
-/// or if that or its names take more than `most_bytes`.
-std::vector<ElfSymbol> elf_symbols(Elf* elf, GElf_Word type, std::uint64_t most_bytes = UINT64_MAX);
+/// or if that or its names take more than `max_bytes`.
+std::vector<ElfSymbol> elf_symbols(Elf* elf, GElf_Word type, std::uint64_t max_bytes = UINT64_MAX);
 
 }  // namespace lockfilter::kallsyms

@@ -9,7 +9,7 @@ namespace lockfilter::kallsyms {
 namespace {
 
 /// The most padding that aligning the next variable to a cache line adds.
-constexpr std::size_t most_padding = 63;
+constexpr std::size_t max_padding = 63;
 
 /// "_sem" and "_lock" are missing on purpose: the kernel uses each for several kinds.
 constexpr std::array<std::pair<std::string_view, LockKind>, 8> suffixes{{
@@ -70,7 +70,7 @@ std::optional<Evidence> evidence_from_name(const Symbol& variable, const Finding
   if (std::ranges::binary_search(findings.dereferenced, variable.address)) return std::nullopt;
   const auto [suffix, kind] = *match;
   const auto size = size_of(kind, kernel);
-  if (size && variable.size > 0 && (variable.size < *size || variable.size > *size + most_padding))
+  if (size && variable.size > 0 && (variable.size < *size || variable.size > *size + max_padding))
     return std::nullopt;
   return Evidence{kind, "name", concat("it ends in ", suffix)};
 }

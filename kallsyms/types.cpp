@@ -228,7 +228,7 @@ std::vector<Types::LockMember> Types::locks_in(Id type) const {
 
 void Types::add_locks(Member place, const std::string& path, int depth,
                       std::vector<LockMember>& locks) const {
-  constexpr std::uint64_t most_elements = 8;
+  constexpr std::uint64_t max_elements = 8;
   if (depth > deepest_nesting) return;
   if (const auto kind = lock_kind(place.type)) {
     locks.push_back({path, place.offset, *kind});
@@ -236,7 +236,7 @@ void Types::add_locks(Member place, const std::string& path, int depth,
         (!is_realtime() && (kind == LockKind::spinlock || kind == LockKind::rwlock)))
       return;
   }
-  for (std::uint64_t i = 0; i < most_elements; ++i) {
+  for (std::uint64_t i = 0; i < max_elements; ++i) {
     const auto inner = element(place.type, i);
     if (!inner || is_integer(inner->type) || pointee(inner->type)) break;
     add_locks({inner->type, place.offset + inner->offset}, concat(path, "[", i, "]"), depth + 1, locks);

@@ -6,9 +6,9 @@
 
 namespace lockfilter::kallsyms {
 
-std::span<const FamousLock> famous_locks() {
+std::span<const WellKnownLock> well_known_locks() {
   using enum LockKind;
-  static constexpr FamousLock table[] = {
+  static constexpr WellKnownLock table[] = {
       {"binfmt_lock", rwlock, "__register_binfmt"},
       {"cgroup_mutex", mutex, "cgroup_path_ns cgroup_attach_task_all"},
       {"cgroup_threadgroup_rwsem", percpu_rwsem, "cgroup_attach_lock exit_signals"},
@@ -41,7 +41,7 @@ std::span<const FamousLock> famous_locks() {
   return table;
 }
 
-std::optional<Address> locate(const FamousLock& lock, const KernelView& kernel) {
+std::optional<Address> locate(const WellKnownLock& lock, const KernelView& kernel) {
   std::set<Address> answers;
   for (const std::string_view name : split(lock.functions, ' ')) {
     const Symbol* function = kernel.symbols().unique(name);

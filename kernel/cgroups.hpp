@@ -4,7 +4,7 @@
 
 #include "filter/attach/cgroup.hpp"
 
-namespace lockfilter::session {
+namespace lockfilter::kernel {
 
 /// The paths of cgroups, which are remembered after they have gone.
 class Cgroups {
@@ -21,4 +21,4 @@ class Cgroups {
   std::unordered_map<std::uint64_t, std::string> paths_;
 };
 
-}  // namespace lockfilter::session
+}  // namespace lockfilter::kernel

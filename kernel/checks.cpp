@@ -7,7 +7,7 @@
 #include "filter/compile/internals.hpp"
 #include "kallsyms/features.hpp"
 
-namespace lockfilter::session {
+namespace lockfilter::kernel {
 namespace {
 
 using kallsyms::Feature;
@@ -32,7 +32,7 @@ std::vector<Trial> all_trials(const Kernel& kernel, std::span<const Reader* cons
   const auto lists_variables = [&machine] {
     if (machine.kernel().symbols().lists_variables()) return;
     throw Error(ErrorKind::unsupported,
-                "this kernel lacks CONFIG_KALLSYMS_ALL, so only famous locks have names",
+                "this kernel lacks CONFIG_KALLSYMS_ALL, so only well-known locks have names",
                 "give its System.map or vmlinux with --system-map");
   };
   const auto allows_hooks = [&machine] {
@@ -104,4 +104,4 @@ std::vector<Check> check_machine(const Kernel& kernel, std::span<const Reader* c
   return checks;
 }
 
-}  // namespace lockfilter::session
+}  // namespace lockfilter::kernel

@@ -5,11 +5,11 @@
 #include <string>
 #include <vector>
 
+#include "kernel/members.hpp"
 #include "lockfilter/error.hpp"
 #include "lockfilter/kernel.hpp"
-#include "kernel/members.hpp"
 
-namespace lockfilter::session {
+namespace lockfilter::kernel {
 
 struct Check {
   std::string name;
@@ -20,4 +20,4 @@ struct Check {
 /// Nothing works without the first.
 std::vector<Check> check_machine(const Kernel& kernel, std::span<const Reader* const> readers);
 
-}  // namespace lockfilter::session
+}  // namespace lockfilter::kernel

@@ -5,7 +5,7 @@
 
 #include "base/file.hpp"
 
-namespace lockfilter::session {
+namespace lockfilter::kernel {
 namespace {
 
 std::chrono::nanoseconds read_namespace_offset() {
@@ -23,4 +23,4 @@ std::uint64_t monotonic_time() {
   return (std::chrono::steady_clock::now().time_since_epoch() - offset).count();
 }
 
-}  // namespace lockfilter::session
+}  // namespace lockfilter::kernel

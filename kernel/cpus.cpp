@@ -9,7 +9,7 @@
 #include "base/text.hpp"
 #include "bpf/abi/machine.h"
 
-namespace lockfilter::session {
+namespace lockfilter::kernel {
 
 std::vector<int> parse_cpu_list(std::string_view list) {
   const auto malformed = [list] {
@@ -116,4 +116,4 @@ std::set<int> Hotplug::finish() {
   return changed_;
 }
 
-}  // namespace lockfilter::session
+}  // namespace lockfilter::kernel

@@ -11,7 +11,7 @@
 #include "base/fd.hpp"
 #include "base/helper_thread.hpp"
 
-namespace lockfilter::session {
+namespace lockfilter::kernel {
 
 /// "0,2-3"
 std::vector<int> parse_cpu_list(std::string_view list);
@@ -53,4 +53,4 @@ class Hotplug {
   std::set<int> changed_;
 };
 
-}  // namespace lockfilter::session
+}  // namespace lockfilter::kernel

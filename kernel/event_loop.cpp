@@ -4,13 +4,13 @@
 
 #include "base/system_error.hpp"
 
-namespace lockfilter::session {
+namespace lockfilter::kernel {
 
-std::set<int> await_readable(const std::vector<int>& fds, std::chrono::milliseconds patience) {
+std::set<int> await_readable(const std::vector<int>& fds, std::chrono::milliseconds timeout) {
   std::vector<pollfd> sources;
   sources.reserve(fds.size());
   for (const int fd : fds) sources.push_back({fd, POLLIN});
-  if (::poll(sources.data(), sources.size(), static_cast<int>(patience.count())) < 0 && errno != EINTR)
+  if (::poll(sources.data(), sources.size(), static_cast<int>(timeout.count())) < 0 && errno != EINTR)
     throw errno_error("cannot wait");
   std::set<int> readable;
   for (const pollfd& source : sources) {
@@ -19,4 +19,4 @@ std::set<int> await_readable(const std::vector<int>& fds, std::chrono::milliseco
   return readable;
 }
 
-}  // namespace lockfilter::session
+}  // namespace lockfilter::kernel

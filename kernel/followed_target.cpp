@@ -5,7 +5,7 @@
 #include "base/text.hpp"
 #include "filter/attach/bpf_support.hpp"
 
-namespace lockfilter::session {
+namespace lockfilter::kernel {
 
 FollowedTarget::FollowedTarget(const Target& target, const LiveMachine& machine)
     : settings_{.pid_namespace = machine.pid_namespace(),
@@ -30,4 +30,4 @@ void FollowedTarget::prepare(bpf_object* object) const {
   share_maps(object, {{"lf_followed", *followed_}, {"lf_named", *named_}});
 }
 
-}  // namespace lockfilter::session
+}  // namespace lockfilter::kernel

@@ -8,7 +8,7 @@
 
 struct bpf_object;
 
-namespace lockfilter::session {
+namespace lockfilter::kernel {
 
 /// The maps in which programs built on bpf/track/target.h follow a target.
 class FollowedTarget {
@@ -23,4 +23,4 @@ class FollowedTarget {
   std::shared_ptr<const Fd> followed_, named_;  ///< So that a helper thread can own a copy.
 };
 
-}  // namespace lockfilter::session
+}  // namespace lockfilter::kernel

@@ -2,7 +2,7 @@
 
 #include <string>
 
-namespace lockfilter::session {
+namespace lockfilter::kernel {
 
 /// A setting of a cgroup that keeps tasks back. All is empty if it is not known.
 struct Limit {
@@ -18,4 +18,4 @@ struct Limit {
   }
 };
 
-}  // namespace lockfilter::session
+}  // namespace lockfilter::kernel

@@ -2,7 +2,7 @@
 
 #include "base/text.hpp"
 
-namespace lockfilter::session {
+namespace lockfilter::kernel {
 namespace {
 
 constexpr int deepest_cgroup = 64;
@@ -91,22 +91,22 @@ std::vector<Address> Limits::policy_data_of(Address group) const {
 }
 
 std::vector<Address> Limits::policy_data_in(Address own) const {
-  constexpr int most_disks = 1024;
+  constexpr int max_disks = 1024;
   std::vector<Address> all;
   Address link = structs_.read(state_in(own, "io"), "blkcg", "blkg_list.first");
-  for (int disks = 0; link != 0 && disks < most_disks; ++disks, link = structs_.word_at(link))
+  for (int disks = 0; link != 0 && disks < max_disks; ++disks, link = structs_.word_at(link))
     std::ranges::copy(policy_data_of(structs_.container_of(link, "blkcg_gq", "blkcg_node")),
                       std::back_inserter(all));
   return all;
 }
 
 std::vector<Address> Limits::bios_queued_at(Address head) const {
-  constexpr std::size_t most_bios = 4096;
+  constexpr std::size_t max_bios = 4096;
   std::vector<Address> bios;
   for (const Address node : machine_.list(head, "throtl_qnode", "node")) {
     // 6.16 split the list in two.
     for (const std::string_view first : {"bios.head", "bios_bps.head", "bios_iops.head"}) {
-      for (Address bio = structs_.read(node, "throtl_qnode", first); bio != 0 && bios.size() < most_bios;
+      for (Address bio = structs_.read(node, "throtl_qnode", first); bio != 0 && bios.size() < max_bios;
            bio = structs_.read(bio, "bio", "bi_next"))
         bios.push_back(bio);
     }
@@ -188,15 +188,15 @@ Limit Limits::memory(Address group) {
 /// The kernel sets the length of the sleep by the cgroup that is furthest over.
 Limit Limits::memory_high(Address own) {
   Address furthest = 0;
-  double most_use = 0.5;  // It may have been brought under its limit since, but not by much.
+  double max_use = 0.5;  // It may have been brought under its limit since, but not by much.
   Address group = state_in(own, "memory");
   for (int depth = 0; depth < deepest_cgroup && group != 0; ++depth) {
     const double use = 1.0 * structs_.read(group, "mem_cgroup", "memory.usage") /
                        std::max<Address>(structs_.read(group, "mem_cgroup", "memory.high"), 1);
-    if (use > most_use) std::tie(furthest, most_use) = std::pair(group, use);
+    if (use > max_use) std::tie(furthest, max_use) = std::pair(group, use);
     group = structs_.read(group, "mem_cgroup", "css.parent");
   }
   return memory(furthest);
 }
 
-}  // namespace lockfilter::session
+}  // namespace lockfilter::kernel

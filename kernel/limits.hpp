@@ -7,7 +7,7 @@
 #include "kernel/cgroups.hpp"
 #include "kernel/limit.hpp"
 
-namespace lockfilter::session {
+namespace lockfilter::kernel {
 
 /// Reads cgroups' limits from the kernel's structs. Reading cgroupfs could wait for cgroup_mutex.
 class Limits {
@@ -56,4 +56,4 @@ class Limits {
   kallsyms::StructReader structs_;
 };
 
-}  // namespace lockfilter::session
+}  // namespace lockfilter::kernel

@@ -11,7 +11,7 @@
 #include "base/text.hpp"
 #include "lockfilter/lock.hpp"
 
-namespace lockfilter::session {
+namespace lockfilter::kernel {
 
 struct LockId {
   std::uint64_t address = 0;
@@ -23,7 +23,7 @@ struct LockId {
 };
 
 /// What a waiter saw of a lock, while it kept that alive.
-struct Sighting {
+struct WaiterSample {
   std::uint64_t address = 0;
   LockKind kind = LockKind::mutex;
   std::span<const std::uint8_t> bytes;  ///< The memory with the lock in its middle. May be empty.
@@ -87,4 +87,4 @@ struct NamedLock {
   }
 };
 
-}  // namespace lockfilter::session
+}  // namespace lockfilter::kernel

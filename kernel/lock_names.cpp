@@ -2,7 +2,7 @@
 
 #include "kallsyms/catalog.hpp"
 
-namespace lockfilter::session {
+namespace lockfilter::kernel {
 
 void LockNames::list_now() {
   if (static_locks_) return;
@@ -33,4 +33,4 @@ NamedLock LockNames::name(LockId lock) {
   return {lock};
 }
 
-}  // namespace lockfilter::session
+}  // namespace lockfilter::kernel

@@ -6,7 +6,7 @@
 #include "filter/compile/machine.hpp"
 #include "kernel/lock_id.hpp"
 
-namespace lockfilter::session {
+namespace lockfilter::kernel {
 
 /// Gives static locks their names.
 class LockNames {
@@ -22,4 +22,4 @@ class LockNames {
   std::optional<std::multimap<Address, Lock>> static_locks_;
 };
 
-}  // namespace lockfilter::session
+}  // namespace lockfilter::kernel

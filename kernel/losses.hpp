@@ -4,7 +4,7 @@
 
 #include "base/text.hpp"
 
-namespace lockfilter::session {
+namespace lockfilter::kernel {
 
 struct Loss {
   std::uint64_t count;
@@ -21,4 +21,4 @@ inline std::vector<std::string> warnings_about(std::initializer_list<Loss> losse
   return warnings;
 }
 
-}  // namespace lockfilter::session
+}  // namespace lockfilter::kernel

@@ -4,7 +4,7 @@
 
 #include "base/text.hpp"
 
-namespace lockfilter::session {
+namespace lockfilter::kernel {
 
 const Reader user_memory_reader{
     "the mutexes and stacks of processes",
@@ -61,4 +61,4 @@ std::vector<std::string> warnings_about(std::span<const Reader* const> readers, 
   return warnings;
 }
 
-}  // namespace lockfilter::session
+}  // namespace lockfilter::kernel

@@ -8,7 +8,7 @@
 
 #include "filter/attach/live_machine.hpp"
 
-namespace lockfilter::session {
+namespace lockfilter::kernel {
 
 struct Reader {
   std::string_view subject;  ///< "waits for work items"
@@ -31,4 +31,4 @@ std::string warning_about(const Reader& reader, const std::string& lack);
 /// One for each of these that is off.
 std::vector<std::string> warnings_about(std::span<const Reader* const> readers, const LiveMachine& machine);
 
-}  // namespace lockfilter::session
+}  // namespace lockfilter::kernel

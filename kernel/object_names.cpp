@@ -7,7 +7,7 @@
 
 #include "base/text.hpp"
 
-namespace lockfilter::session {
+namespace lockfilter::kernel {
 namespace {
 
 using kallsyms::StructReader;
@@ -130,4 +130,4 @@ Paths::Path ObjectNames::name_of(std::string_view type, Address object, const St
                  machine_.memory().text_at(now_.read(object, "zone", "name")))};
 }
 
-}  // namespace lockfilter::session
+}  // namespace lockfilter::kernel

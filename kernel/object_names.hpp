@@ -8,7 +8,7 @@
 #include "kernel/limits.hpp"
 #include "kernel/paths.hpp"
 
-namespace lockfilter::session {
+namespace lockfilter::kernel {
 
 /// "10.0.0.5:5432" or "[::1]:80", and with a `port` of 0 only the address.
 std::string endpoint_text(int family, const void* address, std::uint16_t port);
@@ -50,4 +50,4 @@ class ObjectNames {
   lf_pid_namespace pid_namespace_ = machine_.pid_namespace();
 };
 
-}  // namespace lockfilter::session
+}  // namespace lockfilter::kernel

@@ -5,16 +5,18 @@
 #include "grammar/syntax.hpp"
 #include "kallsyms/lock_classes.hpp"
 
-namespace lockfilter::session {
+namespace lockfilter::kernel {
 namespace {
 
 using kallsyms::StructReader;
 
-/// The bytes of a sighting, and beyond them memory as it is now.
-class SightedMemory : public kallsyms::Memory {
+/// The bytes of a waiter's sample, and beyond them memory as it is now.
+class SampledMemory : public kallsyms::Memory {
  public:
-  SightedMemory(const Sighting& sighting, const Memory& now)
-      : start_(sighting.address - sighting.bytes.size() / 2), bytes_(sighting.bytes), now_(now) {}
+  SampledMemory(const WaiterSample& waiter_sample, const Memory& now)
+      : start_(waiter_sample.address - waiter_sample.bytes.size() / 2),
+        bytes_(waiter_sample.bytes),
+        now_(now) {}
 
   bool read(Address address, std::span<std::uint8_t> bytes) const override {
     const Address offset = address - start_;
@@ -94,16 +96,16 @@ void Objects::add_type_of_cache(const std::string& cache) {
   }
 }
 
-bool Objects::fits(const Candidate& candidate, const Sighting& sighting, const StructReader& then) {
+bool Objects::fits(const Candidate& candidate, const WaiterSample& waiter_sample, const StructReader& then) {
   const KnownType& type = *candidate.type;
-  const Address object = candidate.object_around(sighting.address);
-  if (candidate.member.kind != as_reported(sighting.kind, machine_.kernel().is_realtime()) ||
-      !sighting.caller.starts_with(type.facts.taken_by))
+  const Address object = candidate.object_around(waiter_sample.address);
+  if (candidate.member.kind != as_reported(waiter_sample.kind, machine_.kernel().is_realtime()) ||
+      !waiter_sample.caller.starts_with(type.facts.taken_by))
     return false;
 
   Address start = type.vmemmap;
   if (type.test.array == LF_IN_SLAB_CACHE) {
-    const Slab slab = slabs_.slab_at(sighting.address);
+    const Slab slab = slabs_.slab_at(waiter_sample.address);
     if (slab.cache != type.test.cache) return false;
     start = slab.start;
   }
@@ -114,25 +116,26 @@ bool Objects::fits(const Candidate& candidate, const Sighting& sighting, const S
          });
 }
 
-std::shared_ptr<const LockObject> Objects::describe(const Candidate& candidate, const Sighting& sighting,
+std::shared_ptr<const LockObject> Objects::describe(const Candidate& candidate,
+                                                    const WaiterSample& waiter_sample,
                                                     const StructReader& then,
                                                     std::shared_ptr<const LockObject> before) {
   const KnownType& type = *candidate.type;
   LockObject object{concat(type.facts.name, "::", candidate.member.path)};
-  object.address = sighting.address - candidate.member.offset;
+  object.address = waiter_sample.address - candidate.member.offset;
   std::string subject_type;
   Address subject = 0;
   if (type.facts.subject) {
     const auto [value, id] = type.value_of(*type.facts.subject);
     subject_type = type.types->describe(id);
-    subject = value_from(value, candidate.object_around(sighting.address), then);
+    subject = value_from(value, candidate.object_around(waiter_sample.address), then);
   }
 
   object.identity = identity_of(subject_type, subject, then);
   if (before && before->lock_class == object.lock_class && before->identity == object.identity) return before;
 
   const Paths::Path name = names_.name_of(subject_type, subject, then);
-  object.name = type.facts.is_waiters_own ? sighting.waiter : name.text;
+  object.name = type.facts.is_waiters_own ? waiter_sample.waiter : name.text;
   if (subject_type == "struct super_block") object.device = names_.device_of(subject);
   if (name.is_reachable && type.facts.from_inode) {
     object.exact_name =
@@ -144,54 +147,56 @@ std::shared_ptr<const LockObject> Objects::describe(const Candidate& candidate, 
 }
 
 /// BPF has found these from their objects, so there is nothing to test.
-std::shared_ptr<const LockObject> Objects::around_unreported(const Sighting& sighting,
+std::shared_ptr<const LockObject> Objects::around_unreported(const WaiterSample& waiter_sample,
                                                              const StructReader& then,
                                                              std::shared_ptr<const LockObject> before) {
-  LockObject object{std::string(to_string(sighting.kind))};
+  LockObject object{std::string(to_string(waiter_sample.kind))};
   std::string_view type = "struct inode";
   Address subject = 0;
-  if (sighting.kind == LockKind::vma) {
+  if (waiter_sample.kind == LockKind::vma) {
     type = "struct task_struct";
-    object.address = then.container_of(sighting.address, "mm_struct", "vma_writer_wait");
+    object.address = then.container_of(waiter_sample.address, "mm_struct", "vma_writer_wait");
     subject = then.read(object.address, "mm_struct", "owner");
-  } else if (sighting.kind == LockKind::socket) {
+  } else if (waiter_sample.kind == LockKind::socket) {
     type = "struct sock";
-    subject = object.address = then.container_of(sighting.address, "sock", "sk_lock.owned");
-  } else if (sighting.kind == LockKind::folio) {
+    subject = object.address = then.container_of(waiter_sample.address, "sock", "sk_lock.owned");
+  } else if (waiter_sample.kind == LockKind::folio) {
     // The mapping of anonymous memory has low bits set.
-    const Address mapping = then.read(object.address = sighting.address, "folio", "mapping");
+    const Address mapping = then.read(object.address = waiter_sample.address, "folio", "mapping");
     subject = mapping % sizeof(Address) == 0 ? then.read(mapping, "address_space", "host") : 0;
   } else {
-    subject = object.address = then.container_of(sighting.address, "inode", "i_flctx");
-    object.lock_address = sighting.address;
-    object.name_by_address = NamedLock{{sighting.address, sighting.kind}}.text();
+    subject = object.address = then.container_of(waiter_sample.address, "inode", "i_flctx");
+    object.lock_address = waiter_sample.address;
+    object.name_by_address = NamedLock{{waiter_sample.address, waiter_sample.kind}}.text();
   }
   object.identity = identity_of(type, subject, then);
   if (before && before->identity == object.identity) return before;
 
   const Paths::Path name = names_.name_of(type, subject, then);
   object.name = name.text;
-  if (sighting.kind == LockKind::flock && name.is_reachable)
+  if (waiter_sample.kind == LockKind::flock && name.is_reachable)
     object.exact_name = canonical(grammar::LockName{.form = grammar::LockForm::flock, .owner = name.text});
   return std::make_shared<const LockObject>(std::move(object));
 }
 
-std::shared_ptr<const LockObject> Objects::around(const Sighting& sighting,
+std::shared_ptr<const LockObject> Objects::around(const WaiterSample& waiter_sample,
                                                   std::shared_ptr<const LockObject> before) {
-  const SightedMemory memory(sighting, machine_.memory());
+  const SampledMemory memory(waiter_sample, machine_.memory());
   const StructReader then{machine_.kernel().types(), memory};
-  if (kallsyms::is_unreported(sighting.kind)) return around_unreported(sighting, then, std::move(before));
+  if (kallsyms::is_unreported(waiter_sample.kind))
+    return around_unreported(waiter_sample, then, std::move(before));
   if (before && candidate_of_class_.contains(before->lock_class)) {
     const Candidate& same = candidates_[candidate_of_class_.at(before->lock_class)];
-    if (fits(same, sighting, then)) return describe(same, sighting, then, std::move(before));
+    if (fits(same, waiter_sample, then)) return describe(same, waiter_sample, then, std::move(before));
   }
 
   add_missing_types();
-  add_type_of_cache(slab_cache_at(sighting.address));
+  add_type_of_cache(slab_cache_at(waiter_sample.address));
   for (const Candidate& candidate : candidates_) {
-    if (fits(candidate, sighting, then)) return describe(candidate, sighting, then, std::move(before));
+    if (fits(candidate, waiter_sample, then))
+      return describe(candidate, waiter_sample, then, std::move(before));
   }
   return nullptr;
 }
 
-}  // namespace lockfilter::session
+}  // namespace lockfilter::kernel

@@ -11,7 +11,7 @@
 #include "kernel/lock_id.hpp"
 #include "kernel/object_names.hpp"
 
-namespace lockfilter::session {
+namespace lockfilter::kernel {
 
 /// Finds the struct that a lock is in. It takes a type only if BTF has a lock of that kind at that offset,
 /// and the memory passes the type's test.
@@ -21,7 +21,7 @@ class Objects {
       : machine_(machine), names_(machine, cgroups), slabs_(machine) {}
 
   /// Null if it is not known. If it is the same as `before`, the result is that.
-  std::shared_ptr<const LockObject> around(const Sighting& sighting,
+  std::shared_ptr<const LockObject> around(const WaiterSample& waiter_sample,
                                            std::shared_ptr<const LockObject> before);
 
   std::string slab_cache_at(Address address) { return slabs_.slab_at(address).cache_name; }
@@ -39,12 +39,13 @@ class Objects {
   /// Modules come and go, so this is tried again now and then.
   void add_missing_types();
   void add_type_of_cache(const std::string& cache);
-  bool fits(const Candidate& candidate, const Sighting& sighting, const kallsyms::StructReader& then);
-  std::shared_ptr<const LockObject> describe(const Candidate& candidate, const Sighting& sighting,
+  bool fits(const Candidate& candidate, const WaiterSample& waiter_sample,
+            const kallsyms::StructReader& then);
+  std::shared_ptr<const LockObject> describe(const Candidate& candidate, const WaiterSample& waiter_sample,
                                              const kallsyms::StructReader& then,
                                              std::shared_ptr<const LockObject> before);
 
-  std::shared_ptr<const LockObject> around_unreported(const Sighting& sighting,
+  std::shared_ptr<const LockObject> around_unreported(const WaiterSample& waiter_sample,
                                                       const kallsyms::StructReader& then,
                                                       std::shared_ptr<const LockObject> before);
 
@@ -59,4 +60,4 @@ class Objects {
   std::chrono::steady_clock::time_point next_try_;
 };
 
-}  // namespace lockfilter::session
+}  // namespace lockfilter::kernel

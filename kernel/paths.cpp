@@ -5,7 +5,7 @@
 
 #include "base/text.hpp"
 
-namespace lockfilter::session {
+namespace lockfilter::kernel {
 
 Paths::Paths(const LiveMachine& machine)
     : machine_(machine),
@@ -15,7 +15,7 @@ Paths::Paths(const LiveMachine& machine)
                                "nsproxy", "mnt_ns")) {}
 
 const std::vector<Address>& Paths::mounts_of(Address super_block) {
-  constexpr std::size_t most_mounts = 1 << 16, most_tried = 64;
+  constexpr std::size_t max_mounts = 1 << 16, max_tried = 64;
   const auto now = std::chrono::steady_clock::now();
   std::erase_if(mounts_,
                 [now](const auto& entry) { return now - entry.second.listed > std::chrono::seconds{1}; });
@@ -26,7 +26,7 @@ const std::vector<Address>& Paths::mounts_of(Address super_block) {
   // In 7.3 they are a chain of pointers, and in 6.12 a list.
   if (structs_.types.member("mount", "mnt_next_for_sb")) {
     for (Address mount = structs_.read(super_block, "super_block", "s_mounts");
-         mount != 0 && mounts.size() < most_mounts; mount = structs_.read(mount, "mount", "mnt_next_for_sb"))
+         mount != 0 && mounts.size() < max_mounts; mount = structs_.read(mount, "mount", "mnt_next_for_sb"))
       mounts.push_back(mount);
   } else if (structs_.types.member("mount", "mnt_instance")) {
     mounts = machine_.list(super_block + structs_.types.offset_of("super_block", "s_mounts"), "mount",
@@ -39,7 +39,7 @@ const std::vector<Address>& Paths::mounts_of(Address super_block) {
   const Address root = structs_.read(super_block, "super_block", "s_root");
   std::stable_partition(mounts.begin(), mounts.end(),
                         [&](Address mount) { return paths_.root_of(mount) == root; });
-  mounts.resize(std::min(mounts.size(), most_tried));
+  mounts.resize(std::min(mounts.size(), max_tried));
   return mounts;
 }
 
@@ -92,4 +92,4 @@ Paths::Path Paths::of_super_block(Address super_block) {
   return {structs_.text(super_block, "super_block", "s_id")};
 }
 
-}  // namespace lockfilter::session
+}  // namespace lockfilter::kernel

@@ -8,7 +8,7 @@
 
 #include "filter/attach/kernel_paths.hpp"
 
-namespace lockfilter::session {
+namespace lockfilter::kernel {
 
 /// Finds the paths of the kernel's files in its memory. Asking a file system would wait for its locks.
 class Paths {
@@ -42,4 +42,4 @@ class Paths {
   std::map<Address, Mounts> mounts_;  ///< By superblock.
 };
 
-}  // namespace lockfilter::session
+}  // namespace lockfilter::kernel

@@ -1,6 +1,6 @@
 #include "kernel/symbols.hpp"
 
-namespace lockfilter::session {
+namespace lockfilter::kernel {
 
 std::optional<kallsyms::Function> Symbols::find_known(kallsyms::Address address) const {
   const auto function = loaded_since_.find(address);
@@ -15,4 +15,4 @@ std::optional<kallsyms::Function> Symbols::find(kallsyms::Address address) {
   return find_known(address);
 }
 
-}  // namespace lockfilter::session
+}  // namespace lockfilter::kernel

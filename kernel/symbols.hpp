@@ -4,7 +4,7 @@
 
 #include "kallsyms/functions.hpp"
 
-namespace lockfilter::session {
+namespace lockfilter::kernel {
 
 /// The running kernel's functions, as modules and BPF programs come and go.
 class Symbols {
@@ -25,4 +25,4 @@ class Symbols {
   std::chrono::seconds pause_between_readings_{1};
 };
 
-}  // namespace lockfilter::session
+}  // namespace lockfilter::kernel

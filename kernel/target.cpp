@@ -5,10 +5,10 @@
 
 #include "base/process.hpp"
 #include "base/text.hpp"
-#include "lockfilter/error.hpp"
 #include "kernel/cpus.hpp"
+#include "lockfilter/error.hpp"
 
-namespace lockfilter::session {
+namespace lockfilter::kernel {
 namespace {
 
 std::optional<pid_t> process_of(pid_t thread) {
@@ -67,4 +67,4 @@ std::vector<pid_t> processes_of(const Target& target) {
   return {processes.begin(), processes.end()};
 }
 
-}  // namespace lockfilter::session
+}  // namespace lockfilter::kernel

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-namespace lockfilter::session {
+namespace lockfilter::kernel {
 
 /// The tasks that a command is about, which are followed into their new threads and children. With none
 /// named, all.
@@ -28,4 +28,4 @@ std::vector<pid_t> threads_of(const Target& target);
 /// The processes that those belong to, or every process.
 std::vector<pid_t> processes_of(const Target& target);
 
-}  // namespace lockfilter::session
+}  // namespace lockfilter::kernel

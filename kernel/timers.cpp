@@ -6,7 +6,7 @@
 
 #include "base/system_error.hpp"
 
-namespace lockfilter::session {
+namespace lockfilter::kernel {
 
 struct Timers::Events {
   int program_fd;
@@ -52,4 +52,4 @@ void Timers::follow_hotplug() {
   });
 }
 
-}  // namespace lockfilter::session
+}  // namespace lockfilter::kernel

@@ -6,7 +6,7 @@
 
 #include "kernel/cpus.hpp"
 
-namespace lockfilter::session {
+namespace lockfilter::kernel {
 
 /// Runs a BPF program on each CPU at a fixed period, while it is asked to. The events have no buffer and
 /// record nothing. Each change has to reach every CPU, one of which may be stuck, so it happens in the
@@ -31,4 +31,4 @@ class Timers {
   bool are_running_ = false;
 };
 
-}  // namespace lockfilter::session
+}  // namespace lockfilter::kernel

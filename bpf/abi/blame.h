@@ -60,7 +60,7 @@ enum lf_report {
   LF_WAIT_TOTAL,
   LF_LOCK_SAMPLE,
   LF_RELEASE,
-  LF_ABSENCE,
+  LF_OFF_CPU_INTERVAL,
   LF_RUNNING_STACK,
   LF_WAITER_STACK,
   LF_SLEEP,
@@ -116,7 +116,7 @@ struct lf_lock_sample {
   __u32 report;
   __u8 finding;
   __u8 evidence;
-  __u16 covers_absences;  // This CPU is the one that speaks for the lock's holders that are off the CPU.
+  __u16 covers_off_cpu;  // This CPU is the one that speaks for the lock's holders that are off the CPU.
   // The holder. With LF_NAMED_BY_RELEASE, the task that the timer interrupted in the kernel, or 0.
   __u32 tid;
   __u32 holders;  // With LF_NAMED_BY_RELEASE, how many releases to expect.
@@ -124,7 +124,7 @@ struct lf_lock_sample {
   __u64 span;        // The time that it stands for.
   __u64 waiters;     // Those of the target. With none, it may still explain the holder of another lock.
   __u64 held_since;  // Tells one hold of the lock from the next.
-  __u64 switches;    // Those of a holder that is off the CPU, to match its lf_absence.
+  __u64 switches;    // Those of a holder that is off the CPU, to match its lf_off_cpu_interval.
   struct lf_lock_id lock, awaited;
   struct lf_task_id holder;
 };
@@ -136,7 +136,7 @@ struct lf_release {
   __u64 time;
   __u64 held_since;
   __u64 is_last;           // If not, other readers still hold it.
-  __u64 unreported_until;  // Up to then, it had absences that there was no time to report.
+  __u64 unreported_until;  // Up to then, it had off-CPU intervals that there was no time to report.
   struct lf_lock_id lock;
   struct lf_task_id holder;
   __u64 work_function;  // If it is a worker of the kernel's.
@@ -171,7 +171,7 @@ struct lf_frames {
 };
 
 // A stretch of time for which a task was off the CPU.
-struct lf_absence {
+struct lf_off_cpu_interval {
   __u32 report;
   __u32 tid;
   __u64 switches;
@@ -239,14 +239,15 @@ struct lf_user_context {
   __u64 registers[LF_SAVED_REGISTERS];
 };
 
-// It may follow an lf_absence or an lf_running_stack, in the same report.
+// It may follow an lf_off_cpu_interval or an lf_running_stack, in the same report.
 struct lf_user_stack {
   struct lf_user_context context;
   __u64 size;
   __u8 bytes[LF_USER_CHUNKS][LF_USER_CHUNK];  // From the chunk that the stack pointer is in.
 };
 
-// The user stack of a task that is off the CPU, for the lf_absence that may come with the same two numbers.
+// The user stack of a task that is off the CPU, for the lf_off_cpu_interval that may come with the same two
+// numbers.
 struct lf_sleepers_stack {
   __u32 report;
   __u32 tid;
@@ -255,7 +256,7 @@ struct lf_sleepers_stack {
 };
 
 // For a futex, this is in place of the bytes of an lf_waiter_stack.
-struct lf_futex_sighting {
+struct lf_futex_sample {
   __u64 user_address;
   __u32 lock_class;
   __u16 size;  // 0 if the waiter's memory was out of reach.
@@ -265,7 +266,7 @@ struct lf_futex_sighting {
 };
 
 // A holder that has not come back to a CPU.
-struct lf_absent_holder {
-  struct lf_absence absence;
+struct lf_off_cpu_holder {
+  struct lf_off_cpu_interval interval;
   struct lf_user_context context;
 };

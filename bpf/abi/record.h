@@ -64,7 +64,7 @@ enum lf_kept_flag {
   LF_IS_HOLD = 1,
   LF_IS_NESTED = 2,        // The task has other holds.
   LF_IS_IN_SAME_CALL = 4,  // Its user stack is still the one that took the lock.
-  // With these, the ring has a whole lf_absent.
+  // With these, the ring has a whole lf_off_cpu_task.
   LF_HAS_GOT_WAITER = 8,  // A holder that is off the CPU blocks someone from now on.
   LF_IS_ITS_STACK = 16,   // That holder's stack, which can be read only as it returns.
 };
@@ -74,9 +74,9 @@ enum lf_kept_flag {
 struct lf_kept {
   __u64 period, address, cgroup;
   __u64 lock;
-  __u64 lock_without_waiter;  // If not 0, the absence counts only from when this lock gets one.
-  __u64 from, until;          // A hold's times, or if not 0 those between which an absence counts.
-  __u64 throttle_clock;       // Of an absence, as in lf_return.
+  __u64 lock_without_waiter;  // If not 0, the off-CPU interval counts only from when this lock gets one.
+  __u64 from, until;          // A hold's times, or if not 0 those between which an off-CPU interval counts.
+  __u64 throttle_clock;       // Of an off-CPU interval, as in lf_return.
   __u32 lock_process;         // If `lock` is an mmap_lock, whose it is.
   __u32 task;
   __u16 step;  // As lf_sample.matched_step.
@@ -102,7 +102,7 @@ struct lf_return {
 
 // A task that was already off the CPU when the filter became true of it. Or a hold that is open, with no
 // frames.
-struct lf_absent {
+struct lf_off_cpu_task {
   struct lf_kept kept;
   __u64 time;
   __u32 pid, tid;

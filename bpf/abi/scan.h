@@ -1,25 +1,25 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
-// What watch's sweep is given, and what it reports.
+// What watch's scan is given, and what it reports.
 #pragma once
 
 #include "base/inline.h"
 
-enum { LF_SWEEP_BATCH = 256, LF_CODE_RANGES = 6 };
+enum { LF_SCAN_BATCH = 256, LF_CODE_RANGES = 6 };
 
 struct lf_code_range {
   __u64 start, size;
 };
 
-// Nothing keeps the task alive, so the sweep checks that it is still the one with that number.
+// Nothing keeps the task alive, so the scan checks that it is still the one with that number.
 struct lf_listed_task {
-  __u64 task;      // 0 if it has yet to be looked up, or has gone.
-  __u64 idle_at;   // When it had last run as it was found idle, by the scheduler's clock. Or 0.
-  __u32 tid;       // As the user knows it.
-  __u32 absences;  // For how many sweeps no task has had that number.
+  __u64 task;     // 0 if it has yet to be looked up, or has gone.
+  __u64 idle_at;  // When it had last run as it was found idle, by the scheduler's clock. Or 0.
+  __u32 tid;      // As the user knows it.
+  __u32 misses;   // For how many scans no task has had that number.
 };
 
 // A task that may be in a long wait.
-struct lf_swept_task {
+struct lf_scanned_task {
   __u64 task, started, switches;
   __u64 off_cpu_ns;  // 0 if that is not known.
   __u64 last_run;    // For its idle_at.
@@ -30,8 +30,8 @@ struct lf_swept_task {
   __u32 cpu, is_kernel_thread;
 };
 
-struct lf_sweep_batch {
-  struct lf_listed_task listed[LF_SWEEP_BATCH];
-  struct lf_swept_task found[LF_SWEEP_BATCH];
+struct lf_scan_batch {
+  struct lf_listed_task listed[LF_SCAN_BATCH];
+  struct lf_scanned_task found[LF_SCAN_BATCH];
   __u64 found_count;
 };

@@ -115,9 +115,9 @@ LF_INLINE int lf_is_like_once(const struct lf_futex_call* call) {
 
 // Where glibc's rwlock prefers writers, a reader that finds one queued waits on the count of readers.
 LF_INLINE int lf_is_like_late_reader(const struct lf_futex_call* call) {
-  enum { FLAGS = 7, WRITER_AND_READER_WAIT = 6, READER = 8, MOST_READERS = 1 << 16 };
+  enum { FLAGS = 7, WRITER_AND_READER_WAIT = 6, READER = 8, MAX_READERS = 1 << 16 };
   return (call->operation & LF_FUTEX_COMMAND) == LF_FUTEX_WAIT_BITSET && call->address % 8 == 0 &&
-         (call->value & FLAGS) == WRITER_AND_READER_WAIT && call->value - READER < READER * MOST_READERS;
+         (call->value & FLAGS) == WRITER_AND_READER_WAIT && call->value - READER < READER * MAX_READERS;
 }
 
 // Nearly all that idle on a condition variable, a semaphore or a join fail this.
@@ -133,11 +133,10 @@ LF_INLINE int lf_may_wait_for_lock(const struct lf_futex_call* call) {
 // The state of Rust's RwLock: 30 bits that count readers or are all set for a writer, and then one bit each
 // for readers and for writers that wait. Readers sleep on it, and writers on the next word.
 LF_INLINE int lf_is_like_rusts_rwlock(const struct lf_futex_call* call, __u32 word_before) {
-  enum { HOLDERS = (1 << 30) - 1, MOST_READERS = 1 << 16 };
+  enum { HOLDERS = (1 << 30) - 1, MAX_READERS = 1 << 16 };
   const __u32 holders = word_before & HOLDERS, flags = call->value >> 30;
-  return lf_is_like_rusts(call) &&
-         (flags == 3 || (flags == 1 && (call->value & HOLDERS) == HOLDERS) ||
-          (word_before >> 31 && (holders == HOLDERS || holders - 1 < MOST_READERS)));
+  return lf_is_like_rusts(call) && (flags == 3 || (flags == 1 && (call->value & HOLDERS) == HOLDERS) ||
+                                    (word_before >> 31 && (holders == HOLDERS || holders - 1 < MAX_READERS)));
 }
 
 LF_INLINE int lf_is_late_reader(const struct lf_futex_call* call, const struct lf_futex_words* words) {
@@ -178,7 +177,7 @@ LF_INLINE int lf_is_rwlock_wait(struct lf_unreported_wait* wait, const struct lf
 }
 
 // Completes a wait on a futex, or clears its class.
-LF_INLINE void lf_judge_futex(struct lf_unreported_wait* wait, const struct lf_futex_words* words) {
+LF_INLINE void lf_classify_futex(struct lf_unreported_wait* wait, const struct lf_futex_words* words) {
   const struct lf_futex_call* call = &wait->futex;
   const struct lf_pthread_mutex* mutex = &words->from_it;
   wait->lock_class = LF_FUTEX_WRITE;

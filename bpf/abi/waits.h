@@ -23,7 +23,7 @@ enum {
   LF_CONTENDED_SETS = 1 << LF_CONTENDED_BITS,
   LF_CONTENDED_ENTRIES = LF_CONTENDED_SETS * LF_WAYS,
   LF_NO_ROOM_FOR_LOCK = LF_CONTENDED_ENTRIES + 1,
-  LF_MOST_WAITERS = (1 << 22) - 1,
+  LF_MAX_WAITERS = (1 << 22) - 1,
   LF_NESTED_SPINS = 3,
   LF_STACK_WORDS = 56,
 };
@@ -94,13 +94,13 @@ LF_INLINE __u32 lf_hash(__u64 address, int bits) { return address * 0x9e3779b97f
 
 // The word of a lock with no waiters.
 LF_INLINE __u64 lf_contended_word(__u64 address) {
-  return address * 0xd6e8feb86659fd93ULL & ~(__u64)LF_MOST_WAITERS;
+  return address * 0xd6e8feb86659fd93ULL & ~(__u64)LF_MAX_WAITERS;
 }
 
 // Since when the lock at `address`, whose set this is, has had waiters. 0 if it has none.
 LF_INLINE __u64 lf_waited_for_since(const struct lf_contended_set* set, __u64 address) {
   for (int way = 0; way < LF_WAYS; way++) {
-    if (set->words[way] - lf_contended_word(address) - 1 < LF_MOST_WAITERS) return set->locks[way].since;
+    if (set->words[way] - lf_contended_word(address) - 1 < LF_MAX_WAITERS) return set->locks[way].since;
   }
   return 0;
 }

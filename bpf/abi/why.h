@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
-// What one look at the machine finds of a task, and of a lock.
+// What one snapshot of the machine finds of a task, and of a lock.
 #pragma once
 
 #include "bpf/abi/blame.h"

@@ -15,10 +15,10 @@ int lf_blame_begins(__u64* arguments) {
   if (!wait) return 0;
   lf_start_timing(wait, bpf_get_current_task(), tid, 0, 0);
   lf_publish_wait(wait, arguments[0]);
-  struct lf_waiter_stack* sighting = lf_start_sighting_if_due(wait, bpf_get_current_task(), 0);
-  if (!sighting) return 0;
-  lf_take_own_stack(arguments, &sighting->stack);
-  lf_submit(sighting);
+  struct lf_waiter_stack* waiter_sample = lf_start_waiter_sample_if_due(wait, bpf_get_current_task(), 0);
+  if (!waiter_sample) return 0;
+  lf_take_own_stack(arguments, &waiter_sample->stack);
+  lf_submit(waiter_sample);
   return 0;
 }
 
@@ -74,7 +74,7 @@ int lf_blame_switch(__u64* arguments) {
   if (!lf_begin_unreported_wait(arguments, previous->pid) && lf_user_lock_seen_at && (__u32)arguments[3] != 0)
     lf_keep_user_stack(previous->tgid, previous->pid);
 
-  if (lf_control.keeps_history || lf_contains(&lf_absent_holders, next->pid)) {
+  if (lf_control.keeps_history || lf_contains(&lf_off_cpu_holders, next->pid)) {
     const __u64 now = lf_control.keeps_history ? bpf_ktime_get_ns() : 0;
     if (now && previous->pid) {
       const __u32 state = lf_state_on_leaving(arguments);
@@ -84,7 +84,7 @@ int lf_blame_switch(__u64* arguments) {
     }
     if (next->pid) lf_report_return(next, now);
   }
-  // Last, since the clock and the absence go by the wait.
+  // Last, since the clock and the off-CPU interval go by the wait.
   if (lf_contains(&lf_unreported_waiters, next->pid)) lf_end_unreported_wait(lf_address_of(next), next->pid);
   return 0;
 }
@@ -147,20 +147,20 @@ int lf_adopt_wait(const __u64* arguments) {
   lf_start_timing(wait, old.task, lf_tid_of(old.task), since, range_key);
   lf_note_user_wait(wait, old.task, &found);
   lf_publish_old_wait(wait, &old);
-  lf_report_sighting_if_due(wait, old.task, &found);
+  lf_sample_waiter_if_due(wait, old.task, &found);
   return 0;
 }
 
 SEC("iter/task")
-int lf_find_absent_holders(struct bpf_iter__task* context) {
-  static struct lf_absent_holder holder;
+int lf_find_off_cpu_holders(struct bpf_iter__task* context) {
+  static struct lf_off_cpu_holder holder;
   struct task_struct* const visited = context->task;
-  if (!visited || !lf_contains(&lf_absent_holders, visited->pid)) return 0;
-  lf_describe_absence_of(&holder.absence, visited);
+  if (!visited || !lf_contains(&lf_off_cpu_holders, visited->pid)) return 0;
+  lf_describe_interval_of(&holder.interval, visited);
   holder.context.pid = 0;
   if (lf_wants_user_stack(lf_address_of(visited)))
     lf_describe_user_context(&holder.context, lf_address_of(visited));
-  if (lf_has_stayed_away(lf_address_of(visited), holder.absence.switches))
+  if (lf_has_stayed_away(lf_address_of(visited), holder.interval.switches))
     bpf_seq_write(context->meta->seq, &holder, sizeof holder);
   return 0;
 }

@@ -99,7 +99,7 @@ LF_INLINE void lf_report_sleep(struct task_struct* task, __u64 length, __u64 now
   if (!sleep) return;
   sleep->report = LF_SLEEP;
   sleep->length = length;
-  lf_take_stack_of_absent(task, &sleep->stack);
+  lf_take_off_cpu_stack(task, &sleep->stack);
   lf_submit(sleep);
 }
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 // Reports what tasks did off the CPU. BPF can unwind only a task that the kernel hands it, so the stack of an
-// absence is taken as it ends. It is wanted of a known holder, and of any task that was away while a sample
-// found a lock whose holder has yet to be named.
+// off-CPU interval is taken as it ends. It is wanted of a known holder, and of any task that was away while a
+// sample found a lock whose holder has yet to be named.
 #pragma once
 
 #include "bpf/blame/stacks.h"
@@ -13,14 +13,14 @@ enum { LF_DEPARTURES = 1 << 13, LF_STACKS_IN_A_PERIOD = 16 };
 // How a task last left the CPU. Tasks that share one overwrite each other's, which only loses precision.
 struct lf_departure {
   __u32 tid;
-  __u32 switches;  // Tells whether this is of its present absence.
+  __u32 switches;  // Tells whether this is of its present off-CPU interval.
   __u64 left, woken;
   __u64 unreported_until;
   __u32 state, woken_state;
 };
 
 static struct lf_departure lf_departures[LF_DEPARTURES];
-static struct lf_task_set lf_absent_holders;
+static struct lf_task_set lf_off_cpu_holders;
 // When a sample last found a holder that has yet to be named.
 static __u64 lf_unnamed_at;
 
@@ -68,38 +68,38 @@ LF_INLINE void lf_describe_awaited(struct lf_lock_id* awaited, const struct lf_w
   if (LF_IS(LF_PERCPU_READ, wait->classes)) awaited->lock_class = LF_PERCPU_READ;
 }
 
-LF_INLINE void lf_describe_absence_of(struct lf_absence* absence, struct task_struct* task) {
+LF_INLINE void lf_describe_interval_of(struct lf_off_cpu_interval* interval, struct task_struct* task) {
   const struct lf_wait* wait = lf_sleeping_wait_of(task->pid);
-  absence->report = LF_ABSENCE;
-  absence->tid = task->pid;
-  absence->switches = task->nvcsw + task->nivcsw;
-  absence->returned = 0;
-  lf_describe_awaited(&absence->awaited, wait);
-  lf_take_stack_of_absent(task, &absence->stack);
+  interval->report = LF_OFF_CPU_INTERVAL;
+  interval->tid = task->pid;
+  interval->switches = task->nvcsw + task->nivcsw;
+  interval->returned = 0;
+  lf_describe_awaited(&interval->awaited, wait);
+  lf_take_off_cpu_stack(task, &interval->stack);
 }
 
 // `now` is 0 unless history is kept.
 LF_INLINE void lf_report_return(struct task_struct* task, __u64 now) {
   const __u32 tid = task->pid;
-  const int is_holder = lf_contains(&lf_absent_holders, tid);
-  if (is_holder) lf_remove(&lf_absent_holders, tid);
+  const int is_holder = lf_contains(&lf_off_cpu_holders, tid);
+  if (is_holder) lf_remove(&lf_off_cpu_holders, tid);
   struct lf_blame_cpu* cpu = lf_here();
   struct lf_departure* departure = lf_present_departure(tid, task->nvcsw + task->nivcsw, LF_PREEMPTED);
   const int was_sampled = now != 0 && departure->left < lf_unnamed_at;
   if (!cpu || (!is_holder && !was_sampled)) return;
-  struct lf_absence* absence = 0;
+  struct lf_off_cpu_interval* interval = 0;
   const int holds_back = lf_blame_settings.wants_user_stacks && !lf_is_kernel_thread(lf_address_of(task));
-  if (is_holder || lf_can_afford(&cpu->absences, now, LF_STACKS_IN_A_PERIOD))
-    absence = holds_back ? &cpu->held_back : lf_reserve_within(LF_FOR_KERNEL_STACKS, sizeof *absence);
-  if (!absence) {
+  if (is_holder || lf_can_afford(&cpu->off_cpu, now, LF_STACKS_IN_A_PERIOD))
+    interval = holds_back ? &cpu->held_back : lf_reserve_within(LF_FOR_KERNEL_STACKS, sizeof *interval);
+  if (!interval) {
     departure->unreported_until = now;
     return;
   }
-  lf_describe_absence_of(absence, task);
-  absence->left = departure->left;
-  absence->woken = departure->woken;
-  absence->returned = now;
-  absence->state = departure->state;
-  absence->woken_state = departure->woken_state;
-  holds_back ? lf_hold_back(cpu, lf_address_of(task)) : lf_submit(absence);
+  lf_describe_interval_of(interval, task);
+  interval->left = departure->left;
+  interval->woken = departure->woken;
+  interval->returned = now;
+  interval->state = departure->state;
+  interval->woken_state = departure->woken_state;
+  holds_back ? lf_hold_back(cpu, lf_address_of(task)) : lf_submit(interval);
 }

@@ -32,11 +32,11 @@ struct task_struct___rcu {
 
 #pragma clang attribute pop
 
-enum { LF_MOST_RCU_READERS = 16 };
+enum { LF_MAX_RCU_READERS = 16 };
 
 struct lf_rcu_readers {
   __u64 count;
-  __u64 tasks[LF_MOST_RCU_READERS];
+  __u64 tasks[LF_MAX_RCU_READERS];
 };
 
 struct {
@@ -76,12 +76,11 @@ __noinline int lf_add_listed_rcu_readers(struct lf_rcu_readers* readers, __u64 l
   const struct rcu_node* node = (void*)leaf;
   __u64 entry = (__u64)BPF_CORE_READ(node, gp_tasks);
   if (!entry) entry = (__u64)BPF_CORE_READ(node, exp_tasks);
-  for (__u32 i = 0; i < LF_MOST_RCU_READERS && entry && entry != leaf + LF_OFFSET(rcu_node, blkd_tasks);
-       i++) {
+  for (__u32 i = 0; i < LF_MAX_RCU_READERS && entry && entry != leaf + LF_OFFSET(rcu_node, blkd_tasks); i++) {
     const struct task_struct___rcu* task = (void*)(entry - LF_OFFSET(task_struct___rcu, rcu_node_entry));
     // The list changes under a lock that we do not take.
-    if (BPF_CORE_READ(task, rcu_blocked_node) != node || readers->count >= LF_MOST_RCU_READERS) break;
-    readers->tasks[lf_within(readers->count++, LF_MOST_RCU_READERS)] = (__u64)task;
+    if (BPF_CORE_READ(task, rcu_blocked_node) != node || readers->count >= LF_MAX_RCU_READERS) break;
+    readers->tasks[lf_within(readers->count++, LF_MAX_RCU_READERS)] = (__u64)task;
     entry = lf_word_or_zero(0, entry);
   }
   return 0;
@@ -89,15 +88,15 @@ __noinline int lf_add_listed_rcu_readers(struct lf_rcu_readers* readers, __u64 l
 
 // The nodes are one array, from the root to the leaf of the last CPU.
 __noinline int lf_list_rcu_readers(struct lf_rcu_readers* readers) {
-  enum { MOST_LEVELS = 4, MOST_NODES = LF_MAX_CPUS / 15 };
+  enum { MAX_LEVELS = 4, MAX_NODES = LF_MAX_CPUS / 15 };
   if (!lf_looks_for_grace_periods() || !readers) return 0;
   readers->count = 0;
   const struct rcu_data* data = lf_this_rcu_data();
   const struct rcu_node* node = BPF_CORE_READ(data, mynode);
   const __u8 leaf_level = BPF_CORE_READ(node, level);
-  for (int i = 0; i < MOST_LEVELS && i < leaf_level; i++) node = BPF_CORE_READ(node, parent);
+  for (int i = 0; i < MAX_LEVELS && i < leaf_level; i++) node = BPF_CORE_READ(node, parent);
   const int last_cpu = BPF_CORE_READ(node, grphi);
-  for (__u32 i = 0; i < MOST_NODES && i <= lf_blame_settings.cpu_count; i++) {
+  for (__u32 i = 0; i < MAX_NODES && i <= lf_blame_settings.cpu_count; i++) {
     if (BPF_CORE_READ(node, level) == leaf_level) {
       lf_add_listed_rcu_readers(readers, (__u64)node);
       if (BPF_CORE_READ(node, grphi) >= last_cpu) break;

@@ -42,20 +42,20 @@ LF_INLINE int lf_is_named_by_release(__u32 lock_class) {
          (lock_class >= LF_CLASSES && lock_class != LF_GRACE_PERIOD);
 }
 
-// Notes that the current task lets go. Returns whether that is news, and awaited.
+// Notes that the current task lets go. Returns whether that is new, and awaited.
 __noinline int lf_note_release(__u32 entry, int passes_it_on) {
   const struct lf_contended* contended = lf_contended_at(entry);
   struct lf_hold* hold = lf_hold_at(entry);
   const __u32 tid = bpf_get_current_pid_tgid();
   if (!contended) return 0;
-  const int is_news = hold->releaser != tid || hold->released < hold->sampled;
+  const int is_new = hold->releaser != tid || hold->released < hold->sampled;
   const int is_awaited = hold->sampled >= lf_held_since(contended, hold);
   hold->released = bpf_ktime_get_ns();
   hold->releaser = tid;
   hold->is_passed_on = passes_it_on;
-  if (is_news && is_awaited) lf_identify(&hold->releaser_id, bpf_get_current_task());
+  if (is_new && is_awaited) lf_identify(&hold->releaser_id, bpf_get_current_task());
   if (is_awaited && contended->lock.lock_class >= LF_FLOCK_READ) lf_insert(&lf_user_lock_holders, tid);
-  return is_news && is_awaited;
+  return is_new && is_awaited;
 }
 
 // Readers can let go side by side, so each names itself. Only a `late` report goes by what was noted.
@@ -127,7 +127,7 @@ LF_INLINE void lf_sample_spinlock_release(void* context, __u32 entry, const stru
   struct lf_contended_set* set = lf_contended_set_at(entry / LF_WAYS);
   if (!cpu || !set || cpu->is_reporting || lf_control.stopped) return;
   struct lf_hold* hold = lf_hold_at(entry);
-  const __u64 now = bpf_ktime_get_ns(), waiters = set->words[lf_within(entry, LF_WAYS)] & LF_MOST_WAITERS;
+  const __u64 now = bpf_ktime_get_ns(), waiters = set->words[lf_within(entry, LF_WAYS)] & LF_MAX_WAITERS;
   const __u64 since = hold->released > contended->since ? hold->released : contended->since;
   hold->released = now;
   if (now <= since || waiters == 0) return;

@@ -13,7 +13,7 @@ enum {
   LF_CPU_IS_GONE_NS = 200 * 1000 * 1000,
   LF_FEW_SETS = 8,
   LF_SETS_IN_A_TICK = 2,
-  LF_MOST_SETS_IN_A_TICK = 32
+  LF_MAX_SETS_IN_A_TICK = 32
 };
 
 __noinline int lf_send_sample(struct lf_tick* tick, __u32 finding, __u64 span) {
@@ -29,7 +29,7 @@ __noinline int lf_send_sample(struct lf_tick* tick, __u32 finding, __u64 span) {
 
 // For what is nobody's doing.
 LF_INLINE int lf_send_once(struct lf_tick* tick, __u32 finding, __u64 span) {
-  return tick->sample.covers_absences ? lf_send_sample(tick, finding, span) : 0;
+  return tick->sample.covers_off_cpu ? lf_send_sample(tick, finding, span) : 0;
 }
 
 // Reports a holder if that is this CPU's job.
@@ -38,7 +38,7 @@ __noinline int lf_sample_holder(struct lf_tick* tick, __u64 task, __u32 evidence
   if (!tick || !cpu) return 0;
   struct lf_lock_sample* sample = &tick->sample;
   const int is_current = task == bpf_get_current_task();
-  if (!is_current && !sample->covers_absences) return 0;
+  if (!is_current && !sample->covers_off_cpu) return 0;
   const __u32 state = is_current ? LF_RUNNING : lf_state_of(task);
   if (state == LF_RUNNING && !is_current) return 0;
   sample->tid = lf_tid_of(task);
@@ -52,7 +52,7 @@ __noinline int lf_sample_holder(struct lf_tick* tick, __u64 task, __u32 evidence
   } else {
     sample->switches = lf_switch_count(task);
     if (lf_lacks_throttles(sample->tid, sample->switches, state)) cpu->maybe_throttled = task;
-    if (!lf_contains(&lf_absent_holders, sample->tid)) lf_insert(&lf_absent_holders, sample->tid);
+    if (!lf_contains(&lf_off_cpu_holders, sample->tid)) lf_insert(&lf_off_cpu_holders, sample->tid);
   }
   return lf_send_sample(tick, state, span);
 }
@@ -67,12 +67,12 @@ LF_INLINE int lf_sample_unnamed_holder(struct lf_tick* tick, __u32 holders) {
   // Only a semaphore or a percpu-rwsem stays held in user mode.
   sample->tid =
       tick->in_kernel || sample->lock.lock_class != LF_RWSEM_WRITE ? (__u32)bpf_get_current_pid_tgid() : 0;
-  if (!cpu || (sample->tid == 0 && !sample->covers_absences)) return 0;
+  if (!cpu || (sample->tid == 0 && !sample->covers_off_cpu)) return 0;
   if (sample->tid != 0) cpu->wants_stack |= LF_MAY_HOLD;
   sample->holders = lf_blame_settings.has_contended_release ? holders : 1;
   hold->sampled = tick->time;
   lf_keep_following(tick);
-  if (sample->covers_absences) lf_unnamed_at = tick->time;
+  if (sample->covers_off_cpu) lf_unnamed_at = tick->time;
   if (!lf_control.keeps_history) lf_control.keeps_history = 1;
   return lf_send_sample(tick, LF_NAMED_BY_RELEASE, sample->span);
 }
@@ -141,8 +141,8 @@ __noinline int lf_sample_grace_period(struct lf_tick* tick) {
   if (readers == 0) return lf_send_once(tick, LF_UNKNOWN_HOLDER, tick->sample.span);
   const __u64 span = tick->sample.span / readers;
   if (runs_reader) lf_sample_holder(tick, bpf_get_current_task(), LF_BY_OWNER, span);
-  for (__u32 i = 0; i < LF_MOST_RCU_READERS && i < listed->count; i++)
-    lf_sample_holder(tick, listed->tasks[lf_within(i, LF_MOST_RCU_READERS)], LF_BY_OWNER, span);
+  for (__u32 i = 0; i < LF_MAX_RCU_READERS && i < listed->count; i++)
+    lf_sample_holder(tick, listed->tasks[lf_within(i, LF_MAX_RCU_READERS)], LF_BY_OWNER, span);
   return 0;
 }
 
@@ -161,7 +161,7 @@ __noinline int lf_sample_spinning_lock(struct lf_tick* tick) {
 
 // Whether this CPU speaks for all but the holders that run elsewhere. That is the CPU of the first waiter, or
 // for a spinning lock its neighbour, since a waiter may spin with interrupts off.
-LF_INLINE int lf_covers_absences(struct lf_contended* contended, int spins, __u64 now) {
+LF_INLINE int lf_covers_off_cpu(struct lf_contended* contended, int spins, __u64 now) {
   const __u32 own = bpf_get_smp_processor_id(), first = contended->cpu;
   const __u32 chosen = !spins ? first : first == 0 ? 1 : first - 1;
   const struct lf_blame_cpu* cpu = lf_blame_cpu(chosen);
@@ -185,7 +185,7 @@ __noinline int lf_sample_lock(struct lf_tick* tick, __u32 entry, __u64 stride) {
   const int spins = LF_IS(contended->lock.lock_class % 32, LF_CPU_CLASSES);
   tick->entry = entry;
   tick->sample = (struct lf_lock_sample){.report = LF_LOCK_SAMPLE,
-                                         .covers_absences = lf_covers_absences(contended, spins, tick->time),
+                                         .covers_off_cpu = lf_covers_off_cpu(contended, spins, tick->time),
                                          .time = tick->time,
                                          .span = span,
                                          .waiters = waiters,
@@ -209,10 +209,9 @@ __noinline int lf_sample_set(struct lf_tick* tick, __u32 index, __u64 is_recent)
   if (is_recent && stride > 1 && stride == tick->stride && lf_unmark_set(lf_shared.recent_sets, index) &&
       set->latest != latest)
     lf_mark_set(lf_shared.recent_sets, index);
-  if (((index - tick->number) & (stride - 1)) != 0 || tick->sampled_sets++ >= LF_MOST_SETS_IN_A_TICK)
-    return 0;
+  if (((index - tick->number) & (stride - 1)) != 0 || tick->sampled_sets++ >= LF_MAX_SETS_IN_A_TICK) return 0;
   for (__u32 way = 0; way < LF_WAYS; way++) {
-    if (set->words[way] & LF_MOST_WAITERS) lf_sample_lock(tick, index * LF_WAYS + way, stride);
+    if (set->words[way] & LF_MAX_WAITERS) lf_sample_lock(tick, index * LF_WAYS + way, stride);
   }
   return 0;
 }

@@ -63,9 +63,10 @@ LF_INLINE void lf_report_running_stack(void* context, __u64 time, int is_holders
   lf_submit(report);
 }
 
-// An absence ends before its task is current, when the task's memory is out of reach. So with user stacks its
-// report is held back, until whichever of our programs runs first in that task. Mostly that is as it lets go
-// of the lock, and at the latest as it leaves the CPU. Each sends this before it reports anything else.
+// An off-CPU interval ends before its task is current, when the task's memory is out of reach. So with user
+// stacks its report is held back, until whichever of our programs runs first in that task. Mostly that is as
+// it lets go of the lock, and at the latest as it leaves the CPU. Each sends this before it reports anything
+// else.
 LF_INLINE void lf_hold_back(struct lf_blame_cpu* cpu, __u64 task) {
   cpu->user_ip = lf_word_at(lf_user_registers_of(task) + LF_USER_IP_AT);
   cpu->user_sp = lf_word_at(lf_user_registers_of(task) + LF_USER_SP_AT);
@@ -78,9 +79,9 @@ __noinline int lf_send_held_back(void) {
   const __u64 registers = lf_user_registers_of(bpf_get_current_task());
   const int is_in_same_call = cpu->user_ip == lf_word_at(registers + LF_USER_IP_AT) &&
                               cpu->user_sp == lf_word_at(registers + LF_USER_SP_AT);
-  struct lf_absence* absence = lf_reserve_with_user_stack(sizeof *absence, is_in_same_call);
-  if (!absence) return 0;
-  bpf_probe_read_kernel(absence, sizeof *absence, &cpu->held_back);
-  lf_submit(absence);
+  struct lf_off_cpu_interval* interval = lf_reserve_with_user_stack(sizeof *interval, is_in_same_call);
+  if (!interval) return 0;
+  bpf_probe_read_kernel(interval, sizeof *interval, &cpu->held_back);
+  lf_submit(interval);
   return 0;
 }

@@ -18,7 +18,7 @@ struct lf_tick {
   struct lf_lock_sample sample;  // Of that contended lock.
 };
 
-// How many dear reports of one kind a CPU has made in the period that began at `since`.
+// How many costly reports of one kind a CPU has made in the period that began at `since`.
 struct lf_budget {
   __u64 since, spent;
 };
@@ -30,13 +30,13 @@ struct lf_blame_cpu {
   __u64 running;           // Its task, where hooks keep holds.
   __u64 unreported_spin;   // Waiting for spinlocks that is too little for a sample so far.
   __u64 unreported_sleep;  // The same for the target's sleeps.
-  struct lf_budget absences, sleeps, sightings, owners_stacks, holders_stacks, sleepers_stacks;
+  struct lf_budget off_cpu, sleeps, waiter_samples, owners_stacks, holders_stacks, sleepers_stacks;
   __u64 is_reporting;
   __u64 wants_stack;      // An lf_stack_wanted.
   __u64 maybe_throttled;  // A holder that this tick has found off the CPU.
   struct lf_tick tick;    // The latest. It would not fit on the stack.
   // With user stacks, that of the current task, and where it was in its own code. See stacks.h.
-  struct lf_absence held_back;
+  struct lf_off_cpu_interval held_back;
   __u64 holds_back, user_ip, user_sp;
 };
 
@@ -105,7 +105,7 @@ LF_INLINE void* lf_reserve_within(enum lf_ring_sixteenths most, const __u64 size
 
 LF_INLINE void lf_submit(void* report) { bpf_ringbuf_submit(report, BPF_RB_NO_WAKEUP); }
 
-// Stacks are dear, and a busy machine switches far more often than it is sampled.
+// Stacks are costly, and a busy machine switches far more often than it is sampled.
 LF_INLINE int lf_can_afford_within(struct lf_budget* budget, __u64 now, const __u64 most,
                                    const __u64 periods) {
   if (now - budget->since > periods * lf_blame_settings.period) *budget = (struct lf_budget){now, 0};
@@ -116,7 +116,7 @@ LF_INLINE int lf_can_afford(struct lf_budget* budget, __u64 now, const __u64 mos
   return lf_can_afford_within(budget, now, most, 1);
 }
 
-// Only user space can start the timers, so the first wait after a lull wakes it.
+// Only user space can start the timers, so the first wait after an idle period wakes it.
 __noinline int lf_note_waits(void) {
   if (lf_control.has_waits || __sync_lock_test_and_set(&lf_control.has_waits, 1)) return 0;
   __u64* alarm = lf_try_reserve(sizeof *alarm);

@@ -43,7 +43,7 @@ __noinline int lf_note_throttles(__u64 task) {
 }
 
 // For a task that is away, or just coming back.
-LF_INLINE void lf_take_stack_of_absent(struct task_struct* task, struct lf_frames* stack) {
+LF_INLINE void lf_take_off_cpu_stack(struct task_struct* task, struct lf_frames* stack) {
   lf_take_stack_of(task, stack);
   if (!lf_has_noted_throttles(task->pid, task->nvcsw + task->nivcsw)) return;
   const struct lf_throttles* noted = &lf_noted_throttles_of(task->pid)->throttles;

@@ -59,42 +59,43 @@ __noinline int lf_start_timing(struct lf_wait* wait, __u64 task, __u32 tid, __u6
 
 // When a lock was last waited for, and last reported with a waiter's stack. Locks that share one are only
 // reported more often.
-struct lf_sighting {
+struct lf_latest_waiter {
   __u64 address, seen, reported;  // The first has a private futex's program added.
 };
 
-LF_INLINE struct lf_sighting* lf_sighting_of(__u64 address) {
+LF_INLINE struct lf_latest_waiter* lf_latest_waiter_of(__u64 address) {
   enum { BITS = 12 };
-  static struct lf_sighting sightings[1 << BITS];
-  return &sightings[lf_hash(address, BITS)];
+  static struct lf_latest_waiter waiter_samples[1 << BITS];
+  return &waiter_samples[lf_hash(address, BITS)];
 }
 
 LF_INLINE int lf_has_other_waiters(const struct lf_wait* wait) {
   const __u32 entry = wait->entry - 1U;
   const struct lf_contended_set* set =
       entry < LF_CONTENDED_ENTRIES ? lf_contended_set_at(entry / LF_WAYS) : 0;
-  return set && (set->words[lf_within(entry, LF_WAYS)] & LF_MOST_WAITERS) > 1;
+  return set && (set->words[lf_within(entry, LF_WAYS)] & LF_MAX_WAITERS) > 1;
 }
 
 // Leaves the stack to the caller, and with it the submitting. A report is due every two seconds, and after
-// each lull that is long enough for an object to be freed by RCU and made anew. A private futex's key comes
-// back with its mm's address, so for one of those `program` tells its uses apart.
-LF_INLINE struct lf_waiter_stack* lf_start_sighting_if_due(const struct lf_wait* wait, __u64 task,
-                                                           __u64 program) {
-  enum { LULL_NS = 8 * 1000 * 1000, LONGEST_NS = 2000 * 1000 * 1000, REPEATS_IN_A_PERIOD = 2 };
+// each idle period that is long enough for an object to be freed by RCU and made anew. A private futex's key
+// comes back with its mm's address, so for one of those `program` tells its uses apart.
+LF_INLINE struct lf_waiter_stack* lf_start_waiter_sample_if_due(const struct lf_wait* wait, __u64 task,
+                                                                __u64 program) {
+  enum { IDLE_PERIOD_NS = 8 * 1000 * 1000, LONGEST_NS = 2000 * 1000 * 1000, REPEATS_IN_A_PERIOD = 2 };
   struct lf_blame_cpu* cpu = lf_here();
   if (!cpu || (!wait->is_timed && (wait->classes & LF_CPU_CLASSES))) return 0;
   const __u64 address = wait->lock.address, now = wait->since ? wait->since : bpf_ktime_get_ns();
-  struct lf_sighting* last = lf_sighting_of(address);
+  struct lf_latest_waiter* last = lf_latest_waiter_of(address);
   const int is_known = last->address == address + program && (__s64)(now - last->reported) < LONGEST_NS;
-  const __s64 lull = now - last->seen;
-  if (is_known && lull < LULL_NS / 4) return 0;  // So that a fight over a lock does not write here.
+  const __s64 idle_period = now - last->seen;
+  if (is_known && idle_period < IDLE_PERIOD_NS / 4)
+    return 0;  // So that a fight over a lock does not write here.
   last->seen = now;
   const int may_be_new = !lf_is_static_address(address) && !lf_has_other_waiters(wait);
-  if (is_known && (lull < LULL_NS || !may_be_new || (wait->classes & LF_FUTEX_CLASSES) ||
-                   !lf_can_afford(&cpu->sightings, now, REPEATS_IN_A_PERIOD)))
+  if (is_known && (idle_period < IDLE_PERIOD_NS || !may_be_new || (wait->classes & LF_FUTEX_CLASSES) ||
+                   !lf_can_afford(&cpu->waiter_samples, now, REPEATS_IN_A_PERIOD)))
     return 0;
-  *last = (struct lf_sighting){address + program, now, now};
+  *last = (struct lf_latest_waiter){address + program, now, now};
 
   struct lf_waiter_stack* report = lf_reserve_within(LF_FOR_SAMPLES, sizeof *report);
   if (!report) return 0;
@@ -126,13 +127,13 @@ LF_INLINE void lf_start_total(struct lf_wait_total* total, const struct lf_wait*
   lf_identify(&total->waiter, task);
 }
 
-// Whether a wait of that task belongs in it. After a new sighting the lock may be another.
+// Whether a wait of that task belongs in it. After a new sample of a waiter the lock may be another.
 LF_INLINE int lf_continues(const struct lf_wait_total* total, const struct lf_wait* wait, __u64 task,
                            __u32 tid) {
   if (total->tid != tid || total->lock.address != wait->lock.address ||
       total->lock.lock_class != wait->lock.lock_class || total->lock.process != wait->lock.process ||
       total->reads != (__u32)lf_waits_to_read(wait) ||
-      total->end < lf_sighting_of(wait->lock.address)->reported)
+      total->end < lf_latest_waiter_of(wait->lock.address)->reported)
     return 0;
   return (total->operation.flags & LF_IN_KERNEL_THREAD) ||
          lf_syscall_of(task) ==

@@ -19,10 +19,10 @@ LF_INLINE int lf_is_idle_futex(__u64 key) {
   return (*lf_idle_futex_at(key) & ~(__u64)LF_UNTIL_NEXT_WAIT) == key;
 }
 
-// Has user space judge it again, by the wait that is beginning.
+// Has user space classify it again, by the wait that is beginning.
 LF_INLINE void lf_doubt_idle_futex(__u64 key) {
   *lf_idle_futex_at(key) = 0;
-  lf_sighting_of(key)->address = 0;
+  lf_latest_waiter_of(key)->address = 0;
 }
 
 LF_INLINE void lf_note_user_lock(__u64 task, __u64 now) {
@@ -148,15 +148,15 @@ __noinline int lf_note_user_wait(struct lf_wait* wait, __u64 waiter, const struc
   return 0;
 }
 
-__noinline int lf_report_sighting_if_due(const struct lf_wait* wait, __u64 waiter,
-                                         const struct lf_unreported_wait* found) {
+__noinline int lf_sample_waiter_if_due(const struct lf_wait* wait, __u64 waiter,
+                                       const struct lf_unreported_wait* found) {
   if (!wait || !found) return 0;
   const int is_futex = (wait->classes & LF_FUTEX_CLASSES) != 0;
-  struct lf_waiter_stack* report = lf_start_sighting_if_due(
+  struct lf_waiter_stack* report = lf_start_waiter_sample_if_due(
       wait, waiter, is_futex && !(found->traits & LF_IN_SHARED_MEMORY) ? lf_program_of(waiter) : 0);
   if (!report) return 0;
   if (is_futex) {
-    struct lf_futex_sighting* futex = (void*)report->bytes;
+    struct lf_futex_sample* futex = (void*)report->bytes;
     futex->user_address = found->user_address;
     futex->lock_class = found->lock_class;
     futex->traits = found->traits;
@@ -186,7 +186,7 @@ LF_INLINE int lf_begin_unreported_wait(__u64* arguments, __u32 tid) {
   lf_start_timing(wait, task, tid, 0, lf_range_key(found->address, found->range));
   lf_publish_wait(wait, found->address);
   lf_note_user_wait(wait, task, found);
-  lf_report_sighting_if_due(wait, task, found);
+  lf_sample_waiter_if_due(wait, task, found);
   return 1;
 }
 

@@ -50,7 +50,7 @@ __noinline int lf_has_length(struct lf_sample* sample, __u32 index, __u64 since)
 }
 
 // Whether one candidate, a hold or a wait, makes test `index` true.
-__noinline int lf_judge(struct lf_sample* sample, __u32 index, __u64 key, __u64 epoch) {
+__noinline int lf_test_candidate(struct lf_sample* sample, __u32 index, __u64 key, __u64 epoch) {
   if (!LF_USES(ops, LF_TEST_LOCK) || !sample) return LF_UNKNOWN;
   const volatile struct lf_lock* lock = lf_lock_at(index);
   __u32 truth = lock->relation == LF_WAITING ? LF_TRUE : lf_still_held(key, epoch);
@@ -82,7 +82,7 @@ __noinline int lf_search_row(struct lf_sample* sample, __u32 index, struct lf_ro
       row->slots[i].key = 0;
       continue;
     }
-    const int verdict = lf_judge(sample, index, key, row->slots[i].epoch);
+    const int verdict = lf_test_candidate(sample, index, key, row->slots[i].epoch);
     if (verdict == LF_TRUE) return LF_TRUE;
     if (verdict != LF_FALSE) truth = LF_UNKNOWN;
   }
@@ -122,7 +122,7 @@ __noinline int lf_search_hold_table(struct lf_sample* sample, __u32 index, __u64
   if (lock->spin_holder) {
     if (!lf_is_spin_holder(lock->spin_holder - 1U) || sample->in_user_mode || sample->switching_out)
       return LF_FALSE;
-    return lf_judge(sample, index, lf_key(LF_SPIN, address), 0);
+    return lf_test_candidate(sample, index, lf_key(LF_SPIN, address), 0);
   }
   if (lf_watches.timed) sample->saw_hold = 0;
   __u32 truth = LF_FALSE;
@@ -142,12 +142,13 @@ __noinline int lf_search_hold_table(struct lf_sample* sample, __u32 index, __u64
   return truth == LF_FALSE && lock->early ? lf_may_hold_from_before(lock->early - 1) : truth;
 }
 
-__noinline int lf_judge_wait(struct lf_sample* sample, __u32 index, struct lf_wait* wait, __u64 address) {
+__noinline int lf_test_wait(struct lf_sample* sample, __u32 index, struct lf_wait* wait, __u64 address) {
   if (!LF_USES(relations, LF_WAITING) || !wait || !wait->address) return LF_FALSE;
   if (address && wait->lock.address != address) return LF_FALSE;
   const __u32 classes = wait->classes & lf_lock_at(index)->tracked;
   for (int lock_class = LF_MUTEX; lock_class < LF_WAIT_CLASSES; lock_class++) {
-    if (LF_IS(lock_class, classes)) return lf_judge(sample, index, lf_key(lock_class, wait->lock.address), 0);
+    if (LF_IS(lock_class, classes))
+      return lf_test_candidate(sample, index, lf_key(lock_class, wait->lock.address), 0);
   }
   return LF_FALSE;
 }
@@ -158,16 +159,16 @@ __noinline int lf_search_waits(struct lf_sample* sample, __u32 index, __u64 addr
   struct lf_cpu* cpu = lf_this_cpu();
   for (int level = 0; cpu && cpu->spinning_tid == tid && !sample->switching_out && level < LF_NESTED_SPINS;
        level++) {
-    if (lf_judge_wait(sample, index, &cpu->spins[level], address) == LF_TRUE) return LF_TRUE;
+    if (lf_test_wait(sample, index, &cpu->spins[level], address) == LF_TRUE) return LF_TRUE;
   }
   struct lf_wait* wait = lf_sleeping_wait_of(tid);
-  if (wait) return lf_judge_wait(sample, index, wait, address);
+  if (wait) return lf_test_wait(sample, index, wait, address);
   // Its wait may have found no room.
   return lf_way_of(lf_wait_set_of(tid), 0) < 0 ? LF_UNKNOWN : LF_FALSE;
 }
 
 // A sample may be an NMI, so it gives up after this many sets of contended locks.
-enum { LF_MOST_SETS_SEARCHED = 192, LF_FOUND = 1 << 16 };
+enum { LF_MAX_SETS_SEARCHED = 192, LF_FOUND = 1 << 16 };
 
 // Returns LF_FOUND, or else whether the set has waiters.
 __noinline int lf_search_contended_set(struct lf_sample* sample, __u32 index, __u32 set_index) {
@@ -177,7 +178,7 @@ __noinline int lf_search_contended_set(struct lf_sample* sample, __u32 index, __
     __u64 waiters;
     const struct lf_contended* entry = lf_contended_in(set, way, &waiters);
     if (!entry || !LF_IS(entry->lock.lock_class % 32, lf_lock_at(index)->contended)) continue;
-    if (lf_judge(sample, index, lf_key(entry->lock.lock_class, entry->lock.address), 0) == LF_TRUE)
+    if (lf_test_candidate(sample, index, lf_key(entry->lock.lock_class, entry->lock.address), 0) == LF_TRUE)
       return LF_FOUND;
   }
   return 1;
@@ -198,7 +199,7 @@ __noinline int lf_search_contended(struct lf_sample* sample, __u32 index) {
   if (!LF_USES(relations, LF_BLOCKING)) return LF_FALSE;
   __u32 sum = 0;
   for (__u32 word = 0; word < LF_CONTENDED_SETS / 64; word++) {
-    if (sum > LF_MOST_SETS_SEARCHED) return LF_UNKNOWN;
+    if (sum > LF_MAX_SETS_SEARCHED) return LF_UNKNOWN;
     sum += lf_search_contended_sets(sample, index, word);
     if (sum >= LF_FOUND) return LF_TRUE;
   }
@@ -228,7 +229,7 @@ __noinline int lf_search_percpu_locks(struct lf_sample* sample, __u32 index) {
     if (!(lf_lock_at(index)->percpu >> which & 1)) continue;
     int verdict = lf_reads_percpu_lock(which);
     if (verdict == LF_TRUE)
-      verdict = lf_judge(sample, index, lf_key(LF_PERCPU_READ, lf_machine.percpu_locks[which]), 0);
+      verdict = lf_test_candidate(sample, index, lf_key(LF_PERCPU_READ, lf_machine.percpu_locks[which]), 0);
     if (verdict == LF_TRUE) return LF_TRUE;
     if (verdict != LF_FALSE) truth = LF_UNKNOWN;
   }
@@ -268,8 +269,8 @@ __noinline int lf_is_rcu_reader(struct lf_sample* sample, __u32 nesting) {
   return depth > at_most_ours ? LF_TRUE : LF_UNKNOWN;
 }
 
-LF_INLINE __u32 lf_judge_user_lock(struct lf_sample* sample, __u32 index, __u64 key, __u32 truth,
-                                   __u32 has_waiters) {
+LF_INLINE __u32 lf_test_user_lock(struct lf_sample* sample, __u32 index, __u64 key, __u32 truth,
+                                  __u32 has_waiters) {
   if (LF_USES(relations, LF_BLOCKING) && lf_lock_at(index)->relation == LF_BLOCKING && truth == LF_TRUE)
     truth = lf_is_blocking(sample, key, has_waiters);
   return lf_note_match(sample, index, key, truth);
@@ -280,8 +281,8 @@ __noinline int lf_test_file_lock(struct lf_sample* sample, __u32 index) {
   if (!LF_USES(places, LF_ON_FILE) || !sample) return LF_UNKNOWN;
   __u32 has_waiters = LF_FALSE;
   const __u32 truth = lf_holds_file_lock(lf_lock_at(index), &has_waiters);
-  return lf_judge_user_lock(sample, index, lf_key(LF_FLOCK_WRITE, lf_lock_at(index)->where.address), truth,
-                            has_waiters);
+  return lf_test_user_lock(sample, index, lf_key(LF_FLOCK_WRITE, lf_lock_at(index)->where.address), truth,
+                           has_waiters);
 }
 
 __noinline int lf_test_pthread_lock(struct lf_sample* sample, __u32 index) {
@@ -295,8 +296,8 @@ __noinline int lf_test_pthread_lock(struct lf_sample* sample, __u32 index) {
   struct lf_pthread_mutex mutex;
   const __u32 truth = lf_holds_pthread_mutex(lock, &mutex);
   const int asks = LF_USES(relations, LF_BLOCKING) && truth == LF_TRUE;
-  return lf_judge_user_lock(sample, index, key, truth,
-                            asks ? lf_pthread_mutex_has_waiters(&mutex, futex) : LF_FALSE);
+  return lf_test_user_lock(sample, index, key, truth,
+                           asks ? lf_pthread_mutex_has_waiters(&mutex, futex) : LF_FALSE);
 }
 
 // Not inlined, since on 6.1 lf_answer() has no stack to spare.
@@ -320,10 +321,11 @@ LF_INLINE __u32 lf_test_lock(struct lf_sample* sample, __u32 index) {
     return lf_search_waits(sample, index, address);
 
   __u32 truth = LF_FALSE;
-  if (lock->owner && !lf_tests_length(lock)) truth = lf_judge(sample, index, lf_key(lock->owner, address), 0);
+  if (lock->owner && !lf_tests_length(lock))
+    truth = lf_test_candidate(sample, index, lf_key(lock->owner, address), 0);
   if (truth != LF_TRUE && lock->nesting) {
     truth = lf_is_rcu_reader(sample, lock->nesting);
-    if (truth == LF_TRUE) truth = lf_judge(sample, index, lf_key(LF_NO_CLASS, LF_RCU_ADDRESS), 0);
+    if (truth == LF_TRUE) truth = lf_test_candidate(sample, index, lf_key(LF_NO_CLASS, LF_RCU_ADDRESS), 0);
   }
   if (lf_program.classes && truth != LF_TRUE && lock->tracked) {
     truth = lf_or(truth, lf_search_hold_table(sample, index, address));

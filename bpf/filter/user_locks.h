@@ -45,7 +45,7 @@ LF_INLINE int lf_owns_file_lock(__u64 lock) {
 enum { LF_BLOCKS_REQUESTS = 4 };
 
 // An lf_truth, and with LF_TRUE perhaps LF_BLOCKS_REQUESTS.
-__noinline int lf_judge_file_lock(__u64 link, __u32 modes) {
+__noinline int lf_test_one_file_lock(__u64 link, __u32 modes) {
   const __u64 lock = link - LF_FILE_LOCK_AT(list);
   const int truth = modes & (lf_is_shared_file_lock(lock) ? 1 : 2) ? lf_owns_file_lock(lock) : LF_FALSE;
   if (truth != LF_TRUE) return truth;
@@ -56,11 +56,11 @@ __noinline int lf_judge_file_lock(__u64 link, __u32 modes) {
 
 // The same for a list of them, as a set of bits.
 __noinline int lf_search_file_locks(__u64 head, __u32 modes) {
-  enum { MOST_LOCKS = 32 };
+  enum { MAX_LOCKS = 32 };
   __u32 found = lf_shared.zero;
   __u64 link = lf_word_at(head);
-  for (int i = 0; i < MOST_LOCKS && link != head; i++) {
-    found |= lf_judge_file_lock(link, modes);
+  for (int i = 0; i < MAX_LOCKS && link != head; i++) {
+    found |= lf_test_one_file_lock(link, modes);
     link = lf_word_at(link);
   }
   return link == head ? found : found | LF_UNKNOWN;

@@ -43,7 +43,7 @@ __noinline int lf_find_among_files(__u64 descriptors, __u32 first, __u64 file) {
 
 // The descriptor by which a task can let go of a lock. For a POSIX lock, which goes with any, that is 0.
 LF_INLINE int lf_descriptor_of_lock(__u64 task, __u64 lock) {
-  enum { MOST_DESCRIPTORS = 1024 };
+  enum { MAX_DESCRIPTORS = 1024 };
   const struct files_struct* files = LF_OF_TASK(task, files);
   if (!files) return LF_NO_DESCRIPTOR;
   if (lf_belongs_to_process(lock))
@@ -51,9 +51,9 @@ LF_INLINE int lf_descriptor_of_lock(__u64 task, __u64 lock) {
   const struct fdtable* table = BPF_CORE_READ(files, fdt);
   const __u64 file = lf_word_at(lock + LF_FILE_LOCK_AT(file)), descriptors = (__u64)BPF_CORE_READ(table, fd);
   const __u32 count = BPF_CORE_READ(table, max_fds);
-  for (__u32 first = 0; first < MOST_DESCRIPTORS && first < count; first += 32) {
+  for (__u32 first = 0; first < MAX_DESCRIPTORS && first < count; first += 32) {
     const int descriptor = lf_find_among_files(descriptors, first, file);
     if (descriptor >= 0) return descriptor;
   }
-  return count > MOST_DESCRIPTORS ? LF_TOO_MANY_DESCRIPTORS : LF_NO_DESCRIPTOR;
+  return count > MAX_DESCRIPTORS ? LF_TOO_MANY_DESCRIPTORS : LF_NO_DESCRIPTOR;
 }

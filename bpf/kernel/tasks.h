@@ -52,11 +52,11 @@ LF_INLINE const struct pid_namespace* lf_pid_namespace_of(__u64 task, __u32 leve
 
 // The task with that number in the namespace that `member` has at that level, or 0.
 __noinline __u64 lf_find_task(__u64 member, __u32 level, __u32 number) {
-  enum { MOST_LEVELS = 4, SLOTS = 64, IS_NODE = 2 };
+  enum { MAX_LEVELS = 4, SLOTS = 64, IS_NODE = 2 };
   const struct lf_pid_namespace space = {0, level};
   const struct pid_namespace* numbers = lf_pid_namespace_of(member, level);
   __u64 entry = (__u64)BPF_CORE_READ(numbers, idr.idr_rt.xa_head);
-  for (int i = 0; i < MOST_LEVELS && (entry & 3) == IS_NODE; i++) {
+  for (int i = 0; i < MAX_LEVELS && (entry & 3) == IS_NODE; i++) {
     const struct xa_node* node = (void*)(entry - IS_NODE);
     const __u64 slot = (number >> BPF_CORE_READ(node, shift) % 32) % SLOTS;
     entry = lf_word_or_zero(0, (__u64)node + LF_OFFSET(xa_node, slots) + slot * sizeof(__u64));

@@ -21,10 +21,10 @@ __noinline __u64 lf_throttled_group_of(__u64 task) {
 
 // Where a blkcg_gq points to its throtl_grp, or 0. Policies get their places in the order that they register.
 __noinline __u32 lf_place_of_io_throttle(__u64 group) {
-  enum { MOST_POLICIES = 6 };
+  enum { MAX_POLICIES = 6 };
   if (!LF_HAS(throtl_grp, td)) return 0;
   const void* own = BPF_CORE_READ((struct blkcg_gq*)group, q, td);
-  for (__u32 policy = 0; own && policy < MOST_POLICIES; policy++) {
+  for (__u32 policy = 0; own && policy < MAX_POLICIES; policy++) {
     const __u32 place = LF_OFFSET(blkcg_gq, pd) + policy * sizeof(__u64);
     const struct throtl_grp* throttle = (void*)lf_word_or_zero(0, group + place);
     if (throttle && BPF_CORE_READ(throttle, td) == own) return place;
@@ -47,13 +47,13 @@ __noinline __u64 lf_io_throttle_above(__u64 group, __u32 place, __u32 direction)
 
 // On the first of its cgroup's disks that has any.
 LF_INLINE void lf_find_io_throttles(struct lf_throttles* found, __u64 task) {
-  enum { MOST_DISKS = 16 };
+  enum { MAX_DISKS = 16 };
   if (!LF_HAS(throtl_grp, td)) return;
   const struct blkcg* cgroup =
       (void*)lf_word_or_zero(0, (__u64)LF_OF_TASK(task, cgroups) + LF_OFFSET(css_set, subsys) +
                                     bpf_core_enum_value(enum cgroup_subsys_id, io_cgrp_id) * sizeof(__u64));
   __u64 link = BPF_CORE_READ(cgroup, css.parent) ? (__u64)BPF_CORE_READ(cgroup, blkg_list.first) : 0;
-  for (int i = 0; i < MOST_DISKS && link && !(found->io[0] | found->io[1]); i++) {
+  for (int i = 0; i < MAX_DISKS && link && !(found->io[0] | found->io[1]); i++) {
     const __u64 group = link - LF_OFFSET(blkcg_gq, blkcg_node);
     const __u32 place = lf_place_of_io_throttle(group);
     if (place) found->io[0] = lf_io_throttle_above(group, place, 0);

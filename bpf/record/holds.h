@@ -52,7 +52,7 @@ __noinline int lf_keeps_hold(struct lf_sample* sample, __u64 key, __u64 since, _
   sample->words[LF_TRUE_FROM] = since;
   sample->matched_step = 0;
   for (__u32 i = 0; i < LF_MAX_STEPS && i < lf_program.step_count && !sample->matched_step; i++) {
-    if (lf_records_lock(i, key)) lf_judge(sample, i, key, since);
+    if (lf_records_lock(i, key)) lf_test_candidate(sample, i, key, since);
   }
   return sample->matched_step &&
          lf_evaluate(&lf_program, sample, &lf_shared.zero, lf_answer_for_hold) != LF_FALSE;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
-// Sends the recorder each sample for which the filter is true, and each absence from the CPU that starts
+// Sends the recorder each sample for which the filter is true, and each off-CPU interval that starts
 // while it is. The kernel adds the stack as it writes to the ring, so a dropped sample costs none.
 #include "bpf/record/rings.h"
 #include "bpf/record/run_clocks.h"
@@ -19,7 +19,7 @@ struct lf_scratch {
   __u8 trace_record[LF_MAX_TRACE_RECORD];
 };
 
-enum lf_scratch_user { LF_MOST_PROGRAMS, LF_SYSCALL_PROGRAM, LF_SCRATCH_USERS };
+enum lf_scratch_user { LF_OTHER_PROGRAMS, LF_SYSCALL_PROGRAM, LF_SCRATCH_USERS };
 
 struct {
   __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
@@ -39,7 +39,7 @@ LF_INLINE struct lf_sample* lf_cleared(struct lf_sample* sample, __u8 own_rcu_le
 SEC("?perf_event")
 int lf_record_overflow(struct bpf_perf_event_data* context) {
   struct lf_recording* recording = lf_get_recording();
-  struct lf_scratch* scratch = lf_get_scratch(LF_MOST_PROGRAMS);
+  struct lf_scratch* scratch = lf_get_scratch(LF_OTHER_PROGRAMS);
   if (!recording || !scratch) return 0;
   // An inherited event loses its BPF cookie but not its attr, so an unused member there numbers it.
   const struct perf_event* event = BPF_CORE_READ((struct bpf_perf_event_data_kern*)context, event);
@@ -115,7 +115,7 @@ LF_INLINE int lf_record_trace_event(void* context, enum lf_scratch_user user) {
 }
 
 SEC("?tracepoint")
-int lf_record_tracepoint(void* context) { return lf_record_trace_event(context, LF_MOST_PROGRAMS); }
+int lf_record_tracepoint(void* context) { return lf_record_trace_event(context, LF_OTHER_PROGRAMS); }
 
 SEC("?tracepoint")
 int lf_record_syscall(void* context) { return lf_record_trace_event(context, LF_SYSCALL_PROGRAM); }
@@ -142,12 +142,12 @@ int lf_record_switch(__u64* arguments) {
                    (struct lf_return){.task = leaving, .state = LF_RUNNING, .unseen = 1});
   }
   if (leaving == 0 || (sleep_state & LF_TASK_DEAD) || !lf_is_followed(leaving)) return 0;
-  struct lf_scratch* scratch = lf_get_scratch(LF_MOST_PROGRAMS);
+  struct lf_scratch* scratch = lf_get_scratch(LF_OTHER_PROGRAMS);
   if (!scratch || !lf_is_wanted_here(recording)) return 0;
   struct lf_sample* sample = lf_cleared(&scratch->switch_sample, 1);
-  lf_describe_absence(sample);
+  lf_describe_off_cpu(sample);
   lf_describe_task(sample);
-  if (!lf_keeps_absence(recording, sample, leaving)) return 0;
+  if (!lf_keeps_interval(recording, sample, leaving)) return 0;
 
   struct lf_kept kept = {.state = lf_state_on_leaving(arguments)};
   if (kept.state == LF_PREEMPTED) kept.throttle_clock = lf_throttle_clock_of(bpf_get_current_task());

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
-// Judges tasks other than the current one, for what causes no event of their own. One pass over all tasks, as
-// a recording starts, marks those to follow and reports those that are already off the CPU with the filter
-// true. Another reports the holds that are open. A hook reports holders that get their first waiter while
-// they are off the CPU.
+// Evaluates the filter for tasks other than the current one, for what causes no event of their own. One pass
+// over all tasks, as a recording starts, marks those to follow and reports those that are already off the CPU
+// with the filter true. Another reports the holds that are open. A hook reports holders that get their first
+// waiter while they are off the CPU.
 #include "bpf/abi/machine.h"
 #include "bpf/kernel/types.h"
 
@@ -16,7 +16,7 @@ static __u64 lf_subjects[LF_MAX_CPUS];
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 struct lf_scan_scratch {
-  struct lf_absent absent;
+  struct lf_off_cpu_task away_task;
   struct lf_sample sample;
 };
 
@@ -42,9 +42,9 @@ struct {
 LF_INLINE struct lf_sample* lf_describe_subject(struct lf_scan_scratch* scratch) {
   const __u64 task = lf_subject();
   struct lf_sample* sample = __builtin_memset(&scratch->sample, 0, sizeof scratch->sample);
-  scratch->absent.tid = lf_user_tid(task);
-  scratch->absent.pid = lf_user_pid(task);
-  sample->words[LF_PID_TID] = (__u64)scratch->absent.pid << 32 | scratch->absent.tid;
+  scratch->away_task.tid = lf_user_tid(task);
+  scratch->away_task.pid = lf_user_pid(task);
+  sample->words[LF_PID_TID] = (__u64)scratch->away_task.pid << 32 | scratch->away_task.tid;
   sample->words[LF_CPU] = LF_OF_TASK(task, thread_info.cpu);
   sample->words[LF_GID_UID] =
       (__u64)LF_OF_TASK(task, real_cred, gid.val) << 32 | LF_OF_TASK(task, real_cred, uid.val);
@@ -55,34 +55,34 @@ LF_INLINE struct lf_sample* lf_describe_subject(struct lf_scan_scratch* scratch)
 }
 
 // Whether the subject is off the CPU with the filter true. If so it describes that, but for the stack.
-LF_INLINE int lf_finds_absence(struct lf_scan_scratch* scratch, struct lf_recording* recording, __u32 id) {
+LF_INLINE int lf_finds_interval(struct lf_scan_scratch* scratch, struct lf_recording* recording, __u32 id) {
   const __u64 task = lf_subject();
-  struct lf_absent* absent = &scratch->absent;
-  absent->kept.state = lf_state_of(task);
+  struct lf_off_cpu_task* away_task = &scratch->away_task;
+  away_task->kept.state = lf_state_of(task);
   struct lf_sample* sample = lf_describe_subject(scratch);
-  lf_describe_absence(sample);
-  if (absent->kept.state == LF_RUNNING || (LF_OF_TASK(task, __state) & LF_TASK_DEAD) ||
-      !lf_is_wanted_cpu(sample->words[LF_CPU]) || !lf_keeps_absence(recording, sample, id)) {
+  lf_describe_off_cpu(sample);
+  if (away_task->kept.state == LF_RUNNING || (LF_OF_TASK(task, __state) & LF_TASK_DEAD) ||
+      !lf_is_wanted_cpu(sample->words[LF_CPU]) || !lf_keeps_interval(recording, sample, id)) {
     return 0;
   }
-  absent->time = bpf_ktime_get_ns();
-  absent->kept.throttle_clock = lf_throttle_clock_of(task);
-  absent->kept.flags = 0;
-  absent->cpu = sample->words[LF_CPU];
-  absent->depth = 0;
-  lf_describe_kept(&absent->kept, task, sample);
+  away_task->time = bpf_ktime_get_ns();
+  away_task->kept.throttle_clock = lf_throttle_clock_of(task);
+  away_task->kept.flags = 0;
+  away_task->cpu = sample->words[LF_CPU];
+  away_task->depth = 0;
+  lf_describe_kept(&away_task->kept, task, sample);
   return 1;
 }
 
-LF_INLINE void lf_take_stack(struct lf_absent* absent, struct task_struct* task) {
-  const long size = bpf_get_task_stack(task, absent->frames, sizeof absent->frames, 0);
-  absent->depth = size > 0 ? (__u64)size / sizeof absent->frames[0] : 0;
+LF_INLINE void lf_take_stack(struct lf_off_cpu_task* away_task, struct task_struct* task) {
+  const long size = bpf_get_task_stack(task, away_task->frames, sizeof away_task->frames, 0);
+  away_task->depth = size > 0 ? (__u64)size / sizeof away_task->frames[0] : 0;
 }
 
-LF_INLINE void lf_take_late_stack(struct lf_absent* absent, struct task_struct* task) {
-  absent->kept.task = task->pid;
-  absent->kept.flags = LF_IS_ITS_STACK;
-  lf_take_stack(absent, task);
+LF_INLINE void lf_take_late_stack(struct lf_off_cpu_task* away_task, struct task_struct* task) {
+  away_task->kept.task = task->pid;
+  away_task->kept.flags = LF_IS_ITS_STACK;
+  lf_take_stack(away_task, task);
 }
 
 SEC("?iter/task")
@@ -96,13 +96,13 @@ int lf_scan_task(struct bpf_iter__task* context) {
   if (!lf_settings.off_cpu || !lf_is_target(task, id)) return 0;
 
   const __u64 switches = lf_switch_count(task);
-  struct lf_absent* absent = &lf_of_passes.absent;
-  if (!lf_finds_absence(&lf_of_passes, recording, id)) return 0;
-  lf_take_stack(absent, visited);
+  struct lf_off_cpu_task* away_task = &lf_of_passes.away_task;
+  if (!lf_finds_interval(&lf_of_passes, recording, id)) return 0;
+  lf_take_stack(away_task, visited);
   // If it has run meanwhile, the context switches tell its story.
   if (lf_insert(&recording->away, id) || !lf_has_stayed_away(task, switches)) return 0;
   // With its buffer full, the kernel visits the task again.
-  if (bpf_seq_write(context->meta->seq, absent, sizeof *absent) != 0) lf_remove(&recording->away, id);
+  if (bpf_seq_write(context->meta->seq, away_task, sizeof *away_task) != 0) lf_remove(&recording->away, id);
   return 0;
 }
 
@@ -111,11 +111,12 @@ LF_INLINE void lf_report_blocker(void* context, struct lf_scan_scratch* scratch,
                                  struct lf_recording* recording, __u32 id) {
   const __u64 switches = lf_switch_count(lf_subject());
   const __u8 nothing = 0;
-  if (!lf_finds_absence(scratch, recording, id) ||
+  if (!lf_finds_interval(scratch, recording, id) ||
       bpf_map_update_elem(&lf_stackless, &id, &nothing, BPF_NOEXIST) != 0)
     return;
-  scratch->absent.kept.flags = LF_HAS_GOT_WAITER;
-  if (lf_send_to(&lf_without_stack, context, recording, &scratch->absent.kept, sizeof scratch->absent)) {
+  scratch->away_task.kept.flags = LF_HAS_GOT_WAITER;
+  if (lf_send_to(&lf_without_stack, context, recording, &scratch->away_task.kept,
+                 sizeof scratch->away_task)) {
     lf_insert(&recording->away, id);
     if (lf_has_stayed_away(lf_subject(), switches)) return;
     lf_send_return(context, recording, (struct lf_return){.task = id, .state = LF_RUNNING, .unseen = 1});
@@ -134,8 +135,8 @@ int lf_find_blocker(__u64* arguments) {
   if (!recording || !scratch) return 0;
   const __u32 coming = next->pid;
   if (lf_contains(&recording->away, coming) && bpf_map_delete_elem(&lf_stackless, &coming) == 0) {
-    lf_take_late_stack(&scratch->absent, next);
-    lf_send_to(&lf_without_stack, arguments, recording, &scratch->absent.kept, sizeof scratch->absent);
+    lf_take_late_stack(&scratch->away_task, next);
+    lf_send_to(&lf_without_stack, arguments, recording, &scratch->away_task.kept, sizeof scratch->away_task);
   }
 
   const struct lf_wait* wait = recording->started ? lf_sleeping_wait_of(bpf_get_current_pid_tgid()) : 0;
@@ -155,12 +156,12 @@ int lf_find_blocker(__u64* arguments) {
 SEC("?iter/task")
 int lf_scan_stackless(struct bpf_iter__task* context) {
   struct task_struct* const visited = context->task;
-  struct lf_absent* absent = &lf_of_passes.absent;
+  struct lf_off_cpu_task* away_task = &lf_of_passes.away_task;
   if (!visited) return 0;
   const __u32 id = visited->pid;
   if (!bpf_map_lookup_elem(&lf_stackless, &id) || lf_is_on_cpu(lf_address_of(visited))) return 0;
-  lf_take_late_stack(absent, visited);
-  bpf_seq_write(context->meta->seq, absent, sizeof *absent);
+  lf_take_late_stack(away_task, visited);
+  bpf_seq_write(context->meta->seq, away_task, sizeof *away_task);
   return 0;
 }
 
@@ -175,8 +176,8 @@ __noinline int lf_find_open_hold(struct lf_row* row, __u32 slot) {
   struct lf_sample* sample = lf_describe_subject(&lf_of_passes);
   const __u32 cpu = sample->words[LF_CPU];
   if (!lf_is_wanted_cpu(cpu) || !lf_keeps_hold(sample, key, since, now)) return 0;
-  lf_describe_hold(&lf_of_passes.absent.kept, sample, key, cpu, slot);
-  lf_of_passes.absent.depth = 0;
+  lf_describe_hold(&lf_of_passes.away_task.kept, sample, key, cpu, slot);
+  lf_of_passes.away_task.depth = 0;
   return 1;
 }
 
@@ -185,7 +186,7 @@ int lf_scan_holds(struct bpf_iter__task* context) {
   struct task_struct* const visited = context->task;
   if (!visited) return 0;
   const __u64 task = lf_subject() = lf_address_of(visited);
-  struct lf_absent* hold = &lf_of_passes.absent;
+  struct lf_off_cpu_task* hold = &lf_of_passes.away_task;
   if (!lf_is_target(task, lf_tid_of(task))) return 0;
   struct lf_row* row = lf_row_at(lf_find_row(task));
   for (__u32 slot = 0; row && slot < LF_SLOTS; slot++) {

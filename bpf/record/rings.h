@@ -25,8 +25,8 @@ LF_INLINE int lf_send(void* context, struct lf_recording* recording, struct lf_k
   return lf_send_to(&lf_with_stack, context, recording, kept, size);
 }
 
-LF_INLINE void lf_send_return(void* context, struct lf_recording* recording, struct lf_return news) {
-  if (bpf_perf_event_output(context, &lf_without_stack, BPF_F_CURRENT_CPU, &news, sizeof news) != 0) {
+LF_INLINE void lf_send_return(void* context, struct lf_recording* recording, struct lf_return update) {
+  if (bpf_perf_event_output(context, &lf_without_stack, BPF_F_CURRENT_CPU, &update, sizeof update) != 0) {
     __sync_fetch_and_add(&recording->lost_returns, 1);
   }
 }

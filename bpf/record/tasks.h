@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
-// What the recorder keeps of a task, and whether it keeps an absence from the CPU.
+// What the recorder keeps of a task, and whether it keeps an off-CPU interval.
 #pragma once
 
 #include "bpf/abi/record.h"
@@ -32,16 +32,16 @@ struct {
 LF_INLINE int lf_is_wanted_cpu(__u32 cpu) { return lf_settings.cpus[cpu % LF_MAX_CPUS / 64] >> cpu % 64 & 1; }
 
 // A task off the CPU has no event, so the filter knows of it only what it knows of any task.
-LF_INLINE void lf_describe_absence(struct lf_sample* sample) {
+LF_INLINE void lf_describe_off_cpu(struct lf_sample* sample) {
   sample->switching_out = 1;
   sample->unknown_words = ~(LF_TASK_WORDS | LF_BIT(LF_TIME));
   if (lf_program.words & LF_BIT(LF_TIME)) sample->words[LF_TIME] = bpf_ktime_get_ns();
 }
 
-// A hold grows while its task is away, so the filter is judged at each time at which a length decides
+// A hold grows while its task is away, so the filter is evaluated at each time at which a length decides
 // otherwise. This is true if it is at any of them, and leaves the first such stretch in the sample.
-LF_INLINE enum lf_truth lf_verdict_on_absence(struct lf_recording* recording, struct lf_sample* sample) {
-  enum { MOST_TURNS = 6 };
+LF_INLINE enum lf_truth lf_verdict_on_interval(struct lf_recording* recording, struct lf_sample* sample) {
+  enum { MAX_TURNS = 6 };
   __u64* const words = sample->words;
   enum lf_truth best = LF_FALSE;
   if (lf_watches.timed) {
@@ -50,7 +50,7 @@ LF_INLINE enum lf_truth lf_verdict_on_absence(struct lf_recording* recording, st
     words[LF_TRUE_FROM] = words[LF_TRUE_UNTIL] = 0;
   }
 #pragma nounroll
-  for (int turn = 0; turn < MOST_TURNS; turn++) {
+  for (int turn = 0; turn < MAX_TURNS; turn++) {
     words[LF_ASSUMED_TIME] = words[LF_NEXT_CHANGE];
     words[LF_NEXT_CHANGE] = 0;
     const enum lf_truth verdict = lf_verdict(sample);
@@ -62,20 +62,20 @@ LF_INLINE enum lf_truth lf_verdict_on_absence(struct lf_recording* recording, st
     best = lf_or(best, verdict);
     if (!words[LF_NEXT_CHANGE]) return best;
   }
-  // The rest of the absence is left out.
+  // The rest of the off-CPU interval is left out.
   if (best != LF_TRUE) return LF_UNKNOWN;
   if (!words[LF_TRUE_UNTIL]) words[LF_TRUE_UNTIL] = words[LF_NEXT_CHANGE];
   __sync_fetch_and_add(&recording->undecided_switches, 1);
   return LF_TRUE;
 }
 
-// Whether to send an absence. A holder that blocks nobody yet may come to while it sleeps, so that is sent
-// too, with sample->assumed_lock set.
-LF_INLINE int lf_keeps_absence(struct lf_recording* recording, struct lf_sample* sample, __u32 tid) {
-  enum lf_truth verdict = lf_verdict_on_absence(recording, sample);
+// Whether to send an off-CPU interval. A holder that blocks nobody yet may come to while it sleeps, so that
+// is sent too, with sample->assumed_lock set.
+LF_INLINE int lf_keeps_interval(struct lf_recording* recording, struct lf_sample* sample, __u32 tid) {
+  enum lf_truth verdict = lf_verdict_on_interval(recording, sample);
   if (LF_USES(relations, LF_BLOCKING) && verdict == LF_FALSE) {
     sample->assumes_waiter = 1;
-    if (lf_verdict_on_absence(recording, sample) != LF_TRUE || !sample->assumed_lock) return 0;
+    if (lf_verdict_on_interval(recording, sample) != LF_TRUE || !sample->assumed_lock) return 0;
     verdict =
         bpf_map_update_elem(&lf_may_block, &tid, &sample->assumed_lock, BPF_ANY) == 0 ? LF_TRUE : LF_UNKNOWN;
   }
@@ -83,7 +83,7 @@ LF_INLINE int lf_keeps_absence(struct lf_recording* recording, struct lf_sample*
   return verdict == LF_TRUE;
 }
 
-// As such an absence ends: since when its lock has had waiters, or 0.
+// As such an off-CPU interval ends: since when its lock has had waiters, or 0.
 LF_INLINE __u64 lf_blocking_since(__u32 tid) {
   const __u64* found = LF_USES(relations, LF_BLOCKING) ? bpf_map_lookup_elem(&lf_may_block, &tid) : 0;
   if (!found) return 0;

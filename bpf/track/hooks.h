@@ -73,7 +73,7 @@ LF_INLINE int lf_on_lock_function(__u64* arguments, const int lock_class, const 
   }
 #define LF_COPIES(...) LF_PROGRAM(__VA_ARGS__, 0) LF_PROGRAM(__VA_ARGS__, 1)
 
-// The owner word tells whether a lock is held yet, but not since when, so timing it takes the dearer exit
+// The owner word tells whether a lock is held yet, but not since when, so timing it takes the costlier exit
 // hook.
 #define LF_HOOK_ENTER(f, name, c)                                            \
   LF_COPIES("fentry", f, name, !LF_IS(c, LF_CALL_CLASSES) || lf_armed, 1, c) \

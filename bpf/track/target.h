@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
-// Follows a target's tasks into their new threads and children. session::FollowedTarget creates the maps.
+// Follows a target's tasks into their new threads and children. kernel::FollowedTarget creates the maps.
 #pragma once
 
 #include "bpf/abi/target.h"

@@ -22,7 +22,7 @@ __noinline int lf_try_to_join(struct lf_wait* wait, struct lf_contended_set* set
   const __u64 within = lf_within(way, LF_WAYS);
   for (__u32 tries = 0; tries < LF_WAYS; tries++) {
     const __u64 before = *(volatile __u64*)&set->words[within];
-    const __u64 waiters = before & LF_MOST_WAITERS;
+    const __u64 waiters = before & LF_MAX_WAITERS;
     if (before - waiters != own && (waiters != 0 || !may_open)) return 0;
     if (__sync_val_compare_and_swap(&set->words[within], before, own + waiters + 1) != before) continue;
     if (waiters != 0) return 1;

@@ -45,7 +45,7 @@ LF_INLINE struct lf_contended_set* lf_contended_set_of(__u64 address) {
 LF_INLINE struct lf_contended* lf_contended_in(struct lf_contended_set* set, __u32 way, __u64* waiters) {
   const __u64 within = lf_within(way, LF_WAYS);
   const __u64 word = *(volatile __u64*)&set->words[within];
-  *waiters = word & LF_MOST_WAITERS;
+  *waiters = word & LF_MAX_WAITERS;
   struct lf_contended* entry = &set->locks[within];
   return *waiters != 0 && word - *waiters == lf_contended_word(entry->lock.address) ? entry : 0;
 }
@@ -56,7 +56,7 @@ __noinline int lf_find_contended(__u64 address) {
   if (!set) return -1;
 #pragma unroll
   for (int way = 0; way < LF_WAYS; way++) {
-    if (set->words[way] - lf_contended_word(address) - 1 < LF_MOST_WAITERS)
+    if (set->words[way] - lf_contended_word(address) - 1 < LF_MAX_WAITERS)
       return lf_hash(address, LF_CONTENDED_BITS) * LF_WAYS + way;
   }
   return -1;
@@ -66,7 +66,7 @@ LF_INLINE __u64 lf_any_waiters_in(const volatile struct lf_contended_set* set) {
   __u64 all = 0;
 #pragma unroll
   for (int way = 0; way < LF_WAYS; way++) all |= set->words[way];
-  return all & LF_MOST_WAITERS;
+  return all & LF_MAX_WAITERS;
 }
 
 // For lf_shared.busy_sets and recent_sets. A bit that is already set is only read.

@@ -9,7 +9,7 @@
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
-struct lf_sweep_batch lf_batch = {};
+struct lf_scan_batch lf_batch = {};
 
 const volatile __u64 lf_least_off_cpu_ns = 0;
 // If not, every sleeper is reported, and user space times it from then.
@@ -63,33 +63,33 @@ __noinline int lf_report_if_of_interest(__u64 task, __u32 index, __u64 last_run,
   // No hook follows forks, and a number may have gone to another task.
   if (!lf_target.is_system_wide) lf_set_followed(lf_tid_of(task), lf_is_task_named(task));
   if (!lf_is_target(task, lf_tid_of(task))) return 0;
-  lf_batch.found[lf_within(lf_batch.found_count++, LF_SWEEP_BATCH)] =
-      (struct lf_swept_task){task,
-                             LF_OF_TASK(task, start_time),
-                             switches,
-                             off_cpu_ns,
-                             last_run,
-                             index,
-                             state == LF_RUNNING,
-                             lf_user_registers_of(task),
-                             lf_batch.listed[lf_within(index, LF_SWEEP_BATCH)].tid,
-                             lf_user_pid(task),
-                             LF_OF_TASK(task, thread_info.cpu),
-                             lf_is_kernel_thread(task)};
+  lf_batch.found[lf_within(lf_batch.found_count++, LF_SCAN_BATCH)] =
+      (struct lf_scanned_task){task,
+                               LF_OF_TASK(task, start_time),
+                               switches,
+                               off_cpu_ns,
+                               last_run,
+                               index,
+                               state == LF_RUNNING,
+                               lf_user_registers_of(task),
+                               lf_batch.listed[lf_within(index, LF_SCAN_BATCH)].tid,
+                               lf_user_pid(task),
+                               LF_OF_TASK(task, thread_info.cpu),
+                               lf_is_kernel_thread(task)};
   return 0;
 }
 
 LF_INLINE __u32 lf_own_level(void) { return LF_OF_TASK(bpf_get_current_task(), thread_pid, level); }
 
-__noinline int lf_sweep_task(__u32 index) {
-  struct lf_listed_task* listed = &lf_batch.listed[lf_within(index, LF_SWEEP_BATCH)];
+__noinline int lf_scan_task(__u32 index) {
+  struct lf_listed_task* listed = &lf_batch.listed[lf_within(index, LF_SCAN_BATCH)];
   if (listed->idle_at && LF_OF_TASK(listed->task, se.exec_start) == listed->idle_at) return 0;
   listed->idle_at = 0;
   if (!listed->task || lf_user_tid(listed->task) != listed->tid ||
       (LF_OF_TASK(listed->task, __state) & LF_TASK_DEAD))
     listed->task = lf_find_task(bpf_get_current_task(), lf_own_level(), listed->tid);
   const __u64 task = listed->task;
-  listed->absences = task ? 0 : listed->absences + 1;
+  listed->misses = task ? 0 : listed->misses + 1;
   if (!task) return 0;
 
   // In this order, a task that runs meanwhile is looked at again.
@@ -103,10 +103,10 @@ __noinline int lf_sweep_task(__u32 index) {
 
 // (count)
 SEC("raw_tp")
-int lf_sweep(const __u64* arguments) {
+int lf_scan(const __u64* arguments) {
   const __u64 count = arguments[0];
   lf_batch.found_count = 0;
-  for (__u32 i = 0; i < LF_SWEEP_BATCH && i < count; i++) lf_sweep_task(i);
+  for (__u32 i = 0; i < LF_SCAN_BATCH && i < count; i++) lf_scan_task(i);
   return 0;
 }
 

@@ -59,7 +59,7 @@ int lf_view_task(const __u64* arguments) {
 
 // (task, started, switches)
 SEC("raw_tp")
-int lf_look_again(const __u64* arguments) {
+int lf_is_still_asleep(const __u64* arguments) {
   const __u64 task = arguments[0];
   return LF_OF_TASK(task, start_time) == arguments[1] && lf_has_stayed_away(task, arguments[2]) &&
          lf_state_of(task) == LF_SLEEPING;

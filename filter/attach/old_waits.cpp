@@ -212,14 +212,14 @@ lf_wait_functions wait_functions_of(const LiveMachine& machine) {
           extent_of("percpu_down_write"), extent_of("__percpu_down_read")};
 }
 
-bool judge_futex(lf_unreported_wait& wait, Address mm, const UserMemory& memory) {
+bool classify_futex(lf_unreported_wait& wait, Address mm, const UserMemory& memory) {
   // In two parts, since a lock may start where its mapping does.
   lf_futex_words words{};
   char* const bytes = reinterpret_cast<char*>(&words);
   constexpr std::size_t before = sizeof words.before, rest = sizeof words - before;
   memory.read(mm, wait.futex.address - before, before).copy(bytes, before);
   const bool is_read = memory.read(mm, wait.futex.address, rest).copy(bytes + before, rest) > 0;
-  lf_judge_futex(&wait, &words);
+  lf_classify_futex(&wait, &words);
   return is_read;
 }
 
@@ -234,7 +234,7 @@ std::vector<OldWait> find_old_waits(const Tracking& tracking, const bpf_program*
       if (!tracking.wants_any_futex &&
           std::ranges::count(tracking.address_spaces, sleeper.mm, &Tracking::AddressSpace::mm) == 0)
         continue;
-      judge_futex(found, sleeper.mm, machine.user_memory());
+      classify_futex(found, sleeper.mm, machine.user_memory());
     }
     if (found.lock_class != LF_NO_CLASS) {
       waits.push_back({sleeper.task,

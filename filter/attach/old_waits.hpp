@@ -66,7 +66,7 @@ class OldWaitSearch {
 
 lf_wait_functions wait_functions_of(const LiveMachine& machine);
 /// For a futex's waiter that was found asleep, whose memory BPF could not read. Returns whether this could.
-bool judge_futex(lf_unreported_wait& wait, Address mm, const UserMemory& memory);
+bool classify_futex(lf_unreported_wait& wait, Address mm, const UserMemory& memory);
 
 /// None if the kernel hides its addresses.
 std::vector<OldWait> find_old_waits(const Tracking& tracking, const bpf_program* find_sleepers);

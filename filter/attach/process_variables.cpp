@@ -37,7 +37,7 @@ struct ElfVariables {
 
 namespace {
 
-constexpr std::size_t largest_table = 256 << 20, most_files = 256;
+constexpr std::size_t largest_table = 256 << 20, max_files = 256;
 
 /// As a filter can spell it: demangled if that is no more than a qualified name.
 std::string spelling_of(const std::string& symbol) {
@@ -71,7 +71,7 @@ struct ProcessVariables::Files {
   using Code = std::vector<UserMapping>;
 
   const ElfVariables& variables_of(int pid, const UserMapping& file) {
-    if (by_identity.size() >= most_files) by_identity.clear();
+    if (by_identity.size() >= max_files) by_identity.clear();
     const auto [known, is_new] =
         by_identity.try_emplace({file.device_major, file.device_minor, file.inode, file.file_version});
     if (!is_new) return known->second;

@@ -12,7 +12,7 @@
 namespace lockfilter {
 namespace {
 
-constexpr std::size_t most_areas = 1 << 20;
+constexpr std::size_t max_areas = 1 << 20;
 
 }  // namespace
 
@@ -24,11 +24,11 @@ UserMemory::UserMemory(const LiveMachine& machine)
 /// Not every kernel lists the variable that holds it. But our own page tables lie in it, and only its true
 /// start leads through them to our own bytes.
 Address UserMemory::find_direct_map(Address own_mm) const {
-  constexpr Address most_memory = Address{1} << 46;
+  constexpr Address max_memory = Address{1} << 46;
   const std::string known = hex(own_mm) + " is the mm that has this text";
   const Address top = structs_.read(own_mm, "mm_struct", "pgd");
   for (Address start = top / arch::direct_map_alignment * arch::direct_map_alignment;
-       lf_is_kernel_address(start) && top - start < most_memory; start -= arch::direct_map_alignment) {
+       lf_is_kernel_address(start) && top - start < max_memory; start -= arch::direct_map_alignment) {
     if (read_through(start, own_mm, std::bit_cast<Address>(known.data()), known.size()) == known)
       return start;
   }
@@ -68,7 +68,7 @@ void UserMemory::add_areas_below(Address entry, Address last, int depth, std::ve
   const Address kind = entry >> 3 & 0xf;
   const std::string_view type = kind == inner_with_gaps ? "maple_arange_64" : "maple_range_64";
   const auto pivots = structs_.types.member(type, "pivot"), slots = structs_.types.member(type, "slot");
-  if (!pivots || !slots || depth == deepest || areas.size() >= most_areas ||
+  if (!pivots || !slots || depth == deepest || areas.size() >= max_areas ||
       !structs_.memory.read(entry / sizeof node * sizeof node,
                             {reinterpret_cast<std::uint8_t*>(node.data()), sizeof node}))
     return;
@@ -88,7 +88,7 @@ std::vector<Address> UserMemory::areas_of(Address mm) const {
   if (const Address root = structs_.read(mm, "mm_struct", "mm_mt.ma_root"))
     add_areas_below(root, ~Address{0}, 0, areas);
   // Before 6.1 they are a list.
-  for (Address area = structs_.read(mm, "mm_struct", "mmap"); area != 0 && areas.size() < most_areas;
+  for (Address area = structs_.read(mm, "mm_struct", "mmap"); area != 0 && areas.size() < max_areas;
        area = structs_.read(area, "vm_area_struct", "vm_next"))
     areas.push_back(area);
   return areas;

@@ -51,7 +51,7 @@ class LockPlanner {
         if (LF_IS(lock_class, classes)) choose_mechanism(static_cast<lf_class>(lock_class));
       }
       note_interrupts(classes);
-      if (test_.relation == Relation::blocking && plan_.needs.absences) time_first_waiters(classes);
+      if (test_.relation == Relation::blocking && plan_.needs.off_cpu) time_first_waiters(classes);
     }
     if (realtime() && test_.lock.form == LockForm::kind) check_waits_tell_the_kind(classes);
     if (test_.relation != Relation::held) warn_of_unreported_waits(classes);
@@ -301,7 +301,7 @@ class LockPlanner {
     describe("owner");
     is_pthread ? read_pthread_owner() : read_file_locks(classes);
     // A file lock lists the requests that it blocks, but not since when.
-    if (test_.relation != Relation::blocking || (!is_pthread && !plan_.needs.absences)) return;
+    if (test_.relation != Relation::blocking || (!is_pthread && !plan_.needs.off_cpu)) return;
     plan_.watches.contended = 1;
     watch_switches(is_pthread ? LF_FUTEX_CLASSES : LF_FLOCK_CLASSES);
   }

@@ -28,8 +28,8 @@ struct Predicate {
 
 /// What the recorder asks of a filter, besides a verdict on each sample.
 struct RecorderNeeds {
-  /// It also judges time off the CPU, and so has to know when a lock's first waiter came.
-  bool absences = false;
+  /// It also covers time off the CPU, and so has to know when a lock's first waiter came.
+  bool off_cpu = false;
   bool holds = false;    ///< It records each hold of the filter's locks,
   bool lengths = false;  ///< and has no use for a sample in one whose length is unknown.
   bool stacks = false;

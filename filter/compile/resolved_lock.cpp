@@ -171,9 +171,9 @@ void resolve_slab(const LockName& name, Tracking& tracking, ResolvedLock& resolv
     cache = tracking.machine->slab_cache(name.name);
   } catch (const Error&) {
     const kallsyms::Symbol* symbol = symbols ? symbols->unique(name.name) : nullptr;
-    const bool famous =
-        std::ranges::count(kallsyms::famous_locks(), name.name, &kallsyms::FamousLock::name) > 0;
-    if (!famous && (!symbol || symbol->is_function)) throw;
+    const bool well_known =
+        std::ranges::count(kallsyms::well_known_locks(), name.name, &kallsyms::WellKnownLock::name) > 0;
+    if (!well_known && (!symbol || symbol->is_function)) throw;
     throw Error(ErrorKind::usage, concat("& is for slab caches, and ", name.name, " is a variable"),
                 "drop the &");
   }

@@ -8,7 +8,7 @@
 namespace lockfilter::perfdata {
 namespace {
 
-constexpr std::size_t most_waiting_samples = 200'000;
+constexpr std::size_t max_waiting_samples = 200'000;
 
 bool is_off_cpu_output(const Event& event) {
   return event.attr.type == PERF_TYPE_SOFTWARE && event.attr.config == PERF_COUNT_SW_BPF_OUTPUT &&
@@ -74,7 +74,7 @@ void WholeSamples::take_counters(Sample sample, const Consumer& consume) {
 }
 
 void WholeSamples::await_user_frames(const Sample& sample, const Consumer& consume) {
-  if (waiting_.size() >= most_waiting_samples) finish(consume);
+  if (waiting_.size() >= max_waiting_samples) finish(consume);
   const auto kernel_part = sample.callchain.first(sample.callchain.size() - 2);
   Waiting waiting{sample, {kernel_part.begin(), kernel_part.end()}};
   waiting.sample.raw = waiting.sample.user_registers = waiting.sample.user_stack =

@@ -9,8 +9,8 @@ namespace lockfilter::record {
 void CacheFiller::add(const unwind::Binary& binary) {
   auto copy = [file = binary.file(), path = binary.path(), copied = copied_bytes_]() mutable {
     const auto held = std::move(file);  // If we are the last to hold it, it is closed on this thread.
-    if (*copied >= most_bytes)
-      throw Error(ErrorKind::failure, concat("a recording adds at most ", most_bytes >> 30, " GiB"));
+    if (*copied >= max_bytes)
+      throw Error(ErrorKind::failure, concat("a recording adds at most ", max_bytes >> 30, " GiB"));
     *copied += unwind::BuildIdCache().add(*held, path);
   };
   copies_.push_back({binary.path(), copier_.start(std::move(copy))});

@@ -13,7 +13,7 @@ namespace lockfilter::record {
 class CacheFiller {
  public:
   /// For one recording.
-  static constexpr std::uint64_t most_bytes = 1 << 30;
+  static constexpr std::uint64_t max_bytes = 1 << 30;
 
   void add(const unwind::Binary& binary);
   /// Whether a copy is under way that has not yet taken too long.

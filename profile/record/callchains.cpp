@@ -72,8 +72,8 @@ std::uint64_t* Callchains::append_unwound(const unwind::Snapshot& snapshot, Mapp
   // The copy stops at a page that is not in memory. The largest is also cut to fit in a record.
   constexpr std::size_t surely_fits = 48 << 10;
   const bool is_whole_copy = snapshot.stack.size() >= std::min<std::size_t>(copy_size_, surely_fits);
-  return is_whole_copy || stack.frames.size() == unwind::Unwinder::most_frames ? &losses_.too_deep
-                                                                               : &losses_.unreadable;
+  return is_whole_copy || stack.frames.size() == unwind::Unwinder::max_frames ? &losses_.too_deep
+                                                                              : &losses_.unreadable;
 }
 
 std::vector<std::string> Callchains::warnings() const {

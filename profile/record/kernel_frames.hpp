@@ -3,8 +3,8 @@
 #include <span>
 #include <unordered_set>
 
-#include "profile/perfdata/writer.hpp"
 #include "kernel/symbols.hpp"
+#include "profile/perfdata/writer.hpp"
 
 namespace lockfilter::record {
 
@@ -24,7 +24,7 @@ class KernelFrames {
  private:
   void introduce(std::uint64_t address, perfdata::Writer& writer);
 
-  session::Symbols symbols_{kallsyms::Functions::running()};
+  kernel::Symbols symbols_{kallsyms::Functions::running()};
   std::unordered_set<std::uint64_t> addresses_seen_, functions_written_;
 };
 

@@ -20,7 +20,7 @@ class LongHolds {
   void add(const KeptSample& kept, std::uint64_t start);
   /// The task had a long hold between these times. Its samples up to then must have been added.
   void note(std::uint32_t task, std::uint64_t from, std::uint64_t until);
-  /// Whether a look at the open holds at that time would decide the oldest sample.
+  /// Whether a scan of the open holds at that time would decide the oldest sample.
   bool is_due(std::uint64_t time) const;
   /// Every hold that had grown long by `time` has been noted.
   void settle(std::uint64_t time);

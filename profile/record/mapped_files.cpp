@@ -11,8 +11,7 @@ namespace lockfilter::record {
 namespace {
 
 std::chrono::system_clock::time_point wall_time_of(std::uint64_t monotonic_ns) {
-  return std::chrono::system_clock::now() -
-         std::chrono::nanoseconds(session::monotonic_time() - monotonic_ns);
+  return std::chrono::system_clock::now() - std::chrono::nanoseconds(kernel::monotonic_time() - monotonic_ns);
 }
 
 /// perf keeps one symbol table for each path, whatever the build ID. So each later build gets another

@@ -18,7 +18,7 @@ class MatchedLocks {
 
  private:
   const Plan& plan_;
-  session::LockNames names_;
+  kernel::LockNames names_;
 };
 
 }  // namespace lockfilter::record

@@ -11,26 +11,26 @@ constexpr std::uint64_t notable_wait_ns = 200'000;
 }  // namespace
 
 void OffCpuIntervals::leave(std::uint32_t task, KeptSample kept) {
-  if (!absences_.insert_or_assign(task, Absence{std::move(kept)}).second) ++dropped_;
+  if (!intervals_.insert_or_assign(task, Interval{std::move(kept)}).second) ++dropped_;
 }
 
 void OffCpuIntervals::wake(std::uint32_t task, std::uint64_t time, perfdata::State state,
                            std::uint64_t throttle_clock) {
-  const auto found = absences_.find(task);
-  if (found == absences_.end()) return;
-  Absence& absence = found->second;
-  if (absence.kept.sample.hold.state != perfdata::State::sleeping || absence.woken_at != 0) return;
-  absence.woken_at = std::max(time, absence.kept.sample.time);
-  absence.state_since_woken = state;
-  absence.kept.throttle_clock = throttle_clock;
+  const auto found = intervals_.find(task);
+  if (found == intervals_.end()) return;
+  Interval& interval = found->second;
+  if (interval.kept.sample.hold.state != perfdata::State::sleeping || interval.woken_at != 0) return;
+  interval.woken_at = std::max(time, interval.kept.sample.time);
+  interval.state_since_woken = state;
+  interval.kept.throttle_clock = throttle_clock;
 }
 
 void OffCpuIntervals::resume(std::uint32_t task, std::uint64_t time, std::uint64_t waited_for_since,
                              std::uint64_t throttle_clock) {
-  auto node = absences_.extract(task);
+  auto node = intervals_.extract(task);
   if (!node) return;
   auto& [kept, woken_at, state_since_woken] = node.mapped();
-  const std::uint64_t whole_absence = time - kept.sample.time;
+  const std::uint64_t whole_interval = time - kept.sample.time;
   if (kept.lock_without_waiter != 0) {
     if (waited_for_since == 0) return;
     kept.sample.time = std::max(kept.sample.time, waited_for_since);
@@ -42,17 +42,17 @@ void OffCpuIntervals::resume(std::uint32_t task, std::uint64_t time, std::uint64
   }
   // The clock tells for how long it was throttled, but not when. Mostly it runs soon after that ends.
   const std::uint64_t throttled = throttle_clock - kept.throttle_clock;
-  const bool is_same_clock = throttle_clock != 0 && throttled <= whole_absence + notable_wait_ns;
+  const bool is_same_clock = throttle_clock != 0 && throttled <= whole_interval + notable_wait_ns;
   if (kept.sample.hold.state == perfdata::State::preempted && is_same_clock && throttled != 0) {
-    end_at(kept, time - std::min(throttled, whole_absence));
+    end_at(kept, time - std::min(throttled, whole_interval));
     kept.sample.hold.state = perfdata::State::throttled;
   }
   end_at(kept, time);
 }
 
 KeptSample* OffCpuIntervals::start_of(std::uint32_t task) {
-  const auto found = absences_.find(task);
-  return found != absences_.end() ? &found->second.kept : nullptr;
+  const auto found = intervals_.find(task);
+  return found != intervals_.end() ? &found->second.kept : nullptr;
 }
 
 void OffCpuIntervals::end_at(KeptSample& kept, std::uint64_t time) {
@@ -65,10 +65,10 @@ void OffCpuIntervals::end_at(KeptSample& kept, std::uint64_t time) {
 
 void OffCpuIntervals::finish(std::uint64_t time, const std::function<bool(std::uint32_t)>& is_still_away,
                              const std::function<std::uint64_t(std::uint64_t)>& waited_for_since) {
-  dropped_ += std::erase_if(absences_, [&](const auto& entry) { return !is_still_away(entry.first); });
-  while (!absences_.empty()) {
-    const auto& [task, absence] = *absences_.begin();
-    resume(task, time, waited_for_since(absence.kept.lock_without_waiter));
+  dropped_ += std::erase_if(intervals_, [&](const auto& entry) { return !is_still_away(entry.first); });
+  while (!intervals_.empty()) {
+    const auto& [task, interval] = *intervals_.begin();
+    resume(task, time, waited_for_since(interval.kept.lock_without_waiter));
   }
 }
 

@@ -23,7 +23,7 @@ class OffCpuIntervals {
               std::uint64_t throttle_clock = 0);
   /// What was kept as the task left. Null if it is not away.
   KeptSample* start_of(std::uint32_t task);
-  void drop(std::uint32_t task) { dropped_ += absences_.erase(task); }
+  void drop(std::uint32_t task) { dropped_ += intervals_.erase(task); }
   /// Ends the open intervals at `time`, but drops those of tasks that have returned without our hearing.
   void finish(std::uint64_t time, const std::function<bool(std::uint32_t task)>& is_still_away,
               const std::function<std::uint64_t(std::uint64_t lock)>& waited_for_since);
@@ -32,7 +32,7 @@ class OffCpuIntervals {
   std::uint64_t dropped() const { return dropped_; }
 
  private:
-  struct Absence {
+  struct Interval {
     KeptSample kept;
     std::uint64_t woken_at = 0;
     perfdata::State state_since_woken{};
@@ -41,7 +41,7 @@ class OffCpuIntervals {
   void end_at(KeptSample& kept, std::uint64_t time);
 
   Consumer consume_;
-  std::unordered_map<std::uint32_t, Absence> absences_;
+  std::unordered_map<std::uint32_t, Interval> intervals_;
   std::uint64_t dropped_ = 0;
 };
 

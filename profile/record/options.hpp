@@ -4,15 +4,15 @@
 #include <string>
 #include <vector>
 
+#include "kernel/target.hpp"
 #include "profile/record/call_graph.hpp"
 #include "profile/record/events.hpp"
-#include "kernel/target.hpp"
 
 namespace lockfilter::record {
 
 struct Options {
   std::string expression, system_map;
-  session::Target target;
+  kernel::Target target;
   std::vector<std::string> events;
   Rate rate;
   bool stacks = false;

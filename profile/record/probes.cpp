@@ -47,10 +47,10 @@ lf_event settings_of(const Event& event, const Plan& plan) {
 }
 
 lf_settings settings_of(const Plan& plan, const Options& options, const std::vector<Event>& events) {
-  const session::Target& target = options.target;
+  const kernel::Target& target = options.target;
   if (events.size() > LF_MAX_EVENTS)
     throw Error(ErrorKind::usage, concat("more than ", int{LF_MAX_EVENTS}, " events"));
-  lf_settings settings{.off_cpu = plan.needs.absences,
+  lf_settings settings{.off_cpu = plan.needs.off_cpu,
                        .shortest_hold = options.shortest_hold,
                        .takes_stacks_of_holds = options.holds && options.stacks};
   if (std::ranges::any_of(
@@ -90,8 +90,8 @@ SkeletonPtr<Skeleton> Probes::open_beside_recorder(const Engine& engine,
 Probes::Probes(Engine& engine, const Options& options, const std::vector<Event>& events, const Rings& rings,
                const HoldStacks& hold_stacks)
     : target_(options.target, engine.machine()), programs_(open_skeleton<record_bpf>(recorder)) {
-  const session::Target& target = options.target;
-  const bool off_cpu = engine.plan().needs.absences;
+  const kernel::Target& target = options.target;
+  const bool off_cpu = engine.plan().needs.off_cpu;
   const auto is_tracepoint = [](const Event& event) { return event.tracepoint.has_value(); };
   const bool has_tracepoints = std::ranges::any_of(events, is_tracepoint);
   const bool has_run_clocks =
@@ -111,13 +111,13 @@ Probes::Probes(Engine& engine, const Options& options, const std::vector<Event>&
   }
   bpf_program__set_autoload(all.lf_record_overflow, !std::ranges::all_of(events, is_tracepoint));
   programs_->rodata->lf_settings = settings_of(engine.plan(), options, events);
-  constexpr unsigned most_sleeping_holders = 16384;
+  constexpr unsigned max_sleeping_holders = 16384;
   if (off_cpu && LF_IS(LF_BLOCKING, engine.plan().program.relations))
-    bpf_map__set_max_entries(programs_->maps.lf_may_block, most_sleeping_holders);
-  constexpr unsigned most_clocked_tasks = 32768;
+    bpf_map__set_max_entries(programs_->maps.lf_may_block, max_sleeping_holders);
+  constexpr unsigned max_clocked_tasks = 32768;
   if (has_run_clocks) {
     bpf_map__set_max_entries(programs_->maps.lf_run_clocks,
-                             target.is_system_wide() ? possible_cpus() : most_clocked_tasks);
+                             target.is_system_wide() ? possible_cpus() : max_clocked_tasks);
   }
   engine.prepare(programs_->obj);
   target_.prepare(programs_->obj);
@@ -135,7 +135,7 @@ Probes::Probes(Engine& engine, const Options& options, const std::vector<Event>&
     bpf_program__set_autoload(scan_->progs.lf_find_blocker, finds_blockers_);
     bpf_program__set_autoload(scan_->progs.lf_scan_stackless, finds_blockers_);
     if (finds_blockers_) {
-      bpf_map__set_max_entries(scan_->maps.lf_stackless, most_sleeping_holders);
+      bpf_map__set_max_entries(scan_->maps.lf_stackless, max_sleeping_holders);
       hooks.insert(hooks.begin(), scan_->progs.lf_find_blocker);
     }
     load_skeleton(*scan_, "the scan of tasks");
@@ -159,7 +159,7 @@ void Probes::use(const Rings::Ring& ring) const {
 
 // A tracepoint runs its programs for every task, whatever event they came by. This one is never enabled.
 void Probes::attach_tracepoint(const Event& event, std::size_t index) {
-  const Fd handle = session::open_event(
+  const Fd handle = kernel::open_event(
       {.type = PERF_TYPE_TRACEPOINT, .config = event.attr.config, .disabled = 1}, 0, -1, event.name);
   bpf_link_create_opts options{.sz = sizeof options};
   options.perf_event.bpf_cookie = index;
@@ -181,17 +181,19 @@ void Probes::attach(const Fd& event) const {
   }
 }
 
-std::vector<lf_absent> Probes::start() {
+std::vector<lf_off_cpu_task> Probes::start() {
   std::atomic_ref(recording_.as<lf_recording>()->started) = 1;
-  return scans_at_start_ ? records_from<lf_absent>(scan_->progs.lf_scan_task) : std::vector<lf_absent>{};
+  return scans_at_start_ ? records_from<lf_off_cpu_task>(scan_->progs.lf_scan_task)
+                         : std::vector<lf_off_cpu_task>{};
 }
 
-std::vector<lf_absent> Probes::open_holds() const {
-  return records_from<lf_absent>(scan_->progs.lf_scan_holds);
+std::vector<lf_off_cpu_task> Probes::open_holds() const {
+  return records_from<lf_off_cpu_task>(scan_->progs.lf_scan_holds);
 }
 
-std::vector<lf_absent> Probes::late_stacks() const {
-  return finds_blockers_ ? records_from<lf_absent>(scan_->progs.lf_scan_stackless) : std::vector<lf_absent>{};
+std::vector<lf_off_cpu_task> Probes::late_stacks() const {
+  return finds_blockers_ ? records_from<lf_off_cpu_task>(scan_->progs.lf_scan_stackless)
+                         : std::vector<lf_off_cpu_task>{};
 }
 
 std::uint64_t Probes::skipped_forks() const {

@@ -5,11 +5,11 @@
 #include "bpf/abi/record.h"
 #include "filter/attach/bpf_support.hpp"
 #include "filter/attach/engine.hpp"
+#include "kernel/followed_target.hpp"
 #include "profile/record/events.hpp"
 #include "profile/record/hold_stacks.hpp"
 #include "profile/record/options.hpp"
 #include "profile/record/rings.hpp"
-#include "kernel/followed_target.hpp"
 
 struct record_bpf;
 struct record_scan_bpf;
@@ -30,12 +30,12 @@ class Probes {
   void attach(const Fd& event) const;
 
   /// Returns the tasks that are off the CPU with the filter true.
-  std::vector<lf_absent> start();
+  std::vector<lf_off_cpu_task> start();
   void stop();
   /// Those that would be recorded if they ended now.
-  std::vector<lf_absent> open_holds() const;
+  std::vector<lf_off_cpu_task> open_holds() const;
   /// Of the holders that got their first waiter off the CPU, and are still away.
-  std::vector<lf_absent> late_stacks() const;
+  std::vector<lf_off_cpu_task> late_stacks() const;
 
   const lf_recording& counts() const { return *recording_.as<lf_recording>(); }
   /// In 7.3 these programs can be preempted, and meanwhile that CPU skips them.
@@ -48,7 +48,7 @@ class Probes {
   SkeletonPtr<Skeleton> open_beside_recorder(const Engine& engine, const HoldStacks& hold_stacks) const;
   void attach_tracepoint(const Event& event, std::size_t index);
 
-  session::FollowedTarget target_;
+  kernel::FollowedTarget target_;
   SkeletonPtr<record_bpf> programs_;
   SkeletonPtr<record_scan_bpf> scan_;
   bool scans_at_start_ = false, finds_blockers_ = false;

@@ -4,21 +4,21 @@
 #include <limits>
 #include <utility>
 
+#include "kernel/clock.hpp"
+#include "kernel/cpus.hpp"
+#include "kernel/event_loop.hpp"
+#include "kernel/losses.hpp"
 #include "profile/record/event_filter.hpp"
 #include "profile/record/probes.hpp"
 #include "profile/record/running_maps.hpp"
 #include "profile/record/sampling.hpp"
 #include "profile/record/transcriber.hpp"
-#include "kernel/clock.hpp"
-#include "kernel/cpus.hpp"
-#include "kernel/event_loop.hpp"
-#include "kernel/losses.hpp"
 
 namespace lockfilter::record {
 namespace {
 
-using session::monotonic_time;
-using session::Target;
+using kernel::monotonic_time;
+using kernel::Target;
 
 constexpr std::chrono::milliseconds longest_wait{100};
 /// A record may reach its ring a little after its time, so the newest wait this long for older ones.
@@ -36,7 +36,7 @@ perfdata::EventDescription description_of(const Event& event) {
 }
 
 std::vector<std::string> loss_warnings(const Summary& summary) {
-  return session::warnings_about(
+  return kernel::warnings_about(
       {{summary.lost - summary.lost_without_ring, "sample was", "samples were",
         "lost to a full ring buffer; raise -m, lower -F, or use --call-graph fp"},
        {summary.lost_without_ring, "sample was", "samples were", "lost on a CPU that had been offline"},
@@ -78,7 +78,7 @@ struct Recorder::Parts {
                                    {off_cpu, options.holds, options.shortest_hold != 0, options.stacks},
                                    warnings)};
   MatchedLocks locks{engine.plan()};
-  session::Hotplug hotplug;
+  kernel::Hotplug hotplug;
   Rings rings{hotplug.first_cpus(), options.stacks, options.stacks ? options.call_graph.copy_size : 0,
               options.ring_size};
   HoldStacks hold_stacks{options.holds && options.stacks};
@@ -89,13 +89,13 @@ struct Recorder::Parts {
   std::optional<perfdata::Writer> writer;
   std::optional<Transcriber> transcriber;
   std::uint64_t start_time = 0, end_time = 0, lost_written = 0;
-  /// A look at the open holds, which waits for the ends of those that it came too late for.
-  struct Look {
+  /// A scan of the open holds, which waits for the ends of those that it came too late for.
+  struct Snapshot {
     std::uint64_t start;
-    std::vector<lf_absent> holds;
+    std::vector<lf_off_cpu_task> holds;
     std::uint64_t end;
   };
-  std::optional<Look> look;
+  std::optional<Snapshot> hold_scan;
 
   explicit Parts(Options given) : options(std::move(given)) {
     if (target.is_system_wide() && off_cpu && engine.machine().pid_namespace().address != 0) {
@@ -143,7 +143,7 @@ void Recorder::start(perfdata::Destination destination) {
   p.start_time = monotonic_time();
   p.sampling.start();
   p.engine.tracker().read_pthread_owners();
-  for (const lf_absent& absent : p.probes.start()) p.transcriber->take(absent);
+  for (const lf_off_cpu_task& away_task : p.probes.start()) p.transcriber->take(away_task);
   p.writer->flush();
 }
 
@@ -157,13 +157,13 @@ std::optional<int> Recorder::collect(const std::vector<int>& fds) {
   Parts& p = *parts_;
   std::vector<int> watched = fds;
   for (const Rings::Ring& ring : p.rings.all()) watched.push_back(ring.with_stack.get());
-  const std::set<int> readable = session::await_readable(watched, longest_wait);
+  const std::set<int> readable = kernel::await_readable(watched, longest_wait);
   for (const int fd : fds) {
     if (readable.contains(fd)) return fd;
   }
-  for (const int cpu : p.hotplug.take_arrivals()) session::open_unless_offline(cpu, [&] { p.add_cpu(cpu); });
-  if (const std::uint64_t now = monotonic_time(); !p.look && p.transcriber->wants_open_holds(now))
-    p.look = {now, p.probes.open_holds(), monotonic_time()};
+  for (const int cpu : p.hotplug.take_arrivals()) kernel::open_unless_offline(cpu, [&] { p.add_cpu(cpu); });
+  if (const std::uint64_t now = monotonic_time(); !p.hold_scan && p.transcriber->wants_open_holds(now))
+    p.hold_scan = {now, p.probes.open_holds(), monotonic_time()};
   p.transcribe_until(monotonic_time() - settling_ns);
   p.write_lost(summary().lost);
   // A live reader looks for a file in the cache as soon as it hears of it.
@@ -174,9 +174,9 @@ std::optional<int> Recorder::collect(const std::vector<int>& fds) {
 void Recorder::Parts::transcribe_until(std::uint64_t time) {
   const std::uint64_t reached =
       rings.drain(time, [this](const perfdata::Record& record) { transcriber->take(record); });
-  if (!look || reached < look->end) return;
-  transcriber->settle(look->holds, look->start);
-  look.reset();
+  if (!hold_scan || reached < hold_scan->end) return;
+  transcriber->settle(hold_scan->holds, hold_scan->start);
+  hold_scan.reset();
 }
 
 void Recorder::Parts::write_lost(std::uint64_t total) {
@@ -204,9 +204,9 @@ Summary Recorder::finish() {
   p.end_time = monotonic_time();
   // Returns to the CPU still arrive. A task that is no longer away, and whose return has not, lost it.
   const bool returns_were_lost = p.probes.counts().lost_returns > 0;
-  const std::vector<lf_absent> late_stacks = p.probes.late_stacks();
+  const std::vector<lf_off_cpu_task> late_stacks = p.probes.late_stacks();
   p.transcribe_until(std::numeric_limits<std::uint64_t>::max());
-  for (const lf_absent& stack : late_stacks) p.transcriber->take(stack);
+  for (const lf_off_cpu_task& stack : late_stacks) p.transcriber->take(stack);
   p.transcriber->intervals().finish(
       monotonic_time(), [&](std::uint32_t task) { return !returns_were_lost || p.probes.is_away(task); },
       [&](Address lock) { return p.engine.tracker().waited_for_since(lock); });

@@ -9,8 +9,8 @@
 #include <ctime>
 
 #include "arch/addresses.h"
-#include "profile/record/stack_copies.hpp"
 #include "kernel/cpus.hpp"
+#include "profile/record/stack_copies.hpp"
 
 namespace lockfilter::record {
 namespace {
@@ -99,7 +99,7 @@ Fd Rings::open(Source source, pid_t thread, int cpu, bool from_exec) {
   perf_event_attr attr = decoder_.events()[source].attr;
   attr.inherit = thread != -1;
   attr.disabled = attr.enable_on_exec = from_exec;
-  Fd event = session::open_event(attr, thread, cpu, source == side_band ? "dummy" : "bpf-output");
+  Fd event = kernel::open_event(attr, thread, cpu, source == side_band ? "dummy" : "bpf-output");
   if (std::uint64_t id = 0; event && ::ioctl(event.get(), PERF_EVENT_IOC_ID, &id) == 0)
     decoder_.add_id(id, source);
   return event;

@@ -12,7 +12,7 @@
 
 namespace lockfilter::record {
 
-/// A ring buffer for each CPU. The BPF programs put kept samples in them, and the kernel its news of
+/// A ring buffer for each CPU. The BPF programs put kept samples in them, and the kernel its records of
 /// the target's processes.
 class Rings {
  public:
@@ -33,8 +33,8 @@ class Rings {
   /// For a CPU that has come online. One that it had before is still emptied.
   const Ring& add(int cpu);
 
-  /// Asks for news of `thread` and its descendants, or with -1 of everything. Returns an event for each CPU,
-  /// or none if the thread has exited. The news stops when they are closed.
+  /// Asks for records of `thread` and its descendants, or with -1 of everything. Returns an event for each
+  /// CPU, or none if the thread has exited. The records stop when they are closed.
   std::vector<Fd> follow(pid_t thread, bool from_exec);
   /// The same for one ring.
   Fd follow(pid_t thread, bool from_exec, const Ring& ring);

@@ -13,11 +13,11 @@ namespace {
 constexpr int any = -1;  // Thread or CPU.
 }
 
-Sampling::Sampling(const session::Target& target, const std::vector<Event>& events, Rings& rings,
+Sampling::Sampling(const kernel::Target& target, const std::vector<Event>& events, Rings& rings,
                    const Attach& attach, std::vector<std::string>& warnings)
     : target_(target), from_exec_(target.command.has_value()) {
   if (target.is_system_wide()) {
-    open_on(any, target.cpus.empty() ? session::online_cpus() : target.cpus, events, rings, attach);
+    open_on(any, target.cpus.empty() ? kernel::online_cpus() : target.cpus, events, rings, attach);
     return;
   }
   // A thread that starts meanwhile may or may not have inherited the events, so then we start over.
@@ -34,7 +34,8 @@ Sampling::Sampling(const session::Target& target, const std::vector<Event>& even
 
 void Sampling::open_on(pid_t thread, const std::vector<int>& cpus, const std::vector<Event>& events,
                        Rings& rings, const Attach& attach) {
-  if (auto news = rings.follow(thread, from_exec_); !news.empty()) side_band_.push_back(std::move(news));
+  if (auto update = rings.follow(thread, from_exec_); !update.empty())
+    side_band_.push_back(std::move(update));
   open_samplers(thread, cpus, events, attach);
 }
 
@@ -58,7 +59,7 @@ void Sampling::open_samplers(pid_t thread, const std::vector<int>& cpus, const s
     attr.inherit = thread != any;
     attr.enable_on_exec = from_exec_;
     for (const int cpu : cpus) {
-      if (Fd sampler = session::open_event(attr, thread, cpu, event.name))
+      if (Fd sampler = kernel::open_event(attr, thread, cpu, event.name))
         attach(samplers_.emplace_back(std::move(sampler)));
     }
   }

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
+#include "kernel/target.hpp"
 #include "profile/record/events.hpp"
 #include "profile/record/rings.hpp"
-#include "kernel/target.hpp"
 
 namespace lockfilter::record {
 
@@ -18,8 +18,8 @@ class Sampling {
   using Attach = std::function<void(const Fd& event)>;
 
   /// Tracepoints among `events` are left to the caller.
-  Sampling(const session::Target& target, const std::vector<Event>& events, Rings& rings,
-           const Attach& attach, std::vector<std::string>& warnings);
+  Sampling(const kernel::Target& target, const std::vector<Event>& events, Rings& rings, const Attach& attach,
+           std::vector<std::string>& warnings);
 
   /// A command's events start by themselves, at its exec.
   void start() const;
@@ -39,7 +39,7 @@ class Sampling {
   void open_samplers(pid_t thread, const std::vector<int>& cpus, const std::vector<Event>& events,
                      const Attach& attach);
 
-  const session::Target& target_;
+  const kernel::Target& target_;
   bool from_exec_;
   std::vector<Fd> samplers_;
   std::vector<std::vector<Fd>> side_band_;  ///< For each thread.

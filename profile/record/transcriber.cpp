@@ -16,11 +16,11 @@ static_assert(LF_UNKNOWN == int(perfdata::Waited::unknown) && LF_TRUE == int(per
 
 namespace {
 
-perfdata::Sample sample_of(const lf_absent& absent) {
-  return {.pid = static_cast<std::int32_t>(absent.pid),
-          .tid = static_cast<std::int32_t>(absent.tid),
-          .cpu = absent.cpu,
-          .time = absent.time,
+perfdata::Sample sample_of(const lf_off_cpu_task& away_task) {
+  return {.pid = static_cast<std::int32_t>(away_task.pid),
+          .tid = static_cast<std::int32_t>(away_task.tid),
+          .cpu = away_task.cpu,
+          .time = away_task.time,
           .in_kernel = true};
 }
 
@@ -48,7 +48,7 @@ void Transcriber::take(const perfdata::Record& record) {
     perfdata::Cursor output(sample->raw);
     const auto fields = output.get<lf_kept>();
     if ((fields.flags & (LF_HAS_GOT_WAITER | LF_IS_ITS_STACK)) != 0)
-      return take(perfdata::Cursor(sample->raw).get<lf_absent>());
+      return take(perfdata::Cursor(sample->raw).get<lf_off_cpu_task>());
     perfdata::Sample from_ring = *sample;
     from_ring.raw = output.rest();
     fields.flags != 0 ? keep_hold(from_ring, fields, false) : keep(from_ring, fields);
@@ -56,35 +56,36 @@ void Transcriber::take(const perfdata::Record& record) {
     cgroups_.add(cgroup->id, std::string(cgroup->path));
   } else {
     std::visit(
-        [this](const auto& news) {
-          if constexpr (requires { processes_.add(news); }) processes_.add(news);
+        [this](const auto& update) {
+          if constexpr (requires { processes_.add(update); }) processes_.add(update);
         },
         record);
   }
 }
 
-void Transcriber::take(const lf_absent& absent) {
+void Transcriber::take(const lf_off_cpu_task& away_task) {
   std::vector<std::uint64_t> callchain{PERF_CONTEXT_KERNEL};
-  callchain.insert(callchain.end(), absent.frames, absent.frames + absent.depth);
-  if (absent.kept.flags == LF_IS_ITS_STACK) {
-    KeptSample* kept = intervals_.start_of(absent.kept.task);
+  callchain.insert(callchain.end(), away_task.frames, away_task.frames + away_task.depth);
+  if (away_task.kept.flags == LF_IS_ITS_STACK) {
+    KeptSample* kept = intervals_.start_of(away_task.kept.task);
     if (!kept) return;
     kept->callchain = std::move(callchain);
-    return trim_stack_of_absence(*kept);
+    return trim_off_cpu_stack(*kept);
   }
-  perfdata::Sample sample = sample_of(absent);
+  perfdata::Sample sample = sample_of(away_task);
   sample.callchain = callchain;
-  keep(sample, absent.kept);
+  keep(sample, away_task.kept);
 }
 
-void Transcriber::settle(const std::vector<lf_absent>& open_holds, std::uint64_t time) {
+void Transcriber::settle(const std::vector<lf_off_cpu_task>& open_holds, std::uint64_t time) {
   if (!long_holds_) return;
-  for (const lf_absent& hold : open_holds) long_holds_->note(hold.kept.task, hold.kept.from, hold.kept.until);
+  for (const lf_off_cpu_task& hold : open_holds)
+    long_holds_->note(hold.kept.task, hold.kept.from, hold.kept.until);
   long_holds_->settle(time);
 }
 
-void Transcriber::expect(const std::vector<lf_absent>& open_holds) {
-  for (const lf_absent& hold : open_holds) open_holds_[{hold.kept.task, hold.kept.from}] = hold;
+void Transcriber::expect(const std::vector<lf_off_cpu_task>& open_holds) {
+  for (const lf_off_cpu_task& hold : open_holds) open_holds_[{hold.kept.task, hold.kept.from}] = hold;
 }
 
 void Transcriber::write_open_holds() {
@@ -93,13 +94,13 @@ void Transcriber::write_open_holds() {
 }
 
 void Transcriber::take_return(const perfdata::Sample& from_ring) {
-  const auto news = perfdata::Cursor(from_ring.raw).get<lf_return>();
-  if (news.unseen != 0) {
-    intervals_.drop(news.task);
-  } else if (news.state == LF_RUNNING) {
-    intervals_.resume(news.task, from_ring.time, news.waited_for_since, news.throttle_clock);
+  const auto update = perfdata::Cursor(from_ring.raw).get<lf_return>();
+  if (update.unseen != 0) {
+    intervals_.drop(update.task);
+  } else if (update.state == LF_RUNNING) {
+    intervals_.resume(update.task, from_ring.time, update.waited_for_since, update.throttle_clock);
   } else {
-    intervals_.wake(news.task, from_ring.time, static_cast<State>(news.state), news.throttle_clock);
+    intervals_.wake(update.task, from_ring.time, static_cast<State>(update.state), update.throttle_clock);
   }
 }
 
@@ -134,7 +135,7 @@ void Transcriber::describe(const perfdata::Sample& from_ring, const lf_kept& fie
 void Transcriber::keep(const perfdata::Sample& from_ring, const lf_kept& fields) {
   describe(from_ring, fields);
   if (fields.state == LF_RUNNING) return offer(kept_, from_ring.time);
-  trim_stack_of_absence(kept_);
+  trim_off_cpu_stack(kept_);
   intervals_.leave(fields.task, kept_);
 }
 
@@ -188,7 +189,7 @@ std::vector<std::string> Transcriber::finish() {
 
 // The stack starts in our own hook, so it is cut back to the scheduler. With no stacks in the recording, the
 // one address is where the task called the scheduler from.
-void Transcriber::trim_stack_of_absence(KeptSample& kept) const {
+void Transcriber::trim_off_cpu_stack(KeptSample& kept) const {
   std::vector<std::uint64_t>& chain = kept.callchain;
   if (chain.size() < 2 || chain[0] != PERF_CONTEXT_KERNEL) return;
   const auto in_scheduler = [this](std::uint64_t address) { return kernel_frames_.is_in_scheduler(address); };

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "bpf/abi/record.h"
+#include "kernel/cgroups.hpp"
 #include "profile/perfdata/writer.hpp"
 #include "profile/record/callchains.hpp"
 #include "profile/record/hold_stacks.hpp"
@@ -12,7 +13,6 @@
 #include "profile/record/off_cpu.hpp"
 #include "profile/record/options.hpp"
 #include "profile/record/processes.hpp"
-#include "kernel/cgroups.hpp"
 
 namespace lockfilter::record {
 
@@ -36,14 +36,14 @@ class Transcriber {
 
   /// Records must come in order of time.
   void take(const perfdata::Record& record);
-  void take(const lf_absent& absent);
+  void take(const lf_off_cpu_task& away_task);
 
-  /// Whether samples are waiting for a look at the open holds.
+  /// Whether samples are waiting for a scan of the open holds.
   bool wants_open_holds(std::uint64_t time) const { return long_holds_ && long_holds_->is_due(time); }
-  /// A look that began at `time` found these. All records up to its end must have been taken.
-  void settle(const std::vector<lf_absent>& open_holds, std::uint64_t time);
+  /// A snapshot that began at `time` found these. All records up to its end must have been taken.
+  void settle(const std::vector<lf_off_cpu_task>& open_holds, std::uint64_t time);
   /// For those that are open as the recording ends, before the last records: any of them may end yet.
-  void expect(const std::vector<lf_absent>& open_holds);
+  void expect(const std::vector<lf_off_cpu_task>& open_holds);
   /// After the last record and the last interval.
   void write_open_holds();
 
@@ -61,7 +61,7 @@ class Transcriber {
   void describe(const perfdata::Sample& from_ring, const lf_kept& fields);
   void keep_hold(perfdata::Sample from_ring, const lf_kept& fields, bool is_open);
   void take_stack(const perfdata::Sample& from_ring, KeptSample& kept);
-  void trim_stack_of_absence(KeptSample& kept) const;
+  void trim_off_cpu_stack(KeptSample& kept) const;
   void offer(const KeptSample& kept, std::uint64_t start);
   void write(const KeptSample& kept);
 
@@ -73,11 +73,11 @@ class Transcriber {
   Processes processes_;
   Callchains callchains_;
   KernelFrames kernel_frames_;
-  session::Cgroups cgroups_;
+  kernel::Cgroups cgroups_;
   std::unordered_set<std::uint64_t> cgroups_written_;
   OffCpuIntervals intervals_;
   std::optional<LongHolds> long_holds_;
-  std::map<std::pair<std::uint32_t, std::uint64_t>, lf_absent> open_holds_;  ///< By task and start.
+  std::map<std::pair<std::uint32_t, std::uint64_t>, lf_off_cpu_task> open_holds_;  ///< By task and start.
   KeptSample kept_;  ///< Reused, to spare allocations.
   Counts counts_;
 };

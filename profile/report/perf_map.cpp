@@ -16,7 +16,7 @@ namespace lockfilter::report {
 namespace {
 
 constexpr std::uint64_t largest_map = 64 << 20;
-constexpr std::size_t most_entries = 1'000'000;
+constexpr std::size_t max_entries = 1'000'000;
 
 /// The user as whom it creates files.
 std::optional<std::uint64_t> owner_of(std::int32_t pid) {
@@ -87,7 +87,7 @@ void PerfMap::read_more() {
   if (!file) return;
   std::string unread;
   std::array<char, 1 << 16> chunk;
-  while (bytes_read_ + unread.size() < largest_map && entries_.size() < most_entries) {
+  while (bytes_read_ + unread.size() < largest_map && entries_.size() < max_entries) {
     const ssize_t count = ::pread(file.get(), chunk.data(), chunk.size(), bytes_read_ + unread.size());
     if (count <= 0) break;
     const std::string_view bytes(chunk.data(), count);
@@ -99,7 +99,7 @@ void PerfMap::read_more() {
     }
     unread += bytes.substr(whole);
   }
-  if (entries_.size() >= most_entries) refusal_ = concat("it has more than ", most_entries, " entries");
+  if (entries_.size() >= max_entries) refusal_ = concat("it has more than ", max_entries, " entries");
   if (!refusal_.empty()) return entries_.clear();
   // Its writer may not have finished the last line, so that will be read again.
   const std::uint64_t bad_before = bad_lines_;

@@ -79,7 +79,7 @@ std::shared_ptr<Binary> Binaries::find(const MappedCode& mapped) {
   if (found == files_.end() || found->second.binary->overwritten()) {
     auto file = open(mapped);
     if (!file) return nullptr;
-    if (files_.size() >= sweep_at_) close_unused();
+    if (files_.size() >= purge_at_) close_unused();
     auto binary = std::make_shared<Binary>(std::move(file), std::string(original_path(mapped.path)),
                                            ++opened_, reader_);
     found = files_.insert_or_assign(key, Entry{std::move(binary)}).first;
@@ -89,7 +89,7 @@ std::shared_ptr<Binary> Binaries::find(const MappedCode& mapped) {
 }
 
 std::shared_ptr<const BinaryFile> Binaries::open(const MappedCode& mapped) {
-  constexpr std::size_t most_names = 1000;
+  constexpr std::size_t max_names = 1000;
   const auto open_and_read_headers = [mapped] {
     Fd file = open_mapped_file(mapped);
     return file ? std::make_shared<const BinaryFile>(std::move(file)) : nullptr;
@@ -99,10 +99,10 @@ std::shared_ptr<const BinaryFile> Binaries::open(const MappedCode& mapped) {
   if (!answer) {
     // A deleted file is reached by way of its process's mmap_lock, which says nothing of its file system.
     if (original_path(mapped.path) == mapped.path) stuck_devices_.insert(mapped.device);
-    if (stuck_files_.size() < most_names) stuck_files_.insert(mapped.path);
+    if (stuck_files_.size() < max_names) stuck_files_.insert(mapped.path);
     return nullptr;
   }
-  if (*answer && (*answer)->layout().is_too_large && large_files_.size() < most_names)
+  if (*answer && (*answer)->layout().is_too_large && large_files_.size() < max_names)
     large_files_.insert(mapped.path);
   return std::move(*answer);
 }
@@ -125,7 +125,7 @@ void Binaries::close_unused() {
   }
   std::ranges::sort(unused, std::greater{}, [](auto file) { return file->second.last_use; });
   for (std::size_t i = spare_ / 2; i < unused.size(); ++i) files_.erase(unused[i]);
-  sweep_at_ = files_.size() + spare_ / 2;
+  purge_at_ = files_.size() + spare_ / 2;
 }
 
 }  // namespace lockfilter::unwind

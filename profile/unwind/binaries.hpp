@@ -31,7 +31,7 @@ struct MappedCode {
 class Binaries {
  public:
   /// It keeps about `spare` files open that nobody else holds, for the next process that maps them.
-  explicit Binaries(std::size_t spare = 128) : spare_(spare), sweep_at_(spare) {}
+  explicit Binaries(std::size_t spare = 128) : spare_(spare), purge_at_(spare) {}
 
   /// Null for anonymous memory, and for a file that has gone, does not answer, or that we may not read.
   std::shared_ptr<Binary> find(const MappedCode& mapped);
@@ -53,7 +53,7 @@ class Binaries {
   std::set<dev_t> stuck_devices_;
   std::set<std::string> stuck_files_, large_files_;
   std::size_t spare_;
-  std::size_t sweep_at_;
+  std::size_t purge_at_;
   std::map<std::pair<dev_t, std::uint64_t>, Entry> files_;
   std::shared_ptr<Binary> vdso_;
   std::uint32_t opened_ = 0;

@@ -8,8 +8,8 @@ FrameRule RuleCache::look_up(Binary& binary, std::uint64_t offset) {
   if (tables_.eh_frame && !rule) rule = binary.eh_frame_rule(offset);
   if (!rule) rule = binary.conventional_rule(offset);
 
-  constexpr std::size_t most_warnings = 20;
-  if (std::string warning = binary.take_warning(); !warning.empty() && warnings_.size() < most_warnings) {
+  constexpr std::size_t max_warnings = 20;
+  if (std::string warning = binary.take_warning(); !warning.empty() && warnings_.size() < max_warnings) {
     warnings_.push_back(std::move(warning));
   }
   return rule.value_or(FrameRule{});

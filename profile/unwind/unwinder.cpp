@@ -133,7 +133,7 @@ class Walk {
   std::span<Frame> frames_;
   Frame* top_;  ///< The last frame found.
   Ending ending_ = Ending::complete;
-  int lookups_left_ = Unwinder::most_frames;
+  int lookups_left_ = Unwinder::max_frames;
 };
 
 }  // namespace

@@ -48,9 +48,9 @@ struct Stack {
 
 class Unwinder {
  public:
-  static constexpr std::size_t most_frames = 1024;
+  static constexpr std::size_t max_frames = 1024;
 
-  explicit Unwinder(Tables tables = {}) : rules_(tables), frames_(most_frames) {}
+  explicit Unwinder(Tables tables = {}) : rules_(tables), frames_(max_frames) {}
 
   Stack unwind(const AddressSpace& space, const Snapshot& snapshot);
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 namespace {
 
 /// Picks the lighter half of some weights, as they are shown to it once more.
@@ -27,7 +27,7 @@ class LighterHalf {
 /// The kernel may still be holding a lock's total back, so its samples count too.
 double weight_of(const Account& account) {
   double weight = account.wait_ns;
-  for (const auto& [culprit, share] : account.sampled) weight += share.ns;
+  for (const auto& [holder, share] : account.sampled) weight += share.ns;
   return weight;
 }
 
@@ -54,16 +54,16 @@ void Account::add(const lf_wait_total& waits_of_one_task) {
            waits_of_one_task.reads != 0}] += waits_of_one_task.total;
 }
 
-void Account::add(const Culprit& culprit, Share share) {
-  const auto [entry, is_new] = sampled.try_emplace(culprit, share);
+void Account::add(const HoldingChain& holder, Share share) {
+  const auto [entry, is_new] = sampled.try_emplace(holder, share);
   if (!is_new)
     entry->second = {entry->second.ns + share.ns, std::min(entry->second.evidence, share.evidence)};
 }
 
-std::map<Culprit, Share> Account::divide() const {
+std::map<HoldingChain, Share> Account::divide() const {
   double all = 0;
   bool has_releases = false;
-  for (const auto& [culprit, share] : sampled) {
+  for (const auto& [holder, share] : sampled) {
     all += share.ns;
     has_releases |= share.evidence == LF_BY_RELEASE;
   }
@@ -73,16 +73,16 @@ std::map<Culprit, Share> Account::divide() const {
   const std::uint64_t explicable = wait_ns - std::min(unsampled_ns, wait_ns);
   const double scale = all > 0 ? std::min(explicable / all, largest_scale) : 0;
 
-  std::map<Culprit, Share> shares;
+  std::map<HoldingChain, Share> shares;
   double running_total = 0;
   std::uint64_t given = 0;
-  for (const auto& [culprit, share] : sampled) {
+  for (const auto& [holder, share] : sampled) {
     running_total += share.ns;
     const auto total = std::min<std::uint64_t>(std::llround(running_total * scale), explicable);
-    if (total > given) shares[culprit] = {static_cast<double>(total - given), share.evidence};
+    if (total > given) shares[holder] = {static_cast<double>(total - given), share.evidence};
     given = total;
   }
-  if (given < wait_ns) shares[Culprit{}].ns += wait_ns - given;
+  if (given < wait_ns) shares[HoldingChain{}].ns += wait_ns - given;
   return shares;
 }
 
@@ -107,13 +107,13 @@ void Accounts::add_waits(LockId lock, const Locks::Description& description, con
   victim_count_ += account.victims.size();
 }
 
-void Accounts::add_culprit(LockId lock, const Culprit& culprit, Share share, std::uint64_t samples) {
-  if (culprit_count_ >= limits_.culprits) forget_least_culprits();
+void Accounts::add_holder(LockId lock, const HoldingChain& holder, Share share, std::uint64_t samples) {
+  if (holder_count_ >= limits_.holders) forget_least_holders();
   Account& account = account_for(lock);
   account.samples += samples;
-  culprit_count_ -= account.sampled.size();
-  account.add(culprit, share);
-  culprit_count_ += account.sampled.size();
+  holder_count_ -= account.sampled.size();
+  account.add(holder, share);
+  holder_count_ += account.sampled.size();
 }
 
 void Accounts::forget_least_locks() {
@@ -124,30 +124,30 @@ void Accounts::forget_least_locks() {
     const Account& account = entry.second;
     if (!lighter.has(weight_of(account))) return false;
     forgotten_ns_ += account.wait_ns;
-    culprit_count_ -= account.sampled.size();
+    holder_count_ -= account.sampled.size();
     victim_count_ -= account.victims.size();
     return true;
   });
 }
 
-void Accounts::forget_least_culprits() {
+void Accounts::forget_least_holders() {
   std::vector<double> weights;
   for (const auto& [lock, account] : accounts_) {
-    for (const auto& [culprit, share] : account.sampled) {
-      if (culprit.state < LF_HANDOFF) weights.push_back(share.ns);
+    for (const auto& [holder, share] : account.sampled) {
+      if (holder.state < LF_HANDOFF) weights.push_back(share.ns);
     }
   }
   LighterHalf lighter(std::move(weights));
-  culprit_count_ = 0;
+  holder_count_ = 0;
   for (auto& [lock, account] : accounts_) {
     double unknown = 0;
-    forgotten_culprits_ += std::erase_if(account.sampled, [&](const auto& entry) {
+    forgotten_holders_ += std::erase_if(account.sampled, [&](const auto& entry) {
       const bool goes = entry.first.state < LF_HANDOFF && lighter.has(entry.second.ns);
       unknown += goes ? entry.second.ns : 0;
       return goes;
     });
-    if (unknown > 0) account.add(Culprit{}, {unknown});
-    culprit_count_ += account.sampled.size();
+    if (unknown > 0) account.add(HoldingChain{}, {unknown});
+    holder_count_ += account.sampled.size();
   }
 }
 
@@ -162,4 +162,4 @@ void Accounts::forget_least_victims() {
         std::erase_if(account.victims, [&](const auto& entry) { return lighter.has(entry.second); });
 }
 
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

@@ -8,7 +8,7 @@
 #include "stalls/model/locks.hpp"
 #include "stalls/model/stacks.hpp"
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 
 /// A task that waited for a lock, in one mode and one operation.
 struct Waiter {
@@ -42,12 +42,12 @@ struct Holding {
 };
 
 /// Who or what kept a lock from its waiters.
-struct Culprit : Holding {
+struct HoldingChain : Holding {
   /// What was found meanwhile of the lock that it waited for, and so on.
   std::vector<std::pair<Holding, lf_evidence>> beyond;
 
   const Holding& last() const { return beyond.empty() ? *this : beyond.back().first; }
-  auto operator<=>(const Culprit&) const = default;  // NOLINT(*nullptr): it means the 0 in <=>.
+  auto operator<=>(const HoldingChain&) const = default;  // NOLINT(*nullptr): it means the 0 in <=>.
 };
 
 /// The time that one or more samples stand for.
@@ -60,10 +60,10 @@ struct Weight {
   Weight operator*(double part) const { return {begin, end, samples, span * part, waiting * part}; }
 };
 
-/// That a culprit held up a lock's waiters.
-struct Charge {
+/// That a holder held up a lock's waiters.
+struct Attribution {
   LockId lock;
-  Culprit culprit;
+  HoldingChain holder;
   lf_evidence evidence = LF_BY_OWNER;
   Weight weight;
 };
@@ -73,7 +73,7 @@ struct Share {
   lf_evidence evidence = LF_BY_OWNER;
 };
 
-/// The waiting for one lock. Its total is exact, and its culprits are sampled.
+/// The waiting for one lock. Its total is exact, and its holders are sampled.
 struct Account {
   std::uint64_t waits = 0, unfinished_waits = 0, wait_ns = 0, longest_ns = 0;
   std::uint64_t unsampled_ns = 0;
@@ -82,13 +82,13 @@ struct Account {
   bool is_spinning_lock = false;
 
   std::uint64_t samples = 0;
-  std::map<Culprit, Share> sampled;
+  std::map<HoldingChain, Share> sampled;
 
   void add(const lf_wait_total& waits_of_one_task);
-  void add(const Culprit& culprit, Share share);
+  void add(const HoldingChain& holder, Share share);
   /// Divides exactly wait_ns, in whole nanoseconds, in proportion to the samples. What they cannot support
   /// goes to an unknown holder.
-  std::map<Culprit, Share> divide() const;
+  std::map<HoldingChain, Share> divide() const;
 };
 
 /// An account for each lock, in bounded memory. When that is full, the lighter half of what fills it is
@@ -96,33 +96,33 @@ struct Account {
 class Accounts {
  public:
   struct Limits {
-    std::size_t locks = 20'000, culprits = 100'000, victims = 100'000;  ///< Together, under 100 MB.
+    std::size_t locks = 20'000, holders = 100'000, victims = 100'000;  ///< Together, under 100 MB.
   };
 
   explicit Accounts(Limits limits) : limits_(limits) {}
 
   void add_waits(LockId lock, const Locks::Description& description, const lf_wait_total& waits,
                  bool is_unfinished);
-  void add_culprit(LockId lock, const Culprit& culprit, Share share, std::uint64_t samples);
+  void add_holder(LockId lock, const HoldingChain& holder, Share share, std::uint64_t samples);
 
   const std::map<LockId, Account>& all() const { return accounts_; }
   /// The waiting for locks that were forgotten.
   std::uint64_t forgotten_ns() const { return forgotten_ns_; }
   /// Holders whose share was made an unknown holder's.
-  std::uint64_t forgotten_culprits() const { return forgotten_culprits_; }
+  std::uint64_t forgotten_holders() const { return forgotten_holders_; }
 
   std::uint64_t idle_ns = 0;  ///< Timed as waiting, for futexes that turned out to be no locks.
 
  private:
   Account& account_for(LockId lock);
   void forget_least_locks();
-  void forget_least_culprits();
+  void forget_least_holders();
   void forget_least_victims();
 
   Limits limits_;
   std::map<LockId, Account> accounts_;
-  std::size_t culprit_count_ = 0, victim_count_ = 0;
-  std::uint64_t forgotten_ns_ = 0, forgotten_culprits_ = 0;
+  std::size_t holder_count_ = 0, victim_count_ = 0;
+  std::uint64_t forgotten_ns_ = 0, forgotten_holders_ = 0;
 };
 
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

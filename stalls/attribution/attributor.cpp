@@ -4,22 +4,24 @@
 #include <array>
 #include <utility>
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 namespace {
 
-constexpr std::size_t most_awaiting_stacks = 20'000, most_unfollowed = 4000;
+constexpr std::size_t max_awaiting_stacks = 20'000, max_unfollowed = 4000;
 /// A long wait is explained only by the timeline. Otherwise that is needed only until holders are followed.
 constexpr std::size_t timeline_for_long_waits = 200'000, timeline_for_chains = 30'000;
 
 /// A holder that is still in its wait for the lock has been given it, and has yet to notice. That is nobody's
 /// doing, unless its cgroup keeps it from running. One that sleeps on has taken the lock twice.
-void set_handoff_apart(Charge& charge) {
-  if (!charge.culprit.awaited || charge.culprit.awaited->lock != charge.lock || charge.culprit.sleep) return;
-  charge.culprit.awaited.reset();
-  if (charge.culprit.state == LF_THROTTLED) return;
-  charge.culprit.state = LF_HANDOFF;
-  charge.culprit.task = {};
-  charge.culprit.stack.reset();
+void set_handoff_apart(Attribution& attribution) {
+  if (!attribution.holder.awaited || attribution.holder.awaited->lock != attribution.lock ||
+      attribution.holder.sleep)
+    return;
+  attribution.holder.awaited.reset();
+  if (attribution.holder.state == LF_THROTTLED) return;
+  attribution.holder.state = LF_HANDOFF;
+  attribution.holder.task = {};
+  attribution.holder.stack.reset();
 }
 
 std::uint64_t start_of(const lf_wait_total& one_wait) { return one_wait.end - one_wait.total; }
@@ -30,23 +32,23 @@ bool completes_io(std::string_view work_function) {
   });
 }
 
-void enter_in(Accounts& accounts, const Charge& charge) {
-  if (charge.weight.waiting > 0)
-    accounts.add_culprit(charge.lock, charge.culprit, {charge.weight.waiting, charge.evidence},
-                         charge.weight.samples);
+void enter_in(Accounts& accounts, const Attribution& attribution) {
+  if (attribution.weight.waiting > 0)
+    accounts.add_holder(attribution.lock, attribution.holder,
+                        {attribution.weight.waiting, attribution.evidence}, attribution.weight.samples);
 }
 
 void enter_in(Accounts& accounts, const LongWait& wait, lf_wait_total total) {
   total.unsampled = 0;  // It is among the shares, as an unknown holder's.
   accounts.add_waits(wait.lock, wait.account.description, total, wait.account.unfinished_waits > 0);
   std::uint64_t samples = wait.account.samples;
-  for (const auto& [culprit, share] : wait.account.divide())
-    accounts.add_culprit(wait.lock, culprit, share, std::exchange(samples, 0));
+  for (const auto& [holder, share] : wait.account.divide())
+    accounts.add_holder(wait.lock, holder, share, std::exchange(samples, 0));
 }
 
 }  // namespace
 
-Ledger::Ledger(KernelFacts& kernel, bool one_by_one, Accounts::Limits limits)
+Attributor::Attributor(KernelFacts& kernel, bool one_by_one, Accounts::Limits limits)
     : kernel_(kernel),
       one_by_one_(one_by_one),
       locks_(kernel),
@@ -54,15 +56,15 @@ Ledger::Ledger(KernelFacts& kernel, bool one_by_one, Accounts::Limits limits)
       accounts_(limits),
       timeline_(one_by_one ? timeline_for_long_waits : timeline_for_chains) {}
 
-void Ledger::add(const Message& report) {
+void Attributor::add(const Message& report) {
   std::visit([this](const auto& each) { take(each); }, report);
 }
 
-void Ledger::add_reading(const lf_wait_total& reading) {
+void Attributor::add_reading(const lf_wait_total& reading) {
   if (!one_by_one_) enter(reading, false);
 }
 
-void Ledger::take(const lf_wait_total& total) {
+void Attributor::take(const lf_wait_total& total) {
   if (!one_by_one_) return enter(total, true);
   if (is_idle(total)) return enter_waits(accounts_, total, false);
   kernel_.cgroup_path(total.waiter.cgroup);
@@ -76,8 +78,8 @@ void Ledger::take(const lf_wait_total& total) {
   }
 }
 
-std::vector<lf_wait_total> Ledger::between_retries(const std::vector<lf_wait_total>& unfinished,
-                                                   std::uint64_t time) {
+std::vector<lf_wait_total> Attributor::between_retries(const std::vector<lf_wait_total>& unfinished,
+                                                       std::uint64_t time) {
   std::vector<lf_wait_total> paused;
   std::erase_if(timed_out_, [&](const auto& entry) {
     const lf_wait_total& wait = entry.second;
@@ -92,80 +94,81 @@ std::vector<lf_wait_total> Ledger::between_retries(const std::vector<lf_wait_tot
   return paused;
 }
 
-void Ledger::enter(const lf_wait_total& reading, bool is_done) {
+void Attributor::enter(const lf_wait_total& reading, bool is_done) {
   const auto growth = totals_.growth_of(reading, is_done);
   if (!growth) return;
   kernel_.cgroup_path(growth->waiter.cgroup);
   enter_waits(accounts_, *growth, false);
 }
 
-void Ledger::enter_waits(Accounts& accounts, const lf_wait_total& waits, bool is_unfinished) const {
+void Attributor::enter_waits(Accounts& accounts, const lf_wait_total& waits, bool is_unfinished) const {
   accounts.add_waits(locks_.id_of(waits.lock, waits.end),
                      locks_.description_of(waits.lock.address, waits.end), waits, is_unfinished);
 }
 
-bool Ledger::is_idle(const lf_wait_total& waits) const {
+bool Attributor::is_idle(const lf_wait_total& waits) const {
   return locks_.description_of(waits.lock.address, waits.end).is_idle();
 }
 
-void Ledger::take(const lf_waiter_stack& stack) { locks_.describe(stack); }
+void Attributor::take(const lf_waiter_stack& stack) { locks_.describe(stack); }
 
-void Ledger::take(const lf_lock_sample& sample) {
+void Attributor::take(const lf_lock_sample& sample) {
   const LockId lock = locks_.id_of(sample.lock, sample.time);
   if (sample.finding == LF_NAMED_BY_RELEASE) {
     last_unnamed_sample_ = sample.time;
-    for (const Charge& charge : unnamed_.add(lock, sample)) enter(charge);
+    for (const Attribution& attribution : unnamed_.add(lock, sample)) enter(attribution);
     if (sample.tid != 0) await_stack(sample, true).unnamed.push_back(sample);
     return;
   }
-  Charge charge{lock, {{sample.finding}}, static_cast<lf_evidence>(sample.evidence), Weight::of(sample)};
-  if (sample.finding >= LF_HANDOFF) return enter(charge);
+  Attribution attribution{
+      lock, {{sample.finding}}, static_cast<lf_evidence>(sample.evidence), Weight::of(sample)};
+  if (sample.finding >= LF_HANDOFF) return enter(attribution);
 
   kernel_.cgroup_path(sample.holder.cgroup);
-  charge.culprit.task = TaskId::of(sample.holder);
-  charge.culprit.awaited = awaited_in(sample.awaited, sample.time);
-  std::vector<Charge>& charges = await_stack(sample, sample.finding == LF_RUNNING).charges;
-  const auto same = std::ranges::find_if(charges, [&](const Charge& other) {
-    return other.lock == charge.lock && other.culprit == charge.culprit;
+  attribution.holder.task = TaskId::of(sample.holder);
+  attribution.holder.awaited = awaited_in(sample.awaited, sample.time);
+  std::vector<Attribution>& attributions = await_stack(sample, sample.finding == LF_RUNNING).attributions;
+  const auto same = std::ranges::find_if(attributions, [&](const Attribution& other) {
+    return other.lock == attribution.lock && other.holder == attribution.holder;
   });
-  if (same == charges.end()) {
-    charges.push_back(charge);
+  if (same == attributions.end()) {
+    attributions.push_back(attribution);
   } else {
-    same->weight += charge.weight;
+    same->weight += attribution.weight;
   }
 }
 
-void Ledger::take(const lf_release& release) {
+void Attributor::take(const lf_release& release) {
   kernel_.cgroup_path(release.holder.cgroup);
   const LockId lock = locks_.id_of(release.lock, release.time);
   const bool is_end_of_io = release.work_function != 0 &&
                             (lock.kind == LockKind::semaphore || lock.kind == LockKind::folio) &&
                             completes_io(kernel_.function_at(release.work_function));
-  for (const Charge& charge :
+  for (const Attribution& attribution :
        is_end_of_io ? unnamed_.end_io(lock, release) : unnamed_.release(lock, release, history_))
-    enter(charge);
+    enter(attribution);
 }
 
-void Ledger::take(const lf_absence& absence) {
-  const Stack stack = stacks_.intern(absence.stack);
-  supply_stack(absence.tid, false, absence.switches, stack);
-  if (absence.returned == 0 && !awaiting_stack_.contains(absence.tid) && one_by_one_)
-    awaiting_stack_[absence.tid] = {false, absence.switches, stack};
-  if (absence.returned != 0) history_.add(absence, awaited_in(absence.awaited, absence.returned), stack);
+void Attributor::take(const lf_off_cpu_interval& interval) {
+  const Stack stack = stacks_.intern(interval.stack);
+  supply_stack(interval.tid, false, interval.switches, stack);
+  if (interval.returned == 0 && !awaiting_stack_.contains(interval.tid) && one_by_one_)
+    awaiting_stack_[interval.tid] = {false, interval.switches, stack};
+  if (interval.returned != 0) history_.add(interval, awaited_in(interval.awaited, interval.returned), stack);
 }
 
-void Ledger::take(const lf_running_stack& stack) {
+void Attributor::take(const lf_running_stack& stack) {
   supply_stack(stack.tid, true, stack.time, stacks_.intern(stack.stack));
 }
 
-std::optional<Awaited> Ledger::awaited_in(const lf_lock_id& lock, std::uint64_t time) const {
+std::optional<Awaited> Attributor::awaited_in(const lf_lock_id& lock, std::uint64_t time) const {
   if (lock.address == 0 || locks_.description_of(lock.address, time).is_idle()) return std::nullopt;
   return Awaited{locks_.id_of(lock, time), locks_.description_of(lock.address, time).object,
                  lock.lock_class == LF_PERCPU_READ};
 }
 
-Ledger::AwaitingStack& Ledger::await_stack(const lf_lock_sample& sample, bool is_running) {
-  if (awaiting_stack_.size() >= most_awaiting_stacks) {
+Attributor::AwaitingStack& Attributor::await_stack(const lf_lock_sample& sample, bool is_running) {
+  if (awaiting_stack_.size() >= max_awaiting_stacks) {
     for (auto& [tid, awaiting] : std::exchange(awaiting_stack_, {})) settle(awaiting, awaiting.fetched);
   }
   const std::uint64_t time_or_switches = is_running ? sample.time : sample.switches;
@@ -177,8 +180,8 @@ Ledger::AwaitingStack& Ledger::await_stack(const lf_lock_sample& sample, bool is
   return awaiting;
 }
 
-void Ledger::supply_stack(std::uint32_t tid, bool is_running, std::uint64_t time_or_switches,
-                          const Stack& stack) {
+void Attributor::supply_stack(std::uint32_t tid, bool is_running, std::uint64_t time_or_switches,
+                              const Stack& stack) {
   const auto found = awaiting_stack_.find(tid);
   if (found == awaiting_stack_.end() || found->second.is_running != is_running ||
       found->second.time_or_switches != time_or_switches)
@@ -187,113 +190,114 @@ void Ledger::supply_stack(std::uint32_t tid, bool is_running, std::uint64_t time
   awaiting_stack_.erase(found);
 }
 
-Charge Ledger::AwaitingStack::completed(Charge charge, const Stack& stack) const {
+Attribution Attributor::AwaitingStack::completed(Attribution attribution, const Stack& stack) const {
   // Telling short sleeps apart would only fill the accounts.
   constexpr std::uint64_t long_sleep_ns = 20'000'000;
-  charge.culprit.stack = stack;
-  if (charge.culprit.state == LF_SLEEPING && charge.weight.end - charge.weight.begin >= long_sleep_ns)
-    charge.culprit.sleep = time_or_switches;
-  return charge;
+  attribution.holder.stack = stack;
+  if (attribution.holder.state == LF_SLEEPING &&
+      attribution.weight.end - attribution.weight.begin >= long_sleep_ns)
+    attribution.holder.sleep = time_or_switches;
+  return attribution;
 }
 
-void Ledger::settle(AwaitingStack& awaiting, const Stack& stack) {
-  for (const Charge& charge : awaiting.charges) enter(awaiting.completed(charge, stack));
+void Attributor::settle(AwaitingStack& awaiting, const Stack& stack) {
+  for (const Attribution& attribution : awaiting.attributions) enter(awaiting.completed(attribution, stack));
   for (const lf_lock_sample& sample : awaiting.unnamed)
     unnamed_.add_running(locks_.id_of(sample.lock, sample.time), sample, stack);
 }
 
-void Ledger::enter(Charge charge) {
-  if (charge.weight.samples == 0) return;
-  set_handoff_apart(charge);
-  timeline_.add(charge);
+void Attributor::enter(Attribution attribution) {
+  if (attribution.weight.samples == 0) return;
+  set_handoff_apart(attribution);
+  timeline_.add(attribution);
   if (one_by_one_) return;
-  if (!charge.culprit.awaited || charge.weight.waiting == 0) return enter_in(accounts_, charge);
-  unfollowed_.push_back(std::move(charge));
+  if (!attribution.holder.awaited || attribution.weight.waiting == 0) return enter_in(accounts_, attribution);
+  unfollowed_.push_back(std::move(attribution));
 }
 
-bool Ledger::has_holders_to_follow() const {
+bool Attributor::has_holders_to_follow() const {
   const auto has_waiting_holder = [](const auto& entry) {
-    return std::ranges::any_of(entry.second.charges,
-                               [](const Charge& each) { return each.culprit.awaited.has_value(); });
+    return std::ranges::any_of(entry.second.attributions,
+                               [](const Attribution& each) { return each.holder.awaited.has_value(); });
   };
   return !unfollowed_.empty() || (!one_by_one_ && std::ranges::any_of(awaiting_stack_, has_waiting_holder));
 }
 
-void Ledger::follow_holders() {
+void Attributor::follow_holders() {
   const Timeline outstanding = pending_by_time();
-  const auto awaits_name = [](const Charge& part) {
-    return part.culprit.last().state == LF_NAMED_BY_RELEASE;
+  const auto awaits_name = [](const Attribution& part) {
+    return part.holder.last().state == LF_NAMED_BY_RELEASE;
   };
-  for (Charge& charge : std::exchange(unfollowed_, {})) {
-    const std::vector<Charge> parts = timeline_.follow(charge, outstanding);
-    if (unfollowed_.size() < most_unfollowed && std::ranges::any_of(parts, awaits_name)) {
-      unfollowed_.push_back(std::move(charge));
+  for (Attribution& attribution : std::exchange(unfollowed_, {})) {
+    const std::vector<Attribution> parts = timeline_.follow(attribution, outstanding);
+    if (unfollowed_.size() < max_unfollowed && std::ranges::any_of(parts, awaits_name)) {
+      unfollowed_.push_back(std::move(attribution));
     } else {
-      for (const Charge& part : parts) enter_in(accounts_, part);
+      for (const Attribution& part : parts) enter_in(accounts_, part);
     }
   }
 }
 
-bool Ledger::awaits_release(const std::vector<lf_wait_total>& unfinished) const {
+bool Attributor::awaits_release(const std::vector<lf_wait_total>& unfinished) const {
   return std::ranges::any_of(unfinished, [this](const lf_wait_total& wait) {
     return !is_idle(wait) && unnamed_.has_samples_of(locks_.id_of(wait.lock, wait.end));
   });
 }
 
-void Ledger::give_up_on_releases() {
-  for (const Charge& charge : unnamed_.charged_to(LF_UNKNOWN_HOLDER)) enter(charge);
+void Attributor::give_up_on_releases() {
+  for (const Attribution& attribution : unnamed_.attributed_to(LF_UNKNOWN_HOLDER)) enter(attribution);
   unnamed_.clear();
   history_.clear();
 }
 
-std::vector<Charge> Ledger::pending() const {
-  std::vector<Charge> charges =
-      look_ ? unnamed_.charged_by(*look_, history_) : unnamed_.charged_to(LF_NAMED_BY_RELEASE);
+std::vector<Attribution> Attributor::pending() const {
+  std::vector<Attribution> attributions =
+      snapshot_ ? unnamed_.attributed_by(*snapshot_, history_) : unnamed_.attributed_to(LF_NAMED_BY_RELEASE);
   for (const auto& [tid, awaiting] : awaiting_stack_) {
-    for (const Charge& charge : awaiting.charges)
-      charges.push_back(awaiting.completed(charge, awaiting.fetched));
+    for (const Attribution& attribution : awaiting.attributions)
+      attributions.push_back(awaiting.completed(attribution, awaiting.fetched));
   }
-  std::ranges::for_each(charges, set_handoff_apart);
-  return charges;
+  std::ranges::for_each(attributions, set_handoff_apart);
+  return attributions;
 }
 
-Timeline Ledger::pending_by_time() const {
+Timeline Attributor::pending_by_time() const {
   Timeline timeline;
-  for (const Charge& charge : pending()) timeline.add(charge);
+  for (const Attribution& attribution : pending()) timeline.add(attribution);
   return timeline;
 }
 
-LongWait Ledger::explain(const lf_wait_total& wait, const Timeline& pending) const {
+LongWait Attributor::explain(const lf_wait_total& wait, const Timeline& pending) const {
   const LockId lock = locks_.id_of(wait.lock, wait.end);
   LongWait explained{lock, wait.end, timeline_.explain(lock, wait, pending)};
   explained.account.description = locks_.description_of(lock.address, wait.end);
   return explained;
 }
 
-std::vector<LongWait> Ledger::take_long_waits() {
+std::vector<LongWait> Attributor::take_long_waits() {
   std::vector<LongWait> waits;
   if (ended_.empty()) return waits;
   std::ranges::sort(ended_, {}, &lf_wait_total::end);
-  const Timeline charges = pending_by_time();
+  const Timeline attributions = pending_by_time();
   for (const lf_wait_total& wait : std::exchange(ended_, {}))
-    enter_in(accounts_, waits.emplace_back(explain(wait, charges)), wait);
+    enter_in(accounts_, waits.emplace_back(explain(wait, attributions)), wait);
   return waits;
 }
 
-std::vector<LongWait> Ledger::explain(const std::vector<lf_wait_total>& unfinished) const {
-  const Timeline charges = pending_by_time();
+std::vector<LongWait> Attributor::explain(const std::vector<lf_wait_total>& unfinished) const {
+  const Timeline attributions = pending_by_time();
   std::vector<LongWait> waits;
   for (const lf_wait_total& wait : unfinished)
-    waits.emplace_back(explain(wait, charges)).account.unfinished_waits = 1;
+    waits.emplace_back(explain(wait, attributions)).account.unfinished_waits = 1;
   return waits;
 }
 
-std::vector<Charge> Ledger::holdings_during(const lf_wait_total& wait) const {
+std::vector<Attribution> Attributor::holdings_during(const lf_wait_total& wait) const {
   return timeline_.holdings(locks_.id_of(wait.lock, wait.end), wait.end - wait.total, wait.end,
                             pending_by_time());
 }
 
-Accounts Ledger::snapshot(const std::vector<lf_wait_total>& unfinished) const {
+Accounts Attributor::accounts_with(const std::vector<lf_wait_total>& unfinished) const {
   Accounts accounts = accounts_;
   if (one_by_one_) {
     const std::vector<LongWait> waits = explain(unfinished);
@@ -301,17 +305,17 @@ Accounts Ledger::snapshot(const std::vector<lf_wait_total>& unfinished) const {
     return accounts;
   }
   const Timeline outstanding = pending_by_time();
-  for (const std::vector<Charge>& charges : {unfollowed_, pending()}) {
-    for (const Charge& charge : charges) {
-      if (charge.weight.waiting == 0) continue;
-      for (const Charge& part : timeline_.follow(charge, outstanding)) enter_in(accounts, part);
+  for (const std::vector<Attribution>& attributions : {unfollowed_, pending()}) {
+    for (const Attribution& attribution : attributions) {
+      if (attribution.weight.waiting == 0) continue;
+      for (const Attribution& part : timeline_.follow(attribution, outstanding)) enter_in(accounts, part);
     }
   }
   for (const lf_wait_total& wait : unfinished) enter_waits(accounts, wait, true);
   return accounts;
 }
 
-Sleeps Ledger::sleeps(const std::vector<lf_open_time>& open) {
+Sleeps Attributor::sleeps(const std::vector<lf_open_time>& open) {
   Sleeps sleeps = sleeps_;
   for (const lf_open_time& task : open) {
     if (task.sleep.length > 0) sleeps[stacks_.intern(task.sleep.stack)] += task.sleep.length;
@@ -319,4 +323,4 @@ Sleeps Ledger::sleeps(const std::vector<lf_open_time>& open) {
   return sleeps;
 }
 
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

@@ -7,20 +7,20 @@
 #include "stalls/attribution/totals.hpp"
 #include "stalls/attribution/unnamed_holds.hpp"
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 
 /// What the kernel sends. An lf_wait_total here is the last reading of its slot.
-using Message = std::variant<lf_wait_total, lf_lock_sample, lf_release, lf_absence, lf_running_stack,
+using Message = std::variant<lf_wait_total, lf_lock_sample, lf_release, lf_off_cpu_interval, lf_running_stack,
                              lf_waiter_stack, lf_sleep>;
 
 using Sleeps = std::map<Stack, std::uint64_t>;
 
 /// Joins the kernel's reports into an account for each lock. It does no I/O, so reports can be replayed to
 /// it.
-class Ledger {
+class Attributor {
  public:
   /// If `one_by_one`, each total is one long wait, and only those count.
-  Ledger(KernelFacts& kernel, bool one_by_one, Accounts::Limits limits = {});
+  Attributor(KernelFacts& kernel, bool one_by_one, Accounts::Limits limits = {});
 
   void add(const Message& report);
   /// A slot that is still growing.
@@ -30,7 +30,7 @@ class Ledger {
   bool wants_stacks() const { return !ended_.empty() && !awaiting_stack_.empty(); }
   /// Whether a holder was found waiting. It is best followed once the stacks that are outstanding have come.
   bool has_holders_to_follow() const;
-  /// Charges the time for which holders waited to those that they waited for.
+  /// Attributes the time for which holders waited to those that they waited for.
   void follow_holders();
   /// Whether a release would explain one of these waits.
   bool awaits_release(const std::vector<lf_wait_total>& unfinished) const;
@@ -40,7 +40,7 @@ class Ledger {
   void give_up_on_releases();
 
   /// It names the holders that have yet to let go. May be null.
-  void use(std::shared_ptr<const Look> look) { look_ = std::move(look); }
+  void use(std::shared_ptr<const Snapshot> snapshot) { snapshot_ = std::move(snapshot); }
 
   /// Whether a long wait has timed out, and may yet go on with a retry.
   bool awaits_retries() const { return !timed_out_.empty(); }
@@ -56,10 +56,10 @@ class Ledger {
   /// Waits that go on, as if they ended now.
   std::vector<LongWait> explain(const std::vector<lf_wait_total>& unfinished) const;
   /// The accounts as they stand with those. It changes nothing, so it can be asked at any time.
-  Accounts snapshot(const std::vector<lf_wait_total>& unfinished) const;
+  Accounts accounts_with(const std::vector<lf_wait_total>& unfinished) const;
 
   /// Who held a wait's lock meanwhile, and the locks that those waited for.
-  std::vector<Charge> holdings_during(const lf_wait_total& wait) const;
+  std::vector<Attribution> holdings_during(const lf_wait_total& wait) const;
   LockId lock_of(const lf_wait_total& waits) const { return locks_.id_of(waits.lock, waits.end); }
   /// Whether they are for a futex that is no lock.
   bool is_idle(const lf_wait_total& waits) const;
@@ -75,16 +75,16 @@ class Ledger {
     bool is_running = false;
     std::uint64_t time_or_switches = 0;
     Stack fetched;  ///< Earlier in the same sleep. It serves if the kernel never reports the end of that.
-    std::vector<Charge> charges;
+    std::vector<Attribution> attributions;
     std::vector<lf_lock_sample> unnamed;
 
-    Charge completed(Charge charge, const Stack& stack) const;
+    Attribution completed(Attribution attribution, const Stack& stack) const;
   };
 
   void take(const lf_wait_total& total);
   void take(const lf_lock_sample& sample);
   void take(const lf_release& release);
-  void take(const lf_absence& absence);
+  void take(const lf_off_cpu_interval& interval);
   void take(const lf_running_stack& stack);
   void take(const lf_waiter_stack& stack);
   void take(const lf_sleep& sleep) { sleeps_[stacks_.intern(sleep.stack)] += sleep.length; }
@@ -92,11 +92,11 @@ class Ledger {
   AwaitingStack& await_stack(const lf_lock_sample& sample, bool is_running);
   void supply_stack(std::uint32_t tid, bool is_running, std::uint64_t time_or_switches, const Stack& stack);
   void settle(AwaitingStack& awaiting, const Stack& stack);
-  void enter(Charge charge);
+  void enter(Attribution attribution);
   void enter(const lf_wait_total& reading, bool is_done);
   std::optional<Awaited> awaited_in(const lf_lock_id& lock, std::uint64_t time) const;
   void enter_waits(Accounts& accounts, const lf_wait_total& waits, bool is_unfinished) const;
-  std::vector<Charge> pending() const;
+  std::vector<Attribution> pending() const;
   Timeline pending_by_time() const;
   LongWait explain(const lf_wait_total& wait, const Timeline& pending) const;
 
@@ -110,12 +110,12 @@ class Ledger {
   std::unordered_map<std::uint32_t, AwaitingStack> awaiting_stack_;  ///< By thread ID.
   Accounts accounts_;
   Timeline timeline_;
-  std::vector<Charge> unfollowed_;  ///< Of holders that waited, and not yet in the accounts.
+  std::vector<Attribution> unfollowed_;  ///< Of holders that waited, and not yet in the accounts.
   Sleeps sleeps_;
   std::vector<lf_wait_total> ended_;
   std::map<std::uint32_t, lf_wait_total> timed_out_;  ///< By thread ID.
-  std::shared_ptr<const Look> look_;
+  std::shared_ptr<const Snapshot> snapshot_;
   std::uint64_t last_unnamed_sample_ = 0;
 };
 
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

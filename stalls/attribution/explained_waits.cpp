@@ -5,31 +5,31 @@
 #include "stalls/attribution/attributor.hpp"
 #include "stalls/model/trees.hpp"
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 namespace {
 
-constexpr std::size_t few_parts = 4, explanations_for_a_lock = 64, most_links_of_a_wait = 16;
+constexpr std::size_t few_parts = 4, explanations_for_a_lock = 64, max_links_of_a_wait = 16;
 /// Samples leave gaps, as timers are late.
 constexpr std::uint64_t widest_gap_ns = 3'000'000;
 
-std::vector<Lane> lanes_of(const std::vector<Charge>& holdings, KernelFacts& kernel) {
+std::vector<Lane> lanes_of(const std::vector<Attribution>& holdings, KernelFacts& kernel) {
   std::vector<Lane> lanes;
-  for (const Charge& charge : holdings) {
-    const Culprit& holder = charge.culprit;
+  for (const Attribution& attribution : holdings) {
+    const HoldingChain& holder = attribution.holder;
     auto lane = std::ranges::find(lanes, std::pair(holder.task.tid, holder.task.started),
                                   [](const Lane& each) { return each.task.identity(); });
     if (lane == lanes.end()) lane = lanes.insert(lanes.end(), {describe(holder.task, kernel)});
     const auto state = static_cast<State>(holder.state);
     const bool waits = holder.awaited && (state == State::sleeping || state == State::running);
     lane->stretches.push_back(
-        {charge.weight.begin, charge.weight.end, std::string(waits ? "waiting" : name_of(state))});
+        {attribution.weight.begin, attribution.weight.end, std::string(waits ? "waiting" : name_of(state))});
   }
   for (Lane& lane : lanes) lane.stretches = joined(std::move(lane.stretches));
   return lanes;
 }
 
-/// As if all of it had been as the look has found it.
-LockBlame blame_by_look(const NamedLock& lock, const Chain& chain, std::uint64_t wait_ns) {
+/// As if all of it had been as the snapshot has found it.
+LockBlame blame_by_snapshot(const NamedLock& lock, const Chain& chain, std::uint64_t wait_ns) {
   LockBlame blame{.lock = lock, .wait_ns = wait_ns, .suspects = chain.links.front().suspects};
   if (!chain.holder() || (blame.suspects && !blame.suspects->fit_the_count())) {
     blame.unknown_ns = wait_ns;
@@ -42,14 +42,14 @@ LockBlame blame_by_look(const NamedLock& lock, const Chain& chain, std::uint64_t
   return blame;
 }
 
-Explanation explanation_by_look(const Look& look, std::size_t entry, std::uint64_t wait_ns,
-                                std::uint64_t now) {
-  Explanation explanation{.chain = look.chain_from(entry, most_links_of_a_wait)};
+Explanation explanation_by_snapshot(const Snapshot& snapshot, std::size_t entry, std::uint64_t wait_ns,
+                                    std::uint64_t now) {
+  Explanation explanation{.chain = snapshot.chain_from(entry, max_links_of_a_wait)};
   const Chain& chain = explanation.chain;
   explanation.until = now;
   if (chain.links.size() > 1) explanation.from = now - std::min(chain.links[1].off_cpu_ns.value_or(0), now);
   if (const auto& waits_for = chain.links.front().waits_for; waits_for && waits_for->lock)
-    explanation.lock = blame_by_look(*waits_for->lock, chain, wait_ns);
+    explanation.lock = blame_by_snapshot(*waits_for->lock, chain, wait_ns);
   for (const Link& link : std::span(chain.links).subspan(1)) {
     if (link.task.one_of_threads != 0) continue;
     const std::uint64_t length = std::min(link.off_cpu_ns.value_or(widest_gap_ns), wait_ns);
@@ -73,7 +73,7 @@ struct SampledPart {
   }
 };
 
-std::vector<SampledPart> parts_to_explain(std::span<const lf_wait_total> waits, const Ledger& ledger,
+std::vector<SampledPart> parts_to_explain(std::span<const lf_wait_total> waits, const Attributor& attributor,
                                           std::uint64_t started) {
   std::vector<SampledPart> singles;
   for (const lf_wait_total& wait : waits) {
@@ -86,7 +86,7 @@ std::vector<SampledPart> parts_to_explain(std::span<const lf_wait_total> waits, 
 
   std::map<LockId, std::vector<SampledPart>> by_lock;
   for (SampledPart& single : singles) {
-    std::vector<SampledPart>& parts = by_lock[ledger.lock_of(single.seen)];
+    std::vector<SampledPart>& parts = by_lock[attributor.lock_of(single.seen)];
     const auto shared =
         std::ranges::find_if(parts, [&](const SampledPart& part) { return part.is_most_of(single.seen); });
     if (shared != parts.end()) {
@@ -148,14 +148,14 @@ std::vector<Stretch> joined(std::vector<Stretch> stretches) {
   return result;
 }
 
-std::vector<ExplainedWait> explain_each(std::span<const lf_wait_total> waits, const Ledger& ledger,
+std::vector<ExplainedWait> explain_each(std::span<const lf_wait_total> waits, const Attributor& attributor,
                                         KernelFacts& kernel, const Run& run) {
-  constexpr std::size_t most_with_lanes = 16;
-  const std::vector<SampledPart> parts = parts_to_explain(waits, ledger, run.started);
+  constexpr std::size_t max_with_lanes = 16;
+  const std::vector<SampledPart> parts = parts_to_explain(waits, attributor, run.started);
   std::vector<lf_wait_total> seen;
   seen.reserve(parts.size());
   for (const SampledPart& part : parts) seen.push_back(part.seen);
-  const std::vector<LongWait> accounts = ledger.explain(seen);
+  const std::vector<LongWait> accounts = attributor.explain(seen);
 
   std::vector<ExplainedWait> explained;
   for (std::size_t i = 0; i < parts.size(); ++i) {
@@ -166,7 +166,7 @@ std::vector<ExplainedWait> explain_each(std::span<const lf_wait_total> waits, co
         std::move(lock),
         std::move(chain),
         seen[i].total,
-        i < most_with_lanes ? lanes_of(ledger.holdings_during(seen[i]), kernel) : std::vector<Lane>{},
+        i < max_with_lanes ? lanes_of(attributor.holdings_during(seen[i]), kernel) : std::vector<Lane>{},
         seen[i].end - seen[i].total,
         seen[i].end};
     const auto explanation =
@@ -182,21 +182,21 @@ std::vector<ExplainedWait> explain_each(std::span<const lf_wait_total> waits, co
   return explained;
 }
 
-std::vector<ExplainedWait> explain_each(const std::map<std::uint32_t, std::uint64_t>& began, const Look& look,
-                                        std::uint64_t now) {
+std::vector<ExplainedWait> explain_each(const std::map<std::uint32_t, std::uint64_t>& began,
+                                        const Snapshot& snapshot, std::uint64_t now) {
   std::vector<ExplainedWait> explained;
   std::map<std::string, std::shared_ptr<const Explanation>> alike;
-  for (std::size_t entry = 0; entry < look.entries.size(); ++entry) {
-    const Link& link = look.entries[entry].link;
+  for (std::size_t entry = 0; entry < snapshot.entries.size(); ++entry) {
+    const Link& link = snapshot.entries[entry].link;
     const auto since = began.find(link.task.tid);
     if (since == began.end() || link.state != State::sleeping || link.is_stopped) continue;
-    const std::vector<std::size_t>& next = look.entries[entry].next;
+    const std::vector<std::size_t>& next = snapshot.entries[entry].next;
     const Address lock = link.waits_for && link.waits_for->lock ? link.waits_for->lock->id.address : 0;
     auto& explanation = alike[concat(lock, " ", next.empty() ? SIZE_MAX : next.front(), " ",
                                      link.task.process_comm, link.key())];
     if (!explanation)
-      explanation =
-          std::make_shared<const Explanation>(explanation_by_look(look, entry, now - since->second, now));
+      explanation = std::make_shared<const Explanation>(
+          explanation_by_snapshot(snapshot, entry, now - since->second, now));
     explained.push_back({link.task,
                          {link.operation.name, link.reads},
                          since->second,
@@ -209,4 +209,4 @@ std::vector<ExplainedWait> explain_each(const std::map<std::uint32_t, std::uint6
   return explained;
 }
 
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

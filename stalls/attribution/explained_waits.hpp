@@ -1,11 +1,12 @@
-// Single long waits with everything named, so that they outlast the ledger or the look that they came from.
+// Single long waits with everything named, so that they outlast the attributor or the snapshot that they came
+// from.
 #pragma once
 
 #include "stalls/attribution/findings.hpp"
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 
-class Ledger;
+class Attributor;
 
 /// In order, with those joined that touch and are alike.
 std::vector<Stretch> joined(std::vector<Stretch> stretches);
@@ -14,9 +15,9 @@ std::vector<Stretch> joined(std::vector<Stretch> stretches);
 struct Explanation {
   std::optional<LockBlame> lock;  ///< Nothing if the wait is for no lock.
   Chain chain;                    ///< That of its main root.
-  std::uint64_t sampled_ns = 0;   ///< 0 if it comes from one look.
+  std::uint64_t sampled_ns = 0;   ///< 0 if it comes from one snapshot.
   std::vector<Lane> holders;
-  /// The time that it is known to hold for. A look knows that its holder has not run since `from`.
+  /// The time that it is known to hold for. A snapshot knows that its holder has not run since `from`.
   std::uint64_t from = 0, until = 0;
 
   /// For another wait for the same lock, of which it tells nothing.
@@ -40,14 +41,15 @@ struct ExplainedWait {
 
 /// Each total is one wait. Waits for one lock share an explanation only if they went on at much the same
 /// time.
-std::vector<ExplainedWait> explain_each(std::span<const lf_wait_total> waits, const Ledger& ledger,
+std::vector<ExplainedWait> explain_each(std::span<const lf_wait_total> waits, const Attributor& attributor,
                                         KernelFacts& kernel, const Run& run);
 
-/// The waits of those of `began` that a look at the time `now` has found blocked. Its keys are thread IDs.
-std::vector<ExplainedWait> explain_each(const std::map<std::uint32_t, std::uint64_t>& began, const Look& look,
-                                        std::uint64_t now);
+/// The waits of those of `began` that a snapshot at the time `now` has found blocked. Its keys are thread
+/// IDs.
+std::vector<ExplainedWait> explain_each(const std::map<std::uint32_t, std::uint64_t>& began,
+                                        const Snapshot& snapshot, std::uint64_t now);
 
 /// Blame's report for these waits alone, with its lists cut short.
 Report report_of(const std::vector<const ExplainedWait*>& waits);
 
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

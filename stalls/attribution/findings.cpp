@@ -5,7 +5,7 @@
 #include "kallsyms/lock_classes.hpp"
 #include "stalls/attribution/holders.hpp"
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 namespace {
 
 std::string operation_of(const Waiter& waiter, const Account& account) {
@@ -60,7 +60,7 @@ LockBlame describe(LockId lock, const Account& account, KernelFacts& kernel, con
 Report describe(const Accounts& accounts, std::size_t count, KernelFacts& kernel, const Run& run,
                 std::uint64_t duration_ns) {
   Report findings{
-      .losses = {.lost_wait_ns = accounts.forgotten_ns(), .lost_samples = accounts.forgotten_culprits()}};
+      .losses = {.lost_wait_ns = accounts.forgotten_ns(), .lost_samples = accounts.forgotten_holders()}};
   std::multimap<std::uint64_t, LockId, std::greater<>> ranking;
   for (const auto& [lock, account] : accounts.all()) {
     if (account.wait_ns > 0) ranking.emplace(account.wait_ns, lock);
@@ -68,10 +68,11 @@ Report describe(const Accounts& accounts, std::size_t count, KernelFacts& kernel
   findings.lock_count = ranking.size();
   for (const auto& [wait_ns, lock] : ranking) {
     findings.wait_ns += wait_ns;
-    if (findings.locks.size() < count && !is_sliver(wait_ns, accounts.all().at(lock).longest_ns, duration_ns))
+    if (findings.locks.size() < count &&
+        !is_negligible(wait_ns, accounts.all().at(lock).longest_ns, duration_ns))
       findings.locks.push_back(describe(lock, accounts.all().at(lock), kernel, run));
   }
   return findings;
 }
 
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

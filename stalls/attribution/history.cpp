@@ -2,21 +2,21 @@
 
 #include <algorithm>
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 
-void History::add(const lf_absence& absence, std::optional<Awaited> awaited, Stack stack) {
+void History::add(const lf_off_cpu_interval& interval, std::optional<Awaited> awaited, Stack stack) {
   const auto oldest =
-      absences_.add(absence.tid, {absence.left, absence.woken, absence.returned, absence.state,
-                                  absence.woken_state, std::move(awaited), std::move(stack)});
+      intervals_.add(interval.tid, {interval.left, interval.woken, interval.returned, interval.state,
+                                    interval.woken_state, std::move(awaited), std::move(stack)});
   if (oldest) forgotten_until_ = std::max(forgotten_until_, oldest->returned);
 }
 
 std::optional<Holding> History::at(std::uint32_t tid, std::uint64_t time) const {
-  const std::deque<Absence>& absences = absences_.of(tid);
-  const auto absence = std::ranges::lower_bound(absences, time, {}, &Absence::returned);
-  if (absence == absences.end() || absence->left > time) return std::nullopt;
-  const bool was_woken = absence->woken != 0 && absence->woken <= time;
-  return Holding{was_woken ? absence->woken_state : absence->state, {}, absence->awaited, absence->stack};
+  const std::deque<Interval>& off_cpu = intervals_.of(tid);
+  const auto interval = std::ranges::lower_bound(off_cpu, time, {}, &Interval::returned);
+  if (interval == off_cpu.end() || interval->left > time) return std::nullopt;
+  const bool was_woken = interval->woken != 0 && interval->woken <= time;
+  return Holding{was_woken ? interval->woken_state : interval->state, {}, interval->awaited, interval->stack};
 }
 
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

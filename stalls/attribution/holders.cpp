@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 namespace {
 
-constexpr std::size_t most_links_from_look = 16;
+constexpr std::size_t max_links_from_snapshot = 16;
 
 std::optional<Cause> cause_without_holder(unsigned finding) {
   if (finding == LF_OWNER_EXITED) return Cause::owner_exited;
@@ -25,18 +25,18 @@ class Holders {
   Holders(LockBlame& blame, KernelFacts& kernel, const Run& run)
       : blame_(blame), kernel_(kernel), run_(run) {}
 
-  void add(const Culprit& culprit, Share share) {
+  void add(const HoldingChain& holder, Share share) {
     const auto ns = static_cast<std::uint64_t>(share.ns);
-    if (culprit.state == LF_NAMED_BY_RELEASE) return add_from_look(ns);
-    if (const auto cause = cause_without_holder(culprit.state)) blame_.without_holder_ns[*cause] += ns;
-    if (culprit.state >= LF_HANDOFF) {
-      (culprit.state == LF_HANDOFF ? blame_.handoff_ns : blame_.unknown_ns) += ns;
+    if (holder.state == LF_NAMED_BY_RELEASE) return add_from_snapshot(ns);
+    if (const auto cause = cause_without_holder(holder.state)) blame_.without_holder_ns[*cause] += ns;
+    if (holder.state >= LF_HANDOFF) {
+      (holder.state == LF_HANDOFF ? blame_.handoff_ns : blame_.unknown_ns) += ns;
       return;
     }
 
-    Chain chain{.links = {link_of(culprit, share.evidence)}, .wait_ns = ns};
-    const Holding* last = &culprit;
-    for (const auto& [holding, evidence] : culprit.beyond) {
+    Chain chain{.links = {link_of(holder, share.evidence)}, .wait_ns = ns};
+    const Holding* last = &holder;
+    for (const auto& [holding, evidence] : holder.beyond) {
       if (holding.state >= LF_HANDOFF) continue;
       chain.links.push_back(link_of(holding, evidence));
       last = &holding;
@@ -50,8 +50,8 @@ class Holders {
       blame_.unknown_ns += ns;
       return;
     }
-    if (chain.links.size() == sampled_links) end(chain, *last, culprit.last());
-    add(std::move(chain), culprit.last().state == LF_HANDOFF);
+    if (chain.links.size() == sampled_links) end(chain, *last, holder.last());
+    add(std::move(chain), holder.last().state == LF_HANDOFF);
   }
 
   void finish() {
@@ -91,25 +91,26 @@ class Holders {
     const Holder first{chain.links.front()};
     Holder& holder = distinct_.try_emplace(first.row_key(), first).first->second;
     holder.blamed_ns += chain.wait_ns;
-    if (first.evidence == LF_BY_STACK && waiter_in_look()) blame_.suspects = waiter_in_look()->link.suspects;
+    if (first.evidence == LF_BY_STACK && waiter_in_snapshot())
+      blame_.suspects = waiter_in_snapshot()->link.suspects;
     if (is_handoff && chain.links.size() == 1) holder.handoff_ns += chain.wait_ns;
     if (chain.links.size() > 1 || chain.is_cycle()) holder.chains.push_back(std::move(chain));
   }
 
-  const Look::Entry* waiter_in_look() const {
-    return run_.look ? run_.look->waiter_for(blame_.lock.id.address) : nullptr;
+  const Snapshot::Entry* waiter_in_snapshot() const {
+    return run_.snapshot ? run_.snapshot->waiter_for(blame_.lock.id.address) : nullptr;
   }
 
-  /// The look is of one instant, so it speaks only for the sleep that it fell in.
+  /// The snapshot is of one instant, so it speaks only for the sleep that it fell in.
   void carry_on(Chain& chain, const Holding& holding) const {
-    if (!run_.look || !holding.sleep) return;
+    if (!run_.snapshot || !holding.sleep) return;
     const Link& last = chain.links.back();
-    const auto entry = std::ranges::find_if(run_.look->entries, [&](const Look::Entry& each) {
+    const auto entry = std::ranges::find_if(run_.snapshot->entries, [&](const Snapshot::Entry& each) {
       return each.link.task.is(last.task) && each.switches == holding.sleep && each.link.waits_for;
     });
-    if (entry == run_.look->entries.end()) return;
+    if (entry == run_.snapshot->entries.end()) return;
 
-    Chain rest = run_.look->chain_from(entry - run_.look->entries.begin(), most_links_from_look);
+    Chain rest = run_.snapshot->chain_from(entry - run_.snapshot->entries.begin(), max_links_from_snapshot);
     rest.links.front().evidence = last.evidence;
     if (!last.user_stack.empty()) rest.links.front().user_stack = last.user_stack;
     chain.links.pop_back();
@@ -123,18 +124,18 @@ class Holders {
     chain.omitted_links = rest.omitted_links;
   }
 
-  /// For a hold that went on at the look. Suspects are charged only if there are no more of them than the
+  /// For a hold that went on at the snapshot. Suspects are named only if there are no more of them than the
   /// lock has holders.
-  void add_from_look(std::uint64_t ns) {
+  void add_from_snapshot(std::uint64_t ns) {
     blame_.unknown_ns += ns;
-    const Look::Entry* waiter = waiter_in_look();
+    const Snapshot::Entry* waiter = waiter_in_snapshot();
     if (!waiter) return;
     blame_.suspects = waiter->link.suspects;
     if (waiter->link.has_no_holder()) blame_.without_holder_ns[waiter->link.cause] += ns;
     if (blame_.suspects && !blame_.suspects->fit_the_count()) return;
 
     for (const std::size_t holder : waiter->next) {
-      Chain chain = run_.look->chain_from(holder, most_links_from_look);
+      Chain chain = run_.snapshot->chain_from(holder, max_links_from_snapshot);
       chain.links.front().evidence = waiter->evidence;
       chain.wait_ns = ns / (blame_.suspects ? blame_.suspects->holders.value_or(1) : waiter->next.size());
       blame_.unknown_ns -= chain.wait_ns;
@@ -150,11 +151,11 @@ class Holders {
 
 }  // namespace
 
-void add_holders(LockBlame& blame, const std::map<Culprit, Share>& shares, KernelFacts& kernel,
+void add_holders(LockBlame& blame, const std::map<HoldingChain, Share>& shares, KernelFacts& kernel,
                  const Run& run) {
   Holders holders(blame, kernel, run);
-  for (const auto& [culprit, share] : shares) holders.add(culprit, share);
+  for (const auto& [holder, share] : shares) holders.add(holder, share);
   holders.finish();
 }
 
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

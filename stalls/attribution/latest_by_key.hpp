@@ -4,19 +4,19 @@
 #include <map>
 #include <optional>
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 
 /// The latest values, up to a number in all, in a queue for each key.
 template <class Key, class Value>
 class LatestByKey {
  public:
-  explicit LatestByKey(std::size_t most) : most_(most) {}
+  explicit LatestByKey(std::size_t most) : max_(most) {}
 
   /// Returns the oldest of all, if that had to make room.
   std::optional<Value> add(const Key& key, Value value) {
     queues_[key].push_back(std::move(value));
     order_.push_back(key);
-    if (order_.size() <= most_) return std::nullopt;
+    if (order_.size() <= max_) return std::nullopt;
 
     const auto queue = queues_.find(order_.front());
     Value oldest = std::move(queue->second.front());
@@ -39,9 +39,9 @@ class LatestByKey {
   }
 
  private:
-  std::size_t most_;
+  std::size_t max_;
   std::map<Key, std::deque<Value>> queues_;
   std::deque<Key> order_;
 };
 
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

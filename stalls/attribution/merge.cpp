@@ -4,10 +4,10 @@
 #include "stalls/attribution/explained_waits.hpp"
 #include "stalls/model/root.hpp"
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 namespace {
 
-constexpr std::size_t most_summed_locks = 20, most_summed_holders = 100, most_summed_victims = 100;
+constexpr std::size_t max_summed_locks = 20, max_summed_holders = 100, max_summed_victims = 100;
 
 class LockSum {
  public:
@@ -33,8 +33,8 @@ class LockSum {
       std::ranges::stable_sort(victim.requests, std::greater{}, &Request::wait_ns);
       sum_.victims.push_back(std::move(victim));
     }
-    keep_heaviest(sum_.holders, most_summed_holders, &Holder::blamed_ns);
-    keep_heaviest(sum_.victims, most_summed_victims, &Victim::wait_ns);
+    keep_heaviest(sum_.holders, max_summed_holders, &Holder::blamed_ns);
+    keep_heaviest(sum_.victims, max_summed_victims, &Victim::wait_ns);
     sum_.unknown_ns = sum_.wait_ns - sum_.handoff_ns;
     for (const Holder& holder : sum_.holders) sum_.unknown_ns -= std::min(holder.blamed_ns, sum_.unknown_ns);
     sum_.derive_chains();
@@ -94,11 +94,11 @@ Report report_of(const std::vector<const ExplainedWait*>& waits) {
   }
   findings.lock_count = locks.size();
   for (auto& [identity, sum] : locks) findings.locks.push_back(sum.finish());
-  LockSum::keep_heaviest(findings.locks, most_summed_locks, &LockBlame::wait_ns);
+  LockSum::keep_heaviest(findings.locks, max_summed_locks, &LockBlame::wait_ns);
   for (auto& [key, chain] : others) findings.stuck.push_back(Stuck::behind(std::move(chain)));
-  LockSum::keep_heaviest(findings.stuck, most_summed_locks,
+  LockSum::keep_heaviest(findings.stuck, max_summed_locks,
                          [](const Stuck& root) { return root.chain.wait_ns; });
   return findings;
 }
 
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

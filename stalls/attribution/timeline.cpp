@@ -3,15 +3,15 @@
 #include <algorithm>
 #include <utility>
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 namespace {
 
-/// A chain that is longer and stays so is followed by the look at the end of the run.
+/// A chain that is longer and stays so is followed by the snapshot at the end of the run.
 constexpr std::size_t deepest = 16;
-/// Of a charge: a branch with less is not followed further.
+/// Of an attribution: a branch with less is not followed further.
 constexpr double least_branch = 0.002;
 
-bool is_in(const Culprit& chain, const Holding& holding) {
+bool is_in(const HoldingChain& chain, const Holding& holding) {
   const auto is_same = [&](const Holding& other) { return other.task == holding.task; };
   return holding.state < LF_HANDOFF &&
          (is_same(chain) ||
@@ -20,69 +20,69 @@ bool is_in(const Culprit& chain, const Holding& holding) {
 
 /// Whether a holder that is already in the chain closes a deadlock: each task from it on stayed in one sleep
 /// throughout, and so can have let go of nothing. A cycle of shorter waits may be made of different moments.
-bool closes_cycle(const Culprit& chain, const Charge& closing) {
+bool closes_cycle(const HoldingChain& chain, const Attribution& closing) {
   constexpr std::uint64_t least_samples = 3, least_ns = 50'000'000;
   const auto is_its_sleep = [&](const Holding& link) {
-    return link.task == closing.culprit.task && link.sleep == closing.culprit.sleep;
+    return link.task == closing.holder.task && link.sleep == closing.holder.sleep;
   };
   bool is_closed = is_its_sleep(chain);
   for (const auto& [link, evidence] : chain.beyond)
     is_closed = is_its_sleep(link) || (is_closed && link.sleep && evidence != LF_BY_STACK);
-  return is_closed && closing.culprit.sleep && closing.evidence != LF_BY_STACK &&
+  return is_closed && closing.holder.sleep && closing.evidence != LF_BY_STACK &&
          closing.weight.samples >= least_samples && closing.weight.end - closing.weight.begin >= least_ns;
 }
 
 }  // namespace
 
-void Timeline::add(const Charge& charge) {
-  const std::deque<Entry>& earlier = entries_.of(charge.lock);
+void Timeline::add(const Attribution& attribution) {
+  const std::deque<Entry>& earlier = entries_.of(attribution.lock);
   const std::uint64_t latest_end =
-      std::max(charge.weight.end, earlier.empty() ? 0 : earlier.back().latest_end);
-  if (const auto oldest = entries_.add(charge.lock, {charge, latest_end}))
+      std::max(attribution.weight.end, earlier.empty() ? 0 : earlier.back().latest_end);
+  if (const auto oldest = entries_.add(attribution.lock, {attribution, latest_end}))
     forgotten_until_ = std::max(forgotten_until_, oldest->latest_end);
 }
 
-std::vector<Charge> Timeline::during(LockId lock, std::uint64_t begin, std::uint64_t end,
-                                     const Timeline& pending, bool with_next_sample) const {
-  std::vector<Charge> charges;
+std::vector<Attribution> Timeline::during(LockId lock, std::uint64_t begin, std::uint64_t end,
+                                          const Timeline& pending, bool with_next_sample) const {
+  std::vector<Attribution> attributions;
   for (const Timeline* timeline : {this, &pending}) {
     const std::deque<Entry>& entries = timeline->entries_.of(lock);
     for (auto past = entries.rbegin(); past != entries.rend() && past->latest_end > begin; ++past) {
-      const Weight& whole = past->charge.weight;
+      const Weight& whole = past->attribution.weight;
       if (whole.end <= begin || whole.begin >= end) continue;
       // A single sample is of an instant, though it stands for more.
       if (whole.samples == 1 && whole.end > end && !with_next_sample) continue;
       const std::uint64_t first = std::max(whole.begin, begin), last = std::min(whole.end, end);
       const double part = 1.0 * (last - first) / std::max<std::uint64_t>(whole.end - whole.begin, 1);
-      charges.emplace_back(past->charge).weight = {first, last,
-                                                   std::max<std::uint64_t>(whole.samples * part, 1),
-                                                   whole.span * part, whole.waiting * part};
+      attributions.emplace_back(past->attribution).weight = {first, last,
+                                                             std::max<std::uint64_t>(whole.samples * part, 1),
+                                                             whole.span * part, whole.waiting * part};
     }
   }
-  return charges;
+  return attributions;
 }
 
-void Timeline::follow(const Charge& charge, const Timeline& pending, double least,
-                      std::vector<Charge>& parts) const {
-  const Holding& last = charge.culprit.last();
-  const Weight& weight = charge.weight;
+void Timeline::follow(const Attribution& attribution, const Timeline& pending, double least,
+                      std::vector<Attribution>& parts) const {
+  const Holding& last = attribution.holder.last();
+  const Weight& weight = attribution.weight;
   // One that has been woken waits for a CPU, and no longer for the holder.
   if (!last.awaited || last.state == LF_PREEMPTED || last.state == LF_THROTTLED || weight.span <= least ||
-      charge.culprit.beyond.size() == deepest)
-    return parts.push_back(charge);
+      attribution.holder.beyond.size() == deepest)
+    return parts.push_back(attribution);
 
   std::map<std::pair<Holding, lf_evidence>, Weight> holdings;
   double seen = 0;
   const auto collect = [&](bool with_next_sample) {
     holdings.clear();
     seen = 0;
-    for (const Charge& other :
+    for (const Attribution& other :
          during(last.awaited->lock, weight.begin, weight.end, pending, with_next_sample)) {
-      const bool is_cycle = closes_cycle(charge.culprit, other);
-      if (other.culprit.task != last.task || other.culprit.state >= LF_HANDOFF || is_cycle)
+      const bool is_cycle = closes_cycle(attribution.holder, other);
+      if (other.holder.task != last.task || other.holder.state >= LF_HANDOFF || is_cycle)
         seen += other.weight.span;
-      if (is_cycle) holdings[{{LF_CYCLE, other.culprit.task}, other.evidence}] += other.weight;
-      if (!is_in(charge.culprit, other.culprit)) holdings[{other.culprit, other.evidence}] += other.weight;
+      if (is_cycle) holdings[{{LF_CYCLE, other.holder.task}, other.evidence}] += other.weight;
+      if (!is_in(attribution.holder, other.holder)) holdings[{other.holder, other.evidence}] += other.weight;
     }
   };
   // As in Account::divide(), samples are scaled up at most twofold.
@@ -94,35 +94,35 @@ void Timeline::follow(const Charge& charge, const Timeline& pending, double leas
   const double all = std::max(seen, half);
   double left = 1;
   for (const auto& [holding, held] : holdings) {
-    Charge longer = charge;
-    longer.culprit.beyond.push_back(holding);
+    Attribution longer = attribution;
+    longer.holder.beyond.push_back(holding);
     longer.weight = Weight{held.begin, held.end, 0, weight.span, weight.waiting} * (held.span / all);
     left -= held.span / all;
     follow(longer, pending, least, parts);
   }
-  if (left > 1e-9) parts.emplace_back(charge).weight = weight * left;
+  if (left > 1e-9) parts.emplace_back(attribution).weight = weight * left;
 }
 
-std::vector<Charge> Timeline::follow(const Charge& charge, const Timeline& pending) const {
-  std::vector<Charge> parts;
-  follow(charge, pending, least_branch * charge.weight.span, parts);
-  std::uint64_t samples = charge.weight.samples;
-  for (Charge& part : parts) part.weight.samples = std::exchange(samples, 0);
+std::vector<Attribution> Timeline::follow(const Attribution& attribution, const Timeline& pending) const {
+  std::vector<Attribution> parts;
+  follow(attribution, pending, least_branch * attribution.weight.span, parts);
+  std::uint64_t samples = attribution.weight.samples;
+  for (Attribution& part : parts) part.weight.samples = std::exchange(samples, 0);
   return parts;
 }
 
-std::vector<Charge> Timeline::holdings(LockId lock, std::uint64_t begin, std::uint64_t end,
-                                       const Timeline& pending) const {
-  std::vector<Charge> charges;
+std::vector<Attribution> Timeline::holdings(LockId lock, std::uint64_t begin, std::uint64_t end,
+                                            const Timeline& pending) const {
+  std::vector<Attribution> attributions;
   std::vector<LockId> locks{lock};
   for (std::size_t i = 0; i < std::min(locks.size(), deepest); ++i) {
-    for (Charge& charge : during(locks[i], begin, end, pending)) {
-      const std::optional<Awaited>& awaited = charge.culprit.awaited;
+    for (Attribution& attribution : during(locks[i], begin, end, pending)) {
+      const std::optional<Awaited>& awaited = attribution.holder.awaited;
       if (awaited && std::ranges::count(locks, awaited->lock) == 0) locks.push_back(awaited->lock);
-      if (charge.culprit.state < LF_HANDOFF) charges.push_back(std::move(charge));
+      if (attribution.holder.state < LF_HANDOFF) attributions.push_back(std::move(attribution));
     }
   }
-  return charges;
+  return attributions;
 }
 
 Account Timeline::explain(LockId lock, const lf_wait_total& wait, const Timeline& pending) const {
@@ -130,12 +130,12 @@ Account Timeline::explain(LockId lock, const lf_wait_total& wait, const Timeline
   account.add(wait);
   const std::uint64_t begin = std::clamp<std::uint64_t>(forgotten_until_, wait.end - wait.total, wait.end);
   account.unsampled_ns += wait.total - (wait.end - begin);
-  for (const Charge& charge : during(lock, begin, wait.end, pending)) {
-    account.samples += charge.weight.samples;
-    for (const Charge& part : follow(charge, pending))
-      account.add(part.culprit, {part.weight.span, part.evidence});
+  for (const Attribution& attribution : during(lock, begin, wait.end, pending)) {
+    account.samples += attribution.weight.samples;
+    for (const Attribution& part : follow(attribution, pending))
+      account.add(part.holder, {part.weight.span, part.evidence});
   }
   return account;
 }
 
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

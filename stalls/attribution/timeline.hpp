@@ -3,7 +3,7 @@
 #include "stalls/attribution/account.hpp"
 #include "stalls/attribution/latest_by_key.hpp"
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 
 /// One wait, explained only by what was seen during it.
 struct LongWait {
@@ -12,32 +12,35 @@ struct LongWait {
   Account account;
 };
 
-/// The latest charges, by lock and time. Each question also takes the charges that are still `pending`.
+/// The latest attributions, by lock and time. Each question also takes the attributions that are still
+/// `pending`.
 class Timeline {
  public:
   explicit Timeline(std::size_t longest = SIZE_MAX) : entries_(longest) {}
 
-  void add(const Charge& charge);
-  /// Divides a charge whose culprit waited among those who held that lock meanwhile, and so on.
-  std::vector<Charge> follow(const Charge& charge, const Timeline& pending) const;
+  void add(const Attribution& attribution);
+  /// Divides an attribution whose holder waited among those who held that lock meanwhile, and so on.
+  std::vector<Attribution> follow(const Attribution& attribution, const Timeline& pending) const;
   Account explain(LockId lock, const lf_wait_total& wait, const Timeline& pending) const;
-  /// The charges for a lock in an interval, and those for the locks that its holders waited for, and so on.
-  std::vector<Charge> holdings(LockId lock, std::uint64_t begin, std::uint64_t end,
-                               const Timeline& pending) const;
+  /// The attributions for a lock in an interval, and those for the locks that its holders waited for, and so
+  /// on.
+  std::vector<Attribution> holdings(LockId lock, std::uint64_t begin, std::uint64_t end,
+                                    const Timeline& pending) const;
 
  private:
   struct Entry {
-    Charge charge;
+    Attribution attribution;
     std::uint64_t latest_end = 0;  ///< Of this one and all before it.
   };
 
-  /// The part of each charge that falls in the interval.
-  std::vector<Charge> during(LockId lock, std::uint64_t begin, std::uint64_t end, const Timeline& pending,
-                             bool with_next_sample = false) const;
-  void follow(const Charge& charge, const Timeline& pending, double least, std::vector<Charge>& parts) const;
+  /// The part of each attribution that falls in the interval.
+  std::vector<Attribution> during(LockId lock, std::uint64_t begin, std::uint64_t end,
+                                  const Timeline& pending, bool with_next_sample = false) const;
+  void follow(const Attribution& attribution, const Timeline& pending, double least,
+              std::vector<Attribution>& parts) const;
 
   LatestByKey<LockId, Entry> entries_;
   std::uint64_t forgotten_until_ = 0;
 };
 
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

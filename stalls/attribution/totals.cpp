@@ -2,7 +2,7 @@
 
 #include <utility>
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 
 std::optional<lf_wait_total> Totals::growth_of(lf_wait_total reading, bool is_done) {
   std::uint32_t& last_done = last_done_[reading.slot];
@@ -20,4 +20,4 @@ std::optional<lf_wait_total> Totals::growth_of(lf_wait_total reading, bool is_do
   return reading.count + reading.total + reading.unsampled > 0 ? std::optional(reading) : std::nullopt;
 }
 
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

@@ -6,7 +6,7 @@
 
 #include "bpf/abi/blame.h"
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 
 /// The kernel's slots of totals are read while they grow, and reported when they are done, in any order. This
 /// tells what is new in each reading.
@@ -23,4 +23,4 @@ class Totals {
   std::unordered_map<std::uint32_t, std::uint32_t> last_done_;          ///< A slot's serial.
 };
 
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

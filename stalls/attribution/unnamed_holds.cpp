@@ -2,19 +2,19 @@
 
 #include <algorithm>
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 namespace {
 
 // For all locks, and for each.
-constexpr std::size_t most_holds = 1024, most_instants = 1024, most_running = 8192;
+constexpr std::size_t max_holds = 1024, max_instants = 1024, max_running = 8192;
 
 }  // namespace
 
-Charge UnnamedHolds::Hold::unknown(LockId lock, unsigned finding) const {
-  Charge charge{lock, {{finding}}};
+Attribution UnnamedHolds::Hold::unknown(LockId lock, unsigned finding) const {
+  Attribution attribution{lock, {{finding}}};
   for (const Instant& instant : instants)
-    charge.weight += instant.weight * (static_cast<double>(instant.unnamed) / instant.holders);
-  return charge;
+    attribution.weight += instant.weight * (static_cast<double>(instant.unnamed) / instant.holders);
+  return attribution;
 }
 
 void UnnamedHolds::Hold::halve_instants() {
@@ -26,9 +26,9 @@ void UnnamedHolds::Hold::halve_instants() {
   instants.resize(instants.size() / 2);
 }
 
-std::vector<Charge> UnnamedHolds::add(LockId lock, const lf_lock_sample& sample) {
-  std::vector<Charge> given_up;
-  if (holds_.size() >= most_holds && !holds_.contains(lock)) {
+std::vector<Attribution> UnnamedHolds::add(LockId lock, const lf_lock_sample& sample) {
+  std::vector<Attribution> given_up;
+  if (holds_.size() >= max_holds && !holds_.contains(lock)) {
     const auto oldest =
         std::ranges::min_element(holds_, {}, [](const auto& entry) { return entry.second.since; });
     given_up.push_back(oldest->second.unknown(oldest->first));
@@ -38,12 +38,12 @@ std::vector<Charge> UnnamedHolds::add(LockId lock, const lf_lock_sample& sample)
   // The lock has changed hands with no release that we know of, as when an interrupt let go of it.
   if (sample.held_since > hold.since)
     given_up.push_back(std::exchange(hold, {sample.held_since}).unknown(lock));
-  if (!sample.covers_absences) return given_up;
+  if (!sample.covers_off_cpu) return given_up;
   if (sample.held_since < hold.since) {
     given_up.push_back({.lock = lock, .weight = Weight::of(sample)});
     return given_up;
   }
-  if (hold.instants.size() == most_instants) hold.halve_instants();
+  if (hold.instants.size() == max_instants) hold.halve_instants();
   const std::uint32_t holders = std::max(sample.holders, 1U);
   hold.instants.push_back({Weight::of(sample), holders, holders});
   return given_up;
@@ -53,12 +53,13 @@ void UnnamedHolds::add_running(LockId lock, const lf_lock_sample& sample, Stack 
   const auto hold = holds_.find(lock);
   if (hold == holds_.end() || hold->second.since != sample.held_since) return;
   auto& running = hold->second.running;
-  if (running.size() >= most_running && !running.contains({sample.tid, stack})) stack = nullptr;
-  if (running.size() < 2 * most_running || running.contains({sample.tid, stack}))
+  if (running.size() >= max_running && !running.contains({sample.tid, stack})) stack = nullptr;
+  if (running.size() < 2 * max_running || running.contains({sample.tid, stack}))
     running[{sample.tid, stack}] += Weight::of(sample) * (1.0 / std::max(sample.holders, 1U));
 }
 
-std::vector<Charge> UnnamedHolds::release(LockId lock, const lf_release& release, const History& history) {
+std::vector<Attribution> UnnamedHolds::release(LockId lock, const lf_release& release,
+                                               const History& history) {
   const auto found = holds_.find(lock);
   if (found == holds_.end() || found->second.since != release.held_since) return {};
   Hold& hold = found->second;
@@ -76,32 +77,34 @@ std::vector<Charge> UnnamedHolds::release(LockId lock, const lf_release& release
   for (Instant& instant : hold.instants) {
     if (instant.weight.end > release.time) continue;
     instant.unnamed = release.is_last ? 0 : instant.unnamed - 1;
-    std::optional<Holding> culprit = history.at(release.tid, instant.weight.end);
-    if (!culprit && instant.weight.end <= unreported_until) culprit = Holding{LF_SLEEPING};
-    if (!culprit) continue;
-    culprit->task = holder;
-    weights[*culprit] += instant.weight * (1.0 / instant.holders);
+    std::optional<Holding> holder = history.at(release.tid, instant.weight.end);
+    if (!holder && instant.weight.end <= unreported_until) holder = Holding{LF_SLEEPING};
+    if (!holder) continue;
+    holder->task = holder;
+    weights[*holder] += instant.weight * (1.0 / instant.holders);
   }
   std::erase_if(hold.instants, [](const Instant& instant) { return instant.unnamed == 0; });
   if (release.is_last && hold.instants.empty()) holds_.erase(found);
 
-  std::vector<Charge> charges;
-  charges.reserve(weights.size());
-  for (const auto& [culprit, weight] : weights) charges.push_back({lock, {culprit}, LF_BY_RELEASE, weight});
-  return charges;
+  std::vector<Attribution> attributions;
+  attributions.reserve(weights.size());
+  for (const auto& [holder, weight] : weights)
+    attributions.push_back({lock, {holder}, LF_BY_RELEASE, weight});
+  return attributions;
 }
 
-std::vector<Charge> UnnamedHolds::end_io(LockId lock, const lf_release& release) {
+std::vector<Attribution> UnnamedHolds::end_io(LockId lock, const lf_release& release) {
   const auto found = holds_.find(lock);
   if (found == holds_.end() || found->second.since != release.held_since) return {};
   return {holds_.extract(found).mapped().unknown(lock, LF_HELD_FOR_IO)};
 }
 
-void UnnamedHolds::Hold::charge(LockId lock, const Look& look, const Look::Entry& holder,
-                                lf_evidence evidence, const History& history,
-                                std::vector<Charge>& charges) const {
+void UnnamedHolds::Hold::attribute(LockId lock, const Snapshot& snapshot, const Snapshot::Entry& holder,
+                                   lf_evidence evidence, const History& history,
+                                   std::vector<Attribution>& attributions) const {
   std::map<Holding, Weight> weights;
-  std::uint64_t last_ran = look.taken_at - std::min(holder.link.off_cpu_ns.value_or(0), look.taken_at);
+  std::uint64_t last_ran =
+      snapshot.taken_at - std::min(holder.link.off_cpu_ns.value_or(0), snapshot.taken_at);
   for (auto entry = running.lower_bound({holder.kernel_tid, nullptr});
        entry != running.end() && entry->first.first == holder.kernel_tid; ++entry) {
     weights[{LF_RUNNING, holder.id, {}, entry->first.second}] += entry->second;
@@ -115,27 +118,27 @@ void UnnamedHolds::Hold::charge(LockId lock, const Look& look, const Look::Entry
       weights[{LF_NAMED_BY_RELEASE}] += instant.weight;
     }
   }
-  for (const auto& [culprit, weight] : weights) charges.push_back({lock, {culprit}, evidence, weight});
+  for (const auto& [holder, weight] : weights) attributions.push_back({lock, {holder}, evidence, weight});
 }
 
-std::vector<Charge> UnnamedHolds::charged_by(const Look& look, const History& history) const {
-  std::vector<Charge> charges;
+std::vector<Attribution> UnnamedHolds::attributed_by(const Snapshot& snapshot, const History& history) const {
+  std::vector<Attribution> attributions;
   for (const auto& [lock, hold] : holds_) {
-    // A look from before a hold began has found another holder.
-    if (hold.since > look.taken_at) {
-      charges.push_back(hold.unknown(lock));
+    // A snapshot from before a hold began has found another holder.
+    if (hold.since > snapshot.taken_at) {
+      attributions.push_back(hold.unknown(lock));
       continue;
     }
-    const Look::Entry* waiter = look.waiter_for(lock.address);
+    const Snapshot::Entry* waiter = snapshot.waiter_for(lock.address);
     const Suspects* suspects = waiter ? waiter->link.suspects.get() : nullptr;
     const bool has_one_holder = waiter && waiter->next.size() == 1 &&
                                 (!suspects || (suspects->count == 1 && suspects->holders == 1U)) &&
-                                look.entries[waiter->next.front()].link.task.one_of_threads == 0;
-    has_one_holder
-        ? hold.charge(lock, look, look.entries[waiter->next.front()], waiter->evidence, history, charges)
-        : charges.push_back(hold.unknown(lock, LF_NAMED_BY_RELEASE));
+                                snapshot.entries[waiter->next.front()].link.task.one_of_threads == 0;
+    has_one_holder ? hold.attribute(lock, snapshot, snapshot.entries[waiter->next.front()], waiter->evidence,
+                                    history, attributions)
+                   : attributions.push_back(hold.unknown(lock, LF_NAMED_BY_RELEASE));
   }
-  return charges;
+  return attributions;
 }
 
 bool UnnamedHolds::has_samples_of(LockId lock) const {
@@ -143,10 +146,10 @@ bool UnnamedHolds::has_samples_of(LockId lock) const {
   return hold != holds_.end() && !hold->second.instants.empty();
 }
 
-std::vector<Charge> UnnamedHolds::charged_to(unsigned state) const {
-  std::vector<Charge> charges;
-  for (const auto& [lock, hold] : holds_) charges.push_back(hold.unknown(lock, state));
-  return charges;
+std::vector<Attribution> UnnamedHolds::attributed_to(unsigned state) const {
+  std::vector<Attribution> attributions;
+  for (const auto& [lock, hold] : holds_) attributions.push_back(hold.unknown(lock, state));
+  return attributions;
 }
 
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

@@ -5,30 +5,30 @@
 #include "stalls/attribution/history.hpp"
 #include "stalls/model/snapshot.hpp"
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 
 /// The samples of locks that record no holder, kept until a release says whose they were.
 ///
 /// Say a writer waits for a reader R. Each CPU's timer reports the task that it interrupts, as one that may
-/// be the holder, and one CPU also reports that the lock is held at all. When R lets go, it is charged with
+/// be the holder, and one CPU also reports that the lock is held at all. When R lets go, it gets
 /// the samples in which it ran, and with those of the second kind that fell while it was off the CPU. The
 /// rest are dropped.
 class UnnamedHolds {
  public:
   /// The second kind. Returns what is now known to stay unnamed.
-  std::vector<Charge> add(LockId lock, const lf_lock_sample& sample);
+  std::vector<Attribution> add(LockId lock, const lf_lock_sample& sample);
   /// The first kind, once its stack has come.
   void add_running(LockId lock, const lf_lock_sample& sample, Stack stack);
-  std::vector<Charge> release(LockId lock, const lf_release& release, const History& history);
+  std::vector<Attribution> release(LockId lock, const lf_release& release, const History& history);
   /// For a release by whoever completed an I/O. The lock was held for that, and not by any task.
-  std::vector<Charge> end_io(LockId lock, const lf_release& release);
+  std::vector<Attribution> end_io(LockId lock, const lf_release& release);
 
   bool has_samples_of(LockId lock) const;
-  /// All that is kept, as the charges of a culprit with that state.
-  std::vector<Charge> charged_to(unsigned state) const;
-  /// The same where a look has found a holder, which is charged as if it had let go. LF_NAMED_BY_RELEASE is
-  /// left for the samples that only the look can explain.
-  std::vector<Charge> charged_by(const Look& look, const History& history) const;
+  /// All that is kept, as the attributions of a holder with that state.
+  std::vector<Attribution> attributed_to(unsigned state) const;
+  /// The same where a snapshot has found a holder, which is named as if it had let go. LF_NAMED_BY_RELEASE is
+  /// left for the samples that only the snapshot can explain.
+  std::vector<Attribution> attributed_by(const Snapshot& snapshot, const History& history) const;
   void clear() { holds_.clear(); }
 
  private:
@@ -43,13 +43,13 @@ class UnnamedHolds {
     std::map<std::pair<std::uint32_t, Stack>, Weight> running;  ///< By thread ID, and divided by the holders.
     std::set<std::uint32_t> releasers;
 
-    Charge unknown(LockId lock, unsigned finding = LF_UNKNOWN_HOLDER) const;
-    void charge(LockId lock, const Look& look, const Look::Entry& holder, lf_evidence evidence,
-                const History& history, std::vector<Charge>& charges) const;
+    Attribution unknown(LockId lock, unsigned finding = LF_UNKNOWN_HOLDER) const;
+    void attribute(LockId lock, const Snapshot& snapshot, const Snapshot::Entry& holder, lf_evidence evidence,
+                   const History& history, std::vector<Attribution>& attributions) const;
     void halve_instants();
   };
 
   std::map<LockId, Hold> holds_;
 };
 
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

@@ -8,7 +8,7 @@
 #include "stalls/output/chain_text.hpp"
 #include "stalls/output/json.hpp"
 
-namespace lockfilter::incidents {
+namespace lockfilter::stalls::incidents {
 
 namespace fs = std::filesystem;
 
@@ -42,8 +42,8 @@ void Collection::add(const Source& source) {
 }
 
 void Collection::add_document(std::string_view json, const std::string& file) {
-  Saved saved{waits::from_json(json), file};
-  if (saved.command != waits::Report::Command::watch) return result_.others.push_back(std::move(saved));
+  Saved saved{stalls::from_json(json), file};
+  if (saved.command != Report::Command::watch) return result_.others.push_back(std::move(saved));
   const std::optional<WallTime> started = parse_rfc_3339(saved.incident.started);
   if (!started) throw Error(ErrorKind::usage, "it is damaged: its start is not a time");
   saved.started_at = *started;
@@ -52,7 +52,7 @@ void Collection::add_document(std::string_view json, const std::string& file) {
 }
 
 void Collection::add_documents(const Source& source) {
-  constexpr std::size_t most_failures = 10;
+  constexpr std::size_t max_failures = 10;
   const std::string json = source.read_json();
   Documents documents(json);
   for (std::size_t number = 1, failures = 0;; ++number) {
@@ -62,7 +62,7 @@ void Collection::add_documents(const Source& source) {
       add_document(document, source.name);
     } catch (const Error& error) {
       skip(number == 1 ? source.name : concat(source.name, ", document ", number), error);
-      if (++failures == most_failures)
+      if (++failures == max_failures)
         throw Error(ErrorKind::usage, concat("the rest of it, after ", failures, " bad documents"));
     }
   }
@@ -124,11 +124,11 @@ Collection::Result Collection::finish() && {
   }
   for (const Error& failure : failures_) result_.warnings.push_back(concat("skipped: ", failure.what()));
   if (!other_files_.empty()) {
-    result_.warnings.push_back(concat("skipped ", waits::plural(other_files_.size(), "file"),
+    result_.warnings.push_back(concat("skipped ", stalls::plural(other_files_.size(), "file"),
                                       " with neither JSON nor gzip: ", first_few(other_files_, ", ")));
   }
   result_.incidents = without_duplicates(std::move(result_.incidents));
   return std::move(result_);
 }
 
-}  // namespace lockfilter::incidents
+}  // namespace lockfilter::stalls::incidents

@@ -5,11 +5,11 @@
 #include <filesystem>
 #include <set>
 
+#include "lockfilter/error.hpp"
 #include "stalls/incidents/documents.hpp"
 #include "stalls/incidents/saved.hpp"
-#include "lockfilter/error.hpp"
 
-namespace lockfilter::incidents {
+namespace lockfilter::stalls::incidents {
 
 /// Gathers reports from files and folders. What cannot be read is skipped, and told of.
 class Collection {
@@ -41,4 +41,4 @@ class Collection {
   std::set<std::pair<dev_t, ino_t>> seen_;
 };
 
-}  // namespace lockfilter::incidents
+}  // namespace lockfilter::stalls::incidents

@@ -12,7 +12,7 @@
 #include "base/text.hpp"
 #include "lockfilter/error.hpp"
 
-namespace lockfilter::incidents {
+namespace lockfilter::stalls::incidents {
 namespace {
 
 constexpr std::size_t largest_unpacked = 256 << 20, largest_document = 64 << 20, deepest_nesting = 32;
@@ -146,4 +146,4 @@ std::size_t Documents::end_of_object() const {
               concat("it is larger than ", largest_document >> 20, " MiB, which is the limit for a report"));
 }
 
-}  // namespace lockfilter::incidents
+}  // namespace lockfilter::stalls::incidents

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-namespace lockfilter::incidents {
+namespace lockfilter::stalls::incidents {
 
 /// A file or a pipe, whose first few bytes have been read to tell reports from a recording.
 struct Source {
@@ -36,4 +36,4 @@ class Documents {
   bool is_in_array_ = false;
 };
 
-}  // namespace lockfilter::incidents
+}  // namespace lockfilter::stalls::incidents

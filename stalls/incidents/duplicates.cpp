@@ -4,7 +4,7 @@
 #include <map>
 #include <set>
 
-namespace lockfilter::incidents {
+namespace lockfilter::stalls::incidents {
 namespace {
 
 /// An incident, with what two runs of watch would agree on.
@@ -12,10 +12,10 @@ struct Stall {
   explicit Stall(Saved given) : saved(std::move(given)), id(parse_id(saved.incident.id)) {
     begin_ns = saved.started_at.time_since_epoch().count();
     end_ns = begin_ns + saved.duration_ns;
-    for (const waits::LockBlame& lock : saved.locks) {
-      for (const waits::Victim& victim : lock.victims) victims.insert(victim.task.tid);
+    for (const LockBlame& lock : saved.locks) {
+      for (const Victim& victim : lock.victims) victims.insert(victim.task.tid);
     }
-    for (const waits::Stuck& stuck : saved.stuck) victims.insert(stuck.chain.links.front().task.tid);
+    for (const Stuck& stuck : saved.stuck) victims.insert(stuck.chain.links.front().task.tid);
     // That is every task outside watch's PID namespace.
     victims.erase(0);
     if (const auto& root = saved.incident.root; root && root->pid != 0)
@@ -55,7 +55,7 @@ void merge(Stall& kept, Stall again) {
   kept.victims.merge(again.victims);
   kept.roots.merge(again.roots);
   // Both runs may have lost the same stalls.
-  for (const auto count : {&waits::Incident::dropped_before, &waits::Incident::removed_before})
+  for (const auto count : {&Incident::dropped_before, &Incident::removed_before})
     kept.saved.incident.*count = std::max(kept.saved.incident.*count, again.saved.incident.*count);
 }
 
@@ -93,4 +93,4 @@ std::vector<Saved> without_duplicates(std::vector<Saved> incidents) {
   return incidents;
 }
 
-}  // namespace lockfilter::incidents
+}  // namespace lockfilter::stalls::incidents

@@ -16,7 +16,7 @@
 #include "base/system_error.hpp"
 #include "stalls/incidents/storms.hpp"
 
-namespace lockfilter::incidents {
+namespace lockfilter::stalls::incidents {
 namespace {
 
 /// Nothing for a copy that somebody has made to keep.
@@ -104,8 +104,8 @@ struct Folder::File {
   std::uint64_t bytes = 0;
 };
 
-Folder::Folder(std::string path, std::uint64_t most_bytes, bool (*is_shared)(const Fd&))
-    : path_(std::move(path)), most_bytes_(most_bytes), is_shared_(is_shared) {
+Folder::Folder(std::string path, std::uint64_t max_bytes, bool (*is_shared)(const Fd&))
+    : path_(std::move(path)), max_bytes_(max_bytes), is_shared_(is_shared) {
   while (path_.size() > 1 && path_.ends_with('/')) path_.pop_back();
 }
 
@@ -194,14 +194,14 @@ const Heading& Folder::heading_at(const Fd& folder, const std::string& name) {
   if (!is_new) return entry->second;
   const Fd file{::openat(folder.get(), name.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK)};
   if (file)
-    entry->second = heading_of(read_at_most(file.get(), Heading::most_bytes, concat(path_, "/", name)));
+    entry->second = heading_of(read_at_most(file.get(), Heading::max_bytes, concat(path_, "/", name)));
   return entry->second;
 }
 
 void Folder::make_room(const Fd& folder, const std::vector<File>& files, std::uint64_t bytes) {
   // Others remove files too.
   if (headings_.size() > 2 * files.size()) headings_.clear();
-  const std::uint64_t room = most_bytes_ - std::min(bytes, most_bytes_);
+  const std::uint64_t room = max_bytes_ - std::min(bytes, max_bytes_);
   std::uint64_t used = 0;
   for (const File& file : files) used += file.bytes;
   if (used <= room) return;
@@ -247,4 +247,4 @@ void MetricsFile::save(std::string_view text) {
   replace_file(place.folder, place.name, path_, text, 0644, Durability::until_reboot);
 }
 
-}  // namespace lockfilter::incidents
+}  // namespace lockfilter::stalls::incidents

@@ -12,7 +12,7 @@
 #include "base/ownership.hpp"
 #include "stalls/incidents/heading.hpp"
 
-namespace lockfilter::incidents {
+namespace lockfilter::stalls::incidents {
 
 /// Whether other machines can write to that folder.
 bool is_on_shared_file_system(const Fd& folder);
@@ -21,7 +21,7 @@ bool is_on_shared_file_system(const Fd& folder);
 /// ended, and leaves those of any other run to that one.
 class Folder {
  public:
-  Folder(std::string path, std::uint64_t most_bytes, bool (*is_shared)(const Fd&) = is_on_shared_file_system);
+  Folder(std::string path, std::uint64_t max_bytes, bool (*is_shared)(const Fd&) = is_on_shared_file_system);
 
   /// Creates it if need be, and throws unless incidents can safely go there.
   void prepare();
@@ -40,7 +40,7 @@ class Folder {
   void make_room(const Fd& folder, const std::vector<File>& files, std::uint64_t bytes);
 
   std::string path_;
-  std::uint64_t most_bytes_;
+  std::uint64_t max_bytes_;
   bool (*is_shared_)(const Fd&);
   std::mutex mutex_;                  ///< A call that was given up as stuck may still be under way.
   std::optional<std::uint64_t> run_;  ///< From its first incident, as is the next.
@@ -64,4 +64,4 @@ class MetricsFile {
   Fd lock_;
 };
 
-}  // namespace lockfilter::incidents
+}  // namespace lockfilter::stalls::incidents

@@ -3,17 +3,16 @@
 #include <algorithm>
 #include <set>
 
-#include "stalls/output/chain_text.hpp"
 #include "stalls/model/root.hpp"
 #include "stalls/model/trees.hpp"
+#include "stalls/output/chain_text.hpp"
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 namespace {
 
 constexpr std::uint64_t second_ns = 1'000'000'000;
-constexpr std::size_t most_waits_in_an_incident = 20'000, most_explanations = 32,
-                      most_own_explanations = 1000;
-constexpr std::size_t most_victims_lanes = 4, most_holders_lanes = 16, most_stretches = 500;
+constexpr std::size_t max_waits_in_an_incident = 20'000, max_explanations = 32, max_own_explanations = 1000;
+constexpr std::size_t max_victims_lanes = 4, max_holders_lanes = 16, max_stretches = 500;
 
 bool is_same_lock(const Explanation& one, const Explanation& other) {
   if (!one.lock || !other.lock) return false;
@@ -32,7 +31,7 @@ bool has_same_root(const Explanation& one, const Explanation& other) {
   if (is_same_lock(one, other)) return true;
   const std::string resource = resource_key(one.chain.cause());
   return (!resource.empty() && resource == resource_key(other.chain.cause())) ||
-         waits::has_same_root(one.chain, other.chain) || waits::has_same_root(other.chain, one.chain);
+         stalls::has_same_root(one.chain, other.chain) || stalls::has_same_root(other.chain, one.chain);
 }
 
 bool tells_more(const Explanation& one, const Explanation& other) {
@@ -43,14 +42,14 @@ bool tells_more(const Explanation& one, const Explanation& other) {
   return worth(one) > worth(other);
 }
 
-/// Completes the latest news of a wait with what was known of it.
+/// Completes the latest state of a wait with what was known of it.
 void merge(ExplainedWait& wait, const ExplainedWait& known) {
   const Explanation &latest = *wait.explanation, &earlier = *known.explanation;
   // A hang can pass to another root long after its samples were taken.
   const bool is_outdated =
       latest.until > earlier.until + 2 * second_ns && latest.chain.holder() &&
       earlier.chain.cause().cause != Cause::owner_exited &&
-      (!has_same_holder(earlier, latest) || !waits::has_same_root(earlier.chain, latest.chain) ||
+      (!has_same_holder(earlier, latest) || !stalls::has_same_root(earlier.chain, latest.chain) ||
        earlier.chain.links.back().is_stopped != latest.chain.links.back().is_stopped);
   if (has_same_holder(earlier, latest)) {
     wait.seen_from = std::min(wait.seen_from, known.seen_from);
@@ -88,11 +87,11 @@ Chain root_chain_of(const Report& findings, const ExplainedWait& longest) {
 
 std::vector<Lane> lanes_of(const std::vector<const ExplainedWait*>& longest_first, const Chain& chain) {
   std::vector<Lane> lanes;
-  const auto add = [&](const Lane& more, std::size_t most_lanes) {
+  const auto add = [&](const Lane& more, std::size_t max_lanes) {
     const auto lane = std::ranges::find_if(lanes, [&](const Lane& each) { return each.task.is(more.task); });
     if (lane != lanes.end()) {
       lane->stretches.insert(lane->stretches.end(), more.stretches.begin(), more.stretches.end());
-    } else if (lanes.size() < most_lanes) {
+    } else if (lanes.size() < max_lanes) {
       lanes.push_back(more);
     }
   };
@@ -100,19 +99,19 @@ std::vector<Lane> lanes_of(const std::vector<const ExplainedWait*>& longest_firs
   for (const Link& link : std::span(chain.links).subspan(1)) holders.insert(link.task.identity());
   add({chain.links.front().task}, 1);
   for (const ExplainedWait* wait : longest_first) {
-    if (!holders.contains(wait->victim.identity())) add({wait->victim}, most_victims_lanes);
+    if (!holders.contains(wait->victim.identity())) add({wait->victim}, max_victims_lanes);
   }
-  for (const Link& link : chain.links) add({link.task}, most_victims_lanes + most_holders_lanes);
+  for (const Link& link : chain.links) add({link.task}, max_victims_lanes + max_holders_lanes);
 
   std::set<const Explanation*> added;
   for (const ExplainedWait* wait : longest_first) {
     add({wait->victim, {{wait->began, wait->ended, wait->explanation->lock ? "waiting" : "sleeping"}}}, 0);
     if (!added.insert(wait->explanation.get()).second) continue;
-    for (const Lane& lane : wait->explanation->holders) add(lane, most_victims_lanes + most_holders_lanes);
+    for (const Lane& lane : wait->explanation->holders) add(lane, max_victims_lanes + max_holders_lanes);
   }
   for (Lane& lane : lanes) {
     lane.stretches = joined(std::move(lane.stretches));
-    lane.stretches.resize(std::min(lane.stretches.size(), most_stretches));
+    lane.stretches.resize(std::min(lane.stretches.size(), max_stretches));
   }
   return lanes;
 }
@@ -152,7 +151,7 @@ void Incidents::add(ExplainedWait wait) {
 
   auto group = std::ranges::find_if(groups_, [&](const Group& each) { return belongs_in(each, wait); });
   if (group == groups_.end()) group = groups_.emplace(groups_.end());
-  if (group->waits.size() < most_waits_in_an_incident) {
+  if (group->waits.size() < max_waits_in_an_incident) {
     keep(group, wait);
   } else if (wait.is_over) {
     ++group->losses.untimed_waits;
@@ -166,7 +165,7 @@ void Incidents::keep(Groups::iterator group, const ExplainedWait& wait) {
     open_[wait.victim.tid] = {group, std::prev(group->waits.end())};
     ++group->open_waits;
   }
-  if (group->waits.size() <= most_explanations ||
+  if (group->waits.size() <= max_explanations ||
       std::ranges::count(group->explanations, wait.explanation) > 0)
     return;
 
@@ -181,7 +180,7 @@ void Incidents::keep(Groups::iterator group, const ExplainedWait& wait) {
   });
   if (alike != group->waits.end() && alike->explanation != wait.explanation) {
     kept.explanation = alike->explanation;
-  } else if (++group->own_explanations > most_own_explanations && wait.is_over) {
+  } else if (++group->own_explanations > max_own_explanations && wait.is_over) {
     kept.explanation = std::make_shared<const Explanation>(own.without_holders());
   }
 }
@@ -190,7 +189,7 @@ void Incidents::note(Groups::iterator group, const ExplainedWait& wait) {
   group->began = std::min(group->began, wait.began);
   group->ended = std::max(group->ended, wait.ended);
   if (std::ranges::count(group->explanations, wait.explanation) > 0) return;
-  if (group->explanations.size() >= most_explanations) group->explanations.erase(group->explanations.begin());
+  if (group->explanations.size() >= max_explanations) group->explanations.erase(group->explanations.begin());
   group->explanations.push_back(wait.explanation);
 
   // A root may come to light late, and show two incidents to be one. Two that have been saved stay apart.
@@ -236,9 +235,9 @@ void Incidents::add_losses(const Losses& losses) {
 }
 
 void Incidents::add_warning(const std::string& warning) {
-  constexpr std::size_t most_warnings = 20;
+  constexpr std::size_t max_warnings = 20;
   for (Group& group : groups_) {
-    if (group.warnings.size() < most_warnings) add_once(group.warnings, warning);
+    if (group.warnings.size() < max_warnings) add_once(group.warnings, warning);
   }
 }
 
@@ -293,4 +292,4 @@ std::vector<IncidentVersion> Incidents::take_due(std::uint64_t now, bool is_last
   return due;
 }
 
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

@@ -5,7 +5,7 @@
 
 #include "stalls/attribution/explained_waits.hpp"
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 
 /// An incident as it stands at one time.
 struct IncidentVersion {
@@ -68,4 +68,4 @@ class Incidents {
   std::uint64_t numbers_ = 0;
 };
 
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

@@ -2,7 +2,7 @@
 
 #include "base/text.hpp"
 
-namespace lockfilter::incidents {
+namespace lockfilter::stalls::incidents {
 namespace {
 
 /// The first value of that key. Users' text cannot pass for a key, since its quotes are escaped.
@@ -31,4 +31,4 @@ std::string with_removed_before(std::string_view text, std::uint64_t count) {
   return changed;
 }
 
-}  // namespace lockfilter::incidents
+}  // namespace lockfilter::stalls::incidents

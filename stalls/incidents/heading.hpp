@@ -7,11 +7,11 @@
 
 #include "stalls/incidents/ids.hpp"
 
-namespace lockfilter::incidents {
+namespace lockfilter::stalls::incidents {
 
 struct Heading {
   /// They are all within this many bytes of the start.
-  static constexpr std::size_t most_bytes = 16 << 10;
+  static constexpr std::size_t max_bytes = 16 << 10;
 
   WallTime started;
   std::uint64_t duration_ns = 0, removed_before = 0;
@@ -25,4 +25,4 @@ Heading heading_of(std::string_view text);
 /// The count is known only once room has been made for the text.
 std::string with_removed_before(std::string_view text, std::uint64_t count);
 
-}  // namespace lockfilter::incidents
+}  // namespace lockfilter::stalls::incidents

@@ -7,7 +7,7 @@
 
 #include "base/text.hpp"
 
-namespace lockfilter::incidents {
+namespace lockfilter::stalls::incidents {
 
 std::string rfc_3339(WallTime time) {
   const auto whole = std::chrono::floor<std::chrono::seconds>(time);
@@ -49,4 +49,4 @@ std::optional<IdParts> parse_id(const std::string& id) {
   return IdParts{*run, *number};
 }
 
-}  // namespace lockfilter::incidents
+}  // namespace lockfilter::stalls::incidents

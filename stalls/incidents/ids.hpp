@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-namespace lockfilter::incidents {
+namespace lockfilter::stalls::incidents {
 
 using WallTime = std::chrono::sys_time<std::chrono::nanoseconds>;
 
@@ -23,4 +23,4 @@ struct IdParts {
 /// Nothing unless id_of() could have made it.
 std::optional<IdParts> parse_id(const std::string& id);
 
-}  // namespace lockfilter::incidents
+}  // namespace lockfilter::stalls::incidents

@@ -2,10 +2,10 @@
 
 #include <fmt/format.h>
 
-namespace lockfilter::incidents {
+namespace lockfilter::stalls::incidents {
 namespace {
 
-constexpr std::size_t most_series = 100;
+constexpr std::size_t max_series = 100;
 
 std::string label(std::string_view name, std::string_view value) {
   std::string text = concat(name, "=\"");
@@ -40,9 +40,9 @@ void add_health(Exposition& out, const Health& health) {
   single("heartbeat_timestamp_seconds", "When watch last wrote this file.", seconds(health.now));
   single("start_time_seconds", "When watch started.", seconds(health.started));
   single("awake", "Whether watch is following a wait, with hooks.", health.is_awake ? 1 : 0);
-  single("sweeps_total", "Passes over all tasks.", health.sweeps);
+  single("sweeps_total", "Passes over all tasks.", health.scans);
   single("wakeups_total", "Times that watch attached its hooks.", health.wakeups);
-  single("errors_total", "Failures to sweep or to follow a wait.", health.errors);
+  single("errors_total", "Failures to scan or to follow a wait.", health.errors);
   single("unwritten_incidents", "Incidents that wait in memory for the disk.", health.unwritten);
   single("write_errors_total", "Failed tries to save an incident.", health.failed_writes);
   single("rate_limited_incidents_total", "Incidents that were counted but not saved, in a storm.",
@@ -58,11 +58,11 @@ void add_health(Exposition& out, const Health& health) {
 
 }  // namespace
 
-void Metrics::add(const waits::IncidentVersion& version) {
-  const waits::Incident& incident = version.report.incident;
+void Metrics::add(const IncidentVersion& version) {
+  const Incident& incident = version.report.incident;
   if (version.is_first) {
     Labels labels{incident.lock_class, incident.cause};
-    if (series_.size() >= most_series && !series_.contains(labels)) labels.first = "other";
+    if (series_.size() >= max_series && !series_.contains(labels)) labels.first = "other";
     ++series_[labels].stalls;
     under_way_[version.number] = {std::move(labels)};
   }
@@ -102,4 +102,4 @@ std::string Metrics::text(const Health& health) const {
   return out.text;
 }
 
-}  // namespace lockfilter::incidents
+}  // namespace lockfilter::stalls::incidents

@@ -4,26 +4,26 @@
 #include <array>
 #include <map>
 
-#include "stalls/incidents/ids.hpp"
 #include "stalls/incidents/grouping.hpp"
+#include "stalls/incidents/ids.hpp"
 
-namespace lockfilter::incidents {
+namespace lockfilter::stalls::incidents {
 
 /// Of watch itself.
 struct Health {
   WallTime now, started;
-  std::uint64_t sweeps = 0, wakeups = 0, errors = 0;
+  std::uint64_t scans = 0, wakeups = 0, errors = 0;
   bool is_awake = false;
   std::uint64_t over_rate = 0, never_written = 0;  ///< Incidents that were dropped.
   std::uint64_t unwritten = 0, failed_writes = 0;
-  waits::Losses losses;
+  Losses losses;
   std::uint64_t removed = 0;  ///< Incidents that made way for later ones.
 };
 
 class Metrics {
  public:
   /// Takes each version of an incident. The first is counted, and the last is timed.
-  void add(const waits::IncidentVersion& version);
+  void add(const IncidentVersion& version);
   std::string text(const Health& health) const;
 
  private:
@@ -44,4 +44,4 @@ class Metrics {
   std::map<std::uint64_t, UnderWay> under_way_;  ///< By number.
 };
 
-}  // namespace lockfilter::incidents
+}  // namespace lockfilter::stalls::incidents

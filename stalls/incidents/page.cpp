@@ -4,19 +4,19 @@
 #include "stalls/incidents/ranking.hpp"
 #include "stalls/output/flame_graph.hpp"
 
-namespace lockfilter::incidents {
+namespace lockfilter::stalls::incidents {
 namespace {
 
 using PageData = nlohmann::ordered_json;
-using waits::hedged;
+using stalls::hedged;
 
 /// Whether it is only ever a suspect, or behind one.
-bool is_guess(const waits::Task& task, const Saved& saved) {
+bool is_guess(const Task& task, const Saved& saved) {
   if (saved.incident.root && saved.incident.root->is(task)) return saved.incident.root_is_guess();
   bool is_guessed = false;
-  for (const waits::Chain* chain : saved.chains()) {
+  for (const Chain* chain : saved.chains()) {
     bool follows_guess = false;
-    for (const waits::Link& link : std::span(chain->links).subspan(1)) {
+    for (const Link& link : std::span(chain->links).subspan(1)) {
       follows_guess |= link.evidence == LF_BY_STACK;
       if (link.task.is(task) && !follows_guess) return false;
       is_guessed |= link.task.is(task);
@@ -26,11 +26,10 @@ bool is_guess(const waits::Task& task, const Saved& saved) {
 }
 
 PageData data_of(const Saved& saved) {
-  constexpr std::size_t most_lanes = 100;
-  const waits::Incident& incident = saved.incident;
+  constexpr std::size_t max_lanes = 100;
+  const Incident& incident = saved.incident;
   PageData lanes = PageData::array();
-  for (const waits::Lane& lane :
-       std::span(incident.lanes).first(std::min(incident.lanes.size(), most_lanes))) {
+  for (const Lane& lane : std::span(incident.lanes).first(std::min(incident.lanes.size(), max_lanes))) {
     PageData stretches = PageData::array();
     for (const auto& [begin, end, state] : lane.stretches) stretches.push_back({begin, end, state});
     const std::uint32_t id = lane.task.tid != 0 ? lane.task.tid : lane.task.pid;
@@ -38,7 +37,7 @@ PageData data_of(const Saved& saved) {
                      {"container", lane.task.container},
                      {"stretches", std::move(stretches)}});
   }
-  const waits::Report* const report = &saved;
+  const Report* const report = &saved;
   return {{"started", incident.started},
           {"host", incident.host},
           {"kernel", incident.kernel},
@@ -51,7 +50,7 @@ PageData data_of(const Saved& saved) {
           {"victims", incident.victims},
           {"warnings", saved.warnings},
           {"lanes", std::move(lanes)},
-          {"flameGraph", waits::flame_graph_of({&report, 1}).data(/*is_time=*/true)}};
+          {"flameGraph", stalls::flame_graph_of({&report, 1}).data(/*is_time=*/true)}};
 }
 
 }  // namespace
@@ -65,4 +64,4 @@ std::string page_of(std::span<const Saved> incidents, const std::vector<std::str
   return report::filled_page(incidents_page, data);
 }
 
-}  // namespace lockfilter::incidents
+}  // namespace lockfilter::stalls::incidents

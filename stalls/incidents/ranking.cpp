@@ -8,11 +8,11 @@
 #include "stalls/output/codec.hpp"
 #include "stalls/output/flame_graph.hpp"
 
-namespace lockfilter::incidents {
+namespace lockfilter::stalls::incidents {
 namespace {
 
 using report::format_time;
-using waits::plural;
+using stalls::plural;
 
 struct Rank {
   std::uint64_t count = 0, total_ns = 0;
@@ -54,7 +54,7 @@ std::string missing_text(std::span<const Saved> incidents) {
   return join(parts, "; ");
 }
 
-std::string ranking_text(std::span<const Saved> incidents, std::size_t most_rows) {
+std::string ranking_text(std::span<const Saved> incidents, std::size_t max_rows) {
   if (incidents.empty()) return "no incidents\n";
   std::set<std::string> hosts;
   for (const Saved& each : incidents) hosts.insert(each.incident.host);
@@ -67,18 +67,18 @@ std::string ranking_text(std::span<const Saved> incidents, std::size_t most_rows
 
   std::vector<std::vector<std::string>> rows{
       {"stalled", "count", "longest", "class", "root", "cause", "hosts"}};
-  for (const Rank& rank : std::span(ranking).first(std::min(ranking.size(), most_rows))) {
-    const waits::Incident& incident = rank.longest->incident;
+  for (const Rank& rank : std::span(ranking).first(std::min(ranking.size(), max_rows))) {
+    const Incident& incident = rank.longest->incident;
     rows.push_back({format_time(rank.total_ns), concat(rank.count), format_time(rank.longest->duration_ns),
                     incident.lock_class,
                     incident.root
-                        ? waits::hedged(waits::without_cpu(incident.root->comm), incident.root_is_guess())
+                        ? stalls::hedged(stalls::without_cpu(incident.root->comm), incident.root_is_guess())
                         : "-",
                     incident.cause, first_few({rank.hosts.begin(), rank.hosts.end()}, ", ")});
   }
   text += report::table_text(rows);
-  if (ranking.size() > most_rows)
-    text += concat("and ", plural(ranking.size() - most_rows, "more row"), " (--top 0 shows all)\n");
+  if (ranking.size() > max_rows)
+    text += concat("and ", plural(ranking.size() - max_rows, "more row"), " (--top 0 shows all)\n");
   const Saved& worst = *ranking.front().longest;
   const std::string next = concat("next: lockfilter report -i ", printable(shell_word(worst.file)), "\n");
   return concat(text, "\n", worst.is_whole_file ? next : "", "cause: ", worst.incident.summary, "\n");
@@ -90,9 +90,9 @@ std::string ranking_json(std::span<const Saved> incidents, const std::vector<std
   Json json{
       {"version", 1}, {"ranking", Json::array()}, {"incidents", Json::array()}, {"warnings", Json::array()}};
   for (const Rank& rank : ranking_of(incidents)) {
-    const waits::Incident& incident = rank.longest->incident;
+    const Incident& incident = rank.longest->incident;
     json["ranking"].push_back({{"class", incident.lock_class},
-                               {"root", or_null(waits::without_cpu(rank.longest->root()))},
+                               {"root", or_null(stalls::without_cpu(rank.longest->root()))},
                                {"root_is_guess", incident.root_is_guess()},
                                {"cause", incident.cause},
                                {"count", rank.count},
@@ -103,8 +103,8 @@ std::string ranking_json(std::span<const Saved> incidents, const std::vector<std
                                {"longest_file", printable(rank.longest->file)}});
   }
   for (const Saved& each : incidents) {
-    const waits::Incident& incident = each.incident;
-    const waits::Chain* chain = each.chain_to_root();
+    const Incident& incident = each.incident;
+    const Chain* chain = each.chain_to_root();
     json["incidents"].push_back({{"file", printable(each.file)},
                                  {"started", incident.started},
                                  {"host", incident.host},
@@ -124,4 +124,4 @@ std::string ranking_json(std::span<const Saved> incidents, const std::vector<std
   return json.dump(2) + '\n';
 }
 
-}  // namespace lockfilter::incidents
+}  // namespace lockfilter::stalls::incidents

@@ -5,11 +5,11 @@
 
 #include "stalls/incidents/saved.hpp"
 
-namespace lockfilter::incidents {
+namespace lockfilter::stalls::incidents {
 
 /// Incidents with one class of lock, one root and one cause are one row. Those that have stalled the machines
 /// for longest come first.
-std::string ranking_text(std::span<const Saved> incidents, std::size_t most_rows);
+std::string ranking_text(std::span<const Saved> incidents, std::size_t max_rows);
 std::string ranking_json(std::span<const Saved> incidents, const std::vector<std::string>& warnings);
 
 /// How many more there were, that watch dropped or removed. Empty if there were none.
@@ -18,4 +18,4 @@ std::string missing_text(std::span<const Saved> incidents);
 /// One page that loads nothing. Each incident shows its own warnings, so `warnings` are the others.
 std::string page_of(std::span<const Saved> incidents, const std::vector<std::string>& warnings);
 
-}  // namespace lockfilter::incidents
+}  // namespace lockfilter::stalls::incidents

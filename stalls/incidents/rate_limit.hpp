@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 
-namespace lockfilter::incidents {
+namespace lockfilter::stalls::incidents {
 
 /// Lets a burst through, and from then on one in each interval.
 class RateLimit {
@@ -22,4 +22,4 @@ class RateLimit {
   std::uint64_t allowance_ns_, interval_ns_, paid_until_ = 0;
 };
 
-}  // namespace lockfilter::incidents
+}  // namespace lockfilter::stalls::incidents

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-namespace lockfilter::incidents {
+namespace lockfilter::stalls::incidents {
 namespace {
 
 constexpr std::uint64_t pause_between_storms_ns = 60'000'000'000;
@@ -94,4 +94,4 @@ std::vector<std::size_t> to_remove(std::span<const Stored> files, std::uint64_t 
   return order;
 }
 
-}  // namespace lockfilter::incidents
+}  // namespace lockfilter::stalls::incidents

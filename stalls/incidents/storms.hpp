@@ -9,7 +9,7 @@
 #include "stalls/incidents/ids.hpp"
 #include "stalls/incidents/rate_limit.hpp"
 
-namespace lockfilter::incidents {
+namespace lockfilter::stalls::incidents {
 
 /// Says which incidents are saved, when they come too fast to save all.
 class Admission {
@@ -38,4 +38,4 @@ struct Stored {
 /// The indexes of those to remove, so that the rest take no more than `room`. `files` has the oldest first.
 std::vector<std::size_t> to_remove(std::span<const Stored> files, std::uint64_t room);
 
-}  // namespace lockfilter::incidents
+}  // namespace lockfilter::stalls::incidents

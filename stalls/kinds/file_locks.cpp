@@ -2,26 +2,26 @@
 
 #include <algorithm>
 
-namespace lockfilter::why {
+namespace lockfilter::stalls::snapshot {
 
 template <class T>
 T FileLocks::read(Address lock, std::string_view name) const {
   // 6.9 moved the members into a struct of their own.
-  return scene_.structs.read<T>(lock, "file_lock_core", concat("flc_", name)) |
-         scene_.structs.read<T>(lock, "file_lock", concat("fl_", name));
+  return table_.structs.read<T>(lock, "file_lock_core", concat("flc_", name)) |
+         table_.structs.read<T>(lock, "file_lock", concat("fl_", name));
 }
 
 Address FileLocks::granted_lock_behind(Address request) {
   std::vector<Address> passed;
   Address lock = request;
-  while (!granted_.contains(lock) && passed.size() <= scene_.tasks.size()) {
+  while (!granted_.contains(lock) && passed.size() <= table_.tasks.size()) {
     passed.push_back(lock);
     if (const Address blocker = read(lock, "blocker")) {
       lock = blocker;
     } else {
       // A link that is in no list points to itself.
       const Address next = read(lock, "list");
-      granted_[lock] = scene_.structs.word_at(next) != next ? lock : 0;
+      granted_[lock] = table_.structs.word_at(next) != next ? lock : 0;
     }
   }
   const Address granted = granted_[lock];
@@ -36,10 +36,10 @@ const std::vector<Address>& FileLocks::holders_behind(const lf_unreported_wait& 
   if (!is_new || owner == 0) return known->second;
 
   Threads tasks;
-  for (const lf_task_view& task : scene_.tasks) {
-    if (scene_.structs.read(task.task, "task_struct", "files") == owner) tasks.push_back(&task);
+  for (const lf_task_view& task : table_.tasks) {
+    if (table_.structs.read(task.task, "task_struct", "files") == owner) tasks.push_back(&task);
   }
-  if (tasks.empty()) tasks = scene_.tasks_with([owner](Address file) { return file == owner; });
+  if (tasks.empty()) tasks = table_.tasks_with([owner](Address file) { return file == owner; });
   std::map<std::pair<std::uint32_t, std::uint64_t>, Threads> processes;
   for (const lf_task_view* task : tasks) processes[{task->id.pid, task->id.process_started}].push_back(task);
 
@@ -54,10 +54,10 @@ const std::vector<Address>& FileLocks::holders_behind(const lf_unreported_wait& 
     return task->unreported.lock_class != LF_NO_CLASS && task->unreported.address == wait.address;
   });
   // As flock(1) does, which has passed the file on to its child.
-  pass_over([&](const lf_task_view* task) { return scene_.activity_of(*task).cause == Cause::child; });
+  pass_over([&](const lf_task_view* task) { return table_.activity_of(*task).cause == Cause::child; });
   const auto taker = read<std::uint32_t>(lock, "pid");
   pass_over([&](const lf_task_view* task) {
-    return scene_.structs.read<std::uint32_t>(task->task, "task_struct", "tgid") != taker;
+    return table_.structs.read<std::uint32_t>(task->task, "task_struct", "tgid") != taker;
   });
 
   for (const auto& [process, threads] : processes) {
@@ -66,4 +66,4 @@ const std::vector<Address>& FileLocks::holders_behind(const lf_unreported_wait& 
   return known->second;
 }
 
-}  // namespace lockfilter::why
+}  // namespace lockfilter::stalls::snapshot

@@ -2,13 +2,13 @@
 
 #include "stalls/tasks/task_table.hpp"
 
-namespace lockfilter::why {
+namespace lockfilter::stalls::snapshot {
 
 /// Finds who can let go of a file lock. A POSIX lock belongs to a process, and the others to an open file,
 /// which several processes can have. None of them names a thread.
 class FileLocks {
  public:
-  explicit FileLocks(Scene& scene) : scene_(scene) {}
+  explicit FileLocks(TaskTable& table) : table_(table) {}
 
   /// All the threads of the processes that may hold up that wait.
   const std::vector<Address>& holders_behind(const lf_unreported_wait& wait);
@@ -20,9 +20,9 @@ class FileLocks {
   /// Requests queue behind requests. 0 if the first of them has been woken, and has yet to take the lock.
   Address granted_lock_behind(Address request);
 
-  Scene& scene_;
+  TaskTable& table_;
   std::unordered_map<Address, Address> granted_;               ///< By request.
   std::unordered_map<Address, std::vector<Address>> holders_;  ///< By lock.
 };
 
-}  // namespace lockfilter::why
+}  // namespace lockfilter::stalls::snapshot

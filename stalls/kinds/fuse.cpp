@@ -4,7 +4,7 @@
 
 #include "stalls/kinds/wait_queues.hpp"
 
-namespace lockfilter::why {
+namespace lockfilter::stalls::snapshot {
 namespace {
 
 std::string_view name_of_opcode(std::uint32_t opcode) {
@@ -36,7 +36,7 @@ class FuseFinder : public Finder {
   std::optional<Wait> find(const Sleeper& sleeper) override {
     const Address folio = folio_of(sleeper);
     Address super_block = super_block_of(folio);
-    const auto fuse = scene_.structs_for(fuse_kind.reader);
+    const auto fuse = table_.structs_for(fuse_kind.reader);
     if (!fuse) return std::nullopt;
 
     const Address request =
@@ -46,7 +46,7 @@ class FuseFinder : public Finder {
       super_block = is_fuse(requested) ? requested : sleeper.view.stack.objects.super_block;
     if (!is_fuse(super_block)) return std::nullopt;
 
-    const std::string mount = scene_.names.mount_of(super_block);
+    const std::string mount = table_.names.mount_of(super_block);
     const std::string_view opcode =
         is_fuse(requested) ? name_of_opcode(fuse->read<std::uint32_t>(request, "fuse_req", "in.h.opcode"))
                            : "";
@@ -101,11 +101,11 @@ class FuseFinder : public Finder {
     };
 
     std::vector<Address> servers;
-    for (const lf_task_view* task : scene_.tasks_with(is_its_device)) servers.push_back(task->task);
+    for (const lf_task_view* task : table_.tasks_with(is_its_device)) servers.push_back(task->task);
     return servers;
   }
 
-  WaitQueues queues_{scene_};
+  WaitQueues queues_{table_};
   std::map<Address, std::vector<Address>> servers_;  ///< By superblock.
 };
 
@@ -121,4 +121,4 @@ const WaitKind fuse_kind{
      "fuse", "fuse_req"},
     make_finder<FuseFinder>};
 
-}  // namespace lockfilter::why
+}  // namespace lockfilter::stalls::snapshot

@@ -3,7 +3,7 @@
 #include "bpf/abi/lock_words.h"
 #include "stalls/kinds/wait_queues.hpp"
 
-namespace lockfilter::why {
+namespace lockfilter::stalls::snapshot {
 namespace {
 
 class JournalFinder : public Finder {
@@ -20,7 +20,7 @@ class JournalFinder : public Finder {
 
   std::optional<Wait> find(const Sleeper& sleeper) override {
     const Address head = queues_.head_of(sleeper);
-    const auto jbd2 = head != 0 ? scene_.structs_for(journal_kind.reader) : std::nullopt;
+    const auto jbd2 = head != 0 ? table_.structs_for(journal_kind.reader) : std::nullopt;
     if (!jbd2) return std::nullopt;
 
     for (const std::string_view queue :
@@ -30,7 +30,7 @@ class JournalFinder : public Finder {
       if (super_block == 0 ||
           jbd2->read(jbd2->read(journal, "journal_s", "j_sb_buffer"), "buffer_head", "b_data") != super_block)
         continue;
-      const std::string device = scene_.names.block_device_at(jbd2->read(journal, "journal_s", "j_fs_dev"));
+      const std::string device = table_.names.block_device_at(jbd2->read(journal, "journal_s", "j_fs_dev"));
       const std::string text = "the journal of " + printable(device);
       const bool awaits_handles = queue == "j_wait_updates" || queue == "j_wait_reserved";
       return Wait{
@@ -53,7 +53,7 @@ class JournalFinder : public Finder {
 
   std::vector<Address> users_of(Address journal, const StructReader& jbd2, const Sleeper& sleeper) const {
     std::vector<Address> users;
-    for (const lf_task_view& task : scene_.tasks) {
+    for (const lf_task_view& task : table_.tasks) {
       const Address handle = structs_.read(task.task, "task_struct", "journal_info");
       if (task.task != sleeper.view.task &&
           jbd2.read(jbd2.read(handle, "jbd2_journal_handle", "h_transaction"), "transaction_s",
@@ -63,7 +63,7 @@ class JournalFinder : public Finder {
     return users;
   }
 
-  WaitQueues queues_{scene_};
+  WaitQueues queues_{table_};
 };
 
 }  // namespace
@@ -78,4 +78,4 @@ const WaitKind journal_kind{
      "jbd2", "journal_s"},
     make_finder<JournalFinder>};
 
-}  // namespace lockfilter::why
+}  // namespace lockfilter::stalls::snapshot

@@ -7,18 +7,18 @@
 
 #include "stalls/tasks/task_table.hpp"
 
-namespace lockfilter::why {
+namespace lockfilter::stalls::snapshot {
 
 struct Sleeper {
   const lf_task_view& view;
-  const waits::Activity& activity;
+  const Activity& activity;
   std::span<const __u64> words;
 
   /// Whether a function on its stack has a name that starts so. The scheduler's and the locks' own are not
   /// there.
   bool is_in(std::string_view prefix) const {
     return std::ranges::any_of(activity.stack,
-                               [&](const waits::Frame& frame) { return frame.function.starts_with(prefix); });
+                               [&](const Frame& frame) { return frame.function.starts_with(prefix); });
   }
   /// Only a wait for a lock or a FUSE server can be one that a signal ends.
   bool is_blocked() const { return lf_is_blocked(view.kernel_state) != 0; }
@@ -43,19 +43,19 @@ enum class Certainty {
 };
 
 struct Wait {
-  waits::WaitsFor what;
+  WaitsFor what;
   Cause cause = Cause::other;  ///< For a lock, only if no task holds it.
   std::string cause_object;
   bool reads = false;  ///< Of a lock.
   std::vector<Address> holders;
   Certainty certainty = Certainty::each;
   std::optional<Clues> clues;
-  waits::Limit limit;  ///< If there is one, it is the cause.
+  Limit limit;  ///< If there is one, it is the cause.
 };
 
 class Finder {
  public:
-  explicit Finder(Scene& scene) : scene_(scene), structs_(scene.structs) {}
+  explicit Finder(TaskTable& table) : table_(table), structs_(table.structs) {}
   virtual ~Finder() = default;
 
   /// Whether it can be this kind of wait at all. If so, and the finder is off, that is a warning.
@@ -64,19 +64,19 @@ class Finder {
   virtual std::optional<Wait> find(const Sleeper& sleeper) = 0;
 
  protected:
-  Scene& scene_;
+  TaskTable& table_;
   const StructReader& structs_;
 };
 
 /// The home of one kind of wait is a file that defines this.
 struct WaitKind {
-  session::Reader reader;  ///< The members of the kernel's structs that its finder reads.
-  std::unique_ptr<Finder> (*make)(Scene& scene);
+  kernel::Reader reader;  ///< The members of the kernel's structs that its finder reads.
+  std::unique_ptr<Finder> (*make)(TaskTable& table);
 };
 
 template <class Kind>
-std::unique_ptr<Finder> make_finder(Scene& scene) {
-  return std::make_unique<Kind>(scene);
+std::unique_ptr<Finder> make_finder(TaskTable& table) {
+  return std::make_unique<Kind>(table);
 }
 
 extern const WaitKind unreported_kind, locks_kind, fuse_kind, lookup_kind, journal_kind, work_kind, rcu_kind,
@@ -87,21 +87,21 @@ inline constexpr std::array wait_kinds{&unreported_kind, &locks_kind,   &fuse_ki
                                        &rcu_kind,        &vfork_kind,   &storage_kind};
 
 /// Those of each kind, and those that they share.
-inline std::vector<const session::Reader*> all_readers() {
-  std::vector readers{&session::user_memory_reader, &session::paths_reader};
+inline std::vector<const kernel::Reader*> all_readers() {
+  std::vector readers{&kernel::user_memory_reader, &kernel::paths_reader};
   for (const WaitKind* kind : wait_kinds) readers.push_back(&kind->reader);
   return readers;
 }
 
-/// What Scene::tasks_with() reads.
+/// What TaskTable::tasks_with() reads.
 inline const std::string open_file_members = "task_struct.files files_struct.fdt fdtable.max_fds fdtable.fd ";
 
 inline constexpr std::string_view unreadable_futex =
     "some threads that sleep on a futex may be waiting for a lock, but its page is not in memory or cannot "
     "be read";
 
-/// For a wait whose futex, if it has one, has been judged. A futex that is no lock has an idle object.
-waits::NamedLock name_of(const lf_unreported_wait& wait, const lf_task_view& waiter, const Viewer& viewer,
-                         waits::KernelFacts& kernel);
+/// For a wait whose futex, if it has one, has been classified. A futex that is no lock has an idle object.
+NamedLock name_of(const lf_unreported_wait& wait, const lf_task_view& waiter,
+                  const KernelReader& kernel_reader, KernelFacts& kernel);
 
-}  // namespace lockfilter::why
+}  // namespace lockfilter::stalls::snapshot

@@ -5,7 +5,7 @@
 #include "filter/attach/old_waits.hpp"
 #include "stalls/kinds/kinds.hpp"
 
-namespace lockfilter::why {
+namespace lockfilter::stalls::snapshot {
 namespace {
 
 class LockFinder : public Finder {
@@ -17,7 +17,7 @@ class LockFinder : public Finder {
   std::optional<Wait> find(const Sleeper& sleeper) override {
     const lf_task_view& task = sleeper.view;
     const auto found =
-        search_.find({task.task, task.switches, waits::addresses_in(task.stack), sleeper.words});
+        search_.find({task.task, task.switches, stalls::addresses_in(task.stack), sleeper.words});
     if (!found) return std::nullopt;
     const bool reads = (found->flags & LF_WAIT_READS) != 0;
     const Address writer = found->lock.lock_class == LF_PERCPU_WRITE
@@ -27,10 +27,10 @@ class LockFinder : public Finder {
     if (!is_new) return known->second;
 
     Wait& wait = known->second;
-    wait = {.what = waits::WaitsFor::of(name_of(*found, task)), .reads = reads};
+    wait = {.what = WaitsFor::of(name_of(*found, task)), .reads = reads};
     if (found->lock.lock_class == LF_PERCPU_WRITE) {
       find_percpu_holders(wait, writer, task.task);
-    } else if (const auto view = scene_.viewer.lock(found->lock); view && view->owner != 0) {
+    } else if (const auto view = table_.kernel_reader.lock(found->lock); view && view->owner != 0) {
       wait.holders = {view->owner};
     } else if (is_held_for_io(*wait.what.lock)) {
       wait.cause = Cause::disk;
@@ -42,29 +42,29 @@ class LockFinder : public Finder {
   }
 
  private:
-  waits::NamedLock name_of(const OldWait& wait, const lf_task_view& waiter) {
-    lf_waiter_stack sighting{.time = 1, .lock = wait.lock, .waiter = waiter.id};
-    sighting.stack.depth = std::min<std::size_t>(wait.frames.size(), LF_BLAME_FRAMES);
-    std::copy_n(wait.frames.begin(), sighting.stack.depth, sighting.stack.addresses);
+  NamedLock name_of(const OldWait& wait, const lf_task_view& waiter) {
+    lf_waiter_stack waiter_sample{.time = 1, .lock = wait.lock, .waiter = waiter.id};
+    waiter_sample.stack.depth = std::min<std::size_t>(wait.frames.size(), LF_BLAME_FRAMES);
+    std::copy_n(wait.frames.begin(), waiter_sample.stack.depth, waiter_sample.stack.addresses);
     const Address mm = structs_.container_of(wait.lock.address, "mm_struct", "mmap_lock");
-    if (const auto user = std::ranges::find(scene_.tasks, mm, &lf_task_view::mm); user != scene_.tasks.end())
-      sighting.lock.process = waiter.mm == mm ? waiter.id.pid : user->id.pid;
-    locks_.describe(sighting);
-    return waits::name(locks_.id_of(sighting.lock, sighting.time),
-                       locks_.description_of(wait.lock.address, sighting.time).object, scene_.kernel);
+    if (const auto user = std::ranges::find(table_.tasks, mm, &lf_task_view::mm); user != table_.tasks.end())
+      waiter_sample.lock.process = waiter.mm == mm ? waiter.id.pid : user->id.pid;
+    locks_.describe(waiter_sample);
+    return stalls::name(locks_.id_of(waiter_sample.lock, waiter_sample.time),
+                        locks_.description_of(wait.lock.address, waiter_sample.time).object, table_.kernel);
   }
 
   /// XFS keeps a buffer locked during I/O that its submitter does not wait for.
-  bool is_held_for_io(const waits::NamedLock& lock) const {
+  bool is_held_for_io(const NamedLock& lock) const {
     constexpr unsigned reading_or_writing = 3, asynchronous = 1 << 4;
     const auto xfs = lock.object && lock.object->lock_class == "xfs_buf::b_sema"
-                         ? scene_.structs_of("xfs", "xfs_buf")
+                         ? table_.structs_of("xfs", "xfs_buf")
                          : std::nullopt;
     const unsigned flags = xfs ? xfs->read<unsigned>(lock.object->address, "xfs_buf", "b_flags") : 0;
     return (flags & reading_or_writing) != 0 && (flags & asynchronous) != 0;
   }
 
-  Clues clues_to(const waits::NamedLock& lock) const {
+  Clues clues_to(const NamedLock& lock) const {
     const Address address = lock.id.address;
     // Some kernels after 6.12 have the second, and PREEMPT_RT has not the first.
     const Address latest = lock.id.kind == LockKind::rwsem ? structs_.read(address, "rw_semaphore", "owner")
@@ -79,14 +79,14 @@ class LockFinder : public Finder {
     if (writer != 0 && writer != waiter) {
       wait.holders = {writer};
     } else if (writer == waiter ||
-               !waits::is_freeze_lock(*wait.what.lock)) {  // A freeze outlives its caller.
+               !stalls::is_freeze_lock(*wait.what.lock)) {  // A freeze outlives its caller.
       wait.clues = clues_to(*wait.what.lock);
       if (writer == 0) wait.clues->holders = 1;
     }
   }
 
-  OldWaitSearch search_{structs_.types, structs_.memory, scene_.machine.functions()};
-  waits::Locks locks_{scene_.kernel};
+  OldWaitSearch search_{structs_.types, structs_.memory, table_.machine.functions()};
+  Locks locks_{table_.kernel};
   std::map<std::tuple<Address, bool, bool>, Wait> waits_;
 };
 
@@ -104,4 +104,4 @@ const WaitKind locks_kind{
      "rt_mutex_waiter.lock ?semaphore.last_holder ?xfs_buf.b_flags"},
     make_finder<LockFinder>};
 
-}  // namespace lockfilter::why
+}  // namespace lockfilter::stalls::snapshot

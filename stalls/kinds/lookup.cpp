@@ -1,7 +1,7 @@
 // Waits for another task that looks up the same name. The dentry does not say which task that is.
 #include "stalls/kinds/kinds.hpp"
 
-namespace lockfilter::why {
+namespace lockfilter::stalls::snapshot {
 namespace {
 
 class LookupFinder : public Finder {
@@ -18,10 +18,10 @@ class LookupFinder : public Finder {
     if (dentry == sleeper.words.end()) return std::nullopt;
 
     const std::string folder =
-        scene_.names.name_of("struct dentry", structs_.read(*dentry, "dentry", "d_parent"), structs_).text;
+        table_.names.name_of("struct dentry", structs_.read(*dentry, "dentry", "d_parent"), structs_).text;
     const std::string path =
         concat(folder, folder.ends_with('/') ? "" : "/",
-               scene_.machine.memory().text_at(structs_.read(*dentry, "dentry", "d_name.name")));
+               table_.machine.memory().text_at(structs_.read(*dentry, "dentry", "d_name.name")));
     return Wait{.what = {"lookup", path, "a lookup of " + printable(path), "looks up " + printable(path)},
                 .clues = Clues{.held = *dentry, .holders = 1}};
   }
@@ -48,4 +48,4 @@ const WaitKind lookup_kind{
      "dentry.d_u.d_in_lookup_hash.pprev|dentry.d_in_lookup_hash.pprev"},
     make_finder<LookupFinder>};
 
-}  // namespace lockfilter::why
+}  // namespace lockfilter::stalls::snapshot

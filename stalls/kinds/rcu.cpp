@@ -4,7 +4,7 @@
 
 #include "stalls/kinds/kinds.hpp"
 
-namespace lockfilter::why {
+namespace lockfilter::stalls::snapshot {
 namespace {
 
 class RcuFinder : public Finder {
@@ -34,7 +34,7 @@ class RcuFinder : public Finder {
  private:
   std::vector<Address> preempted_readers() const {
     std::vector<Address> tasks;
-    for (const lf_task_view& task : scene_.tasks) {
+    for (const lf_task_view& task : table_.tasks) {
       const Address node = structs_.read(task.task, "task_struct", "rcu_blocked_node");
       if ((structs_.read(node, "rcu_node", "gp_tasks") | structs_.read(node, "rcu_node", "exp_tasks")) != 0)
         tasks.push_back(task.task);
@@ -45,7 +45,7 @@ class RcuFinder : public Finder {
   std::vector<Address> tasks_on_late_cpus() const {
     std::vector<Address> tasks;
     std::set<Address> runqueues;
-    for (const lf_task_view& task : scene_.tasks) runqueues.insert(task.runqueue);
+    for (const lf_task_view& task : table_.tasks) runqueues.insert(task.runqueue);
     const auto data = structs_.types.find_per_cpu_variable("rcu_data"),
                queues = structs_.types.find_per_cpu_variable("runqueues");
     if (!data || !queues) return tasks;
@@ -58,7 +58,7 @@ class RcuFinder : public Finder {
       // Each CPU owes a report for a moment in every grace period, as ours may now.
       if ((unreported & structs_.read(own, "rcu_data", "grpmask")) != 0 &&
           running != structs_.read(runqueue, "rq", "idle") &&
-          running != scene_.machine.memory().current_task())
+          running != table_.machine.memory().current_task())
         tasks.push_back(running);
     }
     return tasks;
@@ -74,4 +74,4 @@ const WaitKind rcu_kind{{"waits for grace periods",
                          "rcu_data.mynode rcu_data.grpmask rq.curr rq.idle ?task_struct.rcu_blocked_node"},
                         make_finder<RcuFinder>};
 
-}  // namespace lockfilter::why
+}  // namespace lockfilter::stalls::snapshot

@@ -3,7 +3,7 @@
 
 #include "stalls/kinds/wait_queues.hpp"
 
-namespace lockfilter::why {
+namespace lockfilter::stalls::snapshot {
 namespace {
 
 class StorageFinder : public Finder {
@@ -65,8 +65,8 @@ class StorageFinder : public Finder {
     constexpr Address dmf_suspended = 1 << 1;
     const Address disk = structs_.read(device, "block_device", "bd_disk"),
                   mapped = structs_.read(disk, "gendisk", "private_data");
-    const auto dm = scene_.names.disk_at(disk).starts_with("dm-")
-                        ? scene_.structs_of("dm_mod", "mapped_device")
+    const auto dm = table_.names.disk_at(disk).starts_with("dm-")
+                        ? table_.structs_of("dm_mod", "mapped_device")
                         : std::nullopt;
     return dm && dm->read(mapped, "mapped_device", "disk") == disk &&
            (dm->read(mapped, "mapped_device", "flags") & dmf_suspended) != 0;
@@ -74,24 +74,24 @@ class StorageFinder : public Finder {
 
   /// The io.max that holds back a bio for `subject`, which is a buffer or a folio's mapping. It may be
   /// another cgroup's than the sleeper's own.
-  waits::Limit limit_behind(Address device, Address subject) {
+  Limit limit_behind(Address device, Address subject) {
     const Address disk = structs_.read(device, "block_device", "bd_disk");
     const auto [queues, is_new] = throttled_.try_emplace(disk);
-    if (is_new) queues->second = scene_.names.limits().queues_of(disk);
+    if (is_new) queues->second = table_.names.limits().queues_of(disk);
     const auto is_for_it = [&](Address bio) {
       const Address page = structs_.read(structs_.read(bio, "bio", "bi_io_vec"), "bio_vec", "bv_page");
       return structs_.read(bio, "bio", "bi_private") == subject ||
              structs_.read(page, "folio", "mapping") == subject;
     };
-    for (const session::Limits::Queue& queue : queues->second) {
+    for (const kernel::Limits::Queue& queue : queues->second) {
       if (subject != 0 && std::ranges::any_of(queue.bios, is_for_it))
-        return scene_.names.limits().io_max(queue.throttle, queue.direction);
+        return table_.names.limits().io_max(queue.throttle, queue.direction);
     }
     return {};
   }
 
   Wait wait_for_disk(Address device, const Sleeper& sleeper, Address subject) {
-    const std::string name = scene_.names.block_device_at(device);
+    const std::string name = table_.names.block_device_at(device);
     const bool is_own_limit =
         sleeper.activity.cause == Cause::io_limit && sleeper.activity.limit.may_apply_to(name);
     return {
@@ -107,16 +107,16 @@ class StorageFinder : public Finder {
     const Address mapping = structs_.read(folio, "folio", "mapping");
     const Address inode =
         mapping % sizeof(Address) == 0 ? structs_.read(mapping, "address_space", "host") : 0;
-    const std::string path = scene_.names.name_of("struct inode", inode, structs_).text;
+    const std::string path = table_.names.name_of("struct inode", inode, structs_).text;
     Address device = structs_.read(structs_.read(inode, "inode", "i_sb"), "super_block", "s_bdev");
     if (device == 0 && inode != 0) device = structs_.container_of(inode, "bdev_inode", "vfs_inode");
 
-    Wait wait = is_block_device(device)
-                    ? wait_for_disk(device, sleeper, mapping)
-                    : Wait{.cause = sleeper.activity.cause,
-                           .cause_object = sleeper.activity.cause_object,
-                           .limit = sleeper.activity.cause == Cause::io_limit ? sleeper.activity.limit
-                                                                              : waits::Limit{}};
+    Wait wait =
+        is_block_device(device)
+            ? wait_for_disk(device, sleeper, mapping)
+            : Wait{.cause = sleeper.activity.cause,
+                   .cause_object = sleeper.activity.cause_object,
+                   .limit = sleeper.activity.cause == Cause::io_limit ? sleeper.activity.limit : Limit{}};
     const std::string text =
         concat("a folio", path.empty() || path == wait.cause_object ? "" : " of " + printable(path),
                wait.what.text.empty() ? "" : " on " + wait.what.text);
@@ -128,8 +128,8 @@ class StorageFinder : public Finder {
     return wait;
   }
 
-  WaitQueues queues_{scene_};
-  std::map<Address, std::vector<session::Limits::Queue>> throttled_;  ///< By disk.
+  WaitQueues queues_{table_};
+  std::map<Address, std::vector<kernel::Limits::Queue>> throttled_;  ///< By disk.
 };
 
 }  // namespace
@@ -144,4 +144,4 @@ const WaitKind storage_kind{
          "address_space.host inode.i_sb bdev_inode.vfs_inode ?mapped_device.disk ?mapped_device.flags"},
     make_finder<StorageFinder>};
 
-}  // namespace lockfilter::why
+}  // namespace lockfilter::stalls::snapshot

@@ -5,7 +5,7 @@
 #include "stalls/kinds/file_locks.hpp"
 #include "stalls/kinds/kinds.hpp"
 
-namespace lockfilter::why {
+namespace lockfilter::stalls::snapshot {
 namespace {
 
 class UnreportedFinder : public Finder {
@@ -19,17 +19,18 @@ class UnreportedFinder : public Finder {
   std::optional<Wait> find(const Sleeper& sleeper) override {
     lf_unreported_wait found = sleeper.view.unreported;
     if (found.lock_class == LF_FUTEX_UNSURE) {
-      scene_.structs_for(session::user_memory_reader);
-      if (!judge_futex(found, sleeper.view.mm, memory_) && scene_.viewer.is_still_asleep(sleeper.view))
-        add_once(scene_.warnings, std::string(unreadable_futex));
+      table_.structs_for(kernel::user_memory_reader);
+      if (!classify_futex(found, sleeper.view.mm, memory_) &&
+          table_.kernel_reader.is_still_asleep(sleeper.view))
+        add_once(table_.warnings, std::string(unreadable_futex));
     }
     if (found.lock_class == LF_NO_CLASS) return std::nullopt;
     const auto [known, is_new] = locks_.try_emplace({found.address, found.range});
-    if (is_new) known->second = name_of(found, sleeper.view, scene_.viewer, scene_.kernel);
-    const waits::NamedLock& lock = known->second;
+    if (is_new) known->second = name_of(found, sleeper.view, table_.kernel_reader, table_.kernel);
+    const NamedLock& lock = known->second;
     if (!lock.object || lock.object->is_idle) return std::nullopt;
 
-    Wait wait{.what = waits::WaitsFor::of(lock),
+    Wait wait{.what = WaitsFor::of(lock),
               .reads = found.lock_class == LF_FLOCK_READ || found.lock_class == LF_FUTEX_READ,
               .certainty = Certainty::one_of};
     if (lock.id.kind == LockKind::flock) {
@@ -46,10 +47,11 @@ class UnreportedFinder : public Finder {
 
  private:
   void add_owner(Wait& wait, const lf_unreported_wait& found, const lf_task_view& waiter) {
-    Address owner = scene_.viewer.owner(waiter, found);
-    const auto exited = scene_.earlier.exited_owners.find(found.address);
-    if (exited != scene_.earlier.exited_owners.end() && exited->second.number == found.owner &&
-        scene_.viewer.is_still_asleep(exited->second.waiter, exited->second.started, exited->second.switches))
+    Address owner = table_.kernel_reader.owner(waiter, found);
+    const auto exited = table_.earlier.exited_owners.find(found.address);
+    if (exited != table_.earlier.exited_owners.end() && exited->second.number == found.owner &&
+        table_.kernel_reader.is_still_asleep(exited->second.waiter, exited->second.started,
+                                             exited->second.switches))
       owner = LF_OWNER_HAS_EXITED;
     if (owner == 0 && (found.traits & LF_IN_SHARED_MEMORY) != 0) {
       const auto& sharers = sharers_with_number(found, waiter);
@@ -61,12 +63,12 @@ class UnreportedFinder : public Finder {
 
     // It may have let go and then exited, since the mutex was read.
     lf_unreported_wait again = waiter.unreported;
-    if (!judge_futex(again, waiter.mm, memory_) || again.owner != found.owner) return;
+    if (!classify_futex(again, waiter.mm, memory_) || again.owner != found.owner) return;
     wait.cause = owner == LF_OWNER_HAS_EXITED ? Cause::owner_exited : Cause::forked;
     if (owner == LF_OWNER_HAS_EXITED)
-      scene_.for_next_look.exited_owners.try_emplace(
+      table_.for_next_snapshot.exited_owners.try_emplace(
           found.address,
-          EarlierLook::ExitedOwner{found.owner, waiter.task, waiter.id.started, waiter.switches});
+          EarlierSnapshot::ExitedOwner{found.owner, waiter.task, waiter.id.started, waiter.switches});
   }
 
   /// The tasks that have the mutex mapped, and its owner's number in their own PID namespace. Nothing if that
@@ -77,11 +79,11 @@ class UnreportedFinder : public Finder {
     const Address inode = is_new ? memory_.inode_at(waiter.mm, found.user_address) : 0;
     if (inode == 0) return known->second;
     std::vector<Address> sharers;
-    for (const lf_task_view& task : scene_.tasks) {
+    for (const lf_task_view& task : table_.tasks) {
       if (task.own_tid == found.owner && memory_.maps_inode(task.mm, inode)) sharers.push_back(task.task);
     }
     // A pass leaves out the tasks that are outside our namespace.
-    if (!sharers.empty() || scene_.machine.pid_namespace().address == 0) known->second = std::move(sharers);
+    if (!sharers.empty() || table_.machine.pid_namespace().address == 0) known->second = std::move(sharers);
     return known->second;
   }
 
@@ -93,24 +95,25 @@ class UnreportedFinder : public Finder {
     return vma != sleeper.words.end() ? *vma : sleeper.view.mm;
   }
 
-  const UserMemory& memory_ = scene_.machine.user_memory();
-  FileLocks file_locks_{scene_};
-  std::map<std::pair<Address, std::uint64_t>, waits::NamedLock> locks_;  ///< By address and range.
+  const UserMemory& memory_ = table_.machine.user_memory();
+  FileLocks file_locks_{table_};
+  std::map<std::pair<Address, std::uint64_t>, NamedLock> locks_;  ///< By address and range.
   std::map<std::pair<Address, std::uint32_t>, std::optional<std::vector<Address>>> sharers_;
 };
 
 }  // namespace
 
-waits::NamedLock name_of(const lf_unreported_wait& wait, const lf_task_view& waiter, const Viewer& viewer,
-                         waits::KernelFacts& kernel) {
+NamedLock name_of(const lf_unreported_wait& wait, const lf_task_view& waiter,
+                  const KernelReader& kernel_reader, KernelFacts& kernel) {
   const LockKind kind = kallsyms::kind_of(static_cast<lf_class>(wait.lock_class), false);
-  session::Sighting sighting{wait.address, kind};
-  const lf_futex_sighting futex{wait.user_address, wait.lock_class, 0, static_cast<__u16>(wait.traits),
-                                viewer.user_context(waiter)};
-  if (kind == LockKind::futex) sighting.bytes = {reinterpret_cast<const std::uint8_t*>(&futex), sizeof futex};
+  kernel::WaiterSample waiter_sample{wait.address, kind};
+  const lf_futex_sample futex{wait.user_address, wait.lock_class, 0, static_cast<__u16>(wait.traits),
+                              kernel_reader.user_context(waiter)};
+  if (kind == LockKind::futex)
+    waiter_sample.bytes = {reinterpret_cast<const std::uint8_t*>(&futex), sizeof futex};
   return {{wait.range != 0 ? lf_range_key(wait.address, wait.range) : wait.address, kind},
           "",
-          kernel.object_around(sighting, nullptr)};
+          kernel.object_around(waiter_sample, nullptr)};
 }
 
 const WaitKind unreported_kind{
@@ -120,4 +123,4 @@ const WaitKind unreported_kind{
                          "file_lock_core.flc_pid|file_lock.fl_pid file_lock_core.flc_list|file_lock.fl_list"},
     make_finder<UnreportedFinder>};
 
-}  // namespace lockfilter::why
+}  // namespace lockfilter::stalls::snapshot

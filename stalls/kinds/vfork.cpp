@@ -1,7 +1,7 @@
 // Waits for a child of vfork, which points to a completion on its parent's stack until it calls exec or ends.
 #include "stalls/kinds/kinds.hpp"
 
-namespace lockfilter::why {
+namespace lockfilter::stalls::snapshot {
 namespace {
 
 class VforkFinder : public Finder {
@@ -14,7 +14,7 @@ class VforkFinder : public Finder {
 
   std::optional<Wait> find(const Sleeper& sleeper) override {
     if (children_.empty()) {
-      for (const lf_task_view& task : scene_.tasks)
+      for (const lf_task_view& task : table_.tasks)
         children_[structs_.read(task.task, "task_struct", "vfork_done")] = task.task;
     }
     const auto child = children_.lower_bound(sleeper.view.stack_start);
@@ -33,4 +33,4 @@ class VforkFinder : public Finder {
 const WaitKind vfork_kind{{"waits for children of vfork", "task_struct.vfork_done"},
                           make_finder<VforkFinder>};
 
-}  // namespace lockfilter::why
+}  // namespace lockfilter::stalls::snapshot

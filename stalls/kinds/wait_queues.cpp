@@ -1,15 +1,15 @@
 #include "stalls/kinds/wait_queues.hpp"
 
-namespace lockfilter::why {
+namespace lockfilter::stalls::snapshot {
 
 WaitQueues::Entry WaitQueues::entry_of(const Sleeper& sleeper) const {
-  const StructReader& structs = scene_.structs;
+  const StructReader& structs = table_.structs;
   for (std::size_t i = 0; i < sleeper.words.size(); ++i) {
     if (sleeper.words[i] != sleeper.view.task) continue;
     const Address entry =
         structs.container_of(sleeper.view.stack_start + i * sizeof(Address), "wait_queue_entry", "private");
     const std::string_view function =
-        scene_.function_starting_at(structs.read(entry, "wait_queue_entry", "func"));
+        table_.function_starting_at(structs.read(entry, "wait_queue_entry", "func"));
     if (function.empty()) continue;
     // One from an earlier wait has left its queue, and its neighbours no longer point back.
     const Address link = entry + structs.types.offset_of("wait_queue_entry", "entry");
@@ -24,7 +24,7 @@ WaitQueues::Entry WaitQueues::entry_of(const Sleeper& sleeper) const {
 
 Address WaitQueues::head_of(const Sleeper& sleeper) {
   constexpr std::size_t longest_queue = 1 << 20;
-  const StructReader& structs = scene_.structs;
+  const StructReader& structs = table_.structs;
   std::vector<Address> passed;
   Address head = 0;
   for (Address entry = entry_of(sleeper).address; entry != 0 && head == 0 && passed.size() < longest_queue;) {
@@ -33,7 +33,7 @@ Address WaitQueues::head_of(const Sleeper& sleeper) {
     const Address link = structs.read(entry, "wait_queue_entry", "entry.next");
     entry = structs.container_of(link, "wait_queue_entry", "entry");
     // Where an entry has its function, the head has its spinlock.
-    if (scene_.function_starting_at(structs.read(entry, "wait_queue_entry", "func")).empty())
+    if (table_.function_starting_at(structs.read(entry, "wait_queue_entry", "func")).empty())
       head = structs.container_of(link, "wait_queue_head", "head");
     if (entry == passed.front()) break;
   }
@@ -44,8 +44,8 @@ Address WaitQueues::head_of(const Sleeper& sleeper) {
 Address WaitQueues::folio_of(const Sleeper& sleeper) const {
   const Entry entry = entry_of(sleeper);
   if (entry.wake_function != "wake_page_function") return 0;
-  return scene_.structs.read(scene_.structs.container_of(entry.address, "wait_page_queue", "wait"),
+  return table_.structs.read(table_.structs.container_of(entry.address, "wait_page_queue", "wait"),
                              "wait_page_queue", "folio");
 }
 
-}  // namespace lockfilter::why
+}  // namespace lockfilter::stalls::snapshot

@@ -2,7 +2,7 @@
 
 #include "stalls/kinds/kinds.hpp"
 
-namespace lockfilter::why {
+namespace lockfilter::stalls::snapshot {
 
 /// What WaitQueues reads.
 inline const std::string wait_queue_members =
@@ -18,7 +18,7 @@ class WaitQueues {
     std::string_view wake_function;
   };
 
-  explicit WaitQueues(const Scene& scene) : scene_(scene) {}
+  explicit WaitQueues(const TaskTable& table) : table_(table) {}
 
   /// With no address if it has none.
   Entry entry_of(const Sleeper& sleeper) const;
@@ -28,8 +28,8 @@ class WaitQueues {
   Address folio_of(const Sleeper& sleeper) const;
 
  private:
-  const Scene& scene_;
+  const TaskTable& table_;
   std::unordered_map<Address, Address> heads_;  ///< By entry, since thousands may share one queue.
 };
 
-}  // namespace lockfilter::why
+}  // namespace lockfilter::stalls::snapshot

@@ -1,7 +1,7 @@
 // Waits for a work item. The waiter queues a barrier behind it, which is on its own stack.
 #include "stalls/kinds/kinds.hpp"
 
-namespace lockfilter::why {
+namespace lockfilter::stalls::snapshot {
 namespace {
 
 class WorkFinder : public Finder {
@@ -16,7 +16,7 @@ class WorkFinder : public Finder {
   std::optional<Wait> find(const Sleeper& sleeper) override {
     if (sleeper.is_in("__flush_workqueue")) return wait_for_queue(sleeper);
     for (std::size_t i = 0; i < sleeper.words.size(); ++i) {
-      if (scene_.function_starting_at(sleeper.words[i]) != "wq_barrier_func") continue;
+      if (table_.function_starting_at(sleeper.words[i]) != "wq_barrier_func") continue;
       const Address barrier =
           structs_.container_of(sleeper.view.stack_start + i * sizeof(Address), "wq_barrier", "work.func");
       const Address link = barrier + structs_.types.offset_of("wq_barrier", "work.entry");
@@ -36,7 +36,7 @@ class WorkFinder : public Finder {
   const std::map<Address, Worker>& workers() {
     if (workers_) return *workers_;
     workers_.emplace();
-    for (const lf_task_view& task : scene_.tasks) {
+    for (const lf_task_view& task : table_.tasks) {
       const Address worker =
           task.mm == 0
               ? structs_.read(structs_.read(task.task, "task_struct", "worker_private"), "kthread", "data")
@@ -52,18 +52,18 @@ class WorkFinder : public Finder {
   }
 
   Wait wait_for_item(Address function, std::string_view role) const {
-    const std::string name(scene_.function_starting_at(function));
+    const std::string name(table_.function_starting_at(function));
     const std::string text = name.empty() ? "a work item" : "the work item " + printable(name);
     return {.what = {"work", name, text, concat(role, text)}, .cause = Cause::work, .cause_object = name};
   }
 
   Wait wait_behind(Address barrier, Address link) {
-    constexpr int most_barriers = 1 << 16;
+    constexpr int max_barriers = 1 << 16;
     constexpr Address flags_in_data = 0xff;
     // Other barriers may be between it and the item, or the head of a worker that has taken the item off its
     // list.
     Address function = 0;
-    for (int passed = 0; passed < most_barriers; ++passed) {
+    for (int passed = 0; passed < max_barriers; ++passed) {
       link = structs_.read(link, "list_head", "prev");
       if (const auto worker = workers().find(link); worker != workers().end()) {
         Wait wait = wait_for_item(worker->second.function, "runs ");
@@ -71,7 +71,7 @@ class WorkFinder : public Finder {
         return wait;
       }
       function = structs_.read(structs_.container_of(link, "work_struct", "entry"), "work_struct", "func");
-      if (scene_.function_starting_at(function) != "wq_barrier_func") break;
+      if (table_.function_starting_at(function) != "wq_barrier_func") break;
     }
 
     Wait wait = wait_for_item(function, "runs the item before ");
@@ -116,4 +116,4 @@ const WaitKind work_kind{
      "pool_workqueue.wq workqueue_struct.first_flusher workqueue_struct.name"},
     make_finder<WorkFinder>};
 
-}  // namespace lockfilter::why
+}  // namespace lockfilter::stalls::snapshot

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 namespace {
 
 std::string object_of(const Activity& activity, const Trace& trace) {
@@ -96,4 +96,4 @@ Activity explain(State state, const Stack& stack, KernelFacts& kernel) {
   return activity;
 }
 
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

@@ -7,7 +7,7 @@
 #include "profile/report/causes.hpp"
 #include "stalls/model/stacks.hpp"
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 
 using perfdata::State;
 using report::Cause;
@@ -39,4 +39,4 @@ Activity explain(State state, const Stack& stack, KernelFacts& kernel);
 /// "[unknown]" if it is not known.
 std::string function_at(Address address, KernelFacts& kernel);
 
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 
 TaskId TaskId::of(const lf_task_id& task) {
   TaskId id{task.pid, task.tid, task.cgroup};
@@ -79,4 +79,4 @@ Chain Chain::from_holder() const {
   return rest;
 }
 
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

@@ -9,7 +9,7 @@
 #include "profile/report/task_groups.hpp"
 #include "stalls/model/activity.hpp"
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 
 using report::Task;
 using report::without_cpu;
@@ -60,7 +60,7 @@ struct Link : Activity {
   lf_evidence evidence = LF_BY_OWNER;  ///< That the link before this one waits for it.
   std::optional<WaitsFor> waits_for;
   std::shared_ptr<const Suspects> suspects;  ///< For what it waits for.
-  std::optional<std::uint64_t> off_cpu_ns;   ///< Since it last ran, as of a look.
+  std::optional<std::uint64_t> off_cpu_ns;   ///< Since it last ran, as of a snapshot.
   bool is_stopped = false;
   bool reads = false;  ///< Of the lock that it waits for.
 
@@ -98,4 +98,4 @@ struct Chain {
   Chain from_holder() const;
 };
 
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

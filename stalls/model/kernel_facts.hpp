@@ -8,13 +8,13 @@
 #include "kernel/limit.hpp"
 #include "kernel/lock_id.hpp"
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 
 using kallsyms::Address;
-using session::Limit;
-using session::LockId;
-using session::NamedLock;
-using ObjectPtr = std::shared_ptr<const session::LockObject>;
+using kernel::Limit;
+using kernel::LockId;
+using kernel::NamedLock;
+using ObjectPtr = std::shared_ptr<const kernel::LockObject>;
 
 /// The names for an lf_cause_objects.
 struct CauseObjects {
@@ -39,7 +39,7 @@ class KernelFacts {
   virtual std::string cgroup_path(std::uint64_t id) = 0;
   virtual NamedLock name(LockId lock) = 0;
   /// Null if it is not known. If it is the same as `before`, the result is that.
-  virtual ObjectPtr object_around(const session::Sighting& sighting, ObjectPtr before) = 0;
+  virtual ObjectPtr object_around(const kernel::WaiterSample& waiter_sample, ObjectPtr before) = 0;
 
   // These are empty if they are not known.
   virtual CauseObjects name(const lf_cause_objects& objects) = 0;
@@ -57,4 +57,4 @@ inline NamedLock name(LockId lock, const ObjectPtr& object, KernelFacts& kernel)
   return named;
 }
 
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

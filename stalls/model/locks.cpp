@@ -7,11 +7,11 @@
 #include "kallsyms/lock_classes.hpp"
 #include "stalls/attribution/account.hpp"
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 namespace {
 
 /// Locks come and go with their objects, so only this many, and as many before them, are remembered.
-constexpr std::size_t most_addresses = 1 << 15, most_generations = 64;
+constexpr std::size_t max_addresses = 1 << 15, max_generations = 64;
 constexpr std::uint64_t between_searches_ns = 1'000'000'000;
 
 constexpr std::array<std::pair<std::string_view, LockKind>, 5> realtime_lock_functions{{
@@ -27,7 +27,7 @@ constexpr std::array<std::pair<std::string_view, LockKind>, 5> realtime_lock_fun
 Locks::Generations& Locks::generations_at(Address lock) {
   if (const auto known = recent_.find(lock); known != recent_.end()) return known->second;
   auto older = older_.extract(lock);
-  if (recent_.size() >= most_addresses) older_ = std::exchange(recent_, {});
+  if (recent_.size() >= max_addresses) older_ = std::exchange(recent_, {});
   return recent_[lock] = older ? std::move(older.mapped()) : Generations(1);
 }
 
@@ -46,41 +46,42 @@ Locks::Description Locks::caller_and_kind(std::span<const __u64> frames) const {
   return description;
 }
 
-ObjectPtr Locks::object_in(const lf_waiter_stack& sighting, const Description& seen,
+ObjectPtr Locks::object_in(const lf_waiter_stack& waiter_sample, const Description& seen,
                            const ObjectPtr& before) {
-  const TaskId waiter = TaskId::of(sighting.waiter);
+  const TaskId waiter = TaskId::of(waiter_sample.waiter);
   return kernel_.object_around(
-      {sighting.address != 0 ? sighting.address : sighting.lock.address, kind_of(sighting.lock, seen),
-       std::span(sighting.bytes, sighting.has_bytes != 0 ? sizeof sighting.bytes : 0),
+      {waiter_sample.address != 0 ? waiter_sample.address : waiter_sample.lock.address,
+       kind_of(waiter_sample.lock, seen),
+       std::span(waiter_sample.bytes, waiter_sample.has_bytes != 0 ? sizeof waiter_sample.bytes : 0),
        kernel_.functions().find(seen.caller).value_or(kallsyms::Function{}).name,
        concat(waiter.process_comm.data(), "[", waiter.pid, "]")},
       before);
 }
 
-void Locks::describe(const lf_waiter_stack& sighting) {
-  const Address address = sighting.lock.address;
+void Locks::describe(const lf_waiter_stack& waiter_sample) {
+  const Address address = waiter_sample.lock.address;
   Generations& generations = generations_at(address);
   Description& latest = generations.back();
-  Description seen = caller_and_kind(addresses_in(sighting.stack));
+  Description seen = caller_and_kind(addresses_in(waiter_sample.stack));
   const bool is_first = latest.searched_at == 0 && !latest.object;
 
-  const bool searches =
-      sighting.lock.lock_class != LF_NO_CLASS &&
-      (is_first || latest.is_idle() ||
-       (latest.object ? sighting.may_be_new != 0 : sighting.time - latest.searched_at > between_searches_ns));
-  seen.object = searches ? object_in(sighting, seen, latest.object) : latest.object;
-  seen.searched_at = searches ? std::max<std::uint64_t>(sighting.time, 1) : latest.searched_at;
+  const bool searches = waiter_sample.lock.lock_class != LF_NO_CLASS &&
+                        (is_first || latest.is_idle() ||
+                         (latest.object ? waiter_sample.may_be_new != 0
+                                        : waiter_sample.time - latest.searched_at > between_searches_ns));
+  seen.object = searches ? object_in(waiter_sample, seen, latest.object) : latest.object;
+  seen.searched_at = searches ? std::max<std::uint64_t>(waiter_sample.time, 1) : latest.searched_at;
   const bool is_known_object = seen.object && seen.object == latest.object;
-  if (!lf_is_static_address(address) && !is_known_object && sighting.lock.lock_class < LF_CLASSES)
+  if (!lf_is_static_address(address) && !is_known_object && waiter_sample.lock.lock_class < LF_CLASSES)
     seen.slab_cache = kernel_.slab_cache_at(address);
 
   // No cache at all may only mean that the object was freed before we looked.
   const bool is_in_other_cache =
       !seen.slab_cache.empty() && !latest.slab_cache.empty() && seen.slab_cache != latest.slab_cache;
-  if (is_in_other_cache || (!is_first && sighting.may_be_new != 0 && seen.object != latest.object)) {
+  if (is_in_other_cache || (!is_first && waiter_sample.may_be_new != 0 && seen.object != latest.object)) {
     seen.generation = latest.generation + 1;
-    seen.since = sighting.time;
-    if (generations.size() == most_generations) generations.erase(generations.begin());
+    seen.since = waiter_sample.time;
+    if (generations.size() == max_generations) generations.erase(generations.begin());
     generations.push_back(std::move(seen));
     return;
   }
@@ -116,4 +117,4 @@ LockId Locks::id_of(const lf_lock_id& lock, std::uint64_t time) const {
   return {lock.address, kind_of(lock, description), 0, description.generation};
 }
 
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

@@ -7,7 +7,7 @@
 
 #include "stalls/model/kernel_facts.hpp"
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 
 /// Turns the addresses in reports into locks, with what a waiter's stack and the lock's memory told while it
 /// lived.
@@ -28,7 +28,7 @@ class Locks {
   explicit Locks(KernelFacts& kernel) : kernel_(kernel) {}
 
   /// With no class of lock, it tells only the stack.
-  void describe(const lf_waiter_stack& sighting);
+  void describe(const lf_waiter_stack& waiter_sample);
 
   /// Of the lock that was at that address at `time`.
   const Description& description_of(Address lock, std::uint64_t time) const;
@@ -40,10 +40,10 @@ class Locks {
   Generations& generations_at(Address lock);
   Description caller_and_kind(std::span<const __u64> frames) const;
   LockKind kind_of(const lf_lock_id& lock, const Description& description) const;
-  ObjectPtr object_in(const lf_waiter_stack& sighting, const Description& seen, const ObjectPtr& before);
+  ObjectPtr object_in(const lf_waiter_stack& waiter_sample, const Description& seen, const ObjectPtr& before);
 
   KernelFacts& kernel_;
   std::unordered_map<Address, Generations> recent_, older_;
 };
 
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

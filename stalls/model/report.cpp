@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 namespace {
 
 constexpr std::array kinds_of_loss{&Losses::untimed_waits, &Losses::unsampled_waits,
@@ -112,9 +112,9 @@ const Chain* Report::chain_to_root() const {
   return all.empty() ? nullptr : std::ranges::max(all, {}, reach);
 }
 
-bool is_sliver(std::uint64_t wait_ns, std::uint64_t longest_ns, std::uint64_t duration_ns) {
+bool is_negligible(std::uint64_t wait_ns, std::uint64_t longest_ns, std::uint64_t duration_ns) {
   constexpr std::uint64_t noticeable_ns = 100'000'000;
   return wait_ns < duration_ns / 50 && longest_ns < noticeable_ns;
 }
 
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

@@ -10,7 +10,7 @@
 #include "stalls/model/snapshot.hpp"
 #include "stalls/model/times.hpp"
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 
 /// One task that held a lock, in one state and with one stack.
 struct Holder : Link {
@@ -132,6 +132,6 @@ struct Report {
 };
 
 /// Whether waits, neither long nor many, are no stall.
-bool is_sliver(std::uint64_t wait_ns, std::uint64_t longest_ns, std::uint64_t duration_ns);
+bool is_negligible(std::uint64_t wait_ns, std::uint64_t longest_ns, std::uint64_t duration_ns);
 
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 
 std::string root_key(const Chain& chain) {
   const Link& reason = chain.cause();
@@ -24,4 +24,4 @@ std::string resource_key(const Link& link) {
   return has_one ? concat(name_of(link.cause), " ", link.cause_object) : "";
 }
 
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

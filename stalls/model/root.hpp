@@ -4,7 +4,7 @@
 
 #include "stalls/model/chains.hpp"
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 
 /// The same for two chains that end in one cause and one object, and in processes of one name.
 std::string root_key(const Chain& chain);
@@ -16,4 +16,4 @@ bool has_same_root(const Chain& one, const Chain& other);
 /// The same for all tasks that are kept by one device, mount, peer or cgroup. Empty if it is none of those.
 std::string resource_key(const Link& link);
 
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

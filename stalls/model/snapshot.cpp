@@ -4,7 +4,7 @@
 
 #include "stalls/model/root.hpp"
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 namespace {
 
 /// Where the chain from an entry ends.
@@ -15,7 +15,7 @@ struct End {
 /// Walks each link once, however many chains go through it.
 class Ends {
  public:
-  explicit Ends(const Look& look) : look_(look), ends_(look.entries.size()) {}
+  explicit Ends(const Snapshot& snapshot) : snapshot_(snapshot), ends_(snapshot.entries.size()) {}
 
   End of(std::size_t entry) {
     std::vector<std::size_t> path;
@@ -23,9 +23,9 @@ class Ends {
     // One that is met again, by this walk, closes a cycle and so stays its own top.
     while (ends_[at].length == 0) {
       ends_[at] = {at, 1};
-      if (look_.entries[at].next.empty()) break;
+      if (snapshot_.entries[at].next.empty()) break;
       path.push_back(at);
-      at = look_.entries[at].next.front();
+      at = snapshot_.entries[at].next.front();
     }
     End end = ends_[at];
     for (auto step = path.rbegin(); step != path.rend(); ++step) {
@@ -36,12 +36,12 @@ class Ends {
   }
 
  private:
-  const Look& look_;
+  const Snapshot& snapshot_;
   std::vector<End> ends_;
 };
 
-std::string key_of_top(const Look& look, std::size_t top) {
-  const Look::Entry& entry = look.entries[top];
+std::string key_of_top(const Snapshot& snapshot, std::size_t top) {
+  const Snapshot::Entry& entry = snapshot.entries[top];
   const Link& link = entry.link;
   if (!entry.next.empty() || (!entry.is_victim && !link.waits_for)) return concat("task ", top);
   if (link.cause == Cause::lock && link.waits_for && link.waits_for->lock)
@@ -53,7 +53,7 @@ std::string key_of_top(const Look& look, std::size_t top) {
 
 }  // namespace
 
-const Look::Entry* Look::waiter_for(Address lock) const {
+const Snapshot::Entry* Snapshot::waiter_for(Address lock) const {
   const Entry* found = nullptr;
   for (const Entry& entry : entries) {
     const auto& awaited = entry.link.waits_for;
@@ -65,7 +65,7 @@ const Look::Entry* Look::waiter_for(Address lock) const {
   return found;
 }
 
-Chain Look::chain_from(std::size_t entry, std::size_t most_links) const {
+Chain Snapshot::chain_from(std::size_t entry, std::size_t max_links) const {
   Chain chain;
   std::vector<std::size_t> path{entry};
   for (std::map<std::size_t, std::size_t> places{{entry, 0}};
@@ -75,10 +75,10 @@ Chain Look::chain_from(std::size_t entry, std::size_t most_links) const {
     if (is_new) path.push_back(next->first);
   }
 
-  chain.omitted_links = path.size() - std::min(path.size(), most_links);
+  chain.omitted_links = path.size() - std::min(path.size(), max_links);
   for (std::size_t i = 0; i < path.size(); ++i) {
     const std::size_t first = i;
-    if (chain.omitted_links > 0 && i == most_links / 2) i += chain.omitted_links;
+    if (chain.omitted_links > 0 && i == max_links / 2) i += chain.omitted_links;
     Link& link = chain.links.emplace_back(entries[path[i]].link);
     // The link after a gap is only as sure as the least sure in it.
     for (std::size_t step = std::max<std::size_t>(first, 1); step <= i; ++step)
@@ -88,49 +88,49 @@ Chain Look::chain_from(std::size_t entry, std::size_t most_links) const {
 }
 
 Stuck Stuck::behind(Chain chain) {
-  const auto look = std::make_shared<Look>();
+  const auto snapshot = std::make_shared<Snapshot>();
   const std::size_t count = chain.links.size();
   for (const Link& link : chain.links) {
-    if (!look->entries.empty()) look->entries.back().next = {look->entries.size()};
-    look->entries.push_back({.link = link, .is_victim = look->entries.empty()});
+    if (!snapshot->entries.empty()) snapshot->entries.back().next = {snapshot->entries.size()};
+    snapshot->entries.push_back({.link = link, .is_victim = snapshot->entries.empty()});
   }
-  if (chain.is_cycle()) look->entries.back().next = {count - std::min(chain.cycle_length, count)};
-  Stuck stuck = std::move(find_stuck(look).front());
+  if (chain.is_cycle()) snapshot->entries.back().next = {count - std::min(chain.cycle_length, count)};
+  Stuck stuck = std::move(find_stuck(snapshot).front());
   stuck.chain = std::move(chain);
   return stuck;
 }
 
-std::vector<Stuck> find_stuck(const std::shared_ptr<const Look>& shared) {
-  constexpr std::size_t most_listed = 100;
-  const Look& look = *shared;
-  Ends ends(look);
+std::vector<Stuck> find_stuck(const std::shared_ptr<const Snapshot>& shared) {
+  constexpr std::size_t max_listed = 100;
+  const Snapshot& snapshot = *shared;
+  Ends ends(snapshot);
   std::map<std::string, Stuck> by_key;
-  std::vector<bool> is_placed(look.entries.size());
-  for (std::size_t victim = 0; victim < look.entries.size(); ++victim) {
-    if (!look.entries[victim].is_victim) continue;
+  std::vector<bool> is_placed(snapshot.entries.size());
+  for (std::size_t victim = 0; victim < snapshot.entries.size(); ++victim) {
+    if (!snapshot.entries[victim].is_victim) continue;
     const std::size_t top = ends.of(victim).top;
-    Stuck& root = by_key[key_of_top(look, top)];
+    Stuck& root = by_key[key_of_top(snapshot, top)];
     root.victims.push_back(victim);
     // In a cycle this goes on past the top, so that all its members are in the tree.
     for (std::size_t at = victim; !is_placed[at];) {
       is_placed[at] = true;
-      const std::vector<std::size_t>& next = look.entries[at].next;
+      const std::vector<std::size_t>& next = snapshot.entries[at].next;
       (at == top ? root.tops : root.waiters[next.front()]).push_back(at);
       if (!next.empty()) at = next.front();
     }
   }
 
-  const auto wait_of = [&](std::size_t entry) { return look.entries[entry].link.off_cpu_ns.value_or(0); };
+  const auto wait_of = [&](std::size_t entry) { return snapshot.entries[entry].link.off_cpu_ns.value_or(0); };
   std::vector<Stuck> roots;
   for (auto& [key, root] : by_key) {
     std::ranges::stable_sort(root.victims, std::greater{}, wait_of);
-    root.look = shared;
+    root.snapshot = shared;
     for (const std::size_t victim :
-         std::span(root.victims).first(std::min(root.victims.size(), most_listed))) {
-      const Link& link = look.entries[victim].link;
+         std::span(root.victims).first(std::min(root.victims.size(), max_listed))) {
+      const Link& link = snapshot.entries[victim].link;
       root.longest_waiters.push_back({link.task, link.off_cpu_ns, link.operation.name});
     }
-    root.chain = look.chain_from(
+    root.chain = snapshot.chain_from(
         std::ranges::max(root.victims, {}, [&](std::size_t each) { return ends.of(each).length; }));
     root.chain.victims = root.victims.size();
     for (const std::size_t victim : root.victims) root.chain.wait_ns += wait_of(victim);
@@ -140,4 +140,4 @@ std::vector<Stuck> find_stuck(const std::shared_ptr<const Look>& shared) {
   return roots;
 }
 
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

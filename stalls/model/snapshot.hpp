@@ -1,16 +1,16 @@
-// What one look at the machine has found: which tasks are stuck, and behind whom.
+// What one snapshot of the machine has found: which tasks are stuck, and behind whom.
 #pragma once
 
 #include <map>
 
 #include "stalls/model/chains.hpp"
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 
 /// A task that has not run for this long is stuck.
 inline constexpr std::uint64_t stuck_after_ns = 100'000'000;
 
-struct Look {
+struct Snapshot {
   struct Entry {
     Link link;
     /// The entries of those that it waits for, the likeliest first. Chains follow that one.
@@ -30,8 +30,8 @@ struct Look {
 
   /// One that waits for the lock at that address. Null if none does.
   const Entry* waiter_for(Address lock) const;
-  /// From that entry on. If it is longer than `most_links`, its middle is left out.
-  Chain chain_from(std::size_t entry, std::size_t most_links = SIZE_MAX) const;
+  /// From that entry on. If it is longer than `max_links`, its middle is left out.
+  Chain chain_from(std::size_t entry, std::size_t max_links = SIZE_MAX) const;
 };
 
 /// The victims whose chains end alike. That is in one task or one cycle, or for tasks that wait for no other,
@@ -43,8 +43,8 @@ struct Stuck {
     std::string operation;
   };
 
-  std::shared_ptr<const Look> look;  ///< The numbers below are of its entries.
-  std::vector<std::size_t> tops;     ///< Those that the chains end in. A cycle is cut at one.
+  std::shared_ptr<const Snapshot> snapshot;  ///< The numbers below are of its entries.
+  std::vector<std::size_t> tops;             ///< Those that the chains end in. A cycle is cut at one.
   std::map<std::size_t, std::vector<std::size_t>> waiters;  ///< Of each entry in the chains that has some.
   std::vector<std::size_t> victims;                         ///< The longest wait first.
   std::vector<Waiter> longest_waiters;                      ///< The first hundred of those.
@@ -55,6 +55,6 @@ struct Stuck {
 };
 
 /// The worst first.
-std::vector<Stuck> find_stuck(const std::shared_ptr<const Look>& shared);
+std::vector<Stuck> find_stuck(const std::shared_ptr<const Snapshot>& shared);
 
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

@@ -5,10 +5,10 @@
 #include <cstddef>
 #include <cstring>
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 namespace {
 
-constexpr std::size_t most_stacks = 30'000;
+constexpr std::size_t max_stacks = 30'000;
 
 /// Where a limit makes the task itself sleep.
 bool throttles_caller(std::string_view function) {
@@ -42,11 +42,11 @@ Stack Stacks::intern(const lf_frames& frames) {
   if (const auto known = by_function_starts_.find(starts); known != by_function_starts_.end())
     return known->second;
 
-  if (by_function_starts_.size() >= most_stacks && refusals_until_next_sweep_-- == 0) {
+  if (by_function_starts_.size() >= max_stacks && refusals_until_next_purge_-- == 0) {
     std::erase_if(by_function_starts_, [](const auto& entry) { return entry.second.use_count() == 1; });
-    refusals_until_next_sweep_ = by_function_starts_.size() > most_stacks * 9 / 10 ? most_stacks / 10 : 0;
+    refusals_until_next_purge_ = by_function_starts_.size() > max_stacks * 9 / 10 ? max_stacks / 10 : 0;
   }
-  if (by_function_starts_.size() >= most_stacks) {
+  if (by_function_starts_.size() >= max_stacks) {
     ++dropped_;
     return nullptr;
   }
@@ -58,4 +58,4 @@ Stack Stacks::intern(const lf_frames& frames) {
                                                  frames.user_stack});
 }
 
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

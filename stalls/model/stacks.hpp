@@ -6,7 +6,7 @@
 
 #include "stalls/model/kernel_facts.hpp"
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 
 /// Where a task was, and what its own words said then.
 struct Trace {
@@ -35,7 +35,7 @@ class Stacks {
  private:
   KernelFacts& kernel_;
   std::map<std::vector<Address>, Stack> by_function_starts_;  ///< The other facts come before those.
-  std::uint64_t dropped_ = 0, refusals_until_next_sweep_ = 0;
+  std::uint64_t dropped_ = 0, refusals_until_next_purge_ = 0;
 };
 
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

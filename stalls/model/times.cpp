@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 
 Times account_for(std::span<const lf_times> parts, const std::map<Stack, std::uint64_t>& sleeps,
                   KernelFacts& kernel) {
@@ -36,4 +36,4 @@ Times account_for(std::span<const lf_times> parts, const std::map<Stack, std::ui
   return times;
 }
 
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

@@ -4,7 +4,7 @@
 
 #include "stalls/model/activity.hpp"
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 
 struct Sleep : Activity {
   std::uint64_t ns = 0;
@@ -23,4 +23,4 @@ struct Times {
 Times account_for(std::span<const lf_times> parts, const std::map<Stack, std::uint64_t>& sleeps,
                   KernelFacts& kernel);
 
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

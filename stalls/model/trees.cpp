@@ -5,7 +5,7 @@
 
 #include "stalls/model/root.hpp"
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 namespace {
 
 bool is_mostly_its_root(const Tree& tree) {
@@ -60,4 +60,4 @@ std::vector<Tree> trees_of(const Report& findings) {
   return trees;
 }
 
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

@@ -3,7 +3,7 @@
 
 #include "stalls/model/report.hpp"
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 
 struct Tree {
   const LockBlame* lock;
@@ -20,4 +20,4 @@ std::optional<Chain> main_chain_of(const LockBlame& lock);
 /// Of the locks that share a root, the one with the longest chain shows it.
 std::vector<Tree> trees_of(const Report& findings);
 
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

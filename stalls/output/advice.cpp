@@ -3,10 +3,10 @@
 #include "base/text.hpp"
 #include "kallsyms/lock_classes.hpp"
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 
-bool is_sliver(const LockBlame& lock, const Report& findings, const Circumstances& circumstances) {
-  return !circumstances.is_narrowed && is_sliver(lock.wait_ns, lock.longest_ns, findings.duration_ns);
+bool is_negligible(const LockBlame& lock, const Report& findings, const Circumstances& circumstances) {
+  return !circumstances.is_narrowed && is_negligible(lock.wait_ns, lock.longest_ns, findings.duration_ns);
 }
 
 // An mmap_lock has tracepoints of its own.
@@ -16,7 +16,7 @@ bool can_track(const LockBlame& lock, const Circumstances& circumstances) {
 
 std::string next_command(const Report& findings, const Circumstances& circumstances) {
   if (circumstances.is_saved) return "";
-  if (findings.locks.empty() || is_sliver(findings.locks.front(), findings, circumstances))
+  if (findings.locks.empty() || is_negligible(findings.locks.front(), findings, circumstances))
     return circumstances.leaves_out_children ? "lockfilter blame --tree " + circumstances.target : "";
 
   const LockBlame& lock = findings.locks.front();
@@ -47,4 +47,4 @@ std::string next_command(const Report& findings, const Circumstances& circumstan
   return "lockfilter record -a -g " + shell_word(filter);
 }
 
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

@@ -3,7 +3,7 @@
 
 #include "stalls/model/report.hpp"
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 
 /// What the text depends on besides the findings.
 struct Circumstances {
@@ -17,11 +17,11 @@ struct Circumstances {
 };
 
 /// Whether its waits, neither long nor many, are no stall. What the user has picked out never is.
-bool is_sliver(const LockBlame& lock, const Report& findings, const Circumstances& circumstances);
+bool is_negligible(const LockBlame& lock, const Report& findings, const Circumstances& circumstances);
 
 /// Whether --lock can do more for this lock on this kernel.
 bool can_track(const LockBlame& lock, const Circumstances& circumstances);
 /// The command that tells more. Empty if there is nothing to follow up.
 std::string next_command(const Report& findings, const Circumstances& circumstances);
 
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

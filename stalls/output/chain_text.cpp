@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 namespace {
 
 std::string short_name(const Task& task) { return concat(printable(task.comm), "[", task.pid, "]"); }
@@ -99,13 +99,13 @@ std::string deed_of(const Link& link, const WaitsFor& held) {
 }
 
 std::string cycle_text(const Chain& chain) {
-  constexpr std::size_t most_told = 3;
+  constexpr std::size_t max_told = 3;
   const std::span cycle = std::span(chain.links).last(std::min(chain.cycle_length, chain.links.size()));
   std::vector<std::string> waits;
-  for (const Link& link : cycle.first(std::min(cycle.size(), most_told)))
+  for (const Link& link : cycle.first(std::min(cycle.size(), max_told)))
     waits.push_back(concat(short_name(link.task), " ", plight_of(link)));
   return concat(chain.has_guess() ? "probably a deadlock" : "a deadlock",
-                chain.cycle_length > most_told ? concat(" of ", chain.cycle_length, " tasks") : "",
+                chain.cycle_length > max_told ? concat(" of ", chain.cycle_length, " tasks") : "",
                 ", in which ", join(waits, ", and "));
 }
 
@@ -142,12 +142,12 @@ report::Part part_of(const Link& link, std::uint64_t weight) {
 }
 
 std::string text_of(const Suspects& suspects) {
-  constexpr std::size_t most_named = 4;
+  constexpr std::size_t max_named = 4;
   const std::string count = suspects.holders ? " for " + plural(*suspects.holders, "holder") : "";
   if (suspects.count <= 1) return (suspects.count == 0 ? "no suspect" : "the only suspect") + count;
   std::vector<std::string> names;
   for (const Task& task : suspects.tasks) {
-    if (names.size() < most_named) names.push_back(short_name(task));
+    if (names.size() < max_named) names.push_back(short_name(task));
   }
   if (suspects.count > names.size()) names.push_back(concat(suspects.count - names.size(), " more"));
   return concat(suspects.count, " suspects", count, ": ", join(names, ", "));
@@ -174,4 +174,4 @@ std::string cause_text(const Chain& chain) {
                 plight_of(root), unknown);
 }
 
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

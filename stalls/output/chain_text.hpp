@@ -4,7 +4,7 @@
 #include "profile/report/breakdown.hpp"
 #include "stalls/model/chains.hpp"
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 
 inline constexpr std::size_t text_columns = 104;
 
@@ -22,4 +22,4 @@ std::string text_of(const Suspects& suspects);
 std::string cause_text(const Chain& chain);
 inline std::string cause_line(const Chain& chain) { return concat("cause: ", cause_text(chain), "\n"); }
 
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

@@ -10,7 +10,7 @@
 #include "base/text.hpp"
 #include "lockfilter/error.hpp"
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 
 /// Moves values to the keys of one JSON object, or from them. A key that is missing reads as null, since
 /// earlier releases wrote fewer.
@@ -19,7 +19,7 @@ class Codec {
   using Written = nlohmann::ordered_json;
   using Read = nlohmann::json;  ///< The ordered kind finds a key by going through all of them.
 
-  static constexpr std::size_t most_entries = 100'000, most_frames = 1024;
+  static constexpr std::size_t max_entries = 100'000, max_frames = 1024;
 
   explicit Codec(Written& object) : out_(&object) {}
   explicit Codec(const Read& object) : in_(&object) {}
@@ -57,7 +57,7 @@ class Codec {
       for (std::string& value : values) value = printable(value);
       return put(key, values);
     }
-    for (const Read& value : list_in(key, most_frames))
+    for (const Read& value : list_in(key, max_frames))
       values.push_back(printable(value.get_ref<const std::string&>()));
   }
 
@@ -80,7 +80,7 @@ class Codec {
   /// A list of objects. `keys` gets the codec of each, and its value.
   template <class Value, class Keys>
   void list(const char* key, std::vector<Value>& values, const Keys& keys) {
-    reads() ? values.assign(list_in(key, most_entries).size(), {}) : put(key, Written::array());
+    reads() ? values.assign(list_in(key, max_entries).size(), {}) : put(key, Written::array());
     for (std::size_t i = 0; i < values.size(); ++i) {
       Codec inner = reads() ? Codec(in_->at(key)[i]) : Codec((*out_)[key].emplace_back());
       keys(inner, values[i]);
@@ -118,4 +118,4 @@ class Codec {
   const Read* in_ = nullptr;
 };
 
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

@@ -4,7 +4,7 @@
 
 #include "profile/report/formats.hpp"
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 namespace {
 
 using report::FlameGraph;
@@ -77,4 +77,4 @@ FlameGraph flame_graph_of(std::span<const Report* const> reports) {
   return graph;
 }
 
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

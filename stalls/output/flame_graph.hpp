@@ -4,7 +4,7 @@
 #include "profile/report/flame_graph.hpp"
 #include "stalls/model/report.hpp"
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 
 /// Lines of "outer;inner weight".
 std::string folded(std::span<const Report* const> reports);
@@ -15,4 +15,4 @@ inline std::string hedged(const std::string& name, bool is_guess) {
   return is_guess ? "probably " + name : name;
 }
 
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

@@ -7,10 +7,10 @@
 
 #include "stalls/output/chain_text.hpp"
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 namespace {
 
-constexpr std::size_t most_links = 5;
+constexpr std::size_t max_links = 5;
 constexpr std::string_view handoff = "handoff: the next holder had yet to run";
 
 /// The parts of a lock's tree, each leading on to the holder that it waited for.
@@ -63,11 +63,11 @@ class HolderParts {
   }
 
   void add(const Chain& chain) {
-    const std::size_t count = chain.links.size(), skipped = count > most_links ? count - (most_links - 1) : 0;
+    const std::size_t count = chain.links.size(), skipped = count > max_links ? count - (max_links - 1) : 0;
     const report::Part** place = &firsts_.emplace_back();
     const auto append = [&place](report::Part& part) { *std::exchange(place, &part.next) = &part; };
     for (std::size_t i = 0; i < count; ++i) {
-      if (skipped > 0 && i == most_links / 2) {
+      if (skipped > 0 && i == max_links / 2) {
         const bool has_suspect =
             std::ranges::count(std::span(chain.links).subspan(i, skipped), LF_BY_STACK, &Link::evidence) > 0;
         append(add_row(concat("... ", skipped + chain.omitted_links, " more links",
@@ -105,4 +105,4 @@ std::vector<report::Branch> branches_of(const LockBlame& lock, const report::Key
   return branches;
 }
 
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

@@ -3,7 +3,7 @@
 #include "stalls/output/codec.hpp"
 #include "stalls/output/restore.hpp"
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 namespace {
 
 constexpr std::uint64_t format_version = 1;
@@ -158,7 +158,7 @@ void lock_keys(Codec& json, LockBlame& lock) {
 /// One list has the hundred heaviest of all. Their order depends only on what is written of them, so that it
 /// stays when they are read and written again.
 void chains_key(Codec& json, Report& report) {
-  constexpr std::size_t most_chains = 100;
+  constexpr std::size_t max_chains = 100;
   std::vector<const Chain*> all = report.chains();
   const auto rank = [](const Chain* chain) {
     std::string key = concat(name_of(chain->cause().cause), chain->cause().cause_object);
@@ -172,7 +172,7 @@ void chains_key(Codec& json, Report& report) {
     return one->wait_ns != other->wait_ns ? one->wait_ns > other->wait_ns : rank(one) < rank(other);
   });
   std::vector<Chain> chains;
-  for (const Chain* chain : std::span(all).first(std::min(all.size(), most_chains))) chains.push_back(*chain);
+  for (const Chain* chain : std::span(all).first(std::min(all.size(), max_chains))) chains.push_back(*chain);
   json.list("chains", chains, chain_keys);
   if (json.reads()) restore_chains(report, std::move(chains));
 }
@@ -306,4 +306,4 @@ Report from_json(std::string_view json) {
   }
 }
 
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

@@ -3,7 +3,7 @@
 
 #include "stalls/model/report.hpp"
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 
 std::string to_json(Report report);
 
@@ -11,4 +11,4 @@ std::string to_json(Report report);
 /// a limit, or comes from a later release.
 Report from_json(std::string_view json);
 
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

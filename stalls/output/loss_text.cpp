@@ -1,13 +1,13 @@
 #include "stalls/output/loss_text.hpp"
 
-#include "profile/report/formats.hpp"
 #include "kernel/losses.hpp"
+#include "profile/report/formats.hpp"
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 
 std::vector<std::string> warnings_about(const Losses& losses, std::string_view advice) {
   const std::string for_want_of_room = concat("lost for want of room; ", advice);
-  std::vector<std::string> warnings = session::warnings_about(
+  std::vector<std::string> warnings = kernel::warnings_about(
       {{losses.untimed_waits, "wait was", "waits were",
         "left out, as too many tasks waited at once or an end went unseen"},
        {losses.unsampled_waits, "wait has", "waits have",
@@ -24,4 +24,4 @@ std::vector<std::string> warnings_about(const Losses& losses, std::string_view a
   return warnings;
 }
 
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

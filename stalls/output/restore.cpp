@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 namespace {
 
 std::string key_of(const Link& holder) {
@@ -71,11 +71,11 @@ NamedLock LockNames::lock(LockKind kind, Address address) const {
   const bool is_by_address = name.starts_with("0x") || name.starts_with("pthread(");
   if (lock.id.process == 0 && !is_by_address) lock.static_name = name;
   if (lock_class.empty() && object.empty() && !lock.is_in_user_space()) return lock;
-  lock.object = std::make_shared<const session::LockObject>(
-      session::LockObject{.lock_class = lock_class,
-                          .name = object,
-                          .exact_name = label != lock_class ? label : "",
-                          .name_by_address = is_by_address ? name : ""});
+  lock.object = std::make_shared<const kernel::LockObject>(
+      kernel::LockObject{.lock_class = lock_class,
+                         .name = object,
+                         .exact_name = label != lock_class ? label : "",
+                         .name_by_address = is_by_address ? name : ""});
   return lock;
 }
 
@@ -124,4 +124,4 @@ void restore_root_evidence(Report& report) {
   if (!says_so) incident.summary.insert(0, "probably ");
 }
 
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

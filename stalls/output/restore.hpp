@@ -3,7 +3,7 @@
 
 #include "stalls/model/report.hpp"
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 
 /// A lock as JSON has it.
 struct LockNames {
@@ -26,4 +26,4 @@ void restore_chains(Report& report, std::vector<Chain> chains);
 /// Releases up to 0.2 saved none, and their summary hedged only a guess in the last link.
 void restore_root_evidence(Report& report);
 
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

@@ -5,19 +5,19 @@
 #include "profile/report/formats.hpp"
 #include "stalls/output/chain_text.hpp"
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 namespace {
 
 using report::format_time;
 using Entries = std::vector<std::size_t>;
 
-constexpr std::size_t most_roots = 5, most_rows = 24, most_siblings = 4;
+constexpr std::size_t max_roots = 5, max_rows = 24, max_siblings = 4;
 /// Of a long chain, this many links are shown at the root's end, and this many at the victim's.
 constexpr std::size_t links_at_root = 3, links_at_victim = 2;
 
 class TreeText {
  public:
-  explicit TreeText(const Stuck& root) : look_(*root.look), root_(root) {
+  explicit TreeText(const Stuck& root) : snapshot_(*root.snapshot), root_(root) {
     Entries order = root.tops;
     for (std::size_t i = 0; i < order.size(); ++i)
       std::ranges::copy(waiters_of(order[i]), std::back_inserter(order));
@@ -38,7 +38,7 @@ class TreeText {
     std::size_t tasks = 1, height = 1;
   };
 
-  const Link& link(std::size_t entry) const { return look_.entries[entry].link; }
+  const Link& link(std::size_t entry) const { return snapshot_.entries[entry].link; }
 
   std::span<const std::size_t> waiters_of(std::size_t entry) const {
     const auto found = root_.waiters.find(entry);
@@ -96,7 +96,7 @@ class TreeText {
     add_line(4, cause.text);
     if (!cause.user_frames.empty()) add_line(6, "from " + cause.user_frames);
     if (root_.chain.is_cycle()) {
-      const Task& holder = link(look_.entries[row.front()].next.front()).task;
+      const Task& holder = link(snapshot_.entries[row.front()].next.front()).task;
       add_line(4, concat("waits for ", printable(holder.comm), "[", holder.pid, "]",
                          holder.tid != holder.pid ? concat(" thread ", holder.tid) : "", ", below"));
     } else if (longest.waits_for &&
@@ -110,7 +110,7 @@ class TreeText {
   void add_siblings(const Entries& siblings, std::size_t depth) {
     std::size_t shown = 0, left_out = 0;
     for (const Entries& row : rows_of(siblings)) {
-      if (shown++ >= most_siblings || rows_ >= most_rows) {
+      if (shown++ >= max_siblings || rows_ >= max_rows) {
         left_out += tasks_in(row);
         continue;
       }
@@ -132,7 +132,7 @@ class TreeText {
     }
     std::size_t shown = 0, left_out = 0;
     for (const auto& [role, waiters] : by_role) {
-      if (shown++ >= most_siblings) {
+      if (shown++ >= max_siblings) {
         left_out += tasks_in(waiters);
         continue;
       }
@@ -153,7 +153,7 @@ class TreeText {
     add_siblings({entry}, depth + 1);
   }
 
-  const Look& look_;
+  const Snapshot& snapshot_;
   const Stuck& root_;
   std::map<std::size_t, Subtree> subtrees_;
   std::size_t rows_ = 0;
@@ -177,7 +177,7 @@ std::string text_of(std::span<const Stuck* const> all) {
   std::size_t other_victims = 0;
   for (const Stuck* stuck : all) {
     const std::size_t victims = stuck->chain.victims;
-    if (blocks.size() == most_roots) {
+    if (blocks.size() == max_roots) {
       other_victims += victims;
       continue;
     }
@@ -190,9 +190,9 @@ std::string text_of(std::span<const Stuck* const> all) {
   }
   if (other_victims > 0) {
     blocks.push_back(concat("and ", plural(other_victims, "more task"), " behind ",
-                            plural(all.size() - most_roots, "other root"), " (--format json shows all)\n"));
+                            plural(all.size() - max_roots, "other root"), " (--format json shows all)\n"));
   }
   return join(blocks, "\n");
 }
 
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

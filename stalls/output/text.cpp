@@ -9,19 +9,19 @@
 #include "kallsyms/lock_classes.hpp"
 #include "profile/report/breakdown.hpp"
 #include "profile/report/formats.hpp"
+#include "stalls/model/trees.hpp"
 #include "stalls/output/chain_text.hpp"
 #include "stalls/output/holder_rows.hpp"
 #include "stalls/output/stuck_text.hpp"
-#include "stalls/model/trees.hpp"
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 namespace {
 
 using report::format_time;
 using report::pointers_to;
 
 constexpr std::size_t rows_for_a_lock = 16, rows_for_sleeps = 8, rows_for_sleeps_beside_locks = 3,
-                      most_named = 3;
+                      max_named = 3;
 /// Of a lock's waiting: the least that gets a line, and the least that sets a call path apart from its
 /// caller.
 constexpr double least_line = 0.01, least_path = 0.12;
@@ -35,7 +35,7 @@ std::string heaviest(const std::map<std::string, std::uint64_t>& weights, const 
   for (const auto& [label, weight] : weights) ranking.emplace(weight, label);
   std::vector<std::string> parts;
   for (const auto& [weight, label] : ranking) {
-    if (parts.size() < most_named) parts.push_back(show(label, weight));
+    if (parts.size() < max_named) parts.push_back(show(label, weight));
   }
   if (ranking.size() > parts.size()) parts.push_back(concat(ranking.size() - parts.size(), " more"));
   return join(parts, ", ");
@@ -192,7 +192,7 @@ std::string sleeps_text(const Times& times, std::uint64_t duration_ns, std::size
 
 std::string victims_text(const Stuck& root) {
   std::vector<const Task*> tasks;
-  for (const std::size_t victim : root.victims) tasks.push_back(&root.look->entries[victim].link.task);
+  for (const std::size_t victim : root.victims) tasks.push_back(&root.snapshot->entries[victim].link.task);
   std::map<std::string, std::uint64_t> counts;
   for (const std::string& row : rows_of(tasks)) ++counts[row];
   return heaviest(counts, [](std::string_view row, std::uint64_t) { return std::string(row); });
@@ -256,7 +256,7 @@ std::string incident_text(const Report& findings, const Circumstances& circumsta
 std::string blame_text(const Report& findings, const Circumstances& circumstances) {
   const std::vector<Tree> trees = trees_of(findings);
   const bool is_about_locks =
-      !findings.locks.empty() && !is_sliver(findings.locks.front(), findings, circumstances);
+      !findings.locks.empty() && !is_negligible(findings.locks.front(), findings, circumstances);
   std::string text = locks_text(findings, trees, circumstances);
   if (findings.times) {
     const std::string sleeps = sleeps_text(*findings.times, findings.duration_ns,
@@ -296,4 +296,4 @@ std::string text_of(const LongWaitBlame& wait, const Circumstances& circumstance
                      parts.holders());
 }
 
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

@@ -3,9 +3,9 @@
 
 #include "stalls/output/advice.hpp"
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 
 std::string text_of(const Report& findings, const Circumstances& circumstances);
 std::string text_of(const LongWaitBlame& wait, const Circumstances& circumstances);
 
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

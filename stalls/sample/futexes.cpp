@@ -5,7 +5,7 @@
 #include "arch/user_code.hpp"
 #include "grammar/syntax.hpp"
 
-namespace lockfilter::blame {
+namespace lockfilter::stalls::sample {
 namespace {
 
 std::string_view without_parameters(std::string_view function) {
@@ -55,7 +55,7 @@ std::optional<bool> is_named_for_lock(const std::vector<std::string>& functions)
 
 }  // namespace
 
-bool Futexes::is_lock(const lf_futex_sighting& futex, std::uint32_t stack,
+bool Futexes::is_lock(const lf_futex_sample& futex, std::uint32_t stack,
                       std::span<const Address> places) const {
   if (futex.lock_class != LF_FUTEX_UNSURE || stack == 0) return futex.lock_class != LF_FUTEX_UNSURE;
   const auto argument = [&](std::size_t i) { return futex.context.registers[arch::saved_arguments.at(i)]; };
@@ -79,11 +79,11 @@ bool Futexes::is_lock(const lf_futex_sighting& futex, std::uint32_t stack,
       });
 }
 
-waits::ObjectPtr Futexes::describe(const session::Sighting& sighting, waits::ObjectPtr before) {
-  lf_futex_sighting futex{};
-  if (sighting.bytes.size() < offsetof(lf_futex_sighting, stack)) return before;
-  std::memcpy(&futex, sighting.bytes.data(), std::min(sighting.bytes.size(), sizeof futex));
-  session::LockObject object{.lock_class = "futex", .lock_address = futex.user_address};
+ObjectPtr Futexes::describe(const kernel::WaiterSample& waiter_sample, ObjectPtr before) {
+  lf_futex_sample futex{};
+  if (waiter_sample.bytes.size() < offsetof(lf_futex_sample, stack)) return before;
+  std::memcpy(&futex, waiter_sample.bytes.data(), std::min(waiter_sample.bytes.size(), sizeof futex));
+  kernel::LockObject object{.lock_class = "futex", .lock_address = futex.user_address};
   // A private futex's key comes back in a process that gets the same mm.
   if ((futex.traits & LF_IN_SHARED_MEMORY) == 0) object.identity = {futex.context.program};
   if (before && before->identity != object.identity) before = nullptr;
@@ -97,8 +97,8 @@ waits::ObjectPtr Futexes::describe(const session::Sighting& sighting, waits::Obj
   const std::uint32_t stack = copy.empty() ? 0 : stacks_.number_of(futex.context, copy, &places);
   object.is_idle = !is_lock(futex, stack, places);
   if (object.is_idle) {
-    idle_.push_back({sighting.address, futex.size != 0 || before});
-    return before ? before : std::make_shared<const session::LockObject>(std::move(object));
+    idle_.push_back({waiter_sample.address, futex.size != 0 || before});
+    return before ? before : std::make_shared<const kernel::LockObject>(std::move(object));
   }
 
   const auto pid = static_cast<int>(futex.context.pid);
@@ -110,7 +110,7 @@ waits::ObjectPtr Futexes::describe(const session::Sighting& sighting, waits::Obj
   const bool can_be_spelled = std::ranges::all_of(
       object.name, [](unsigned char c) { return std::isalnum(c) != 0 || std::strchr("_.$:+", c); });
   if (!object.name.empty() && can_be_spelled) object.exact_name = concat("pthread(", object.name, ")@", pid);
-  return std::make_shared<const session::LockObject>(std::move(object));
+  return std::make_shared<const kernel::LockObject>(std::move(object));
 }
 
-}  // namespace lockfilter::blame
+}  // namespace lockfilter::stalls::sample

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "stalls/sample/user_stacks.hpp"
 #include "filter/attach/process_variables.hpp"
 #include "stalls/model/kernel_facts.hpp"
+#include "stalls/sample/user_stacks.hpp"
 
-namespace lockfilter::blame {
+namespace lockfilter::stalls::sample {
 
 struct IdleFutex {
   Address key = 0;
@@ -17,13 +17,13 @@ class Futexes {
  public:
   Futexes(const LiveMachine& machine, UserStacks& stacks) : machine_(machine), stacks_(stacks) {}
 
-  /// The sighting's bytes are an lf_futex_sighting.
-  waits::ObjectPtr describe(const session::Sighting& sighting, waits::ObjectPtr before);
+  /// The sample's bytes are an lf_futex_sample.
+  ObjectPtr describe(const kernel::WaiterSample& waiter_sample, ObjectPtr before);
   /// Those that have turned out to be no locks since the last call.
   std::vector<IdleFutex> take_idle() { return std::exchange(idle_, {}); }
 
  private:
-  bool is_lock(const lf_futex_sighting& futex, std::uint32_t stack, std::span<const Address> places) const;
+  bool is_lock(const lf_futex_sample& futex, std::uint32_t stack, std::span<const Address> places) const;
 
   const LiveMachine& machine_;
   UserStacks& stacks_;
@@ -31,4 +31,4 @@ class Futexes {
   std::vector<IdleFutex> idle_;
 };
 
-}  // namespace lockfilter::blame
+}  // namespace lockfilter::stalls::sample

@@ -1,11 +1,11 @@
 #include "stalls/sample/live_kernel.hpp"
 
-namespace lockfilter::blame {
+namespace lockfilter::stalls::sample {
 
 LiveKernel::LiveKernel(const LiveMachine& machine)
-    : LiveKernel(machine, std::make_shared<session::LockNames>(machine)) {}
+    : LiveKernel(machine, std::make_shared<kernel::LockNames>(machine)) {}
 
-LiveKernel::LiveKernel(const LiveMachine& machine, std::shared_ptr<session::LockNames> static_locks)
+LiveKernel::LiveKernel(const LiveMachine& machine, std::shared_ptr<kernel::LockNames> static_locks)
     : machine_(machine),
       is_realtime_(machine.kernel().is_realtime()),
       static_locks_(std::move(static_locks)),
@@ -21,18 +21,18 @@ std::string LiveKernel::function_at(Address address) {
   return std::string(symbols_.find(address).value_or(kallsyms::Function{}).name);
 }
 
-waits::ObjectPtr LiveKernel::object_around(const session::Sighting& sighting, waits::ObjectPtr before) {
-  if (sighting.kind == LockKind::futex) return futexes_.describe(sighting, std::move(before));
-  return objects_.around(sighting, std::move(before));
+ObjectPtr LiveKernel::object_around(const kernel::WaiterSample& waiter_sample, ObjectPtr before) {
+  if (waiter_sample.kind == LockKind::futex) return futexes_.describe(waiter_sample, std::move(before));
+  return objects_.around(waiter_sample, std::move(before));
 }
 
-waits::CauseObjects LiveKernel::name(const lf_cause_objects& objects) {
-  session::ObjectNames& names = objects_.names();
-  waits::CauseObjects named;
-  session::Limits& limits = names.limits();
+CauseObjects LiveKernel::name(const lf_cause_objects& objects) {
+  kernel::ObjectNames& names = objects_.names();
+  CauseObjects named;
+  kernel::Limits& limits = names.limits();
   named.cpu = limits.cpu_max(objects.throttles.cpu);
-  named.reads = limits.io_max(objects.throttles.io[session::Limits::reads], session::Limits::reads);
-  named.writes = limits.io_max(objects.throttles.io[session::Limits::writes], session::Limits::writes);
+  named.reads = limits.io_max(objects.throttles.io[kernel::Limits::reads], kernel::Limits::reads);
+  named.writes = limits.io_max(objects.throttles.io[kernel::Limits::writes], kernel::Limits::writes);
   named.memory = objects.reclaimed_cgroup != 0 ? limits.memory(objects.reclaimed_cgroup)
                                                : limits.memory_high(objects.own_cgroups);
   named.io_cost = limits.io_cost(objects.own_cgroups);
@@ -43,7 +43,7 @@ waits::CauseObjects LiveKernel::name(const lf_cause_objects& objects) {
     named.mount = names.mount_of(objects.super_block);
   }
   if (objects.peer_family != 0)
-    named.peer = session::endpoint_text(objects.peer_family, objects.peer_address, objects.peer_port);
+    named.peer = kernel::endpoint_text(objects.peer_family, objects.peer_address, objects.peer_port);
   return named;
 }
 
@@ -60,4 +60,4 @@ std::string LiveKernel::user_function(std::uint32_t number) {
   return number != 0 ? user_stacks_.function_of(number) : "";
 }
 
-}  // namespace lockfilter::blame
+}  // namespace lockfilter::stalls::sample

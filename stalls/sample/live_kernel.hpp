@@ -1,17 +1,17 @@
 #pragma once
 
-#include "stalls/sample/futexes.hpp"
-#include "profile/report/containers.hpp"
 #include "kernel/cgroups.hpp"
 #include "kernel/lock_names.hpp"
 #include "kernel/objects.hpp"
 #include "kernel/symbols.hpp"
+#include "profile/report/containers.hpp"
 #include "stalls/model/kernel_facts.hpp"
+#include "stalls/sample/futexes.hpp"
 
-namespace lockfilter::blame {
+namespace lockfilter::stalls::sample {
 
-/// Answers the ledger's questions from the running kernel.
-class LiveKernel : public waits::KernelFacts {
+/// Answers the attributor's questions from the running kernel.
+class LiveKernel : public KernelFacts {
  public:
   explicit LiveKernel(const LiveMachine& machine);
   /// One that has forgotten all that can change, and keeps the names that take long to find.
@@ -22,9 +22,9 @@ class LiveKernel : public waits::KernelFacts {
   std::string function_at(Address address) override;
   std::string slab_cache_at(Address address) override { return objects_.slab_cache_at(address); }
   std::string cgroup_path(std::uint64_t id) override { return cgroups_.path_of(id); }
-  session::NamedLock name(session::LockId lock) override { return static_locks_->name(lock); }
-  waits::ObjectPtr object_around(const session::Sighting& sighting, waits::ObjectPtr before) override;
-  waits::CauseObjects name(const lf_cause_objects& objects) override;
+  kernel::NamedLock name(kernel::LockId lock) override { return static_locks_->name(lock); }
+  ObjectPtr object_around(const kernel::WaiterSample& waiter_sample, ObjectPtr before) override;
+  CauseObjects name(const lf_cause_objects& objects) override;
   std::string container_of(const std::string& cgroup) override;
   std::vector<std::string> user_stack(std::uint32_t number) override;
   std::string user_function(std::uint32_t number) override;
@@ -32,21 +32,21 @@ class LiveKernel : public waits::KernelFacts {
 
   UserStacks& user_stacks() { return user_stacks_; }
   void list_static_locks() { static_locks_->list_now(); }
-  session::ObjectNames& object_names() { return objects_.names(); }
+  kernel::ObjectNames& object_names() { return objects_.names(); }
   std::vector<IdleFutex> take_idle_futexes() { return futexes_.take_idle(); }
 
  private:
-  LiveKernel(const LiveMachine& machine, std::shared_ptr<session::LockNames> static_locks);
+  LiveKernel(const LiveMachine& machine, std::shared_ptr<kernel::LockNames> static_locks);
 
   const LiveMachine& machine_;
   bool is_realtime_;
-  std::shared_ptr<session::LockNames> static_locks_;
-  session::Symbols symbols_;
-  session::Cgroups cgroups_;
-  session::Objects objects_;
+  std::shared_ptr<kernel::LockNames> static_locks_;
+  kernel::Symbols symbols_;
+  kernel::Cgroups cgroups_;
+  kernel::Objects objects_;
   UserStacks user_stacks_{machine_};
   Futexes futexes_{machine_, user_stacks_};
   std::optional<report::PodNames> pods_;
 };
 
-}  // namespace lockfilter::blame
+}  // namespace lockfilter::stalls::sample

@@ -1,6 +1,6 @@
 #include "stalls/sample/loaded_probes.hpp"
 
-namespace lockfilter::blame {
+namespace lockfilter::stalls::sample {
 namespace {
 
 std::shared_ptr<const LiveMachine> open_machine(const Options& options) {
@@ -12,10 +12,10 @@ std::shared_ptr<const LiveMachine> open_machine(const Options& options) {
 
 }  // namespace
 
-Instruments::Instruments(Options given)
+LoadedProbes::LoadedProbes(Options given)
     : options(std::move(given)),
       machine(open_machine(options)),
       selection(select_waits(options, machine)),
       probes(selection, options) {}
 
-}  // namespace lockfilter::blame
+}  // namespace lockfilter::stalls::sample

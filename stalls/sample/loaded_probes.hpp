@@ -2,11 +2,11 @@
 
 #include "stalls/sample/probes.hpp"
 
-namespace lockfilter::blame {
+namespace lockfilter::stalls::sample {
 
-/// What takes long to set up, and can serve one investigation after another. Nothing is attached at first.
-struct Instruments {
-  explicit Instruments(Options given);
+/// What takes long to set up, and can serve one session after another. Nothing is attached at first.
+struct LoadedProbes {
+  explicit LoadedProbes(Options given);
 
   const Options options;
   const std::shared_ptr<const LiveMachine> machine;
@@ -14,4 +14,4 @@ struct Instruments {
   Probes probes;
 };
 
-}  // namespace lockfilter::blame
+}  // namespace lockfilter::stalls::sample

@@ -6,10 +6,10 @@
 
 #include "kernel/target.hpp"
 
-namespace lockfilter::blame {
+namespace lockfilter::stalls::sample {
 
 struct Options {
-  session::Target target;           ///< Whose waits count.
+  kernel::Target target;            ///< Whose waits count.
   std::vector<std::string> locks;   ///< If any, only these. They are hooked if they record no holder.
   std::chrono::nanoseconds over{};  ///< If not zero, only waits this long.
   unsigned frequency = 499;
@@ -19,4 +19,4 @@ struct Options {
   bool stays_loaded = false;
 };
 
-}  // namespace lockfilter::blame
+}  // namespace lockfilter::stalls::sample

@@ -11,7 +11,7 @@
 // The skeleton uses the types of the headers above.
 #include <blame.skel.h>
 
-namespace lockfilter::blame {
+namespace lockfilter::stalls::sample {
 namespace {
 
 using namespace std::chrono_literals;
@@ -43,7 +43,7 @@ Probes::Probes(const std::shared_ptr<const Selection>& selection, const Options&
       ring_(nullptr, ring_buffer__free) {
   const lf_blame_settings& settings = selection->settings;
   const auto& programs = skeleton_->progs;
-  const session::Target& target = options.target;
+  const kernel::Target& target = options.target;
   hooks_ = {programs.lf_blame_switch, programs.lf_blame_waking, programs.lf_blame_ends,
             programs.lf_blame_begins};
   if (settings.has_contended_release) hooks_.push_back(programs.lf_blame_release);
@@ -99,7 +99,7 @@ void Probes::start(UserStacks& user_stacks, Receiver receiver) {
   user_stacks_ = &user_stacks;
   receiver_ = std::move(receiver);
   skeleton_->bss->lf_wait_functions = wait_functions_of(tracker_.machine());
-  std::atomic_ref(skeleton_->bss->lf_control.started) = session::monotonic_time();
+  std::atomic_ref(skeleton_->bss->lf_control.started) = kernel::monotonic_time();
   if (bpf_program__autoload(skeleton_->progs.lf_start_clocks)) run_iterator(skeleton_->progs.lf_start_clocks);
   for (const OldWait& wait : find_old_waits(tracker_.tracking(), skeleton_->progs.lf_find_sleepers))
     add(wait);
@@ -114,7 +114,7 @@ void Probes::add(const OldWait& wait) {
 }
 
 void Probes::stop() {
-  std::atomic_ref(skeleton_->bss->lf_control.stopped) = session::monotonic_time();
+  std::atomic_ref(skeleton_->bss->lf_control.stopped) = kernel::monotonic_time();
   timers_->set_running(false);
 }
 
@@ -122,12 +122,12 @@ int Probes::alarm_fd() const { return ring_buffer__epoll_fd(ring_.get()); }
 
 void Probes::tend_timers() {
   // Clearing the flag makes the next wait raise the alarm, so it is not done often.
-  constexpr auto between_looks = 200ms, longest_lull = 500ms;
+  constexpr auto between_checks = 200ms, longest_idle_period = 500ms;
   const auto now = std::chrono::steady_clock::now();
   timers_->follow_hotplug();
-  if (timers_->are_running() && now - waits_seen_at_ < between_looks) return;
+  if (timers_->are_running() && now - waits_seen_at_ < between_checks) return;
   if (std::atomic_ref(skeleton_->bss->lf_control.has_waits).exchange(0) != 0) waits_seen_at_ = now;
-  timers_->set_running(now - waits_seen_at_ < longest_lull);
+  timers_->set_running(now - waits_seen_at_ < longest_idle_period);
 }
 
 bool Probes::keeps_history() const { return std::atomic_ref(skeleton_->bss->lf_control.keeps_history) != 0; }
@@ -145,10 +145,11 @@ void Probes::drain() {
 }
 
 void Probes::fetch_stacks() const {
-  for (auto& [absence, context] : records_from<lf_absent_holder>(skeleton_->progs.lf_find_absent_holders)) {
-    absence.stack.user_stack = user_stacks_->number_of(absence);
-    if (absence.stack.user_stack == 0) absence.stack.user_stack = user_stacks_->number_of(context);
-    receiver_(absence);
+  for (auto& [interval, context] :
+       records_from<lf_off_cpu_holder>(skeleton_->progs.lf_find_off_cpu_holders)) {
+    interval.stack.user_stack = user_stacks_->number_of(interval);
+    if (interval.stack.user_stack == 0) interval.stack.user_stack = user_stacks_->number_of(context);
+    receiver_(interval);
   }
 }
 
@@ -191,7 +192,7 @@ std::uint64_t Probes::missed_runs() const {
   return missed;
 }
 
-waits::Losses Probes::losses() const {
+Losses Probes::losses() const {
   return {tracker_.shared().lost_waits,
           tracker_.shared().locks_left_out,
           control().lost_wait_ns,
@@ -208,15 +209,15 @@ Message Probes::with_user_stack(std::string_view bytes) const {
   return report;
 }
 
-std::optional<waits::Message> Probes::parse(std::string_view bytes) const {
+std::optional<Message> Probes::parse(std::string_view bytes) const {
   switch (as<__u32>(bytes)) {
     case LF_WAIT_TOTAL: return as<lf_wait_total>(bytes);
     case LF_LOCK_SAMPLE: return as<lf_lock_sample>(bytes);
     case LF_RELEASE: return as<lf_release>(bytes);
-    case LF_ABSENCE: {
-      auto absence = with_user_stack<lf_absence>(bytes);
-      if (absence.stack.user_stack == 0) absence.stack.user_stack = user_stacks_->number_of(absence);
-      return absence;
+    case LF_OFF_CPU_INTERVAL: {
+      auto interval = with_user_stack<lf_off_cpu_interval>(bytes);
+      if (interval.stack.user_stack == 0) interval.stack.user_stack = user_stacks_->number_of(interval);
+      return interval;
     }
     case LF_SLEEPERS_STACK: user_stacks_->keep(as<lf_sleepers_stack>(bytes)); return std::nullopt;
     case LF_RUNNING_STACK: return with_user_stack<lf_running_stack>(bytes);
@@ -238,4 +239,4 @@ int Probes::receive(void* self, void* bytes, std::size_t size) {
   }
 }
 
-}  // namespace lockfilter::blame
+}  // namespace lockfilter::stalls::sample

@@ -4,24 +4,24 @@
 #include <functional>
 #include <optional>
 
-#include "stalls/sample/selection.hpp"
-#include "stalls/sample/user_stacks.hpp"
 #include "filter/attach/old_waits.hpp"
 #include "filter/attach/tracker.hpp"
 #include "kernel/followed_target.hpp"
 #include "kernel/timers.hpp"
-#include "stalls/attribution/findings.hpp"
 #include "stalls/attribution/attributor.hpp"
+#include "stalls/attribution/findings.hpp"
+#include "stalls/sample/selection.hpp"
+#include "stalls/sample/user_stacks.hpp"
 
 struct blame_bpf;
 struct ring_buffer;
 
-namespace lockfilter::blame {
+namespace lockfilter::stalls::sample {
 
 /// Blame's BPF programs. They are loaded once, and may be attached many times.
 class Probes {
  public:
-  using Receiver = std::function<void(const waits::Message&)>;
+  using Receiver = std::function<void(const Message&)>;
 
   Probes(const std::shared_ptr<const Selection>& selection, const Options& options);
   Probes(const Probes&) = delete;
@@ -39,12 +39,12 @@ class Probes {
   /// Freezes the totals and the waits. Releases are still reported.
   void stop();
 
-  /// Readable when the first wait after a lull has begun.
+  /// Readable when the first wait after an idle period has begun.
   int alarm_fd() const;
   /// Runs the timers for as long as anything waits, and up to a second longer.
   void tend_timers();
   bool are_timers_running() const { return timers_->are_running(); }
-  /// Whether every task's absences are reported. The kernel turns that on when it needs it.
+  /// Whether every task's off-CPU intervals are reported. The kernel turns that on when it needs it.
   bool keeps_history() const;
   void stop_keeping_history();
   /// Waits on it count as sleeps from now on. If that is not certain, the next one is still reported.
@@ -62,20 +62,20 @@ class Probes {
   std::vector<lf_open_time> open_times() const;
 
   const lf_blame_control& control() const;
-  waits::Losses losses() const;
+  Losses losses() const;
   const Tracker& tracker() const { return tracker_; }
-  const session::FollowedTarget& target() const { return target_; }
+  const kernel::FollowedTarget& target() const { return target_; }
 
  private:
   static int receive(void* self, void* bytes, std::size_t size);
-  std::optional<waits::Message> parse(std::string_view bytes) const;
+  std::optional<Message> parse(std::string_view bytes) const;
   template <class Message>
   Message with_user_stack(std::string_view bytes) const;
   std::span<lf_wait_totals> cpus() const;
   std::uint64_t missed_runs() const;
 
   Tracker tracker_;
-  session::FollowedTarget target_;
+  kernel::FollowedTarget target_;
   UserStacks* user_stacks_ = nullptr;
   Receiver receiver_;
   std::exception_ptr failure_;  ///< Of the receiver, which must not throw through libbpf.
@@ -85,8 +85,8 @@ class Probes {
   std::vector<bpf_program*> hooks_;
   std::vector<LinkPtr> links_;
   std::uint64_t missed_before_ = 0;
-  std::optional<session::Timers> timers_;
+  std::optional<kernel::Timers> timers_;
   std::chrono::steady_clock::time_point waits_seen_at_;
 };
 
-}  // namespace lockfilter::blame
+}  // namespace lockfilter::stalls::sample

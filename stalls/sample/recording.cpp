@@ -5,12 +5,12 @@
 #include "base/text.hpp"
 #include "profile/record/kernel_frames.hpp"
 
-namespace lockfilter::blame {
+namespace lockfilter::stalls::sample {
 
 namespace {
 
-waits::Holder nobody(std::string name, std::uint64_t blamed_ns) {
-  waits::Holder holder;
+Holder nobody(std::string name, std::uint64_t blamed_ns) {
+  Holder holder;
   holder.task.comm = std::move(name);
   holder.blamed_ns = blamed_ns;
   return holder;
@@ -19,7 +19,7 @@ waits::Holder nobody(std::string name, std::uint64_t blamed_ns) {
 }  // namespace
 
 void save_recording(perfdata::Destination destination, std::vector<std::string> command_line,
-                    const waits::Report& findings) {
+                    const Report& findings) {
   perfdata::Writer writer(std::move(destination),
                           {{{"waiting-caused", true}}, true, std::move(command_line)});
   record::KernelFrames kernel_frames;
@@ -27,11 +27,11 @@ void save_recording(perfdata::Destination destination, std::vector<std::string> 
   std::set<std::uint64_t> cgroups;
   std::uint64_t time = 0;
 
-  const auto write = [&](const waits::LockBlame& lock, const waits::Holder& holder) {
+  const auto write = [&](const LockBlame& lock, const Holder& holder) {
     if (holder.blamed_ns == 0) return;
     std::vector<std::uint64_t> callchain{PERF_CONTEXT_KERNEL};
-    for (const waits::Frame& frame : holder.stack) callchain.push_back(frame.address);
-    const waits::Task& task = holder.task;
+    for (const Frame& frame : holder.stack) callchain.push_back(frame.address);
+    const Task& task = holder.task;
     const std::string name = lock.lock.text();
     const perfdata::Sample sample{.pid = static_cast<std::int32_t>(task.pid),
                                   .tid = static_cast<std::int32_t>(task.tid),
@@ -48,8 +48,8 @@ void save_recording(perfdata::Destination destination, std::vector<std::string> 
     kernel_frames.introduce(sample, writer);
     writer.write(sample);
   };
-  for (const waits::LockBlame& lock : findings.locks) {
-    for (const waits::Holder& holder : lock.holders) write(lock, holder);
+  for (const LockBlame& lock : findings.locks) {
+    for (const Holder& holder : lock.holders) write(lock, holder);
     write(lock, nobody("(handoff)", lock.handoff_ns));
     write(lock, nobody("(unknown)", lock.unknown_ns));
   }
@@ -59,4 +59,4 @@ void save_recording(perfdata::Destination destination, std::vector<std::string> 
   writer.finish();
 }
 
-}  // namespace lockfilter::blame
+}  // namespace lockfilter::stalls::sample

@@ -3,10 +3,10 @@
 #include "profile/perfdata/writer.hpp"
 #include "stalls/model/report.hpp"
 
-namespace lockfilter::blame {
+namespace lockfilter::stalls::sample {
 
 /// Writes a perf.data whose samples are holders' stacks, each weighted by the waiting that it caused.
 void save_recording(perfdata::Destination destination, std::vector<std::string> command_line,
-                    const waits::Report& findings);
+                    const Report& findings);
 
-}  // namespace lockfilter::blame
+}  // namespace lockfilter::stalls::sample

@@ -6,7 +6,7 @@
 #include "filter/compile/resolved_lock.hpp"
 #include "grammar/parse.hpp"
 
-namespace lockfilter::blame {
+namespace lockfilter::stalls::sample {
 namespace {
 
 using kallsyms::Feature;
@@ -105,4 +105,4 @@ std::shared_ptr<const Selection> select_waits(const Options& options,
   return selection;
 }
 
-}  // namespace lockfilter::blame
+}  // namespace lockfilter::stalls::sample

@@ -3,25 +3,25 @@
 #include <memory>
 #include <set>
 
-#include "stalls/sample/options.hpp"
 #include "stalls/attribution/explained_waits.hpp"
+#include "stalls/sample/options.hpp"
 
-namespace lockfilter::blame {
+namespace lockfilter::stalls::sample {
 
-struct Instruments;
+struct LoadedProbes;
 class LiveKernel;
 
 /// One run of blame: times the target's waits for kernel locks, and samples who holds those locks.
 /// Construct, start(), collect() until it is time to stop, stop().
-class Investigation {
+class Session {
  public:
   /// Loads and attaches everything, but counts nothing yet.
-  explicit Investigation(const Options& options);
+  explicit Session(const Options& options);
   /// The caller has attached the probes, and detaches them afterwards.
-  Investigation(std::shared_ptr<Instruments> instruments, std::shared_ptr<LiveKernel> kernel);
-  Investigation(const Investigation&) = delete;
-  Investigation& operator=(const Investigation&) = delete;
-  ~Investigation();
+  Session(std::shared_ptr<LoadedProbes> loaded, std::shared_ptr<LiveKernel> kernel);
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  ~Session();
 
   void start();
   /// Waits a moment, or until one of `fds` is readable, and takes in what the kernel has reported. Returns
@@ -34,16 +34,16 @@ class Investigation {
 
   /// With Options::over, the waits that have ended since the last call; after stop(), also those that have
   /// not.
-  std::vector<waits::LongWaitBlame> take_long_waits();
+  std::vector<LongWaitBlame> take_long_waits();
   /// At any time: the `count` locks that were waited for most.
-  waits::Report findings(std::size_t count, bool with_slivers = true);
+  Report findings(std::size_t count, bool with_negligible = true);
 
   // For a caller that keeps its own accounts of long waits, in place of those two:
   std::vector<lf_wait_total> take_ended_waits();
   std::vector<lf_wait_total> unfinished_waits();
   /// `look`, if there is one, carries the chains on where samples cannot.
-  std::vector<waits::ExplainedWait> explain(std::span<const lf_wait_total> long_waits,
-                                            std::shared_ptr<const waits::Look> look);
+  std::vector<ExplainedWait> explain(std::span<const lf_wait_total> long_waits,
+                                     std::shared_ptr<const Snapshot> snapshot);
 
   /// Whether this kernel allows the function hooks that --lock may need.
   bool can_hook() const;
@@ -54,9 +54,9 @@ class Investigation {
  private:
   struct Parts;
 
-  explicit Investigation(const std::shared_ptr<Instruments>& instruments);
+  explicit Session(const std::shared_ptr<LoadedProbes>& loaded);
 
   std::unique_ptr<Parts> parts_;
 };
 
-}  // namespace lockfilter::blame
+}  // namespace lockfilter::stalls::sample

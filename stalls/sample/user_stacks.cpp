@@ -8,10 +8,10 @@
 #include "profile/perfdata/format.hpp"
 #include "profile/record/callchains.hpp"
 
-namespace lockfilter::blame {
+namespace lockfilter::stalls::sample {
 namespace {
 
-constexpr std::size_t most_processes = 4096, most_stacks = 30'000, most_kept = 512;
+constexpr std::size_t max_processes = 4096, max_stacks = 30'000, max_kept = 512;
 
 std::uint64_t register_in(const lf_user_context& context, std::size_t number) {
   return context.registers[arch::saved_registers[number]];
@@ -52,14 +52,14 @@ std::uint32_t UserStacks::number_of(const lf_user_context& context) {
 }
 
 void UserStacks::keep(const lf_sleepers_stack& stack) {
-  if (kept_.size() >= most_kept && !kept_.contains(stack.tid)) kept_.erase(kept_.begin());
+  if (kept_.size() >= max_kept && !kept_.contains(stack.tid)) kept_.erase(kept_.begin());
   kept_[stack.tid] = std::make_unique<lf_sleepers_stack>(stack);
 }
 
-std::uint32_t UserStacks::number_of(const lf_absence& absence) {
-  const auto kept = kept_.find(absence.tid);
-  return kept != kept_.end() && kept->second->switches == absence.switches ? number_of(kept->second->stack)
-                                                                           : 0;
+std::uint32_t UserStacks::number_of(const lf_off_cpu_interval& interval) {
+  const auto kept = kept_.find(interval.tid);
+  return kept != kept_.end() && kept->second->switches == interval.switches ? number_of(kept->second->stack)
+                                                                            : 0;
 }
 
 void UserStacks::read_maps_if_stale(const lf_user_context& context) {
@@ -68,7 +68,7 @@ void UserStacks::read_maps_if_stale(const lf_user_context& context) {
     files_.forget(process);
     symbolizer_.exec(process);
   };
-  if (processes_.size() >= most_processes) {
+  if (processes_.size() >= max_processes) {
     for (const auto& [process, unused] : std::exchange(processes_, {})) forget(process);
   }
 
@@ -120,7 +120,7 @@ std::uint32_t UserStacks::number_of(const lf_user_context& context, std::string_
 
   report::Stack named;
   symbolizer_.symbolize({.pid = pid, .callchain = chain}, named);
-  if (stacks_.size() >= most_stacks && !numbers_.contains(named)) {
+  if (stacks_.size() >= max_stacks && !numbers_.contains(named)) {
     add_once(warnings_, "some user stacks were left out, as there were too many different ones");
     return 0;
   }
@@ -158,4 +158,4 @@ std::vector<std::string> UserStacks::warnings() {
   return warnings;
 }
 
-}  // namespace lockfilter::blame
+}  // namespace lockfilter::stalls::sample

@@ -12,7 +12,7 @@
 #include "profile/report/symbolizer.hpp"
 #include "profile/unwind/unwinder.hpp"
 
-namespace lockfilter::blame {
+namespace lockfilter::stalls::sample {
 
 /// Unwinds and names holders' user stacks, with the recorder's unwinder, and numbers them. 0 stands for none.
 ///
@@ -31,9 +31,9 @@ class UserStacks {
   /// Whether its process still runs that program, so that its mm is not another's.
   bool is_current(const lf_user_context& context) const;
 
-  /// Most of these are never needed, so one is unwound only when its absence comes.
+  /// Most of these are never needed, so one is unwound only when its off-CPU interval comes.
   void keep(const lf_sleepers_stack& stack);
-  std::uint32_t number_of(const lf_absence& absence);
+  std::uint32_t number_of(const lf_off_cpu_interval& interval);
 
   /// The innermost that is not in the language's own libraries.
   std::string function_of(std::uint32_t number) const;
@@ -61,4 +61,4 @@ class UserStacks {
   std::unordered_map<std::uint32_t, std::unique_ptr<lf_sleepers_stack>> kept_;  ///< By thread ID.
 };
 
-}  // namespace lockfilter::blame
+}  // namespace lockfilter::stalls::sample

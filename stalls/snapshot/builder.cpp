@@ -6,36 +6,36 @@
 #include "stalls/snapshot/confirmation.hpp"
 #include "stalls/snapshot/suspects.hpp"
 
-namespace lockfilter::why {
+namespace lockfilter::stalls::snapshot {
 namespace {
 
 using Tasks = std::vector<const lf_task_view*>;
 
-constexpr std::size_t most_listed = 64;
+constexpr std::size_t max_listed = 64;
 
-class Looker {
+class Builder {
  public:
-  explicit Looker(Scene& scene) : scene_(scene) {
-    for (const WaitKind* kind : wait_kinds) finders_.emplace_back(kind, kind->make(scene));
+  explicit Builder(TaskTable& table) : table_(table) {
+    for (const WaitKind* kind : wait_kinds) finders_.emplace_back(kind, kind->make(table));
   }
 
-  waits::Look look() {
+  Snapshot snapshot() {
     const auto own_pid = static_cast<std::uint32_t>(::getpid());
-    for (const lf_task_view& task : scene_.tasks) {
+    for (const lf_task_view& task : table_.tasks) {
       if (task.is_target && task.id.pid != own_pid && (lf_is_blocked(task.kernel_state) || wait_of(task)))
-        look_.entries[entry_of(task)].is_victim = true;
+        snapshot_.entries[entry_of(task)].is_victim = true;
     }
     for (std::size_t entry = 0; entry < views_.size(); ++entry) follow(entry);
-    if (!views_.empty()) scene_.structs_for(session::paths_reader);
-    look_again(look_, views_, scene_);
-    look_.warnings = scene_.warnings;
-    return std::move(look_);
+    if (!views_.empty()) table_.structs_for(kernel::paths_reader);
+    confirm_snapshot(snapshot_, views_, table_);
+    snapshot_.warnings = table_.warnings;
+    return std::move(snapshot_);
   }
 
  private:
   struct Holders {
     std::vector<std::size_t> entries;
-    std::shared_ptr<const waits::Suspects> suspects;
+    std::shared_ptr<const Suspects> suspects;
   };
 
   /// Null if no finder knows it, as for a task that is idle.
@@ -44,55 +44,53 @@ class Looker {
       return nullptr;
     const auto [known, is_new] = waits_.try_emplace(task.task);
     if (!is_new) return known->second.get();
-    const std::vector<__u64> words = scene_.words_of(task);
-    const Sleeper sleeper{task, scene_.activity_of(task), words};
+    const std::vector<__u64> words = table_.words_of(task);
+    const Sleeper sleeper{task, table_.activity_of(task), words};
     for (const auto& [kind, finder] : finders_) {
-      if (!finder->suits(sleeper) || !scene_.structs_for(kind->reader)) continue;
+      if (!finder->suits(sleeper) || !table_.structs_for(kind->reader)) continue;
       if (auto wait = finder->find(sleeper))
         return (known->second = std::make_unique<Wait>(std::move(*wait))).get();
     }
     return nullptr;
   }
 
-  waits::Task name_of(const lf_task_view& task) {
-    return describe(waits::TaskId::of(task.id), scene_.kernel);
-  }
+  Task name_of(const lf_task_view& task) { return describe(TaskId::of(task.id), table_.kernel); }
 
   /// For a task with no stack.
   void name_operation(std::size_t entry) {
-    waits::Link& link = look_.entries[entry].link;
+    Link& link = snapshot_.entries[entry].link;
     if (link.stack.empty()) link.operation = report::operation_of(views_[entry]->stack.activity, {});
   }
 
   void add_user_stack(std::size_t entry) {
-    constexpr std::size_t most_user_stacks = 1000;
-    waits::Link& link = look_.entries[entry].link;
-    if (link.state == waits::State::running || !link.user_stack.empty() || link.task.one_of_threads != 0 ||
-        user_stacks_++ >= most_user_stacks)
+    constexpr std::size_t max_user_stacks = 1000;
+    Link& link = snapshot_.entries[entry].link;
+    if (link.state == State::running || !link.user_stack.empty() || link.task.one_of_threads != 0 ||
+        user_stacks_++ >= max_user_stacks)
       return;
-    const std::uint32_t stack = scene_.kernel.unwind(scene_.viewer.user_context(*views_[entry]));
-    link.user_stack = scene_.kernel.user_stack(stack);
-    link.user_function = scene_.kernel.user_function(stack);
+    const std::uint32_t stack = table_.kernel.unwind(table_.kernel_reader.user_context(*views_[entry]));
+    link.user_stack = table_.kernel.user_stack(stack);
+    link.user_function = table_.kernel.user_function(stack);
   }
 
   std::size_t entry_of(const lf_task_view& task) {
     const auto [known, is_new] = entries_.try_emplace(task.task, views_.size());
     if (!is_new) return known->second;
     views_.push_back(&task);
-    waits::Link link{scene_.activity_of(task), name_of(task), static_cast<waits::State>(task.state)};
+    Link link{table_.activity_of(task), name_of(task), static_cast<State>(task.state)};
 
     if (task.off_cpu_ns != 0) link.off_cpu_ns = task.off_cpu_ns;
     link.is_stopped = task.is_stopped != 0;
-    look_.entries.push_back({.link = std::move(link),
-                             .id = waits::TaskId::of(task.id),
-                             .kernel_tid = task.tid,
-                             .switches = task.switches});
+    snapshot_.entries.push_back({.link = std::move(link),
+                                 .id = TaskId::of(task.id),
+                                 .kernel_tid = task.tid,
+                                 .switches = task.switches});
     if (task.state != LF_RUNNING) name_operation(known->second);
     return known->second;
   }
 
-  waits::Task name_of_process(const Tasks& threads) {
-    waits::Task process = name_of(*threads.front());
+  Task name_of_process(const Tasks& threads) {
+    Task process = name_of(*threads.front());
     process.comm = process.process_comm;
     process.tid = 0;
     process.started = process.process_started;
@@ -106,9 +104,9 @@ class Looker {
     const auto [known, is_new] = processes_.try_emplace(std::ranges::min(threads)->task, views_.size());
     if (!is_new) return known->second;
     views_.push_back(threads.front());
-    look_.entries.push_back({{.task = name_of_process(threads),
-                              .state = waits::State::sleeping,
-                              .is_stopped = std::ranges::all_of(threads, &lf_task_view::is_stopped)}});
+    snapshot_.entries.push_back({{.task = name_of_process(threads),
+                                  .state = State::sleeping,
+                                  .is_stopped = std::ranges::all_of(threads, &lf_task_view::is_stopped)}});
     return known->second;
   }
 
@@ -120,17 +118,16 @@ class Looker {
   }
 
   Holders guess_among(const std::vector<Tasks>& candidates) {
-    waits::Suspects suspects{.count = candidates.size(), .holders = 1};
-    for (const Tasks& threads : std::span(candidates).first(std::min(candidates.size(), most_listed)))
+    Suspects suspects{.count = candidates.size(), .holders = 1};
+    for (const Tasks& threads : std::span(candidates).first(std::min(candidates.size(), max_listed)))
       suspects.tasks.push_back(threads.size() == 1 ? name_of(*threads.front()) : name_of_process(threads));
-    return {{entry_of_process(candidates.front())},
-            std::make_shared<const waits::Suspects>(std::move(suspects))};
+    return {{entry_of_process(candidates.front())}, std::make_shared<const Suspects>(std::move(suspects))};
   }
 
   Holders named_holders(const Wait& wait) {
     Tasks tasks;
     for (const Address address : wait.holders) {
-      const lf_task_view* task = scene_.task_at(address);
+      const lf_task_view* task = table_.task_at(address);
       if (task && (task->kernel_state & LF_TASK_DEAD) == 0) tasks.push_back(task);
     }
     if (tasks.empty()) return {};
@@ -163,29 +160,30 @@ class Looker {
     Tasks tasks = stacks_.suspects(clues);
     std::erase_if(tasks, waits_for_it);
     // A reader that reads again queues behind any writer, which waits for that very reader.
-    if (const lf_task_view* latest = scene_.task_at(clues.latest_holder);
+    if (const lf_task_view* latest = table_.task_at(clues.latest_holder);
         tasks.empty() && latest && waits_for_it(latest))
       tasks.push_back(latest);
     if (tasks.empty() && clues.needs_blocked_task) return {};
 
-    waits::Suspects suspects{.count = tasks.size(), .holders = clues.holders};
+    Suspects suspects{.count = tasks.size(), .holders = clues.holders};
     Holders holders;
-    for (const lf_task_view* task : std::span(tasks).first(std::min(tasks.size(), most_listed))) {
+    for (const lf_task_view* task : std::span(tasks).first(std::min(tasks.size(), max_listed))) {
       suspects.tasks.push_back(name_of(*task));
       if (holders.entries.empty() || suspects.fit_the_count()) holders.entries.push_back(entry_of(*task));
     }
-    holders.suspects = std::make_shared<const waits::Suspects>(std::move(suspects));
+    holders.suspects = std::make_shared<const Suspects>(std::move(suspects));
     return holders;
   }
 
   void follow(std::size_t index) {
-    const Wait* wait = look_.entries[index].link.task.one_of_threads == 0 ? wait_of(*views_[index]) : nullptr;
+    const Wait* wait =
+        snapshot_.entries[index].link.task.one_of_threads == 0 ? wait_of(*views_[index]) : nullptr;
     if (!wait) return;
     if (wait->clues && !suspected_.contains(wait->clues->held))
       suspected_[wait->clues->held] = suspected_holders(*wait->clues);
     const Holders holders = wait->clues ? suspected_[wait->clues->held] : named_holders(*wait);
 
-    waits::Look::Entry& entry = look_.entries[index];
+    Snapshot::Entry& entry = snapshot_.entries[index];
     entry.next = holders.entries;
     entry.evidence = holders.suspects ? LF_BY_STACK : LF_BY_OWNER;
     entry.link.suspects = holders.suspects;
@@ -205,15 +203,15 @@ class Looker {
                                         : name_operation(entry.next.front());
   }
 
-  Scene& scene_;
+  TaskTable& table_;
   std::vector<std::pair<const WaitKind*, std::unique_ptr<Finder>>> finders_;
-  StackSearch stacks_{scene_};
+  StackSearch stacks_{table_};
   std::unordered_map<Address, std::unique_ptr<Wait>> waits_;  ///< By task, as is the next.
   std::unordered_map<Address, std::size_t> entries_;
   std::unordered_map<Address, std::size_t> processes_;  ///< Each by one of its threads.
   std::unordered_map<Address, Holders> suspected_;      ///< By what they hold.
   Tasks views_;                                         ///< One for each entry.
-  waits::Look look_;
+  Snapshot snapshot_;
   std::size_t user_stacks_ = 0;
 };
 
@@ -225,6 +223,6 @@ void require_addresses(const LiveMachine& machine) {
               "that takes CAP_SYSLOG, and kernel.kptr_restrict below 2");
 }
 
-waits::Look look_at(Scene& scene) { return Looker(scene).look(); }
+Snapshot take_snapshot(TaskTable& table) { return Builder(table).snapshot(); }
 
-}  // namespace lockfilter::why
+}  // namespace lockfilter::stalls::snapshot

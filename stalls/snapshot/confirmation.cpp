@@ -4,49 +4,50 @@
 
 #include "kernel/clock.hpp"
 
-namespace lockfilter::why {
+namespace lockfilter::stalls::snapshot {
 namespace {
 
-using session::monotonic_time;
-using Entry = waits::Look::Entry;
+using kernel::monotonic_time;
+using Entry = Snapshot::Entry;
 
 /// A little more than the usual period of cpu.max.
 constexpr std::uint64_t between_readings_ns = 110'000'000;
 
-class SecondLook {
+class Confirmation {
  public:
-  SecondLook(waits::Look& look, std::span<const lf_task_view* const> tasks, Scene& scene)
-      : look_(look), tasks_(tasks), scene_(scene) {
+  Confirmation(Snapshot& snapshot, std::span<const lf_task_view* const> tasks, TaskTable& table)
+      : snapshot_(snapshot), tasks_(tasks), table_(table) {
     for (std::size_t index = 0; index < tasks.size(); ++index) {
-      const Entry& entry = look.entries[index];
+      const Entry& entry = snapshot.entries[index];
       if (entry.link.task.one_of_threads != 0) continue;
       if (tasks[index]->state != LF_SLEEPING) {
-        runners_[index] = reading_of(scene.viewer.task_at(tasks[index]->task));
+        runners_[index] = reading_of(table.kernel_reader.task_at(tasks[index]->task));
       } else if (entry.link.waits_for || entry.link.cause == Cause::dirty_throttle) {
         add_attempt(index);
       }
     }
-    if (scene.patience != Patience::none) catch_woken_writers();
+    if (table.delay != Delay::none) catch_woken_writers();
   }
 
   void take() {
-    for (const std::uint64_t due = scene_.taken_at + delay_ns(); monotonic_time() < due; poll_attempts())
+    for (const std::uint64_t due = table_.taken_at + delay_ns(); monotonic_time() < due; poll_attempts())
       std::this_thread::sleep_for(attempts_.empty()
                                       ? std::chrono::nanoseconds(due - std::min(due, monotonic_time()))
                                       : between_polls);
     poll_attempts();
-    look_.taken_at = monotonic_time();
+    snapshot_.taken_at = monotonic_time();
     for (const auto& [index, first] : runners_) settle_cpu_use(index, first);
     for (std::size_t index = 0; index < tasks_.size(); ++index) confirm(index);
   }
 
  private:
   void add_attempt(std::size_t index) {
-    std::optional<Attempt> attempt = scene_.retries.attempt_of(*tasks_[index]);
+    std::optional<Attempt> attempt = table_.retries.attempt_of(*tasks_[index]);
     if (!attempt) return;
     // Finding the holders has taken a while, so only a new view tells when its sleep began.
-    if (const lf_task_view now = scene_.viewer.task_at(attempt->task); now.switches == attempt->switches)
-      attempt = scene_.retries.attempt_of(now).value_or(*attempt);
+    if (const lf_task_view now = table_.kernel_reader.task_at(attempt->task);
+        now.switches == attempt->switches)
+      attempt = table_.retries.attempt_of(now).value_or(*attempt);
     attempts_[index] = *attempt;
   }
 
@@ -54,11 +55,11 @@ class SecondLook {
   void catch_woken_writers() {
     std::set<Address> woken;
     for (std::size_t index = 0; index < tasks_.size(); ++index) {
-      if (look_.entries[index].link.cause == Cause::dirty_throttle && !attempts_.contains(index) &&
-          !scene_.viewer.is_still_asleep(*tasks_[index]))
+      if (snapshot_.entries[index].link.cause == Cause::dirty_throttle && !attempts_.contains(index) &&
+          !table_.kernel_reader.is_still_asleep(*tasks_[index]))
         woken.insert(tasks_[index]->task);
     }
-    const auto caught = scene_.retries.catch_in_attempts(std::move(woken));
+    const auto caught = table_.retries.catch_in_attempts(std::move(woken));
     for (std::size_t index = 0; index < tasks_.size(); ++index) {
       if (const auto writer = caught.find(tasks_[index]->task); writer != caught.end())
         (attempts_[index] = writer->second.attempt).is_stale = true;
@@ -66,86 +67,86 @@ class SecondLook {
   }
 
   std::uint64_t delay_ns() const {
-    if (scene_.patience == Patience::none) return 0;
-    const std::uint64_t elapsed_ns = monotonic_time() - scene_.taken_at;
+    if (table_.delay == Delay::none) return 0;
+    const std::uint64_t elapsed_ns = monotonic_time() - table_.taken_at;
     // What such a task did until now is not known, so the time in which it is followed starts here.
     if (std::ranges::any_of(attempts_, [](const auto& each) { return each.second.is_stale; }))
       return elapsed_ns + between_readings_ns;
-    std::uint64_t shortest_ns = waits::stuck_after_ns;
+    std::uint64_t shortest_ns = stalls::stuck_after_ns;
     bool has_stuck = false;
     for (std::size_t index = 0; index < tasks_.size(); ++index) {
-      if (!look_.entries[index].is_victim) continue;
-      has_stuck |= tasks_[index]->off_cpu_ns >= waits::stuck_after_ns;
-      if (scene_.patience == Patience::until_stuck || attempts_.contains(index))
+      if (!snapshot_.entries[index].is_victim) continue;
+      has_stuck |= tasks_[index]->off_cpu_ns >= stalls::stuck_after_ns;
+      if (table_.delay == Delay::until_stuck || attempts_.contains(index))
         shortest_ns = std::min<std::uint64_t>(shortest_ns, tasks_[index]->off_cpu_ns);
     }
-    const std::uint64_t until_stuck = waits::stuck_after_ns - shortest_ns;
+    const std::uint64_t until_stuck = stalls::stuck_after_ns - shortest_ns;
     return !runners_.empty() && (has_stuck || until_stuck > 0) ? elapsed_ns + between_readings_ns
                                                                : until_stuck;
   }
 
   void poll_attempts() {
     for (auto attempt = attempts_.begin(); attempt != attempts_.end();)
-      attempt = scene_.retries.goes_on(attempt->second) ? std::next(attempt) : attempts_.erase(attempt);
+      attempt = table_.retries.goes_on(attempt->second) ? std::next(attempt) : attempts_.erase(attempt);
   }
 
   CpuReading reading_of(const lf_task_view& task) const {
     return {monotonic_time(), task.runtime_ns, static_cast<lf_task_state>(task.state),
-            task.stack.objects.throttles.cpu, scene_.names.limits().throttled_periods(task.task)};
+            task.stack.objects.throttles.cpu, table_.names.limits().throttled_periods(task.task)};
   }
 
   void settle_cpu_use(std::size_t index, const CpuReading& at_start) {
     lf_task_view task = *tasks_[index];
-    const lf_task_view now = scene_.viewer.task_at(task.task);
+    const lf_task_view now = table_.kernel_reader.task_at(task.task);
     if (now.id.started != task.id.started) return;
-    const CpuReading last = scene_.for_next_look.cpu_readings[{task.task, task.id.started}] = reading_of(now);
-    const auto earlier = scene_.earlier.cpu_readings.find({task.task, task.id.started});
-    const CpuReading& first = earlier != scene_.earlier.cpu_readings.end() ? earlier->second : at_start;
+    const CpuReading last = table_.for_next_snapshot.cpu_readings[{task.task, task.id.started}] =
+        reading_of(now);
+    const auto earlier = table_.earlier.cpu_readings.find({task.task, task.id.started});
+    const CpuReading& first = earlier != table_.earlier.cpu_readings.end() ? earlier->second : at_start;
 
     // One that ran until a moment ago has mostly made way for us.
     constexpr std::uint64_t moment_ns = 20'000'000;
     const bool has_just_run = task.state == LF_PREEMPTED && task.off_cpu_ns < moment_ns;
     CpuUse use{has_just_run ? LF_RUNNING : static_cast<lf_task_state>(task.state),
                task.stack.objects.throttles.cpu};
-    if (last.time - first.time >= waits::stuck_after_ns) use = cpu_use_between(first, last, use);
+    if (last.time - first.time >= stalls::stuck_after_ns) use = cpu_use_between(first, last, use);
 
-    waits::Link& link = look_.entries[index].link;
+    Link& link = snapshot_.entries[index].link;
     if (use.state != task.state) {
-      link.state = static_cast<waits::State>(use.state);
+      link.state = static_cast<State>(use.state);
       link.set_cause(report::cause_of(link.state, link.words, link.functions()), {});
       link.off_cpu_ns.reset();
     }
     if (use.state == LF_THROTTLED && use.throttled_group != 0)
-      link.set_cause(Cause::cpu_quota, scene_.names.limits().cpu_max(use.throttled_group));
+      link.set_cause(Cause::cpu_quota, table_.names.limits().cpu_max(use.throttled_group));
   }
 
   void confirm(std::size_t index) {
-    Entry& entry = look_.entries[index];
-    waits::Link& link = entry.link;
-    const std::uint64_t elapsed_ns = look_.taken_at - scene_.taken_at;
-    const bool has_stayed = attempts_.contains(index) || scene_.viewer.is_still_asleep(*tasks_[index]);
+    Entry& entry = snapshot_.entries[index];
+    Link& link = entry.link;
+    const std::uint64_t elapsed_ns = snapshot_.taken_at - table_.taken_at;
+    const bool has_stayed = attempts_.contains(index) || table_.kernel_reader.is_still_asleep(*tasks_[index]);
     if (!has_stayed) entry.next.clear();
-    if (!has_stayed && link.has_no_holder())
-      link.wait_for(waits::NamedLock(*link.waits_for->lock), link.reads);
+    if (!has_stayed && link.has_no_holder()) link.wait_for(NamedLock(*link.waits_for->lock), link.reads);
     if (has_stayed && (link.off_cpu_ns || attempts_.contains(index)))
       link.off_cpu_ns = link.off_cpu_ns.value_or(0) + elapsed_ns;
-    if (!entry.is_victim || (has_stayed && tasks_[index]->off_cpu_ns + elapsed_ns >= waits::stuck_after_ns))
+    if (!entry.is_victim || (has_stayed && tasks_[index]->off_cpu_ns + elapsed_ns >= stalls::stuck_after_ns))
       return;
     entry.is_victim = false;
-    ++look_.brief_waits;
+    ++snapshot_.brief_waits;
   }
 
-  waits::Look& look_;
+  Snapshot& snapshot_;
   std::span<const lf_task_view* const> tasks_;
-  Scene& scene_;
+  TaskTable& table_;
   std::map<std::size_t, Attempt> attempts_;  ///< By entry, as is the next.
   std::map<std::size_t, CpuReading> runners_;
 };
 
 }  // namespace
 
-void look_again(waits::Look& look, std::span<const lf_task_view* const> tasks, Scene& scene) {
-  SecondLook(look, tasks, scene).take();
+void confirm_snapshot(Snapshot& snapshot, std::span<const lf_task_view* const> tasks, TaskTable& table) {
+  Confirmation(snapshot, tasks, table).take();
 }
 
-}  // namespace lockfilter::why
+}  // namespace lockfilter::stalls::snapshot

@@ -3,10 +3,10 @@
 #include "stalls/model/snapshot.hpp"
 #include "stalls/tasks/task_table.hpp"
 
-namespace lockfilter::why {
+namespace lockfilter::stalls::snapshot {
 
-/// Looks again at the task of each entry, after as long as the scene's patience allows. It cuts the chains at
+/// Looks again at the task of each entry, after as long as the table's delay allows. It cuts the chains at
 /// those that have moved on, and settles what the holders that can run are mostly doing.
-void look_again(waits::Look& look, std::span<const lf_task_view* const> tasks, Scene& scene);
+void confirm_snapshot(Snapshot& snapshot, std::span<const lf_task_view* const> tasks, TaskTable& table);
 
-}  // namespace lockfilter::why
+}  // namespace lockfilter::stalls::snapshot

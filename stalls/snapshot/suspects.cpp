@@ -3,7 +3,7 @@
 #include "arch/instruction.hpp"
 #include "arch/kernel.hpp"
 
-namespace lockfilter::why {
+namespace lockfilter::stalls::snapshot {
 
 std::vector<bool> words_in_use(std::span<const __u64> words, std::span<const __u64> frames) {
   std::vector<bool> is_in_use(words.size());
@@ -30,7 +30,7 @@ bool StackSearch::could_hold_lock(const lf_task_view& task) {
       "epoll_wait epoll_pwait epoll_pwait2 wait4 waitid accept accept4",
       ' ');
   if ((task.kernel_state & LF_TASK_NOLOAD) != 0 || task.is_stopped) return false;
-  const waits::Activity& activity = scene_.activity_of(task);
+  const Activity& activity = table_.activity_of(task);
   if ((task.kernel_state & LF_TASK_INTERRUPTIBLE) != 0)
     return std::ranges::count(idle_calls, activity.operation.name) == 0;
   const bool is_in_own_code = (task.stack.activity.flags & (LF_IN_SYSCALL | LF_IN_KERNEL_THREAD)) == 0 &&
@@ -40,13 +40,13 @@ bool StackSearch::could_hold_lock(const lf_task_view& task) {
 
 void StackSearch::read_stacks() {
   mentions_.emplace();
-  for (std::uint32_t index = 0; index < scene_.tasks.size(); ++index) {
-    const lf_task_view& task = scene_.tasks[index];
+  for (std::uint32_t index = 0; index < table_.tasks.size(); ++index) {
+    const lf_task_view& task = table_.tasks[index];
     // What a task that runs has on its stack is from some earlier time.
     if (task.state == LF_RUNNING || !could_hold_lock(task)) continue;
     candidates_.push_back(&task);
-    const std::vector<__u64> words = scene_.words_of(task);
-    const std::vector<bool> is_in_use = words_in_use(words, waits::addresses_in(task.stack));
+    const std::vector<__u64> words = table_.words_of(task);
+    const std::vector<bool> is_in_use = words_in_use(words, stalls::addresses_in(task.stack));
     for (std::size_t i = 0; i < words.size(); ++i) {
       const bool is_own = words[i] - task.stack_start < task.stack_end - task.stack_start;
       if (lf_is_kernel_address(words[i]) && words[i] % sizeof(Address) == 0 && !is_own)
@@ -59,7 +59,7 @@ void StackSearch::read_stacks() {
 Address StackSearch::last_mention(const kallsyms::Function& function, Address address) {
   const auto [known, is_new] = last_mentions_.try_emplace({function.address, address});
   std::vector<std::uint8_t> code(is_new ? function.size : 0);
-  if (!is_new || !scene_.structs.memory.read(function.address, code)) return known->second;
+  if (!is_new || !table_.structs.memory.read(function.address, code)) return known->second;
   const std::vector<Address> places = arch::possible_mentions({code, function.address}, address, address + 1);
   return known->second = places.empty() ? 0 : places.back();
 }
@@ -71,17 +71,17 @@ std::vector<const lf_task_view*> StackSearch::suspects(const Clues& clues) {
   for (const Address clue : {clues.held, clues.object}) {
     for (auto mention = std::ranges::lower_bound(*mentions_, clue, {}, &Mention::word);
          mention != mentions_->end() && mention->word == clue; ++mention)
-      signs[&scene_.tasks[mention->task]] |= has_it | (mention->is_in_use ? uses_it : 0);
+      signs[&table_.tasks[mention->task]] |= has_it | (mention->is_in_use ? uses_it : 0);
   }
   for (const lf_task_view* task : lf_is_static_address(clues.held) ? candidates_ : decltype(candidates_){}) {
-    for (const Address frame : waits::addresses_in(task->stack)) {
-      const auto function = scene_.kernel.functions().find(frame);
+    for (const Address frame : stalls::addresses_in(task->stack)) {
+      const auto function = table_.kernel.functions().find(frame);
       // A mention after the call that it is in is most likely where it will let go.
       if (const Address place = function ? last_mention(*function, clues.held) : 0)
         signs[task] |= has_it | (place >= frame ? uses_it : 0);
     }
   }
-  if (const lf_task_view* latest = scene_.task_at(clues.latest_holder); latest && could_hold_lock(*latest))
+  if (const lf_task_view* latest = table_.task_at(clues.latest_holder); latest && could_hold_lock(*latest))
     signs[latest] |= is_latest;
 
   std::vector<const lf_task_view*> tasks;
@@ -96,4 +96,4 @@ std::vector<const lf_task_view*> StackSearch::suspects(const Clues& clues) {
   return tasks;
 }
 
-}  // namespace lockfilter::why
+}  // namespace lockfilter::stalls::snapshot

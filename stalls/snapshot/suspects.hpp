@@ -2,14 +2,14 @@
 
 #include "stalls/kinds/kinds.hpp"
 
-namespace lockfilter::why {
+namespace lockfilter::stalls::snapshot {
 
 /// Finds who may hold something that names no holder. A task that is to let go of it keeps its address, or
 /// its object's, and when the task leaves the CPU that is on its stack. A static lock's address is instead in
 /// the code of a function on its stack. But a stack also has words from earlier calls.
 class StackSearch {
  public:
-  explicit StackSearch(Scene& scene) : scene_(scene) {}
+  explicit StackSearch(TaskTable& table) : table_(table) {}
 
   /// The likeliest first. Its waiters are among them.
   std::vector<const lf_task_view*> suspects(const Clues& clues);
@@ -26,7 +26,7 @@ class StackSearch {
   /// The last place at which that function may mention the address, or 0.
   Address last_mention(const kallsyms::Function& function, Address address);
 
-  Scene& scene_;
+  TaskTable& table_;
   std::optional<std::vector<Mention>> mentions_;  ///< In order of their words.
   std::vector<const lf_task_view*> candidates_;
   std::map<std::pair<Address, Address>, Address> last_mentions_;
@@ -36,4 +36,4 @@ class StackSearch {
 /// or where a function saves its caller's registers. `frames` are the return addresses outside those.
 std::vector<bool> words_in_use(std::span<const __u64> words, std::span<const __u64> frames);
 
-}  // namespace lockfilter::why
+}  // namespace lockfilter::stalls::snapshot

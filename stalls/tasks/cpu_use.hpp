@@ -8,7 +8,7 @@
 #include "bpf/abi/task_state.h"
 #include "kallsyms/memory.hpp"
 
-namespace lockfilter::why {
+namespace lockfilter::stalls::snapshot {
 
 struct CpuReading {
   std::uint64_t time = 0, runtime_ns = 0;
@@ -26,14 +26,14 @@ struct CpuUse {
 inline CpuUse cpu_use_between(const CpuReading& first, const CpuReading& last, CpuUse otherwise) {
   if (2 * (last.runtime_ns - first.runtime_ns) >= last.time - first.time) return {LF_RUNNING};
   kallsyms::Address group = last.throttled_group != 0 ? last.throttled_group : first.throttled_group;
-  int most_periods = 0;
+  int max_periods = 0;
   for (const auto& [each, periods] : last.throttled_periods) {
     const auto before = first.throttled_periods.find(each);
     const int more = periods - (before != first.throttled_periods.end() ? before->second : 0);
-    if (more > most_periods) std::tie(group, most_periods) = std::pair(each, more);
+    if (more > max_periods) std::tie(group, max_periods) = std::pair(each, more);
   }
   if (group != 0) return {LF_THROTTLED, group};
   return first.state == LF_PREEMPTED && last.state == LF_PREEMPTED ? CpuUse{LF_PREEMPTED} : otherwise;
 }
 
-}  // namespace lockfilter::why
+}  // namespace lockfilter::stalls::snapshot

@@ -5,14 +5,14 @@
 
 struct why_bpf;
 
-namespace lockfilter::why {
+namespace lockfilter::stalls::snapshot {
 
 /// The BPF programs that look at tasks and locks. None of them is attached to an event.
-class Viewer {
+class KernelReader {
  public:
   /// Of the kernel's locks, this waits only for uts_sem, but load() can wait for several.
-  explicit Viewer(const session::FollowedTarget& target);
-  ~Viewer();
+  explicit KernelReader(const kernel::FollowedTarget& target);
+  ~KernelReader();
   void load();
 
   /// Without them, it finds few of the waits that the kernel does not report.
@@ -35,4 +35,4 @@ class Viewer {
   SkeletonPtr<why_bpf> skeleton_;
 };
 
-}  // namespace lockfilter::why
+}  // namespace lockfilter::stalls::snapshot

@@ -9,7 +9,7 @@
 #include "kernel/clock.hpp"
 #include "stalls/tasks/task_table.hpp"
 
-namespace lockfilter::why {
+namespace lockfilter::stalls::snapshot {
 namespace {
 
 /// At most, with a pause after it.
@@ -41,7 +41,7 @@ bool is_retry_of(const Attempt& last, const Attempt& next) {
 
 bool Retries::add_timed_lock(const lf_task_view& task, Attempt& attempt) const {
   lf_unreported_wait wait = task.unreported;
-  if ((wait.traits & LF_HAS_TIMEOUT) == 0 || !judge_futex(wait, task.mm, machine_.user_memory()) ||
+  if ((wait.traits & LF_HAS_TIMEOUT) == 0 || !classify_futex(wait, task.mm, machine_.user_memory()) ||
       wait.lock_class == LF_NO_CLASS)
     return false;
   timespec timeout{}, wall{};
@@ -49,7 +49,7 @@ bool Retries::add_timed_lock(const lf_task_view& task, Attempt& attempt) const {
       .read(task.mm, wait.futex.timeout, sizeof timeout)
       .copy(reinterpret_cast<char*>(&timeout), sizeof timeout);
   // In this order, being preempted between the two makes the deadline early, which splits no wait.
-  const std::uint64_t now = session::monotonic_time();
+  const std::uint64_t now = kernel::monotonic_time();
   ::clock_gettime(CLOCK_REALTIME, &wall);
   const std::uint32_t command = wait.futex.operation & LF_FUTEX_COMMAND;
   attempt.deadline = nanoseconds_in(timeout);
@@ -65,7 +65,7 @@ bool Retries::add_timed_lock(const lf_task_view& task, Attempt& attempt) const {
 /// A writer that gets from one call or fault to the next is slow, but not stuck.
 std::uint64_t Retries::call_of(const lf_task_view& task) const {
   const StructReader structs{machine_.kernel().types(), machine_.memory()};
-  const lf_user_context context = viewer_.user_context(task);
+  const lf_user_context context = kernel_reader_.user_context(task);
   const bool is_in_call = (task.stack.activity.flags & LF_IN_SYSCALL) != 0;
   return hash_of(context.registers, sizeof context.registers) +
          structs.read(task.task, "task_struct", is_in_call ? "ioac.syscw" : "min_flt");
@@ -91,7 +91,7 @@ bool Retries::add_dirty_throttle(const lf_task_view& task, Attempt& attempt) con
 
 std::optional<Attempt> Retries::attempt_of(const lf_task_view& task) const {
   if (task.state != LF_SLEEPING || task.is_stopped) return std::nullopt;
-  const std::uint64_t now = session::monotonic_time();
+  const std::uint64_t now = kernel::monotonic_time();
   Attempt attempt{.task = task.task,
                   .subject = task.id.started,
                   .switches = task.switches,
@@ -101,26 +101,26 @@ std::optional<Attempt> Retries::attempt_of(const lf_task_view& task) const {
   const bool is_attempt = task.unreported.lock_class == LF_FUTEX_UNSURE ? add_timed_lock(task, attempt)
                                                                         : add_dirty_throttle(task, attempt);
   if (!is_attempt) return std::nullopt;
-  attempt.is_stale = !viewer_.is_still_asleep(task);
+  attempt.is_stale = !kernel_reader_.is_still_asleep(task);
   if (attempt.is_stale) attempt.deadline = std::min(attempt.deadline, now);
   return attempt;
 }
 
 bool Retries::goes_on(Attempt& attempt) const {
-  constexpr unsigned most_misses = 2;
-  const lf_task_view task = viewer_.task_at(attempt.task);
+  constexpr unsigned max_misses = 2;
+  const lf_task_view task = kernel_reader_.task_at(attempt.task);
   if (const auto next = attempt_of(task)) {
     if (!is_retry_of(attempt, *next)) return false;
     attempt = *next;
     return true;
   }
-  const std::uint64_t now = session::monotonic_time();
+  const std::uint64_t now = kernel::monotonic_time();
   if (now < attempt.deadline || (task.kernel_state & LF_TASK_DEAD) != 0) return false;
   const bool is_throttle = attempt.kind == Attempt::Kind::dirty_throttle;
-  const bool is_awake = task.state != LF_SLEEPING || !viewer_.is_still_asleep(task);
+  const bool is_awake = task.state != LF_SLEEPING || !kernel_reader_.is_still_asleep(task);
   if (is_throttle && task.id.started + call_of(task) != attempt.subject) return false;
   if (is_throttle && is_awake) {
-    // Its pauses can be as short as a tick, so any number of looks may fall between them.
+    // Its pauses can be as short as a tick, so any number of polls may fall between them.
     const std::uint64_t sleeps = voluntary_switches_of(task);
     if (std::exchange(attempt.voluntary_switches, sleeps) != sleeps) attempt.runtime_ns = task.runtime_ns;
   }
@@ -133,12 +133,12 @@ bool Retries::goes_on(Attempt& attempt) const {
     attempt.seen = now;
   if (std::chrono::nanoseconds(now - attempt.missed) >= between_polls)
     std::tie(attempt.missed, attempt.misses) = std::pair(now, attempt.misses + 1);
-  return attempt.misses <= most_misses || now <= std::max(attempt.seen, attempt.deadline) + pause_ns;
+  return attempt.misses <= max_misses || now <= std::max(attempt.seen, attempt.deadline) + pause_ns;
 }
 
 std::vector<lf_task_view> Retries::tasks_with_attempts() const {
-  std::vector<lf_task_view> tasks = viewer_.tasks();
-  const std::uint64_t passed_at = session::monotonic_time();
+  std::vector<lf_task_view> tasks = kernel_reader_.tasks();
+  const std::uint64_t passed_at = kernel::monotonic_time();
   std::set<Address> recent;
   for (const lf_task_view& task : tasks) {
     if (!task.is_target || task.mm == 0 || task.id.pid == static_cast<std::uint32_t>(::getpid())) continue;
@@ -150,7 +150,7 @@ std::vector<lf_task_view> Retries::tasks_with_attempts() const {
 
   std::map<Address, Caught> caught = catch_in_attempts(std::move(recent));
   add_stacks(caught);
-  const std::uint64_t elapsed_ns = session::monotonic_time() - passed_at;
+  const std::uint64_t elapsed_ns = kernel::monotonic_time() - passed_at;
   for (lf_task_view& task : tasks) {
     if (const auto later = caught.find(task.task); later != caught.end()) {
       task = later->second.view;
@@ -164,12 +164,12 @@ std::vector<lf_task_view> Retries::tasks_with_attempts() const {
 std::map<Address, Retries::Caught> Retries::catch_in_attempts(std::set<Address> tasks) const {
   // Where CPUs are short, time passes in which those tasks cannot run either.
   constexpr int least_polls = 10;
-  const std::uint64_t end = session::monotonic_time() + LF_LONGEST_PAUSE_NS;
+  const std::uint64_t end = kernel::monotonic_time() + LF_LONGEST_PAUSE_NS;
   std::map<Address, Caught> caught;
-  for (int polls = 0; !tasks.empty() && (polls < least_polls || session::monotonic_time() < end); ++polls) {
+  for (int polls = 0; !tasks.empty() && (polls < least_polls || kernel::monotonic_time() < end); ++polls) {
     std::this_thread::sleep_for(between_polls);
     std::erase_if(tasks, [&](Address task) {
-      const lf_task_view view = viewer_.task_at(task);
+      const lf_task_view view = kernel_reader_.task_at(task);
       const auto attempt = attempt_of(view);
       return attempt && caught.emplace(task, Caught{view, *attempt}).second;
     });
@@ -179,10 +179,10 @@ std::map<Address, Retries::Caught> Retries::catch_in_attempts(std::set<Address> 
 
 /// Only a whole pass gives stacks, and that may fall between two attempts too.
 void Retries::add_stacks(std::map<Address, Caught>& caught) const {
-  constexpr int most_passes = 20;
+  constexpr int max_passes = 20;
   const auto needs_pass = [](const auto& each) { return lacks_stack(each.second.view, each.second.attempt); };
-  for (int passes = 0; passes < most_passes && !caught.empty(); ++passes) {
-    for (const lf_task_view& later : viewer_.tasks()) {
+  for (int passes = 0; passes < max_passes && !caught.empty(); ++passes) {
+    for (const lf_task_view& later : kernel_reader_.tasks()) {
       const auto entry = caught.find(later.task);
       if (entry != caught.end() && entry->second.view.stack.depth == 0 && attempt_of(later))
         entry->second.view = later;
@@ -192,4 +192,4 @@ void Retries::add_stacks(std::map<Address, Caught>& caught) const {
   }
 }
 
-}  // namespace lockfilter::why
+}  // namespace lockfilter::stalls::snapshot

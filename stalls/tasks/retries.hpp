@@ -1,5 +1,6 @@
 // Some waits are made of short sleeps: those for a lock with a timeout, which is asked for again, and dirty
-// throttling. One look cannot tell such a wait from several brief ones, so its task is looked at repeatedly.
+// throttling. One snapshot cannot tell such a wait from several brief ones, so its task is looked at
+// repeatedly.
 #pragma once
 
 #include <chrono>
@@ -9,7 +10,7 @@
 
 #include "stalls/tasks/kernel_reader.hpp"
 
-namespace lockfilter::why {
+namespace lockfilter::stalls::snapshot {
 
 constexpr std::chrono::milliseconds between_polls{3};
 
@@ -30,7 +31,8 @@ struct Attempt {
 
 class Retries {
  public:
-  Retries(const LiveMachine& machine, const Viewer& viewer) : machine_(machine), viewer_(viewer) {}
+  Retries(const LiveMachine& machine, const KernelReader& kernel_reader)
+      : machine_(machine), kernel_reader_(kernel_reader) {}
 
   /// Nothing unless it sleeps in such a way. A futex may still turn out to be no lock.
   std::optional<Attempt> attempt_of(const lf_task_view& task) const;
@@ -56,10 +58,10 @@ class Retries {
   bool add_dirty_throttle(const lf_task_view& task, Attempt& attempt) const;
 
   const LiveMachine& machine_;
-  const Viewer& viewer_;
+  const KernelReader& kernel_reader_;
 };
 
 /// Whether `next` is of the same wait as `last`. A sleep that ended before its deadline got the lock.
 bool is_retry_of(const Attempt& last, const Attempt& next);
 
-}  // namespace lockfilter::why
+}  // namespace lockfilter::stalls::snapshot

@@ -2,15 +2,15 @@
 
 #include "kernel/clock.hpp"
 
-namespace lockfilter::why {
+namespace lockfilter::stalls::snapshot {
 
 namespace {
 
 std::vector<Address> open_files(Address files, const StructReader& structs) {
-  constexpr std::uint32_t most_descriptors = 1 << 20;
+  constexpr std::uint32_t max_descriptors = 1 << 20;
   const Address table = structs.read(files, "files_struct", "fdt");
   std::vector<Address> open(
-      std::min(structs.read<std::uint32_t>(table, "fdtable", "max_fds"), most_descriptors));
+      std::min(structs.read<std::uint32_t>(table, "fdtable", "max_fds"), max_descriptors));
   if (!structs.memory.read(structs.read(table, "fdtable", "fd"),
                            {reinterpret_cast<std::uint8_t*>(open.data()), open.size() * sizeof(Address)}))
     return {};
@@ -20,33 +20,33 @@ std::vector<Address> open_files(Address files, const StructReader& structs) {
 
 }  // namespace
 
-Scene::Scene(const LiveMachine& live, const Viewer& loaded, waits::KernelFacts& facts,
-             session::ObjectNames& object_names, Patience given, EarlierLook before)
+TaskTable::TaskTable(const LiveMachine& live, const KernelReader& loaded, KernelFacts& facts,
+                     kernel::ObjectNames& object_names, Delay given, EarlierSnapshot before)
     : machine(live),
-      viewer(loaded),
+      kernel_reader(loaded),
       kernel(facts),
       names(object_names),
       structs{live.kernel().types(), live.memory()},
-      patience(given),
+      delay(given),
       retries(live, loaded),
-      tasks(given == Patience::none ? loaded.tasks() : retries.tasks_with_attempts()),
-      taken_at(session::monotonic_time()),
+      tasks(given == Delay::none ? loaded.tasks() : retries.tasks_with_attempts()),
+      taken_at(kernel::monotonic_time()),
       earlier(std::move(before)),
       stacks_(facts) {
   for (const lf_task_view& task : tasks) by_address_[task.task] = &task;
 }
 
-const lf_task_view* Scene::task_at(Address task) {
+const lf_task_view* TaskTable::task_at(Address task) {
   const auto [known, is_new] = by_address_.try_emplace(task);
   if (!is_new) return known->second;
   const Address signal = structs.read(task, "task_struct", "signal");
   if (signal != 0 &&
       structs.read(structs.read(task, "task_struct", "group_leader"), "task_struct", "signal") == signal)
-    known->second = &unvisited_.emplace_back(viewer.task_at(task));
+    known->second = &unvisited_.emplace_back(kernel_reader.task_at(task));
   return known->second;
 }
 
-std::vector<__u64> Scene::words_of(const lf_task_view& task) const {
+std::vector<__u64> TaskTable::words_of(const lf_task_view& task) const {
   meanwhile();
   return words_between(structs.memory, task.stack_start, task.stack_end);
 }
@@ -67,16 +67,17 @@ bool mentions(const kallsyms::Functions& functions, std::span<const __u64> words
   });
 }
 
-const waits::Activity& Scene::activity_of(const lf_task_view& task) {
+const Activity& TaskTable::activity_of(const lf_task_view& task) {
   // The stack of one that runs changes under the unwinder.
   lf_frames frames = task.stack;
   if (task.state == LF_RUNNING) frames.depth = 0;
   const auto [known, is_new] = activities_.try_emplace({stacks_.intern(frames), task.state});
-  if (is_new) known->second = explain(static_cast<waits::State>(task.state), known->first.first, kernel);
+  if (is_new) known->second = explain(static_cast<State>(task.state), known->first.first, kernel);
   return known->second;
 }
 
-std::vector<const lf_task_view*> Scene::tasks_with(const std::function<bool(Address file)>& is_wanted) const {
+std::vector<const lf_task_view*> TaskTable::tasks_with(
+    const std::function<bool(Address file)>& is_wanted) const {
   std::map<Address, bool> has_it;  // By files_struct.
   std::vector<const lf_task_view*> found;
   for (const lf_task_view& task : tasks) {
@@ -88,13 +89,14 @@ std::vector<const lf_task_view*> Scene::tasks_with(const std::function<bool(Addr
   return found;
 }
 
-std::optional<StructReader> Scene::structs_of(const std::string& module, std::string_view some_struct) const {
+std::optional<StructReader> TaskTable::structs_of(const std::string& module,
+                                                  std::string_view some_struct) const {
   const kallsyms::Types* types =
       structs.types.find_struct(some_struct) ? &structs.types : machine.module_types(module);
   return types ? std::optional(StructReader{*types, structs.memory}) : std::nullopt;
 }
 
-std::optional<StructReader> Scene::structs_for(const session::Reader& reader) {
+std::optional<StructReader> TaskTable::structs_for(const kernel::Reader& reader) {
   const auto [known, is_new] = readers_.try_emplace(&reader);
   if (!is_new) return known->second;
   const kallsyms::Types* types = types_for(reader, machine);
@@ -107,9 +109,9 @@ std::optional<StructReader> Scene::structs_for(const session::Reader& reader) {
   return known->second;
 }
 
-std::string_view Scene::function_starting_at(Address address) const {
+std::string_view TaskTable::function_starting_at(Address address) const {
   const auto function = lf_is_static_address(address) ? kernel.functions().find(address) : std::nullopt;
   return function && function->address == address ? function->name : "";
 }
 
-}  // namespace lockfilter::why
+}  // namespace lockfilter::stalls::snapshot

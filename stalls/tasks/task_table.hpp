@@ -10,10 +10,10 @@
 #include "stalls/tasks/cpu_use.hpp"
 #include "stalls/tasks/retries.hpp"
 
-namespace lockfilter::why {
+namespace lockfilter::stalls::snapshot {
 
+using Cause;
 using kallsyms::StructReader;
-using waits::Cause;
 
 /// A part of a kernel stack. Empty if it cannot be read.
 std::vector<__u64> words_between(const kallsyms::Memory& memory, Address start, Address end);
@@ -21,15 +21,15 @@ std::vector<__u64> words_between(const kallsyms::Memory& memory, Address start, 
 /// Whether any of `words` is in a function whose name starts with `prefix`.
 bool mentions(const kallsyms::Functions& functions, std::span<const __u64> words, std::string_view prefix);
 
-/// How long a look may take.
-enum class Patience {
+/// How long a snapshot may take.
+enum class Delay {
   none,         ///< A task that has not been blocked for long is not stuck.
   for_repeats,  ///< It is drawn out for what one instant cannot tell: retries, and holders that can run.
   until_stuck,  ///< It is also drawn out until a task that has just blocked would be stuck.
 };
 
-/// What one look leaves for the next.
-struct EarlierLook {
+/// What one snapshot leaves for the next.
+struct EarlierSnapshot {
   /// The number in a mutex whose owner has exited can go to a new thread.
   struct ExitedOwner {
     std::uint32_t number;
@@ -42,46 +42,46 @@ struct EarlierLook {
 };
 
 /// The machine's tasks as one pass has found them, and the means to read and name what they wait for.
-class Scene {
+class TaskTable {
  public:
-  Scene(const LiveMachine& live, const Viewer& loaded, waits::KernelFacts& facts,
-        session::ObjectNames& object_names, Patience given, EarlierLook before = {});
+  TaskTable(const LiveMachine& live, const KernelReader& loaded, KernelFacts& facts,
+            kernel::ObjectNames& object_names, Delay given, EarlierSnapshot before = {});
 
   /// It also finds a task that the pass has not visited. Null unless there is a task at that address.
   const lf_task_view* task_at(Address task);
   /// The words of its kernel stack, innermost first.
   std::vector<__u64> words_of(const lf_task_view& task) const;
-  const waits::Activity& activity_of(const lf_task_view& task);
+  const Activity& activity_of(const lf_task_view& task);
   /// Every thread of the processes that have such a file open.
   std::vector<const lf_task_view*> tasks_with(const std::function<bool(Address file)>& is_wanted) const;
   /// For the structs of a part of the kernel that may be built in. Nothing if it is not there at all.
   std::optional<StructReader> structs_of(const std::string& module, std::string_view some_struct) const;
   /// The same for a reader that is needed now. If it is off, that is a warning.
-  std::optional<StructReader> structs_for(const session::Reader& reader);
+  std::optional<StructReader> structs_for(const kernel::Reader& reader);
   /// Empty unless a function starts there.
   std::string_view function_starting_at(Address address) const;
 
   const LiveMachine& machine;
-  const Viewer& viewer;
-  waits::KernelFacts& kernel;
-  session::ObjectNames& names;
+  const KernelReader& kernel_reader;
+  KernelFacts& kernel;
+  kernel::ObjectNames& names;
   const StructReader structs;
-  const Patience patience;
+  const Delay delay;
   const Retries retries;
   const std::vector<lf_task_view> tasks;
   const std::uint64_t taken_at;
-  const EarlierLook earlier;
-  EarlierLook for_next_look;
+  const EarlierSnapshot earlier;
+  EarlierSnapshot for_next_snapshot;
   std::vector<std::string> warnings;
-  /// Called as each stack is read, for work that cannot wait until the look is done.
+  /// Called as each stack is read, for work that cannot wait until the snapshot is done.
   std::function<void()> meanwhile = [] {};
 
  private:
   std::deque<lf_task_view> unvisited_;
-  std::map<const session::Reader*, std::optional<StructReader>> readers_;
+  std::map<const kernel::Reader*, std::optional<StructReader>> readers_;
   std::unordered_map<Address, const lf_task_view*> by_address_;
-  waits::Stacks stacks_;
-  std::map<std::pair<waits::Stack, unsigned>, waits::Activity> activities_;
+  Stacks stacks_;
+  std::map<std::pair<Stack, unsigned>, Activity> activities_;
 };
 
-}  // namespace lockfilter::why
+}  // namespace lockfilter::stalls::snapshot

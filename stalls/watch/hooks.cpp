@@ -1,15 +1,14 @@
 #include "stalls/watch/hooks.hpp"
 
-namespace lockfilter::watch {
+namespace lockfilter::stalls::watch {
 
-bool Hooks::attach(std::chrono::nanoseconds patience) {
+bool Hooks::attach(std::chrono::nanoseconds timeout) {
   const auto has_finished = [&](const std::future<void>& call) {
-    return call.wait_for(patience) == std::future_status::ready;
+    return call.wait_for(timeout) == std::future_status::ready;
   };
   if (detaching_.valid() && !has_finished(detaching_)) return false;
   detaching_ = {};
-  if (!attaching_.valid())
-    attaching_ = helper_.start([instruments = instruments_] { instruments->probes.attach(); });
+  if (!attaching_.valid()) attaching_ = helper_.start([loaded = loaded_] { loaded->probes.attach(); });
   if (!has_finished(attaching_)) return false;
   attaching_.get();
   return true;
@@ -17,8 +16,7 @@ bool Hooks::attach(std::chrono::nanoseconds patience) {
 
 void Hooks::detach() {
   attaching_ = {};
-  if (!detaching_.valid())
-    detaching_ = helper_.start([instruments = instruments_] { instruments->probes.detach(); });
+  if (!detaching_.valid()) detaching_ = helper_.start([loaded = loaded_] { loaded->probes.detach(); });
 }
 
-}  // namespace lockfilter::watch
+}  // namespace lockfilter::stalls::watch

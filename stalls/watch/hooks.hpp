@@ -2,23 +2,23 @@
 
 #include "stalls/sample/loaded_probes.hpp"
 
-namespace lockfilter::watch {
+namespace lockfilter::stalls::watch {
 
 /// Attaches blame's probes for as long as they are wanted. That takes locks which may be the stuck ones, so
 /// it is done in the background.
 class Hooks {
  public:
-  explicit Hooks(std::shared_ptr<blame::Instruments> instruments) : instruments_(std::move(instruments)) {}
+  explicit Hooks(std::shared_ptr<sample::LoadedProbes> loaded) : loaded_(std::move(loaded)) {}
 
   /// Returns whether they are attached, once it has waited that long for it. Throws if they cannot be.
-  bool attach(std::chrono::nanoseconds patience);
+  bool attach(std::chrono::nanoseconds timeout);
   /// The caller must be done with the probes.
   void detach();
 
  private:
-  std::shared_ptr<blame::Instruments> instruments_;
+  std::shared_ptr<sample::LoadedProbes> loaded_;
   HelperThread helper_;
   std::future<void> attaching_, detaching_;
 };
 
-}  // namespace lockfilter::watch
+}  // namespace lockfilter::stalls::watch

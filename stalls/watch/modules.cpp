@@ -5,7 +5,7 @@
 #include "base/file.hpp"
 #include "base/text.hpp"
 
-namespace lockfilter::watch {
+namespace lockfilter::stalls::watch {
 namespace {
 
 /// Each one's name, size and address, and not the users that it has now.
@@ -21,7 +21,7 @@ std::string list_modules() {
 
 }  // namespace
 
-void Modules::look() {
+void Modules::check() {
   if (!listing_.valid()) listing_ = helper_.start(list_modules);
 }
 
@@ -31,4 +31,4 @@ bool Modules::have_changed() {
   return before && before != known_;
 }
 
-}  // namespace lockfilter::watch
+}  // namespace lockfilter::stalls::watch

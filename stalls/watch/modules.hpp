@@ -4,16 +4,16 @@
 
 #include "base/helper_thread.hpp"
 
-namespace lockfilter::watch {
+namespace lockfilter::stalls::watch {
 
 /// Notices when modules come and go. Listing them can wait for module_mutex, so that is done in the
 /// background.
 class Modules {
  public:
-  Modules() { look(); }
+  Modules() { check(); }
 
   /// Starts a listing, unless one is under way.
-  void look();
+  void check();
   /// Whether one has come since the last call that differs from the one before.
   bool have_changed();
 
@@ -23,4 +23,4 @@ class Modules {
   std::optional<std::string> known_;
 };
 
-}  // namespace lockfilter::watch
+}  // namespace lockfilter::stalls::watch

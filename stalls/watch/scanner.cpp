@@ -7,30 +7,30 @@
 #include "kernel/clock.hpp"
 #include "stalls/kinds/kinds.hpp"
 
-namespace lockfilter::watch {
+namespace lockfilter::stalls::watch {
 namespace {
 
-bool is_same_sleep(const lf_swept_task& one, const lf_swept_task& other) {
+bool is_same_sleep(const lf_scanned_task& one, const lf_scanned_task& other) {
   return one.started == other.started && one.switches == other.switches;
 }
 
 }  // namespace
 
-Sweeper::Sweeper(const LiveMachine& machine, const session::Target& target, std::uint64_t least_ns,
-                 std::function<waits::KernelFacts&()> kernel)
+TaskScanner::TaskScanner(const LiveMachine& machine, const kernel::Target& target, std::uint64_t least_ns,
+                         std::function<KernelFacts&()> kernel)
     : machine_(machine),
       least_ns_(least_ns),
       kernel_(std::move(kernel)),
       target_(target, machine),
-      viewer_(target_),
+      kernel_reader_(target_),
       tasks_(machine, target_, least_ns) {
-  viewer_.load();
-  viewer_.use(wait_functions_of(machine));
+  kernel_reader_.load();
+  kernel_reader_.use(wait_functions_of(machine));
 }
 
-void Sweeper::sweep() {
-  const std::vector<lf_swept_task> tasks = tasks_.sweep();
-  const std::uint64_t now = session::monotonic_time();
+void TaskScanner::scan() {
+  const std::vector<lf_scanned_task> tasks = tasks_.scan();
+  const std::uint64_t now = kernel::monotonic_time();
   const auto own_pid = static_cast<std::uint32_t>(::getpid());
   OldWaitSearch search(machine_.kernel().types(), machine_.memory(), machine_.functions());
   Waiters before = std::exchange(waiters_, {});
@@ -39,7 +39,7 @@ void Sweeper::sweep() {
     if (waiter.attempt && still_waits(waiter)) waiters_.emplace(tid, waiter);
   }
 
-  for (const lf_swept_task& task : tasks) {
+  for (const lf_scanned_task& task : tasks) {
     if (task.pid == own_pid || waiters_.contains(task.tid)) continue;
     auto known = before.extract(task.tid);
     if (known && !is_same_sleep(known.mapped().task, task)) known = {};
@@ -48,7 +48,7 @@ void Sweeper::sweep() {
       waiters_.insert(std::move(known));
       continue;
     }
-    Waiter waiter = judge(task, now, search);
+    Waiter waiter = classify(task, now, search);
     if (waiter.kind == Waiter::Kind::idle) {
       tasks_.set_idle(task);
     } else if (known && waiter.spin && known.mapped().spin->address == waiter.spin->address) {
@@ -59,7 +59,7 @@ void Sweeper::sweep() {
   }
 }
 
-Waiter Sweeper::judge(const lf_swept_task& task, std::uint64_t now, OldWaitSearch& search) {
+Waiter TaskScanner::classify(const lf_scanned_task& task, std::uint64_t now, OldWaitSearch& search) {
   Waiter waiter{task, now - std::min<std::uint64_t>(task.off_cpu_ns, now), now};
   if (task.is_on_cpu) {
     waiter.spin = spin_of(task);
@@ -69,7 +69,7 @@ Waiter Sweeper::judge(const lf_swept_task& task, std::uint64_t now, OldWaitSearc
     return waiter;
   }
 
-  const lf_task_view view = viewer_.task_at(task.task);
+  const lf_task_view view = kernel_reader_.task_at(task.task);
   if (view.switches != task.switches) return {};
   waiter.kind = view.is_stopped ? Waiter::Kind::idle : kind_of_sleep(view, search);
   if (waiter.kind == Waiter::Kind::idle) return waiter;
@@ -77,12 +77,12 @@ Waiter Sweeper::judge(const lf_swept_task& task, std::uint64_t now, OldWaitSearc
   return waiter.attempt || task.off_cpu_ns == 0 || task.off_cpu_ns >= least_ns_ ? waiter : Waiter{};
 }
 
-Waiter::Kind Sweeper::kind_of_sleep(const lf_task_view& task, OldWaitSearch& search) {
+Waiter::Kind TaskScanner::kind_of_sleep(const lf_task_view& task, OldWaitSearch& search) {
   using Kind = Waiter::Kind;
   lf_unreported_wait unreported = task.unreported;
   if (unreported.lock_class == LF_FUTEX_UNSURE) {
-    if (!judge_futex(unreported, task.mm, machine_.user_memory()))
-      has_missed_futex_ |= viewer_.is_still_asleep(task);
+    if (!classify_futex(unreported, task.mm, machine_.user_memory()))
+      has_missed_futex_ |= kernel_reader_.is_still_asleep(task);
     return unreported.lock_class == LF_NO_CLASS ||
                    (unreported.lock_class == LF_FUTEX_UNSURE && !is_lock(unreported, task))
                ? Kind::idle
@@ -90,7 +90,8 @@ Waiter::Kind Sweeper::kind_of_sleep(const lf_task_view& task, OldWaitSearch& sea
   }
   if (unreported.lock_class != LF_NO_CLASS) return Kind::lock;
 
-  const std::vector<__u64> words = why::words_between(machine_.memory(), task.stack_start, task.stack_end);
+  const std::vector<__u64> words =
+      snapshot::words_between(machine_.memory(), task.stack_start, task.stack_end);
   // The search goes by the unwinder's first frame for the few locks whose code is not among the scheduler's.
   const auto in_percpu_rwsem = std::ranges::find_if(words, [this](Address word) {
     const std::string_view function = machine_.functions().find(word).value_or(kallsyms::Function{}).name;
@@ -100,7 +101,7 @@ Waiter::Kind Sweeper::kind_of_sleep(const lf_task_view& task, OldWaitSearch& sea
   // Many kernel threads are blocked while they idle.
   if ((task.stack.activity.flags & LF_IN_KERNEL_THREAD) != 0) return Kind::idle;
   const auto is_on_stack = [&](std::string_view function) {
-    return why::mentions(machine_.functions(), words, function);
+    return snapshot::mentions(machine_.functions(), words, function);
   };
   return lf_is_blocked(task.kernel_state) || std::ranges::any_of(fuse_waits, is_on_stack) ? Kind::other
                                                                                           : Kind::idle;
@@ -108,9 +109,9 @@ Waiter::Kind Sweeper::kind_of_sleep(const lf_task_view& task, OldWaitSearch& sea
 
 /// Unwinding reads the program's files, so the verdict is kept for other threads that sleep in the same
 /// place.
-bool Sweeper::is_lock(const lf_unreported_wait& futex, const lf_task_view& task) {
-  constexpr std::size_t most_places = 10'000;
-  const lf_user_context context = viewer_.user_context(task);
+bool TaskScanner::is_lock(const lf_unreported_wait& futex, const lf_task_view& task) {
+  constexpr std::size_t max_places = 10'000;
+  const lf_user_context context = kernel_reader_.user_context(task);
   const Address top = context.registers[arch::saved_registers[arch::stack_pointer]];
   Address caller = 0;
   machine_.user_memory()
@@ -119,31 +120,31 @@ bool Sweeper::is_lock(const lf_unreported_wait& futex, const lf_task_view& task)
   const std::array<std::uint64_t, 4> place{context.program, caller, top % LF_PAGE_SIZE, futex.futex.value};
   if (const auto known = is_lock_at_.find(place); known != is_lock_at_.end()) return known->second;
 
-  const waits::ObjectPtr object = why::name_of(futex, task, viewer_, kernel_()).object;
+  const ObjectPtr object = snapshot::name_of(futex, task, kernel_reader_, kernel_()).object;
   const bool verdict = object && !object->is_idle;
-  if (is_lock_at_.size() >= most_places) is_lock_at_.clear();
+  if (is_lock_at_.size() >= max_places) is_lock_at_.clear();
   // The stack of one that has run since may have been another's.
-  if (viewer_.is_still_asleep(task)) is_lock_at_[place] = verdict;
+  if (kernel_reader_.is_still_asleep(task)) is_lock_at_[place] = verdict;
   return verdict;
 }
 
-std::optional<OldWait> Sweeper::spin_of(const lf_swept_task& task) const {
+std::optional<OldWait> TaskScanner::spin_of(const lf_scanned_task& task) const {
   constexpr Address deepest_spin = 4096;
   const std::vector<__u64> words =
-      why::words_between(machine_.memory(), task.stack_end - deepest_spin, task.stack_end);
+      snapshot::words_between(machine_.memory(), task.stack_end - deepest_spin, task.stack_end);
   return OldWaitSearch(machine_.kernel().types(), machine_.memory(), machine_.functions())
       .find_spinning({task.task, task.switches, {}, words}, task.cpu);
 }
 
-bool Sweeper::still_waits(Waiter& waiter) const {
+bool TaskScanner::still_waits(Waiter& waiter) const {
   if (waiter.attempt) return retries_.goes_on(*waiter.attempt);
   if (!waiter.spin)
-    return viewer_.is_still_asleep(waiter.task.task, waiter.task.started, waiter.task.switches);
+    return kernel_reader_.is_still_asleep(waiter.task.task, waiter.task.started, waiter.task.switches);
   const std::optional<OldWait> spin = spin_of(waiter.task);
   return spin && spin->address == waiter.spin->address &&
-         viewer_.task_at(waiter.task.task).switches == waiter.task.switches;
+         kernel_reader_.task_at(waiter.task.task).switches == waiter.task.switches;
 }
 
-void Sweeper::forget(std::uint32_t tid) { tasks_.set_idle(waiters_.extract(tid).mapped().task); }
+void TaskScanner::forget(std::uint32_t tid) { tasks_.set_idle(waiters_.extract(tid).mapped().task); }
 
-}  // namespace lockfilter::watch
+}  // namespace lockfilter::stalls::watch

@@ -9,7 +9,7 @@
 // The skeleton uses the types of the headers above.
 #include <scan.skel.h>
 
-namespace lockfilter::watch {
+namespace lockfilter::stalls::watch {
 namespace {
 
 /// From the first to the last of the functions in which a signal can end a wait for a lock.
@@ -29,12 +29,12 @@ lf_code_range interruptible_lock_code(const LiveMachine& machine) {
 
 }  // namespace
 
-TaskList::TaskList(const LiveMachine& machine, const session::FollowedTarget& target, std::uint64_t least_ns)
-    : skeleton_(open_skeleton<scan_bpf>("the sweep")) {
+TaskList::TaskList(const LiveMachine& machine, const kernel::FollowedTarget& target, std::uint64_t least_ns)
+    : skeleton_(open_skeleton<scan_bpf>("the scan")) {
   target.prepare(skeleton_->obj);
   skeleton_->rodata->lf_least_off_cpu_ns = least_ns;
   skeleton_->rodata->lf_knows_ages = has(machine.kernel().types(), kallsyms::Feature::group_scheduling);
-  load_skeleton(*skeleton_, "the sweep");
+  load_skeleton(*skeleton_, "the scan");
   use_symbols_of(machine);
 }
 
@@ -59,29 +59,29 @@ void TaskList::add_new_tasks() {
       std::exchange(next_number_, run_by_hand(skeleton_->progs.lf_next_number).value_or(0));
   const bool are_few = next_number_ != 0 && next_number_ - first <= tasks_.size();
   for (std::uint32_t tid = first; are_few && tid != next_number_; ++tid) tasks_.push_back({.tid = tid});
-  if (are_few && sweeps_until_listing_-- > 0) return;
+  if (are_few && scans_until_listing_-- > 0) return;
 
-  sweeps_until_listing_ = between_listings;
+  scans_until_listing_ = between_listings;
   // A task gets its number before it can be found.
   std::erase_if(tasks_, [](const lf_listed_task& task) { return task.task != 0; });
   std::ranges::copy(records_from<lf_listed_task>(skeleton_->progs.lf_list_tasks), std::back_inserter(tasks_));
 }
 
-std::vector<lf_swept_task> TaskList::sweep() {
-  constexpr unsigned most_absences = 4;
-  std::erase_if(tasks_, [](const lf_listed_task& task) { return task.absences > most_absences; });
+std::vector<lf_scanned_task> TaskList::scan() {
+  constexpr unsigned max_misses = 4;
+  std::erase_if(tasks_, [](const lf_listed_task& task) { return task.misses > max_misses; });
   add_new_tasks();
-  std::vector<lf_swept_task> found;
-  lf_sweep_batch& batch = skeleton_->bss->lf_batch;
-  for (std::size_t done = 0; done < tasks_.size(); done += LF_SWEEP_BATCH) {
-    const std::size_t count = std::min<std::size_t>(tasks_.size() - done, LF_SWEEP_BATCH);
+  std::vector<lf_scanned_task> found;
+  lf_scan_batch& batch = skeleton_->bss->lf_batch;
+  for (std::size_t done = 0; done < tasks_.size(); done += LF_SCAN_BATCH) {
+    const std::size_t count = std::min<std::size_t>(tasks_.size() - done, LF_SCAN_BATCH);
     std::copy_n(&tasks_[done], count, batch.listed);
-    if (!run_by_hand(skeleton_->progs.lf_sweep, {count})) throw errno_error("cannot sweep the tasks");
+    if (!run_by_hand(skeleton_->progs.lf_scan, {count})) throw errno_error("cannot scan the tasks");
     std::copy_n(batch.listed, count, &tasks_[done]);
-    for (const lf_swept_task& task : std::span(batch.found, batch.found_count))
+    for (const lf_scanned_task& task : std::span(batch.found, batch.found_count))
       found.emplace_back(task).index += done;
   }
   return found;
 }
 
-}  // namespace lockfilter::watch
+}  // namespace lockfilter::stalls::watch

@@ -8,7 +8,7 @@
 
 struct scan_bpf;
 
-namespace lockfilter::watch {
+namespace lockfilter::stalls::watch {
 
 /// The functions in which a task can wait for a FUSE server, and a signal end that. Some may be inlined.
 inline constexpr std::array<std::string_view, LF_CODE_RANGES - 1> fuse_waits{
@@ -18,13 +18,13 @@ inline constexpr std::array<std::string_view, LF_CODE_RANGES - 1> fuse_waits{
 /// The tasks of our PID namespace. New ones are found by their numbers, which the kernel gives out in order.
 class TaskList {
  public:
-  TaskList(const LiveMachine& machine, const session::FollowedTarget& target, std::uint64_t least_ns);
+  TaskList(const LiveMachine& machine, const kernel::FollowedTarget& target, std::uint64_t least_ns);
   ~TaskList();
 
   /// The target's tasks that run, and those that have slept for `least_ns` in a way that may be a wait.
-  std::vector<lf_swept_task> sweep();
-  /// For one of the latest sweep. It is passed over until it has run again.
-  void set_idle(const lf_swept_task& task) { tasks_.at(task.index).idle_at = task.last_run; }
+  std::vector<lf_scanned_task> scan();
+  /// For one of the latest scan. It is passed over until it has run again.
+  void set_idle(const lf_scanned_task& task) { tasks_.at(task.index).idle_at = task.last_run; }
   /// For when they have changed.
   void use_symbols_of(const LiveMachine& machine);
 
@@ -34,7 +34,7 @@ class TaskList {
   SkeletonPtr<scan_bpf> skeleton_;
   std::vector<lf_listed_task> tasks_;
   std::uint32_t next_number_ = 0;
-  unsigned sweeps_until_listing_ = 0;
+  unsigned scans_until_listing_ = 0;
 };
 
-}  // namespace lockfilter::watch
+}  // namespace lockfilter::stalls::watch

@@ -10,63 +10,63 @@
 #include "stalls/kinds/kinds.hpp"
 #include "stalls/snapshot/builder.hpp"
 
-namespace lockfilter::watch {
+namespace lockfilter::stalls::watch {
 namespace {
 
-using session::monotonic_time;
+using kernel::monotonic_time;
 
 constexpr std::uint64_t millisecond = 1'000'000, second = 1000 * millisecond;
-/// A wait that lasts longer is a hang, of which more samples tell no more. Only sweeps keep track of it then.
+/// A wait that lasts longer is a hang, of which more samples tell no more. Only scans keep track of it then.
 constexpr std::uint64_t longest_following = 10 * second;
-/// The ledger is started anew after this, which bounds its memory.
-constexpr std::uint64_t longest_investigation = 20 * second;
+/// The attributor is started anew after this, which bounds its memory.
+constexpr std::uint64_t longest_session = 20 * second;
 /// Attaching right after detaching waits for grace periods, so stalls in quick succession would get no
 /// samples.
 constexpr std::uint64_t hooks_outlive_need_by = 250 * millisecond;
 
-std::uint64_t between_sweeps(std::uint64_t over_ns) { return std::min(over_ns / 2, second); }
+std::uint64_t between_scans(std::uint64_t over_ns) { return std::min(over_ns / 2, second); }
 
 /// While there is a wait to follow.
 std::uint64_t between_steps(std::uint64_t over_ns) { return std::min(over_ns / 10, 50 * millisecond); }
 
 const LiveMachine& with_addresses(const LiveMachine& machine) {
-  why::require_addresses(machine);
+  snapshot::require_addresses(machine);
   return machine;
 }
 
 }  // namespace
 
-Watcher::Watcher(const blame::Options& options)
+Watcher::Watcher(const sample::Options& options)
     : over_ns_(options.over.count()),
-      instruments_(std::make_shared<blame::Instruments>(options)),
-      machine_(with_addresses(*instruments_->machine)),
+      loaded_(std::make_shared<sample::LoadedProbes>(options)),
+      machine_(with_addresses(*loaded_->machine)),
       first_kernel_(std::in_place, machine_),
-      sweeper_(machine_, options.target, over_ns_ - between_sweeps(over_ns_),
-               [this]() -> waits::KernelFacts& { return *kernel(); }),
-      hooks_(instruments_),
+      scanner_(machine_, options.target, over_ns_ - between_scans(over_ns_),
+               [this]() -> KernelFacts& { return *kernel(); }),
+      hooks_(loaded_),
       incidents_(over_ns_),
-      warnings_(instruments_->selection->warnings) {
+      warnings_(loaded_->selection->warnings) {
   // A lack of privilege for the timers is to show now, and not in the first stall.
-  HelperThread().try_call([] { return session::Hotplug().first_cpus(); });
+  HelperThread().try_call([] { return kernel::Hotplug().first_cpus(); });
   first_kernel_->list_static_locks();  // There is no time for that in a stall.
   for (std::string& warning : machine_.warnings()) add_once(warnings_, std::move(warning));
   if (machine_.pid_namespace().address != 0)
     warnings_.emplace_back(
         "tasks outside this PID namespace are not watched; run in the host's namespace to see them");
-  for (const std::string& warning : warnings_about(why::all_readers(), machine_)) warn(warning);
+  for (const std::string& warning : warnings_about(snapshot::all_readers(), machine_)) warn(warning);
   if (!machine_.user_memory().can_read())
     warn(
         "waits for mutexes in user space are not seen, as this kernel does not let BPF read processes' "
         "pages");
   if (!has(machine_.kernel().types(), kallsyms::Feature::group_scheduling))
-    warn("this kernel lacks CONFIG_FAIR_GROUP_SCHED, so a wait counts only from the sweep that finds it");
+    warn("this kernel lacks CONFIG_FAIR_GROUP_SCHED, so a wait counts only from the scan that finds it");
   ::malloc_trim(0);
 }
 
 void Watcher::warn(const std::string& warning) {
-  constexpr std::size_t most_remembered = 1000;
+  constexpr std::size_t max_remembered = 1000;
   incidents_.add_warning(warning);
-  if (past_warnings_.size() >= most_remembered) past_warnings_.clear();
+  if (past_warnings_.size() >= max_remembered) past_warnings_.clear();
   if (past_warnings_.insert(warning).second) warnings_.push_back(warning);
 }
 
@@ -77,18 +77,18 @@ void Watcher::follow_modules(std::uint64_t now) {
     first_kernel_.reset();
     machine_.use_new_symbols();
     first_kernel_.emplace(machine_);
-    sweeper_.use_new_symbols();
-    next_look_at_hangs_ = 0;
+    scanner_.use_new_symbols();
+    next_snapshot_of_hangs_ = 0;
   }
   // A change while the symbols are being read is taken in after them.
   if (machine_.is_reading_symbols()) return;
   if (modules_.have_changed()) machine_.start_rereading_symbols();
-  if (now < next_look_at_modules_) return;
-  modules_.look();
-  next_look_at_modules_ = now + second;
+  if (now < next_module_check_) return;
+  modules_.check();
+  next_module_check_ = now + second;
 }
 
-const std::shared_ptr<blame::LiveKernel>& Watcher::kernel() {
+const std::shared_ptr<sample::LiveKernel>& Watcher::kernel() {
   if (!kernel_) kernel_ = first_kernel_->renewed();
   return kernel_;
 }
@@ -98,57 +98,56 @@ bool Watcher::is_followed(const Waiter& waiter, std::uint64_t now) const {
 }
 
 bool Watcher::needs_hooks(std::uint64_t now) {
-  return std::ranges::any_of(sweeper_.waiters(), [&](const auto& entry) {
+  return std::ranges::any_of(scanner_.waiters(), [&](const auto& entry) {
     const Waiter& waiter = entry.second;
     return waiter.kind == Waiter::Kind::lock && is_followed(waiter, now) &&
-           now - waiter.began >= between_sweeps(over_ns_) / 2;
+           now - waiter.began >= between_scans(over_ns_) / 2;
   });
 }
 
-std::vector<waits::IncidentVersion> Watcher::step() {
+std::vector<IncidentVersion> Watcher::step() {
   try {
-    if (const std::uint64_t now = monotonic_time(); now >= next_sweep_) {
-      next_sweep_ = std::max(next_sweep_ + between_sweeps(over_ns_), now + between_sweeps(over_ns_) / 2);
-      sweeper_.sweep();
-      ++health_.sweeps;
+    if (const std::uint64_t now = monotonic_time(); now >= next_scan_) {
+      next_scan_ = std::max(next_scan_ + between_scans(over_ns_), now + between_scans(over_ns_) / 2);
+      scanner_.scan();
+      ++health_.scans;
     }
-    if (sweeper_.has_missed_futex()) warn(std::string(why::unreadable_futex));
+    if (scanner_.has_missed_futex()) warn(std::string(snapshot::unreadable_futex));
     follow_modules(monotonic_time());
     follow(monotonic_time());
   } catch (const std::exception& error) {
     ++health_.errors;
     warn(concat("a wait may have been missed: ", error.what()));
     sleep();
-    next_wake_ = next_look_ = monotonic_time() + second;
+    next_wake_ = next_snapshot_ = monotonic_time() + second;
   }
   return incidents_.take_due(monotonic_time());
 }
 
 void Watcher::follow(std::uint64_t now) {
-  Waiters& waiters = sweeper_.waiters();
+  Waiters& waiters = scanner_.waiters();
   for (auto waiter = waiters.begin(); waiter != waiters.end();)
-    waiter = is_followed(waiter->second, now) && !sweeper_.still_waits(waiter->second) ? waiters.erase(waiter)
+    waiter = is_followed(waiter->second, now) && !scanner_.still_waits(waiter->second) ? waiters.erase(waiter)
                                                                                        : std::next(waiter);
-  if (investigation_ && now - woke_at_ >= longest_investigation + over_ns_) {
+  if (session_ && now - woke_at_ >= longest_session + over_ns_) {
     take_in_waits(true);
     sleep();
   }
   if (needs_hooks(now)) keeps_hooks_until_ = now + hooks_outlive_need_by;
   const bool keeps_hooks = now < keeps_hooks_until_;
-  if (!investigation_ && now >= next_wake_ && keeps_hooks) wake(now);
-  if (investigation_) {
+  if (!session_ && now >= next_wake_ && keeps_hooks) wake(now);
+  if (session_) {
     adopt_spinners();
-    investigation_->collect_now();
+    session_->collect_now();
   }
-  look(monotonic_time());
+  update_snapshot(monotonic_time());
   take_in_waits(false);
 
   const bool has_any_to_follow =
       std::ranges::any_of(waiters, [&](const auto& entry) { return is_followed(entry.second, now); });
   // A waiter that has been woken is no longer among those, and has yet to end its wait.
-  const bool awaits_an_end = investigation_ && std::ranges::any_of(incidents_.waiting(), [&](auto tid) {
-                               return !waiters.contains(tid);
-                             });
+  const bool awaits_an_end =
+      session_ && std::ranges::any_of(incidents_.waiting(), [&](auto tid) { return !waiters.contains(tid); });
   if (!keeps_hooks && !awaits_an_end && (wants_hooks_ || (kernel_ && !has_any_to_follow))) {
     take_in_waits(true);
     sleep();
@@ -157,26 +156,26 @@ void Watcher::follow(std::uint64_t now) {
 
 void Watcher::wake(std::uint64_t now) {
   wants_hooks_ = true;
-  modules_.look();
+  modules_.check();
   if (!hooks_.attach(std::chrono::nanoseconds(between_steps(over_ns_)))) return;
   ++health_.wakeups;
   woke_at_ = now;
   adopted_spinners_at_ = 0;
   losses_so_far_ = {};
-  investigation_.emplace(instruments_, kernel()).start();
+  session_.emplace(loaded_, kernel()).start();
 }
 
 /// The tracepoints miss those that began earlier, and an rwsem's at any time.
 void Watcher::adopt_spinners() {
-  for (auto& [tid, waiter] : sweeper_.waiters()) {
-    if (waiter.spin && waiter.found > adopted_spinners_at_ && sweeper_.still_waits(waiter))
-      instruments_->probes.add(*waiter.spin);
+  for (auto& [tid, waiter] : scanner_.waiters()) {
+    if (waiter.spin && waiter.found > adopted_spinners_at_ && scanner_.still_waits(waiter))
+      loaded_->probes.add(*waiter.spin);
   }
   adopted_spinners_at_ = monotonic_time();
 }
 
-void Watcher::look(std::uint64_t now) {
-  Waiters& waiters = sweeper_.waiters();
+void Watcher::update_snapshot(std::uint64_t now) {
+  Waiters& waiters = scanner_.waiters();
   std::map<std::uint32_t, std::uint64_t> began;
   bool is_due = false;
   std::uint64_t youngest_ns = UINT64_MAX;
@@ -184,46 +183,46 @@ void Watcher::look(std::uint64_t now) {
     if (waiter.spin || now - waiter.began < over_ns_) continue;
     began[tid] = waiter.began;
     youngest_ns = std::min(youngest_ns, now - waiter.found);
-    // A hang can pass to another holder, so it is still looked at now and then.
-    is_due |= is_followed(waiter, now) ? !waiter.was_looked_at || now >= looked_at_ + second
-                                       : now >= next_look_at_hangs_;
+    // A hang can pass to another holder, so it is still checked now and then.
+    is_due |= is_followed(waiter, now) ? !waiter.is_in_snapshot || now >= snapshot_taken_at_ + second
+                                       : now >= next_snapshot_of_hangs_;
   }
-  if (!is_due || now < next_look_) return;
+  if (!is_due || now < next_snapshot_) return;
 
-  why::Scene scene(machine_, sweeper_.viewer(), *kernel(), kernel()->object_names(), why::Patience::none,
-                   std::move(earlier_look_));
-  if (investigation_) scene.meanwhile = [this] { instruments_->probes.drain(); };
-  look_ = std::make_shared<const waits::Look>(look_at(scene));
-  earlier_look_ = std::move(scene.for_next_look);
-  // What the look has found of a task that has run since is of another wait.
-  std::erase_if(began, [&](const auto& entry) { return !sweeper_.still_waits(waiters.at(entry.first)); });
-  for (waits::ExplainedWait& wait : explain_each(began, *look_, now)) {
-    waiters.at(wait.victim.tid).was_looked_at = true;
+  snapshot::TaskTable table(machine_, scanner_.kernel_reader(), *kernel(), kernel()->object_names(),
+                            snapshot::Delay::none, std::move(earlier_snapshot_));
+  if (session_) table.meanwhile = [this] { loaded_->probes.drain(); };
+  snapshot_ = std::make_shared<const Snapshot>(take_snapshot(table));
+  earlier_snapshot_ = std::move(table.for_next_snapshot);
+  // What the snapshot has found of a task that has run since is of another wait.
+  std::erase_if(began, [&](const auto& entry) { return !scanner_.still_waits(waiters.at(entry.first)); });
+  for (ExplainedWait& wait : explain_each(began, *snapshot_, now)) {
+    waiters.at(wait.victim.tid).is_in_snapshot = true;
     began.erase(wait.victim.tid);
     incidents_.add(std::move(wait));
   }
   // The rest only had words of an earlier wait on their stacks, unless they are between two attempts.
   for (const auto& [tid, since] : began) {
     Waiter& waiter = waiters.at(tid);
-    waiter.was_looked_at |= !waiter.attempt;
+    waiter.is_in_snapshot |= !waiter.attempt;
     if (!waiter.attempt && waiter.kind == Waiter::Kind::other && !incidents_.is_waiting(tid))
-      sweeper_.forget(tid);
+      scanner_.forget(tid);
   }
-  for (const std::string& warning : look_->warnings) warn(warning);
-  looked_at_ = monotonic_time();
-  next_look_ = looked_at_ + std::min(2 * (looked_at_ - now), over_ns_ / 4);
-  next_look_at_hangs_ = looked_at_ + std::clamp(youngest_ns / 2, longest_following, 60 * second);
+  for (const std::string& warning : snapshot_->warnings) warn(warning);
+  snapshot_taken_at_ = monotonic_time();
+  next_snapshot_ = snapshot_taken_at_ + std::min(2 * (snapshot_taken_at_ - now), over_ns_ / 4);
+  next_snapshot_of_hangs_ = snapshot_taken_at_ + std::clamp(youngest_ns / 2, longest_following, 60 * second);
 }
 
 void Watcher::take_in_waits(bool is_last_time) {
   const std::uint64_t now = monotonic_time();
-  const Waiters& waiters = sweeper_.waiters();
+  const Waiters& waiters = scanner_.waiters();
   std::set<std::uint32_t> unfinished_tids;
-  if (investigation_) {
+  if (session_) {
     // In this order, a wait that ends meanwhile is in one list or both.
-    std::vector<lf_wait_total> unfinished = investigation_->unfinished_waits();
-    investigation_->collect_now();
-    const std::vector<lf_wait_total> ended = investigation_->take_ended_waits();
+    std::vector<lf_wait_total> unfinished = session_->unfinished_waits();
+    session_->collect_now();
+    const std::vector<lf_wait_total> ended = session_->take_ended_waits();
     for (const lf_wait_total& wait : unfinished) unfinished_tids.insert(wait.waiter.tid);
     std::erase_if(unfinished, [&](const lf_wait_total& wait) {
       const auto is_its_end = [&](const lf_wait_total& end) {
@@ -236,7 +235,7 @@ void Watcher::take_in_waits(bool is_last_time) {
     add(ended, true);
     add(unfinished, false);
 
-    const waits::Losses losses = instruments_->probes.losses();
+    const Losses losses = loaded_->probes.losses();
     incidents_.add_losses(losses - losses_so_far_);
     health_.losses += losses - losses_so_far_;
     losses_so_far_ = losses;
@@ -244,7 +243,7 @@ void Watcher::take_in_waits(bool is_last_time) {
   for (const std::uint32_t tid : incidents_.waiting()) {
     const auto waiter = waiters.find(tid);
     const bool goes_on =
-        unfinished_tids.contains(tid) || (waiter != waiters.end() && waiter->second.was_looked_at);
+        unfinished_tids.contains(tid) || (waiter != waiters.end() && waiter->second.is_in_snapshot);
     goes_on ? incidents_.extend(tid, now) : incidents_.end(tid);
   }
   if (!kernel_ || incidents_.count() == 0) return;
@@ -256,33 +255,33 @@ void Watcher::add(std::vector<lf_wait_total> long_waits, bool are_over) {
   std::erase_if(long_waits, [own = static_cast<std::uint32_t>(::getpid())](const lf_wait_total& wait) {
     return wait.waiter.pid == own;
   });
-  if (long_waits.empty() || !investigation_) return;
-  for (waits::ExplainedWait& wait : investigation_->explain(long_waits, look_)) {
+  if (long_waits.empty() || !session_) return;
+  for (ExplainedWait& wait : session_->explain(long_waits, snapshot_)) {
     wait.is_over = are_over;
     incidents_.add(std::move(wait));
   }
 }
 
 void Watcher::sleep() {
-  investigation_.reset();
+  session_.reset();
   if (std::exchange(wants_hooks_, false)) hooks_.detach();
-  look_.reset();
+  snapshot_.reset();
   kernel_.reset();
   ::malloc_trim(0);
 }
 
 std::chrono::milliseconds Watcher::pause() const {
   const std::uint64_t now = monotonic_time();
-  std::uint64_t pause = next_sweep_ - std::min(now, next_sweep_);
-  if (wants_hooks_ && !investigation_) return {};  // Hooks::attach() does the waiting.
-  const auto& waiters = sweeper_.waiters();
+  std::uint64_t pause = next_scan_ - std::min(now, next_scan_);
+  if (wants_hooks_ && !session_) return {};  // Hooks::attach() does the waiting.
+  const auto& waiters = scanner_.waiters();
   if (wants_hooks_ ||
       std::ranges::any_of(waiters, [&](const auto& entry) { return is_followed(entry.second, now); }))
     pause = std::min(pause, between_steps(over_ns_));
   return std::chrono::ceil<std::chrono::milliseconds>(std::chrono::nanoseconds(pause));
 }
 
-std::vector<waits::IncidentVersion> Watcher::finish() {
+std::vector<IncidentVersion> Watcher::finish() {
   take_in_waits(true);
   return incidents_.take_due(monotonic_time(), /*is_last_call=*/true);
 }
@@ -294,4 +293,4 @@ Watcher::Health Watcher::health() const {
   return health;
 }
 
-}  // namespace lockfilter::watch
+}  // namespace lockfilter::stalls::watch

@@ -1,36 +1,36 @@
 #pragma once
 
-#include "stalls/sample/session.hpp"
-#include "stalls/sample/live_kernel.hpp"
 #include "stalls/incidents/grouping.hpp"
+#include "stalls/sample/live_kernel.hpp"
+#include "stalls/sample/session.hpp"
+#include "stalls/tasks/task_table.hpp"
 #include "stalls/watch/hooks.hpp"
 #include "stalls/watch/modules.hpp"
 #include "stalls/watch/scanner.hpp"
-#include "stalls/tasks/task_table.hpp"
 
-namespace lockfilter::watch {
+namespace lockfilter::stalls::watch {
 
-/// Sweeps the tasks twice in each Options::over. A wait that has lasted half of that wakes it: it then
-/// samples the holders as blame does, takes why's look once the wait is long, and goes back to sleep soon
+/// Scans the tasks twice in each Options::over. A wait that has lasted half of that wakes it: it then
+/// samples the holders as blame does, takes why's snapshot once the wait is long, and goes back to sleep soon
 /// after no such wait is left.
 class Watcher {
  public:
   /// What it has done since it started.
   struct Health {
-    std::uint64_t sweeps = 0, wakeups = 0, errors = 0;
-    waits::Losses losses;
+    std::uint64_t scans = 0, wakeups = 0, errors = 0;
+    Losses losses;
     bool is_awake = false;
     std::size_t incidents_under_way = 0;
   };
 
-  explicit Watcher(const blame::Options& options);
+  explicit Watcher(const sample::Options& options);
 
   /// Does what is due. A failure becomes a warning, and sends it back to sleep.
-  std::vector<waits::IncidentVersion> step();
+  std::vector<IncidentVersion> step();
   /// Until the next step.
   std::chrono::milliseconds pause() const;
   /// The incidents that are under way.
-  std::vector<waits::IncidentVersion> finish();
+  std::vector<IncidentVersion> finish();
 
   Health health() const;
   std::vector<std::string> take_warnings() { return std::exchange(warnings_, {}); }
@@ -41,38 +41,38 @@ class Watcher {
   void follow(std::uint64_t now);
   void wake(std::uint64_t now);
   void adopt_spinners();
-  void look(std::uint64_t now);
+  void update_snapshot(std::uint64_t now);
   void take_in_waits(bool is_last_time);
   void add(std::vector<lf_wait_total> long_waits, bool are_over);
   void sleep();
   void follow_modules(std::uint64_t now);
   /// For the incidents that are under way, and once for whoever runs us.
   void warn(const std::string& warning);
-  const std::shared_ptr<blame::LiveKernel>& kernel();
+  const std::shared_ptr<sample::LiveKernel>& kernel();
 
   const std::uint64_t over_ns_;
   Modules modules_;  ///< It lists them before the symbols are read.
-  const std::shared_ptr<blame::Instruments> instruments_;
+  const std::shared_ptr<sample::LoadedProbes> loaded_;
   const LiveMachine& machine_;
-  std::optional<blame::LiveKernel> first_kernel_;
-  Sweeper sweeper_;
+  std::optional<sample::LiveKernel> first_kernel_;
+  TaskScanner scanner_;
   Hooks hooks_;
-  waits::Incidents incidents_;
-  why::EarlierLook earlier_look_;
+  Incidents incidents_;
+  snapshot::EarlierSnapshot earlier_snapshot_;
 
   // Only while there is a wait to follow:
-  std::shared_ptr<blame::LiveKernel> kernel_;
-  std::shared_ptr<const waits::Look> look_;
-  std::optional<blame::Investigation> investigation_;
-  waits::Losses losses_so_far_;
+  std::shared_ptr<sample::LiveKernel> kernel_;
+  std::shared_ptr<const Snapshot> snapshot_;
+  std::optional<sample::Session> session_;
+  Losses losses_so_far_;
   bool wants_hooks_ = false;
 
-  std::uint64_t next_sweep_ = 0, next_look_ = 0, next_explanation_ = 0, next_wake_ = 0, woke_at_ = 0,
-                looked_at_ = 0, adopted_spinners_at_ = 0, keeps_hooks_until_ = 0, next_look_at_hangs_ = 0,
-                next_look_at_modules_ = 0;
+  std::uint64_t next_scan_ = 0, next_snapshot_ = 0, next_explanation_ = 0, next_wake_ = 0, woke_at_ = 0,
+                snapshot_taken_at_ = 0, adopted_spinners_at_ = 0, keeps_hooks_until_ = 0,
+                next_snapshot_of_hangs_ = 0, next_module_check_ = 0;
   Health health_;
   std::vector<std::string> warnings_;
   std::set<std::string> past_warnings_;
 };
 
-}  // namespace lockfilter::watch
+}  // namespace lockfilter::stalls::watch

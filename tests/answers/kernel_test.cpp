@@ -95,7 +95,7 @@ TEST(GuestCauses, ALockThatAnNfsServerKeepsIsAWaitWithNoKnownHolder) {
                     "vers=4.1,addr=127.0.0.1,clientaddr=127.0.0.1"),
             0)
       << errno;
-  EXPECT_TRUE(incidents::is_on_shared_file_system(try_open(client.path())));
+  EXPECT_TRUE(stalls::incidents::is_on_shared_file_system(try_open(client.path())));
   const auto locking = [](const std::string& path) {
     return [path] { return ::lockf(::open(path.c_str(), O_RDWR), F_LOCK, 0) + ::pause(); };
   };

@@ -10,11 +10,11 @@
 
 #include "filter/attach/user_memory.hpp"
 #include "profile/record/running_maps.hpp"
+#include "stalls/kinds/kinds.hpp"
 #include "tests/answers/stage.hpp"
 #include "tests/held/truth.hpp"
 #include "tests/support/disk.hpp"
 #include "tests/support/hanging_fuse.hpp"
-#include "stalls/kinds/kinds.hpp"
 
 namespace lockfilter::test {
 namespace {
@@ -34,10 +34,11 @@ TEST(NativeMembers, AllThatAFinderReadsAreListed) {
   std::size_t count = 0;
   for (const auto& file : std::filesystem::directory_iterator(LOCKFILTER_SOURCE_DIR "/stalls/kinds")) {
     const std::string source = read_file(file.path());
-    const auto kind = std::ranges::find_if(why::wait_kinds, [&](const why::WaitKind* each) {
-      return source.find(concat("{\"", each->reader.subject, "\"")) != std::string::npos;
-    });
-    if (kind == why::wait_kinds.end()) continue;
+    const auto kind =
+        std::ranges::find_if(stalls::snapshot::wait_kinds, [&](const stalls::snapshot::WaitKind* each) {
+          return source.find(concat("{\"", each->reader.subject, "\"")) != std::string::npos;
+        });
+    if (kind == stalls::snapshot::wait_kinds.end()) continue;
     for (std::sregex_iterator match(source.begin(), source.end(), member), end; match != end;
          ++match, ++count) {
       // Those are the arguments of structs_of().
@@ -68,7 +69,7 @@ TEST(NativeMembers, AFinderThatLacksOneIsOffAndEachCommandThatNeedsItSaysSo) {
 }
 
 // So it is without CONFIG_FAIR_GROUP_SCHED, and for a sleeper that has been moved to another CPU.
-TEST(NativeSilence, AWaiterWhoseAgeIsNotKnownIsTimedFromTheSweepThatFindsIt) {
+TEST(NativeSilence, AWaiterWhoseAgeIsNotKnownIsTimedFromTheScanThatFindsIt) {
   const Scratch scratch;
   const Staged stall({"mutex", "thread"}, 0, scratch.path());
   const Process watch(Words{"env", "LOCKFILTER_WITHOUT=cfs_rq.rq", lockfilter_path, "watch", "--dir",

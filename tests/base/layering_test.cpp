@@ -52,7 +52,7 @@ void check_includes(const std::string& file, std::size_t layer) {
     if (line.ends_with('"')) {
       EXPECT_LE(layer_of(header), layer) << file << ": " << line;
     }
-    // Blame tracks, and evaluates no filter. The ledger does no I/O.
+    // Blame tracks, and evaluates no filter. the attributor does no I/O.
     if (layers[layer] == "bpf/blame" || layers[layer] == "waits") {
       for (const char* folder : {"bpf/filter/", "bpf/record/", "filter/", "profile/record/"})
         EXPECT_FALSE(header.starts_with(folder)) << file << ": " << line;

@@ -107,14 +107,14 @@ TEST(NativeBlame, ExplainsAThousandLocksAndCountsWhatItHasNoRoomFor) {
 
 TEST(NativeBlame, FindingsCanBeReadWhileItRuns) {
   const Stall stall({"once"});
-  blame::Investigation investigation({.target = {.processes = {stall.pid()}}});
-  investigation.start();
+  stalls::sample::Session session({.target = {.processes = {stall.pid()}}});
+  session.start();
   std::uint64_t waits = 0;
   for (int reading = 0; reading < 3; ++reading) {
     const std::uint64_t before = waits;
     ASSERT_TRUE(eventually([&] {
-      investigation.collect({});
-      const waits::Report findings = investigation.findings(1);
+      session.collect({});
+      const stalls::Report findings = session.findings(1);
       if (findings.locks.empty() || findings.locks[0].holders.empty()) return false;
       waits = findings.locks[0].waits;
       return waits > before + 20 && findings.locks[0].holders[0].task.comm == "chatter";

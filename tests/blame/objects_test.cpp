@@ -54,8 +54,8 @@ class GuestObjects : public testing::Test {
 
   const Kernel& with_module = guest_kernel();
   std::shared_ptr<const LiveMachine> machine = LiveMachine::open("");
-  session::Cgroups cgroups{*machine};
-  session::Objects objects{*machine, cgroups};
+  kernel::Cgroups cgroups{*machine};
+  kernel::Objects objects{*machine, cgroups};
 };
 
 TEST_F(GuestObjects, OfFilesAreNamedByTheirPathsOnAnyFileSystem) {

@@ -11,7 +11,7 @@ void await_watching(const Process& blame) {
 }
 
 void expect_to_be_read_back(const std::string& json) {
-  EXPECT_THAT(Json::diff(Json::parse(json), Json::parse(waits::to_json(waits::from_json(json)))),
+  EXPECT_THAT(Json::diff(Json::parse(json), Json::parse(stalls::to_json(stalls::from_json(json)))),
               testing::IsEmpty());
 }
 

@@ -4,27 +4,28 @@
 #include "stalls/incidents/collection.hpp"
 #include "stalls/incidents/heading.hpp"
 #include "stalls/incidents/ranking.hpp"
-#include "tests/fuzz/fuzzer.hpp"
 #include "stalls/output/flame_graph.hpp"
 #include "stalls/output/json.hpp"
 #include "stalls/output/text.hpp"
+#include "tests/fuzz/fuzzer.hpp"
 
 namespace lockfilter::test {
 
 void check(std::string_view input) {
   // Watch reads this much of the files that it finds in its folder.
-  const std::uint64_t count = incidents::heading_of(incidents::with_removed_before(input, 0)).removed_before;
+  const std::uint64_t count =
+      stalls::incidents::heading_of(stalls::incidents::with_removed_before(input, 0)).removed_before;
   require(count == 0, "a heading has the count that was put in it");
 
-  incidents::Collection collection;
+  stalls::incidents::Collection collection;
   collection.add(as_file(input));
-  const incidents::Collection::Result found = std::move(collection).finish();
+  const stalls::incidents::Collection::Result found = std::move(collection).finish();
   std::string text = ranking_text(found.incidents, 10) + ranking_json(found.incidents, found.warnings) +
                      page_of(found.incidents, found.warnings);
   for (const auto* reports : {&found.incidents, &found.others}) {
-    for (const waits::Report& report : *reports) {
-      const waits::Report* const pointer = &report;
-      text += text_of(report, {.is_saved = true}) + waits::folded({&pointer, 1}) + to_json(report);
+    for (const stalls::Report& report : *reports) {
+      const stalls::Report* const pointer = &report;
+      text += text_of(report, {.is_saved = true}) + stalls::folded({&pointer, 1}) + to_json(report);
     }
   }
   std::ranges::replace(text, '\n', ' ');

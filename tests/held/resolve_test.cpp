@@ -153,7 +153,7 @@ TEST(Resolve, ListedNamesCompileToTheSameLock) {
   }
 }
 
-TEST(Resolve, WithoutVariablesOnlyFamousLocksHaveNamesUnlessThereIsAMap) {
+TEST(Resolve, WithoutVariablesOnlyWellKnownLocksHaveNamesUnlessThereIsAMap) {
   const auto& symbols = Internals::machine(guest_kernel())->kernel().symbols();
   const Without variables("variables");
   ASSERT_FALSE(Internals::machine(variables.kernel)->kernel().symbols().lists_variables());

@@ -7,12 +7,12 @@
 #include <sstream>
 
 #include "bpf/abi/run_clock.h"
+#include "kernel/clock.hpp"
+#include "kernel/cpus.hpp"
 #include "profile/perfdata/bytes.hpp"
 #include "profile/record/event_filter.hpp"
 #include "profile/record/probes.hpp"
 #include "profile/record/sampling.hpp"
-#include "kernel/clock.hpp"
-#include "kernel/cpus.hpp"
 #include "tests/record/recording.hpp"
 #include "tests/support/errors.hpp"
 
@@ -75,24 +75,24 @@ void check_weights_of_bursts(bool is_system_wide) {
   siginfo_t stop{};
   ASSERT_EQ(::waitid(P_PID, task.pid(), &stop, WSTOPPED), 0);
 
-  const record::Options options{.target = is_system_wide ? session::Target{.cpus = {1}}
-                                                         : session::Target{.processes = {task.pid()}}};
+  const record::Options options{.target = is_system_wide ? kernel::Target{.cpus = {1}}
+                                                         : kernel::Target{.processes = {task.pid()}}};
   std::vector<std::string> warnings;
   std::vector<record::Event> events = record::parse_events({"faults:u"}, {}, warnings);
   events[0].nanoseconds = 250'000;
   events[0].cycles_in_a_ms = 3'000'000;
   Engine engine(record::compile_for_events("pid > 0", Kernel::running(), events, {}, warnings));
-  record::Rings rings(session::online_cpus(), false, 0, std::nullopt);
+  record::Rings rings(kernel::online_cpus(), false, 0, std::nullopt);
   const record::HoldStacks no_stacks(false);
   record::Probes probes(engine, options, events, rings, no_stacks);
   const record::Sampling sampling(
       options.target, events, rings, [&](const Fd& event) { probes.attach(event); }, warnings);
   sampling.start();
   probes.start();
-  const std::uint64_t before = session::monotonic_time();
+  const std::uint64_t before = kernel::monotonic_time();
   task.signal(SIGCONT);
   ASSERT_EQ(::waitid(P_PID, task.pid(), &stop, WSTOPPED), 0);
-  const std::uint64_t elapsed = session::monotonic_time() - before;
+  const std::uint64_t elapsed = kernel::monotonic_time() - before;
 
   std::uint64_t weight = 0;
   rings.drain(UINT64_MAX, [&](const perfdata::Record& record) {

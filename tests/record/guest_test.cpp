@@ -8,10 +8,10 @@
 #include "base/file.hpp"
 #include "base/helper_thread.hpp"
 #include "base/text.hpp"
+#include "kernel/cpus.hpp"
 #include "profile/perfdata/reader.hpp"
 #include "profile/record/events.hpp"
 #include "profile/report/formats.hpp"
-#include "kernel/cpus.hpp"
 #include "tests/record/recording.hpp"
 #include "tests/support/stalls.hpp"
 
@@ -125,7 +125,7 @@ void fault_in_a_mebibyte() {
 TEST_F(Guest, AllocationsThatMayReclaimUnderALock) {
   const record::Tracepoint tracepoint = record::find_tracepoint("kmem", "mm_page_alloc");
   const Fd other_recording =
-      session::open_event({.type = PERF_TYPE_TRACEPOINT, .config = tracepoint.id}, 0, -1, "ours");
+      kernel::open_event({.type = PERF_TYPE_TRACEPOINT, .config = tracepoint.id}, 0, -1, "ours");
   const auto count = [&] {
     std::uint64_t value = 0;
     return ::read(other_recording.get(), &value, sizeof value) > 0 ? value : 0;

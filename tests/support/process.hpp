@@ -69,6 +69,6 @@ std::uint64_t switches_of(pid_t tid, std::string_view kind = "voluntary");
 
 /// Polls `condition`. The patience is generous, since an emulated guest on a busy host is slow.
 bool eventually(const std::function<bool()>& condition,
-                std::chrono::seconds patience = std::chrono::seconds{120});
+                std::chrono::seconds timeout = std::chrono::seconds{120});
 
 }  // namespace lockfilter::test

@@ -7,8 +7,8 @@
 #include "base/file.hpp"
 #include "base/process.hpp"
 #include "filter/compile/internals.hpp"
-#include "kallsyms/well_known_locks.hpp"
 #include "kallsyms/features.hpp"
+#include "kallsyms/well_known_locks.hpp"
 #include "profile/perfdata/reader.hpp"
 #include "profile/record/tracepoint.hpp"
 #include "profile/report/grouping.hpp"
@@ -44,18 +44,18 @@ TEST(GuestNames, ALockIsListedUnderItsOwnName) {
   EXPECT_THAT(compile("lock_held(rtnl_mutex)", this_kernel()).warnings(), IsEmpty());
 }
 
-TEST(GuestNames, FamousLocksNeedNoVariablesInKallsyms) {
+TEST(GuestNames, WellKnownLocksNeedNoVariablesInKallsyms) {
   ::setenv("LOCKFILTER_WITHOUT", "variables", 1);
   const Kernel kernel = Kernel::running();
   const kallsyms::KernelView& bare = Internals::machine(kernel)->kernel();
   const bool lists_variables = bare.symbols().lists_variables();
   ::unsetenv("LOCKFILTER_WITHOUT");
   ASSERT_FALSE(lists_variables);
-  for (const auto& lock : kallsyms::famous_locks())
+  for (const auto& lock : kallsyms::well_known_locks())
     EXPECT_EQ(locate(lock, bare), this_view().symbols().named(lock.name).at(0)->address) << lock.name;
 }
 
-TEST(NativeNames, FamousLocksAreFoundHereToo) {
+TEST(NativeNames, WellKnownLocksAreFoundHereToo) {
   for (const char* name : {"oom_lock", "sb_lock", "cgroup_mutex"})
     EXPECT_NO_THROW(compile(concat("lock_waiting(", name, ")"), this_kernel())) << name;
 }

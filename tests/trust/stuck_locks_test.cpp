@@ -1,4 +1,4 @@
-// Each famous lock that can be held across a sleep is stuck in turn, and stays so until the commands have
+// Each well-known lock that can be held across a sleep is stuck in turn, and stays so until the commands have
 // ended.
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -17,7 +17,7 @@
 namespace lockfilter::test {
 namespace {
 
-using kallsyms::FamousLock;
+using kallsyms::WellKnownLock;
 
 /// The module's word for each kind.
 const std::map<LockKind, std::string> sleeping_kinds{{LockKind::mutex, "mutex"},
@@ -34,7 +34,7 @@ const std::set<std::string_view> needed_to_attach{"cpu_hotplug_lock", "jump_labe
 /// One task holds a lock and another waits for it.
 class StuckLock {
  public:
-  explicit StuckLock(const FamousLock& lock)
+  explicit StuckLock(const WellKnownLock& lock)
       : name_(lock.name),
         word_(sleeping_kinds.at(lock.kind)),
         has_owner_(lock.kind == LockKind::mutex || lock.kind == LockKind::rwsem) {
@@ -86,15 +86,15 @@ class StuckLock {
   std::list<Process> commands_;
 };
 
-std::vector<FamousLock> sleeping_locks(const std::function<bool(std::string_view)>& is_wanted) {
-  std::vector<FamousLock> locks;
-  for (const FamousLock& lock : kallsyms::famous_locks()) {
+std::vector<WellKnownLock> sleeping_locks(const std::function<bool(std::string_view)>& is_wanted) {
+  std::vector<WellKnownLock> locks;
+  for (const WellKnownLock& lock : kallsyms::well_known_locks()) {
     if (sleeping_kinds.contains(lock.kind) && is_wanted(lock.name)) locks.push_back(lock);
   }
   return locks;
 }
 
-std::string name_of_case(const testing::TestParamInfo<FamousLock>& info) {
+std::string name_of_case(const testing::TestParamInfo<WellKnownLock>& info) {
   return std::string(info.param.name);
 }
 
@@ -105,7 +105,7 @@ Words for_a_moment(Words arguments) {
 
 const Words blaming{"blame", "-a", "--format", "json"};
 
-using StuckBefore = testing::TestWithParam<FamousLock>;
+using StuckBefore = testing::TestWithParam<WellKnownLock>;
 
 TEST_P(StuckBefore, CommandsAnswerOrSayWhatTheyWaitFor) {
   const Scratch scratch;
@@ -130,7 +130,7 @@ INSTANTIATE_TEST_SUITE_P(Guest, StuckBefore, testing::ValuesIn(sleeping_locks([]
                          })),
                          name_of_case);
 
-using StuckMeanwhile = testing::TestWithParam<FamousLock>;
+using StuckMeanwhile = testing::TestWithParam<WellKnownLock>;
 
 TEST_P(StuckMeanwhile, TheFindingsComeBeforeTheCleanUp) {
   const Scratch scratch;
@@ -161,12 +161,12 @@ INSTANTIATE_TEST_SUITE_P(Guest, StuckMeanwhile, testing::ValuesIn(sleeping_locks
                          })),
                          name_of_case);
 
-FamousLock famous(std::string_view name) {
-  return *std::ranges::find(kallsyms::famous_locks(), name, &FamousLock::name);
+WellKnownLock well_known(std::string_view name) {
+  return *std::ranges::find(kallsyms::well_known_locks(), name, &WellKnownLock::name);
 }
 
 TEST(GuestStuckLocks, AWaitToAttachIsNamedAndCanBeInterrupted) {
-  StuckLock lock(famous("cpu_hotplug_lock"));
+  StuckLock lock(well_known("cpu_hotplug_lock"));
   lock.stick();
   Process& blame = lock.start({lockfilter_path, "blame", "-a"});
   ASSERT_TRUE(blame.await_err("waiting for cpu_hotplug_lock")) << blame.err();
@@ -185,7 +185,7 @@ TEST(GuestStuckLocks, CgroupsHaveNamesWhileAMkdirWaitsForCgroupMutex) {
     return status_value(concat("/proc/", victim.pid()), "State")->starts_with(state);
   };
   ASSERT_TRUE(eventually([&] { return is_in('T'); }));
-  StuckLock lock(famous("cgroup_mutex"));
+  StuckLock lock(well_known("cgroup_mutex"));
   lock.stick();
   victim.signal(SIGCONT);
   ASSERT_TRUE(eventually([&] { return is_in('D'); }));

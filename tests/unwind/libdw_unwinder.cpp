@@ -60,7 +60,7 @@ const std::vector<std::uint64_t>& LibdwUnwinder::unwind(const Capture& capture) 
   const auto collect = [](Dwfl_Frame* frame, void* argument) -> int {
     auto& addresses = *static_cast<std::vector<std::uint64_t>*>(argument);
     dwfl_frame_pc(frame, &addresses.emplace_back(), nullptr);
-    return addresses.size() < unwind::Unwinder::most_frames ? DWARF_CB_OK : DWARF_CB_ABORT;
+    return addresses.size() < unwind::Unwinder::max_frames ? DWARF_CB_OK : DWARF_CB_ABORT;
   };
   dwfl_getthread_frames(session_.get(), only_thread, collect, &addresses_);
   return addresses_;

@@ -1,14 +1,14 @@
 // The arithmetic of blame, and its bounds.
 #include "tests/waits/replay.hpp"
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 namespace {
 
 using Shares = std::map<unsigned, double>;
 
 Shares shares_by_state(const Account& account) {
   Shares shares;
-  for (const auto& [culprit, share] : account.divide()) shares[culprit.state] = share.ns;
+  for (const auto& [holder, share] : account.divide()) shares[holder.state] = share.ns;
   return shares;
 }
 
@@ -30,16 +30,16 @@ TEST(Account, WhatSamplesCannotSupportIsUnknown) {
 }
 
 TEST(Accounts, WhenFullTheyForgetTheLeastAndStillTakeInWhatIsNew) {
-  Accounts accounts({.locks = 8, .culprits = 8, .victims = 8});
+  Accounts accounts({.locks = 8, .holders = 8, .victims = 8});
   const LockId first{1};
   for (std::uint32_t tid = 1; tid <= 100; ++tid) {
-    accounts.add_culprit(first, {{LF_RUNNING, {tid, tid}}}, {1.0 * tid}, 1);
+    accounts.add_holder(first, {{LF_RUNNING, {tid, tid}}}, {1.0 * tid}, 1);
     accounts.add_waits(first, {}, {.count = 1, .total = tid, .waiter = {.tid = tid}}, false);
   }
   const Account& account = accounts.all().at(first);
   EXPECT_LE(account.sampled.size(), 8U);
   EXPECT_EQ(account.divide().at({{LF_RUNNING, {100, 100}}}).ns, 100);
-  EXPECT_EQ(accounts.forgotten_culprits() + account.sampled.size() - 1, 100U);
+  EXPECT_EQ(accounts.forgotten_holders() + account.sampled.size() - 1, 100U);
   EXPECT_LE(account.victims.size(), 8U);
   EXPECT_EQ(account.victims.rbegin()->second, 100U);
 
@@ -53,4 +53,4 @@ TEST(Accounts, WhenFullTheyForgetTheLeastAndStillTakeInWhatIsNew) {
 }
 
 }  // namespace
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

@@ -1,8 +1,8 @@
 // Holders that wait, replayed.
-#include "tests/waits/replay.hpp"
 #include "stalls/output/text.hpp"
+#include "tests/waits/replay.hpp"
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 namespace {
 
 class Chains : public Replay {
@@ -13,9 +13,9 @@ class Chains : public Replay {
       lf_lock_sample found = owner(lock, time, tid, LF_SLEEPING);
       found.awaited = awaited;
       found.waiters = lock.address == mutex.address || counts_all ? 1 : 0;
-      ledger->add(found);
+      attributor->add(found);
     }
-    ledger->add(absence(tid, begin, 0, "read"));
+    attributor->add(interval(tid, begin, 0, "read"));
   }
 
   /// Milliseconds, by such as "v a b".
@@ -40,12 +40,12 @@ TEST_F(Chains, TheRootIsWhoeverHeldTheNextLockAtThatTime) {
   holds(b, rwsem, 50, 80);
   holds(c, rwsem, 80, 90);
   holds(a, mutex, 50, 90, rwsem);
-  ledger->add(wait(mutex, 0, 90));
+  attributor->add(wait(mutex, 0, 90));
   const Blamed expected{{"v a", 50}, {"v a b", 30}, {"v a c", 10}};
   EXPECT_EQ(chains(), expected);
-  EXPECT_TRUE(ledger->has_holders_to_follow());
-  ledger->follow_holders();
-  EXPECT_FALSE(ledger->has_holders_to_follow());
+  EXPECT_TRUE(attributor->has_holders_to_follow());
+  attributor->follow_holders();
+  EXPECT_FALSE(attributor->has_holders_to_follow());
   EXPECT_EQ(chains(), expected);
   EXPECT_EQ(blamed(), (Blamed{{"a sleeping in read by owner", 90}}));
   EXPECT_EQ(findings().lock_count, 1U);
@@ -54,7 +54,7 @@ TEST_F(Chains, TheRootIsWhoeverHeldTheNextLockAtThatTime) {
 TEST_F(Chains, WhatTheSamplesCannotSupportEndsAtTheHolder) {
   holds(b, rwsem, 0, 10);
   holds(a, mutex, 0, 100, rwsem);
-  ledger->add(wait(mutex, 0, 100));
+  attributor->add(wait(mutex, 0, 100));
   EXPECT_EQ(chains(), (Blamed{{"v a", 80}, {"v a b", 20}}));
 }
 
@@ -63,28 +63,28 @@ TEST_F(Chains, AShortWaitGoesByTheNextSampleOnlyIfItHasNoneOfItsOwn) {
     lf_lock_sample found = owner(rwsem, time, tid, LF_RUNNING);
     found.time += ms / 10;  // By another CPU's timer.
     found.waiters = 0;
-    ledger->add(found);
+    attributor->add(found);
   };
   holds(a, mutex, 9, 10, rwsem);
   runs_just_after(b, 10);
-  ledger->add(wait(mutex, 9, 10));
+  attributor->add(wait(mutex, 9, 10));
   EXPECT_EQ(chains(), (Blamed{{"v a b", 1}}));
 
   holds(b, rwsem, 20, 29);
   holds(a, mutex, 20, 30, rwsem);
   runs_just_after(c, 30);
-  ledger->add(wait(mutex, 20, 30));
+  attributor->add(wait(mutex, 20, 30));
   EXPECT_EQ(chains(), (Blamed{{"v a b", 11}}));
 }
 
 TEST_F(Chains, AReaderThatIsNamedLateIsStillTheRoot) {
-  for (std::uint64_t time = 1; time <= 20; ++time) ledger->add(sample(rwsem, time, LF_NAMED_BY_RELEASE));
+  for (std::uint64_t time = 1; time <= 20; ++time) attributor->add(sample(rwsem, time, LF_NAMED_BY_RELEASE));
   holds(a, mutex, 0, 20, rwsem);
-  ledger->follow_holders();
-  ledger->add(absence(b, 0, 20, "copy"));
-  ledger->add(lf_release{LF_RELEASE, b, 20 * ms, 1, 1, 0, rwsem, task(b)});
-  ledger->follow_holders();
-  ledger->add(wait(mutex, 0, 20));
+  attributor->follow_holders();
+  attributor->add(interval(b, 0, 20, "copy"));
+  attributor->add(lf_release{LF_RELEASE, b, 20 * ms, 1, 1, 0, rwsem, task(b)});
+  attributor->follow_holders();
+  attributor->add(wait(mutex, 0, 20));
   EXPECT_EQ(chains(), (Blamed{{"v a b", 20}}));
   EXPECT_EQ(findings().locks.at(0).chains.at(0).links.back().evidence, LF_BY_RELEASE);
 }
@@ -92,41 +92,41 @@ TEST_F(Chains, AReaderThatIsNamedLateIsStillTheRoot) {
 TEST_F(Chains, ShortWaitsForEachOtherAreNoDeadlock) {
   holds(b, rwsem, 0, 10, mutex);
   holds(a, mutex, 0, 10, rwsem);
-  ledger->add(wait(mutex, 0, 10));
+  attributor->add(wait(mutex, 0, 10));
   EXPECT_EQ(chains(), (Blamed{{"v a b", 10}}));
 }
 
-TEST_F(Chains, TwoLongSleepsForEachOtherAreADeadlockWithoutALook) {
+TEST_F(Chains, TwoLongSleepsForEachOtherAreADeadlockWithoutASnapshot) {
   holds(b, rwsem, 0, 100, mutex);
   holds(a, mutex, 0, 100, rwsem);
-  ledger->add(wait(mutex, 0, 100));
+  attributor->add(wait(mutex, 0, 100));
   EXPECT_EQ(chains(), (Blamed{{"v a b cycle", 100}}));
 }
 
 TEST_F(Chains, WhoWaitsToFreezeIsNoVictimOfAFreeze) {
   for (const auto& [lock_class, cause] :
        {std::pair(LF_PERCPU_READ, Cause::frozen), {LF_PERCPU_WRITE, Cause::lock}}) {
-    ledger.emplace(*this, false);
+    attributor.emplace(*this, false);
     const lf_lock_id writers{third.address, lock_class};
-    object = std::make_shared<session::LockObject>(
-        session::LockObject{.lock_class = "super_block::s_writers.rw_sem[0]", .name = "/srv"});
-    sight(writers, frames({"write", "syscall"}));
+    object = std::make_shared<kernel::LockObject>(
+        kernel::LockObject{.lock_class = "super_block::s_writers.rw_sem[0]", .name = "/srv"});
+    sample_waiter(writers, frames({"write", "syscall"}));
     holds(a, mutex, 0, 10, writers);
-    ledger->add(wait(mutex, 0, 10));
+    attributor->add(wait(mutex, 0, 10));
     EXPECT_EQ(findings().locks.at(0).holders.at(0).cause, cause);
   }
 }
 
 TEST_F(Chains, IoMaxIsTheCauseOnlyOfWaitsInItsDirectionAndOnItsDisk) {
   const auto holder_in = [this](std::string_view function, std::size_t throttled_direction) {
-    ledger.emplace(*this, false);
-    ledger->add(owner(mutex, 1, a, LF_SLEEPING));
-    lf_absence sleep = absence(a, 0, 1, function);
+    attributor.emplace(*this, false);
+    attributor->add(owner(mutex, 1, a, LF_SLEEPING));
+    lf_off_cpu_interval sleep = interval(a, 0, 1, function);
     sleep.stack.activity.flags = LF_IN_IOWAIT;
     sleep.stack.objects.super_block = sleep.stack.objects.is_of_path = 1;
     sleep.stack.objects.throttles.io[throttled_direction] = 1;
-    ledger->add(sleep);
-    ledger->add(wait(mutex, 0, 1));
+    attributor->add(sleep);
+    attributor->add(wait(mutex, 0, 1));
     const Holder holder = findings().locks.at(0).holders.at(0);
     return concat(name_of(holder.cause), " ", holder.cause_object, " ", holder.limit.value);
   };
@@ -136,27 +136,27 @@ TEST_F(Chains, IoMaxIsTheCauseOnlyOfWaitsInItsDirectionAndOnItsDisk) {
 }
 
 TEST_F(Chains, ALongWaitHasItsOwn) {
-  ledger.emplace(*this, true);
+  attributor.emplace(*this, true);
   holds(b, rwsem, 0, 30);
   holds(c, rwsem, 30, 40);
   holds(a, mutex, 0, 40, rwsem);
-  ledger->add(wait(mutex, 25, 40));
-  const LongWait ended = ledger->take_long_waits().at(0);
+  attributor->add(wait(mutex, 25, 40));
+  const LongWait ended = attributor->take_long_waits().at(0);
   EXPECT_EQ(chains(describe(ended.lock, ended.account, *this, {})), (Blamed{{"v a b", 5}, {"v a c", 10}}));
 }
 
 TEST_F(Chains, ARootThatRunsAndSleepsByTurnsIsStillOneTree) {
   counts_all = true;
   for (std::uint64_t time = 1; time <= 5; ++time) {
-    ledger->add(owner(third, time, c, LF_RUNNING));
+    attributor->add(owner(third, time, c, LF_RUNNING));
     runs(c, time, "copy");
   }
   holds(c, third, 5, 10);
   holds(a, mutex, 0, 10, third);
-  ledger->add(wait(mutex, 0, 10));
+  attributor->add(wait(mutex, 0, 10));
   lf_wait_total own = wait(third, 0, 10);
   own.waiter = task(a);
-  ledger->add(own);
+  attributor->add(own);
   const std::string text = text_of(findings(), {});
   EXPECT_NE(text.find("with the same root: 0xffff888000003000"), std::string::npos) << text;
 }
@@ -166,11 +166,11 @@ TEST_F(Chains, ThoseThatShareARootAreOneTree) {
   holds(c, third, 0, 10);
   holds(b, rwsem, 0, 10, third);
   holds(a, mutex, 0, 10, rwsem);
-  ledger->add(wait(mutex, 0, 10));
+  attributor->add(wait(mutex, 0, 10));
   for (const auto& [lock, waiter] : {std::pair(rwsem, a), {third, b}}) {
     lf_wait_total own = wait(lock, 0, 10);
     own.waiter = task(waiter);
-    ledger->add(own);
+    attributor->add(own);
   }
   EXPECT_EQ(text_of(findings(), {}), R"(0xffff888000002000 as mutex  waited 10.0 ms in 1 wait, longest 10.0 ms
   100%  a[97]
@@ -191,4 +191,4 @@ cause: c holds 0xffff888000003000 as mutex, and sleeps in read
 }
 
 }  // namespace
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

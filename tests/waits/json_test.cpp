@@ -3,18 +3,18 @@
 
 #include <random>
 
-#include "tests/waits/replay.hpp"
 #include "stalls/output/flame_graph.hpp"
 #include "stalls/output/text.hpp"
+#include "tests/waits/replay.hpp"
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 namespace {
 
 class ReadBack : public Replay {
  protected:
   /// Tasks a, b and c hold three locks by turns, and some wait for the next meanwhile.
   Report random_report(std::mt19937& random) {
-    ledger.emplace(*this, false);
+    attributor.emplace(*this, false);
     const auto lock_at = [](std::uint64_t index) {
       return lf_lock_id{mutex.address + 0x100 * index, LF_MUTEX};
     };
@@ -25,11 +25,11 @@ class ReadBack : public Replay {
         if (index < 2 && random() % 2 == 0) found.awaited = lock_at(index + 1);
         if (random() % 8 == 0)
           found = sample(lock_at(index), time, random() % 2 == 0 ? LF_HANDOFF : LF_OWNER_EXITED);
-        ledger->add(found);
-        ledger->add(absence(holder, time - 1, time, random() % 2 == 0 ? "read" : "write"));
+        attributor->add(found);
+        attributor->add(interval(holder, time - 1, time, random() % 2 == 0 ? "read" : "write"));
       }
     }
-    for (std::uint32_t index = 0; index < 3; ++index) ledger->add(wait(lock_at(index), 0, 12));
+    for (std::uint32_t index = 0; index < 3; ++index) attributor->add(wait(lock_at(index), 0, 12));
     return findings();
   }
 };
@@ -52,17 +52,17 @@ TEST_F(ReadBack, RandomReportsOfBlameAreUnchanged) {
 }
 
 TEST_F(ReadBack, WhatBlameFoundHasTheSameText) {
-  object = std::make_shared<session::LockObject>(session::LockObject{"inode::i_rwsem", "/srv/\x1b[2J"});
-  sight(rwsem, frames({"mutex_lock", "rename"}));
+  object = std::make_shared<kernel::LockObject>(kernel::LockObject{"inode::i_rwsem", "/srv/\x1b[2J"});
+  sample_waiter(rwsem, frames({"mutex_lock", "rename"}));
   for (std::uint64_t time = 1; time <= 4; ++time) {
     lf_lock_sample found = owner(mutex, time, a, LF_SLEEPING);
     found.awaited = rwsem;
-    ledger->add(found);
-    ledger->add(owner(rwsem, time, b, LF_SLEEPING));
+    attributor->add(found);
+    attributor->add(owner(rwsem, time, b, LF_SLEEPING));
   }
-  ledger->add(absence(a, 0, 4, "rename"));
-  ledger->add(absence(b, 0, 4, "read"));
-  ledger->add(wait(mutex, 0, 4));
+  attributor->add(interval(a, 0, 4, "rename"));
+  attributor->add(interval(b, 0, 4, "read"));
+  attributor->add(wait(mutex, 0, 4));
   const Report report = findings(), again = from_json(to_json(report));
   EXPECT_THAT(text_of(report, {}), testing::HasSubstr("cause: b holds inode::i_rwsem of /srv/\\x1b[2J"));
   EXPECT_EQ(text_of(again, {.is_saved = true}), text_of(report, {.is_saved = true}));
@@ -70,15 +70,15 @@ TEST_F(ReadBack, WhatBlameFoundHasTheSameText) {
 }
 
 TEST_F(ReadBack, WhatWhyFoundKeepsItsWordsItsGuessAndItsCycle) {
-  const auto look = std::make_shared<Look>();
+  const auto snapshot = std::make_shared<Snapshot>();
   for (std::uint32_t tid = 1; tid <= 3; ++tid) {
     const std::string name = concat("t", tid);
     Link link{.task = {.comm = name, .pid = tid, .tid = tid, .process_comm = name}, .state = State::sleeping};
     link.waits_for = WaitsFor{"journal", "vda", "the journal of vda", "commits the journal of vda"};
     link.off_cpu_ns = (10 - tid) * ms;
-    look->entries.push_back({link, {tid < 3 ? tid : 1}, tid == 1 ? LF_BY_STACK : LF_BY_OWNER, tid == 1});
+    snapshot->entries.push_back({link, {tid < 3 ? tid : 1}, tid == 1 ? LF_BY_STACK : LF_BY_OWNER, tid == 1});
   }
-  const Report report{.command = Report::Command::why, .stuck = find_stuck(look)};
+  const Report report{.command = Report::Command::why, .stuck = find_stuck(snapshot)};
   const Report again = from_json(to_json(report));
   EXPECT_EQ(to_json(again), to_json(report));
   EXPECT_EQ(text_of(again, {}), text_of(report, {}));
@@ -87,4 +87,4 @@ TEST_F(ReadBack, WhatWhyFoundKeepsItsWordsItsGuessAndItsCycle) {
 }
 
 }  // namespace
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

@@ -3,10 +3,10 @@
 
 #include <gmock/gmock.h>
 
-#include "stalls/attribution/findings.hpp"
 #include "stalls/attribution/attributor.hpp"
+#include "stalls/attribution/findings.hpp"
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 
 inline constexpr std::uint64_t ms = 1'000'000;
 inline constexpr lf_lock_id rwsem{0xffff888000001000, LF_RWSEM_WRITE}, mutex{0xffff888000002000, LF_MUTEX};
@@ -22,7 +22,7 @@ class Replay : public testing::Test, public KernelFacts {
   std::string slab_cache_at(Address /*address*/) override { return slab_cache; }
   std::string cgroup_path(std::uint64_t /*id*/) override { return "/"; }
   NamedLock name(LockId lock) override { return {lock, static_name}; }
-  ObjectPtr object_around(const session::Sighting& /*sighting*/, ObjectPtr /*before*/) override {
+  ObjectPtr object_around(const kernel::WaiterSample& /*waiter_sample*/, ObjectPtr /*before*/) override {
     return object;
   }
   CauseObjects name(const lf_cause_objects& objects) override {
@@ -62,7 +62,7 @@ class Replay : public testing::Test, public KernelFacts {
   static lf_lock_sample sample(lf_lock_id lock, std::uint64_t time, unsigned finding) {
     return {.report = LF_LOCK_SAMPLE,
             .finding = static_cast<__u8>(finding),
-            .covers_absences = 1,
+            .covers_off_cpu = 1,
             .holders = 1,
             .time = time * ms,
             .span = ms,
@@ -79,11 +79,13 @@ class Replay : public testing::Test, public KernelFacts {
   }
 
   void runs(Tid tid, std::uint64_t time, std::string_view function, Address offset = 1) {
-    ledger->add(lf_running_stack{LF_RUNNING_STACK, tid, time * ms, frames({function, "syscall"}, offset)});
+    attributor->add(
+        lf_running_stack{LF_RUNNING_STACK, tid, time * ms, frames({function, "syscall"}, offset)});
   }
 
-  lf_absence absence(Tid tid, std::uint64_t left, std::uint64_t returned, std::string_view function) const {
-    return {.report = LF_ABSENCE,
+  lf_off_cpu_interval interval(Tid tid, std::uint64_t left, std::uint64_t returned,
+                               std::string_view function) const {
+    return {.report = LF_OFF_CPU_INTERVAL,
             .tid = tid,
             .left = left * ms,
             .returned = returned * ms,
@@ -104,13 +106,13 @@ class Replay : public testing::Test, public KernelFacts {
             .waiter = task(victim)};
   }
 
-  void sight(lf_lock_id lock, const lf_frames& stack, std::uint64_t time = 0) {
-    ledger->add(lf_waiter_stack{
+  void sample_waiter(lf_lock_id lock, const lf_frames& stack, std::uint64_t time = 0) {
+    attributor->add(lf_waiter_stack{
         .report = LF_WAITER_STACK, .may_be_new = 1, .time = time * ms, .lock = lock, .stack = stack});
   }
 
   Report findings(const std::vector<lf_wait_total>& unfinished = {}) {
-    return describe(ledger->snapshot(unfinished), SIZE_MAX, *this, {});
+    return describe(attributor->accounts_with(unfinished), SIZE_MAX, *this, {});
   }
 
   /// Milliseconds, by such as "a sleeping in read by release".
@@ -133,7 +135,7 @@ class Replay : public testing::Test, public KernelFacts {
   bool realtime = false;
   std::string slab_cache, static_name;
   ObjectPtr object;
-  std::optional<Ledger> ledger{std::in_place, *this, false};
+  std::optional<Attributor> attributor{std::in_place, *this, false};
 
  private:
   kallsyms::Functions functions_{
@@ -154,4 +156,4 @@ class Replay : public testing::Test, public KernelFacts {
   std::uint32_t serial_ = 0;
 };
 
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

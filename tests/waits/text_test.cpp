@@ -2,29 +2,29 @@
 
 #include "stalls/output/text.hpp"
 
-#include "tests/waits/replay.hpp"
 #include "stalls/output/loss_text.hpp"
+#include "tests/waits/replay.hpp"
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 namespace {
 
 using Text = Replay;
 
 TEST_F(Text, GoesFromTheLockToItsHoldersToWhatTheyDid) {
   slab_cache = "filp";
-  sight(mutex, frames({"mutex_lock", "rename"}));
+  sample_waiter(mutex, frames({"mutex_lock", "rename"}));
   for (std::uint64_t time = 1; time <= 6; ++time) {
     lf_lock_sample found = owner(mutex, time, a, LF_SLEEPING);
     found.awaited = {rwsem.address, LF_RWSEM_WRITE, 42};
-    ledger->add(found);
+    attributor->add(found);
   }
-  ledger->add(absence(a, 0, 6, "read"));
+  attributor->add(interval(a, 0, 6, "read"));
   for (std::uint64_t time = 7; time <= 9; ++time) {
-    ledger->add(owner(mutex, time, a, LF_RUNNING));
+    attributor->add(owner(mutex, time, a, LF_RUNNING));
     runs(a, time, "copy");
   }
-  ledger->add(sample(mutex, 10, LF_HANDOFF));
-  ledger->add(wait(mutex, 0, 10));
+  attributor->add(sample(mutex, 10, LF_HANDOFF));
+  attributor->add(wait(mutex, 0, 10));
   EXPECT_EQ(
       text_of(findings(), {}),
       R"(0xffff888000002000 as mutex  in &filp  taken by rename  waited 10.0 ms in 1 wait, longest 10.0 ms
@@ -40,18 +40,18 @@ cause: a holds 0xffff888000002000 as mutex, and waits for mmap_lock@42, whose ho
 }
 
 TEST_F(Text, NamesTheFileTheOperationsAndTheDevice) {
-  object = std::make_shared<session::LockObject>(
-      session::LockObject{"inode::i_rwsem", "/srv/spool", R"(inode("/srv/spool")->i_rwsem)"});
-  sight(rwsem, frames({"mutex_lock", "rename"}));
-  for (std::uint64_t time = 1; time <= 4; ++time) ledger->add(owner(rwsem, time, a, LF_SLEEPING));
-  lf_absence listing = absence(a, 0, 4, "read");
+  object = std::make_shared<kernel::LockObject>(
+      kernel::LockObject{"inode::i_rwsem", "/srv/spool", R"(inode("/srv/spool")->i_rwsem)"});
+  sample_waiter(rwsem, frames({"mutex_lock", "rename"}));
+  for (std::uint64_t time = 1; time <= 4; ++time) attributor->add(owner(rwsem, time, a, LF_SLEEPING));
+  lf_off_cpu_interval listing = interval(a, 0, 4, "read");
   listing.stack.activity = {LF_ACTIVITY_IS_KNOWN | LF_IN_SYSCALL | LF_IN_IOWAIT, SYS_getdents64};
   listing.stack.objects.super_block = 1;
   listing.stack.user_stack = 1;
-  ledger->add(listing);
+  attributor->add(listing);
   lf_wait_total renaming = wait(rwsem, 0, 4);
   renaming.operation = {LF_ACTIVITY_IS_KNOWN | LF_IN_SYSCALL, SYS_rename};
-  ledger->add(renaming);
+  attributor->add(renaming);
 
   EXPECT_EQ(
       text_of(findings(), {}),
@@ -66,16 +66,16 @@ cause: a lists /srv/spool, and waits for the disk vda
 )");
 }
 
-TEST_F(Text, AStalledTaskIsExplainedAndASliverIsNotChased) {
-  ledger->add(wait(mutex, 0, 2));
+TEST_F(Text, AStalledTaskIsExplainedAndANegligibleWaitIsNotChased) {
+  attributor->add(wait(mutex, 0, 2));
   lf_sleep sleep{LF_SLEEP, 3960 * ms, frames({"read", "syscall"})};
   sleep.stack.activity = {LF_ACTIVITY_IS_KNOWN | LF_IN_SYSCALL | LF_IN_IOWAIT, SYS_fsync};
-  ledger->add(sleep);
+  attributor->add(sleep);
   Report found = findings();
   found.duration_ns = 4000 * ms;
   const lf_times parts[] = {{.on_cpu = 39 * ms, .asleep = 3960 * ms, .off_cpu_in_waits = ms},
                             {.in_waits = 2 * ms}};
-  found.times = account_for(parts, ledger->sleeps({}), *this);
+  found.times = account_for(parts, attributor->sleeps({}), *this);
   EXPECT_EQ(found.times->running_ns, 38 * ms);
 
   const std::string text = text_of(found, {.title = "v[118]"});
@@ -91,7 +91,7 @@ other sleeps  3.96 s
 }
 
 TEST_F(Text, SaysWhyAHolderIsUnknownAndSuggestsOnlyWhatTheKernelAllows) {
-  ledger->add(sample(rwsem, 1, LF_NAMED_BY_RELEASE));
+  attributor->add(sample(rwsem, 1, LF_NAMED_BY_RELEASE));
   const Report stuck = findings({wait(rwsem, 0, 1)});
   EXPECT_THAT(
       text_of(stuck, {"-a", true}),
@@ -102,7 +102,7 @@ TEST_F(Text, SaysWhyAHolderIsUnknownAndSuggestsOnlyWhatTheKernelAllows) {
 }
 
 TEST(LossWarnings, AgreeWithTheirCountsAndGiveTimesAsTimes) {
-  waits::Losses losses;
+  Losses losses;
   losses.untimed_waits = 1;
   losses.lost_samples = 2;
   losses.lost_wait_ns = 4'758'924'133;
@@ -113,4 +113,4 @@ TEST(LossWarnings, AgreeWithTheirCountsAndGiveTimesAsTimes) {
 }
 
 }  // namespace
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

@@ -8,7 +8,7 @@
 #include "stalls/incidents/files.hpp"
 #include "tests/support/scratch.hpp"
 
-namespace lockfilter::incidents {
+namespace lockfilter::stalls::incidents {
 namespace {
 
 using testing::ElementsAre;
@@ -161,4 +161,4 @@ TEST_F(Folders, LoseAnotherHostsFilesOnlyWhereNoOtherMachineCanHaveSavedThem) {
 }
 
 }  // namespace
-}  // namespace lockfilter::incidents
+}  // namespace lockfilter::stalls::incidents

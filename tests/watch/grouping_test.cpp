@@ -1,8 +1,8 @@
 // Which waits make one incident, and when that is saved. Times are in milliseconds.
-#include "tests/waits/replay.hpp"
 #include "stalls/incidents/grouping.hpp"
+#include "tests/waits/replay.hpp"
 
-namespace lockfilter::waits {
+namespace lockfilter::stalls {
 namespace {
 
 class Grouping : public Replay {
@@ -11,17 +11,17 @@ class Grouping : public Replay {
   /// there is one.
   ExplainedWait explained(Tid waiter, lf_lock_id lock, std::uint64_t begin, std::uint64_t end,
                           std::optional<Tid> holder, bool is_over = true, std::uint64_t seen = 0) {
-    ledger.emplace(*this, true);
+    attributor.emplace(*this, true);
     seen = std::max(seen, begin);
     for (std::uint64_t time = seen + 1; holder && time <= end; ++time) {
       lf_lock_sample found = owner(lock, time, *holder, LF_SLEEPING);
       found.holder.started = found.holder.process_started = holder_started;
-      ledger->add(found);
+      attributor->add(found);
     }
-    if (holder) ledger->add(absence(*holder, begin, end, "read"));
+    if (holder) attributor->add(interval(*holder, begin, end, "read"));
     lf_wait_total total = wait(lock, begin, end);
     total.waiter = task(waiter);
-    ExplainedWait result = explain_each({&total, 1}, *ledger, *this, {seen * ms}).at(0);
+    ExplainedWait result = explain_each({&total, 1}, *attributor, *this, {seen * ms}).at(0);
     result.is_over = is_over;
     return result;
   }
@@ -91,19 +91,19 @@ TEST_F(Grouping, ThreeHoldersWithOneNumberAreThreeIncidents) {
 }
 
 TEST_F(Grouping, EachOfManyLateWaitsForOneLockHasItsOwnHolderOrNone) {
-  ledger.emplace(*this, true);
+  attributor.emplace(*this, true);
   std::vector<lf_wait_total> waits;
   constexpr std::uint32_t turns = 80;
   for (std::uint32_t turn = 0; turn < turns; ++turn) {
     const auto holder = static_cast<Tid>(1000 + turn);
     const std::uint64_t begin = 10 * turn + 10, end = begin + 9;
     for (std::uint64_t time = begin + 1; time <= end; ++time)
-      ledger->add(owner(mutex, time, holder, LF_SLEEPING));
-    ledger->add(absence(holder, begin, end, "read"));
+      attributor->add(owner(mutex, time, holder, LF_SLEEPING));
+    attributor->add(interval(holder, begin, end, "read"));
     waits.push_back(wait(mutex, begin, end));
   }
   std::size_t named = 0;
-  for (const ExplainedWait& each : explain_each(waits, *ledger, *this, {})) {
+  for (const ExplainedWait& each : explain_each(waits, *attributor, *this, {})) {
     for (const Holder& holder : each.explanation->lock->holders) {
       EXPECT_EQ(holder.task.tid, 1000 + each.began / ms / 10 - 1);
       ++named;
@@ -132,4 +132,4 @@ TEST_F(Grouping, AHangIsSavedEverLessOftenAndKeepsItsBestExplanation) {
 }
 
 }  // namespace
-}  // namespace lockfilter::waits
+}  // namespace lockfilter::stalls

@@ -3,55 +3,55 @@
 #include <atomic>
 #include <semaphore>
 
-#include "stalls/incidents/metrics.hpp"
 #include "stalls/incidents/background_writer.hpp"
+#include "stalls/incidents/metrics.hpp"
 #include "stalls/incidents/storms.hpp"
 #include "tests/support/errors.hpp"
 #include "tests/support/process.hpp"
 
-namespace lockfilter::incidents {
+namespace lockfilter::stalls::incidents {
 namespace {
 
 using test::Says;
 using testing::ElementsAre;
 
-TEST(Outbox, KeepsTheLatestVersionsWhileItsDestinationIsStuckAndCountsTheRest) {
+TEST(BackgroundWriter, KeepsTheLatestVersionsWhileItsDestinationIsStuckAndCountsTheRest) {
   const auto is_open = std::make_shared<std::counting_semaphore<>>(0);
   const auto written = std::make_shared<std::vector<std::string>>();
-  Outbox outbox(
+  BackgroundWriter writer(
       [=](const std::string& name, const std::string& text) {
         is_open->acquire();
         written->push_back(name + text);
       },
       3);
   for (const char* letter : {"a1", "b1", "c1", "d1", "e1", "d2"}) {
-    outbox.post({letter[0]}, {letter[1]});
-    outbox.tend();
+    writer.post({letter[0]}, {letter[1]});
+    writer.tend();
   }
-  EXPECT_EQ(outbox.unwritten(), 4);
+  EXPECT_EQ(writer.unwritten(), 4);
   is_open->release(10);
-  ASSERT_TRUE(test::eventually([&] { return !outbox.tend() && outbox.unwritten() == 0; }));
+  ASSERT_TRUE(test::eventually([&] { return !writer.tend() && writer.unwritten() == 0; }));
   EXPECT_THAT(*written, ElementsAre("a1", "b1", "d2", "e1"));
-  EXPECT_EQ(outbox.dropped(), 1);
+  EXPECT_EQ(writer.dropped(), 1);
 }
 
-TEST(Outbox, KeepsTheFirstAndTheHeaviestWhileTheDiskIsFull) {
+TEST(BackgroundWriter, KeepsTheFirstAndTheHeaviestWhileTheDiskIsFull) {
   const auto is_full = std::make_shared<std::atomic<bool>>(true);
   const auto written = std::make_shared<std::vector<std::string>>();
-  Outbox outbox(
+  BackgroundWriter writer(
       [=](const std::string& name, const std::string& /*text*/) {
         if (*is_full) throw std::runtime_error("no space");
         written->push_back(name);
       },
       4);
   for (int i = 1; i <= 60; ++i) {
-    outbox.post(concat(i), "x", i == 7 ? 3000 : 250);
-    outbox.flush();
+    writer.post(concat(i), "x", i == 7 ? 3000 : 250);
+    writer.flush();
   }
   *is_full = false;
-  outbox.flush();
+  writer.flush();
   EXPECT_THAT(*written, ElementsAre("1", "7", "59", "60"));
-  EXPECT_EQ(outbox.dropped(), 56);
+  EXPECT_EQ(writer.dropped(), 56);
 }
 
 TEST(Admission, LetsTheOnsetAndTheLongestOfEachStormPastTheRateLimit) {
@@ -85,8 +85,7 @@ TEST(RateLimit, AdmitsABurstAndThenOneInEachInterval) {
   EXPECT_THAT(admitted, ElementsAre(100, 101, 102, 110, 120, 130));
 }
 
-waits::IncidentVersion stall_on(const std::string& lock_class, std::uint64_t number, bool is_first,
-                                bool is_over) {
+IncidentVersion stall_on(const std::string& lock_class, std::uint64_t number, bool is_first, bool is_over) {
   return {number,
           is_first,
           false,
@@ -112,7 +111,7 @@ TEST(Metrics, TakeAStandbyForAHangOnlyWhileItsHolderIsStalled) {
   Metrics metrics;
   bool is_first = true;
   for (const bool is_standby : {true, false, true}) {
-    waits::IncidentVersion incident = stall_on("flock", 1, std::exchange(is_first, false), false);
+    IncidentVersion incident = stall_on("flock", 1, std::exchange(is_first, false), false);
     incident.is_standby = is_standby;
     metrics.add(incident);
     EXPECT_THAT(metrics.text({}),
@@ -132,4 +131,4 @@ TEST(Metrics, HaveABoundedNumberOfSeries) {
 }
 
 }  // namespace
-}  // namespace lockfilter::incidents
+}  // namespace lockfilter::stalls::incidents

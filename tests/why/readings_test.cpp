@@ -4,7 +4,7 @@
 #include "stalls/tasks/cpu_use.hpp"
 #include "stalls/tasks/retries.hpp"
 
-namespace lockfilter::why {
+namespace lockfilter::stalls::snapshot {
 namespace {
 
 TEST(NativeReadings, TellHowATaskThatCanRunSpentMostOfItsTime) {
@@ -29,4 +29,4 @@ TEST(NativeReadings, AreOfOneWaitOnlyIfEachTryRanOut) {
 }
 
 }  // namespace
-}  // namespace lockfilter::why
+}  // namespace lockfilter::stalls::snapshot

@@ -19,8 +19,8 @@ LF_INLINE int lf_may_be_unreported_wait(__u32 state, __u64 syscall) {
 }
 
 // Returns 1 if the word at `index` is part of an entry that is in a queue, whatever that is for.
-__noinline int lf_judge_queue_entry(struct lf_unreported_wait* wait, const struct lf_stack_top* top,
-                                    __u32 index, int is_interruptible) {
+__noinline int lf_classify_queue_entry(struct lf_unreported_wait* wait, const struct lf_stack_top* top,
+                                       __u32 index, int is_interruptible) {
   if (!wait || !top) return 0;
   const __u64 function = top->words[lf_within(index + 1, LF_TOP_WORDS)];
   if (!function || (function != lf_wait_functions.wake_page_function &&
@@ -40,7 +40,7 @@ __noinline int lf_judge_queue_entry(struct lf_unreported_wait* wait, const struc
 // The caller sets the task and the start of `top`. It leaves the class 0 if there is no such wait.
 __noinline int lf_find_unreported_wait(struct lf_unreported_wait* wait, struct lf_stack_top* top,
                                        __u32 state) {
-  enum { MOST_TRIES = 12 };
+  enum { MAX_TRIES = 12 };
   if (!wait || !top) return 0;
   *wait = (struct lf_unreported_wait){};
   const int is_interruptible = (state & LF_TASK_INTERRUPTIBLE) != 0;
@@ -52,8 +52,8 @@ __noinline int lf_find_unreported_wait(struct lf_unreported_wait* wait, struct l
 
   lf_read_stack_top(top);
   int index = -1;
-  for (int tries = 0; tries < MOST_TRIES && (index = lf_find_self(top, index + 1)) >= 0; tries++) {
-    if (lf_judge_queue_entry(wait, top, index, is_interruptible)) break;
+  for (int tries = 0; tries < MAX_TRIES && (index = lf_find_self(top, index + 1)) >= 0; tries++) {
+    if (lf_classify_queue_entry(wait, top, index, is_interruptible)) break;
   }
   if (wait->lock_class != LF_NO_CLASS) return 0;
   return is_interruptible ? lf_waits_for_lock_on_server(wait, top->task)

@@ -6,11 +6,11 @@
 
 // A futex in a shared mapping goes by its file. The kernel has worked that out, in the futex_q on the stack.
 __noinline int lf_find_shared_futex(struct lf_futex_call* call, struct lf_stack_top* top) {
-  enum { MOST_TRIES = 12, IS_IN_FILE = 1, FLAGS = 3 };
+  enum { MAX_TRIES = 12, IS_IN_FILE = 1, FLAGS = 3 };
   if (!call || !top) return 0;
   lf_read_stack_top(top);
   int index = -1;
-  for (int tries = 0; tries < MOST_TRIES && (index = lf_find_self(top, index + 1)) >= 0; tries++) {
+  for (int tries = 0; tries < MAX_TRIES && (index = lf_find_self(top, index + 1)) >= 0; tries++) {
     const struct futex_q* queued = (void*)(lf_address_of_word(top, index) - LF_OFFSET(futex_q, task));
     const __u32 offset = BPF_CORE_READ(queued, key.both.offset);
     if ((offset & ~FLAGS) != call->address % LF_PAGE_SIZE || !(offset & IS_IN_FILE) ||
@@ -40,12 +40,12 @@ __noinline int lf_waits_for_futex(struct lf_unreported_wait* wait, struct lf_sta
 }
 
 // `words` is only room. On the stack, clang would offset it with an "or", which the verifier refuses.
-__noinline int lf_judge_own_futex(struct lf_unreported_wait* wait, struct lf_futex_words* words) {
+__noinline int lf_classify_own_futex(struct lf_unreported_wait* wait, struct lf_futex_words* words) {
   if (!wait || !words || !lf_looks_for(LF_FUTEX_CLASSES)) return 0;
   bpf_probe_read_user(words->before, sizeof words->before, (void*)wait->futex.address - sizeof words->before);
   bpf_probe_read_user(&words->from_it, sizeof words->from_it + sizeof words->after,
                       (void*)wait->futex.address);
-  lf_judge_futex(wait, words);
+  lf_classify_futex(wait, words);
   return 0;
 }
 

@@ -6,10 +6,10 @@
 
 // A waiter that is not the latest has to pass the later ones on its way to the queue's head.
 __noinline int lf_waits_for_socket(struct lf_unreported_wait* wait, __u64 link) {
-  enum { MOST_WAITERS = 16 };
+  enum { MAX_WAITERS = 16 };
   if (!wait || !lf_looks_for(LF_BIT(LF_SOCKET))) return 0;
   const __u64 to_function = LF_OFFSET(wait_queue_entry, func) - LF_OFFSET(wait_queue_entry, entry);
-  for (int i = 0; i < MOST_WAITERS &&
+  for (int i = 0; i < MAX_WAITERS &&
                   lf_word_or_zero(0, link + to_function) == lf_wait_functions.autoremove_wake_function;
        i++)
     link = lf_word_or_zero(0, link);

@@ -45,7 +45,7 @@ LF_INLINE struct lf_unreported_wait* lf_wait_on_leaving(const __u64* arguments) 
   scratch->top.task = bpf_get_current_task();
   scratch->top.start = lf_address_of((void*)arguments);
   lf_find_unreported_wait(&scratch->wait, &scratch->top, state);
-  if (scratch->wait.lock_class == LF_FUTEX_UNSURE) lf_judge_own_futex(&scratch->wait, &scratch->words);
+  if (scratch->wait.lock_class == LF_FUTEX_UNSURE) lf_classify_own_futex(&scratch->wait, &scratch->words);
   if (lf_looks_for_grace_periods() && lf_is_blocked(state) &&
       bpf_get_stack((void*)arguments, &scratch->callers, sizeof scratch->callers, 0) > 0)
     lf_waits_for_grace_period(&scratch->wait, &scratch->callers);

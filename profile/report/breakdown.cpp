@@ -6,6 +6,7 @@
 #include <map>
 #include <numeric>
 #include <set>
+#include <utility>
 
 #include "base/text.hpp"
 #include "profile/report/formats.hpp"

@@ -77,19 +77,19 @@ std::vector<Attribution> UnnamedHolds::release(LockId lock, const lf_release& re
   for (Instant& instant : hold.instants) {
     if (instant.weight.end > release.time) continue;
     instant.unnamed = release.is_last ? 0 : instant.unnamed - 1;
-    std::optional<Holding> holder = history.at(release.tid, instant.weight.end);
-    if (!holder && instant.weight.end <= unreported_until) holder = Holding{LF_SLEEPING};
-    if (!holder) continue;
-    holder->task = holder;
-    weights[*holder] += instant.weight * (1.0 / instant.holders);
+    std::optional<Holding> away = history.at(release.tid, instant.weight.end);
+    if (!away && instant.weight.end <= unreported_until) away = Holding{LF_SLEEPING};
+    if (!away) continue;
+    away->task = holder;
+    weights[*away] += instant.weight * (1.0 / instant.holders);
   }
   std::erase_if(hold.instants, [](const Instant& instant) { return instant.unnamed == 0; });
   if (release.is_last && hold.instants.empty()) holds_.erase(found);
 
   std::vector<Attribution> attributions;
   attributions.reserve(weights.size());
-  for (const auto& [holder, weight] : weights)
-    attributions.push_back({lock, {holder}, LF_BY_RELEASE, weight});
+  for (const auto& [holding, weight] : weights)
+    attributions.push_back({lock, {holding}, LF_BY_RELEASE, weight});
   return attributions;
 }
 
@@ -118,7 +118,7 @@ void UnnamedHolds::Hold::attribute(LockId lock, const Snapshot& snapshot, const 
       weights[{LF_NAMED_BY_RELEASE}] += instant.weight;
     }
   }
-  for (const auto& [holder, weight] : weights) attributions.push_back({lock, {holder}, evidence, weight});
+  for (const auto& [holding, weight] : weights) attributions.push_back({lock, {holding}, evidence, weight});
 }
 
 std::vector<Attribution> UnnamedHolds::attributed_by(const Snapshot& snapshot, const History& history) const {

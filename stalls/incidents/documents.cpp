@@ -1,6 +1,5 @@
 #include "stalls/incidents/documents.hpp"
 
-#define ZLIB_CONST
 #include <zlib.h>
 
 #include <array>

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "kallsyms/lock_classes.hpp"
-#include "stalls/attribution/account.hpp"
+#include "stalls/model/chains.hpp"
 
 namespace lockfilter::stalls {
 namespace {

@@ -12,7 +12,6 @@
 
 namespace lockfilter::stalls::snapshot {
 
-using Cause;
 using kallsyms::StructReader;
 
 /// A part of a kernel stack. Empty if it cannot be read.

@@ -1,7 +1,9 @@
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
 
 #include <algorithm>
 #include <filesystem>
+#include <map>
+#include <set>
 
 #include "base/file.hpp"
 #include "base/text.hpp"
@@ -9,72 +11,105 @@
 namespace lockfilter {
 namespace {
 
-/// A folder may include from itself and from those before it.
-const std::vector<std::string> layers{"include",
-                                      "base",
-                                      "arch",
-                                      "grammar",
-                                      "kallsyms",
-                                      "bpf/abi",
-                                      "bpf/kernel",
-                                      "bpf/track",
-                                      "bpf/filter",
-                                      "bpf/record",
-                                      "bpf/blame",
-                                      "bpf/why",
-                                      "bpf/watch",
-                                      "filter/compile",
-                                      "filter/attach",
-                                      "filter/library",
-                                      "session",
-                                      "profile/perfdata",
-                                      "profile/unwind",
-                                      "profile/record",
-                                      "profile/report",
-                                      "waits",
-                                      "why",
-                                      "blame",
-                                      "watch",
-                                      "incidents",
-                                      "cli"};
+namespace fs = std::filesystem;
 
-std::size_t layer_of(std::string_view path) {
-  if (path.starts_with("lockfilter/")) return 0;
-  return std::ranges::find_if(layers, [&](const auto& layer) { return path.starts_with(layer + "/"); }) -
-         layers.begin();
+// clang-format off
+/// The folders that each may include from. All but the first three may also use those three.
+const std::map<std::string, std::string> uses{
+  {"include",            ""},
+  {"base",               "include"},
+  {"arch",               "include base"},
+
+  // The library needs only these.
+  {"grammar",            ""},
+  {"kallsyms",           "grammar"},
+  {"bpf/abi",            "grammar kallsyms"},
+  {"bpf/kernel",         "grammar kallsyms bpf/abi"},
+  {"bpf/track",          "bpf/abi bpf/kernel"},
+  {"bpf/filter",         "bpf/abi bpf/kernel bpf/track"},
+  {"filter/compile",     "grammar kallsyms bpf/abi"},
+  {"filter/attach",      "kallsyms bpf/abi filter/compile"},
+  {"filter/library",     ""},
+
+  {"bpf/record",         "bpf/abi bpf/kernel bpf/track bpf/filter"},
+  {"bpf/blame",          "bpf/abi bpf/kernel bpf/track"},
+  {"bpf/why",            "bpf/abi bpf/kernel bpf/track"},
+  {"bpf/watch",          "bpf/abi bpf/track"},
+  {"kernel",             "grammar kallsyms bpf/abi filter/compile filter/attach"},
+
+  {"profile/perfdata",   "bpf/abi"},
+  {"profile/unwind",     "profile/perfdata"},
+  {"profile/report",     "kallsyms bpf/abi profile/perfdata profile/unwind"},
+  {"profile/record",     "kallsyms bpf/abi filter/compile filter/attach kernel profile/perfdata profile/unwind"},
+
+  // These four never touch the running kernel. Of "kernel" they use only its plain values.
+  {"stalls/model",       "kallsyms bpf/abi kernel profile/report"},
+  {"stalls/attribution", "kallsyms bpf/abi stalls/model"},
+  {"stalls/output",      "kallsyms kernel profile/report stalls/model"},
+  {"stalls/incidents",   "profile/report stalls/model stalls/attribution stalls/output"},
+
+  {"stalls/tasks",       "kallsyms bpf/abi filter/attach kernel stalls/model"},
+  {"stalls/kinds",       "kallsyms bpf/abi filter/attach stalls/model stalls/tasks"},
+  {"stalls/snapshot",    "kernel stalls/model stalls/tasks stalls/kinds"},
+  {"stalls/sample",      "grammar bpf/abi filter/compile filter/attach kernel profile/perfdata profile/unwind profile/report "
+                         "profile/record stalls/model stalls/attribution stalls/output stalls/snapshot"},
+  {"stalls/watch",       "kallsyms bpf/abi filter/attach kernel stalls/model stalls/incidents stalls/tasks stalls/kinds "
+                         "stalls/snapshot stalls/sample"},
+  {"cli",                "grammar kallsyms filter/compile filter/attach kernel profile/report profile/record stalls/output "
+                         "stalls/incidents stalls/kinds stalls/snapshot stalls/sample stalls/watch"},
+};
+// clang-format on
+
+std::set<std::string> used_by(const std::string& folder) {
+  const std::set<std::string> common{"include", "base", "arch"};
+  std::set<std::string> used = common.contains(folder) ? std::set<std::string>{} : common;
+  for (const std::string_view each : split(uses.at(folder), ' ')) used.emplace(each);
+  return used;
 }
 
-void check_includes(const std::string& file, std::size_t layer) {
-  const std::string source = read_file(file);
+/// Empty if it is in none.
+std::string folder_of(std::string_view path) {
+  if (path.starts_with("lockfilter/")) return "include";
+  const auto found =
+      std::ranges::find_if(uses, [&](const auto& each) { return path.starts_with(each.first + "/"); });
+  return found != uses.end() ? found->first : "";
+}
+
+void check_includes(const std::string& file) {
+  const std::string source = read_file(LOCKFILTER_SOURCE_DIR "/" + file), folder = folder_of(file);
+  ASSERT_NE(folder, "") << file;
+  std::set<std::string> allowed = used_by(folder);
+  allowed.insert(folder);
   for (const std::string_view line : split(source, '\n')) {
     if (!line.starts_with("#include ")) continue;
     const std::string_view header = line.substr(std::string_view("#include \"").size());
-    if (line.ends_with('"')) {
-      EXPECT_LE(layer_of(header), layer) << file << ": " << line;
-    }
-    // Blame tracks, and evaluates no filter. the attributor does no I/O.
-    if (layers[layer] == "bpf/blame" || layers[layer] == "waits") {
-      for (const char* folder : {"bpf/filter/", "bpf/record/", "filter/", "profile/record/"})
-        EXPECT_FALSE(header.starts_with(folder)) << file << ": " << line;
-    }
-    if (header.starts_with("tao/")) {
-      EXPECT_EQ(layers[layer], "grammar") << file << ": " << line;
-    }
+    EXPECT_TRUE(!line.ends_with('"') || allowed.contains(folder_of(header))) << file << ": " << line;
+    EXPECT_TRUE(!header.starts_with("tao/") || folder == "grammar") << file << ": " << line;
   }
 }
 
-TEST(Layering, IncludesPointUpOnly) {
-  std::size_t files = 0;
-  for (std::size_t layer = 0; layer < layers.size(); ++layer) {
-    std::error_code absent;
-    const std::string folder = LOCKFILTER_SOURCE_DIR "/" + layers[layer];
-    for (const auto& entry : std::filesystem::recursive_directory_iterator(folder, absent)) {
-      if (!entry.is_regular_file()) continue;
-      check_includes(entry.path(), layer);
-      ++files;
+TEST(Layering, EachSourceIncludesOnlyWhatItsFolderMayUse) {
+  std::set<std::string> tops, folders;
+  for (const auto& [folder, unused] : uses) tops.insert(folder.substr(0, folder.find('/')));
+  for (const std::string& top : tops) {
+    for (const auto& entry : fs::recursive_directory_iterator(LOCKFILTER_SOURCE_DIR "/" + top)) {
+      if (!std::set<fs::path>{".c", ".h", ".cpp", ".hpp"}.contains(entry.path().extension())) continue;
+      const std::string file = entry.path().lexically_relative(LOCKFILTER_SOURCE_DIR);
+      check_includes(file);
+      folders.insert(folder_of(file));
     }
   }
-  EXPECT_GT(files, layers.size());
+  EXPECT_EQ(folders.size(), uses.size());
+}
+
+TEST(Layering, TheGraphHasNoCircle) {
+  std::set<std::string> placed;
+  for (std::size_t round = 0; round < uses.size(); ++round) {
+    for (const auto& [folder, unused] : uses) {
+      if (std::ranges::includes(placed, used_by(folder))) placed.insert(folder);
+    }
+  }
+  for (const auto& [folder, unused] : uses) EXPECT_THAT(placed, testing::Contains(folder));
 }
 
 }  // namespace

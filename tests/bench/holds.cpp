@@ -4,8 +4,8 @@
 #include <array>
 #include <csignal>
 
-#include "tests/bench/instructions.hpp"
 #include "lockfilter/lockfilter.hpp"
+#include "tests/bench/instructions.hpp"
 #include "tests/support/process.hpp"
 
 namespace lockfilter {

@@ -12,9 +12,9 @@
 
 #include "base/file.hpp"
 #include "base/system_error.hpp"
-#include "tests/bench/instructions.hpp"
 #include "filter/attach/bpf_support.hpp"
 #include "lockfilter/lockfilter.hpp"
+#include "tests/bench/instructions.hpp"
 
 namespace lockfilter {
 namespace {

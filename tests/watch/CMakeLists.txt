@@ -13,5 +13,5 @@ lockfilter_add_test(prometheus ${PROJECT_SOURCE_DIR}/tools/fetch-program "prom(t
 lockfilter_add_test(prometheus_test watch_test --gtest_filter=NativePrometheus.*
   PROPERTIES FIXTURES_REQUIRED prometheus RESOURCE_LOCK waits)
 
-lockfilter_test(incidents_test SOURCES folder_test.cpp grouping_test.cpp output_test.cpp pods_test.cpp
+lockfilter_test(incidents_test SOURCES folder_test.cpp grouping_test.cpp output_test.cpp pods_test.cpp writer_test.cpp
   USES lockfilter_incidents NATIVE SANITIZED)

@@ -1,7 +1,7 @@
 # Settings that every target of ours shares. Includes are spelled from the top of the tree.
 add_library(lockfilter_settings INTERFACE)
 target_include_directories(lockfilter_settings INTERFACE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
-target_compile_definitions(lockfilter_settings INTERFACE LOCKFILTER_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(lockfilter_settings INTERFACE LOCKFILTER_VERSION="${PROJECT_VERSION}" ZLIB_CONST)
 target_compile_options(lockfilter_settings INTERFACE
   -Wall -Wextra -Wshadow -Wno-missing-field-initializers
   # GCC 12 sees overlapping copies in std::string's operator+ (GCC bug 105651).

@@ -41,7 +41,7 @@ class Session {
   // For a caller that keeps its own accounts of long waits, in place of those two:
   std::vector<lf_wait_total> take_ended_waits();
   std::vector<lf_wait_total> unfinished_waits();
-  /// `look`, if there is one, carries the chains on where samples cannot.
+  /// `snapshot`, if there is one, carries the chains on where samples cannot.
   std::vector<ExplainedWait> explain(std::span<const lf_wait_total> long_waits,
                                      std::shared_ptr<const Snapshot> snapshot);
 

@@ -13,7 +13,7 @@ lockfilter_executable(lockfilter_cli FOLDER .
   USES
     lockfilter_attach
     lockfilter_sample
-    lockfilter_incidents
+    lockfilter_output
     lockfilter_record
     lockfilter_report
     lockfilter_watch

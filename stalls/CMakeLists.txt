@@ -2,21 +2,20 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(ZLIB REQUIRED)
 
-# These do no I/O, so the host's tests can replay a kernel's messages to them.
-lockfilter_library(lockfilter_stalls FOLDER model attribution output
-  USES lockfilter_report fmt::fmt-header-only nlohmann_json::nlohmann_json)
+lockfilter_library(lockfilter_stalls FOLDER model attribution USES lockfilter_report)
+
+lockfilter_page(incidents/incidents)
+lockfilter_library(lockfilter_output FOLDER output incidents
+  USES lockfilter_stalls fmt::fmt-header-only nlohmann_json::nlohmann_json ZLIB::ZLIB)
+target_include_directories(lockfilter_output PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+# Most of it is the JSON library's templates, which take long to optimise.
+target_compile_options(lockfilter_output PRIVATE $<$<CONFIG:Release>:-O1>)
 
 lockfilter_library(lockfilter_snapshot FOLDER tasks kinds snapshot USES lockfilter_kernel lockfilter_stalls)
 target_link_libraries(lockfilter_snapshot PRIVATE why_skeleton)
 
-lockfilter_library(lockfilter_sample FOLDER sample USES lockfilter_record lockfilter_snapshot)
+lockfilter_library(lockfilter_sample FOLDER sample USES lockfilter_output lockfilter_record lockfilter_snapshot)
 target_link_libraries(lockfilter_sample PRIVATE blame_skeleton)
 
-lockfilter_page(incidents/incidents)
-lockfilter_library(lockfilter_incidents FOLDER incidents USES lockfilter_stalls ZLIB::ZLIB)
-target_include_directories(lockfilter_incidents PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-# Most of it is the JSON library's templates, which take long to optimise.
-target_compile_options(lockfilter_incidents PRIVATE $<$<CONFIG:Release>:-O1>)
-
-lockfilter_library(lockfilter_watch FOLDER watch USES lockfilter_incidents lockfilter_sample)
+lockfilter_library(lockfilter_watch FOLDER watch USES lockfilter_sample)
 target_link_libraries(lockfilter_watch PRIVATE scan_skeleton)

@@ -154,7 +154,7 @@ SymbolTable LiveMachine::read_symbols() const {
 }
 
 const LiveMemory& LiveMachine::memory() const {
-  if (!memory_) memory_ = std::make_shared<LiveMemory>();
+  if (!memory_) memory_ = LiveMemory::open();
   return *memory_;
 }
 

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/fd.hpp"
+#include "filter/attach/bpf_support.hpp"
 #include "filter/attach/live_memory.hpp"
 #include "filter/compile/machine.hpp"
 #include "kallsyms/functions.hpp"
@@ -74,6 +75,11 @@ class LiveMachine : public Machine {
   }
   /// The objects on the list at `head`, each linked by the member at `path`.
   std::vector<Address> list(Address head, std::string_view type, std::string_view path) const;
+
+ protected:
+  /// For a kernel that a test makes up.
+  LiveMachine(kallsyms::KernelView::Sources sources, std::shared_ptr<const LiveMemory> memory)
+      : Machine(std::move(sources)), memory_(std::move(memory)) {}
 
  private:
   kallsyms::SymbolTable read_symbols() const;

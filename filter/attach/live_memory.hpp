@@ -1,26 +1,22 @@
 #pragma once
 
-#include "filter/attach/bpf_support.hpp"
-#include "kallsyms/memory.hpp"
+#include <memory>
+#include <string>
 
-struct probe_bpf;
+#include "kallsyms/memory.hpp"
 
 namespace lockfilter {
 
-/// The running kernel's memory, read through BPF.
+/// The running kernel's memory.
 class LiveMemory : public kallsyms::Memory {
  public:
-  LiveMemory();
-  ~LiveMemory() override;
+  /// It reads through BPF.
+  static std::shared_ptr<const LiveMemory> open();
 
-  bool read(kallsyms::Address address, std::span<std::uint8_t> bytes) const override;
   /// Up to the first zero byte, or as far as it can be read.
-  std::string text_at(kallsyms::Address address) const;
+  virtual std::string text_at(kallsyms::Address address) const = 0;
   /// The calling thread's task_struct.
-  kallsyms::Address current_task() const;
-
- private:
-  SkeletonPtr<probe_bpf> probe_;
+  virtual kallsyms::Address current_task() const = 0;
 };
 
 }  // namespace lockfilter

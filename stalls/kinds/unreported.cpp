@@ -50,8 +50,8 @@ class UnreportedFinder : public Finder {
     Address owner = table_.kernel_reader.owner(waiter, found);
     const auto exited = table_.earlier.exited_owners.find(found.address);
     if (exited != table_.earlier.exited_owners.end() && exited->second.number == found.owner &&
-        table_.kernel_reader.is_still_asleep(exited->second.waiter, exited->second.started,
-                                             exited->second.switches))
+        table_.kernel_reader.has_not_run(exited->second.waiter, exited->second.started,
+                                         exited->second.switches))
       owner = LF_OWNER_HAS_EXITED;
     if (owner == 0 && (found.traits & LF_IN_SHARED_MEMORY) != 0) {
       const auto& sharers = sharers_with_number(found, waiter);

@@ -29,7 +29,7 @@ std::shared_ptr<const Snapshot> take_last_snapshot(const LiveMachine& machine,
                                                    const kernel::FollowedTarget& target, LiveKernel& kernel,
                                                    HelperThread& loader) {
   const auto kernel_reader = loader.try_call([target] {
-    auto loaded = std::make_shared<snapshot::KernelReader>(target);
+    auto loaded = std::make_shared<snapshot::BpfReader>(target);
     loaded->load();
     return loaded;
   });

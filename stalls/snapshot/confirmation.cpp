@@ -1,13 +1,8 @@
 #include "stalls/snapshot/confirmation.hpp"
 
-#include <thread>
-
-#include "kernel/clock.hpp"
-
 namespace lockfilter::stalls::snapshot {
 namespace {
 
-using kernel::monotonic_time;
 using Entry = Snapshot::Entry;
 
 /// A little more than the usual period of cpu.max.
@@ -30,24 +25,25 @@ class Confirmation {
   }
 
   void take() {
-    for (const std::uint64_t due = table_.taken_at + delay_ns(); monotonic_time() < due; poll_attempts())
-      std::this_thread::sleep_for(attempts_.empty()
-                                      ? std::chrono::nanoseconds(due - std::min(due, monotonic_time()))
-                                      : between_polls);
+    for (const std::uint64_t due = table_.taken_at + delay_ns(); now() < due; poll_attempts())
+      table_.kernel_reader.sleep_for(attempts_.empty() ? std::chrono::nanoseconds(due - std::min(due, now()))
+                                                       : between_polls);
     poll_attempts();
-    snapshot_.taken_at = monotonic_time();
+    snapshot_.taken_at = now();
     for (const auto& [index, first] : runners_) settle_cpu_use(index, first);
     for (std::size_t index = 0; index < tasks_.size(); ++index) confirm(index);
   }
 
  private:
+  std::uint64_t now() const { return table_.kernel_reader.now(); }
+
   void add_attempt(std::size_t index) {
     std::optional<Attempt> attempt = table_.retries.attempt_of(*tasks_[index]);
     if (!attempt) return;
     // Finding the holders has taken a while, so only a new view tells when its sleep began.
-    if (const lf_task_view now = table_.kernel_reader.task_at(attempt->task);
-        now.switches == attempt->switches)
-      attempt = table_.retries.attempt_of(now).value_or(*attempt);
+    if (const lf_task_view latest = table_.kernel_reader.task_at(attempt->task);
+        latest.switches == attempt->switches)
+      attempt = table_.retries.attempt_of(latest).value_or(*attempt);
     attempts_[index] = *attempt;
   }
 
@@ -68,7 +64,7 @@ class Confirmation {
 
   std::uint64_t delay_ns() const {
     if (table_.delay == Delay::none) return 0;
-    const std::uint64_t elapsed_ns = monotonic_time() - table_.taken_at;
+    const std::uint64_t elapsed_ns = now() - table_.taken_at;
     // What such a task did until now is not known, so the time in which it is followed starts here.
     if (std::ranges::any_of(attempts_, [](const auto& each) { return each.second.is_stale; }))
       return elapsed_ns + between_readings_ns;
@@ -91,16 +87,16 @@ class Confirmation {
   }
 
   CpuReading reading_of(const lf_task_view& task) const {
-    return {monotonic_time(), task.runtime_ns, static_cast<lf_task_state>(task.state),
-            task.stack.objects.throttles.cpu, table_.names.limits().throttled_periods(task.task)};
+    return {now(), task.runtime_ns, static_cast<lf_task_state>(task.state), task.stack.objects.throttles.cpu,
+            table_.names.limits().throttled_periods(task.task)};
   }
 
   void settle_cpu_use(std::size_t index, const CpuReading& at_start) {
     lf_task_view task = *tasks_[index];
-    const lf_task_view now = table_.kernel_reader.task_at(task.task);
-    if (now.id.started != task.id.started) return;
+    const lf_task_view latest = table_.kernel_reader.task_at(task.task);
+    if (latest.id.started != task.id.started) return;
     const CpuReading last = table_.for_next_snapshot.cpu_readings[{task.task, task.id.started}] =
-        reading_of(now);
+        reading_of(latest);
     const auto earlier = table_.earlier.cpu_readings.find({task.task, task.id.started});
     const CpuReading& first = earlier != table_.earlier.cpu_readings.end() ? earlier->second : at_start;
 

@@ -8,44 +8,44 @@ namespace lockfilter::stalls::snapshot {
 
 constexpr std::string_view programs_name = "the programs that look at tasks";
 
-KernelReader::KernelReader(const kernel::FollowedTarget& target)
+BpfReader::BpfReader(const kernel::FollowedTarget& target)
     : skeleton_(open_skeleton<why_bpf>(programs_name)) {
   target.prepare(skeleton_->obj);
   set_constants(skeleton_->obj, LF_WATCHES_SECTION, lf_watches{.unreported_classes = LF_UNREPORTED_CLASSES});
 }
 
-KernelReader::~KernelReader() = default;
+BpfReader::~BpfReader() = default;
 
-void KernelReader::load() { load_skeleton(*skeleton_, programs_name); }
+void BpfReader::load() { load_skeleton(*skeleton_, programs_name); }
 
-void KernelReader::use(const lf_wait_functions& wait_functions) const {
+void BpfReader::use(const lf_wait_functions& wait_functions) const {
   skeleton_->bss->lf_wait_functions = wait_functions;
 }
 
-std::vector<lf_task_view> KernelReader::tasks() const {
+std::vector<lf_task_view> BpfReader::tasks() const {
   return records_from<lf_task_view>(skeleton_->progs.lf_view_tasks);
 }
 
-lf_task_view KernelReader::task_at(Address task) const {
+lf_task_view BpfReader::task_at(Address task) const {
   if (!run_by_hand(skeleton_->progs.lf_view_task, {task})) throw errno_error("cannot look at a task");
   return skeleton_->bss->lf_task_view;
 }
 
-bool KernelReader::is_still_asleep(Address task, std::uint64_t started, std::uint64_t switches) const {
+bool BpfReader::has_not_run(Address task, std::uint64_t started, std::uint64_t switches) const {
   return run_by_hand(skeleton_->progs.lf_is_still_asleep, {task, started, switches}) == 1;
 }
 
-std::optional<lf_lock_view> KernelReader::lock(const lf_lock_id& lock) const {
+std::optional<lf_lock_view> BpfReader::lock(const lf_lock_id& lock) const {
   if (run_by_hand(skeleton_->progs.lf_view_lock, {lock.address, lock.lock_class}) != 1) return std::nullopt;
   return skeleton_->bss->lf_lock_view;
 }
 
-Address KernelReader::owner(const lf_task_view& waiter, const lf_unreported_wait& wait) const {
+Address BpfReader::owner(const lf_task_view& waiter, const lf_unreported_wait& wait) const {
   if (!run_by_hand(skeleton_->progs.lf_view_owner, {waiter.task, wait.owner, wait.traits})) return 0;
   return skeleton_->bss->lf_lock_view.owner;
 }
 
-lf_user_context KernelReader::user_context(const lf_task_view& task) const {
+lf_user_context BpfReader::user_context(const lf_task_view& task) const {
   return run_by_hand(skeleton_->progs.lf_view_user_context, {task.task}) ? skeleton_->bss->lf_user_context
                                                                          : lf_user_context{};
 }

@@ -2,11 +2,8 @@
 
 #include <unistd.h>
 
-#include <thread>
-
 #include "filter/attach/old_waits.hpp"
 #include "filter/attach/user_memory.hpp"
-#include "kernel/clock.hpp"
 #include "stalls/tasks/task_table.hpp"
 
 namespace lockfilter::stalls::snapshot {
@@ -49,7 +46,7 @@ bool Retries::add_timed_lock(const lf_task_view& task, Attempt& attempt) const {
       .read(task.mm, wait.futex.timeout, sizeof timeout)
       .copy(reinterpret_cast<char*>(&timeout), sizeof timeout);
   // In this order, being preempted between the two makes the deadline early, which splits no wait.
-  const std::uint64_t now = kernel::monotonic_time();
+  const std::uint64_t now = kernel_reader_.now();
   ::clock_gettime(CLOCK_REALTIME, &wall);
   const std::uint32_t command = wait.futex.operation & LF_FUTEX_COMMAND;
   attempt.deadline = nanoseconds_in(timeout);
@@ -91,7 +88,7 @@ bool Retries::add_dirty_throttle(const lf_task_view& task, Attempt& attempt) con
 
 std::optional<Attempt> Retries::attempt_of(const lf_task_view& task) const {
   if (task.state != LF_SLEEPING || task.is_stopped) return std::nullopt;
-  const std::uint64_t now = kernel::monotonic_time();
+  const std::uint64_t now = kernel_reader_.now();
   Attempt attempt{.task = task.task,
                   .subject = task.id.started,
                   .switches = task.switches,
@@ -114,7 +111,7 @@ bool Retries::goes_on(Attempt& attempt) const {
     attempt = *next;
     return true;
   }
-  const std::uint64_t now = kernel::monotonic_time();
+  const std::uint64_t now = kernel_reader_.now();
   if (now < attempt.deadline || (task.kernel_state & LF_TASK_DEAD) != 0) return false;
   const bool is_throttle = attempt.kind == Attempt::Kind::dirty_throttle;
   const bool is_awake = task.state != LF_SLEEPING || !kernel_reader_.is_still_asleep(task);
@@ -138,7 +135,7 @@ bool Retries::goes_on(Attempt& attempt) const {
 
 std::vector<lf_task_view> Retries::tasks_with_attempts() const {
   std::vector<lf_task_view> tasks = kernel_reader_.tasks();
-  const std::uint64_t passed_at = kernel::monotonic_time();
+  const std::uint64_t passed_at = kernel_reader_.now();
   std::set<Address> recent;
   for (const lf_task_view& task : tasks) {
     if (!task.is_target || task.mm == 0 || task.id.pid == static_cast<std::uint32_t>(::getpid())) continue;
@@ -150,7 +147,7 @@ std::vector<lf_task_view> Retries::tasks_with_attempts() const {
 
   std::map<Address, Caught> caught = catch_in_attempts(std::move(recent));
   add_stacks(caught);
-  const std::uint64_t elapsed_ns = kernel::monotonic_time() - passed_at;
+  const std::uint64_t elapsed_ns = kernel_reader_.now() - passed_at;
   for (lf_task_view& task : tasks) {
     if (const auto later = caught.find(task.task); later != caught.end()) {
       task = later->second.view;
@@ -164,10 +161,10 @@ std::vector<lf_task_view> Retries::tasks_with_attempts() const {
 std::map<Address, Retries::Caught> Retries::catch_in_attempts(std::set<Address> tasks) const {
   // Where CPUs are short, time passes in which those tasks cannot run either.
   constexpr int least_polls = 10;
-  const std::uint64_t end = kernel::monotonic_time() + LF_LONGEST_PAUSE_NS;
+  const std::uint64_t end = kernel_reader_.now() + LF_LONGEST_PAUSE_NS;
   std::map<Address, Caught> caught;
-  for (int polls = 0; !tasks.empty() && (polls < least_polls || kernel::monotonic_time() < end); ++polls) {
-    std::this_thread::sleep_for(between_polls);
+  for (int polls = 0; !tasks.empty() && (polls < least_polls || kernel_reader_.now() < end); ++polls) {
+    kernel_reader_.sleep_for(between_polls);
     std::erase_if(tasks, [&](Address task) {
       const lf_task_view view = kernel_reader_.task_at(task);
       const auto attempt = attempt_of(view);
@@ -188,7 +185,7 @@ void Retries::add_stacks(std::map<Address, Caught>& caught) const {
         entry->second.view = later;
     }
     if (std::ranges::none_of(caught, needs_pass)) return;
-    std::this_thread::sleep_for(between_polls);
+    kernel_reader_.sleep_for(between_polls);
   }
 }
 

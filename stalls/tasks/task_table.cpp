@@ -1,7 +1,5 @@
 #include "stalls/tasks/task_table.hpp"
 
-#include "kernel/clock.hpp"
-
 namespace lockfilter::stalls::snapshot {
 
 namespace {
@@ -30,7 +28,7 @@ TaskTable::TaskTable(const LiveMachine& live, const KernelReader& loaded, Kernel
       delay(given),
       retries(live, loaded),
       tasks(given == Delay::none ? loaded.tasks() : retries.tasks_with_attempts()),
-      taken_at(kernel::monotonic_time()),
+      taken_at(loaded.now()),
       earlier(std::move(before)),
       stacks_(facts) {
   for (const lf_task_view& task : tasks) by_address_[task.task] = &task;

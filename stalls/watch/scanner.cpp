@@ -4,7 +4,6 @@
 
 #include "arch/user_code.hpp"
 #include "filter/attach/user_memory.hpp"
-#include "kernel/clock.hpp"
 #include "stalls/kinds/kinds.hpp"
 
 namespace lockfilter::stalls::watch {
@@ -16,21 +15,9 @@ bool is_same_sleep(const lf_scanned_task& one, const lf_scanned_task& other) {
 
 }  // namespace
 
-TaskScanner::TaskScanner(const LiveMachine& machine, const kernel::Target& target, std::uint64_t least_ns,
-                         std::function<KernelFacts&()> kernel)
-    : machine_(machine),
-      least_ns_(least_ns),
-      kernel_(std::move(kernel)),
-      target_(target, machine),
-      kernel_reader_(target_),
-      tasks_(machine, target_, least_ns) {
-  kernel_reader_.load();
-  kernel_reader_.use(wait_functions_of(machine));
-}
-
-void TaskScanner::scan() {
-  const std::vector<lf_scanned_task> tasks = tasks_.scan();
-  const std::uint64_t now = kernel::monotonic_time();
+std::vector<lf_scanned_task> TaskScanner::update(std::span<const lf_scanned_task> tasks) {
+  std::vector<lf_scanned_task> idle;
+  const std::uint64_t now = kernel_reader_.now();
   const auto own_pid = static_cast<std::uint32_t>(::getpid());
   OldWaitSearch search(machine_.kernel().types(), machine_.memory(), machine_.functions());
   Waiters before = std::exchange(waiters_, {});
@@ -50,13 +37,14 @@ void TaskScanner::scan() {
     }
     Waiter waiter = classify(task, now, search);
     if (waiter.kind == Waiter::Kind::idle) {
-      tasks_.set_idle(task);
+      idle.push_back(task);
     } else if (known && waiter.spin && known.mapped().spin->address == waiter.spin->address) {
       waiters_.insert(std::move(known));
     } else if (waiter.kind != Waiter::Kind::unknown) {
       waiters_.emplace(task.tid, std::move(waiter));
     }
   }
+  return idle;
 }
 
 Waiter TaskScanner::classify(const lf_scanned_task& task, std::uint64_t now, OldWaitSearch& search) {
@@ -139,12 +127,10 @@ std::optional<OldWait> TaskScanner::spin_of(const lf_scanned_task& task) const {
 bool TaskScanner::still_waits(Waiter& waiter) const {
   if (waiter.attempt) return retries_.goes_on(*waiter.attempt);
   if (!waiter.spin)
-    return kernel_reader_.is_still_asleep(waiter.task.task, waiter.task.started, waiter.task.switches);
+    return kernel_reader_.has_not_run(waiter.task.task, waiter.task.started, waiter.task.switches);
   const std::optional<OldWait> spin = spin_of(waiter.task);
   return spin && spin->address == waiter.spin->address &&
          kernel_reader_.task_at(waiter.task.task).switches == waiter.task.switches;
 }
-
-void TaskScanner::forget(std::uint32_t tid) { tasks_.set_idle(waiters_.extract(tid).mapped().task); }
 
 }  // namespace lockfilter::stalls::watch

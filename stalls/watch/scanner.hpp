@@ -31,19 +31,16 @@ class TaskScanner {
  public:
   /// It passes over tasks that have slept for less than `least_ns`. It calls `kernel` only to tell from a
   /// thread's stack whether its futex is a lock.
-  TaskScanner(const LiveMachine& machine, const kernel::Target& target, std::uint64_t least_ns,
-              std::function<KernelFacts&()> kernel);
+  TaskScanner(const LiveMachine& machine, const snapshot::KernelReader& kernel_reader, std::uint64_t least_ns,
+              std::function<KernelFacts&()> kernel)
+      : machine_(machine), kernel_reader_(kernel_reader), least_ns_(least_ns), kernel_(std::move(kernel)) {}
 
-  void scan();
+  /// Takes what TaskList::scan() has found, and returns those of them that are idle.
+  std::vector<lf_scanned_task> update(std::span<const lf_scanned_task> tasks);
   /// Those of the last scan that are not idle.
   Waiters& waiters() { return waiters_; }
   const Waiters& waiters() const { return waiters_; }
   bool still_waits(Waiter& waiter) const;
-  /// For one that has turned out to be idle.
-  void forget(std::uint32_t tid);
-  void use_new_symbols() { tasks_.use_symbols_of(machine_); }
-
-  const snapshot::KernelReader& kernel_reader() const { return kernel_reader_; }
   /// Whether the words of a futex could not be read since the last call.
   bool has_missed_futex() { return std::exchange(has_missed_futex_, false); }
 
@@ -54,12 +51,10 @@ class TaskScanner {
   std::optional<OldWait> spin_of(const lf_scanned_task& task) const;
 
   const LiveMachine& machine_;
+  const snapshot::KernelReader& kernel_reader_;
   const std::uint64_t least_ns_;
   const std::function<KernelFacts&()> kernel_;
-  kernel::FollowedTarget target_;
-  snapshot::KernelReader kernel_reader_;
   snapshot::Retries retries_{machine_, kernel_reader_};
-  TaskList tasks_;
   Waiters waiters_;
   std::map<std::array<std::uint64_t, 4>, bool> is_lock_at_;  ///< By the place in a program that waits.
   bool has_missed_futex_ = false;

@@ -26,6 +26,9 @@ constexpr std::uint64_t hooks_outlive_need_by = 250 * millisecond;
 
 std::uint64_t between_scans(std::uint64_t over_ns) { return std::min(over_ns / 2, second); }
 
+/// A shorter one cannot be long by the next scan.
+std::uint64_t least_sleep(std::uint64_t over_ns) { return over_ns - between_scans(over_ns); }
+
 /// While there is a wait to follow.
 std::uint64_t between_steps(std::uint64_t over_ns) { return std::min(over_ns / 10, 50 * millisecond); }
 
@@ -41,11 +44,16 @@ Watcher::Watcher(const sample::Options& options)
       loaded_(std::make_shared<sample::LoadedProbes>(options)),
       machine_(with_addresses(*loaded_->machine)),
       first_kernel_(std::in_place, machine_),
-      scanner_(machine_, options.target, over_ns_ - between_scans(over_ns_),
+      target_(options.target, machine_),
+      kernel_reader_(target_),
+      tasks_(machine_, target_, least_sleep(over_ns_)),
+      scanner_(machine_, kernel_reader_, least_sleep(over_ns_),
                [this]() -> KernelFacts& { return *kernel(); }),
       hooks_(loaded_),
       incidents_(over_ns_),
       warnings_(loaded_->selection->warnings) {
+  kernel_reader_.load();
+  kernel_reader_.use(wait_functions_of(machine_));
   // A lack of privilege for the timers is to show now, and not in the first stall.
   HelperThread().try_call([] { return kernel::Hotplug().first_cpus(); });
   first_kernel_->list_static_locks();  // There is no time for that in a stall.
@@ -77,7 +85,7 @@ void Watcher::follow_modules(std::uint64_t now) {
     first_kernel_.reset();
     machine_.use_new_symbols();
     first_kernel_.emplace(machine_);
-    scanner_.use_new_symbols();
+    tasks_.use_symbols_of(machine_);
     next_snapshot_of_hangs_ = 0;
   }
   // A change while the symbols are being read is taken in after them.
@@ -109,7 +117,7 @@ std::vector<IncidentVersion> Watcher::step() {
   try {
     if (const std::uint64_t now = monotonic_time(); now >= next_scan_) {
       next_scan_ = std::max(next_scan_ + between_scans(over_ns_), now + between_scans(over_ns_) / 2);
-      scanner_.scan();
+      for (const lf_scanned_task& idle : scanner_.update(tasks_.scan())) tasks_.set_idle(idle);
       ++health_.scans;
     }
     if (scanner_.has_missed_futex()) warn(std::string(snapshot::unreadable_futex));
@@ -189,7 +197,7 @@ void Watcher::update_snapshot(std::uint64_t now) {
   }
   if (!is_due || now < next_snapshot_) return;
 
-  snapshot::TaskTable table(machine_, scanner_.kernel_reader(), *kernel(), kernel()->object_names(),
+  snapshot::TaskTable table(machine_, kernel_reader_, *kernel(), kernel()->object_names(),
                             snapshot::Delay::none, std::move(earlier_snapshot_));
   if (session_) table.meanwhile = [this] { loaded_->probes.drain(); };
   snapshot_ = std::make_shared<const Snapshot>(take_snapshot(table));
@@ -206,7 +214,7 @@ void Watcher::update_snapshot(std::uint64_t now) {
     Waiter& waiter = waiters.at(tid);
     waiter.is_in_snapshot |= !waiter.attempt;
     if (!waiter.attempt && waiter.kind == Waiter::Kind::other && !incidents_.is_waiting(tid))
-      scanner_.forget(tid);
+      tasks_.set_idle(waiters.extract(tid).mapped().task);
   }
   for (const std::string& warning : snapshot_->warnings) warn(warning);
   snapshot_taken_at_ = monotonic_time();

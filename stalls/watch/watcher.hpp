@@ -55,6 +55,9 @@ class Watcher {
   const std::shared_ptr<sample::LoadedProbes> loaded_;
   const LiveMachine& machine_;
   std::optional<sample::LiveKernel> first_kernel_;
+  kernel::FollowedTarget target_;
+  snapshot::BpfReader kernel_reader_;
+  TaskList tasks_;
   TaskScanner scanner_;
   Hooks hooks_;
   Incidents incidents_;

@@ -7,6 +7,6 @@ add_custom_target(rust_locks_program DEPENDS rust_locks)
 
 lockfilter_test(answers_test
   SOURCES kernel_test.cpp limits_test.cpp silence_test.cpp stage.cpp user_locks_test.cpp
-  USES blame_support record_support truth_support lockfilter_incidents lockfilter_record lockfilter_snapshot tests_by_place
+  USES blame_support record_support truth_support lockfilter_output lockfilter_record lockfilter_snapshot tests_by_place
   NATIVE BLAMES)
 add_dependencies(answers_test cued mutexes rust_locks_program staged)

@@ -1,4 +1,4 @@
-lockfilter_library(blame_support SOURCES scene.cpp USES lockfilter_stalls test_support)
+lockfilter_library(blame_support SOURCES scene.cpp USES lockfilter_output test_support)
 target_precompile_headers(blame_support REUSE_FROM test_support)
 
 lockfilter_test(blame_test

@@ -1,7 +1,11 @@
 get_property(libraries GLOBAL PROPERTY lockfilter_libraries)
 list(FILTER libraries EXCLUDE REGEX "attach|kernel|record|snapshot|sample|watch") # no fuzzer reaches them
 foreach(library IN LISTS libraries)
-  target_compile_options(${library} PRIVATE -O1 -fsanitize=fuzzer-no-link)
+  target_compile_options(${library} PRIVATE -fsanitize=fuzzer-no-link)
+  # With the sanitizers, these would take minutes to optimise.
+  if(NOT library MATCHES "report|stalls|output")
+    target_compile_options(${library} PRIVATE -O1)
+  endif()
 endforeach()
 
 function(lockfilter_fuzzer name)
@@ -13,7 +17,7 @@ endfunction()
 
 lockfilter_fuzzer(call_sites USES lockfilter_kallsyms)
 lockfilter_fuzzer(filter USES lockfilter_compile tiny_kernel)
-lockfilter_fuzzer(report USES lockfilter_incidents)
+lockfilter_fuzzer(report USES lockfilter_output)
 lockfilter_fuzzer(kallsyms USES lockfilter_compile tiny_kernel)
 lockfilter_fuzzer(perfdata USES lockfilter_report)
 lockfilter_fuzzer(sframe USES lockfilter_unwind)

@@ -14,6 +14,27 @@ inline constexpr lf_lock_id rwsem{0xffff888000001000, LF_RWSEM_WRITE}, mutex{0xf
 /// A task's name is the letter of its number.
 enum Tid : std::uint32_t { a = 'a', b, c, victim = 'v' };
 
+inline kallsyms::SymbolTable made_up_symbols() {
+  return kallsyms::SymbolTable::parse(R"(
+      ffffffff81000000 T syscall
+      ffffffff81000100 T read
+      ffffffff81000200 T copy
+      ffffffff81000300 T rename
+      ffffffff81000400 T tracepoint
+      ffffffff81000500 T xfs_buf_ioend_work
+      ffffffff81000600 T worker_thread
+      ffffffff81000700 T write
+      ffffffff81000800 T kernel_clone
+      ffffffff81000900 T balance_dirty_pages
+      ffffffff81001000 T __sched_text_start
+      ffffffff81001100 T mutex_lock
+      ffffffff81001200 T rt_spin_lock
+      ffffffff81001300 t __mutex_lock.constprop.0
+      ffffffff81001400 T io_schedule_timeout
+      ffffffff81002000 T __sched_text_end)",
+                                      "the test");
+}
+
 class Replay : public testing::Test, public KernelFacts {
  public:
   bool is_realtime() const override { return realtime; }
@@ -138,21 +159,7 @@ class Replay : public testing::Test, public KernelFacts {
   std::optional<Attributor> attributor{std::in_place, *this, false};
 
  private:
-  kallsyms::Functions functions_{
-      std::make_shared<kallsyms::SymbolTable>(kallsyms::SymbolTable::parse(R"(
-      ffffffff81000000 T syscall
-      ffffffff81000100 T read
-      ffffffff81000200 T copy
-      ffffffff81000300 T rename
-      ffffffff81000400 T tracepoint
-      ffffffff81000500 T xfs_buf_ioend_work
-      ffffffff81000600 T worker_thread
-      ffffffff81000700 T write
-      ffffffff81001000 T __sched_text_start
-      ffffffff81001100 T mutex_lock
-      ffffffff81001200 T rt_spin_lock
-      ffffffff81002000 T __sched_text_end)",
-                                                                           "the test"))};
+  kallsyms::Functions functions_{std::make_shared<kallsyms::SymbolTable>(made_up_symbols())};
   std::uint32_t serial_ = 0;
 };
 

@@ -14,4 +14,4 @@ lockfilter_add_test(prometheus_test watch_test --gtest_filter=NativePrometheus.*
   PROPERTIES FIXTURES_REQUIRED prometheus RESOURCE_LOCK waits)
 
 lockfilter_test(incidents_test SOURCES folder_test.cpp grouping_test.cpp output_test.cpp pods_test.cpp writer_test.cpp
-  USES lockfilter_incidents NATIVE SANITIZED)
+  USES lockfilter_output NATIVE SANITIZED)

@@ -181,11 +181,16 @@ void Retries::add_stacks(std::map<Address, Caught>& caught) const {
   for (int passes = 0; passes < max_passes && !caught.empty(); ++passes) {
     for (const lf_task_view& later : kernel_reader_.tasks()) {
       const auto entry = caught.find(later.task);
-      if (entry != caught.end() && entry->second.view.stack.depth == 0 && attempt_of(later))
-        entry->second.view = later;
+      if (entry == caught.end() || entry->second.view.stack.depth != 0) continue;
+      // A writer may have woken again since the pass, which has its frames all the same.
+      const bool was_throttled =
+          later.state == LF_SLEEPING &&
+          mentions(machine_.functions(), addresses_in(later.stack), "balance_dirty_pages");
+      if (was_throttled || attempt_of(later)) entry->second.view = later;
     }
     if (std::ranges::none_of(caught, needs_pass)) return;
-    kernel_reader_.sleep_for(between_polls);
+    // A writer's sleeps end on ticks. At even intervals, each pass could miss them as the one before did.
+    kernel_reader_.sleep_for(std::chrono::microseconds(between_polls) * (passes + 1) / 4);
   }
 }
 

@@ -72,10 +72,10 @@ TEST_F(Snapshots, FindTheChildOfVforkByItsPointerIntoTheParentsStack) {
 
 TEST_F(Snapshots, FindAThrottledWriterWhereverThePassFallsAmongItsSleeps) {
   std::mt19937 random(2026);  // NOLINT(*msc*): the same cases in every run.
-  for (int round = 0; round < 200; ++round) {
+  for (int round = 0; round < 500; ++round) {
     start_again();
-    const std::uint64_t sleep_ns = 4 * ms + random() % (196 * ms),
-                        run_ns = 1 + random() % (sleep_ns / 4 % (20 * ms) + 1);
+    const std::uint64_t sleep_ns = 4 * ms + random() % (round % 2 ? 196 * ms : 8 * ms),
+                        run_ns = 1 + random() % std::min(sleep_ns, 20 * ms);
     throttle(victim, sleep_ns, run_ns);
     pass_ns = 1 + random() % (30 * ms);
     sleep_for(std::chrono::nanoseconds(random() % (2 * sleep_ns)));

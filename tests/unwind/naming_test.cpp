@@ -220,9 +220,11 @@ TEST_F(NamingTest, ARecordingTellsAPerfMapThatIsOlderThanAProcessWhichHasEnded) 
   generator.signal(SIGKILL);
   generator.wait();
   fs::copy_file(scratch.write("map", "0 7fffffffffff spin\n"), map);
-  EXPECT_THAT(report().stack, ElementsAre("spin"));
+  const auto folded = [this] { return run_lockfilter({"report", "-i", recording, "--format", "folded"}); };
+  EXPECT_THAT(folded().out, HasSubstr(";spin "));
   fs::last_write_time(map, fs::last_write_time(map) - std::chrono::minutes{1});
-  EXPECT_THAT(report().warnings, ElementsAre(HasSubstr("an earlier one left it")));
+  EXPECT_THAT(folded().out, testing::Not(HasSubstr("spin")));
+  EXPECT_THAT(folded().err, HasSubstr("an earlier one left it"));
   fs::remove(map);
 }
 

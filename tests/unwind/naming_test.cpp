@@ -219,11 +219,11 @@ TEST_F(NamingTest, ARecordingTellsAPerfMapThatIsOlderThanAProcessWhichHasEnded) 
             0);
   generator.signal(SIGKILL);
   generator.wait();
-  fs::copy_file(scratch.write("map", "0 7fffffffffff spin\n"), map);
+  fs::copy_file(scratch.write("map", "0 7fffffffffff generated_loop\n"), map);
   const auto folded = [this] { return run_lockfilter({"report", "-i", recording, "--format", "folded"}); };
-  EXPECT_THAT(folded().out, HasSubstr(";spin "));
+  EXPECT_THAT(folded().out, HasSubstr(";generated_loop "));
   fs::last_write_time(map, fs::last_write_time(map) - std::chrono::minutes{1});
-  EXPECT_THAT(folded().out, testing::Not(HasSubstr("spin")));
+  EXPECT_THAT(folded().out, testing::Not(HasSubstr("generated_loop")));
   EXPECT_THAT(folded().err, HasSubstr("an earlier one left it"));
   fs::remove(map);
 }

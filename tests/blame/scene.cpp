@@ -11,8 +11,9 @@ void await_watching(const Process& blame) {
 }
 
 void expect_to_be_read_back(const std::string& json) {
-  EXPECT_THAT(Json::diff(Json::parse(json), Json::parse(stalls::to_json(stalls::from_json(json)))),
-              testing::IsEmpty());
+  const std::string again = stalls::to_json(stalls::from_json(json));
+  if (again == json) return;  // The tests are not optimised: parsing both takes seconds in a guest.
+  EXPECT_THAT(Json::diff(Json::parse(json), Json::parse(again)), testing::IsEmpty());
 }
 
 Blame::Blame(const Words& arguments, const std::function<void(const Process&)>& meanwhile) {

@@ -38,13 +38,23 @@ Address value_from(const lf_value& value, Address object, const StructReader& st
   return lf_value_from(&value, object, read, &structs);
 }
 
+/// An address comes back with the next object of its type, so each is told by what that one will not share.
 std::array<std::uint64_t, 3> identity_of(std::string_view type, Address subject, const StructReader& then) {
-  // A process's threads take turns at standing for it.
-  if (type == "struct task_struct") return {then.read(subject, "task_struct", "signal")};
-  if (type == "struct inode")
-    return {subject, then.read(subject, "inode", "i_ino"),
-            then.read<std::uint32_t>(subject, "inode", "i_generation")};
-  return {subject, type == "struct sock" ? then.read(subject, "sock", "sk_socket") : 0};
+  const auto number = [&](std::string_view member) -> std::uint64_t {
+    return then.read<std::uint32_t>(subject, type.substr(type.find(' ') + 1), member);
+  };
+  if (type == "struct task_struct") {  // A process's threads take turns at standing for it.
+    const Address leader = then.read(subject, "task_struct", "group_leader");
+    return {number("tgid"), then.read(leader, "task_struct", "start_time")};
+  }
+  if (type == "struct inode") return {subject, then.read(subject, "inode", "i_ino"), number("i_generation")};
+  if (type == "struct dentry") return {subject, then.read(subject, "dentry", "d_name.hash_len")};
+  if (type == "struct super_block") return {subject, number("s_dev"), number("s_magic")};
+  if (type == "struct gendisk") return {subject, number("diskseq")};
+  if (type == "struct net_device") return {subject, number("ifindex")};
+  if (type != "struct sock") return {subject};
+  const Address socket = then.read(subject, "sock", "sk_socket");
+  return {subject, socket, then.read(socket, "socket_alloc", "vfs_inode.i_ino")};
 }
 
 /// On PREEMPT_RT the tracepoints report several kinds alike.
@@ -132,7 +142,12 @@ std::shared_ptr<const LockObject> Objects::describe(const Candidate& candidate,
   }
 
   object.identity = identity_of(subject_type, subject, then);
-  if (before && before->lock_class == object.lock_class && before->identity == object.identity) return before;
+  if (before && before->lock_class == object.lock_class && before->identity == object.identity) {
+    // With waiters of two processes it is shared, or it is a later object. Either way it is not one's own.
+    const bool is_shared = type.facts.is_waiters_own && !before->name.empty() &&
+                           !waiter_sample.waiter.empty() && waiter_sample.waiter != before->name;
+    return is_shared ? std::make_shared<const LockObject>(std::move(object)) : before;
+  }
 
   const Paths::Path name = names_.name_of(subject_type, subject, then);
   object.name = type.facts.is_waiters_own ? waiter_sample.waiter : name.text;

@@ -194,7 +194,8 @@ struct lf_running_stack {
 enum { LF_BYTES_AROUND_LOCK = 1536, LF_USER_CHUNK = 1024, LF_USER_CHUNKS = 16 };
 
 // That of some waiter, now and then. It tells what the lock is for. The waiter keeps the lock's object alive,
-// which may be gone by the time that this is read, so the memory around the lock comes too.
+// which may be gone by the time that this is read, so the memory around the lock comes too. One that a tick
+// sends has only that memory.
 struct lf_waiter_stack {
   __u32 report;
   __u16 may_be_new;  // The lock had no waiters before, so its memory may have gone to another object.

@@ -74,7 +74,7 @@ int lf_blame_switch(__u64* arguments) {
   if (!lf_begin_unreported_wait(arguments, previous->pid) && lf_user_lock_seen_at && (__u32)arguments[3] != 0)
     lf_keep_user_stack(previous->tgid, previous->pid);
 
-  if (lf_control.keeps_history || lf_contains(&lf_holders_away, next->pid)) {
+  if (lf_control.keeps_history || lf_contains(&lf_off_cpu_holders, next->pid)) {
     const __u64 now = lf_control.keeps_history ? bpf_ktime_get_ns() : 0;
     if (now && previous->pid) {
       const __u32 state = lf_state_on_leaving(arguments);
@@ -155,7 +155,7 @@ SEC("iter/task")
 int lf_find_off_cpu_holders(struct bpf_iter__task* context) {
   static struct lf_off_cpu_holder holder;
   struct task_struct* const visited = context->task;
-  if (!visited || !lf_contains(&lf_holders_away, visited->pid)) return 0;
+  if (!visited || !lf_contains(&lf_off_cpu_holders, visited->pid)) return 0;
   lf_describe_interval_of(&holder.interval, visited);
   holder.context.pid = 0;
   if (lf_wants_user_stack(lf_address_of(visited)))

@@ -11,11 +11,11 @@
 
 enum { LF_OFF_CPU_BITS = 12, LF_OFF_CPU_PER_LOCK = 32 };
 
-static __u64 lf_off_cpu_holders[1 << LF_OFF_CPU_BITS];
+static __u64 lf_hooked_off_cpu[1 << LF_OFF_CPU_BITS];
 
 LF_INLINE __u64* lf_off_cpu_holder(__u64 lock, __u32 place) {
   const __u32 first = lf_hash(lock, LF_OFF_CPU_BITS) & ~(LF_OFF_CPU_PER_LOCK - 1);
-  return &lf_off_cpu_holders[lf_within(first + place, 1 << LF_OFF_CPU_BITS)];
+  return &lf_hooked_off_cpu[lf_within(first + place, 1 << LF_OFF_CPU_BITS)];
 }
 
 __noinline int lf_replace_off_cpu_holder(__u64 lock, __u64 from, __u64 to) {

@@ -20,7 +20,7 @@ struct lf_departure {
 };
 
 static struct lf_departure lf_departures[LF_DEPARTURES];
-static struct lf_task_set lf_holders_away;
+static struct lf_task_set lf_off_cpu_holders;
 // When a sample last found a holder that has yet to be named.
 static __u64 lf_unnamed_at;
 
@@ -81,8 +81,8 @@ LF_INLINE void lf_describe_interval_of(struct lf_off_cpu_interval* interval, str
 // `now` is 0 unless history is kept.
 LF_INLINE void lf_report_return(struct task_struct* task, __u64 now) {
   const __u32 tid = task->pid;
-  const int is_holder = lf_contains(&lf_holders_away, tid);
-  if (is_holder) lf_remove(&lf_holders_away, tid);
+  const int is_holder = lf_contains(&lf_off_cpu_holders, tid);
+  if (is_holder) lf_remove(&lf_off_cpu_holders, tid);
   struct lf_blame_cpu* cpu = lf_here();
   struct lf_departure* departure = lf_present_departure(tid, task->nvcsw + task->nivcsw, LF_PREEMPTED);
   const int was_sampled = now != 0 && departure->left < lf_unnamed_at;

@@ -52,7 +52,7 @@ __noinline int lf_sample_holder(struct lf_tick* tick, __u64 task, __u32 evidence
   } else {
     sample->switches = lf_switch_count(task);
     if (lf_lacks_throttles(sample->tid, sample->switches, state)) cpu->maybe_throttled = task;
-    if (!lf_contains(&lf_holders_away, sample->tid)) lf_insert(&lf_holders_away, sample->tid);
+    if (!lf_contains(&lf_off_cpu_holders, sample->tid)) lf_insert(&lf_off_cpu_holders, sample->tid);
   }
   return lf_send_sample(tick, state, span);
 }
@@ -192,6 +192,7 @@ __noinline int lf_sample_lock(struct lf_tick* tick, __u32 entry, __u64 stride) {
                                          .held_since = lf_held_since(contended, lf_hold_at(entry)),
                                          .lock = contended->lock};
   if (contended->lock.lock_class == LF_GRACE_PERIOD) return lf_sample_grace_period(tick);
+  lf_identify_sampled_lock(tick);
   return spins ? lf_sample_spinning_lock(tick) : lf_sample_sleeping_lock(tick);
 }
 

@@ -4,7 +4,7 @@
 
 #include "bpf/blame/followers.h"
 #include "bpf/blame/retries.h"
-#include "bpf/blame/stacks.h"
+#include "bpf/blame/waiter_samples.h"
 
 __noinline int lf_is_selected(__u64 address, __u32 classes, __u64 waiter) {
   const __u32 places = lf_blame_settings.places;
@@ -55,60 +55,6 @@ __noinline int lf_start_timing(struct lf_wait* wait, __u64 task, __u32 tid, __u6
   if (!(wait->classes & LF_CPU_CLASSES) || lf_can_name_spinning_holder(wait->lock.lock_class))
     lf_join_contended(wait);
   return lf_note_waits();
-}
-
-// When a lock was last waited for, and last reported with a waiter's stack. Locks that share one are only
-// reported more often.
-struct lf_latest_waiter {
-  __u64 address, seen, reported;  // The first has a private futex's program added.
-};
-
-LF_INLINE struct lf_latest_waiter* lf_latest_waiter_of(__u64 address) {
-  enum { BITS = 12 };
-  static struct lf_latest_waiter waiter_samples[1 << BITS];
-  return &waiter_samples[lf_hash(address, BITS)];
-}
-
-LF_INLINE int lf_has_other_waiters(const struct lf_wait* wait) {
-  const __u32 entry = wait->entry - 1U;
-  const struct lf_contended_set* set =
-      entry < LF_CONTENDED_ENTRIES ? lf_contended_set_at(entry / LF_WAYS) : 0;
-  return set && (set->words[lf_within(entry, LF_WAYS)] & LF_MAX_WAITERS) > 1;
-}
-
-// Leaves the stack to the caller, and with it the submitting. A report is due every two seconds, and after
-// each idle period that is long enough for an object to be freed by RCU and made anew. A private futex's key
-// comes back with its mm's address, so for one of those `program` tells its uses apart.
-LF_INLINE struct lf_waiter_stack* lf_start_waiter_sample_if_due(const struct lf_wait* wait, __u64 task,
-                                                                __u64 program) {
-  enum { IDLE_PERIOD_NS = 8 * 1000 * 1000, LONGEST_NS = 2000 * 1000 * 1000, REPEATS_IN_A_PERIOD = 2 };
-  struct lf_blame_cpu* cpu = lf_here();
-  if (!cpu || (!wait->is_timed && (wait->classes & LF_CPU_CLASSES))) return 0;
-  const __u64 address = wait->lock.address, now = wait->since ? wait->since : bpf_ktime_get_ns();
-  struct lf_latest_waiter* last = lf_latest_waiter_of(address);
-  const int is_known = last->address == address + program && (__s64)(now - last->reported) < LONGEST_NS;
-  const __s64 idle_period = now - last->seen;
-  if (is_known && idle_period < IDLE_PERIOD_NS / 4)
-    return 0;  // So that a fight over a lock does not write here.
-  last->seen = now;
-  const int may_be_new = !lf_is_static_address(address) && !lf_has_other_waiters(wait);
-  if (is_known && (idle_period < IDLE_PERIOD_NS || !may_be_new || (wait->classes & LF_FUTEX_CLASSES) ||
-                   !lf_can_afford(&cpu->waiter_samples, now, REPEATS_IN_A_PERIOD)))
-    return 0;
-  *last = (struct lf_latest_waiter){address + program, now, now};
-
-  struct lf_waiter_stack* report = lf_reserve_within(LF_FOR_SAMPLES, sizeof *report);
-  if (!report) return 0;
-  report->report = LF_WAITER_STACK;
-  report->may_be_new = may_be_new;
-  report->address = wait->classes & LF_FLOCK_CLASSES ? wait->address : address;
-  report->has_bytes = (wait->classes & LF_FUTEX_CLASSES) ||
-                      !LF_UNREADABLE(report->bytes, report->address - LF_BYTES_AROUND_LOCK / 2);
-  report->time = now;
-  report->lock = wait->lock;
-  report->stack.depth = 0;
-  lf_identify(&report->waiter, task);
-  return report;
 }
 
 LF_INLINE int lf_waits_to_read(const struct lf_wait* wait) {

@@ -99,8 +99,7 @@ void Accounts::add_waits(LockId lock, const Locks::Description& description, con
   }
   if (victim_count_ >= limits_.victims) forget_least_victims();
   Account& account = account_for(lock);
-  if (account.description.caller == 0 || (!account.description.object && description.object))
-    account.description = description;
+  if (account.description.caller == 0 || description.object) account.description = description;
   account.unfinished_waits += is_unfinished ? 1 : 0;
   victim_count_ -= account.victims.size();
   account.add(waits);

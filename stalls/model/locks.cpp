@@ -22,6 +22,13 @@ constexpr std::array<std::pair<std::string_view, LockKind>, 5> realtime_lock_fun
     {"mutex_lock", LockKind::mutex},
 }};
 
+bool is_same(const ObjectPtr& one, const ObjectPtr& other) {
+  const auto key = [](const kernel::LockObject& object) {
+    return std::tie(object.lock_class, object.identity, object.is_idle);
+  };
+  return one == other || (one && other && key(*one) == key(*other));
+}
+
 }  // namespace
 
 Locks::Generations& Locks::generations_at(Address lock) {
@@ -54,7 +61,7 @@ ObjectPtr Locks::object_in(const lf_waiter_stack& waiter_sample, const Descripti
        kind_of(waiter_sample.lock, seen),
        std::span(waiter_sample.bytes, waiter_sample.has_bytes != 0 ? sizeof waiter_sample.bytes : 0),
        kernel_.functions().find(seen.caller).value_or(kallsyms::Function{}).name,
-       concat(waiter.process_comm.data(), "[", waiter.pid, "]")},
+       waiter.process_comm[0] != 0 ? concat(waiter.process_comm.data(), "[", waiter.pid, "]") : ""},
       before);
 }
 
@@ -62,7 +69,9 @@ void Locks::describe(const lf_waiter_stack& waiter_sample) {
   const Address address = waiter_sample.lock.address;
   Generations& generations = generations_at(address);
   Description& latest = generations.back();
-  Description seen = caller_and_kind(addresses_in(waiter_sample.stack));
+  const bool has_stack = waiter_sample.stack.depth != 0;
+  Description seen = has_stack ? caller_and_kind(addresses_in(waiter_sample.stack))
+                               : Description{.caller = latest.caller, .kind = latest.kind};
   const bool is_first = latest.searched_at == 0 && !latest.object;
 
   const bool searches = waiter_sample.lock.lock_class != LF_NO_CLASS &&
@@ -71,14 +80,16 @@ void Locks::describe(const lf_waiter_stack& waiter_sample) {
                                         : waiter_sample.time - latest.searched_at > between_searches_ns));
   seen.object = searches ? object_in(waiter_sample, seen, latest.object) : latest.object;
   seen.searched_at = searches ? std::max<std::uint64_t>(waiter_sample.time, 1) : latest.searched_at;
-  const bool is_known_object = seen.object && seen.object == latest.object;
+  const bool is_known_object = seen.object && is_same(seen.object, latest.object);
   if (!lf_is_static_address(address) && !is_known_object && waiter_sample.lock.lock_class < LF_CLASSES)
     seen.slab_cache = kernel_.slab_cache_at(address);
 
   // No cache at all may only mean that the object was freed before we looked.
   const bool is_in_other_cache =
       !seen.slab_cache.empty() && !latest.slab_cache.empty() && seen.slab_cache != latest.slab_cache;
-  if (is_in_other_cache || (!is_first && waiter_sample.may_be_new != 0 && seen.object != latest.object)) {
+  if (is_in_other_cache ||
+      (!is_first && waiter_sample.may_be_new != 0 && !is_same(seen.object, latest.object))) {
+    if (!has_stack) seen.caller = 0;
     seen.generation = latest.generation + 1;
     seen.since = waiter_sample.time;
     if (generations.size() == max_generations) generations.erase(generations.begin());

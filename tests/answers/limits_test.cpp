@@ -46,9 +46,9 @@ class GuestLimits : public testing::Test {
   }
 
   static void expect_limit(const Json& chain, const std::string& cause, const std::string& file,
-                           const std::string& value) {
+                           const std::string& value, const std::string& cgroup = "/pod") {
     EXPECT_EQ(chain.at("cause"), cause) << chain;
-    EXPECT_EQ(chain.at("cause_object"), "/pod");
+    EXPECT_EQ(chain.at("cause_object"), cgroup);
     EXPECT_EQ(chain.at("limit_file"), file);
     EXPECT_EQ(chain.at("limit"), value);
   }
@@ -113,6 +113,22 @@ TEST_F(GuestLimits, IoMaxDelaysEachOfAHoldersShortWrites) {
   const Blame blame({"-p", concat(app.pid()), "--duration", "1s"});
   expect_limit(blame.json.at("chains").at(0), "io-limit", "io.max", "wiops=10");
   EXPECT_EQ(blame.json.at("sleeps").at(0).at("cause"), "io-limit") << blame.json.at("sleeps");
+}
+
+TEST_F(GuestLimits, IoCostGivesAHolderItsCgroupsShareOfTheDisk) {
+  load_module("null_blk");  // io.cost needs a disk that queues requests, which a mapped device does not.
+  const std::string device(trim(read_file("/sys/block/nullb0/dev")));
+  write_setting("/sys/fs/cgroup/io.cost.model", device + " ctrl=user model=linear rrandiops=2 rseqiops=2");
+  write_setting("/sys/fs/cgroup/io.cost.qos", device + " enable=1 ctrl=user min=100 max=100");
+  write_setting("/sys/fs/cgroup/pod/ctr/io.weight", "default 30");
+  const Caller app("app", waiting_behind([] {
+                     enter();
+                     alignas(4096) static std::array<char, 4096> block{};
+                     for (const int disk = ::open("/dev/nullb0", O_RDONLY | O_DIRECT);;)
+                       std::ignore = ::pread(disk, block.data(), block.size(), 0);
+                   }));
+  for (const Json& chain : chains_of(app))
+    expect_limit(chain, "io-limit", "io.cost", "weight=30", "/pod/ctr");
 }
 
 TEST_F(GuestLimits, MemoryHighMakesTheHolderSleep) {

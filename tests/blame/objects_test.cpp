@@ -126,6 +126,13 @@ TEST_F(GuestObjects, OfProcessesSocketsAndMemory) {
   expect_name("unix_sock::iolock", local,
               std::filesystem::read_symlink(concat("/proc/self/fd/", local.get())));
 
+  const auto pipe_after = [&](const char* waiter, auto before) {
+    return objects.around(
+        {true_address("pipe_inode_info::mutex", pipe.get()), LockKind::mutex, {}, "", waiter}, before);
+  };
+  EXPECT_EQ(pipe_after("one[1]", pipe_after("one[1]", nullptr))->name, "one[1]");
+  EXPECT_EQ(pipe_after("other[2]", pipe_after("one[1]", nullptr))->name, "");
+
   // The headers do not have these structs, so BTF leads the way to them from a descriptor or from the task.
   const Fd epoll{::epoll_create1(0)}, cgroup = open_for_reading("/sys/fs/cgroup");
   expect_name(member_of(machine->object_behind(epoll.get()), "eventpoll", "mtx"), "eventpoll::mtx waiter[1]");
@@ -297,6 +304,44 @@ TEST(GuestFutexes, ABucketIsKnownByItsWaiter) {
     if (is_bucket) classified += lock.at("wait_ns").get<double>();
   }
   EXPECT_GT(classified, 0.5 * in_futex_code) << blame;
+}
+
+/// "waiter" waits for the position of the open `file`, while a thread of that name reads `bytes` from it.
+void contend_for_position(const Fd& file, const char* holder, std::size_t bytes) {
+  static std::vector<char> buffer(64 << 20);
+  std::atomic<bool> has_read = false;
+  const std::jthread reader([&] {
+    ::prctl(PR_SET_NAME, holder);
+    pin_to_cpu(1);
+    std::ignore = ::read(file.get(), buffer.data(), bytes);
+    has_read = true;
+  });
+  while (!has_read) ::lseek(file.get(), 0, SEEK_CUR);
+}
+
+// A struct file goes to the next open at once, and its lock with it.
+TEST(NativeObjects, AHolderIsNotChargedToTheFileThatWasAtThatAddressBefore) {
+  const Scratch scratch;
+  const std::string first = scratch.write("first", ""), second = scratch.write("second", "");
+  for (const std::string& path : {first, second}) std::filesystem::resize_file(path, 64 << 20);
+  const Process waiter(looping("waiter", [&] {
+    pin_to_cpu(0);
+    contend_for_position(open_for_reading(first), "of-first", 2 << 20);
+    contend_for_position(open_for_reading(second), "of-second", 64 << 20);
+    ::usleep(20'000);
+  }));
+
+  const Blame blame({"-p", concat(waiter.pid()), "--duration", "1s", "--top", "0"});
+  std::map<std::string, std::set<std::string>> files_at, holders_of;
+  for (const Json& lock : blame.json.at("locks")) {
+    if (lock.at("class") != "file::f_pos_lock") continue;
+    files_at[lock.at("address")].insert(lock.at("object"));
+    for (const Json& holder : lock.at("holders")) holders_of[lock.at("object")].insert(holder.at("comm"));
+  }
+  EXPECT_THAT(files_at, testing::Contains(testing::Pair(testing::_, testing::SizeIs(2))));
+  EXPECT_THAT(holders_of[first], testing::Not(testing::Contains("of-second")));
+  EXPECT_THAT(holders_of[second], testing::Not(testing::Contains("of-first")));
+  EXPECT_THAT(holders_of[second], testing::Contains("of-second"));
 }
 
 // The build machine's kernel may list no variables, and so have no slab caches to go by.

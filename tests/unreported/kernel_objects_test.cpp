@@ -77,7 +77,7 @@ TEST_F(GuestObjectLocks, OfAFolio) {
 }
 
 // On 6.1 and 6.12, this file's reader tries rtnl_mutex and restarts its system call.
-TEST(GuestTrylock, AReaderOfALinksSpeedIsBusyAndNotWaiting) {
+TEST(GuestTrylock, AReaderOfALinksSpeedWaitsOnlyIfTheKernelLetsItSleep) {
   load_module("veth");
   must_run({"sh", "-c", "ip link add near type veth peer name far && ip link set near up"});
   const AtEnd remove{[] { run({"ip", "link", "delete", "near"}); }};
@@ -87,9 +87,16 @@ TEST(GuestTrylock, AReaderOfALinksSpeedIsBusyAndNotWaiting) {
   const AtEnd release{[&] { holder.act("chosen.end_mutex"); }};
   const Blame blame({"-p", concat(reader.pid()), "--duration", "1s"});
   const Json& time = blame.json.at("time");
-  EXPECT_GT(time.at("running_ns").get<double>() + time.at("runnable_ns").get<double>(),
-            0.95 * blame.json.at("duration_ns").get<double>())
-      << time;
+  const double most_of_the_run = 0.95 * blame.json.at("duration_ns").get<double>();
+  // Before 6.15 it tries the lock and restarts the system call, over and over.
+  if (read_file(concat("/proc/", reader.pid(), "/stat")).find(") R ") != std::string::npos) {
+    EXPECT_GT(time.at("running_ns").get<double>() + time.at("runnable_ns").get<double>(), most_of_the_run)
+        << time;
+    return;
+  }
+  EXPECT_EQ(blame.lock().at("name"), "rtnl_mutex") << blame;
+  EXPECT_EQ(blame.holder().at("tid"), holder.tid()) << blame;
+  EXPECT_GT(time.at("lock_ns").get<double>(), most_of_the_run) << time;
 }
 
 }  // namespace

@@ -46,12 +46,19 @@ class LockFinder : public Finder {
     lf_waiter_stack waiter_sample{.time = 1, .lock = wait.lock, .waiter = waiter.id};
     waiter_sample.stack.depth = std::min<std::size_t>(wait.frames.size(), LF_BLAME_FRAMES);
     std::copy_n(wait.frames.begin(), waiter_sample.stack.depth, waiter_sample.stack.addresses);
-    const Address mm = structs_.container_of(wait.lock.address, "mm_struct", "mmap_lock");
-    if (const auto user = std::ranges::find(table_.tasks, mm, &lf_task_view::mm); user != table_.tasks.end())
-      waiter_sample.lock.process = waiter.mm == mm ? waiter.id.pid : user->id.pid;
+    if (wait.lock.lock_class == LF_RWSEM_WRITE)
+      waiter_sample.lock.process = process_with(wait.lock.address, waiter);
     locks_.describe(waiter_sample);
     return stalls::name(locks_.id_of(waiter_sample.lock, waiter_sample.time),
                         locks_.description_of(wait.lock.address, waiter_sample.time).object, table_.kernel);
+  }
+
+  /// 0 unless it is the mmap_lock of one.
+  std::uint32_t process_with(Address rwsem, const lf_task_view& waiter) const {
+    const Address mm = structs_.container_of(rwsem, "mm_struct", "mmap_lock");
+    if (waiter.mm == mm) return waiter.id.pid;
+    const auto user = std::ranges::find(table_.tasks, mm, &lf_task_view::mm);
+    return user != table_.tasks.end() ? user->id.pid : 0;
   }
 
   /// XFS keeps a buffer locked during I/O that its submitter does not wait for.

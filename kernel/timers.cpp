@@ -12,12 +12,16 @@ struct Timers::Events {
   int program_fd;
   std::uint64_t period_ns;
   std::map<int, Fd> by_cpu;
-  bool are_running = false;
+  bool are_fast = false;
+
+  std::uint64_t period() const {
+    constexpr std::uint64_t slow_period_ns = 20'000'000;
+    return are_fast ? period_ns : std::max(period_ns, slow_period_ns);
+  }
 
   void open_on(int cpu) {
     perf_event_attr attr{.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_CPU_CLOCK};
-    attr.sample_period = period_ns;
-    attr.disabled = !are_running;
+    attr.sample_period = period();
     open_unless_offline(cpu, [&] {
       const Fd& event = by_cpu[cpu] = open_event(attr, -1, cpu, "cpu-clock");
       if (::ioctl(event.get(), PERF_EVENT_IOC_SET_BPF, program_fd) != 0)
@@ -25,10 +29,10 @@ struct Timers::Events {
     });
   }
 
-  void set_running(bool running) {
-    are_running = running;
-    for (const auto& [cpu, event] : by_cpu)
-      ::ioctl(event.get(), running ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+  void set_fast(bool fast) {
+    are_fast = fast;
+    const std::uint64_t ns = period();
+    for (const auto& [cpu, event] : by_cpu) ::ioctl(event.get(), PERF_EVENT_IOC_PERIOD, &ns);
   }
 };
 
@@ -37,9 +41,9 @@ Timers::Timers(int program_fd, std::uint64_t period_ns)
   for (const int cpu : hotplug_.first_cpus()) events_->open_on(cpu);
 }
 
-void Timers::set_running(bool running) {
-  if (running == std::exchange(are_running_, running)) return;
-  changes_.push_back(helper_.start([events = events_, running] { events->set_running(running); }));
+void Timers::set_fast(bool fast) {
+  if (fast == std::exchange(are_fast_, fast)) return;
+  changes_.push_back(helper_.start([events = events_, fast] { events->set_fast(fast); }));
 }
 
 void Timers::follow_hotplug() {

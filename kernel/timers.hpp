@@ -8,16 +8,16 @@
 
 namespace lockfilter::kernel {
 
-/// Runs a BPF program on each CPU at a fixed period, while it is asked to. The events have no buffer and
-/// record nothing. Each change has to reach every CPU, one of which may be stuck, so it happens in the
-/// background.
+/// Runs a BPF program on each CPU: at a given period while they are fast, and otherwise a few times a second.
+/// The events have no buffer and record nothing. Each change has to reach every CPU, one of which may be
+/// stuck, so it happens in the background.
 class Timers {
  public:
-  /// They start out stopped.
+  /// They start out slow.
   Timers(int program_fd, std::uint64_t period_ns);
 
-  bool are_running() const { return are_running_; }
-  void set_running(bool running);
+  bool are_fast() const { return are_fast_; }
+  void set_fast(bool fast);
   /// Call it now and then. It throws if an earlier change has failed.
   void follow_hotplug();
 
@@ -28,7 +28,7 @@ class Timers {
   Hotplug hotplug_;
   HelperThread helper_;
   std::vector<std::future<void>> changes_;
-  bool are_running_ = false;
+  bool are_fast_ = false;
 };
 
 }  // namespace lockfilter::kernel

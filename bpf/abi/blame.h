@@ -13,7 +13,8 @@ enum {
   LF_TOTAL_BITS = 8,
   LF_IDLE_FUTEX_BITS = 10,
   LF_UNTIL_NEXT_WAIT = 1,  // In the key of an idle futex, whose low bits are free.
-  LF_TOTALS = 1 << LF_TOTAL_BITS
+  LF_TOTALS = 1 << LF_TOTAL_BITS,
+  LF_NO_SLOT = 1 << 30  // Of a total that is only reported, once it is done.
 };
 
 struct lf_selected {
@@ -31,14 +32,15 @@ struct lf_blame_settings {
   __u32 has_contended_release;
   __u32 accounts_for_time;  // Of the target's tasks, whatever they do.
   __u32 wants_user_stacks;
-  __u64 dates_old_waits;  // If not, a wait that began before the start counts from the start.
+  __u32 times_spins;      // Those for an rwsem, which watch finds by its scans instead.
+  __u32 dates_old_waits;  // If not, a wait that began before the start counts from the start.
 };
 
 // What both sides write while the programs run.
 struct lf_blame_control {
   __u64 started, stopped;
   // The programs set these two, and user space clears them to learn whether they still hold.
-  __u64 has_waits;      // Something waits, so the timers have to run.
+  __u64 has_waits;      // Something waits, so the timers have to be fast.
   __u64 keeps_history;  // A holder has yet to be named, so it matters what every task does.
   __u64 lost_wait_ns, lost_reports, unclocked_switches;
   // The keys of futexes that user space has found to be no locks.

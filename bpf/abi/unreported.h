@@ -16,7 +16,7 @@ LF_INLINE int lf_returns_to(__u64 address, const volatile struct lf_function* fu
 // The functions by which such waits are recognised. All are 0 if the kernel hides its addresses.
 struct lf_wait_functions {
   __u64 wake_page_function, autoremove_wake_function;  // Of the entries that sleepers put in wait queues.
-  struct lf_function percpu_down_write, percpu_down_read;
+  struct lf_function percpu_down_write, percpu_down_read, rwsem_spin_on_owner, osq_lock;
 };
 
 struct lf_futex_call {

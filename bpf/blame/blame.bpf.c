@@ -2,14 +2,14 @@
 // Blame's programs.
 #include "bpf/blame/clocks.h"
 #include "bpf/blame/samples.h"
-#include "bpf/blame/totals.h"
+#include "bpf/blame/spinners.h"
 #include "bpf/track/old_waits.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 SEC("raw_tp/contention_begin")
 int lf_blame_begins(__u64* arguments) {
-  if (!lf_control.started || lf_control.stopped) return 0;
+  if (!lf_control.started || lf_control.stopped || lf_goes_on_from_spin(arguments)) return 0;
   const __u32 tid = bpf_get_current_pid_tgid();
   struct lf_wait* wait = lf_open_wait(tid, arguments[0], arguments[1]);
   if (!wait) return 0;
@@ -68,6 +68,7 @@ int lf_blame_switch(__u64* arguments) {
   struct task_struct* previous = (void*)arguments[1];
   struct task_struct* next = (void*)arguments[2];
   if (lf_blame_settings.wants_user_stacks) lf_send_held_back();
+  lf_end_spin_at_switch();
   lf_clock_switch(arguments, previous, next);
   if (LF_HOOKS_SLEEPING_LOCKS) lf_switch_hooked_holders(previous, next);
   // One that is only preempted or yields is soon back, and would use up the budget for those that sleep.
@@ -97,6 +98,7 @@ int lf_blame_tick(struct bpf_perf_event_data* context) {
   const __u32 tid = bpf_get_current_pid_tgid();
   const int in_kernel = !LF_IS_USER_MODE(context->regs);
   const __u64 now = bpf_ktime_get_ns();
+  lf_time_spin(context, &cpu->spin, in_kernel, now);
   // A task in user mode waits for no lock.
   if (!in_kernel) lf_forget_sleeping_wait(tid);
   if (!in_kernel) lf_forget_spins_unless_of(lf_this_cpu(), LF_NO_ANSWER);

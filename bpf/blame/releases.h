@@ -20,6 +20,7 @@ struct lf_hold {
   __u64 file_lock;
   __u32 owner_number, descriptor;
   __u32 traits;
+  __u64 spun_for;      // When a tick last found a writer spinning for it.
   __u64 unidentified;  // The lock's address, while nobody has checked which object it is in. Else 0.
 };
 

@@ -107,6 +107,11 @@ LF_INLINE int lf_sample_sleeping_lock(struct lf_tick* tick) {
   const struct lf_lock_id* lock = &tick->sample.lock;
   const __u32 lock_class = lock->lock_class % 32;
   const __u64 span = tick->sample.span;
+  // A spinner stays in the table until its CPU's next tick, and whoever holds the lock by then delays nobody.
+  if (lock_class == LF_RWSEM_WRITE &&
+      lf_hold_at(tick->entry)->spun_for + 2 * lf_blame_settings.period > tick->time &&
+      lf_has_waiters(LF_RWSEM_WRITE, lock->address) == LF_FALSE)
+    return 0;
   __u64 owner = LF_IS(lock_class, LF_OWNED_CLASSES) ? lf_owner(lock_class, lock->address) : 0;
   if (LF_IS(lock_class, LF_USER_LOCK_CLASSES)) {
     owner = lf_noted_owner(tick->entry, tick->sample.held_since);

@@ -26,7 +26,16 @@ struct lf_budget {
 // Why a tick reports the current task's stack. Both may be set.
 enum lf_stack_wanted { LF_MAY_HOLD = 1, LF_HOLDS = 2 };
 
+// The task that this CPU's ticks find spinning for an rwsem. See spinners.h.
+struct lf_spin {
+  __u64 address;  // Of the lock, or 0 if there is no such task.
+  __u64 since;    // That of its wait.
+  __u64 seen;     // By the latest tick.
+  struct lf_wait_total total;
+};
+
 struct lf_blame_cpu {
+  struct lf_spin spin;
   __u64 running;           // Its task, where hooks keep holds.
   __u64 unreported_spin;   // Waiting for spinlocks that is too little for a sample so far.
   __u64 unreported_sleep;  // The same for the target's sleeps.
@@ -116,7 +125,7 @@ LF_INLINE int lf_can_afford(struct lf_budget* budget, __u64 now, const __u64 mos
   return lf_can_afford_within(budget, now, most, 1);
 }
 
-// Only user space can start the timers, so the first wait after an idle period wakes it.
+// Only user space can speed the timers up, so the first wait after an idle period wakes it.
 __noinline int lf_note_waits(void) {
   if (lf_control.has_waits || __sync_lock_test_and_set(&lf_control.has_waits, 1)) return 0;
   __u64* alarm = lf_try_reserve(sizeof *alarm);

@@ -384,6 +384,7 @@ struct perf_sample_data {
 };
 
 struct bpf_perf_event_data_kern {
+  void* regs;
   struct perf_sample_data* data;
   struct perf_event* event;
 };

@@ -208,8 +208,12 @@ lf_wait_functions wait_functions_of(const LiveMachine& machine) {
     const auto function = functions.find(functions.address_of(name)).value_or(kallsyms::Function{});
     return lf_function{function.address, function.size};
   };
-  return {functions.address_of("wake_page_function"), functions.address_of("autoremove_wake_function"),
-          extent_of("percpu_down_write"), extent_of("__percpu_down_read")};
+  return {functions.address_of("wake_page_function"),
+          functions.address_of("autoremove_wake_function"),
+          extent_of("percpu_down_write"),
+          extent_of("__percpu_down_read"),
+          extent_of("rwsem_spin_on_owner"),
+          extent_of("osq_lock")};
 }
 
 bool classify_futex(lf_unreported_wait& wait, Address mm, const UserMemory& memory) {

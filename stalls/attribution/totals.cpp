@@ -5,6 +5,7 @@
 namespace lockfilter::stalls {
 
 std::optional<lf_wait_total> Totals::growth_of(lf_wait_total reading, bool is_done) {
+  if (reading.slot == LF_NO_SLOT) return reading;
   std::uint32_t& last_done = last_done_[reading.slot];
   if (static_cast<std::int32_t>(reading.serial - last_done) <= 0)
     return std::nullopt;  // Serials wrap around.

@@ -115,7 +115,7 @@ void Probes::add(const OldWait& wait) {
 
 void Probes::stop() {
   std::atomic_ref(skeleton_->bss->lf_control.stopped) = kernel::monotonic_time();
-  timers_->set_running(false);
+  timers_->set_fast(false);
 }
 
 int Probes::alarm_fd() const { return ring_buffer__epoll_fd(ring_.get()); }
@@ -125,9 +125,9 @@ void Probes::tend_timers() {
   constexpr auto between_checks = 200ms, longest_idle_period = 500ms;
   const auto now = std::chrono::steady_clock::now();
   timers_->follow_hotplug();
-  if (timers_->are_running() && now - waits_seen_at_ < between_checks) return;
+  if (timers_->are_fast() && now - waits_seen_at_ < between_checks) return;
   if (std::atomic_ref(skeleton_->bss->lf_control.has_waits).exchange(0) != 0) waits_seen_at_ = now;
-  timers_->set_running(now - waits_seen_at_ < longest_idle_period);
+  timers_->set_fast(now - waits_seen_at_ < longest_idle_period);
 }
 
 bool Probes::keeps_history() const { return std::atomic_ref(skeleton_->bss->lf_control.keeps_history) != 0; }

@@ -41,9 +41,9 @@ class Probes {
 
   /// Readable when the first wait after an idle period has begun.
   int alarm_fd() const;
-  /// Runs the timers for as long as anything waits, and up to a second longer.
+  /// Keeps the timers fast for as long as anything waits, and up to a second longer.
   void tend_timers();
-  bool are_timers_running() const { return timers_->are_running(); }
+  bool are_timers_fast() const { return timers_->are_fast(); }
   /// Whether every task's off-CPU intervals are reported. The kernel turns that on when it needs it.
   bool keeps_history() const;
   void stop_keeping_history();

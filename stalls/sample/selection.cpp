@@ -81,6 +81,7 @@ std::shared_ptr<const Selection> select_waits(const Options& options,
       .accounts_for_time =
           !options.stays_loaded && (!options.target.is_system_wide() || !options.target.cgroups.empty()),
       .wants_user_stacks = options.user_stacks,
+      .times_spins = !options.stays_loaded && !selection->machine->kernel().is_realtime(),
       .dates_old_waits = options.stays_loaded};
   std::size_t start = 0;
   for (const std::string& lock : options.locks) {

@@ -12,7 +12,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto while_timers_run = 50ms, while_idle = 1000ms;
+constexpr auto while_timers_are_fast = 50ms, while_idle = 1000ms;
 constexpr std::chrono::nanoseconds between_readings_of_totals = 500ms, history_outlives_need_by = 2s;
 /// At the end, for a holder that only its release can name.
 constexpr auto timeout_for_holders = 500ms;
@@ -124,13 +124,13 @@ std::set<int> Session::collect(std::vector<int> fds) {
   Parts& p = *parts_;
   p.probes.tend_timers();  // Whoever emptied the ring last may have taken in an alarm, which comes only once.
   // The ring counts as readable whenever it has anything in it, so it is watched only while little comes.
-  const bool is_idle = !p.probes.are_timers_running();
+  const bool is_idle = !p.probes.are_timers_fast();
   if (is_idle) fds.push_back(p.probes.alarm_fd());
-  std::set<int> readable = kernel::await_readable(fds, is_idle ? while_idle : while_timers_run);
+  std::set<int> readable = kernel::await_readable(fds, is_idle ? while_idle : while_timers_are_fast);
   const bool was_roused = readable.erase(p.probes.alarm_fd()) > 0;
   collect_now();
   // Waits of other tasks than the target's fill the ring too, and must not keep us spinning.
-  if (was_roused && !p.probes.are_timers_running()) kernel::await_readable({}, 1ms);
+  if (was_roused && !p.probes.are_timers_fast()) kernel::await_readable({}, 1ms);
   return readable;
 }
 

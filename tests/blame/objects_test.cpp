@@ -349,13 +349,9 @@ TEST(NativeObjects, AFileIsNamedWhateverItsBytesAndTheNameWorksAsALock) {
   const Scratch scratch;
   const std::string path = scratch.write("it's \"a\\\x1b[2J\xff log", ""), bulk(8 << 20, 'x');
   const Fd file{::open(path.c_str(), O_WRONLY | O_CLOEXEC)};
-  // The victim runs only by preempting the writer. Beside it, it would spin, which the kernel never reports.
-  const Process writer(looping("writer", [&] {
-    pin_to_cpu(0);
-    std::ignore = ::pwrite(file.get(), bulk.data(), bulk.size(), 0);
-  }));
+  const Process writer(
+      looping("writer", [&] { std::ignore = ::pwrite(file.get(), bulk.data(), bulk.size(), 0); }));
   const Process victim(looping("victim", [&] {
-    pin_to_cpu(0);
     ::fchmod(file.get(), 0600);
     ::usleep(500);
   }));

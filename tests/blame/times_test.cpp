@@ -115,19 +115,18 @@ bool is_called_from(const Json& holder, std::string_view function) {
   return holder.at("user_stack").dump().find(function) != std::string::npos;
 }
 
-TEST(UserStacks, ComeWithHoldersOnTheCpuAndOffIt) {
+/// On one CPU a waiter sleeps, and on two it spins.
+void expect_callers_of_holders(bool shares_a_cpu) {
   const Scratch scratch;
   const Fd file{::open(scratch.write("log", "").c_str(), O_WRONLY | O_CLOEXEC)};
-  // On one CPU the waiters sleep hundreds of times. On two they mostly spin, which leaves a handful of
-  // samples.
   const auto pausing = [&](void (*step)(int)) {
     return [&, step] {
-      pin_to_cpu(0);
+      if (shares_a_cpu) pin_to_cpu(0);
       step(file.get());
       ::usleep(500);
     };
   };
-  // The second holds the file's position while it sleeps for the first, which holds its inode.
+  // The second holds the file's position while it waits for the first, which holds its inode.
   const Process writer(looping("writer", pausing(write_the_bulk))),
       middle(looping("middle", pausing(write_one_byte)));
   const Process victim(looping("victim", pausing([](int shared) { ::lseek(shared, 0, SEEK_SET); })));
@@ -145,9 +144,13 @@ TEST(UserStacks, ComeWithHoldersOnTheCpuAndOffIt) {
       EXPECT_FALSE(is_called_from(holder, is_writer ? "write_one_byte" : "write_the_bulk")) << holder;
     }
   }
-  for (const char* who : {"writer running", "middle sleeping"})
+  for (const char* who : {"writer running", shares_a_cpu ? "middle sleeping" : "middle running"})
     EXPECT_GT(with_caller[who], 0.9 * all[who]) << who << Json(all) << blame;
 }
+
+TEST(UserStacks, ComeWithHoldersOnTheCpuAndOffIt) { expect_callers_of_holders(true); }
+
+TEST(NativeUserStacks, ComeWithHoldersThatSpin) { expect_callers_of_holders(false); }
 
 TEST(UserStacks, ComeWithAHolderThatNeverWakes) {
   const Stall stall({"stuck"});

@@ -17,18 +17,18 @@ std::string read_rest(int fd, std::string_view what) {
     std::string content = read_at_most(fd, limit, what);
     if (content.size() < limit || read_at_most(fd, 1, what).empty()) return content;
   }
-  throw Error(ErrorKind::usage, concat(what, " is larger than the limit of ", limit >> 20, " MiB"));
+  throw Error(ErrorKind::usage, formatted("{} is larger than the limit of {} MiB", what, limit >> 20));
 }
 
 Fd open_for_reading(const std::string& path) {
   Fd fd = try_open(path);
-  if (!fd) throw errno_error("cannot open ", path);
+  if (!fd) throw errno_error("cannot open {}", path);
   return fd;
 }
 
 Fd try_open(const std::string& path, int flags) {
   Fd fd{::open(path.c_str(), O_RDONLY | O_CLOEXEC | flags)};
-  if (!fd && (errno == EMFILE || errno == ENFILE)) throw errno_error("cannot open ", path);
+  if (!fd && (errno == EMFILE || errno == ENFILE)) throw errno_error("cannot open {}", path);
   return fd;
 }
 
@@ -52,7 +52,7 @@ std::string read_at_most(int fd, std::size_t size, std::string_view what) {
   while (content.size() < size) {
     const ssize_t count =
         TEMP_FAILURE_RETRY(::read(fd, chunk.data(), std::min(chunk.size(), size - content.size())));
-    if (count < 0) throw errno_error("cannot read ", what);
+    if (count < 0) throw errno_error("cannot read {}", what);
     if (count == 0) break;
     content.append(chunk.data(), count);
   }
@@ -62,7 +62,7 @@ std::string read_at_most(int fd, std::size_t size, std::string_view what) {
 void write_all(int fd, std::string_view bytes, std::string_view what) {
   while (!bytes.empty()) {
     const ssize_t count = TEMP_FAILURE_RETRY(::write(fd, bytes.data(), bytes.size()));
-    if (count < 0) throw errno_error("cannot write ", what);
+    if (count < 0) throw errno_error("cannot write {}", what);
     bytes.remove_prefix(count);
   }
 }

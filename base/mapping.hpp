@@ -16,7 +16,7 @@ class Mapping {
   Mapping() = default;
   Mapping(int fd, std::size_t size, int protection, std::string_view what) {
     void* start = ::mmap(nullptr, size, protection, MAP_SHARED, fd, 0);
-    if (start == MAP_FAILED) throw errno_error("cannot map ", what);
+    if (start == MAP_FAILED) throw errno_error("cannot map {}", what);
     start_ = {start, Unmap{size}};
   }
 

@@ -33,12 +33,12 @@ std::optional<std::string> link_target(const Place& place, const std::string& pa
   if (is_stranger_to_root(status.st_uid)) {
     throw Error(
         ErrorKind::usage,
-        concat("cannot write ", path, ": ", place.name, " is a symbolic link of user ", status.st_uid),
+        formatted("cannot write {}: {} is a symbolic link of user {}", path, place.name, status.st_uid),
         "that user could point it at any file, so name the file itself");
   }
   std::array<char, PATH_MAX> target{};
   if (::readlinkat(entry.get(), "", target.data(), target.size() - 1) < 0)
-    throw errno_error("cannot create ", path);
+    throw errno_error("cannot create {}", path);
   return target.data();
 }
 
@@ -61,14 +61,14 @@ Place find_place(const std::string& path) {
     place.name = slash == 0 ? "/" : rest.substr(0, slash);
     rest.erase(0, is_last ? rest.size() : rest.find_first_not_of('/', slash));
     if (const auto target = link_target(place, path)) {
-      rest = is_last ? *target : concat(*target, "/", rest);
+      rest = is_last ? *target : formatted("{}/{}", *target, rest);
       place.is_link |= is_last;
       ++links;
     } else if (is_last) {
       return place;
     } else {
       Fd inner = open_entry(place.folder.get(), place.name, O_DIRECTORY | unless_in_proc(O_NOFOLLOW, place));
-      if (!inner) throw errno_error("cannot create ", path);
+      if (!inner) throw errno_error("cannot create {}", path);
       place.folder = std::move(inner);
     }
   }
@@ -78,7 +78,7 @@ Place find_place(const std::string& path) {
 Fd open_for_writing(const Place& place, const std::string& path, int flags, mode_t mode) {
   const auto check_owner = [&](const struct stat& status) {
     if (S_ISCHR(status.st_mode) || is_in_proc(place.folder) || !is_stranger_to_root(status.st_uid)) return;
-    throw Error(ErrorKind::usage, concat("cannot write ", path, ": it belongs to user ", status.st_uid),
+    throw Error(ErrorKind::usage, formatted("cannot write {}: it belongs to user {}", path, status.st_uid),
                 "that user could read it or change it, so remove it or name another file");
   };
   // Before as well as after, since opening a FIFO waits for its reader.
@@ -88,24 +88,24 @@ Fd open_for_writing(const Place& place, const std::string& path, int flags, mode
   flags |=
       O_WRONLY | O_CLOEXEC | O_NOCTTY | unless_in_proc(O_NOFOLLOW, place) | (exists ? 0 : O_CREAT | O_EXCL);
   Fd file{::openat(place.folder.get(), place.name.c_str(), flags & ~O_TRUNC, mode)};
-  if (!file || ::fstat(file.get(), &status) != 0) throw errno_error("cannot create ", path);
+  if (!file || ::fstat(file.get(), &status) != 0) throw errno_error("cannot create {}", path);
   if (exists) check_owner(status);
   if ((flags & O_TRUNC) != 0 && S_ISREG(status.st_mode) && ::ftruncate(file.get(), 0) != 0)
-    throw errno_error("cannot create ", path);
+    throw errno_error("cannot create {}", path);
   return file;
 }
 
 Fd open_private_output(const Place& place, const std::string& path) {
   Fd file = open_for_writing(place, path, 0, S_IRUSR | S_IWUSR);
   struct stat status {};
-  if (::fstat(file.get(), &status) != 0) throw errno_error("cannot create ", path);
+  if (::fstat(file.get(), &status) != 0) throw errno_error("cannot create {}", path);
   if (!S_ISREG(status.st_mode)) return file;
   if ((status.st_mode & (S_IRWXG | S_IRWXO)) != 0 && ::fchmod(file.get(), status.st_mode & S_IRWXU) != 0) {
     const int code = errno;
-    throw system_error(code, concat("cannot keep others from reading ", path),
+    throw system_error(code, formatted("cannot keep others from reading {}", path),
                        "name another file, or redirect standard output");
   }
-  if (::ftruncate(file.get(), 0) != 0) throw errno_error("cannot create ", path);
+  if (::ftruncate(file.get(), 0) != 0) throw errno_error("cannot create {}", path);
   return file;
 }
 

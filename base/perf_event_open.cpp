@@ -20,11 +20,12 @@ Error event_error(int code, std::string_view action) {
     // Debian and Ubuntu add levels above the kernel's own, which CAP_PERFMON does not pass.
     const std::string level(trim(try_read_file("/proc/sys/kernel/perf_event_paranoid").value_or("")));
     if (parse_unsigned(level) > 2) {
-      return {ErrorKind::privilege, concat(action, ": kernel.perf_event_paranoid is ", level),
+      return {ErrorKind::privilege, formatted("{}: kernel.perf_event_paranoid is {}", action, level),
               "run as root or with CAP_SYS_ADMIN, or have the setting lowered to 2"};
     }
     if (!has_capability(CAP_PERFMON))
-      return {ErrorKind::privilege, concat(action, " without CAP_PERFMON"), std::string(usual_privileges)};
+      return {ErrorKind::privilege, formatted("{} without CAP_PERFMON", action),
+              std::string(usual_privileges)};
   }
   if (is_locked_down()) return lockdown_error(action);
   return system_error(code, action, std::string(forbidden_by_policy));

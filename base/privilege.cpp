@@ -23,7 +23,8 @@ bool is_locked_down() {
 }
 
 Error lockdown_error(std::string_view action) {
-  return {ErrorKind::privilege, concat(action, ": kernel lockdown keeps the kernel's memory confidential"),
+  return {ErrorKind::privilege,
+          formatted("{}: kernel lockdown keeps the kernel's memory confidential", action),
           "boot with lockdown=integrity or none"};
 }
 

@@ -22,18 +22,18 @@ Fd open_process(int pid) {
   Fd pidfd{static_cast<int>(::syscall(SYS_pidfd_open, pid, 0))};
   if (pidfd) return pidfd;
   if (errno == ESRCH)
-    throw Error(ErrorKind::usage, concat("there is no process ", pid), "check the number with ps");
+    throw Error(ErrorKind::usage, formatted("there is no process {}", pid), "check the number with ps");
   if (errno == EINVAL || errno == ENOENT) {
-    throw Error(ErrorKind::usage, concat(pid, " is not a process"),
+    throw Error(ErrorKind::usage, formatted("{} is not a process", pid),
                 "for a thread, give the pid of its process");
   }
-  throw errno_error("cannot open process ", pid);
+  throw errno_error("cannot open process {}", pid);
 }
 
 std::string proc_folder(const Fd& pidfd) {
-  const std::string facts = read_file(concat("/proc/self/fdinfo/", pidfd.get()));
+  const std::string facts = read_file(formatted("/proc/self/fdinfo/{}", pidfd.get()));
   for (const std::string_view line : split(facts, '\n')) {
-    if (line.starts_with("Pid:")) return concat("/proc/", trim(line.substr(4)));
+    if (line.starts_with("Pid:")) return formatted("/proc/{}", trim(line.substr(4)));
   }
   throw Error(ErrorKind::failure, "/proc does not show the process");
 }
@@ -56,9 +56,9 @@ std::vector<int> numbered_entries(const std::string& folder) {
 
 std::vector<int> children_of(int pid) {
   std::vector<int> children;
-  const std::string tasks = concat("/proc/", pid, "/task/");
+  const std::string tasks = formatted("/proc/{}/task/", pid);
   for (const int tid : numbered_entries(tasks)) {
-    const std::string list = try_read_file(concat(tasks, tid, "/children")).value_or("");
+    const std::string list = try_read_file(formatted("{}{}/children", tasks, tid)).value_or("");
     for (const std::string_view child : split(list, ' '))
       children.push_back(parse_unsigned(child).value_or(0));
   }
@@ -68,7 +68,7 @@ std::vector<int> children_of(int pid) {
 std::optional<std::string> status_value(const std::string& folder, std::string_view label) {
   const std::string status = try_read_file(folder + "/status").value_or("");
   for (const std::string_view line : split(status, '\n')) {
-    if (line.starts_with(concat(label, ":"))) return std::string(trim(line.substr(label.size() + 1)));
+    if (line.starts_with(formatted("{}:", label))) return std::string(trim(line.substr(label.size() + 1)));
   }
   return std::nullopt;
 }
@@ -76,7 +76,7 @@ std::optional<std::string> status_value(const std::string& folder, std::string_v
 std::optional<std::chrono::nanoseconds> start_of_process(int pid) {
   using namespace std::chrono;
   constexpr std::size_t starttime = 19;  // Counted from the field after the name, which may hold spaces.
-  const std::string stat = try_read_file(concat("/proc/", pid, "/stat")).value_or("");
+  const std::string stat = try_read_file(formatted("/proc/{}/stat", pid)).value_or("");
   const auto fields = split(std::string_view(stat).substr(stat.rfind(')') + 1), ' ');
   timespec uptime{};
   if (fields.size() <= starttime || ::clock_gettime(CLOCK_BOOTTIME, &uptime) != 0) return std::nullopt;
@@ -92,7 +92,7 @@ std::string live_folder(const std::string& process_folder) {
   };
   if (!has_exited(process_folder)) return process_folder;
   for (const int tid : numbered_entries(process_folder + "/task")) {
-    if (std::string folder = concat("/proc/", tid); !has_exited(folder)) return folder;
+    if (std::string folder = formatted("/proc/{}", tid); !has_exited(folder)) return folder;
   }
   return process_folder;
 }

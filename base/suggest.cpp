@@ -42,7 +42,7 @@ std::string did_you_mean(std::string_view typed, const std::vector<std::string_v
       best = candidate;
     }
   }
-  return best.empty() ? std::move(otherwise) : concat("did you mean ", best, "?");
+  return best.empty() ? std::move(otherwise) : formatted("did you mean {}?", best);
 }
 
 }  // namespace lockfilter

@@ -2,7 +2,6 @@
 
 #include <cxxabi.h>
 #include <algorithm>
-#include <array>
 #include <charconv>
 #include <cstdlib>
 #include <locale>
@@ -31,19 +30,18 @@ std::size_t printable_length(std::string_view bytes) {
 
 }  // namespace
 
+std::string vformatted(fmt::string_view pattern, fmt::format_args arguments) {
+  return fmt::vformat(pattern, arguments);
+}
+
 std::string first_few(const std::vector<std::string>& items, std::string_view separator) {
   const std::size_t shown = std::min<std::size_t>(items.size(), 5);
   const std::string text = join(std::span(items).first(shown), separator);
-  return shown == items.size() ? text : concat(text, " (and ", items.size() - shown, " more)");
+  return shown == items.size() ? text : formatted("{} (and {} more)", text, items.size() - shown);
 }
 
 void add_once(std::vector<std::string>& texts, std::string text) {
   if (std::ranges::count(texts, text) == 0) texts.push_back(std::move(text));
-}
-
-std::string hex(std::uint64_t value) {
-  std::array<char, 16> digits;
-  return "0x" + std::string(digits.data(), std::to_chars(digits.begin(), digits.end(), value, 16).ptr);
 }
 
 std::optional<std::uint64_t> parse_unsigned(std::string_view digits, int base) {
@@ -71,13 +69,10 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
 }
 
 std::string printable(std::string_view bytes) {
-  constexpr std::string_view digits = "0123456789abcdef";
   std::string text;
   while (!bytes.empty()) {
     const std::size_t length = printable_length(bytes);
-    const auto byte = static_cast<unsigned char>(bytes[0]);
-    length > 0 ? text.append(bytes, 0, length)
-               : text.append({'\\', 'x', digits[byte >> 4], digits[byte & 0xf]});
+    length > 0 ? text.append(bytes, 0, length) : text.append(formatted("\\x{:02x}", bytes[0] & 0xff));
     bytes.remove_prefix(std::max<std::size_t>(length, 1));
   }
   return text;
@@ -116,7 +111,7 @@ std::string shell_word(std::string_view text) {
       word.append(needs_escapes && c == '\\' ? 2 : 1, c);
     }
   }
-  return concat(needs_escapes ? "$'" : "'", printable(word), "'");
+  return formatted("{}{}'", needs_escapes ? "$'" : "'", printable(word));
 }
 
 }  // namespace lockfilter

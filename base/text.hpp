@@ -1,27 +1,21 @@
 #pragma once
 
+#include <fmt/core.h>
+
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <type_traits>
 #include <vector>
 
 namespace lockfilter {
 
-/// Joins strings, characters and integers. The library links nothing but libbpf, which rules out fmt.
-template <class... Parts>
-std::string concat(const Parts&... parts) {
-  std::string text;
-  const auto append = [&text]<class Part>(const Part& part) {
-    if constexpr (std::is_integral_v<Part> && !std::is_same_v<Part, char>) {
-      text += std::to_string(part);
-    } else {
-      text += part;
-    }
-  };
-  (append(parts), ...);
-  return text;
+std::string vformatted(fmt::string_view pattern, fmt::format_args arguments);
+
+/// fmt::format(). Only fmt's headers are used, so this keeps each folder from compiling the formatter anew.
+template <class... Arguments>
+std::string formatted(fmt::format_string<Arguments...> pattern, const Arguments&... arguments) {
+  return vformatted(pattern, fmt::make_format_args(arguments...));
 }
 
 template <class Strings>
@@ -41,8 +35,7 @@ std::string first_few(const std::vector<std::string>& items, std::string_view se
 /// Appends `text` unless it is there.
 void add_once(std::vector<std::string>& texts, std::string text);
 
-/// "0x7b"
-std::string hex(std::uint64_t value);
+inline std::string hex(std::uint64_t value) { return formatted("{:#x}", value); }
 
 /// Nothing unless all of `digits` is one number that fits.
 std::optional<std::uint64_t> parse_unsigned(std::string_view digits, int base = 10);

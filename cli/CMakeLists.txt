@@ -1,5 +1,4 @@
 find_package(CLI11 REQUIRED)
-find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
 # The command carries this library inside it, so that it stays one relocatable file.
@@ -18,7 +17,6 @@ lockfilter_executable(lockfilter_cli FOLDER .
     lockfilter_report
     lockfilter_watch
     CLI11::CLI11
-    fmt::fmt-header-only
     nlohmann_json::nlohmann_json)
 target_compile_definitions(lockfilter_cli PRIVATE LOCKFILTER_SHIM="${shim}")
 add_dependencies(lockfilter_cli lockfilter_shim)

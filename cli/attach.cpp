@@ -40,13 +40,14 @@ class AttachCommand : public Command {
     events_.load();
     attach_to_new_events();
     if (events_.count() == 0) {
-      throw Error(ErrorKind::usage,
-                  concat("process ", pid_,
-                         known_ids_.empty() ? " has no perf events" : " has only counting and dummy events"),
-                  "give the pid of a perf record that has started, or use lockfilter run");
+      throw Error(
+          ErrorKind::usage,
+          formatted("process {}{}", pid_,
+                    known_ids_.empty() ? " has no perf events" : " has only counting and dummy events"),
+          "give the pid of a perf record that has started, or use lockfilter run");
     }
-    print_note(concat("filtering ", events_.count(), events_.count() == 1 ? " event" : " events",
-                      " of process ", pid_, " from now on"));
+    print_note(formatted("filtering {}{} of process {} from now on", events_.count(),
+                         events_.count() == 1 ? " event" : " events", pid_));
     signals.stop_after(events_.duration());
 
     // The profiler may not have opened all its events yet.
@@ -55,7 +56,7 @@ class AttachCommand : public Command {
       attach_to_new_events();
     supervisor.expect_to_await_streams();
     events_.print_counters();
-    if (!ended.contains(profiler_.get())) print_note(concat("process ", pid_, " goes on unfiltered"));
+    if (!ended.contains(profiler_.get())) print_note(formatted("process {} goes on unfiltered", pid_));
     return 0;
   }
 

@@ -98,7 +98,7 @@ class BlameCommand : public Command {
       print_note("for a flame graph: lockfilter report --format html -o blame.html -i " +
                  shell_word(output_));
     } else if (!output_.empty()) {
-      throw Error(ErrorKind::failure, concat("cannot create ", output_, ": its file system does not answer"),
+      throw Error(ErrorKind::failure, formatted("cannot create {}: its file system does not answer", output_),
                   "name a file on another, such as /dev/shm");
     }
     return has_command_ended ? workload->wait() : 0;
@@ -122,7 +122,7 @@ class BlameCommand : public Command {
     std::vector<std::string> words;
     if (everything_) words.emplace_back("-a");
     if (options_.target.has_descendants) words.emplace_back("--tree");
-    for (const pid_t pid : options_.target.processes) words.push_back(concat("-p ", pid));
+    for (const pid_t pid : options_.target.processes) words.push_back(formatted("-p {}", pid));
     for (const std::string& cgroup : options_.target.cgroups) words.push_back("-G " + shell_word(cgroup));
     if (!command.empty()) words.emplace_back("--");
     for (const std::string& word : command) words.push_back(shell_word(word));
@@ -133,10 +133,11 @@ class BlameCommand : public Command {
     const kernel::Target& target = options_.target;
     std::vector<std::string> names;
     if (target.command)
-      names.push_back(concat(command[0].substr(command[0].rfind('/') + 1), "[", *target.command, "]"));
+      names.push_back(formatted("{}[{}]", command[0].substr(command[0].rfind('/') + 1), *target.command));
     std::set<pid_t> children;
     for (const pid_t pid : target.processes) {
-      names.push_back(concat(status_value(concat("/proc/", pid), "Name").value_or(""), "[", pid, "]"));
+      names.push_back(
+          formatted("{}[{}]", status_value(formatted("/proc/{}", pid), "Name").value_or(""), pid));
       for (const pid_t child : children_of(pid)) children.insert(child);
     }
     circumstances_.title = first_few(names.empty() ? target.cgroups : names, ", ") +
@@ -147,9 +148,8 @@ class BlameCommand : public Command {
     children.erase(::getppid());
     circumstances_.leaves_out_children = !children.empty() && !target.has_descendants;
     if (circumstances_.leaves_out_children)
-      session.warn(concat("the target has ", children.size(),
-                          children.size() == 1 ? " child, whose" : " children, whose",
-                          " waits count only with --tree"));
+      session.warn(formatted("the target has {}{} waits count only with --tree", children.size(),
+                             children.size() == 1 ? " child, whose" : " children, whose"));
   }
 
   /// Nothing if none is asked for, or if its file system is part of the stall.
@@ -157,7 +157,7 @@ class BlameCommand : public Command {
     if (output_.empty()) return std::nullopt;
     const auto create = [path = output_] { return perfdata::create_recording(path); };
     auto recording = HelperThread().try_call(create);
-    if (!recording) session.warn(concat("the findings will not be saved: ", output_, " does not answer"));
+    if (!recording) session.warn(formatted("the findings will not be saved: {} does not answer", output_));
     return recording;
   }
 

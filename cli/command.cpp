@@ -24,7 +24,7 @@ Duration parse_duration(const std::string& text, const std::string& option) {
     const double nanoseconds = number * unit->second;
     if (nanoseconds >= 1 && nanoseconds < 1e18) return Duration{static_cast<Duration::rep>(nanoseconds)};
   }
-  throw Error(ErrorKind::usage, concat(option, ": '", text, "' is not a duration"),
+  throw Error(ErrorKind::usage, formatted("{}: '{}' is not a duration", option, text),
               "give a positive number and one of ns, us, ms, s, m, h, such as 5s");
 }
 
@@ -40,7 +40,7 @@ Option format_option(std::string& format, std::vector<std::string> choices) {
           "How to print the result",
           [&format, choices](const std::string& text) {
             if (std::ranges::find(choices, text) == choices.end()) {
-              throw Error(ErrorKind::usage, concat("--format: unknown format '", text, "'"),
+              throw Error(ErrorKind::usage, formatted("--format: unknown format '{}'", text),
                           did_you_mean(text, {choices.begin(), choices.end()}, "use " + join(choices, ", ")));
             }
             format = text;

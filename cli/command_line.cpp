@@ -48,7 +48,7 @@ void check_command_name(const std::string& typed, const std::vector<Command::Des
   names.reserve(descriptions.size());
   for (const auto& description : descriptions) names.push_back(description.name);
   if (typed.starts_with('-') || std::ranges::find(names, typed) != names.end()) return;
-  throw Error(ErrorKind::usage, concat("unknown command '", typed, "'"),
+  throw Error(ErrorKind::usage, formatted("unknown command '{}'", typed),
               did_you_mean(typed, names, "the commands are " + join(names, ", ")));
 }
 
@@ -85,7 +85,7 @@ Invocation parse_command_line(const std::vector<std::unique_ptr<Command>>& comma
     app.exit(help);
   } catch (const CLI::ParseError& error) {
     throw Error(ErrorKind::usage, error.what(),
-                concat("see lockfilter ", first.starts_with('-') ? "" : first + " ", "--help"));
+                formatted("see lockfilter {}--help", first.starts_with('-') ? "" : first + " "));
   }
   return invocation;
 }

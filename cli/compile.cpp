@@ -24,7 +24,7 @@ void print_program(const Program& program) {
     Table locks{{"lock", "kind", "address", "evidence"}};
     for (const Lock& lock : plan.locks) {
       locks.push_back({lock.name, kind_text(lock), lock.address ? hex(*lock.address) : "-",
-                       concat(lock.evidence, ": ", lock.detail)});
+                       formatted("{}: {}", lock.evidence, lock.detail)});
     }
     Table tests{{"predicate", "mechanism", "slows down"}};
     for (const Predicate& predicate : plan.predicates) {

@@ -36,7 +36,7 @@ std::vector<std::string> shell_words(std::string_view line) {
 }
 
 std::string answer(std::string_view kind, std::string_view stem = "", const Candidates& candidates = {}) {
-  std::string text = concat(kind, "\n", stem, "\n");
+  std::string text = formatted("{}\n{}\n", kind, stem);
   for (const std::string& candidate : candidates) {
     // A shell puts a candidate on its command line as it is.
     const bool is_plain =
@@ -83,7 +83,7 @@ Candidates locks_in(std::string_view type, std::string_view prefix) try {
   const KnownType known = KnownType::named(type, *Internals::machine(kernel));
   Candidates names;
   for (const auto& member : known.types->locks_in(known.id)) {
-    if (!member.path.ends_with("wait_lock")) names.insert(concat(prefix, member.path));
+    if (!member.path.ends_with("wait_lock")) names.insert(formatted("{}{}", prefix, member.path));
   }
   return names;
 } catch (const Error&) {
@@ -105,7 +105,7 @@ std::optional<std::string> complete_members(std::string_view typed) {
 Candidates locks_and_words() {
   Candidates names = lock_names();
   for (const grammar::LockWord& word : grammar::lock_words()) names.emplace(word.name);
-  for (const ObjectType& type : object_types()) names.insert(concat(type.name, "::"));
+  for (const ObjectType& type : object_types()) names.insert(formatted("{}::", type.name));
   names.insert("inode(");
   return names;
 }

@@ -33,7 +33,7 @@ class DoctorCommand : public Command {
       rows.push_back({failure ? "NO" : "yes", name, gives});
       if (!failure) continue;
       result.update({{"cause", failure->what()}, {"hint", failure->hint()}});
-      rows.push_back({"", "", concat("  ", failure->what())});
+      rows.push_back({"", "", formatted("  {}", failure->what())});
       if (!failure->hint().empty()) rows.push_back({"", "", "  hint: " + failure->hint()});
     }
     const std::vector<std::string> warnings = Internals::machine(kernel)->warnings();
@@ -41,7 +41,7 @@ class DoctorCommand : public Command {
     if (format_ == "json") {
       print_json({{"kernel", names.release}, {"checks", results}}, warnings);
     } else {
-      print_data(concat("Linux ", printable(names.release), "\n\n"));
+      print_data(formatted("Linux {}\n\n", printable(names.release)));
       print_table(rows);
     }
     return checks.front().failure ? static_cast<int>(checks.front().failure->kind()) : 0;

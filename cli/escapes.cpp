@@ -13,7 +13,7 @@ namespace lockfilter::cli {
 EscapeSearch::EscapeSearch(int command, const ForeignEvents& events)
     : command_(command),
       events_(events),
-      can_search_(proc_folder(open_process(command)) == concat("/proc/", command)) {}
+      can_search_(proc_folder(open_process(command)) == formatted("/proc/{}", command)) {}
 
 void EscapeSearch::search_if_due() {
   const auto start = std::chrono::steady_clock::now();
@@ -28,7 +28,7 @@ void EscapeSearch::search_below(int pid) const {
   if (has_sampling_event(pid)) {
     ::kill(pid, SIGTERM);
     throw Error(
-        ErrorKind::usage, concat("process ", pid, " records unfiltered, without our preloaded library"),
+        ErrorKind::usage, formatted("process {} records unfiltered, without our preloaded library", pid),
         "have its launcher pass on the environment and the descriptors, in Python with close_fds=False, "
         "or put lockfilter run inside the launcher");
   }

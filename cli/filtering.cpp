@@ -1,7 +1,5 @@
 #include "cli/filtering.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <cstring>
 #include <nlohmann/json.hpp>
@@ -125,9 +123,9 @@ void ForeignEvents::print_counters() {
   if (format_ == "json") {
     print_json({{"seen", seen}, {"kept", kept}, {"undecided", undecided}, {"missed", missed}}, warnings_);
   } else {
-    const std::string share = seen > 0 ? fmt::format(" ({:.1f}%)", 100.0 * kept / seen) : "";
+    const std::string share = seen > 0 ? formatted(" ({:.1f}%)", 100.0 * kept / seen) : "";
     print_note(
-        fmt::format("seen {}, kept {}{}, undecided {}, missed {}", seen, kept, share, undecided, missed));
+        formatted("seen {}, kept {}{}, undecided {}, missed {}", seen, kept, share, undecided, missed));
   }
 }
 

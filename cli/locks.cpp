@@ -20,7 +20,7 @@ class LocksCommand : public Command {
 
   int run(const std::vector<std::string>& /*workload*/, Supervisor& /*supervisor*/) override {
     auto [locks, warnings] = kernel_.open().locks(glob_);
-    if (locks.empty()) warnings.push_back(concat("no lock matches '", glob_, "'"));
+    if (locks.empty()) warnings.push_back(formatted("no lock matches '{}'", glob_));
     print_warnings(warnings);
     if (format_ == "json") {
       print_json({{"locks", to_json(locks)}}, warnings);
@@ -28,7 +28,7 @@ class LocksCommand : public Command {
       Table rows{{"name", "module", "kind", "address", "evidence"}};
       for (const Lock& lock : locks) {
         rows.push_back({lock.name, lock.module.empty() ? "-" : lock.module, kind_text(lock),
-                        hex(*lock.address), concat(lock.evidence, ": ", lock.detail)});
+                        hex(*lock.address), formatted("{}: {}", lock.evidence, lock.detail)});
       }
       print_table(rows);
     }

@@ -9,18 +9,18 @@ std::string synopsis_of(const Command::Description& command) {
   std::string text = "**lockfilter " + command.name + "**";
   for (const Option& option : command.options) {
     if (option.required) {
-      text += option.value_name.empty() ? concat(" *", option.names, "*")
-                                        : concat(" **", option.names, "** *", option.value_name, "*");
+      text += option.value_name.empty() ? formatted(" *{}*", option.names)
+                                        : formatted(" **{}** *{}*", option.names, option.value_name);
     } else if (!option.names.starts_with('-')) {
-      text += concat(" \\[*", option.names, "*\\]");
+      text += formatted(" \\[*{}*\\]", option.names);
     }
   }
-  return concat(text, " \\[*OPTION*...\\]", command.takes_workload ? " \\[**--** *CMD*...\\]" : "");
+  return formatted("{} \\[*OPTION*...\\]{}", text, command.takes_workload ? " \\[**--** *CMD*...\\]" : "");
 }
 
 std::string entry_of(const Option& option) {
-  const std::string value = option.value_name.empty() ? "" : concat(" *", option.value_name, "*");
-  return concat("**", join(split(option.names, ','), "**, **"), "**", value, "\n: ", option.help, ".\n\n");
+  const std::string value = option.value_name.empty() ? "" : formatted(" *{}*", option.value_name);
+  return formatted("**{}**{}\n: {}.\n\n", join(split(option.names, ','), "**, **"), value, option.help);
 }
 
 }  // namespace
@@ -30,7 +30,7 @@ std::string manual(const std::vector<Command::Description>& commands) {
   for (const auto& command : commands) text += synopsis_of(command) + "  \n";
   text += "\n# Commands\n\nEXPR is a filter; see lockfilter(7).\n\n";
   for (const auto& command : commands) {
-    text += concat("## ", command.name, "\n\n", command.summary, ".\n\n```\n", command.example, "\n```\n\n");
+    text += formatted("## {}\n\n{}.\n\n```\n{}\n```\n\n", command.name, command.summary, command.example);
     for (const Option& option : command.options) text += entry_of(option);
   }
   return text;

@@ -20,7 +20,7 @@ template <class T, class Convert>
 Option::Parser list_into(std::vector<T>& values, std::string_view option, Convert convert) {
   return [&values, option, convert](const std::string& list) {
     const auto items = split(list, ',');
-    if (items.empty()) throw Error(ErrorKind::usage, concat(option, ": the list is empty"));
+    if (items.empty()) throw Error(ErrorKind::usage, formatted("{}: the list is empty", option));
     for (const std::string_view item : items) values.push_back(convert(item, option));
   };
 }

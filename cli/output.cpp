@@ -18,7 +18,7 @@ enum class Colour { red = 31, yellow = 33, cyan = 36 };
 
 std::string coloured(std::string_view text, Colour colour) {
   const bool plain = ::isatty(STDERR_FILENO) == 0 || std::getenv("NO_COLOR") != nullptr;
-  return plain ? std::string(text) : concat("\033[1;", static_cast<int>(colour), "m", text, "\033[0m");
+  return plain ? std::string(text) : formatted("\033[1;{}m{}\033[0m", static_cast<int>(colour), text);
 }
 
 std::string on_one_line(std::string_view text) {
@@ -38,8 +38,8 @@ std::string underlined(std::string_view text, Span span) {
   const std::string after =
       on_one_line(text.substr(end, context)) + (end + context < text.size() ? "..." : "");
   const std::string caret = "^" + std::string(std::max<std::size_t>(columns_of(fault), 1) - 1, '~');
-  return concat("  ", before, fault, after, "\n  ", std::string(columns_of(before), ' '),
-                coloured(caret, Colour::red), "\n");
+  return formatted("  {}{}{}\n  {}{}\n", before, fault, after, std::string(columns_of(before), ' '),
+                   coloured(caret, Colour::red));
 }
 
 }  // namespace
@@ -62,12 +62,12 @@ void print_to_stderr(std::string_view text) {
       TEMP_FAILURE_RETRY(::write(STDERR_FILENO, text.data(), text.size()));
 }
 
-std::string note_text(std::string_view message) { return concat("lockfilter: ", printable(message), "\n"); }
+std::string note_text(std::string_view message) { return formatted("lockfilter: {}\n", printable(message)); }
 
 void print_note(std::string_view message) { print_to_stderr(note_text(message)); }
 
 std::string warning_text(std::string_view warning) {
-  return concat("lockfilter: ", coloured("warning:", Colour::yellow), " ", printable(warning), "\n");
+  return formatted("lockfilter: {} {}\n", coloured("warning:", Colour::yellow), printable(warning));
 }
 
 void print_warnings(const std::vector<std::string>& warnings) {
@@ -76,10 +76,10 @@ void print_warnings(const std::vector<std::string>& warnings) {
 
 std::string error_text(const Error& error, std::string_view expression) {
   std::string text =
-      concat("lockfilter: ", coloured("error:", Colour::red), " ", printable(error.what()), "\n");
+      formatted("lockfilter: {} {}\n", coloured("error:", Colour::red), printable(error.what()));
   if (const auto span = error.span(); span && !expression.empty()) text += underlined(expression, *span);
   if (!error.hint().empty())
-    text += concat(coloured("hint:", Colour::cyan), " ", printable(error.hint()), "\n");
+    text += formatted("{} {}\n", coloured("hint:", Colour::cyan), printable(error.hint()));
   return text;
 }
 

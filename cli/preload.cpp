@@ -31,7 +31,8 @@ std::string find_in_path(const std::string& program) {
   const char* folders = std::getenv("PATH");
   if (program.find('/') != std::string::npos || folders == nullptr) return program;
   for (const std::string_view folder : split(folders, ':')) {
-    if (std::string path = concat(folder, "/", program); ::access(path.c_str(), X_OK) == 0) return path;
+    if (std::string path = formatted("{}/{}", folder, program); ::access(path.c_str(), X_OK) == 0)
+      return path;
   }
   return program;
 }
@@ -51,7 +52,7 @@ bool is_statically_linked(const std::string& path) {
 void check_preloadable(const std::string& path) {
   const auto refuse = [&path](std::string_view fault) {
     throw Error(ErrorKind::usage,
-                concat(path, " ", fault, ", so its events cannot be caught as it opens them"),
+                formatted("{} {}, so its events cannot be caught as it opens them", path, fault),
                 "start it yourself and use lockfilter attach, or use lockfilter record");
   };
   struct stat status {};
@@ -66,7 +67,7 @@ void check_preloadable(const std::string& path) {
 
 Preload::Preload(const std::string& program) : library_(::memfd_create("lockfilter-shim", MFD_CLOEXEC)) {
   check_preloadable(find_in_path(program));
-  if (!library_) throw errno_error("cannot prepare to run ", program);
+  if (!library_) throw errno_error("cannot prepare to run {}", program);
   std::tie(ours_, theirs_) = open_socket_pair();
   const int on = 1;
   ::setsockopt(ours_.get(), SOL_SOCKET, SO_PASSCRED, &on, sizeof on);
@@ -81,8 +82,9 @@ void Preload::install() const {
   };
   const int library = inheritable(library_);
   const char* others = std::getenv("LD_PRELOAD");
-  ::setenv("LD_PRELOAD", concat(SHIM_PATH_PREFIX, library, others ? concat(":", others) : "").c_str(), 1);
-  ::setenv(SHIM_VARIABLE, concat(inheritable(theirs_), ",", library).c_str(), 1);
+  ::setenv("LD_PRELOAD",
+           formatted("{}{}{}", SHIM_PATH_PREFIX, library, others ? formatted(":{}", others) : "").c_str(), 1);
+  ::setenv(SHIM_VARIABLE, formatted("{},{}", inheritable(theirs_), library).c_str(), 1);
 }
 
 Preload::Request Preload::receive() const {

@@ -1,8 +1,5 @@
 #include "cli/record_summary.hpp"
 
-#include <fmt/format.h>
-#include <unistd.h>
-
 #include <cstdio>
 #include <nlohmann/json.hpp>
 
@@ -15,8 +12,7 @@ namespace {
 constexpr std::string_view erase_line = "\033[K";
 
 std::string format_size(std::uint64_t bytes) {
-  return bytes < 1 << 20 ? fmt::format("{:.1f} KiB", bytes / 0x1p10)
-                         : fmt::format("{:.1f} MiB", bytes / 0x1p20);
+  return bytes < 1 << 20 ? formatted("{:.1f} KiB", bytes / 0x1p10) : formatted("{:.1f} MiB", bytes / 0x1p20);
 }
 
 std::string describe(const record::StackLosses& stacks) {
@@ -27,7 +23,7 @@ std::string describe(const record::StackLosses& stacks) {
       {stacks.no_kernel_part, " without the kernel's part"}};
   std::vector<std::string> parts;
   for (const auto& [count, cause] : causes) {
-    if (count > 0) parts.push_back(concat(count, cause));
+    if (count > 0) parts.push_back(formatted("{}{}", count, cause));
   }
   return "truncated stacks: " + join(parts, ", ");
 }
@@ -37,7 +33,7 @@ std::string describe(const record::StackLosses& stacks) {
 ProgressLine::ProgressLine() : enabled_(::isatty(STDERR_FILENO) != 0) {}
 
 ProgressLine::~ProgressLine() {
-  if (enabled_) std::fputs(concat("\r", erase_line).c_str(), stderr);
+  if (enabled_) print_to_stderr(formatted("\r{}", erase_line));
 }
 
 void ProgressLine::show(const record::Recorder& recorder) {
@@ -46,28 +42,28 @@ void ProgressLine::show(const record::Recorder& recorder) {
   next_ = now + std::chrono::milliseconds{250};
   const record::Summary so_far = recorder.summary();
   // The cursor goes back to the start, so that a workload's output writes over the line.
-  fmt::print(stderr, "recording: {:.0f} s, {} samples, {} off the CPU, {} lost, {}{}\r",
-             so_far.duration_ns / 1e9, so_far.samples, so_far.intervals, so_far.lost,
-             format_size(so_far.bytes), erase_line);
+  print_to_stderr(formatted("recording: {:.0f} s, {} samples, {} off the CPU, {} lost, {}{}\r",
+                            so_far.duration_ns / 1e9, so_far.samples, so_far.intervals, so_far.lost,
+                            format_size(so_far.bytes), erase_line));
 }
 
 void print_summary(const record::Summary& summary, const std::string& output) {
   const std::string off_cpu = summary.off_cpu_ns
-                                  ? concat(" and ", summary.intervals, " intervals off the CPU (",
-                                           report::format_time(*summary.off_cpu_ns), ")")
+                                  ? formatted(" and {} intervals off the CPU ({})", summary.intervals,
+                                              report::format_time(*summary.off_cpu_ns))
                                   : "";
-  print_note(concat("kept ", summary.samples, " of ", summary.seen, " samples", off_cpu, " in ",
-                    report::format_time(summary.duration_ns)));
+  print_note(formatted("kept {} of {} samples{} in {}", summary.samples, summary.seen, off_cpu,
+                       report::format_time(summary.duration_ns)));
   if (summary.holds) {
-    print_note(concat(*summary.holds, " holds, ", summary.open_holds, " of them still open; ",
-                      summary.unmatched_ends, " unmatched ends"));
+    print_note(formatted("{} holds, {} of them still open; {} unmatched ends", *summary.holds,
+                         summary.open_holds, summary.unmatched_ends));
   }
-  print_note(concat(summary.lost + summary.unended, " lost, ", summary.undecided, " undecided, ",
-                    summary.missed, " missed, ", summary.throttled, " throttled"));
+  print_note(formatted("{} lost, {} undecided, {} missed, {} throttled", summary.lost + summary.unended,
+                       summary.undecided, summary.missed, summary.throttled));
   if (summary.stacks.total() > 0) print_note(describe(summary.stacks));
   if (output == "-") return;
-  print_note(concat("wrote ", format_size(summary.bytes), "; read it with: lockfilter report",
-                    output == "perf.data" ? "" : " -i " + shell_word(output)));
+  print_note(formatted("wrote {}; read it with: lockfilter report{}", format_size(summary.bytes),
+                       output == "perf.data" ? "" : " -i " + shell_word(output)));
 }
 
 Json json_of(const record::Summary& summary) {

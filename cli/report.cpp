@@ -37,7 +37,7 @@ void keep_only_event(report::Profile& profile, const std::string& event) {
     }
     names.push_back(metric.name);
   }
-  throw Error(ErrorKind::usage, concat("the recording has no samples of '", event, "'"),
+  throw Error(ErrorKind::usage, formatted("the recording has no samples of '{}'", event),
               did_you_mean(event, names, names.empty() ? "" : "it has " + join(names, ", ")));
 }
 
@@ -45,8 +45,8 @@ void keep_only_event(report::Profile& profile, const std::string& event) {
 const report::Metric& only_metric(report::Profile& profile) {
   if (profile.metrics.empty()) profile.metrics.push_back({.name = "events"});
   if (profile.metrics.size() > 1) {
-    profile.warnings.push_back(concat("this shows ", profile.metrics[0].name,
-                                      " only; --event chooses another, such as ", profile.metrics[1].name));
+    profile.warnings.push_back(formatted("this shows {} only; --event chooses another, such as {}",
+                                         profile.metrics[0].name, profile.metrics[1].name));
   }
   return profile.metrics.front();
 }
@@ -145,7 +145,7 @@ class ReportCommand : public Command {
     report::Profile profile = report::read_profile(source.fd, source.name, naming_, source.start);
     if (!event_.empty()) keep_only_event(profile, event_);
     struct stat recording {};
-    if (::fstat(source.fd, &recording) != 0) throw errno_error("cannot read ", source.name);
+    if (::fstat(source.fd, &recording) != 0) throw errno_error("cannot read {}", source.name);
     redirect_output({recording}, "the recording");
     print(profile);
     print_warnings(profile.warnings);
@@ -162,8 +162,9 @@ class ReportCommand : public Command {
     redirect_output(found.files, "a report");
     if (found.incidents.empty() && !found.others.empty()) return show_in_turn(found);
     if (!found.others.empty())
-      found.warnings.push_back(concat("skipped what blame or why printed, as in ", found.others.front().file,
-                                      "; give that to report apart from incidents"));
+      found.warnings.push_back(
+          formatted("skipped what blame or why printed, as in {}; give that to report apart from incidents",
+                    found.others.front().file));
     const std::vector<stalls::incidents::Saved>& saved = found.incidents;
     const bool is_one = is_from_one_file && saved.size() == 1;
     std::vector<std::string> warnings = found.warnings;
@@ -201,7 +202,7 @@ class ReportCommand : public Command {
 
   void set_top(const std::string& text) {
     const auto rows = parse_unsigned(text);
-    if (!rows) throw Error(ErrorKind::usage, concat("--top: '", text, "' is not a number"));
+    if (!rows) throw Error(ErrorKind::usage, formatted("--top: '{}' is not a number", text));
     screen_.rows = *rows == 0 ? std::numeric_limits<std::size_t>::max() : *rows;
   }
 
@@ -209,7 +210,7 @@ class ReportCommand : public Command {
     const std::vector names(std::begin(report::hold_order_names), std::end(report::hold_order_names));
     const auto found = std::ranges::find(names, name);
     if (found == names.end()) {
-      throw Error(ErrorKind::usage, concat("--sort: cannot rank holds by '", name, "'"),
+      throw Error(ErrorKind::usage, formatted("--sort: cannot rank holds by '{}'", name),
                   did_you_mean(name, names, "use " + join(names, ", ")));
     }
     screen_.order = static_cast<report::HoldOrder>(found - names.begin());
@@ -217,7 +218,7 @@ class ReportCommand : public Command {
 
   static Fd open_input(const std::string& path) {
     if (::access(path.c_str(), F_OK) != 0) {
-      throw Error(ErrorKind::usage, concat("there is no recording at ", path),
+      throw Error(ErrorKind::usage, formatted("there is no recording at {}", path),
                   "make one with lockfilter record, or name one with -i");
     }
     return open_for_reading(path);
@@ -231,13 +232,13 @@ class ReportCommand : public Command {
     bool is_public = true;
     for (const struct stat& input : inputs) {
       if (exists && input.st_dev == existing.st_dev && input.st_ino == existing.st_ino)
-        throw Error(ErrorKind::usage, concat("-o ", output_, " would overwrite ", what_they_are));
+        throw Error(ErrorKind::usage, formatted("-o {} would overwrite {}", output_, what_they_are));
       is_public &= S_ISREG(input.st_mode) && (input.st_mode & S_IRGRP) != 0 && (input.st_mode & S_IROTH) != 0;
     }
     const Place place = find_place(output_);
     const Fd file =
         is_public ? open_for_writing(place, output_, O_TRUNC, 0666) : open_private_output(place, output_);
-    if (::dup2(file.get(), STDOUT_FILENO) < 0) throw errno_error("cannot create ", output_);
+    if (::dup2(file.get(), STDOUT_FILENO) < 0) throw errno_error("cannot create {}", output_);
   }
 
   report::Keys keys_or(std::string_view usual) const {

@@ -129,7 +129,7 @@ class Parent {
     const bool was_noted = std::exchange(is_noted_, wait.length >= until_note && !is_expected);
     if (is_noted_ && !was_noted)
       ask(print_this,
-          note_text(concat("waiting ", describe_wait(updates_.proc_number), "; Ctrl-C gives up")));
+          note_text(formatted("waiting {}; Ctrl-C gives up", describe_wait(updates_.proc_number))));
   }
 
   bool is_overdue(Duration waited, bool is_expected) const {
@@ -142,7 +142,7 @@ class Parent {
 
   [[noreturn]] void give_up() const {
     const Error error(ErrorKind::failure, "gave up waiting " + describe_wait(updates_.proc_number),
-                      concat("process ", child_, " ends by itself once that wait is over"));
+                      formatted("process {} ends by itself once that wait is over", child_));
     ask(print_this, error_text(error));
     if (updates_.workload != 0) ::kill(updates_.workload, SIGTERM);
     leave(let_go_and_die, failure_status_);
@@ -150,8 +150,8 @@ class Parent {
 
   void leave_if_clean_up_is_slow() const {
     if (Clock::now() - last_status_ < longest_clean_up) return;
-    ask(print_this,
-        note_text(concat("process ", child_, " cleans up in the background, as soon as the kernel lets it")));
+    ask(print_this, note_text(formatted(
+                        "process {} cleans up in the background, as soon as the kernel lets it", child_)));
     leave(let_go, *updates_.status);
   }
 

@@ -61,7 +61,7 @@ std::string_view awaited_by(std::span<const std::string> functions) {
 }  // namespace
 
 TaskWait TaskWatch::check(int proc_number) try {
-  const std::string folder = concat("/proc/", proc_number);
+  const std::string folder = formatted("/proc/{}", proc_number);
   const std::string state = status_value(folder, "State").value_or("");
   const std::string switches = status_value(folder, "voluntary_ctxt_switches").value_or("");
   const bool is_asleep = state.starts_with('S') || state.starts_with('D');
@@ -75,12 +75,12 @@ TaskWait TaskWatch::check(int proc_number) try {
 
 std::string describe_wait(int proc_number) {
   constexpr std::size_t max_frames = 4;
-  std::vector<std::string> functions = kernel_frames(concat("/proc/", proc_number));
+  std::vector<std::string> functions = kernel_frames(formatted("/proc/{}", proc_number));
   if (functions.empty()) return "in the kernel";
   functions.resize(std::min(functions.size(), max_frames));
   const std::string_view awaited = awaited_by(functions);
-  return concat(awaited.empty() ? "" : concat("for ", awaited, ", it seems, "), "in ",
-                join(functions, " < "));
+  return formatted("{}in {}", awaited.empty() ? "" : formatted("for {}, it seems, ", awaited),
+                   join(functions, " < "));
 }
 
 }  // namespace lockfilter::cli

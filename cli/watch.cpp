@@ -51,7 +51,7 @@ class WatchCommand : public Command {
     if (!stay_in_memory())
       output.warn("without CAP_IPC_LOCK, watch may itself wait for a disk when memory is short");
     for (const std::string& warning : watcher.take_warnings()) output.warn(warning);
-    output.note(concat("watching for waits over ", report::format_time(options_.over.count())));
+    output.note(formatted("watching for waits over {}", report::format_time(options_.over.count())));
     signals.stop_after(duration_);
 
     do {
@@ -62,8 +62,8 @@ class WatchCommand : public Command {
 
     for (stalls::IncidentVersion& version : watcher.finish()) output.add(std::move(version));
     if (const std::uint64_t unsaved = output.finish(watcher.health()))
-      throw Error(ErrorKind::failure, concat(stalls::plural(unsaved, "incident"), " could not be saved in ",
-                                             output_options_.folder));
+      throw Error(ErrorKind::failure, formatted("{} could not be saved in {}",
+                                                stalls::plural(unsaved, "incident"), output_options_.folder));
     return 0;
   }
 
@@ -73,7 +73,7 @@ class WatchCommand : public Command {
   void set_over(const std::string& text) {
     options_.over = parse_duration(text, "--over");
     if (options_.over < std::chrono::milliseconds{10})
-      throw Error(ErrorKind::usage, concat("--over ", text, " is less than 10ms"),
+      throw Error(ErrorKind::usage, formatted("--over {} is less than 10ms", text),
                   "for shorter waits, run lockfilter blame --over");
   }
 

@@ -35,16 +35,16 @@ WatchOutput::WatchOutput(Options options)
       lines_([](const std::string&, const std::string& line) { print_to_stderr(line); },
              max_unprinted_bytes) {
   if (!HelperThread().try_call([folder = folder_] { return (folder->prepare(), true); }))
-    warn(concat(options_.folder, " does not answer; incidents wait in memory until it does"));
+    warn(formatted("{} does not answer; incidents wait in memory until it does", options_.folder));
   if (options_.metrics.empty()) return;
   // With an object of its own, since this call may be stuck when the next is made.
   const auto check = [path = options_.metrics] {
     return (stalls::incidents::MetricsFile(path).prepare(), true);
   };
-  if (!HelperThread().try_call(check)) warn(concat(options_.metrics, " does not answer"));
+  if (!HelperThread().try_call(check)) warn(formatted("{} does not answer", options_.metrics));
 }
 
-void WatchOutput::say(std::string line) { lines_.post(concat(++line_count_), std::move(line)); }
+void WatchOutput::say(std::string line) { lines_.post(std::to_string(++line_count_), std::move(line)); }
 
 std::optional<WatchOutput::Admitted> WatchOutput::admit(const stalls::IncidentVersion& version) {
   if (const auto known = under_way_.find(version.number); known != under_way_.end()) return known->second;
@@ -61,12 +61,11 @@ std::optional<WatchOutput::Admitted> WatchOutput::admit(const stalls::IncidentVe
       std::chrono::system_clock::now() - std::chrono::nanoseconds(now - version.began);
   const Admitted admitted{stalls::incidents::id_of(started, run_, version.number),
                           stalls::incidents::rfc_3339(started), std::exchange(dropped_since_saving_, 0)};
-  note(concat(
-      admitted.started, " ", stalls::plural(incident.victims, "task"),
+  note(formatted(
+      "{} {}{}{}{}: {} ({}.json{})", admitted.started, stalls::plural(incident.victims, "task"),
       incident.is_ongoing ? " stuck for " : " stalled for ", report::format_time(version.report.duration_ns),
-      incident.is_ongoing ? " so far" : "", ": ", incident.summary, " (", admitted.id, ".json",
-      admitted.dropped_before > 0 ? concat("; ", admitted.dropped_before, " before it were dropped") : "",
-      ")"));
+      incident.is_ongoing ? " so far" : "", incident.summary, admitted.id,
+      admitted.dropped_before > 0 ? formatted("; {} before it were dropped", admitted.dropped_before) : ""));
   return under_way_[version.number] = admitted;
 }
 
@@ -99,11 +98,12 @@ void WatchOutput::post_metrics(const stalls::watch::Watcher::Health& health) {
 }
 
 void WatchOutput::tend(const stalls::watch::Watcher::Health& health) {
-  if (const auto trouble = files_.tend()) warn(concat("incidents wait in memory: ", *trouble));
+  if (const auto trouble = files_.tend()) warn(formatted("incidents wait in memory: {}", *trouble));
   if (std::exchange(unwritten_, files_.unwritten()) != files_.unwritten() ||
       kernel::monotonic_time() >= next_metrics_)
     post_metrics(health);
-  if (const auto trouble = metrics_writer_.tend()) warn(concat("the metrics are out of date: ", *trouble));
+  if (const auto trouble = metrics_writer_.tend())
+    warn(formatted("the metrics are out of date: {}", *trouble));
   lines_.tend();
 }
 
@@ -111,7 +111,7 @@ std::uint64_t WatchOutput::finish(const stalls::watch::Watcher::Health& health) 
   files_.flush();
   post_metrics(health);
   metrics_writer_.flush();
-  if (over_rate_ > 0) warn(concat(stalls::plural(over_rate_, "incident"), " in storms were dropped"));
+  if (over_rate_ > 0) warn(formatted("{} in storms were dropped", stalls::plural(over_rate_, "incident")));
   lines_.flush();
   return files_.unwritten() + files_.dropped();
 }

@@ -62,12 +62,12 @@ class WhyCommand : public Command {
     if (!report.stuck.empty()) return print_data(text_of(report, {}));
     if (!snapshot.warnings.empty())
       return print_data("nothing that could be followed is stuck; see the warnings\n");
-    print_data(concat(target_.is_system_wide() ? "nothing is stuck" : "nothing is stuck in that target",
-                      snapshot.brief_waits > 0
-                          ? concat(": ", stalls::plural(snapshot.brief_waits, "task"),
-                                   " waited, but not for long; for such waits, run lockfilter blame")
-                          : "",
-                      "\n"));
+    print_data(
+        formatted("{}{}\n", target_.is_system_wide() ? "nothing is stuck" : "nothing is stuck in that target",
+                  snapshot.brief_waits > 0
+                      ? formatted(": {} waited, but not for long; for such waits, run lockfilter blame",
+                                  stalls::plural(snapshot.brief_waits, "task"))
+                      : ""));
   }
 
   kernel::Target target_;

@@ -36,7 +36,7 @@ Workload::Workload(const std::vector<std::string>& command, const StopSignals& s
   Fd child_end;
   std::tie(channel_, child_end) = open_socket_pair();
   pid_ = ::fork();
-  if (pid_ < 0) throw errno_error("cannot start ", name_);
+  if (pid_ < 0) throw errno_error("cannot start {}", name_);
   if (pid_ == 0) {
     channel_.reset();
     ::sigprocmask(SIG_SETMASK, &signals.original_mask(), nullptr);

@@ -35,7 +35,7 @@ const Field& find_field(const Token& name, const std::vector<Field>& event_field
       names.push_back(field.name);
     }
   }
-  name.reject(concat("unknown field '", name.text, "'"),
+  name.reject(formatted("unknown field '{}'", name.text),
               did_you_mean(name.text, names, "the fields are " + join(names, ", ")));
 }
 
@@ -47,7 +47,7 @@ std::uint64_t take_number(std::string_view& text, const Token& token) {
       std::from_chars(text.begin() + (is_hex ? 2 : 0), text.end(), number, is_hex ? 16 : 10);
   if (error == std::errc::result_out_of_range) token.reject("number too large", "values have 64 bits");
   if (error != std::errc{})
-    token.reject(concat("'", token.text, "' is not a number"), "write decimal or 0x digits");
+    token.reject(formatted("'{}' is not a number", token.text), "write decimal or 0x digits");
   text.remove_prefix(end - text.begin());
   return number;
 }
@@ -61,7 +61,7 @@ std::uint64_t unit_factor(std::string_view name, const Field& field, const Token
     allowed.push_back(unit.name);
   }
   if (name.starts_with('.')) value.reject("a value is a whole number", "use a smaller unit, such as 1500ms");
-  value.reject(concat("unknown unit '", name, "' for ", field.name),
+  value.reject(formatted("unknown unit '{}' for {}", name, field.name),
                allowed.empty() ? "write the number in full" : "use " + join(allowed, ", "));
 }
 
@@ -77,7 +77,7 @@ std::uint64_t read_number(const Field& field, const Token& value) {
   const std::uint64_t largest =
       is_signed ? std::uint64_t{INT64_MAX} + negative : UINT64_MAX >> (64 - field.width);
   if (__builtin_mul_overflow(number, factor, &number) || number > largest) {
-    value.reject("number too large for " + field.name, concat("its largest value is ", largest));
+    value.reject("number too large for " + field.name, formatted("its largest value is {}", largest));
   }
   return negative ? -number : number;
 }
@@ -89,13 +89,13 @@ std::uint64_t read_constant(const Field& field, const Token& value) {
     names.push_back(constant.name);
   }
   const std::string hint =
-      concat(field.name, " takes ", names.empty() ? "a number" : join(field.some_constants(), ", "));
+      formatted("{} takes {}", field.name, names.empty() ? "a number" : join(field.some_constants(), ", "));
   for (const Field& other : built_in_fields()) {
     if (std::ranges::count(other.constants, value.text, &Constant::name) > 0) {
-      value.reject(concat(value.text, " is a ", other.name, " value"), hint);
+      value.reject(formatted("{} is a {} value", value.text, other.name), hint);
     }
   }
-  value.reject(concat("unknown value '", value.text, "'"), did_you_mean(value.text, names, hint));
+  value.reject(formatted("unknown value '{}'", value.text), did_you_mean(value.text, names, hint));
 }
 
 void check_operator(const Field& field, Operator op, const Token& token) {
@@ -105,7 +105,7 @@ void check_operator(const Field& field, Operator op, const Token& token) {
     token.reject(field.name + " is not text that ~ can match", "use ==");
   if (op != Operator::matches &&
       (is_text || field.type == FieldType::cgroup || field.type == FieldType::choice)) {
-    token.reject(concat(token.text, " does not apply to ", field.name),
+    token.reject(formatted("{} does not apply to {}", token.text, field.name),
                  is_text ? "use ==, != or ~" : "use == or !=");
   }
 }
@@ -143,13 +143,14 @@ std::string time_text(std::uint64_t nanoseconds) {
   for (const Unit& unit : units) {
     if (unit.type == FieldType::nanoseconds && nanoseconds % unit.factor == 0) largest = unit;
   }
-  return concat(nanoseconds / largest.factor, largest.name);
+  return formatted("{}{}", nanoseconds / largest.factor, largest.name);
 }
 
 std::uint64_t read_plain_number(const Token& token) {
   std::string_view rest = token.text;
   const std::uint64_t number = take_number(rest, token);
-  if (!rest.empty()) token.reject(concat("'", token.text, "' is not a number"), "write decimal or 0x digits");
+  if (!rest.empty())
+    token.reject(formatted("'{}' is not a number", token.text), "write decimal or 0x digits");
   return number;
 }
 
@@ -160,9 +161,9 @@ Operator read_operator(const Token& op) {
       {{"=", "=="}, {"===", "=="}, {"=>", ">="}, {"=<", "<="}, {"<>", "!="}, {"=!", "!="}, {"=~", "~"}}};
   std::string hint = "the operators are " + join(operator_spellings, " ");
   for (const auto& [typed, meant] : slips) {
-    if (op.text == typed) hint = concat("did you mean ", meant, "?");
+    if (op.text == typed) hint = formatted("did you mean {}?", meant);
   }
-  op.reject(concat("unknown operator ", op.text), hint);
+  op.reject(formatted("unknown operator {}", op.text), hint);
 }
 
 Comparison read_comparison(const PredicateTokens& tokens, const std::vector<Field>& event_fields) {
@@ -176,8 +177,8 @@ Comparison read_comparison(const PredicateTokens& tokens, const std::vector<Fiel
     if (field.type == FieldType::cgroup) comparison.text = "/" + join(split(comparison.text, '/'), "/");
     if (field.word == LF_COMM && comparison.op != Operator::matches &&
         comparison.text.size() > longest_comm) {
-      value.reject(concat("the kernel keeps only ", longest_comm, " bytes of a name"),
-                   concat("did you mean \"", comparison.text.substr(0, longest_comm), "\"?"));
+      value.reject(formatted("the kernel keeps only {} bytes of a name", longest_comm),
+                   formatted("did you mean \"{}\"?", comparison.text.substr(0, longest_comm)));
     }
   } else if ((field.type != FieldType::choice || field.word == LF_SYSCALL) &&
              (value.text[0] == '-' || std::isdigit(static_cast<unsigned char>(value.text[0])) != 0)) {

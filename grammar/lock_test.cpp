@@ -25,12 +25,12 @@ LockTest read_function(const Token& name) {
   std::vector<std::string> known;
   for (std::size_t index = 0; index < functions.size(); ++index) {
     for (const auto& [suffix, mode] : function_suffixes) {
-      if (known.emplace_back(concat(functions[index], suffix)) != name.text) continue;
+      if (known.emplace_back(formatted("{}{}", functions[index], suffix)) != name.text) continue;
       if (functions[index] == held_for_spelling) return {.mode = mode, .length = Length{}};
       return {.relation = static_cast<Relation>(index), .mode = mode};
     }
   }
-  name.reject(concat("unknown predicate '", name.text, "'"),
+  name.reject(formatted("unknown predicate '{}'", name.text),
               did_you_mean(name.text, {known.begin(), known.end()}, "use " + join(functions, ", ")));
 }
 
@@ -55,7 +55,7 @@ LockKind read_kind(const Token& kind) {
   for (const LockWord& word : lock_words()) {
     if (word.kind) kinds.push_back(word.name);
   }
-  kind.reject(concat("unknown kind of lock '", kind.text, "'"),
+  kind.reject(formatted("unknown kind of lock '{}'", kind.text),
               did_you_mean(kind.text, kinds, "the kinds are " + join(kinds, ", ")));
 }
 
@@ -63,7 +63,7 @@ LockName read_process(const Token& process) {
   if (process.text == "any") return {LockForm::mmap_lock_any};
   const auto pid = parse_unsigned(process.text);
   if (!pid || *pid == 0 || *pid > INT_MAX) {
-    process.reject(concat("'", process.text, "' is not a pid"), "write mmap_lock@1234 or mmap_lock@any");
+    process.reject(formatted("'{}' is not a pid", process.text), "write mmap_lock@1234 or mmap_lock@any");
   }
   return {.form = LockForm::mmap_lock_of_process, .number = pid};
 }
@@ -85,7 +85,7 @@ LockName read_word(const PredicateTokens& tokens) {
   if (!address && symbol.text.size() == 16 && !tokens.module) address = parse_unsigned(symbol.text, 16);
   if (address) return {.form = LockForm::address, .number = *address + offset.value_or(0)};
   if (std::isdigit(static_cast<unsigned char>(symbol.text[0])) != 0) {
-    symbol.reject(concat("'", symbol.text, "' is not a lock"),
+    symbol.reject(formatted("'{}' is not a lock", symbol.text),
                   "an address starts with 0x, or has 16 hex digits");
   }
 
@@ -122,7 +122,7 @@ LockName read_user_lock(const PredicateTokens& tokens) {
   }
   const auto pid = parse_unsigned(tokens.process.text);
   if (!pid || *pid == 0 || *pid > INT_MAX)
-    tokens.process.reject(concat("'", tokens.process.text, "' is not a pid"),
+    tokens.process.reject(formatted("'{}' is not a pid", tokens.process.text),
                           "write pthread(cache_mutex)@1234");
   LockName lock{
       .form = LockForm::pthread, .owner_span = tokens.variable.span, .process = static_cast<int>(*pid)};
@@ -157,7 +157,7 @@ Length read_length(const PredicateTokens& tokens) {
   if (!tokens.op) tokens.name.reject("held_for is compared with a time", example);
   const Length length{read_operator(tokens.op), read_nanoseconds(tokens.value, held_for_spelling)};
   if (length.op == Operator::has_bits || length.op == Operator::matches)
-    tokens.op.reject(concat(tokens.op.text, " does not apply to held_for"), "compare it, " + example);
+    tokens.op.reject(formatted("{} does not apply to held_for", tokens.op.text), "compare it, " + example);
   if ((length.op == Operator::less && length.nanoseconds == 0) ||
       (length.op == Operator::greater && length.nanoseconds == UINT64_MAX)) {
     tokens.value.reject("no hold has such a length", example);
@@ -185,7 +185,7 @@ LockTest read_lock_test(const PredicateTokens& tokens) {
   LockTest test = read_function(tokens.name);
   test.lock = read_lock(tokens);
   if (test.lock.form == LockForm::any && test.relation == Relation::held) {
-    tokens.lock.reject(concat(test.length ? held_for_spelling : "lock_held", " does not take 'any'"),
+    tokens.lock.reject(formatted("{} does not take 'any'", test.length ? held_for_spelling : "lock_held"),
                        "name a kind, such as mutex, or use lock_blocking(any)");
   }
   if (test.lock.form == LockForm::rcu && tokens.symbol.text == "rcu_read_lock") {

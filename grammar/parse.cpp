@@ -100,7 +100,7 @@ struct filter : seq<spaced<joined<Connective::all, alternatives, one<','>>>, exp
 }  // namespace rules
 
 [[noreturn]] void reject_leftover(const Token& next, std::string_view rest, bool in_parentheses) {
-  const auto starts_word = [rest](std::string_view word) { return rest.starts_with(concat(word, " ")); };
+  const auto starts_word = [rest](std::string_view word) { return rest.starts_with(formatted("{} ", word)); };
   if (rest.starts_with('|') || starts_word("or")) next.reject("unknown operator", "did you mean ||?");
   if (rest.starts_with('&') || starts_word("and")) next.reject("unknown operator", "did you mean &&?");
   if (rest.starts_with(',')) next.reject("',' only works at the top level", "use && inside parentheses");
@@ -123,7 +123,8 @@ class Builder {
 
   void add_predicate(const Token& whole) {
     if (++predicates_ > max_predicates) {
-      whole.reject(concat("more than ", max_predicates, " predicates"), "use ranges, globs or kinds of lock");
+      whole.reject(formatted("more than {} predicates", max_predicates),
+                   "use ranges, globs or kinds of lock");
     }
     if (tokens.lock) {
       const LockTest test = read_lock_test(tokens);
@@ -155,7 +156,7 @@ class Builder {
 
   void enter(const Token& opener) {
     if (++depth_ > max_nesting)
-      opener.reject(concat("nesting deeper than ", max_nesting), "flatten the filter");
+      opener.reject(formatted("nesting deeper than {}", max_nesting), "flatten the filter");
   }
   void leave() { --depth_; }
 
@@ -163,7 +164,7 @@ class Builder {
     const std::string_view operand = trim(whole.text.substr(1));
     if (std::holds_alternative<Comparison>(nodes_.back().content) && !operand.starts_with('(') &&
         !operand.starts_with('!')) {
-      whole.reject("! does not apply to a field", concat("use parentheses: !(", operand, ")"));
+      whole.reject("! does not apply to a field", formatted("use parentheses: !({})", operand));
     }
     negate(whole);
     leave();
@@ -180,8 +181,9 @@ class Builder {
         if (tokens.name.text.starts_with("lock_")) next.reject("( expected", "such as lock_held(mmap_lock)");
         if (tokens.name.text == held_for_spelling)
           next.reject("( expected", "such as held_for(mmap_lock) > 10ms");
-        next.reject("operator expected", concat("compare a field with a value, or write lock_held(",
-                                                tokens.name.text, ") for a lock"));
+        next.reject(
+            "operator expected",
+            formatted("compare a field with a value, or write lock_held({}) for a lock", tokens.name.text));
       case Missing::value: next.reject("value expected", "add one here");
       case Missing::lock: next.reject("lock expected", "lockfilter locks lists them");
       case Missing::kind: next.reject("kind of lock expected", "such as: as mutex");
@@ -269,7 +271,7 @@ struct Action {
 
 Node parse(std::string_view text, const std::vector<Field>& event_fields) {
   if (text.size() > max_text_bytes) {
-    throw Error(ErrorKind::usage, concat("the filter is longer than ", max_text_bytes >> 10, " KiB"),
+    throw Error(ErrorKind::usage, formatted("the filter is longer than {} KiB", max_text_bytes >> 10),
                 "shorten it");
   }
   if (trim(text).empty()) {

@@ -141,9 +141,9 @@ std::vector<Lock> list_locks(const KernelView& kernel, const std::string& glob,
     if (uses.size() > 1) warnings.push_back(describe_conflict(name, uses));
     for (const Evidence& use : uses) {
       locks.push_back(
-          {uses.size() > 1 ? concat(name, " as ", to_string(use.kind)) : name,
+          {uses.size() > 1 ? formatted("{} as {}", name, to_string(use.kind)) : name,
            std::string(variable ? variable->module : ""), use.kind, address, use.source,
-           variable && !symbolic ? concat("a \"", variable->name, "\"; ", use.detail) : use.detail});
+           variable && !symbolic ? formatted("a \"{}\"; {}", variable->name, use.detail) : use.detail});
     }
   }
   std::ranges::sort(locks, {}, [](const Lock& lock) {

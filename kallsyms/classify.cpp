@@ -43,11 +43,12 @@ Place locate_without_variables(const LockName& name, const KernelView& kernel) {
     }
   }
   if (const std::string hint = did_you_mean(name.name, known); !hint.empty()) {
-    refuse(concat("no lock is known as ", name.name), hint + " If not, --system-map gives every lock a name");
+    refuse(formatted("no lock is known as {}", name.name),
+           hint + " If not, --system-map gives every lock a name");
   }
   throw Error(
       ErrorKind::unsupported,
-      concat("cannot find ", name.name, ": this kernel lists no variables, as it lacks CONFIG_KALLSYMS_ALL"),
+      formatted("cannot find {}: this kernel lists no variables, as it lacks CONFIG_KALLSYMS_ALL", name.name),
       "give its System.map or vmlinux with --system-map, or take an address from lockfilter locks");
 }
 
@@ -59,8 +60,8 @@ Place locate_without_variables(const LockName& name, const KernelView& kernel) {
     module_exists |= in_scope;
     if (in_scope && !symbol.is_function) names.push_back(symbol.name);
   }
-  if (!module_exists) refuse(concat("no module ", name.module, " is loaded"), "load it first");
-  refuse(concat("no symbol ", name.name, name.module.empty() ? "" : " in ", name.module),
+  if (!module_exists) refuse(formatted("no module {} is loaded", name.module), "load it first");
+  refuse(formatted("no symbol {}{}{}", name.name, name.module.empty() ? "" : " in ", name.module),
          did_you_mean(name.name, names, "lockfilter locks lists the names"));
 }
 
@@ -68,10 +69,10 @@ Place locate_without_variables(const LockName& name, const KernelView& kernel) {
   std::vector<std::string> places;
   places.reserve(variables.size());
   for (const Symbol* variable : variables)
-    places.push_back(concat(hex(variable->address), " in ", home_of(*variable)));
-  refuse(concat(variables.size(), " variables are named ", name.name, ": ", join(places, ", ")),
-         concat("give an address or MODULE:", name.name, "; lockfilter locks ", name.name,
-                " shows who takes each"));
+    places.push_back(formatted("{} in {}", hex(variable->address), home_of(*variable)));
+  refuse(formatted("{} variables are named {}: {}", variables.size(), name.name, join(places, ", ")),
+         formatted("give an address or MODULE:{}; lockfilter locks {} shows who takes each", name.name,
+                   name.name));
 }
 
 Place locate_symbol(const LockName& name, const KernelView& kernel) {
@@ -95,7 +96,7 @@ Place locate_symbol(const LockName& name, const KernelView& kernel) {
   }
   const Address offset = name.number.value_or(0);
   if (offset > 0 && variable.size > 0 && offset >= variable.size) {
-    refuse(concat(name.name, " has at most ", variable.size, " bytes"), "give an offset inside it");
+    refuse(formatted("{} has at most {} bytes", name.name, variable.size), "give an offset inside it");
   }
   return {variable.address + offset, &variable};
 }
@@ -106,7 +107,7 @@ Place locate_address(const LockName& name, const KernelView& kernel) {
     refuse(hex(address) + " is not a kernel address", "those start with 0xff");
   if (!lf_is_static_address(address) || (name.kind && !kernel.try_symbols())) return {address};
   if (const Symbol* function = kernel.symbols().function_around(address)) {
-    refuse(concat(hex(address), " is in the function ", function->name, ", not a lock"),
+    refuse(formatted("{} is in the function {}, not a lock", hex(address), function->name),
            "lockfilter locks lists them");
   }
   const Symbol* symbol = kernel.symbols().containing(address);
@@ -125,8 +126,8 @@ void note_interrupts(const std::vector<CallSite>& sites, StaticLock& lock) {
 
 Evidence check_stated(LockKind kind, const std::vector<Evidence>& known, const std::string& subject) {
   if (!known.empty() && std::ranges::count(known, kind, &Evidence::kind) == 0) {
-    refuse(concat("the kernel uses ", subject, " as a ", to_string(known[0].kind), ": ", known[0].detail),
-           concat("leave out 'as ", to_string(kind), "'"));
+    refuse(formatted("the kernel uses {} as a {}: {}", subject, to_string(known[0].kind), known[0].detail),
+           formatted("leave out 'as {}'", to_string(kind)));
   }
   return {kind, "stated", known.empty() ? "nothing confirms it" : "the kernel agrees"};
 }
@@ -156,24 +157,25 @@ StaticLock resolve_static_lock(const LockName& name, const KernelView& kernel,
   }
 
   if (name.kind) known = {check_stated(*name.kind, known, subject)};
-  const std::string state_it = concat("if you know its kind, state it: ", subject, " as mutex");
+  const std::string state_it = formatted("if you know its kind, state it: {} as mutex", subject);
   if (known.size() > 1) refuse(describe_conflict(subject, known), state_it);
   if (const auto guess =
           known.empty() && at_start ? evidence_from_name(*variable, findings, kernel) : std::nullopt) {
     known = {*guess};
     warnings.push_back(
-        concat(subject, " is taken for a ", to_string(guess->kind), " only because ", guess->detail));
+        formatted("{} is taken for a {} only because {}", subject, to_string(guess->kind), guess->detail));
   }
   if (known.empty()) {
     const bool unread = lf_is_static_address(address) && !kernel.try_scanner();
-    refuse(concat(subject, " is not known to be a lock", unread ? ", and " + kernel.why_no_scanner() : ""),
+    refuse(formatted("{} is not known to be a lock{}", subject,
+                     unread ? ", and " + kernel.why_no_scanner() : ""),
            state_it);
   }
 
   const Evidence& evidence = known.front();
   if (at_start && by_symbol && !name.number && holds_more_than(evidence.kind, *variable, findings, kernel)) {
-    warnings.push_back(concat(subject, " is more than a lock; using the ", to_string(evidence.kind),
-                              " at its start, ", subject, "+0"));
+    warnings.push_back(formatted("{} is more than a lock; using the {} at its start, {}+0", subject,
+                                 to_string(evidence.kind), subject));
   }
   result.lock = {canonical(name), std::string(variable ? variable->module : ""),
                  evidence.kind,   address,

@@ -33,7 +33,7 @@ std::optional<std::size_t> size_of(LockKind kind, const KernelView& kernel) {
 }  // namespace
 
 std::optional<Evidence> evidence_from_types(const Symbol& variable, const KernelView& kernel) {
-  const std::string counter = concat(percpu_counter_prefix, without_lto_suffix(variable.name));
+  const std::string counter = formatted("{}{}", percpu_counter_prefix, without_lto_suffix(variable.name));
   for (const Symbol* symbol : kernel.symbols().named(counter)) {
     if (symbol->module == variable.module)
       return Evidence{LockKind::percpu_rwsem, "btf", "it has " + counter};
@@ -54,7 +54,7 @@ std::vector<Evidence> evidence_from_calls(const std::vector<CallSite>& sites, bo
   for (const auto& [callee, caller] : telling) {
     const LockKind kind = kind_of(callee->lock_class, realtime);
     if (std::ranges::count(evidence, kind, &Evidence::kind) > 0) continue;
-    evidence.push_back({kind, "call-site", concat(caller->name, " calls ", callee->name)});
+    evidence.push_back({kind, "call-site", formatted("{} calls {}", caller->name, callee->name)});
   }
   return evidence;
 }
@@ -72,7 +72,7 @@ std::optional<Evidence> evidence_from_name(const Symbol& variable, const Finding
   const auto size = size_of(kind, kernel);
   if (size && variable.size > 0 && (variable.size < *size || variable.size > *size + max_padding))
     return std::nullopt;
-  return Evidence{kind, "name", concat("it ends in ", suffix)};
+  return Evidence{kind, "name", formatted("it ends in {}", suffix)};
 }
 
 bool holds_more_than(LockKind kind, const Symbol& variable, const Findings& findings,
@@ -90,12 +90,12 @@ bool holds_more_than(LockKind kind, const Symbol& variable, const Findings& find
 std::string describe_conflict(std::string_view lock, const std::vector<Evidence>& conflict) {
   std::vector<std::string> uses;
   uses.reserve(conflict.size());
-  for (const Evidence& use : conflict) uses.push_back(concat(to_string(use.kind), " (", use.detail, ")"));
-  return concat("the evidence on ", lock, " conflicts: ", join(uses, ", "));
+  for (const Evidence& use : conflict) uses.push_back(formatted("{} ({})", to_string(use.kind), use.detail));
+  return formatted("the evidence on {} conflicts: {}", lock, join(uses, ", "));
 }
 
 std::string warn_of_no_call_sites(const KernelView& kernel) {
-  return concat("only BTF and names tell the kinds of locks, since ", kernel.why_no_scanner());
+  return formatted("only BTF and names tell the kinds of locks, since {}", kernel.why_no_scanner());
 }
 
 }  // namespace lockfilter::kallsyms

@@ -14,7 +14,7 @@ namespace lockfilter::kallsyms {
 namespace {
 
 [[noreturn]] void reject_other_build(const std::string& path, std::string_view evidence) {
-  throw Error(ErrorKind::usage, concat(path, " is from another kernel: ", evidence),
+  throw Error(ErrorKind::usage, formatted("{} is from another kernel: {}", path, evidence),
               "give the file that was built with this very kernel");
 }
 
@@ -47,7 +47,8 @@ SymbolTable read_symbol_list(const std::string& path) {
   const bool cut_in_data = !lacks("_sdata") && lacks("_end") && lacks("__bss_stop");
   const bool cut_between = !lacks("__start_rodata") && lacks("_einittext");
   if (cut_in_text || cut_in_data || cut_between) {
-    throw Error(ErrorKind::usage, concat(path, " is truncated: it ends at ", symbols.all().back().name),
+    throw Error(ErrorKind::usage,
+                formatted("{} is truncated: it ends at {}", path, symbols.all().back().name),
                 "copy it again");
   }
   return symbols;
@@ -64,7 +65,7 @@ Address slide_between(const SymbolTable& booted, const SymbolTable& linked, cons
   for (const Symbol& symbol : booted.all()) {
     if (!symbol.is_function || !symbol.module.empty()) continue;
     const auto there = linked.at(symbol.address - slide);
-    if (there.empty()) reject_other_build(path, concat(symbol.name, " is at another address"));
+    if (there.empty()) reject_other_build(path, formatted("{} is at another address", symbol.name));
     ++functions;
     // kallsyms drops the suffixes that LTO adds.
     renamed +=

@@ -126,7 +126,7 @@ SymbolTable SymbolTable::parse(std::string_view text, const std::string& origin,
     const auto symbol = parse_line(line);
     if (!symbol) {
       throw Error(ErrorKind::usage,
-                  concat(origin, ", line ", number, ": '", line.substr(0, 60), "' is not ADDRESS TYPE NAME"),
+                  formatted("{}, line {}: '{}' is not ADDRESS TYPE NAME", origin, number, line.substr(0, 60)),
                   rest.empty() && number > 1 ? "the file seems truncated; copy it again"
                                              : "give a copy of /proc/kallsyms, or a System.map");
     }

@@ -77,7 +77,7 @@ std::optional<Types> Types::with_module(const std::string& path) const {
 }
 
 std::optional<Types::Id> Types::find(std::string_view name, unsigned kind) const {
-  const auto [entry, is_new] = found_.try_emplace(concat(kind, " ", name));
+  const auto [entry, is_new] = found_.try_emplace(formatted("{} {}", kind, name));
   for (Id id = 1, count = btf__type_cnt(btf_.get()); is_new && id < count && !entry->second; ++id) {
     const btf_type& type = type_at(btf_.get(), id);
     if (btf_kind(&type) == kind && name_at(btf_.get(), type.name_off) == name) entry->second = id;
@@ -106,7 +106,7 @@ std::optional<Types::Id> Types::find_function(std::string_view name) const {
 }
 
 std::optional<Types::Id> Types::find_tracepoint(std::string_view name) const {
-  return find_typedef(concat("btf_trace_", name));
+  return find_typedef(formatted("btf_trace_{}", name));
 }
 
 std::optional<Types::Id> Types::find_variable(std::string_view name) const {
@@ -134,7 +134,7 @@ std::optional<Types::Member> Types::member(Id type, std::string_view name) const
 }
 
 std::optional<Types::Member> Types::member(std::string_view struct_name, std::string_view path) const {
-  const auto [known, is_new] = members_.try_emplace(concat(struct_name, ".", path));
+  const auto [known, is_new] = members_.try_emplace(formatted("{}.{}", struct_name, path));
   if (!is_new) return known->second;
   Member place{find_struct(struct_name).value_or(0)};
   for (const std::string_view name : split(path, '.')) {
@@ -147,7 +147,8 @@ std::optional<Types::Member> Types::member(std::string_view struct_name, std::st
 
 std::uint32_t Types::offset_of(std::string_view struct_name, std::string_view path) const {
   if (const auto found = member(struct_name, path)) return found->offset;
-  throw Error(ErrorKind::unsupported, concat("this kernel's struct ", struct_name, " has no member ", path),
+  throw Error(ErrorKind::unsupported,
+              formatted("this kernel's struct {} has no member {}", struct_name, path),
               std::string(see_doctor));
 }
 
@@ -185,10 +186,10 @@ std::string Types::describe(Id type) const {
   for (int depth = 0; depth < deepest_nesting; ++depth) {
     const btf_type& described = type_at(btf_.get(), type);
     if (btf_is_ptr(&described)) suffix += " *";
-    if (btf_is_array(&described)) suffix += concat("[", btf_array(&described)->nelems, "]");
+    if (btf_is_array(&described)) suffix += formatted("[{}]", btf_array(&described)->nelems);
     if (!btf_is_ptr(&described) && !btf_is_array(&described) && !btf_is_mod(&described)) {
-      return concat(btf_is_struct(&described) ? "struct " : "", type == 0 ? "void" : "",
-                    name_at(btf_.get(), described.name_off), suffix);
+      return formatted("{}{}{}{}", btf_is_struct(&described) ? "struct " : "", type == 0 ? "void" : "",
+                       name_at(btf_.get(), described.name_off), suffix);
     }
     type = btf_is_array(&described) ? btf_array(&described)->type : described.type;
   }
@@ -239,11 +240,11 @@ void Types::add_locks(Member place, const std::string& path, int depth,
   for (std::uint64_t i = 0; i < max_elements; ++i) {
     const auto inner = element(place.type, i);
     if (!inner || is_integer(inner->type) || pointee(inner->type)) break;
-    add_locks({inner->type, place.offset + inner->offset}, concat(path, "[", i, "]"), depth + 1, locks);
+    add_locks({inner->type, place.offset + inner->offset}, formatted("{}[{}]", path, i), depth + 1, locks);
   }
   each_member(btf_.get(), place.type, place.offset, 0, [&](std::string_view name, Member member) {
     if (!is_integer(member.type) && !pointee(member.type))
-      add_locks(member, concat(path, ".", name), depth + 1, locks);
+      add_locks(member, formatted("{}.{}", path, name), depth + 1, locks);
   });
 }
 

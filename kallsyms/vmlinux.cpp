@@ -37,7 +37,7 @@ bool Vmlinux::is_elf(const std::string& path) {
 
 Vmlinux::Vmlinux(std::string path) : path_(std::move(path)) {
   const auto reject = [this](std::string_view cause) {
-    throw Error(ErrorKind::usage, concat(path_, " ", cause),
+    throw Error(ErrorKind::usage, formatted("{} {}", path_, cause),
                 "give an uncompressed vmlinux; Debian's is in linux-image-$(uname -r)-dbg");
   };
   if (!is_elf(path_)) reject("is not an ELF file");
@@ -50,7 +50,7 @@ Vmlinux::Vmlinux(std::string path) : path_(std::move(path)) {
   GElf_Ehdr elf_header{};
   if (bytes == nullptr || gelf_getehdr(elf_.get(), &elf_header) == nullptr) reject("is truncated");
   file_ = {bytes, size};
-  if (elf_header.e_machine != arch::elf_machine) reject(concat("is not for ", arch::name));
+  if (elf_header.e_machine != arch::elf_machine) reject(formatted("is not for {}", arch::name));
 
   GElf_Shdr header{};
   const auto is_cut = [size](const GElf_Shdr& section) {

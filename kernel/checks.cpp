@@ -56,8 +56,8 @@ std::vector<Trial> all_trials(const Kernel& kernel, std::span<const Reader* cons
     const kallsyms::FeatureFacts& facts = facts_of(wanted);
     return Trial{std::move(name), std::string(facts.gives), [&, filter] {
                    if (!facts.probe(machine.kernel().types()))
-                     throw Error(ErrorKind::unsupported, concat("this kernel lacks ", facts.name),
-                                 concat("it takes ", facts.remedy, "; the rest works without"));
+                     throw Error(ErrorKind::unsupported, formatted("this kernel lacks {}", facts.name),
+                                 formatted("it takes {}; the rest works without", facts.remedy));
                    if (filter != nullptr) compile(filter, kernel);
                  }};
   };

@@ -13,17 +13,17 @@ namespace lockfilter::kernel {
 
 std::vector<int> parse_cpu_list(std::string_view list) {
   const auto malformed = [list] {
-    return Error(ErrorKind::usage, concat("'", list, "' is not a list of CPUs"), "write one such as 0,2-3");
+    return Error(ErrorKind::usage, formatted("'{}' is not a list of CPUs", list), "write one such as 0,2-3");
   };
   std::set<int> cpus;
   for (const std::string_view range : split(list, ',')) {
     const std::size_t dash = range.find('-');
     const auto first = parse_unsigned(range.substr(0, dash));
     const auto last = dash == std::string_view::npos ? first : parse_unsigned(range.substr(dash + 1));
-    if (!first || !last || *first > *last || *last >= LF_MAX_CPUS) throw malformed();
+    if (!first || !last || *first > *last || *last >= LF_MAX_CPUS) throw malformed("{}", );
     for (std::uint64_t cpu = *first; cpu <= *last; ++cpu) cpus.insert(cpu);
   }
-  if (cpus.empty()) throw malformed();
+  if (cpus.empty()) throw malformed("{}", );
   return {cpus.begin(), cpus.end()};
 }
 
@@ -33,7 +33,7 @@ Fd open_event(perf_event_attr attr, pid_t tid, int cpu, std::string_view name) {
   Fd fd = perf_event_open(attr, tid, cpu);
   const int code = errno;
   if (fd || code == ESRCH) return fd;
-  const std::string action = concat("cannot open the event ", name);
+  const std::string action = formatted("cannot open the event {}", name);
   if (code == ENOENT || code == EOPNOTSUPP) {
     throw Error(ErrorKind::unsupported, action + ": this machine cannot sample it",
                 "cpu-clock works everywhere");

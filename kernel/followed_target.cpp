@@ -16,7 +16,7 @@ FollowedTarget::FollowedTarget(const Target& target, const LiveMachine& machine)
       named_(std::make_shared<Fd>(create_map(BPF_MAP_TYPE_HASH, "lf_named", sizeof(__u8),
                                              target.processes.size() + target.threads.size()))) {
   if (target.cgroups.size() > LF_MAX_CGROUPS) {
-    throw Error(ErrorKind::usage, concat("more than ", int{LF_MAX_CGROUPS}, " cgroups"),
+    throw Error(ErrorKind::usage, formatted("more than {} cgroups", int{LF_MAX_CGROUPS}),
                 "name one that holds them all");
   }
   for (const std::string& path : target.cgroups)

@@ -43,7 +43,7 @@ Limit Limits::cpu_max(Address task_group) {
   if (period == 0) return {};
   // It may have been lifted since.
   return {path_of(structs_.read(task_group, "task_group", "css.cgroup")), "cpu.max",
-          quota != unlimited ? concat(quota / ns_in_us, " ", period / ns_in_us) : ""};
+          quota != unlimited ? formatted("{} {}", quota / ns_in_us, period / ns_in_us) : ""};
 }
 
 std::map<Address, int> Limits::throttled_periods(Address task) const {
@@ -73,7 +73,7 @@ Limit Limits::io_max(Address throttle, Direction direction) {
     if (!all || throttle == 0) return;
     const std::size_t end = all->offset + structs_.types.size_of(all->type) / 2 * (direction + 1);
     const Value value = structs_.memory.value_at<Value>(throttle + end - sizeof(Value)).value_or(none);
-    if (value != none) settings.push_back(concat(direction == reads ? "r" : "w", name, "=", value));
+    if (value != none) settings.push_back(formatted("{}{}={}", direction == reads ? "r" : "w", name, value));
   };
   add("bps", unlimited);
   add("iops", ~0U);
@@ -144,8 +144,9 @@ Limit Limits::io_cost(Address own) {
       continue;
     const Address active = structs_.read(data, "ioc_gq", "active_list.next");
     if (structs_.container_of(active, "ioc_gq", "active_list") == data) continue;
-    return limit_on_io(data, "io.cost",
-                       concat("weight=", structs_.read<unsigned>(data, "ioc_gq", "weight") / weight_of_one));
+    return limit_on_io(
+        data, "io.cost",
+        formatted("weight={}", structs_.read<unsigned>(data, "ioc_gq", "weight") / weight_of_one));
   }
   return {};
 }
@@ -162,7 +163,7 @@ Limit Limits::io_latency(Address own) {
         const Address target = structs_.read(missed, "iolatency_grp", "min_lat_nsec");
         if (target != 0 &&
             structs_.read(structs_.read(missed, "blkg_policy_data", "blkg"), "blkcg_gq", "parent") == group)
-          return limit_on_io(missed, "io.latency", concat("target=", target / ns_in_us));
+          return limit_on_io(missed, "io.latency", formatted("target={}", target / ns_in_us));
       }
     }
   }
@@ -180,7 +181,7 @@ Limit Limits::memory(Address group) {
   const bool is_high = high < most && used < high + (most - high) / 2;
   if (const std::uint64_t pages = is_high ? high : most; pages < no_limit_in_pages) {
     limit.file = is_high ? "memory.high" : "memory.max";
-    limit.value = concat(pages * LF_PAGE_SIZE);
+    limit.value = std::to_string(pages * LF_PAGE_SIZE);
   }
   return limit;
 }

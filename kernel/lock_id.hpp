@@ -72,8 +72,8 @@ struct NamedLock {
   /// Accepted in a filter.
   std::string text() const {
     if (object && !object->name_by_address.empty()) return object->name_by_address;
-    if (is_anonymous()) return concat(hex(id.address), " as ", to_string(id.kind));
-    return static_name.empty() ? concat("mmap_lock@", id.process) : static_name;
+    if (is_anonymous()) return formatted("{} as {}", hex(id.address), to_string(id.kind));
+    return static_name.empty() ? formatted("mmap_lock@{}", id.process) : static_name;
   }
 
   /// The most telling name that stands for this lock alone.

@@ -16,7 +16,7 @@ struct Loss {
 inline std::vector<std::string> warnings_about(std::initializer_list<Loss> losses) {
   std::vector<std::string> warnings;
   for (const auto& [count, one, several, rest] : losses) {
-    if (count > 0) warnings.push_back(concat(count, " ", count == 1 ? one : several, " ", rest));
+    if (count > 0) warnings.push_back(formatted("{} {} {}", count, count == 1 ? one : several, rest));
   }
   return warnings;
 }

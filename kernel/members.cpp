@@ -42,13 +42,14 @@ std::optional<std::string> lack_of(const Reader& reader, const kallsyms::Types& 
     const std::vector<std::string_view> choices = split(wanted, '|');
     if (wanted.starts_with('?') || std::ranges::any_of(choices, exists)) continue;
     const auto [type, path] = parts_of(choices.front());
-    return concat("this kernel's struct ", type, " has no member ", path);
+    return formatted("this kernel's struct {} has no member {}", type, path);
   }
   return std::nullopt;
 }
 
 std::string warning_about(const Reader& reader, const std::string& lack) {
-  return concat(reader.subject, " cannot be followed: ", lack, "; a newer lockfilter may know this kernel");
+  return formatted("{} cannot be followed: {}; a newer lockfilter may know this kernel", reader.subject,
+                   lack);
 }
 
 std::vector<std::string> warnings_about(std::span<const Reader* const> readers, const LiveMachine& machine) {

@@ -18,7 +18,7 @@ std::string socket_at(Address sock, const StructReader& structs) {
   if (family != AF_INET && family != AF_INET6) {
     const Address file = structs.read(structs.read(sock, "sock", "sk_socket"), "socket", "file");
     const Address number = structs.read(structs.read(file, "file", "f_inode"), "inode", "i_ino");
-    return number != 0 ? concat("socket:[", number, "]") : "";
+    return number != 0 ? formatted("socket:[{}]", number) : "";
   }
 
   const auto endpoint = [&](std::string_view v4, std::string_view v6, std::uint16_t port) {
@@ -26,14 +26,14 @@ std::string socket_at(Address sock, const StructReader& structs) {
     return endpoint_text(family, &address, port);
   };
   const std::uint16_t peer_port = ntohs(structs.read<std::uint16_t>(sock, "sock_common", "skc_dport"));
-  return concat(structs.text(structs.read(sock, "sock_common", "skc_prot"), "proto", "name"), " ",
-                endpoint("skc_rcv_saddr", "skc_v6_rcv_saddr",
-                         structs.read<std::uint16_t>(sock, "sock_common", "skc_num")),
-                peer_port != 0 ? " to " + endpoint("skc_daddr", "skc_v6_daddr", peer_port) : "");
+  return formatted("{} {}{}", structs.text(structs.read(sock, "sock_common", "skc_prot"), "proto", "name"),
+                   endpoint("skc_rcv_saddr", "skc_v6_rcv_saddr",
+                            structs.read<std::uint16_t>(sock, "sock_common", "skc_num")),
+                   peer_port != 0 ? " to " + endpoint("skc_daddr", "skc_v6_daddr", peer_port) : "");
 }
 
 std::string node_at(Address node, const StructReader& structs) {
-  return concat("node ", structs.read<int>(node, "pglist_data", "node_id"));
+  return formatted("node {}", structs.read<int>(node, "pglist_data", "node_id"));
 }
 
 }  // namespace
@@ -42,7 +42,7 @@ std::string endpoint_text(int family, const void* address, std::uint16_t port) {
   std::array<char, INET6_ADDRSTRLEN> text{};
   ::inet_ntop(family, address, text.data(), text.size());
   if (port == 0) return text.data();
-  return family == AF_INET6 ? concat("[", text.data(), "]:", port) : concat(text.data(), ":", port);
+  return family == AF_INET6 ? formatted("[{}]:{}", text.data(), port) : formatted("{}:{}", text.data(), port);
 }
 
 std::string ObjectNames::device_of(Address super_block) const {
@@ -54,7 +54,7 @@ Paths::Path ObjectNames::inode_at(Address inode, const StructReader& then) {
   const Address super_block = then.read(inode, "inode", "i_sb"), number = then.read(inode, "inode", "i_ino");
   const Address magic = now_.read(super_block, "super_block", "s_magic");
   if (magic == PIPEFS_MAGIC || magic == SOCKFS_MAGIC)
-    return {concat(magic == PIPEFS_MAGIC ? "pipe" : "socket", ":[", number, "]")};
+    return {formatted("{}:[{}]", magic == PIPEFS_MAGIC ? "pipe" : "socket", number)};
   if (magic == BDEVFS_MAGIC)
     return {disk_at(
         now_.read(now_.container_of(inode, "bdev_inode", "vfs_inode"), "bdev_inode", "bdev.bd_disk"))};
@@ -70,7 +70,7 @@ Paths::Path ObjectNames::inode_at(Address inode, const StructReader& then) {
                            now_.read<std::uint32_t>(inode, "inode", "i_generation") ==
                                then.read<std::uint32_t>(inode, "inode", "i_generation");
   if (is_still_it && !path.text.empty()) return path;
-  return {concat("inode ", number, " on ", now_.text(super_block, "super_block", "s_id"))};
+  return {formatted("inode {} on {}", number, now_.text(super_block, "super_block", "s_id"))};
 }
 
 std::string ObjectNames::process_at(Address task) const {
@@ -82,8 +82,8 @@ std::string ObjectNames::process_at(Address task) const {
   const bool is_ours =
       pid_namespace_.address == 0 || (now_.read<unsigned>(pid, "pid", "level") >= pid_namespace_.level &&
                                       now_.read(number, "upid", "ns") == pid_namespace_.address);
-  return concat(now_.text(leader, "task_struct", "comm"), "[",
-                is_ours ? now_.read<int>(number, "upid", "nr") : 0, "]");
+  return formatted("{}[{}]", now_.text(leader, "task_struct", "comm"),
+                   is_ours ? now_.read<int>(number, "upid", "nr") : 0);
 }
 
 std::string ObjectNames::lruvec_at(Address lruvec) {
@@ -123,11 +123,11 @@ Paths::Path ObjectNames::name_of(std::string_view type, Address object, const St
   if (type == "struct net_device") return {then.text(object, "net_device", "name")};
   if (type == "struct sock") return {socket_at(object, then)};
   if (type == "struct task_struct") return {process_at(object)};
-  if (type == "struct rq") return {concat("CPU ", now_.read<int>(object, "rq", "cpu"))};
+  if (type == "struct rq") return {formatted("CPU {}", now_.read<int>(object, "rq", "cpu"))};
   if (type == "struct lruvec") return {lruvec_at(object)};
   if (type != "struct zone") return {};
-  return {concat(node_at(now_.read(object, "zone", "zone_pgdat"), now_), " zone ",
-                 machine_.memory().text_at(now_.read(object, "zone", "name")))};
+  return {formatted("{} zone {}", node_at(now_.read(object, "zone", "zone_pgdat"), now_),
+                    machine_.memory().text_at(now_.read(object, "zone", "name")))};
 }
 
 }  // namespace lockfilter::kernel

@@ -69,7 +69,7 @@ void Objects::add(KnownType type) {
   const KnownType& added = types_.emplace_back(std::move(type));
   for (kallsyms::Types::LockMember& member : added.types->locks_in(added.id)) {
     member.kind = as_reported(member.kind, machine_.kernel().is_realtime());
-    candidate_of_class_.emplace(concat(added.facts.name, "::", member.path), candidates_.size());
+    candidate_of_class_.emplace(formatted("{}::{}", added.facts.name, member.path), candidates_.size());
     candidates_.push_back({&added, std::move(member)});
   }
 }
@@ -131,7 +131,7 @@ std::shared_ptr<const LockObject> Objects::describe(const Candidate& candidate,
                                                     const StructReader& then,
                                                     std::shared_ptr<const LockObject> before) {
   const KnownType& type = *candidate.type;
-  LockObject object{concat(type.facts.name, "::", candidate.member.path)};
+  LockObject object{formatted("{}::{}", type.facts.name, candidate.member.path)};
   object.address = waiter_sample.address - candidate.member.offset;
   std::string subject_type;
   Address subject = 0;
@@ -155,7 +155,7 @@ std::shared_ptr<const LockObject> Objects::describe(const Candidate& candidate,
   if (name.is_reachable && type.facts.from_inode) {
     object.exact_name =
         canonical(grammar::LockName{.form = grammar::LockForm::inode,
-                                    .name = concat(*type.facts.from_inode, candidate.member.path),
+                                    .name = formatted("{}{}", *type.facts.from_inode, candidate.member.path),
                                     .owner = name.text});
   }
   return std::make_shared<const LockObject>(std::move(object));

@@ -82,9 +82,11 @@ Paths::Path Paths::of_dentry(Address dentry) {
   if (super_block == 0 || (!has_parent && dentry != structs_.read(super_block, "super_block", "s_root")))
     return {};
 
-  if (const auto path = shortest_path(super_block, dentry)) return {concat(*path, suffix), !is_deleted};
+  if (const auto path = shortest_path(super_block, dentry))
+    return {formatted("{}{}", *path, suffix), !is_deleted};
   const auto path = paths_.from_our_root(0, dentry);
-  return {path ? concat(*path, " on ", structs_.text(super_block, "super_block", "s_id"), suffix) : ""};
+  return {path ? formatted("{} on {}{}", *path, structs_.text(super_block, "super_block", "s_id"), suffix)
+               : ""};
 }
 
 Paths::Path Paths::of_super_block(Address super_block) {

@@ -12,7 +12,7 @@ namespace lockfilter::kernel {
 namespace {
 
 std::optional<pid_t> process_of(pid_t thread) {
-  return parse_unsigned(status_value(concat("/proc/", thread), "Tgid").value_or(""));
+  return parse_unsigned(status_value(formatted("/proc/{}", thread), "Tgid").value_or(""));
 }
 
 std::set<pid_t> named_processes(const Target& target) {
@@ -33,19 +33,19 @@ void check_exists(const Target& target) {
     throw Error(ErrorKind::usage, "--tree needs -p", "a command's children are followed without it");
   for (const pid_t pid : target.processes) {
     const auto process = process_of(pid);
-    if (!process) throw Error(ErrorKind::usage, concat("there is no process ", pid));
+    if (!process) throw Error(ErrorKind::usage, formatted("there is no process {}", pid));
     if (*process != pid) {
-      throw Error(ErrorKind::usage, concat(pid, " is a thread of process ", *process),
-                  concat("use -t ", pid, " or -p ", *process));
+      throw Error(ErrorKind::usage, formatted("{} is a thread of process {}", pid, *process),
+                  formatted("use -t {} or -p {}", pid, *process));
     }
   }
   for (const pid_t tid : target.threads) {
-    if (!process_of(tid)) throw Error(ErrorKind::usage, concat("there is no thread ", tid));
+    if (!process_of(tid)) throw Error(ErrorKind::usage, formatted("there is no thread {}", tid));
   }
   const std::vector<int> online = online_cpus();
   for (const int cpu : target.cpus) {
     if (!std::ranges::binary_search(online, cpu))
-      throw Error(ErrorKind::usage, concat("CPU ", cpu, " is not online"));
+      throw Error(ErrorKind::usage, formatted("CPU {} is not online", cpu));
   }
 }
 
@@ -53,7 +53,7 @@ std::vector<pid_t> threads_of(const Target& target) {
   std::set<pid_t> threads(target.threads.begin(), target.threads.end());
   if (target.command) threads.insert(*target.command);
   for (const pid_t pid : named_processes(target)) {
-    for (const pid_t tid : numbered_entries(concat("/proc/", pid, "/task"))) threads.insert(tid);
+    for (const pid_t tid : numbered_entries(formatted("/proc/{}/task", pid))) threads.insert(tid);
   }
   return {threads.begin(), threads.end()};
 }

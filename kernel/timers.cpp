@@ -25,7 +25,7 @@ struct Timers::Events {
     open_unless_offline(cpu, [&] {
       const Fd& event = by_cpu[cpu] = open_event(attr, -1, cpu, "cpu-clock");
       if (::ioctl(event.get(), PERF_EVENT_IOC_SET_BPF, program_fd) != 0)
-        throw errno_error("cannot start the timer of CPU ", cpu);
+        throw errno_error("cannot start the timer of CPU {}", cpu);
     });
   }
 

@@ -1,4 +1,3 @@
-find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(ZLIB REQUIRED)
 
@@ -6,7 +5,7 @@ lockfilter_library(lockfilter_stalls FOLDER model attribution USES lockfilter_re
 
 lockfilter_page(incidents/incidents)
 lockfilter_library(lockfilter_output FOLDER output incidents
-  USES lockfilter_stalls fmt::fmt-header-only nlohmann_json::nlohmann_json ZLIB::ZLIB)
+  USES lockfilter_stalls nlohmann_json::nlohmann_json ZLIB::ZLIB)
 target_include_directories(lockfilter_output PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 # Most of it is the JSON library's templates, which take long to optimise.
 target_compile_options(lockfilter_output PRIVATE $<$<CONFIG:Release>:-O1>)

@@ -46,7 +46,7 @@ void check_descriptors(const bpf_object* object, std::string_view what) {
   std::vector<Fd> spare(needed);
   for (Fd& fd : spare) {
     fd.reset(::open("/", O_PATH | O_CLOEXEC));
-    if (!fd && errno == EMFILE) throw errno_error("cannot load ", what);
+    if (!fd && errno == EMFILE) throw errno_error("cannot load {}", what);
   }
 }
 
@@ -63,7 +63,7 @@ void skip_module_types(const bpf_object* object) {
 void LinkDeleter::operator()(bpf_link* link) const { bpf_link__destroy(link); }
 
 Error load_error(int code, std::string_view what) {
-  const std::string action = concat("cannot load ", what);
+  const std::string action = formatted("cannot load {}", what);
   if (code == EMFILE || code == ENOMEM) return system_error(code, action);
   std::vector<std::string_view> missing;
   if (!has_capability(CAP_SYS_ADMIN)) {
@@ -71,7 +71,7 @@ Error load_error(int code, std::string_view what) {
     if (!has_capability(CAP_PERFMON)) missing.emplace_back("CAP_PERFMON");
   }
   if (!missing.empty()) {
-    return {ErrorKind::privilege, concat(action, " without ", join(missing, " and ")),
+    return {ErrorKind::privilege, formatted("{} without {}", action, join(missing, " and ")),
             std::string(usual_privileges)};
   }
   if (code == ENOSYS)
@@ -104,14 +104,14 @@ void store_bytes(int map_fd, std::uint32_t key, const void* value) {
 void set_constant_bytes(bpf_object* object, const char* section, const void* bytes, std::size_t size) {
   bpf_map* map = bpf_object__find_map_by_name(object, section);
   if (map != nullptr && bpf_map__set_initial_value(map, bytes, size) != 0)
-    throw errno_error("cannot set ", section);
+    throw errno_error("cannot set {}", section);
 }
 
 void share_maps(bpf_object* object, std::initializer_list<std::pair<const char*, const Fd&>> maps) {
   for (const auto& [name, fd] : maps) {
     bpf_map* map = bpf_object__find_map_by_name(object, name);
     if (map != nullptr && bpf_map__reuse_fd(map, fd.get()) != 0)
-      throw errno_error("cannot share the map ", name);
+      throw errno_error("cannot share the map {}", name);
   }
 }
 
@@ -126,13 +126,13 @@ void clear_arrays(const bpf_object* object) {
     const std::unique_ptr<void, decltype(&std::free)> zeros{std::calloc(count, bpf_map__value_size(map)),
                                                             std::free};
     if (bpf_map_update_batch(bpf_map__fd(map), keys.data(), zeros.get(), &count, nullptr) != 0)
-      throw errno_error("cannot clear the map ", bpf_map__name(map));
+      throw errno_error("cannot clear the map {}", bpf_map__name(map));
   }
 }
 
 LinkPtr attach_hook(const bpf_program* program) {
   LinkPtr link{bpf_program__attach(program)};
-  if (!link) throw errno_error("cannot attach to ", bpf_program__section_name(program));
+  if (!link) throw errno_error("cannot attach to {}", bpf_program__section_name(program));
   return link;
 }
 

@@ -34,17 +34,17 @@ bool is_cgroup(const std::string& folder) {
 
 std::string cgroup_folder(const std::string& path) {
   const std::string root = cgroup_root();
-  std::string folder = concat(root, path.starts_with('/') ? "" : "/", path);
+  std::string folder = formatted("{}{}{}", root, path.starts_with('/') ? "" : "/", path);
   if (is_cgroup(folder)) return folder;
   if (path.starts_with(root) && is_cgroup(path)) return path;
-  throw Error(ErrorKind::usage, concat("there is no cgroup ", path, " under ", root),
+  throw Error(ErrorKind::usage, formatted("there is no cgroup {} under {}", path, root),
               "the line of /proc/PID/cgroup that starts with 0:: has a process's");
 }
 
 /// For those who may not load BPF, and to say why a path leads nowhere.
 std::uint64_t find_in_cgroupfs(const std::string& path) {
   struct stat status {};
-  if (::stat(cgroup_folder(path).c_str(), &status) != 0) throw errno_error("cannot inspect cgroup ", path);
+  if (::stat(cgroup_folder(path).c_str(), &status) != 0) throw errno_error("cannot inspect cgroup {}", path);
   return status.st_ino;
 }
 
@@ -73,7 +73,7 @@ std::uint64_t find_cgroup(const LiveMachine& machine, const std::string& path) {
     const CgroupTree tree(machine);
     if (const std::uint64_t id = tree.id_at(path)) return id;
     for (const std::string_view mount : usual_mounts) {
-      const bool is_below = (path + "/").starts_with(concat(mount, "/"));
+      const bool is_below = (path + "/").starts_with(formatted("{}/", mount));
       if (const std::uint64_t id = is_below ? tree.id_at(path.substr(mount.size())) : 0) return id;
     }
   }
@@ -139,7 +139,7 @@ void CgroupTree::list_below(Address cgroup, const std::string& path, Address exc
   paths[id_of(cgroup)] = path.empty() ? "/" : path;
   if (path.size() >= PATH_MAX) return;
   for (const Address child : children_of(cgroup)) {
-    if (child != except) list_below(child, concat(path, "/", name_of(child)), 0, paths);
+    if (child != except) list_below(child, formatted("{}/{}", path, name_of(child)), 0, paths);
   }
 }
 

@@ -73,8 +73,8 @@ struct Attachment::State {
     const std::size_t copies = event.attr().inherit ? event.unfiltered_copies() : 0;
     if (copies == 0) return;
     if (!options.allow_unfiltered) {
-      throw InheritedCopies(concat("the event has ", copies, " inherited ", copies == 1 ? "copy" : "copies",
-                                   ", which no filter can reach"));
+      throw InheritedCopies(formatted("the event has {} inherited {}, which no filter can reach", copies,
+                                      copies == 1 ? "copy" : "copies"));
     }
     filter->warn(
         "some tasks inherited the event before the attach, so the recording has unfiltered samples too");

@@ -46,8 +46,8 @@ std::vector<Hook> select_hooks(const Tracking& tracking) {
     if (types && !types->find_function(function.name)) continue;
     const bool on_return =
         function.action == LF_ENTER && LF_IS(function.lock_class, watches.timed & ~LF_CALL_CLASSES);
-    hooks.push_back({concat(function.hook, on_return ? "_returned" : ""), std::string(function.name),
-                     function.acquires(), copies_for(function, tracking)});
+    hooks.push_back({formatted("{}{}", function.hook, on_return ? "_returned" : ""),
+                     std::string(function.name), function.acquires(), copies_for(function, tracking)});
   }
   if ((watches.classes & LF_MMAP_CLASSES) != 0) {
     hooks.push_back({"lf_mmap_released", "mmap_lock_released"});
@@ -118,7 +118,7 @@ void Hooks::choose_programs(const Tracker& tracker) {
     const int count =
         hook.copies == Copies::two || (hook.copies == Copies::two_if_preemptible && has_two_copies) ? 2 : 1;
     for (int copy = 0; copy < count; ++copy) {
-      programs.push_back(program(hook.is_numbered ? concat(hook.program, "_", copy) : hook.program));
+      programs.push_back(program(hook.is_numbered ? formatted("{}_{}", hook.program, copy) : hook.program));
       bpf_program__set_autoload(programs.back(), true);
     }
   }
@@ -146,7 +146,7 @@ void Hooks::attach(const Tracker& tracker) {
   for (std::size_t i = 0; i < hooks.size(); ++i) {
     for (const bpf_program* copy : copies_[i]) {
       if (links_.emplace_back(bpf_program__attach(copy))) continue;
-      const Error cause = errno_error("cannot hook ", hooks[i].point);
+      const Error cause = errno_error("cannot hook {}", hooks[i].point);
       throw Error(errno == EMFILE ? cause.kind() : ErrorKind::unsupported, cause.what(),
                   errno == EMFILE ? cause.hint() : "named mutexes and named rwsems' writers need no hooks");
     }

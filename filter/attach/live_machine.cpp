@@ -58,8 +58,8 @@ std::optional<SymbolTable> try_symbol_file(const SymbolTable& booted, const std:
   struct stat file {};
   if (::stat(path.c_str(), &file) != 0) return std::nullopt;
   if (is_stranger_to_root(file.st_uid)) {
-    throw Error(ErrorKind::usage,
-                concat(path, " belongs to user ", file.st_uid, "; to trust it, give it with --system-map"));
+    throw Error(ErrorKind::usage, formatted("{} belongs to user {}; to trust it, give it with --system-map",
+                                            path, file.st_uid));
   }
   return kallsyms::add_variables(booted, path, build_id);
 }
@@ -193,7 +193,8 @@ std::optional<std::string> LiveMachine::hook_refusal() const {
   try {
     memory();
   } catch (const Error& error) {
-    warnings_.push_back(concat("whether this kernel allows function hooks is not known: ", error.what()));
+    warnings_.push_back(
+        formatted("whether this kernel allows function hooks is not known: {}", error.what()));
     return refusal;
   }
   if (const int code = try_loading_hook(kernel().types().find_function("mutex_unlock").value_or(0))) {
@@ -244,7 +245,7 @@ Fd LiveMachine::pin_mm(int pid) {
   const std::string path = live_folder(proc_folder(open_process(pid))) + "/auxv";
   Fd file{::open(path.c_str(), O_RDONLY | O_CLOEXEC)};
   if (!file && errno != ESRCH) {
-    throw system_error(errno, concat("cannot inspect process ", pid),
+    throw system_error(errno, formatted("cannot inspect process {}", pid),
                        "another user's takes CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH");
   }
   return file;
@@ -254,7 +255,7 @@ Address LiveMachine::mm_of(int pid) const {
   const Fd pin = pin_mm(pid);
   const Address mm = pin ? object_behind(pin.get()) : 0;
   if (mm == 0) {
-    throw Error(ErrorKind::usage, concat("process ", pid, " has no address space"),
+    throw Error(ErrorKind::usage, formatted("process {} has no address space", pid),
                 "it is a kernel thread, or has ended");
   }
   return mm;
@@ -300,12 +301,12 @@ Machine::Pinned LiveMachine::inode(const std::string& path, std::span<const __u3
   auto file = HelperThread().try_call([path] {
     auto opened = std::make_shared<const Fd>(::open(path.c_str(), O_PATH | O_CLOEXEC));
     if (*opened) return opened;
-    const Error cause = errno_error("cannot find ", path);
+    const Error cause = errno_error("cannot find {}", path);
     throw Error(cause.kind() == ErrorKind::privilege ? cause.kind() : ErrorKind::usage, cause.what(),
                 cause.hint());
   });
   if (!file) {
-    throw Error(ErrorKind::failure, concat("cannot find ", path, ": its file system does not answer"),
+    throw Error(ErrorKind::failure, formatted("cannot find {}: its file system does not answer", path),
                 "name the lock by the address that blame --format json gives");
   }
   Address address = read(file_behind((*file)->get()), "file", "f_inode");

@@ -14,8 +14,8 @@ bool PerfEvent::is_at(const std::string& link) {
 }
 
 PerfEvent::PerfEvent(const LiveMachine& machine, int fd) : machine_(machine) {
-  if (!is_at(concat("/proc/thread-self/fd/", fd))) {
-    throw Error(ErrorKind::usage, concat("descriptor ", fd, " is not a perf event"),
+  if (!is_at(formatted("/proc/thread-self/fd/{}", fd))) {
+    throw Error(ErrorKind::usage, formatted("descriptor {} is not a perf event", fd),
                 "pass what perf_event_open returned");
   }
   event_ = machine.object_behind(fd);

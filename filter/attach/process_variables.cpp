@@ -76,17 +76,17 @@ struct ProcessVariables::Files {
         by_identity.try_emplace({file.device_major, file.device_minor, file.inode, file.file_version});
     if (!is_new) return known->second;
     // The last is the very file, even if it has been replaced, but takes mmap_lock and more privilege.
-    const std::string process = live_folder(concat("/proc/", pid));
+    const std::string process = live_folder(formatted("/proc/{}", pid));
     for (const std::string& path :
-         {concat(process, "/root", file.path), process + "/exe", file.path,
-          concat(process, "/map_files/", hex(file.start).substr(2), "-", hex(file.end).substr(2))}) {
+         {formatted("{}/root{}", process, file.path), process + "/exe", file.path,
+          formatted("{}/map_files/{}-{}", process, hex(file.start).substr(2), hex(file.end).substr(2))}) {
       // Its owner could have put a device there, which only opening would disturb.
       const Fd place{::open(path.c_str(), O_PATH | O_CLOEXEC)};
       struct stat status {};
       if (::fstat(place.get(), &status) != 0 || !S_ISREG(status.st_mode) ||
           static_cast<std::uint32_t>(status.st_ino ^ file.inode) != 0)
         continue;
-      const Fd opened{::open(concat("/proc/self/fd/", place.get()).c_str(), O_RDONLY | O_CLOEXEC)};
+      const Fd opened{::open(formatted("/proc/self/fd/{}", place.get()).c_str(), O_RDONLY | O_CLOEXEC)};
       if (opened) return known->second = read_variables(opened.get());
     }
     return known->second;
@@ -105,17 +105,18 @@ struct ProcessVariables::Files {
   }
 
   Error lack_of(int pid, const Code& code, const std::string& name) {
-    const std::string cause = concat("process ", pid, " has no variable named ", name);
+    const std::string cause = formatted("process {} has no variable named {}", pid, name);
     constexpr std::string_view by_address = "give its address instead, which lockfilter blame prints";
     if (code.empty()) return {ErrorKind::usage, cause, std::string(by_address)};
     const ElfVariables& program = variables_of(pid, code.front());
     if (program.is_stripped)
-      return {ErrorKind::usage, concat(cause, ": ", code.front().path, " is stripped"),
+      return {ErrorKind::usage, formatted("{}: {} is stripped", cause, code.front().path),
               std::string(by_address)};
     std::vector<std::string_view> names;
     names.reserve(program.symbols.size());
     for (const ElfVariable& symbol : program.symbols) names.push_back(symbol.name);
-    return {ErrorKind::usage, cause, did_you_mean(name, names, concat("if it is on the heap, ", by_address))};
+    return {ErrorKind::usage, cause,
+            did_you_mean(name, names, formatted("if it is on the heap, {}", by_address))};
   }
 
   std::map<std::array<std::uint64_t, 4>, ElfVariables> by_identity;
@@ -142,14 +143,15 @@ Machine::Variable ProcessVariables::named(int pid, Address mm, const std::string
     addresses.reserve(sizes.size());
     for (const auto& [address, size] : sizes) addresses.push_back(hex(address));
     if (sizes.size() > 1) {
-      throw Error(ErrorKind::usage, concat("process ", pid, " has ", sizes.size(), " variables named ", name),
+      throw Error(ErrorKind::usage,
+                  formatted("process {} has {} variables named {}", pid, sizes.size(), name),
                   "give one's address: " + first_few(addresses, ", "));
     }
     return Machine::Variable{sizes.begin()->first, sizes.begin()->second};
   };
   if (const auto variable = helper_.try_call(find)) return *variable;
   files_ = std::make_shared<Files>();
-  throw Error(ErrorKind::failure, concat("the files of process ", pid, " do not answer"),
+  throw Error(ErrorKind::failure, formatted("the files of process {} do not answer", pid),
               "give the mutex's address");
 }
 
@@ -175,7 +177,7 @@ std::string ProcessVariables::name_at(int pid, Address mm, Address address) {
     constexpr std::uint64_t largest_lock = 56;
     return place == symbol->address && symbol->size <= largest_lock
                ? symbol->name
-               : concat(symbol->name, "+", place - symbol->address);
+               : formatted("{}+{}", symbol->name, place - symbol->address);
   };
   try {
     if (const auto name = helper_.try_call(find)) return *name;

@@ -17,7 +17,7 @@ namespace {
 Address address_of(const LiveMachine& machine, std::string_view variable) {
   if (const kallsyms::Symbol* symbol = machine.kernel().symbols().unique(variable)) return symbol->address;
   throw Error(ErrorKind::unsupported,
-              concat("slab caches cannot be found without the kernel's variable ", variable),
+              formatted("slab caches cannot be found without the kernel's variable {}", variable),
               "give this kernel's System.map or vmlinux with --system-map");
 }
 

@@ -37,7 +37,7 @@ Tracker::Tracker(std::shared_ptr<const Tracking> tracking, Own own)
     const Fd& pin = pinned_address_spaces_.emplace_back(LiveMachine::pin_mm(pid));
     if (!pin || machine_.object_behind(pin.get()) != mm) {
       throw Error(ErrorKind::failure,
-                  concat("process ", pid, " has replaced its address space since the filter was compiled"),
+                  formatted("process {} has replaced its address space since the filter was compiled", pid),
                   "try again");
     }
   }
@@ -99,13 +99,14 @@ std::vector<std::string> Tracker::warnings() const {
     warnings.emplace_back("waits that began earlier were not seen, as the kernel hides its addresses");
   for (const auto& [name, module] : tracking_->modules) {
     if (machine_.is_still_loaded(module)) continue;
-    add_once(warnings, concat("module ", name,
-                              " was unloaded; from then on, samples that depend on its locks are undecided"));
+    add_once(warnings,
+             formatted("module {} was unloaded; from then on, samples that depend on its locks are undecided",
+                       name));
   }
   for (const auto& [pid, mm, lock] : tracking_->address_spaces) {
     if (machine_.read<int>(mm, "mm_struct", "mm_users") > 0) continue;
     warnings.push_back(
-        concat("process ", pid, " has ended or called exec, and ", lock, " is not held after that"));
+        formatted("process {} has ended or called exec, and {} is not held after that", pid, lock));
   }
   return warnings;
 }

@@ -102,8 +102,9 @@ bool UserMemory::is_mmap_lock_contended(Address mm) const {
 void UserMemory::describe_file(Address file, UserMapping& mapping) const {
   constexpr int minor_bits = 20;
   const auto path_at = [&](std::string_view type, std::string_view path) {
-    return std::pair(structs_.container_of(structs_.read(file, type, concat(path, ".mnt")), "mount", "mnt"),
-                     structs_.read(file, type, concat(path, ".dentry")));
+    return std::pair(
+        structs_.container_of(structs_.read(file, type, formatted("{}.mnt", path)), "mount", "mnt"),
+        structs_.read(file, type, formatted("{}.dentry", path)));
   };
   auto [mount, dentry] = path_at("file", "f_path");
   // Since 6.7 a file of overlayfs is mapped from its layer's private mount, with the user's path beside it.

@@ -127,11 +127,11 @@ class Compiler {
     const std::string& text = comparison.text;
     for (const std::string_view quote : {"“", "”", "„", "‘", "’", "«"}) {
       if (text.starts_with(quote))
-        plan_.warn(concat("the typographic quotes in ", text, " count as part of the text; quote with \""));
+        plan_.warn(formatted("the typographic quotes in {} count as part of the text; quote with \"", text));
     }
     if (comparison.op != Operator::matches && text.find_first_of("*?") != std::string::npos) {
-      plan_.warn(concat("* and ? in \"", text, "\" stand for themselves; for a pattern, write ",
-                        comparison.field.name, " ~ \"", text, "\""));
+      plan_.warn(formatted("* and ? in \"{}\" stand for themselves; for a pattern, write {} ~ \"{}\"", text,
+                           comparison.field.name, text));
     }
   }
 
@@ -139,11 +139,11 @@ class Compiler {
     auto& names = plan_.event_fields;
     if (std::ranges::count(names, name) == 0) names.push_back(name);
     if (names.size() > LF_EVENT_WORDS) {
-      throw Error(ErrorKind::usage, concat("more than ", int{LF_EVENT_WORDS}, " of the tracepoint's fields"),
+      throw Error(ErrorKind::usage, formatted("more than {} of the tracepoint's fields", int{LF_EVENT_WORDS}),
                   "use fewer");
     }
     if (std::ranges::count(grammar::built_in_fields(), name, &grammar::Field::name) > 0) {
-      plan_.warn(concat(name, " means the tracepoint's own field, not the sampled task's"));
+      plan_.warn(formatted("{} means the tracepoint's own field, not the sampled task's", name));
     }
     return static_cast<lf_word>(LF_EVENT_WORD + (std::ranges::find(names, name) - names.begin()));
   }

@@ -8,7 +8,7 @@ namespace lockfilter {
 namespace {
 
 std::string jump_text(unsigned target) {
-  return target == LF_ACCEPT ? "keep" : target == LF_REJECT ? "drop" : concat(target);
+  return target == LF_ACCEPT ? "keep" : target == LF_REJECT ? "drop" : std::to_string(target);
 }
 
 std::string place_text(const lf_location& lock, const Lock& named) {
@@ -17,8 +17,8 @@ std::string place_text(const lf_location& lock, const Lock& named) {
     case LF_ON_PATH: {
       std::string path = lock.starts_at_pid != 0 ? "process" : lock.start != 0 ? "inode" : "task";
       for (unsigned hop = 0; hop < lock.hop_count; ++hop)
-        path = concat("*(", path, " + ", lock.hops[hop], ")");
-      return concat(path, " + ", lock.address);
+        path = formatted("*({} + {})", path, lock.hops[hop]);
+      return formatted("{} + {}", path, lock.address);
     }
     case LF_IN_SLAB: return "any address in the cache";
     case LF_IN_RUNQUEUE: return "any run queue";
@@ -34,17 +34,17 @@ std::string place_text(const lf_location& lock, const Lock& named) {
 std::string test_text(const Plan& plan, std::size_t index) {
   const lf_step& step = plan.program.steps[index];
   const Predicate& predicate = plan.predicates[index];
-  if (step.op == LF_MATCH_TEXT) return concat(predicate.field->name, " matches glob ", step.glob);
+  if (step.op == LF_MATCH_TEXT) return formatted("{} matches glob {}", predicate.field->name, step.glob);
   if (step.op == LF_TEST_LOCK) {
     const lf_lock& lock = plan.program.locks[index];
     std::vector<std::string> mechanisms = predicate.mechanisms;
     std::erase(mechanisms, "clock");
-    return concat(join(mechanisms, lock.is_timed ? " and " : " or "), " at ",
-                  place_text(lock.where, plan.locks[*predicate.lock]),
-                  lock.is_timed ? concat(", ns in [", step.low, ", ", step.low + step.span, "]") : "");
+    return formatted("{} at {}{}", join(mechanisms, lock.is_timed ? " and " : " or "),
+                     place_text(lock.where, plan.locks[*predicate.lock]),
+                     lock.is_timed ? formatted(", ns in [{}, {}]", step.low, step.low + step.span) : "");
   }
-  return concat("word ", step.word, step.mask == UINT64_MAX ? "" : " & " + hex(step.mask), " in [",
-                hex(step.low), ", ", hex(step.low + step.span), "]");
+  return formatted("word {}{} in [{}, {}]", step.word, step.mask == UINT64_MAX ? "" : " & " + hex(step.mask),
+                   hex(step.low), hex(step.low + step.span));
 }
 
 std::string padded(std::string text, std::size_t width) {
@@ -58,8 +58,8 @@ std::string Program::dump() const {
   std::string text = "step  true  false  test\n";
   for (std::size_t index = 0; index < plan_->predicates.size(); ++index) {
     const auto& next = plan_->program.steps[index].next[LF_STRICT];
-    text += concat(padded(concat(index), 4), padded(jump_text(next[LF_TRUE]), 4),
-                   padded(jump_text(next[LF_FALSE]), 5), test_text(*plan_, index), "\n");
+    text += formatted("{}{}{}{}\n", padded(std::to_string(index), 4), padded(jump_text(next[LF_TRUE]), 4),
+                      padded(jump_text(next[LF_FALSE]), 5), test_text(*plan_, index));
   }
   return text;
 }

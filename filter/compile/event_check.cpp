@@ -22,15 +22,15 @@ void check_field(const Plan& plan, const Predicate& predicate, const perf_event_
   };
   if (LF_IS(field.word, words_of_the_task)) return;
   if (is_trace_event) {
-    refuse(ErrorKind::usage, concat("a tracepoint or probe has no ", field.name, " when BPF sees it"),
+    refuse(ErrorKind::usage, formatted("a tracepoint or probe has no {} when BPF sees it", field.name),
            "pid, tid, comm, uid, gid, cgroup, cpu, context, syscall and reclaim work on any event");
   }
   if (field.sample_types != 0 && (event.sample_type & field.sample_types) == 0) {
     refuse(ErrorKind::usage, "the event does not sample " + field.name,
-           concat("add ", field.perf_option, " to perf record"));
+           formatted("add {} to perf record", field.perf_option));
   }
   if (plan.facts.prepares_samples) return;
-  const std::string too_late = concat("this kernel fills in ", field.name, " only after BPF has run");
+  const std::string too_late = formatted("this kernel fills in {} only after BPF has run", field.name);
   if (LF_IS(field.word, words_from_page_tables))
     refuse(ErrorKind::unsupported, too_late, "it works from Linux 6.3 on");
   const bool bpf_has_clock =
@@ -49,13 +49,13 @@ std::vector<std::string> check_clock(const Plan& plan) {
   for (const Predicate& predicate : plan.predicates) {
     if (predicate.value_to_a_clock) {
       const std::string cause =
-          concat("a clock event cannot see ", predicate.text, ", as it never samples with interrupts off");
+          formatted("a clock event cannot see {}, as it never samples with interrupts off", predicate.text);
       if (decides(LF_ACCEPT) || decides(LF_REJECT))
         throw Error(ErrorKind::usage, cause, remedy, predicate.span);
-      warnings.push_back(concat(cause, "; ", remedy));
+      warnings.push_back(formatted("{}; {}", cause, remedy));
     } else if (predicate.partly_hidden_from_clocks) {
       warnings.push_back(
-          concat("a clock event misses ", predicate.text, " wherever interrupts are off; ", remedy));
+          formatted("a clock event misses {} wherever interrupts are off; {}", predicate.text, remedy));
     }
   }
   return warnings;
@@ -95,7 +95,7 @@ void check_wholly_filterable(const perf_event_attr& event, const Pmu& pmu) {
     throw Error(ErrorKind::usage, cause, std::move(remedy));
   };
   if (pmu.has_aux_area || event.aux_output) {
-    refuse(concat("the ", pmu.name, " event writes a hardware trace to an AUX area, which no filter sees"),
+    refuse(formatted("the {} event writes a hardware trace to an AUX area, which no filter sees", pmu.name),
            "sample an event such as cycles, and record the trace with a perf of its own");
   }
   if (event.type == PERF_TYPE_SOFTWARE && event.config == PERF_COUNT_SW_BPF_OUTPUT) {

@@ -16,7 +16,8 @@ template <class Value>
 std::function<Value()> given(std::optional<Value> value, const std::string& what,
                              const std::string& options) {
   return [value = std::move(value), what, options]() mutable {
-    if (!value) throw Error(ErrorKind::usage, concat("no file gives the kernel's ", what), "add " + options);
+    if (!value)
+      throw Error(ErrorKind::usage, formatted("no file gives the kernel's {}", what), "add " + options);
     return std::move(*value);  // It is asked for once.
   };
 }
@@ -29,7 +30,7 @@ std::optional<Types> read_types(const KernelFiles& files, const Vmlinux* image) 
   const std::string bytes = read_file(files.btf);
   Types types(bytes, files.btf);
   if (!own.empty() && own != bytes) {
-    throw Error(ErrorKind::usage, concat(files.btf, " is from another kernel than ", files.vmlinux),
+    throw Error(ErrorKind::usage, formatted("{} is from another kernel than {}", files.btf, files.vmlinux),
                 "leave out --btf");
   }
   return types;

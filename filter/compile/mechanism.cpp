@@ -81,7 +81,7 @@ class LockPlanner {
     const unsigned writes = test_.lock.form == LockForm::rcu_trace ? 0 : resolved_.write_classes;
     if (test_.mode == Mode::read && resolved_.read_classes == 0 && !is_rcu) {
       throw Error(ErrorKind::usage,
-                  concat(name(), " is a ", to_string(*resolved_.lock.kind), ", which has no read mode"),
+                  formatted("{} is a {}, which has no read mode", name(), to_string(*resolved_.lock.kind)),
                   "leave out the mode");
     }
     if (test_.mode == Mode::write && writes == 0) {
@@ -103,11 +103,11 @@ class LockPlanner {
   void check_can_be_timed(unsigned classes) const {
     const auto refuse = [this](std::string_view holds, std::string instead) {
       throw Error(ErrorKind::unsupported,
-                  concat("nothing tells when ", holds, " takes ", name(), ", so its holds cannot be timed"),
+                  formatted("nothing tells when {} takes {}, so its holds cannot be timed", holds, name()),
                   std::move(instead));
     };
-    const std::string untimed = concat("lock_held(", name(), ") works without lengths");
-    const std::string writers = concat("add :W to time the writers; ", untimed);
+    const std::string untimed = formatted("lock_held({}) works without lengths", name());
+    const std::string writers = formatted("add :W to time the writers; {}", untimed);
     if ((classes & LF_UNREPORTED_CLASSES) != 0) refuse("a task", "blame shows for how long its waiters wait");
     if (test_.lock.form == LockForm::rcu_trace) refuse("a reader", untimed);
     if (resolved_.lock.kind == LockKind::rcu && test_.mode != Mode::write) refuse("a reader", writers);
@@ -149,18 +149,18 @@ class LockPlanner {
       plan_.warn(predicate_.text + " misses any readers that use SRCU-fast, since the kernel inlines those");
     } else if (*is_fast) {
       throw Error(ErrorKind::unsupported, name() + " is an SRCU-fast lock, whose readers the kernel inlines",
-                  concat("lock_held(", name(), "):W finds the tasks that wait for its grace periods"));
+                  formatted("lock_held({}):W finds the tasks that wait for its grace periods", name()));
     }
   }
 
   std::string cost_of_hooks(lf_class lock_class) const {
     const LockKind kind = kallsyms::kind_of(lock_class, realtime());
     const auto [read, write] = kallsyms::classes_of(kind, realtime());
-    if (LF_IS(lock_class, LF_CALL_CLASSES)) return concat("each ", to_string(kind), " grace period");
-    return concat("each ", to_string(kind),
-                  read == LF_NO_CLASS  ? ""
-                  : lock_class == read ? " reader"
-                                       : " writer");
+    if (LF_IS(lock_class, LF_CALL_CLASSES)) return formatted("each {} grace period", to_string(kind));
+    return formatted("each {}{}", to_string(kind),
+                     read == LF_NO_CLASS  ? ""
+                     : lock_class == read ? " reader"
+                                          : " writer");
   }
 
   void require_hooks(lf_class lock_class) const {
@@ -170,18 +170,18 @@ class LockPlanner {
     if (needs_clock()) {
       instead = "mmap_lock can be timed without them, and blame shows for how long any lock's waiters wait";
     } else if ((resolved_.write_classes & LF_OWNED_CLASSES) != 0) {
-      instead = resolved_.is_one_lock() ? concat("lock_held(", name(), "):W needs none")
-                                        : concat("lock_blocking(", resolved_.lock.kind ? name() : "any",
-                                                 "):W and named locks need none");
+      instead = resolved_.is_one_lock() ? formatted("lock_held({}):W needs none", name())
+                                        : formatted("lock_blocking({}):W and named locks need none",
+                                                    resolved_.lock.kind ? name() : "any");
     } else if (test_.lock.form == LockForm::rcu) {
       instead = "lock_held(rcu):R needs none";
     } else if ((resolved_.write_classes & grace_period_classes) == 0) {
-      instead = concat("lock_waiting(", name(), ") needs none");
+      instead = formatted("lock_waiting({}) needs none", name());
     }
-    throw Error(
-        ErrorKind::unsupported,
-        concat(predicate_.text, " needs function hooks on ", cost_of_hooks(lock_class), ", but ", *obstacle),
-        instead);
+    throw Error(ErrorKind::unsupported,
+                formatted("{} needs function hooks on {}, but {}", predicate_.text, cost_of_hooks(lock_class),
+                          *obstacle),
+                instead);
   }
 
   void track(lf_class lock_class) {
@@ -228,7 +228,7 @@ class LockPlanner {
       auto* entry =
           std::ranges::find_if(watched, [&](Address other) { return other == address || other == 0; });
       if (entry == std::end(watched)) {
-        throw Error(ErrorKind::usage, concat("readers of more than ", std::size(watched), " percpu-rwsems"),
+        throw Error(ErrorKind::usage, formatted("readers of more than {} percpu-rwsems", std::size(watched)),
                     "name fewer");
       }
       *entry = address;
@@ -292,11 +292,12 @@ class LockPlanner {
           " sees only glibc's mutexes and rwlocks; name any other lock as pthread(ADDRESS)@PID");
     }
     if (!is_pthread && test_.lock.form != LockForm::flock) {
-      throw Error(ErrorKind::unsupported,
-                  concat("nothing records who holds ", test_.lock.form == LockForm::kind ? "a " : "", name()),
-                  concat("lock_waiting(", name(),
-                         ") finds its waiters, and blame its holders; pthread(NAME)@PID and flock(\"PATH\") "
-                         "can be held"));
+      throw Error(
+          ErrorKind::unsupported,
+          formatted("nothing records who holds {}{}", test_.lock.form == LockForm::kind ? "a " : "", name()),
+          formatted("lock_waiting({}) finds its waiters, and blame its holders; pthread(NAME)@PID and "
+                    "flock(\"PATH\") can be held",
+                    name()));
     }
     describe("owner");
     is_pthread ? read_pthread_owner() : read_file_locks(classes);
@@ -317,13 +318,13 @@ class LockPlanner {
     if (resolved_.variable_size != 0 && resolved_.variable_size != LF_PTHREAD_MUTEX_SIZE) {
       throw Error(
           ErrorKind::usage,
-          concat(test_.lock.name, " has ", resolved_.variable_size, " bytes, so it is no pthread_mutex_t"),
-          concat("only that records its owner; for one inside it, give the offset: ", test_.lock.name, "+0"),
+          formatted("{} has {} bytes, so it is no pthread_mutex_t", test_.lock.name, resolved_.variable_size),
+          formatted("only that records its owner; for one inside it, give the offset: {}+0", test_.lock.name),
           test_.lock.owner_span);
     }
     lock_.early = 1 + index_in(plan_.pthread_mutexes, {test_.lock.process, lock_.where.address});
     if (lock_.early > LF_MAX_EARLY)
-      throw Error(ErrorKind::usage, concat("more than ", int{LF_MAX_EARLY}, " pthread mutexes"),
+      throw Error(ErrorKind::usage, formatted("more than {} pthread mutexes", int{LF_MAX_EARLY}),
                   "name fewer");
   }
 
@@ -334,9 +335,10 @@ class LockPlanner {
                                        LF_BIT(LF_RT_RWLOCK_WRITE);
     const bool waits = test_.relation == Relation::waiting;
     if ((classes & on_rt_mutexes) == 0 || (!waits && lock_.contended == 0)) return;
-    throw Error(ErrorKind::unsupported,
-                concat("PREEMPT_RT reports a wait for a ", name(), " as it does one for other kinds of lock"),
-                concat("name the lock, or use ", waits ? "lock_waiting(any)" : "lock_blocking(any)"));
+    throw Error(
+        ErrorKind::unsupported,
+        formatted("PREEMPT_RT reports a wait for a {} as it does one for other kinds of lock", name()),
+        formatted("name the lock, or use {}", waits ? "lock_waiting(any)" : "lock_blocking(any)"));
   }
 
   void warn_of_unreported_waits(unsigned classes) {

@@ -14,7 +14,7 @@ namespace {
 using kallsyms::Feature;
 
 [[noreturn]] void refuse_lacking(std::string_view what) {
-  throw Error(ErrorKind::unsupported, concat("this needs ", what, ", which this kernel lacks"),
+  throw Error(ErrorKind::unsupported, formatted("this needs {}, which this kernel lacks", what),
               std::string(see_doctor));
 }
 
@@ -64,7 +64,7 @@ std::optional<std::string> hook_obstacle(const Tracking& tracking, lf_class lock
   for (const auto& function : kallsyms::lock_functions()) {
     if (types && function.lock_class == lock_class && function.essential &&
         !types->find_function(function.name)) {
-      return concat("this kernel has inlined ", function.name);
+      return formatted("this kernel has inlined {}", function.name);
     }
   }
   return std::nullopt;

@@ -43,9 +43,9 @@ void resolve_members(const LockName& name, const kallsyms::Types& types, kallsym
   const auto kind = types.lock_kind(type);
   LockName unstated = name;
   unstated.kind.reset();
-  const std::string fact = concat(canonical(unstated), " is a ", types.describe(type));
+  const std::string fact = formatted("{} is a {}", canonical(unstated), types.describe(type));
   if (name.kind && kind && name.kind != kind)
-    throw Error(ErrorKind::usage, fact, concat("leave out 'as ", to_string(*name.kind), "'"));
+    throw Error(ErrorKind::usage, fact, formatted("leave out 'as {}'", to_string(*name.kind)));
   if (!name.kind && !kind) {
     const auto locks_of = [&types](kallsyms::Types::Id outer) {
       std::vector<std::string_view> locks = types.member_names(outer);
@@ -58,7 +58,7 @@ void resolve_members(const LockName& name, const kallsyms::Types& types, kallsym
     if (const std::string inner = locks_of(type); !inner.empty()) {
       hint = "its locks are " + inner;
     } else if (const std::string beside = locks_of(start); !beside.empty() && name.form != LockForm::path) {
-      hint = concat("the locks of a ", types.describe(start), " are ", beside);
+      hint = formatted("the locks of a {} are {}", types.describe(start), beside);
     }
     throw Error(ErrorKind::usage, fact + ", not a lock", hint);
   }
@@ -104,16 +104,16 @@ void resolve_member(const LockName& name, Tracking& tracking, ResolvedLock& reso
   KnownType type = find_owner(name, [&] { return KnownType::named(name.owner, *tracking.machine); });
   resolve_members(name, *type.types, type.id, resolved);
   if (resolved.where.hop_count != 0) {
-    throw Error(ErrorKind::usage, concat(canonical(name), " only points to a lock"),
+    throw Error(ErrorKind::usage, formatted("{} only points to a lock", canonical(name)),
                 "name the type that holds that lock", name.members_span);
   }
   if (tracking.object_test_count == LF_MAX_OBJECT_TESTS)
-    throw Error(ErrorKind::usage, concat("more than ", int{LF_MAX_OBJECT_TESTS}, " members of types"),
+    throw Error(ErrorKind::usage, formatted("more than {} members of types", int{LF_MAX_OBJECT_TESTS}),
                 "name fewer");
   if (!type.facts.taken_by.empty()) {
     resolved.inexactness.emplace(
         ErrorKind::unsupported,
-        concat(canonical(name), " also matches any other lock that lies as it does beside a list"),
+        formatted("{} also matches any other lock that lies as it does beside a list", canonical(name)),
         "name one by the address that blame prints");
   }
 
@@ -139,19 +139,19 @@ void resolve_pthread(const LockName& name, Tracking& tracking, ResolvedLock& res
     const Machine::Variable variable =
         find_owner(name, [&] { return tracking.machine->variable(name.process, name.name); });
     if (address >= variable.size)
-      throw Error(ErrorKind::usage, concat(name.name, " has only ", variable.size, " bytes"),
+      throw Error(ErrorKind::usage, formatted("{} has only {} bytes", name.name, variable.size),
                   "check the offset");
     resolved.variable_size = name.number ? 0 : variable.size;
     address += variable.address;
   }
   if (address % 4 != 0 || lf_is_kernel_address(address))
-    throw Error(ErrorKind::usage, concat(hex(address), " cannot be a mutex in a process"), "check its digits",
-                name.owner_span);
+    throw Error(ErrorKind::usage, formatted("{} cannot be a mutex in a process", hex(address)),
+                "check its digits", name.owner_span);
   tracking.address_spaces.push_back({name.process, mm, resolved.lock.name});
   resolved.where = {.address = address, .start = mm, .place = LF_IN_PROCESS};
   resolved.lock.kind = LockKind::futex;
   resolved.lock.address = address;
-  resolved.lock.detail = concat("a lock in the memory of process ", name.process);
+  resolved.lock.detail = formatted("a lock in the memory of process {}", name.process);
 }
 
 void resolve_flock(const LockName& name, Tracking& tracking, ResolvedLock& resolved) {
@@ -174,18 +174,18 @@ void resolve_slab(const LockName& name, Tracking& tracking, ResolvedLock& resolv
     const bool well_known =
         std::ranges::count(kallsyms::well_known_locks(), name.name, &kallsyms::WellKnownLock::name) > 0;
     if (!well_known && (!symbol || symbol->is_function)) throw;
-    throw Error(ErrorKind::usage, concat("& is for slab caches, and ", name.name, " is a variable"),
+    throw Error(ErrorKind::usage, formatted("& is for slab caches, and {} is a variable", name.name),
                 "drop the &");
   }
   if (cache.merged_as == name.name) {
-    tracking.warn(concat("the slab cache ", name.name,
-                         " also has the objects of others that the kernel has merged into it"));
+    tracking.warn(formatted(
+        "the slab cache {} also has the objects of others that the kernel has merged into it", name.name));
   } else if (!cache.merged_as.empty()) {
     resolved.inexactness.emplace(
         ErrorKind::unsupported,
-        concat("the kernel has merged ", name.name, " into the slab cache ", cache.merged_as,
-               ", whose other locks match too"),
-        concat("&", cache.merged_as, " means all of them; booting with slab_nomerge parts them"));
+        formatted("the kernel has merged {} into the slab cache {}, whose other locks match too", name.name,
+                  cache.merged_as),
+        formatted("&{} means all of them; booting with slab_nomerge parts them", cache.merged_as));
   }
   resolved.where = {.address = cache.address, .place = LF_IN_SLAB};
   tracking.facts.direct_map = cache.direct_map;
@@ -276,8 +276,8 @@ ResolvedLock resolve_lock(const LockName& given, Tracking& tracking) {
 
 void require_contention(const ResolvedLock& lock) {
   if ((lock.write_classes & grace_period_classes) == 0) return;
-  throw Error(ErrorKind::unsupported, concat("the kernel reports no contention on ", lock.lock.name),
-              concat("lock_held(", lock.lock.name, "):W finds the tasks that wait for a grace period"));
+  throw Error(ErrorKind::unsupported, formatted("the kernel reports no contention on {}", lock.lock.name),
+              formatted("lock_held({}):W finds the tasks that wait for a grace period", lock.lock.name));
 }
 
 }  // namespace lockfilter

@@ -136,7 +136,7 @@ Record decode_kernel_symbol(Cursor in) {
 
 void Decoder::add_event(const perf_event_attr& attr, std::span<const std::uint64_t> ids) {
   for (const std::uint64_t id : ids) add_id(id, events_.size());
-  events_.push_back({attr, concat("event ", attr.type, ":", hex(attr.config))});
+  events_.push_back({attr, formatted("event {}:{}", attr.type, hex(attr.config))});
 }
 
 void Decoder::name_event(std::size_t event, std::string_view name) {
@@ -167,7 +167,7 @@ std::size_t Decoder::event_of(const perf_event_header& header, std::string_view 
   }
   const std::uint64_t id = is_sample ? word_at(body, words_before) : word_from_end(body, words_after + 1);
   if (const auto found = event_of_id_.find(id); found != event_of_id_.end()) return found->second;
-  if (is_sample && id != 0) throw Malformed(concat("a sample belongs to no event (ID ", id, ")"));
+  if (is_sample && id != 0) throw Malformed(formatted("a sample belongs to no event (ID {})", id));
   return 0;
 }
 

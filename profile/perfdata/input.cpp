@@ -18,7 +18,7 @@ constexpr std::size_t chunk_size = 256 << 10;
 perf_event_header checked_header(std::string_view bytes) {
   const auto header = Cursor(bytes).get<perf_event_header>();
   if (header.size < sizeof header || header.type == 0 || header.type >= record_type_limit) {
-    throw Malformed(concat("no record has type ", header.type, " and size ", header.size));
+    throw Malformed(formatted("no record has type {} and size {}", header.type, header.size));
   }
   return header;
 }
@@ -35,7 +35,7 @@ std::string_view Input::peek(std::size_t size) {
     const std::size_t held = unread_.size();
     if (held > 0) std::memmove(buffer_.data(), unread_.data(), held);
     const ssize_t count = TEMP_FAILURE_RETRY(::read(fd_, buffer_.data() + held, buffer_.size() - held));
-    if (count < 0) throw errno_error("cannot read ", name_);
+    if (count < 0) throw errno_error("cannot read {}", name_);
     unread_ = {buffer_.data(), held + count};
     if (count == 0) break;
   }
@@ -57,10 +57,10 @@ std::optional<std::string> Input::read_section(Section section) const {
   const std::uint64_t end = file_size_.value_or(0);
   if (section.offset > end || section.size > end - section.offset) return std::nullopt;
   constexpr std::uint64_t limit = 256 << 20;
-  if (section.size > limit) throw Malformed(concat("a part of the header claims ", section.size, " bytes"));
+  if (section.size > limit) throw Malformed(formatted("a part of the header claims {} bytes", section.size));
   std::string bytes(section.size, '\0');
   const ssize_t count = TEMP_FAILURE_RETRY(::pread(fd_, bytes.data(), bytes.size(), section.offset));
-  if (count < 0) throw errno_error("cannot read ", name_);
+  if (count < 0) throw errno_error("cannot read {}", name_);
   if (static_cast<std::size_t>(count) < bytes.size()) return std::nullopt;
   return bytes;
 }
@@ -88,7 +88,8 @@ bool Decompressor::inflate_more() {
   ZSTD_inBuffer in{compressed_.data(), compressed_.size(), 0};
   ZSTD_outBuffer out{plain_.data(), plain_.size(), held};
   const std::size_t result = ZSTD_decompressStream(stream_.get(), &out, &in);
-  if (ZSTD_isError(result) != 0) throw Malformed(concat("cannot decompress: ", ZSTD_getErrorName(result)));
+  if (ZSTD_isError(result) != 0)
+    throw Malformed(formatted("cannot decompress: {}", ZSTD_getErrorName(result)));
   plain_.resize(out.pos);
   compressed_.remove_prefix(in.pos);
   return out.pos > held || !compressed_.empty();

@@ -36,14 +36,14 @@ void store(std::string& bytes, std::size_t offset, const T& value) {
 }
 
 std::string field_line(std::string_view declaration, std::size_t offset, std::size_t size) {
-  return concat("\tfield:", declaration, ";\toffset:", offset, ";\tsize:", size, ";\tsigned:0;\n");
+  return formatted("\tfield:{};\toffset:{};\tsize:{};\tsigned:0;\n", declaration, offset, size);
 }
 
 std::string format_of(std::string_view fields, std::string_view print) {
-  return concat("format:\n", field_line("unsigned short common_type", 0, 2),
-                field_line("unsigned char common_flags", 2, 1),
-                field_line("unsigned char common_preempt_count", 3, 1), field_line("int common_pid", 4, 4),
-                "\n", fields, "\nprint fmt: ", print, "\n");
+  return formatted("format:\n{}{}{}{}\n{}\nprint fmt: {}\n", field_line("unsigned short common_type", 0, 2),
+                   field_line("unsigned char common_flags", 2, 1),
+                   field_line("unsigned char common_preempt_count", 3, 1), field_line("int common_pid", 4, 4),
+                   fields, print);
 }
 
 std::size_t closing_quote(std::string_view text, std::size_t position) {
@@ -61,8 +61,10 @@ std::string extended_format(const EventDescription& event, std::string_view name
   const std::size_t text = print + print_label.size(), text_end = closing_quote(original, text);
 
   const std::size_t base = fields_offset(event);
-  std::string format = concat(
-      "name: ", name, "\nID: ", tracepoint_id(index), "\n", original.substr(fields, print - fields),
+  std::string format = formatted(
+      "name: {}\nID: {}\n{}{}{}{}{}{}{}{}{}{}lock_name=%s holder_state=%s{}{}{}\", __get_str(lock_name), "
+      "__print_symbolic(REC->holder_state",
+      name, tracepoint_id(index), original.substr(fields, print - fields),
       field_line("u16 lockfilter_version", base + offsetof(OwnFields, version), 2),
       field_line("u16 holder_state", base + offsetof(OwnFields, state), 2),
       field_line("__data_loc char[] lock_name", base + offsetof(OwnFields, name_offset), 4),
@@ -71,13 +73,13 @@ std::string extended_format(const EventDescription& event, std::string_view name
       field_line("u16 activity_flags", base + activity_offset + offsetof(lf_activity, flags), 2),
       field_line("u16 activity_syscall", base + activity_offset + offsetof(lf_activity, syscall), 2),
       field_line("u32 activity_ioctl", base + activity_offset + offsetof(lf_activity, ioctl), 4), print_label,
-      "lock_name=%s holder_state=%s", event.period_is_time ? " ns=%llu" : "", text == text_end ? "" : " ",
-      original.substr(text, text_end - text), "\", __get_str(lock_name), __print_symbolic(REC->holder_state");
+      event.period_is_time ? " ns=%llu" : "", text == text_end ? "" : " ",
+      original.substr(text, text_end - text));
   for (std::size_t state = 0; state < std::size(state_names); ++state) {
-    format += concat(", { ", state, ", \"", state_names[state], "\" }");
+    format += formatted(", {{ {}, \"{}\" }}", state, state_names[state]);
   }
-  return concat(format, event.period_is_time ? "), REC->sample_period" : ")",
-                original.substr(std::min(text_end + 1, original.size())));
+  return formatted("{}{}{}", format, event.period_is_time ? "), REC->sample_period" : ")",
+                   original.substr(std::min(text_end + 1, original.size())));
 }
 
 void append_terminated(std::string& bytes, std::string_view text) { bytes.append(text).push_back('\0'); }
@@ -148,11 +150,11 @@ Hold decode_hold(const perf_event_attr& attr, std::string_view raw) {
   const auto fields = own.get<OwnFields>();
   if (fields.version > format_version) {
     throw Error(ErrorKind::usage,
-                concat("the recording has format version ", fields.version,
-                       ", and this lockfilter reads up to ", format_version),
+                formatted("the recording has format version {}, and this lockfilter reads up to {}",
+                          fields.version, format_version),
                 "use a newer lockfilter");
   }
-  if (fields.state >= std::size(state_names)) throw Malformed(concat("unknown state ", fields.state));
+  if (fields.state >= std::size(state_names)) throw Malformed(formatted("unknown state {}", fields.state));
   return {from(fields.name_offset).text(fields.name_size), fields.lock_address,
           static_cast<State>(fields.state),
           (attr.config2 & has_activity) != 0 ? own.get<lf_activity>() : lf_activity{}};
@@ -175,7 +177,7 @@ std::string tracing_data(const std::vector<EventDescription>& events) {
     // perf has its own printers for some tracepoints, which would leave our fields out.
     append_terminated(bytes, "lockfilter");
     append(bytes, std::uint32_t{1});
-    append_file(bytes, extended_format(events[index], concat("event", index), index));
+    append_file(bytes, extended_format(events[index], formatted("event{}", index), index));
   }
   append(bytes, none, none);  // kallsyms; printk formats
   return bytes;

@@ -35,14 +35,14 @@ void Reader::read(Consumer consumer) {
     samples_.finish(consumer_);
   } catch (const Malformed& fault) {
     throw Error(ErrorKind::usage,
-                concat(name_, " is corrupt at or before byte ", input_.position(), ": ", fault.what()));
+                formatted("{} is corrupt at or before byte {}: {}", name_, input_.position(), fault.what()));
   }
   if (events().empty()) throw Error(ErrorKind::usage, name_ + " ends before it describes any event");
 }
 
 std::optional<std::uint64_t> Reader::read_header() {
   const auto refusal = [this](std::string_view why, std::string hint = {}) {
-    return Error(ErrorKind::usage, concat(name_, " ", why), std::move(hint));
+    return Error(ErrorKind::usage, formatted("{} {}", name_, why), std::move(hint));
   };
   const std::string_view start = input_.peek(sizeof(PipeHeader));
   if (start.empty()) throw refusal("is empty");
@@ -61,7 +61,7 @@ std::optional<std::uint64_t> Reader::read_header() {
   const std::string_view bytes = input_.peek(sizeof(FileHeader));
   if (bytes.size() < sizeof(FileHeader)) throw refusal("ends inside its header");
   const auto header = Cursor(bytes).get<FileHeader>();
-  if (header.size != sizeof header) throw Malformed(concat("the header claims ", header.size, " bytes"));
+  if (header.size != sizeof header) throw Malformed(formatted("the header claims {} bytes", header.size));
   if (header.data.size > end_of_time - header.data.offset) throw Malformed("the data has an impossible size");
   read_events(header);
   // perf fills in the size when it exits, so a killed one leaves 0.
@@ -73,7 +73,7 @@ std::optional<std::uint64_t> Reader::read_header() {
 
 void Reader::read_events(const FileHeader& header) {
   if (header.attr_entry_size < PERF_ATTR_SIZE_VER0 + sizeof(Section)) {
-    throw Malformed(concat("an event's description claims ", header.attr_entry_size, " bytes"));
+    throw Malformed(formatted("an event's description claims {} bytes", header.attr_entry_size));
   }
   const std::string table = input_.read_section(header.attrs).value_or("");
   for (Cursor in(table); !in.rest().empty();) {

@@ -82,7 +82,7 @@ Destination create_recording(const std::string& path) {
     throw Error(ErrorKind::usage, path + " is a symbolic link",
                 "name the file itself, or - for standard output");
   if (exists && !is_special && ::renameat(folder, name, folder, (place.name + ".old").c_str()) != 0)
-    throw errno_error("cannot keep ", path, " as ", path, ".old");
+    throw errno_error("cannot keep {} as {}.old", path, path);
   return {open_for_writing(place, path, is_special ? 0 : O_CREAT | O_EXCL, 0600), path, !is_special};
 }
 
@@ -172,7 +172,7 @@ void Writer::end_record() {
   const std::size_t size = round_up(pending_.size() - record_start_);
   if (size > max_record_size) {
     pending_.resize(record_start_);
-    throw Error(ErrorKind::failure, concat("a record of ", size, " bytes is too large for perf.data"));
+    throw Error(ErrorKind::failure, formatted("a record of {} bytes is too large for perf.data", size));
   }
   pending_.resize(record_start_ + size);
   const auto stored = static_cast<std::uint16_t>(size);
@@ -246,7 +246,8 @@ void Writer::write(const Lost& lost) {
 
 // perf stops at a record of a type that it does not know, so a note poses as the dummy event's unit.
 void Writer::write(const Note& note) {
-  write_event_update(EventUpdate::unit, side_band_event(), concat(note_prefix, note.key, "=", note.value));
+  write_event_update(EventUpdate::unit, side_band_event(),
+                     formatted("{}{}={}", note_prefix, note.key, note.value));
 }
 
 void Writer::write_event_update(EventUpdate kind, std::size_t event, std::string_view text) {

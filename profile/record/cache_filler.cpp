@@ -10,7 +10,7 @@ void CacheFiller::add(const unwind::Binary& binary) {
   auto copy = [file = binary.file(), path = binary.path(), copied = copied_bytes_]() mutable {
     const auto held = std::move(file);  // If we are the last to hold it, it is closed on this thread.
     if (*copied >= max_bytes)
-      throw Error(ErrorKind::failure, concat("a recording adds at most ", max_bytes >> 30, " GiB"));
+      throw Error(ErrorKind::failure, formatted("a recording adds at most {} GiB", max_bytes >> 30));
     *copied += unwind::BuildIdCache().add(*held, path);
   };
   copies_.push_back({binary.path(), copier_.start(std::move(copy))});
@@ -30,7 +30,7 @@ std::vector<std::string> CacheFiller::finish() {
       if (!is_ready(copy.done)) throw Error(ErrorKind::failure, "it could not be copied in time");
       copy.done.get();
     } catch (const std::exception& error) {
-      faults.push_back(concat(copy.path, " is not in the build-ID cache: ", error.what()));
+      faults.push_back(formatted("{} is not in the build-ID cache: {}", copy.path, error.what()));
     }
   }
   return faults;

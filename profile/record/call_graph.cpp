@@ -12,7 +12,7 @@ std::uint32_t parse_copy_size(std::string_view text) {
   const bool in_kib = text.ends_with('K');
   const std::uint64_t number = parse_unsigned(text.substr(0, text.size() - in_kib)).value_or(0);
   if (number == 0 || number > (in_kib ? 64 : 64 << 10)) {
-    throw Error(ErrorKind::usage, concat("--call-graph: '", text, "' is not a size from 1 to 64K"));
+    throw Error(ErrorKind::usage, formatted("--call-graph: '{}' is not a size from 1 to 64K", text));
   }
   return std::min(largest, in_kib ? number << 10 : (number + 7) / 8 * 8);
 }
@@ -27,7 +27,7 @@ CallGraph parse_call_graph(std::string_view text) {
     return {.copy_size = 0};
   }
   if (method != "auto" && method != "sframe" && method != "dwarf") {
-    throw Error(ErrorKind::usage, concat("--call-graph: unknown method '", method, "'"),
+    throw Error(ErrorKind::usage, formatted("--call-graph: unknown method '{}'", method),
                 did_you_mean(method, {"auto", "fp", "sframe", "dwarf"}, "use auto, fp, sframe or dwarf"));
   }
   CallGraph call_graph{{.sframe = method != "dwarf", .eh_frame = method != "sframe"}};

@@ -79,8 +79,9 @@ std::uint64_t* Callchains::append_unwound(const unwind::Snapshot& snapshot, Mapp
 std::vector<std::string> Callchains::warnings() const {
   std::vector<std::string> warnings = unwinder_.warnings();
   if (losses_.too_deep * 100 > made_ && copy_size_ > 0 && copy_size_ < 63 << 10) {
-    warnings.push_back(concat(losses_.too_deep, " of ", made_, " stacks go on beyond the ", copy_size_,
-                              " bytes that were copied; raise that with --call-graph auto,64K"));
+    warnings.push_back(formatted(
+        "{} of {} stacks go on beyond the {} bytes that were copied; raise that with --call-graph auto,64K",
+        losses_.too_deep, made_, copy_size_));
   }
   return warnings;
 }

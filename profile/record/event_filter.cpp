@@ -21,7 +21,7 @@ void refuse_late_fields(const Plan& plan, const Tracepoint& tracepoint) {
   for (const Predicate& predicate : plan.predicates) {
     if (!predicate.field || std::ranges::count(tracepoint.late_fields, predicate.field->name) == 0) continue;
     throw Error(ErrorKind::unsupported,
-                concat("the kernel copies ", predicate.field->name, " from the task only after BPF has run"),
+                formatted("the kernel copies {} from the task only after BPF has run", predicate.field->name),
                 "the system call's own arguments work; perf record --filter can test this one",
                 predicate.span);
   }
@@ -43,7 +43,7 @@ std::uint64_t sample_type_for(const Plan& plan) {
 void drop_precision_for_stacks(Event& event) {
   if (event.attr.precise_ip != 0 && needs_precision(event.attr)) {
     throw Error(ErrorKind::usage,
-                concat("the stacks of ", event.name, " would be of a later instruction than its samples"),
+                formatted("the stacks of {} would be of a later instruction than its samples", event.name),
                 "leave out -g or :p, or use lockfilter run with perf record -g");
   }
   event.attr.precise_ip = 0;

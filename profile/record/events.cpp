@@ -77,7 +77,8 @@ std::uint32_t measure_cycles_in_a_ms(std::uint64_t config) {
 void apply_modifiers(Event& event, std::string_view letters) {
   const std::size_t precision = std::ranges::count(letters, 'p');
   if (letters.find_first_not_of("ukp") != std::string_view::npos || precision > 3) {
-    throw Error(ErrorKind::usage, concat("unknown modifier in '", event.name, "'"), "use u, k, p, pp or ppp");
+    throw Error(ErrorKind::usage, formatted("unknown modifier in '{}'", event.name),
+                "use u, k, p, pp or ppp");
   }
   const bool user = letters.find('u') != std::string_view::npos,
              kernel = letters.find('k') != std::string_view::npos;
@@ -103,7 +104,7 @@ Event find_event(std::string_view text) {
     event.attr.config = event.tracepoint->id;
   } else {
     const std::vector<std::string> names = event_names();
-    throw Error(ErrorKind::usage, concat("unknown event '", text, "'"),
+    throw Error(ErrorKind::usage, formatted("unknown event '{}'", text),
                 did_you_mean(text, {names.begin(), names.end()},
                              "name one such as cpu-clock, cycles, r01c2 or kmem:mm_page_alloc"));
   }
@@ -115,7 +116,7 @@ std::uint64_t allowed_frequency(std::optional<std::uint64_t> wanted, std::vector
   const std::string setting = try_read_file("/proc/sys/kernel/perf_event_max_sample_rate").value_or("");
   const std::uint64_t limit = parse_unsigned(trim(setting)).value_or(usual_frequency);
   if (wanted > limit) {
-    warnings.push_back(concat("sampling at ", limit, " Hz, the limit in kernel.perf_event_max_sample_rate"));
+    warnings.push_back(formatted("sampling at {} Hz, the limit in kernel.perf_event_max_sample_rate", limit));
   }
   return std::min(wanted.value_or(usual_frequency), limit);
 }
@@ -154,7 +155,7 @@ std::vector<Event> parse_events(const std::vector<std::string>& names, Rate rate
   std::vector<Event> events;
   for (const std::string& name : names) {
     if (std::ranges::count(names, name) > 1)
-      throw Error(ErrorKind::usage, concat("the event ", name, " is given twice"));
+      throw Error(ErrorKind::usage, formatted("the event {} is given twice", name));
     events.push_back(find_event(name));
   }
   if (events.empty()) events.push_back(find_event(can_sample_cycles() ? "cycles" : "cpu-clock"));

@@ -28,7 +28,7 @@ void KernelFrames::introduce_kernel(perfdata::Writer& writer) const {
   writer.write(perfdata::Mmap{.start = nowhere,
                               .size = 1,
                               .file_offset = nowhere,
-                              .path = concat(perfdata::kernel_file, "_text"),
+                              .path = formatted("{}_text", perfdata::kernel_file),
                               .build_id = kallsyms::running_build_id()});
 }
 

@@ -49,7 +49,7 @@ lf_event settings_of(const Event& event, const Plan& plan) {
 lf_settings settings_of(const Plan& plan, const Options& options, const std::vector<Event>& events) {
   const kernel::Target& target = options.target;
   if (events.size() > LF_MAX_EVENTS)
-    throw Error(ErrorKind::usage, concat("more than ", int{LF_MAX_EVENTS}, " events"));
+    throw Error(ErrorKind::usage, formatted("more than {} events", int{LF_MAX_EVENTS}));
   lf_settings settings{.off_cpu = plan.needs.off_cpu,
                        .shortest_hold = options.shortest_hold,
                        .takes_stacks_of_holds = options.holds && options.stacks};
@@ -170,7 +170,7 @@ void Probes::attach_tracepoint(const Event& event, std::size_t index) {
                 event.name + " is a probe or one of ftrace's own events, not a tracepoint",
                 "filter perf's recording of it with lockfilter run --shared-tracepoints");
   }
-  if (!link) throw errno_error("cannot attach to ", event.name);
+  if (!link) throw errno_error("cannot attach to {}", event.name);
   tracepoint_links_.push_back(std::move(link));
 }
 

@@ -94,7 +94,7 @@ void Processes::introduce(const KeptSample& kept, perfdata::Writer& writer) {
     if (!own.is_generated()) continue;
     // By this a reader knows a perf map that an earlier process has left.
     const auto start = start_of_process(sample.pid).value_or(began_);
-    writer.write(perfdata::Note{perfdata::note::started, concat(sample.pid, " ", start.count())});
+    writer.write(perfdata::Note{perfdata::note::started, formatted("{} {}", sample.pid, start.count())});
   }
 }
 

@@ -191,8 +191,9 @@ void Recorder::Parts::check_clock_kept_up(std::uint64_t ticks) {
   if (events[0].attr.exclude_user != 0 || events[0].attr.exclude_kernel != 0) return;
   const std::uint64_t due = sampling.total_count() / events[0].attr.sample_period;
   if (due < 1000 || ticks > due * 3 / 4) return;
-  warnings.push_back(concat("the clock took only ", 100 * ticks / due,
-                            "% of its samples, so time on the CPU is understated; lower -F"));
+  warnings.push_back(
+      formatted("the clock took only {}% of its samples, so time on the CPU is understated; lower -F",
+                100 * ticks / due));
 }
 
 bool Recorder::target_has_gone() { return parts_->sampling.target_has_gone(); }
@@ -220,12 +221,12 @@ Summary Recorder::finish() {
   p.check_clock_kept_up(result.seen);
   for (const int cpu : p.hotplug.finish())
     p.warnings.push_back(
-        concat("CPU ", cpu, " went offline or came online, and some of what ran there is missing"));
+        formatted("CPU {} went offline or came online, and some of what ran there is missing", cpu));
   for (const auto& more : {p.engine.tracker().warnings(), p.transcriber->finish(), loss_warnings(result)})
     p.warnings.insert(p.warnings.end(), more.begin(), more.end());
   p.write_lost(result.lost);
   p.write_warnings_from(written);
-  p.writer->write(perfdata::Note{perfdata::note::duration, concat(result.duration_ns)});
+  p.writer->write(perfdata::Note{perfdata::note::duration, std::to_string(result.duration_ns)});
   p.writer->finish();
   result.bytes = p.writer->size();
   return result;

@@ -58,7 +58,7 @@ perf_event_attr attr_of(Rings::Source source, bool user_stacks, std::uint32_t co
 Mapping map_ring(const Fd& event, std::size_t size) {
   try {
     return {event.get(), page_size + size, PROT_READ | PROT_WRITE,
-            concat("a ring buffer of ", size >> 10, " KiB")};
+            formatted("a ring buffer of {} KiB", size >> 10)};
   } catch (const Error& error) {
     throw Error(error.kind(), error.what(), "ask for a smaller one with -m, or raise ulimit -l");
   }
@@ -78,7 +78,7 @@ Rings::Rings(const std::vector<int>& cpus, bool user_stacks, std::uint32_t copy_
   const std::size_t size = std::bit_ceil(std::max(bytes_each.value_or(usual), page_size));
   if (size < 4 * copy_size) {
     throw Error(ErrorKind::usage,
-                concat("a ring buffer of ", size >> 10, " KiB is too small for copies of user stacks"),
+                formatted("a ring buffer of {} KiB is too small for copies of user stacks", size >> 10),
                 "raise -m, or use --call-graph fp");
   }
   for (const Source source : {with_stack, without_stack, side_band}) {

@@ -16,7 +16,7 @@ namespace {
 std::optional<std::vector<perfdata::Mmap>> read_maps(pid_t pid) {
   std::string listing;
   try {
-    listing = read_file(live_folder(concat("/proc/", pid)) + "/maps");
+    listing = read_file(live_folder(formatted("/proc/{}", pid)) + "/maps");
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::privilege) return std::nullopt;
   }
@@ -50,7 +50,7 @@ std::vector<perfdata::Mmap> read_running_maps(const std::vector<pid_t>& processe
   for (const pid_t pid : processes) {
     const auto answer = helper.try_call([pid] { return read_maps(pid); });
     if (!answer) {
-      stuck.push_back(concat(pid));
+      stuck.push_back(std::to_string(pid));
     } else if (*answer) {
       mmaps.insert(mmaps.end(), (*answer)->begin(), (*answer)->end());
     } else {
@@ -58,12 +58,14 @@ std::vector<perfdata::Mmap> read_running_maps(const std::vector<pid_t>& processe
     }
   }
   if (!stuck.empty()) {
-    warnings.push_back(concat("user frames of process ", first_few(stuck, ", "),
-                              " have no names: its memory map could not be read in time"));
+    warnings.push_back(
+        formatted("user frames of process {} have no names: its memory map could not be read in time",
+                  first_few(stuck, ", ")));
   }
   if (forbidden > 0) {
-    warnings.push_back(concat("user frames have no names in ", forbidden,
-                              " of the processes: that takes CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH"));
+    warnings.push_back(formatted(
+        "user frames have no names in {} of the processes: that takes CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH",
+        forbidden));
   }
   return mmaps;
 }

@@ -47,11 +47,11 @@ Tracepoint::Shape shape_of(const tep_format_field& field) {
 /// In 7.3, a system call's tracepoint has copies of the user memory that its arguments point to, such as
 /// __filename_val. This takes one out of a format, and has it print as empty text.
 void remove_field(std::string& format, const std::string& name) {
-  const std::size_t at = format.find(concat(" ", name, ";"));
+  const std::size_t at = format.find(formatted(" {};", name));
   const std::size_t line = format.rfind('\n', at);
   format.erase(line, format.find('\n', at) - line);
   for (const std::string& use :
-       {concat("__get_str(", name, ")"), concat("__print_dynamic_array(", name, ", 1)")}) {
+       {formatted("__get_str({})", name), formatted("__print_dynamic_array({}, 1)", name)}) {
     if (const std::size_t found = format.find(use); found != std::string::npos)
       format.replace(found, use.size(), "\"\"");
   }
@@ -66,18 +66,18 @@ const Tracepoint::Field* Tracepoint::field(std::string_view name) const {
 
 Tracepoint find_tracepoint(std::string_view system, std::string_view name) {
   const std::string folder = events_folder();
-  const std::string complaint = concat("this kernel has no tracepoint ", system, ":", name);
+  const std::string complaint = formatted("this kernel has no tracepoint {}:{}", system, name);
   require_folder(folder, system, complaint);
-  require_folder(concat(folder, "/", system), name, complaint);
+  require_folder(formatted("{}/{}", folder, system), name, complaint);
 
-  Tracepoint tracepoint{.format = read_file(concat(folder, "/", system, "/", name, "/format"))};
+  Tracepoint tracepoint{.format = read_file(formatted("{}/{}/{}/format", folder, system, name))};
   const std::unique_ptr<tep_handle, void (*)(tep_handle*)> parser(tep_alloc(), tep_free);
   tep_set_loglevel(TEP_LOG_NONE);
   // It fails on many a "print fmt", but has the fields by then.
   tep_parse_event(parser.get(), tracepoint.format.data(), tracepoint.format.size(), "");
   const tep_event* event = tep_get_first_event(parser.get());
   if (event == nullptr)
-    throw Error(ErrorKind::failure, concat("cannot parse the format of ", system, ":", name));
+    throw Error(ErrorKind::failure, formatted("cannot parse the format of {}:{}", system, name));
 
   tracepoint.id = event->id;
   tracepoint.is_on_syscall = system == "syscalls";

@@ -1,4 +1,3 @@
-find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(ZLIB REQUIRED)
 pkg_check_modules(libdw REQUIRED IMPORTED_TARGET libdw)
@@ -20,5 +19,5 @@ endfunction()
 
 lockfilter_page(flame_graph)
 
-lockfilter_library(lockfilter_report FOLDER . USES lockfilter_perfdata lockfilter_unwind fmt::fmt-header-only nlohmann_json::nlohmann_json PkgConfig::libdw PkgConfig::libelf ZLIB::ZLIB)
+lockfilter_library(lockfilter_report FOLDER . USES lockfilter_perfdata lockfilter_unwind nlohmann_json::nlohmann_json PkgConfig::libdw PkgConfig::libelf ZLIB::ZLIB)
 target_include_directories(lockfilter_report PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -1,7 +1,5 @@
 #include "profile/report/breakdown.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <map>
 #include <numeric>
@@ -92,7 +90,7 @@ std::string path_text(Calls frames, bool in_kernel, std::size_t columns) {
     if (in_kernel) function = function.substr(0, function.find('.'));
     if (in_kernel && std::exchange(previous, function) == function) continue;
     if (!text.empty() && columns_of(text) + 3 + columns_of(function) > columns) break;
-    text += text.empty() ? shortened(std::string(function), columns) : concat(" < ", function);
+    text += text.empty() ? shortened(std::string(function), columns) : formatted(" < {}", function);
   }
   return text;
 }
@@ -136,7 +134,7 @@ class LineMaker {
     if (listed.empty()) return;
     std::ranges::stable_sort(listed, std::greater{}, &Branch::weight);
 
-    Branch rest{concat(left_out.size(), " others")};
+    Branch rest{formatted("{} others", left_out.size())};
     for (const Branch* branch : left_out) rest.weight += branch->weight;
     if (!left_out.empty()) listed.push_back(left_out.size() == 1 ? left_out.front() : &rest);
 
@@ -168,7 +166,7 @@ std::vector<Branch> by_cause(const Parts& parts, StackLayout layout) {
       rows[{std::string(cause), ""}] = same;
       continue;
     }
-    const std::string start = fmt::format("{:9}  ", cause);
+    const std::string start = formatted("{:9}  ", cause);
     const std::size_t columns =
         std::max(layout.columns, columns_of(start) + fewest_columns) - columns_of(start);
     for (const CallPath& kernel : call_paths(same, true, layout.heavy)) {
@@ -201,7 +199,7 @@ std::vector<Branch> by_task(const Parts& parts, StackLayout layout) {
         task.children.push_back({std::string(operation.empty() ? "(no known operation)" : operation),
                                  weight_of(same), by_cause(same, layout)});
       } else {
-        if (!operation.empty()) task.text += concat("  ", operation);
+        if (!operation.empty()) task.text += formatted("  {}", operation);
         task.children = by_cause(same, layout);
       }
     }

@@ -39,19 +39,20 @@ std::string runtime_and_name(std::string_view parent, std::string_view folder) {
   if (folder.ends_with(".scope")) folder.remove_suffix(6);
 
   if (parent == "docker" && folder.size() == whole_id && is_hex(folder))
-    return concat("docker ", folder.substr(0, short_id));
+    return formatted("docker {}", folder.substr(0, short_id));
   for (const auto& [prefix, runtime] : by_id) {
     if (folder.starts_with(prefix) && folder.size() == prefix.size() + whole_id &&
         is_hex(folder.substr(prefix.size())))
-      return concat(runtime, " ", folder.substr(prefix.size(), short_id));
+      return formatted("{} {}", runtime, folder.substr(prefix.size(), short_id));
   }
   constexpr std::pair<std::string_view, std::string_view> by_name[] = {
       {"lxc.payload.", "lxc"}, {"crun-", "crun"}, {"runc-", "runc"}};
   for (const auto& [prefix, runtime] : by_name) {
-    if (folder.starts_with(prefix)) return concat(runtime, " ", folder.substr(prefix.size()));
+    if (folder.starts_with(prefix)) return formatted("{} {}", runtime, folder.substr(prefix.size()));
   }
-  return parent == "machine.slice" && folder.starts_with("machine-") ? concat("machine ", folder.substr(8))
-                                                                     : "";
+  return parent == "machine.slice" && folder.starts_with("machine-")
+             ? formatted("machine {}", folder.substr(8))
+             : "";
 }
 
 }  // namespace
@@ -63,7 +64,7 @@ PodNames read_pod_names(const std::string& folder) {
     for (const auto& entry : std::filesystem::directory_iterator(folder, absent)) {
       const std::string name = entry.path().filename();
       if (const auto parts = split(name, '_'); parts.size() == 3)
-        pods.emplace(parts[2], concat(parts[0], "/", parts[1]));
+        pods.emplace(parts[2], formatted("{}/{}", parts[0], parts[1]));
     }
     return pods;
   };

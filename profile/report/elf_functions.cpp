@@ -12,7 +12,8 @@ namespace lockfilter::report {
 ElfFunctions::ElfFunctions(Fd file, const std::string& path, const Naming& naming) {
   Session session(dwfl_begin(&debug_file_search(naming)), dwfl_end);
   Dwfl_Module* module = dwfl_report_elf(session.get(), path.c_str(), path.c_str(), file.get(), 0, true);
-  if (module == nullptr) throw Error(ErrorKind::failure, concat("cannot read ", path, ": ", dwfl_errmsg(-1)));
+  if (module == nullptr)
+    throw Error(ErrorKind::failure, formatted("cannot read {}: {}", path, dwfl_errmsg(-1)));
   file.release();  // The session closes it.
   dwfl_report_end(session.get(), nullptr, nullptr);
 

@@ -26,10 +26,10 @@ constexpr const char* installed_debug_files = "/usr/lib/debug";
 /// The path comes from a recording, so it may name a device or a FIFO.
 Fd open_regular_file(const std::string& path) {
   struct stat status {};
-  if (::stat(path.c_str(), &status) != 0) throw errno_error("cannot open ", path);
+  if (::stat(path.c_str(), &status) != 0) throw errno_error("cannot open {}", path);
   if (!S_ISREG(status.st_mode)) throw Error(ErrorKind::failure, path + " is not a regular file");
   Fd file = try_open(path, O_NONBLOCK);
-  if (!file) throw errno_error("cannot open ", path);
+  if (!file) throw errno_error("cannot open {}", path);
   return file;
 }
 
@@ -117,7 +117,7 @@ Fd open_local_debug_file(Dwfl_Module* module, const fs::path& program, const cha
   std::vector<fs::path> places;
   if (size > 0) {
     const std::string whole_id(bytes, bytes + size);
-    places.emplace_back(concat(installed_debug_files, '/', unwind::build_id_path(whole_id), ".debug"));
+    places.emplace_back(formatted("{}/{}.debug", installed_debug_files, unwind::build_id_path(whole_id)));
     places.push_back(unwind::BuildIdCache{}.entry(build_id) / "debug");
   }
   if (link) {
@@ -159,7 +159,7 @@ Fd open_recorded_file(const perfdata::Mmap& mmap, const std::string& build_id, c
   if (!build_id.empty()) return open_by_build_id(mmap.path, build_id, naming);
   if (const std::string_view path = unwind::original_path(mmap.path); path != mmap.path) {
     throw Error(ErrorKind::failure,
-                concat(path, " was deleted, replaced or unreadable while it was recorded"));
+                formatted("{} was deleted, replaced or unreadable while it was recorded", path));
   }
   Fd file = open_regular_file(mmap.path);
   if (!looks_unchanged(file, mmap, naming)) {

@@ -91,7 +91,7 @@ std::string folded(const std::map<FlameGraph::Path, std::uint64_t>& weights) {
     by_line[line] += weight;
   }
   std::string out;
-  for (const auto& [line, weight] : by_line) out += concat(line, " ", weight, "\n");
+  for (const auto& [line, weight] : by_line) out += formatted("{} {}\n", line, weight);
   return out;
 }
 

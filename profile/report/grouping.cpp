@@ -40,7 +40,7 @@ Keys parse_keys(std::string_view list, const Keys& allowed) {
   for (const std::string_view word : split(list, ',')) {
     const auto name = std::ranges::find(names, trim(word));
     if (std::ranges::count(usable, trim(word)) == 0) {
-      throw Error(ErrorKind::usage, concat("cannot group by '", word, "'"),
+      throw Error(ErrorKind::usage, formatted("cannot group by '{}'", word),
                   did_you_mean(word, usable, choices));
     }
     const auto key = static_cast<Key>(name - names.begin());
@@ -54,8 +54,8 @@ std::string value_of(const Group& group, Key key) {
   switch (key) {
     case Key::lock: return std::string(group.lock);
     case Key::comm: return std::string(group.comm);
-    case Key::pid: return group.pid ? concat(*group.pid) : "";
-    case Key::tid: return group.tid ? concat(*group.tid) : "";
+    case Key::pid: return group.pid ? std::to_string(*group.pid) : "";
+    case Key::tid: return group.tid ? std::to_string(*group.tid) : "";
     case Key::cgroup: return std::string(group.cgroup);
     case Key::state: return group.state ? std::string(name_of(*group.state)) : "";
     case Key::operation: return std::string(group.operation);

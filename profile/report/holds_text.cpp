@@ -1,4 +1,3 @@
-#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -36,16 +35,16 @@ std::string sites_text(const Metric& metric, Screen screen) {
   const bool has_stacks = std::ranges::any_of(metric.sites, &HoldSite::stack);
   const std::vector<HoldSite> sites = visible_sites(metric, screen);
   const std::size_t shown = std::min(sites.size(), screen.rows);
-  std::string out = fmt::format(columns, "total", "count", "waited", "median", "p99", "longest", "lock");
+  std::string out = formatted(columns, "total", "count", "waited", "median", "p99", "longest", "lock");
   for (const HoldSite& site : std::span(sites).first(shown)) {
-    out += fmt::format(columns, format_time(site.total), site.lengths.size(), site.waited,
-                       format_time(site.percentile(50)), format_time(site.percentile(99)),
-                       format_time(site.lengths.back()),
-                       concat(site.lock, site.open > 0 ? concat(" (", site.open, " still held)") : ""));
-    if (site.stack) out += concat("    taken by ", site_text(site, screen), "\n");
+    out += formatted(
+        columns, format_time(site.total), site.lengths.size(), site.waited, format_time(site.percentile(50)),
+        format_time(site.percentile(99)), format_time(site.lengths.back()),
+        formatted("{}{}", site.lock, site.open > 0 ? formatted(" ({} still held)", site.open) : ""));
+    if (site.stack) out += formatted("    taken by {}\n", site_text(site, screen));
   }
-  return concat(out, shown < sites.size() ? more_rows : "",
-                has_stacks ? "" : "(record with -g to see where each lock was taken)\n");
+  return formatted("{}{}{}", out, shown < sites.size() ? more_rows : "",
+                   has_stacks ? "" : "(record with -g to see where each lock was taken)\n");
 }
 
 std::string histogram_text(const Metric& metric) {
@@ -56,11 +55,11 @@ std::string histogram_text(const Metric& metric) {
   std::ranges::sort(lengths);
   const std::vector<Bucket> buckets = histogram(lengths);
   const std::uint64_t most = std::ranges::max(buckets, {}, &Bucket::count).count;
-  std::string out = fmt::format("{:>8} {:>8} {:>8}\n", "from", "below", "count");
+  std::string out = formatted("{:>8} {:>8} {:>8}\n", "from", "below", "count");
   for (const auto& [from, until, count] : buckets) {
     const std::string bar((count * widest_bar + most - 1) / most, '#');
-    out += fmt::format("{:>8} {:>8} {:>8}{}{}\n", format_time(from), format_time(until), count,
-                       bar.empty() ? "" : "  ", bar);
+    out += formatted("{:>8} {:>8} {:>8}{}{}\n", format_time(from), format_time(until), count,
+                     bar.empty() ? "" : "  ", bar);
   }
   return out;
 }
@@ -76,8 +75,8 @@ std::string filling_text(const LongHold& hold, Screen screen) {
   if (sampled < length - length / 10) causes.push_back({"(not sampled)", length - sampled});
   std::string out;
   for (const Line& line : lines_of(causes, {shows_all ? SIZE_MAX : usual_rows}).lines) {
-    out += fmt::format("{:>{}}%  {}\n", line.share, margin - 3, line.text);
-    if (!line.user_frames.empty()) out += fmt::format("{:{}}  from {}\n", "", margin, line.user_frames);
+    out += formatted("{:>{}}%  {}\n", line.share, margin - 3, line.text);
+    if (!line.user_frames.empty()) out += formatted("{:{}}  from {}\n", "", margin, line.user_frames);
   }
   return out;
 }
@@ -86,9 +85,9 @@ std::string longest_text(const Metric& metric, Screen screen) {
   std::string out = "the longest, and what filled them:\n";
   for (const LongHold& hold : metric.longest) {
     const Row& row = hold.row;
-    out += fmt::format("{:>8}  {}  {}[{}]{}{}{}{}\n", format_time(row.weight), row.lock, row.comm,
-                       row.tid.value_or(0), row.operation.empty() ? "" : "  ", row.operation,
-                       hold.waited ? "  (waited for)" : "", hold.is_open ? "  (still held)" : "");
+    out += formatted("{:>8}  {}  {}[{}]{}{}{}{}\n", format_time(row.weight), row.lock, row.comm,
+                     row.tid.value_or(0), row.operation.empty() ? "" : "  ", row.operation,
+                     hold.waited ? "  (waited for)" : "", hold.is_open ? "  (still held)" : "");
     out += filling_text(hold, screen);
   }
   return out;
@@ -97,7 +96,8 @@ std::string longest_text(const Metric& metric, Screen screen) {
 }  // namespace
 
 std::string holds_text(const Metric& metric, Screen screen) {
-  return concat(sites_text(metric, screen), "\n", histogram_text(metric), "\n", longest_text(metric, screen));
+  return formatted("{}\n{}\n{}", sites_text(metric, screen), histogram_text(metric),
+                   longest_text(metric, screen));
 }
 
 }  // namespace lockfilter::report

@@ -86,7 +86,8 @@ Operation operation_of(const lf_activity& activity, Calls kernel) {
   if ((activity.flags & LF_IN_SYSCALL) != 0) {
     const auto& names = arch::syscall_names((activity.flags & LF_IN_32_BIT_SYSCALL) != 0);
     const auto name = names.find(activity.syscall);
-    operation.name = name != names.end() ? std::string(name->second) : concat("syscall ", activity.syscall);
+    operation.name =
+        name != names.end() ? std::string(name->second) : formatted("syscall {}", activity.syscall);
     return operation;
   }
 

@@ -20,18 +20,18 @@ constexpr std::size_t max_entries = 1'000'000;
 
 /// The user as whom it creates files.
 std::optional<std::uint64_t> owner_of(std::int32_t pid) {
-  const std::string users = status_value(concat("/proc/", pid), "Uid").value_or("");
+  const std::string users = status_value(formatted("/proc/{}", pid), "Uid").value_or("");
   return users.empty() ? std::nullopt : parse_unsigned(split(users, '\t').back());
 }
 
 /// A process in a container writes to its own /tmp, under the number that it knows itself by.
 std::string perf_map_path(std::int32_t pid) {
-  if (const std::string numbers = status_value(concat("/proc/", pid), "NSpid").value_or("");
+  if (const std::string numbers = status_value(formatted("/proc/{}", pid), "NSpid").value_or("");
       !numbers.empty()) {
-    std::string inside = concat("/proc/", pid, "/root/tmp/perf-", split(numbers, '\t').back(), ".map");
+    std::string inside = formatted("/proc/{}/root/tmp/perf-{}.map", pid, split(numbers, '\t').back());
     if (std::error_code unseen; std::filesystem::exists(inside, unseen)) return inside;
   }
-  return concat("/tmp/perf-", pid, ".map");
+  return formatted("/tmp/perf-{}.map", pid);
 }
 
 std::optional<std::uint64_t> take_hex(std::string_view& line) {
@@ -68,16 +68,16 @@ Fd PerfMap::open_checked() {
   const Fd place = try_open(path_, O_PATH | (may_follow ? 0 : O_NOFOLLOW));
   if (::fstat(place.get(), &file) != 0) return {};
   if (!is_trusted()) {
-    refusal_ = concat("it belongs to user ", file.st_uid,
-                      ", who is not known to own that process; chown it to trust it");
+    refusal_ = formatted("it belongs to user {}, who is not known to own that process; chown it to trust it",
+                         file.st_uid);
   } else if (!S_ISREG(file.st_mode)) {
     refusal_ = "it is not a regular file";
   } else if (std::chrono::seconds{file.st_mtime + 2} < process_start_) {  // Both clocks are coarse.
     refusal_ = "it is older than that process, so an earlier one left it; touch it to trust it";
   } else if (static_cast<std::uint64_t>(file.st_size) > largest_map) {
-    refusal_ = concat("it is larger than the limit of ", largest_map >> 20, " MiB");
+    refusal_ = formatted("it is larger than the limit of {} MiB", largest_map >> 20);
   } else if (static_cast<std::uint64_t>(file.st_size) > bytes_read_) {
-    return try_open(concat("/proc/self/fd/", place.get()));
+    return try_open(formatted("/proc/self/fd/{}", place.get()));
   }
   return {};
 }
@@ -99,7 +99,7 @@ void PerfMap::read_more() {
     }
     unread += bytes.substr(whole);
   }
-  if (entries_.size() >= max_entries) refusal_ = concat("it has more than ", max_entries, " entries");
+  if (entries_.size() >= max_entries) refusal_ = formatted("it has more than {} entries", max_entries);
   if (!refusal_.empty()) return entries_.clear();
   // Its writer may not have finished the last line, so that will be read again.
   const std::uint64_t bad_before = bad_lines_;
@@ -125,10 +125,10 @@ void PerfMap::add_line(std::string_view line) {
 }
 
 std::string PerfMap::warning() const {
-  if (!refusal_.empty()) return concat("ignoring ", path_, ": ", refusal_);
+  if (!refusal_.empty()) return formatted("ignoring {}: {}", path_, refusal_);
   return bad_lines_ == 0
              ? ""
-             : concat(path_, ": ignored ", bad_lines_, " line(s) not of the form \"START SIZE NAME\"");
+             : formatted("{}: ignored {} line(s) not of the form \"START SIZE NAME\"", path_, bad_lines_);
 }
 
 }  // namespace lockfilter::report

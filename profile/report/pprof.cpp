@@ -123,7 +123,8 @@ std::string gzipped(const std::string& bytes) {
   const int result = deflate(&stream, Z_FINISH);
   out.resize(stream.total_out);
   deflateEnd(&stream);
-  if (result != Z_STREAM_END) throw Error(ErrorKind::failure, concat("cannot compress: ", zError(result)));
+  if (result != Z_STREAM_END)
+    throw Error(ErrorKind::failure, formatted("cannot compress: {}", zError(result)));
   return out;
 }
 

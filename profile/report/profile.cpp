@@ -54,7 +54,7 @@ constexpr std::pair<std::uint64_t, std::string_view> unshown_parts[] = {
 std::string describe_unread(std::uint32_t type) {
   if (type == perfdata::auxtrace_record) return "of a hardware trace";
   if (type == perfdata::stat_record || type == perfdata::schedstat_record) return "of counts, not of samples";
-  return concat("of type ", type, ", which is newer than this lockfilter");
+  return formatted("of type {}, which is newer than this lockfilter", type);
 }
 
 /// Takes a recording's records, one overload for each kind.
@@ -184,9 +184,9 @@ class Tally {
     }
     // A recording of ours that ended in order has given its losses in its own warnings.
     if (profile_.lost > 0 && !profile_.duration_ns) {
-      warnings.push_back(concat(profile_.lost, " records were lost while recording"));
+      warnings.push_back(formatted("{} records were lost while recording", profile_.lost));
     }
-    if (throttles_ > 0) warnings.push_back(concat("the kernel throttled sampling ", throttles_, " times"));
+    if (throttles_ > 0) warnings.push_back(formatted("the kernel throttled sampling {} times", throttles_));
     for (const auto& [sample_types, warning] : unshown_parts) {
       if (any_event([types = sample_types](const perf_event_attr& attr) {
             return (attr.sample_type & types) != 0;
@@ -195,7 +195,7 @@ class Tally {
     }
     for (const auto& [type, count] : unread_)
       warnings.push_back(
-          concat("left out ", count, " records ", describe_unread(type), "; perf itself reads them"));
+          formatted("left out {} records {}; perf itself reads them", count, describe_unread(type)));
     for (std::string& warning : symbolizer_.warnings()) warnings.push_back(std::move(warning));
   }
 
@@ -217,7 +217,7 @@ class Tally {
 }  // namespace
 
 std::string Frame::label() const {
-  return line == 0 ? function : concat(function, " (", source.substr(source.rfind('/') + 1), ':', line, ')');
+  return line == 0 ? function : formatted("{} ({}:{})", function, source.substr(source.rfind('/') + 1), line);
 }
 
 Profile read_profile(int fd, const std::string& name, Naming naming, std::string_view start) {

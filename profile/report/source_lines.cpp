@@ -38,7 +38,7 @@ std::string symbol_of(Dwarf_Die& function) {
 std::string full_path(const char* path, Dwarf_Die& unit) {
   Dwarf_Attribute attribute;
   const char* folder = dwarf_formstring(dwarf_attr(&unit, DW_AT_comp_dir, &attribute));
-  return path[0] != '/' && folder && folder[0] == '/' ? concat(folder, '/', path) : path;
+  return path[0] != '/' && folder && folder[0] == '/' ? formatted("{}/{}", folder, path) : path;
 }
 
 SourceLine call_site_of(Dwarf_Die& call, Dwarf_Die& unit) {

@@ -21,8 +21,8 @@ std::string key_of(const Task& task, const Keys& keys) {
   for (const Key part : keys) {
     key += part == Key::comm     ? task.comm
            : part == Key::cgroup ? task.cgroup
-           : part == Key::pid    ? concat(task.pid, " ", task.process_started)
-                                 : concat(task.tid, " ", task.started);
+           : part == Key::pid    ? formatted("{} {}", task.pid, task.process_started)
+                                 : formatted("{} {}", task.tid, task.started);
     key += '\0';
   }
   return key;
@@ -45,22 +45,22 @@ std::string where(const std::vector<const Task*>& tasks) {
 std::string label_of(const std::vector<const Task*>& tasks, const Keys& keys) {
   const Task& first = *tasks.front();
   if (keys == Keys{Key::cgroup})
-    return concat(first.cgroup.empty() ? "(unknown cgroup)" : first.cgroup,
-                  first.container.empty() ? "" : "  ", first.container);
+    return formatted("{}{}{}", first.cgroup.empty() ? "(unknown cgroup)" : first.cgroup,
+                     first.container.empty() ? "" : "  ", first.container);
 
   const std::size_t processes = distinct(tasks, &Task::pid, &Task::process_started).size(),
                     threads = distinct(tasks, &Task::tid, &Task::started).size();
   std::string label(distinct(tasks, &Task::comm).size() == 1 ? first.comm : name_of_process(first));
-  if (processes == 1) label += concat("[", first.pid, "]");
+  if (processes == 1) label += formatted("[{}]", first.pid);
   if (processes > 1 && name_of_process(first) != worker) {
-    label += concat(" (", processes, " processes)");
+    label += formatted(" ({} processes)", processes);
   } else if (threads > 1) {
-    label += concat(" (", threads, " threads)");
+    label += formatted(" ({} threads)", threads);
   } else if (std::ranges::count(keys, Key::tid) > 0 && first.one_of_threads == 0) {
-    label += concat(" thread ", first.tid);
+    label += formatted(" thread {}", first.tid);
   }
   const std::string place = where(tasks);
-  return place.empty() ? label : concat(label, "  ", place);
+  return place.empty() ? label : formatted("{}  {}", label, place);
 }
 
 }  // namespace
@@ -75,8 +75,9 @@ std::vector<std::string> rows_of(const std::vector<const Task*>& tasks, const Ke
   std::map<std::string, std::vector<const Task*>> rows;
   for (const Task* task : tasks) {
     const std::string_view name = name_of_process(*task);
-    labels.push_back(keys.empty() ? concat(name, '\0', short_lived.contains(name) ? "" : task->cgroup)
-                                  : key_of(*task, keys));
+    labels.push_back(keys.empty()
+                         ? formatted("{}{}{}", name, '\0', short_lived.contains(name) ? "" : task->cgroup)
+                         : key_of(*task, keys));
     rows[labels.back()].push_back(task);
   }
 

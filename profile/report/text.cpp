@@ -1,4 +1,3 @@
-#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>
@@ -13,14 +12,14 @@ namespace {
 double percent(std::uint64_t part, std::uint64_t whole) { return whole == 0 ? 0 : 100.0 * part / whole; }
 
 std::string amount(const Metric& metric, std::uint64_t weight) {
-  return metric.is_time ? format_time(weight) : concat(weight);
+  return metric.is_time ? format_time(weight) : std::to_string(weight);
 }
 
 /// The columns that start every line.
 std::string share(const Metric& metric, std::uint64_t weight, std::optional<double> rounded = {}) {
-  const std::size_t width = metric.is_time ? 7 : concat(metric.weight).size();
-  return fmt::format("{:5.1f}%  {:>{}}  ", rounded.value_or(percent(weight, metric.weight)),
-                     amount(metric, weight), width);
+  const std::size_t width = metric.is_time ? 7 : std::to_string(metric.weight).size();
+  return formatted("{:5.1f}%  {:>{}}  ", rounded.value_or(percent(weight, metric.weight)),
+                   amount(metric, weight), width);
 }
 
 std::string tree(const Metric& metric, Screen screen) {
@@ -45,8 +44,8 @@ std::string tree(const Metric& metric, Screen screen) {
   std::string out;
   for (const Line& line : lines) {
     const std::string indent(2 * line.depth, ' ');
-    out += concat(share(metric, line.weight, line.share / 10.0), indent, line.text, "\n");
-    if (!line.user_frames.empty()) out += concat(margin, indent, "  from ", line.user_frames, "\n");
+    out += formatted("{}{}{}\n", share(metric, line.weight, line.share / 10.0), indent, line.text);
+    if (!line.user_frames.empty()) out += formatted("{}{}  from {}\n", margin, indent, line.user_frames);
   }
   return out.append(is_complete ? "" : more_rows);
 }
@@ -80,7 +79,7 @@ std::string table(const Metric& metric, const Keys& keys, Screen screen) {
   if (!complete) heaviest.erase(std::next(heaviest.begin(), screen.rows), heaviest.end());
 
   std::vector<std::string> lines{
-      fmt::format("{:>{}}  ", metric.is_time ? "time" : "", share(metric, 0).size() - 2)};
+      formatted("{:>{}}  ", metric.is_time ? "time" : "", share(metric, 0).size() - 2)};
   for (const auto& [weight, cells] : heaviest) lines.push_back(share(metric, weight));
   for (std::size_t column = 0; column < keys.size(); ++column) {
     std::vector<std::string_view> texts{name_of(keys[column])};
@@ -90,7 +89,7 @@ std::string table(const Metric& metric, const Keys& keys, Screen screen) {
       lines[i].append(texts[i]).append(width - columns_of(texts[i]) + 2, ' ');
   }
   for (std::string& line : lines) line.erase(line.find_last_not_of(' ') + 1);
-  return concat(join(lines, "\n"), "\n", complete ? "" : more_rows);
+  return formatted("{}\n{}", join(lines, "\n"), complete ? "" : more_rows);
 }
 
 }  // namespace
@@ -103,7 +102,7 @@ std::string shortened(std::string text, std::size_t columns) {
 }
 
 std::string format_time(std::uint64_t nanoseconds) {
-  if (nanoseconds < 1000) return concat(nanoseconds, " ns");
+  if (nanoseconds < 1000) return formatted("{} ns", nanoseconds);
   double value = nanoseconds / 1e3;
   std::string_view unit = "us";
   for (const std::string_view larger : {"ms", "s"}) {
@@ -111,7 +110,7 @@ std::string format_time(std::uint64_t nanoseconds) {
     value /= 1000;
     unit = larger;
   }
-  return fmt::format("{:.{}f} {}", value, (value < 9.995) + (value < 99.95), unit);
+  return formatted("{:.{}f} {}", value, (value < 9.995) + (value < 99.95), unit);
 }
 
 std::string text(const Profile& profile, const Keys& keys, Screen screen) {
@@ -119,13 +118,13 @@ std::string text(const Profile& profile, const Keys& keys, Screen screen) {
   if (!profile.filter.empty()) {
     const std::string length =
         profile.duration_ns ? ", recorded for " + format_time(*profile.duration_ns) : "";
-    out = concat(shortened(profile.filter, 200), length, "\n");
+    out = formatted("{}{}\n", shortened(profile.filter, 200), length);
   }
   if (profile.metrics.empty()) return out + "no samples\n";
   for (const Metric& metric : profile.metrics) {
     const bool is_holds = !metric.sites.empty();
-    out += fmt::format("{}{}: {} in {} {}\n", out.empty() ? "" : "\n", metric.name,
-                       amount(metric, metric.weight), metric.samples, is_holds ? "holds" : "samples");
+    out += formatted("{}{}: {} in {} {}\n", out.empty() ? "" : "\n", metric.name,
+                     amount(metric, metric.weight), metric.samples, is_holds ? "holds" : "samples");
     out += !keys.empty() ? table(metric, keys, screen)
            : is_holds    ? holds_text(metric, screen)
                          : tree(metric, screen);
@@ -143,8 +142,7 @@ std::string table_text(const std::vector<std::vector<std::string>>& rows, std::s
   std::string text;
   for (const auto& row : rows) {
     std::string line(indent);
-    for (std::size_t i = 0; i < row.size(); ++i)
-      line += fmt::format("{:{}}", printable(row[i]), widths[i] + 2);
+    for (std::size_t i = 0; i < row.size(); ++i) line += formatted("{:{}}", printable(row[i]), widths[i] + 2);
     text += line.erase(line.find_last_not_of(' ') + 1) + '\n';
   }
   return text;

@@ -60,7 +60,7 @@ const Frame* UserFrames::generated_frame(std::int32_t pid, std::uint64_t address
 
 Stack UserFrames::frames_at(const File& file, const std::string& path, std::uint64_t offset) {
   std::string name = file.functions ? file.functions->name_at(offset) : "";
-  if (name.empty()) name = concat(last_component(path), "+", hex(offset));
+  if (name.empty()) name = formatted("{}+{}", last_component(path), hex(offset));
   Stack frames;
   if (file.functions) {
     for (const SourceLine& line : file.functions->lines_at(offset)) {

@@ -38,14 +38,14 @@ Fd open_if_mapped_file(const std::string& path, const MappedCode& mapped, bool i
 }
 
 Fd open_mapped_file(const MappedCode& mapped) {
-  const std::string process = live_folder(concat("/proc/", mapped.pid));
-  const std::string range = concat(hex(mapped.start).substr(2), '-', hex(mapped.end).substr(2));
+  const std::string process = live_folder(formatted("/proc/{}", mapped.pid));
+  const std::string range = formatted("{}-{}", hex(mapped.start).substr(2), hex(mapped.end).substr(2));
   const std::string& path = mapped.path;
-  if (Fd fd = open_if_mapped_file(concat(process, "/root", path), mapped, false)) return fd;
+  if (Fd fd = open_if_mapped_file(formatted("{}/root{}", process, path), mapped, false)) return fd;
   if (Fd fd = open_if_mapped_file(process + "/exe", mapped, true)) return fd;
   if (Fd fd = open_if_mapped_file(path, mapped, false)) return fd;
   // Last, since it takes the process's mmap_lock. It needs CAP_SYS_ADMIN or CAP_CHECKPOINT_RESTORE.
-  return open_if_mapped_file(concat(process, "/map_files/", range), mapped, true);
+  return open_if_mapped_file(formatted("{}/map_files/{}", process, range), mapped, true);
 }
 
 }  // namespace
@@ -110,11 +110,12 @@ std::shared_ptr<const BinaryFile> Binaries::open(const MappedCode& mapped) {
 std::vector<std::string> Binaries::warnings() const {
   std::vector<std::string> warnings;
   const auto warn = [&warnings](const std::set<std::string>& paths, const std::string& why) {
-    if (!paths.empty()) warnings.push_back(concat(why, ": ", first_few({paths.begin(), paths.end()}, ", ")));
+    if (!paths.empty())
+      warnings.push_back(formatted("{}: {}", why, first_few({paths.begin(), paths.end()}, ", ")));
   };
   warn(stuck_files_, "user frames have no names in files that could not be read in time");
-  warn(large_files_, concat("stacks are not unwound in files whose tables pass the limit of ",
-                            BinaryFile::largest_table >> 20, " MiB"));
+  warn(large_files_, formatted("stacks are not unwound in files whose tables pass the limit of {} MiB",
+                               BinaryFile::largest_table >> 20));
   return warnings;
 }
 

@@ -29,12 +29,12 @@ template <class Read>
 std::optional<std::invoke_result_t<Read>> Binary::read_table(Read read) {
   if (is_stuck_) return std::nullopt;
   if (overwritten()) {
-    warning_ = concat(path_, " was overwritten before its unwind tables were read");
+    warning_ = formatted("{} was overwritten before its unwind tables were read", path_);
     return std::nullopt;
   }
   auto table = reader_->try_call(std::move(read));
   is_stuck_ = !table;
-  if (is_stuck_) warning_ = concat("the unwind tables of ", path_, " could not be read in time");
+  if (is_stuck_) warning_ = formatted("the unwind tables of {} could not be read in time", path_);
   return table;
 }
 
@@ -44,7 +44,7 @@ void Binary::read_sframe() {
     if (auto section = read_table([file = file_, place] { return file->read(place); }))
       sframe_.emplace(std::move(*section), place.address);
   } catch (const Error& error) {
-    warning_ = concat("ignoring the SFrame section of ", path_, ": ", error.what());
+    warning_ = formatted("ignoring the SFrame section of {}: {}", path_, error.what());
   }
 }
 

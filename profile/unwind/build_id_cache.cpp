@@ -55,11 +55,11 @@ void copy_contents(const BinaryFile& binary, int copy) {
 void copy_into_place(const BinaryFile& binary, const fs::path& path) {
   std::string temporary = path.string() + ".XXXXXX";
   const Fd copy{::mkostemp(temporary.data(), O_CLOEXEC)};
-  if (!copy) throw errno_error("cannot create ", path.string());
+  if (!copy) throw errno_error("cannot create {}", path.string());
   try {
     copy_contents(binary, copy.get());
     if (binary.overwritten()) throw Error(ErrorKind::failure, "it has been overwritten");
-    if (::rename(temporary.c_str(), path.c_str()) != 0) throw errno_error("cannot create ", path.string());
+    if (::rename(temporary.c_str(), path.c_str()) != 0) throw errno_error("cannot create {}", path.string());
   } catch (const Error&) {
     ::unlink(temporary.c_str());
     throw;
@@ -69,7 +69,7 @@ void copy_into_place(const BinaryFile& binary, const fs::path& path) {
 }  // namespace
 
 std::string build_id_path(std::string_view build_id) {
-  return concat(".build-id/", hex_digits(build_id.substr(0, 1)), '/', hex_digits(build_id.substr(1)));
+  return formatted(".build-id/{}/{}", hex_digits(build_id.substr(0, 1)), hex_digits(build_id.substr(1)));
 }
 
 BuildIdCache::BuildIdCache() : root_(own_home() / ".debug") {}
@@ -82,7 +82,7 @@ std::uint64_t BuildIdCache::add(const BinaryFile& file, const std::string& path)
   const fs::path link = entry(build_id);
   if (::access((link / name).c_str(), F_OK) == 0) return 0;
   if (file.size() > largest_file)
-    throw Error(ErrorKind::failure, concat("it is larger than the limit of ", largest_file >> 20, " MiB"));
+    throw Error(ErrorKind::failure, formatted("it is larger than the limit of {} MiB", largest_file >> 20));
 
   const fs::path folder = fs::path(path).lexically_normal().relative_path() / hex_digits(build_id);
   create_folder(root_ / folder);
@@ -91,7 +91,7 @@ std::uint64_t BuildIdCache::add(const BinaryFile& file, const std::string& path)
   create_folder(link.parent_path());
   ::unlink(link.c_str());  // It may lead nowhere.
   if (::symlink(("../.." / folder).c_str(), link.c_str()) != 0 && errno != EEXIST) {
-    throw errno_error("cannot create ", link.string());
+    throw errno_error("cannot create {}", link.string());
   }
   return file.size();
 }

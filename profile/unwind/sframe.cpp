@@ -16,9 +16,9 @@ constexpr std::uint16_t sframe_magic = 0xdee2;
 constexpr std::uint8_t flag_sorted = 1;
 constexpr std::uint8_t flag_field_relative = 4;
 
-template <class... Parts>
-Error malformed(const Parts&... parts) {
-  return {ErrorKind::failure, concat(parts...)};
+template <class... Arguments>
+Error malformed(fmt::format_string<Arguments...> fault, const Arguments&... arguments) {
+  return {ErrorKind::failure, formatted(fault, arguments...)};
 }
 
 /// Reads forward, and throws rather than pass the end.
@@ -78,7 +78,7 @@ void read_flexible(Cursor& words, std::size_t word_size, Recovery& recovery) {
   const std::uint32_t control = words.read_unsigned(word_size);
   if (control == 0) return;
   const bool from_register = control & 1;
-  if (from_register && control >> 3 >= reg::count) throw malformed("it names register ", control >> 3);
+  if (from_register && control >> 3 >= reg::count) throw malformed("it names register {}", control >> 3);
   recovery = {.offset = words.read_signed(word_size),
               .base = from_register ? static_cast<std::uint8_t>(control >> 3) : reg::cfa,
               .load = (control & 2) != 0};
@@ -139,10 +139,10 @@ SFrame::SFrame(std::string section, std::uint64_t address) : section_(std::move(
 
 std::size_t SFrame::read_table(std::size_t offset) {
   const auto header = Cursor{section_, offset}.read<Header>();
-  if (header.magic != sframe_magic) throw malformed("it has no table at offset ", offset);
-  if (header.version < 1 || header.version > 3) throw malformed("its version is ", header.version);
+  if (header.magic != sframe_magic) throw malformed("it has no table at offset {}", offset);
+  if (header.version < 1 || header.version > 3) throw malformed("its version is {}", header.version);
   if (header.abi != arch::sframe_abi || header.fixed_return_offset != arch::return_address_offset)
-    throw malformed("it is not for ", arch::name);
+    throw malformed("it is not for {}", arch::name);
   const std::size_t end = offset + header.end();
   if (end > section_.size()) throw malformed("a table is longer than the section");
 
@@ -179,7 +179,7 @@ SFrame::Function SFrame::read_function(const Header& header, std::size_t table, 
   const auto info = rest.read<std::uint8_t>();
   if (header.version == 3) {
     const unsigned type = rest.read<std::uint8_t>() & 31;
-    if (type > 1) throw malformed("it has a function of type ", type);
+    if (type > 1) throw malformed("it has a function of type {}", type);
     function.flexible = type == 1;
     function.signal = info & 0x80;
   }

@@ -192,8 +192,8 @@ std::vector<ExplainedWait> explain_each(const std::map<std::uint32_t, std::uint6
     if (since == began.end() || link.state != State::sleeping || link.is_stopped) continue;
     const std::vector<std::size_t>& next = snapshot.entries[entry].next;
     const Address lock = link.waits_for && link.waits_for->lock ? link.waits_for->lock->id.address : 0;
-    auto& explanation = alike[concat(lock, " ", next.empty() ? SIZE_MAX : next.front(), " ",
-                                     link.task.process_comm, link.key())];
+    auto& explanation = alike[formatted("{} {} {}{}", lock, next.empty() ? SIZE_MAX : next.front(),
+                                        link.task.process_comm, link.key())];
     if (!explanation)
       explanation = std::make_shared<const Explanation>(
           explanation_by_snapshot(snapshot, entry, now - since->second, now));

@@ -85,8 +85,8 @@ Report report_of(const std::vector<const ExplainedWait*>& waits) {
     }
     const Task* holder = explanation.chain.holder();
     const auto [chain, is_new] =
-        others.try_emplace(concat(wait->victim.process_comm, '\0', wait->request.operation, '\0',
-                                  holder ? holder->started : 0, root_key(explanation.chain)),
+        others.try_emplace(formatted("{}{}{}{}{}{}", wait->victim.process_comm, '\0', wait->request.operation,
+                                     '\0', holder ? holder->started : 0, root_key(explanation.chain)),
                            explanation.chain);
     if (is_new) chain->second.links.front().task = wait->victim;
     chain->second.victims += is_new ? 0 : 1;

@@ -13,7 +13,7 @@ namespace lockfilter::stalls::incidents {
 namespace fs = std::filesystem;
 
 void Collection::skip(const std::string& name, const Error& error) {
-  failures_.emplace_back(error.kind(), concat(name, ": ", error.what()), error.hint());
+  failures_.emplace_back(error.kind(), formatted("{}: {}", name, error.what()), error.hint());
 }
 
 void Collection::add(const std::string& path) {
@@ -29,7 +29,7 @@ void Collection::add(const std::string& path) {
 
 void Collection::add(const Source& source) {
   struct stat status {};
-  if (::fstat(source.fd, &status) != 0) throw errno_error("cannot read ", source.name);
+  if (::fstat(source.fd, &status) != 0) throw errno_error("cannot read {}", source.name);
   result_.files.push_back(status);
   const std::size_t before = result_.incidents.size();
   try {
@@ -61,9 +61,9 @@ void Collection::add_documents(const Source& source) {
     try {
       add_document(document, source.name);
     } catch (const Error& error) {
-      skip(number == 1 ? source.name : concat(source.name, ", document ", number), error);
+      skip(number == 1 ? source.name : formatted("{}, document {}", source.name, number), error);
       if (++failures == max_failures)
-        throw Error(ErrorKind::usage, concat("the rest of it, after ", failures, " bad documents"));
+        throw Error(ErrorKind::usage, formatted("the rest of it, after {} bad documents", failures));
     }
   }
 }
@@ -87,7 +87,7 @@ void Collection::add_folder(const fs::path& top) {
     const fs::path& path = paths.front();
     struct stat status {};
     if (::stat(path.c_str(), &status) != 0) {
-      failures_.push_back(errno_error("cannot open ", path.native()));
+      failures_.push_back(errno_error("cannot open {}", path.native()));
       continue;
     }
     // Links can lead to one place twice, or round in a loop.
@@ -108,7 +108,7 @@ void Collection::add_folder(const fs::path& top) {
       entries.insert(entry->path());
     paths.insert(paths.end(), entries.begin(), entries.end());
     if (failure) {
-      failures_.push_back(system_error(failure.value(), concat("cannot list ", path.native()),
+      failures_.push_back(system_error(failure.value(), formatted("cannot list {}", path.native()),
                                        "incidents are for their owner's eyes, so try sudo"));
     }
   }
@@ -118,14 +118,16 @@ Collection::Result Collection::finish() && {
   if (result_.incidents.empty() && result_.others.empty() && !failures_.empty()) {
     const Error& first = failures_.front();
     const std::size_t more = failures_.size() - 1;
-    throw Error(first.kind(),
-                concat(first.what(), more > 0 ? concat("; and ", more, " more could not be read") : ""),
-                first.hint());
+    throw Error(
+        first.kind(),
+        formatted("{}{}", first.what(), more > 0 ? formatted("; and {} more could not be read", more) : ""),
+        first.hint());
   }
-  for (const Error& failure : failures_) result_.warnings.push_back(concat("skipped: ", failure.what()));
+  for (const Error& failure : failures_) result_.warnings.push_back(formatted("skipped: {}", failure.what()));
   if (!other_files_.empty()) {
-    result_.warnings.push_back(concat("skipped ", stalls::plural(other_files_.size(), "file"),
-                                      " with neither JSON nor gzip: ", first_few(other_files_, ", ")));
+    result_.warnings.push_back(formatted("skipped {} with neither JSON nor gzip: {}",
+                                         stalls::plural(other_files_.size(), "file"),
+                                         first_few(other_files_, ", ")));
   }
   result_.incidents = without_duplicates(std::move(result_.incidents));
   return std::move(result_);

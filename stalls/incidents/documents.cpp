@@ -53,12 +53,12 @@ std::string gunzipped(std::string_view packed) {
     status = ::inflate(&stream, Z_NO_FLUSH);
     if (status != Z_OK && status != Z_STREAM_END)
       throw Error(ErrorKind::usage,
-                  concat("its gzip is damaged: ", stream.msg ? stream.msg : "it breaks off"));
+                  formatted("its gzip is damaged: {}", stream.msg ? stream.msg : "it breaks off"));
     const std::string_view more(chunk.data(), chunk.size() - stream.avail_out);
     if (plain.empty()) check_start(more, true);
     if (plain.size() + more.size() > largest_unpacked)
       throw Error(ErrorKind::usage,
-                  concat("it unpacks to more than the limit of ", largest_unpacked >> 20, " MiB"));
+                  formatted("it unpacks to more than the limit of {} MiB", largest_unpacked >> 20));
     plain += more;
   }
   return plain;
@@ -115,7 +115,7 @@ std::string_view Documents::next() {
     } else if (json_.substr(position_).starts_with(utf8_mark)) {
       position_ += utf8_mark.size() - 1;
     } else if (blanks.find(c) == std::string_view::npos && !(is_in_array_ && c == ',')) {
-      throw Error(ErrorKind::usage, concat("it is damaged: no report starts at byte ", position_));
+      throw Error(ErrorKind::usage, formatted("it is damaged: no report starts at byte {}", position_));
     }
     ++position_;
   }
@@ -134,15 +134,15 @@ std::size_t Documents::end_of_object() const {
       if (c == '\\') ++at;
     } else if (c == '{' || c == '[') {
       if (++depth > deepest_nesting)
-        throw Error(ErrorKind::usage, concat("it is nested deeper than the limit of ", deepest_nesting));
+        throw Error(ErrorKind::usage, formatted("it is nested deeper than the limit of {}", deepest_nesting));
     } else if (c == '}' || c == ']') {
       if (--depth == 0) return at + 1;
     }
   }
   if (end == json_.size())
-    throw Error(ErrorKind::usage, concat("it is damaged: its JSON breaks off at byte ", end));
+    throw Error(ErrorKind::usage, formatted("it is damaged: its JSON breaks off at byte {}", end));
   throw Error(ErrorKind::usage,
-              concat("it is larger than ", largest_document >> 20, " MiB, which is the limit for a report"));
+              formatted("it is larger than {} MiB, which is the limit for a report", largest_document >> 20));
 }
 
 }  // namespace lockfilter::stalls::incidents

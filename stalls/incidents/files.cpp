@@ -50,7 +50,7 @@ void date_after(const Fd& folder, const std::string& name, std::chrono::nanoseco
   ::utimensat(folder.get(), name.c_str(), times, AT_SYMLINK_NOFOLLOW);
 }
 
-std::string draft_name(const std::string& name) { return concat(".", name, ".tmp"); }
+std::string draft_name(const std::string& name) { return formatted(".{}.tmp", name); }
 
 /// A draft is locked while it is written, so one that is not is left from a run that was killed.
 void remove_if_abandoned_draft(const Fd& folder, const std::string& name) {
@@ -70,14 +70,14 @@ void replace_file(const Fd& folder, const std::string& name, const std::string& 
   const std::string draft = draft_name(name);
   ::unlinkat(folder.get(), draft.c_str(), 0);
   const Fd file{::openat(folder.get(), draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode)};
-  if (!file) throw errno_error("cannot write ", path);
+  if (!file) throw errno_error("cannot write {}", path);
   try {
     ::flock(file.get(), LOCK_EX | LOCK_NB);
     ::fchmod(file.get(), mode);
     write_all(file.get(), text, path);
     if ((durability == Durability::on_disk && ::fsync(file.get()) != 0) ||
         ::renameat(folder.get(), draft.c_str(), folder.get(), name.c_str()) != 0)
-      throw errno_error("cannot write ", path);
+      throw errno_error("cannot write {}", path);
   } catch (const Error&) {
     ::unlinkat(folder.get(), draft.c_str(), 0);
     throw;
@@ -113,14 +113,14 @@ Fd Folder::open() const {
   Place place = find_place(path_);
   if (place.name.empty()) place.name = ".";
   if (::mkdirat(place.folder.get(), place.name.c_str(), 0700) != 0 && errno != EEXIST)
-    throw errno_error("cannot create ", path_);
+    throw errno_error("cannot create {}", path_);
   Fd folder{
       ::openat(place.folder.get(), place.name.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)};
   struct stat status {};
-  if (!folder || ::fstat(folder.get(), &status) != 0) throw errno_error("cannot keep incidents in ", path_);
+  if (!folder || ::fstat(folder.get(), &status) != 0) throw errno_error("cannot keep incidents in {}", path_);
   if (is_stranger_to_root(status.st_uid)) {
     throw Error(ErrorKind::usage,
-                concat("cannot keep incidents in ", path_, ": it belongs to user ", status.st_uid),
+                formatted("cannot keep incidents in {}: it belongs to user {}", path_, status.st_uid),
                 "that user could replace them, so name a folder of root's");
   }
   return folder;
@@ -130,7 +130,7 @@ void Folder::prepare() {
   const std::scoped_lock lock(mutex_);
   const Fd folder = open();
   if (::faccessat(folder.get(), ".", W_OK, AT_EACCESS) != 0)
-    throw errno_error("cannot keep incidents in ", path_);
+    throw errno_error("cannot keep incidents in {}", path_);
   make_room(folder, list(folder), 0);
 }
 
@@ -164,7 +164,7 @@ std::vector<Folder::File> Folder::list(const Fd& folder) {
     void operator()(DIR* listing) const { ::closedir(listing); }
   };
   const std::unique_ptr<DIR, Closer> listing{::fdopendir(::openat(folder.get(), ".", O_RDONLY | O_CLOEXEC))};
-  if (!listing) throw errno_error("cannot list ", path_);
+  if (!listing) throw errno_error("cannot list {}", path_);
   std::vector<File> files;
   std::map<std::uint64_t, bool> is_anothers;  // By run.
   // A lock on a folder is not seen by other machines. Elsewhere a host's name says nothing, as each container
@@ -194,7 +194,7 @@ const Heading& Folder::heading_at(const Fd& folder, const std::string& name) {
   if (!is_new) return entry->second;
   const Fd file{::openat(folder.get(), name.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK)};
   if (file)
-    entry->second = heading_of(read_at_most(file.get(), Heading::max_bytes, concat(path_, "/", name)));
+    entry->second = heading_of(read_at_most(file.get(), Heading::max_bytes, formatted("{}/{}", path_, name)));
   return entry->second;
 }
 
@@ -228,14 +228,14 @@ Place MetricsFile::prepare() {
   struct stat status {};
   if (place.name.empty() ||
       (::fstatat(place.folder.get(), place.name.c_str(), &status, 0) == 0 && !S_ISREG(status.st_mode)))
-    throw Error(ErrorKind::usage, concat("cannot write ", path_, ": it is no regular file"),
+    throw Error(ErrorKind::usage, formatted("cannot write {}: it is no regular file", path_),
                 "name one such as lockfilter.prom");
   if (!lock_) {
-    Fd lock{::openat(place.folder.get(), concat(".", place.name, ".lock").c_str(),
+    Fd lock{::openat(place.folder.get(), formatted(".{}.lock", place.name).c_str(),
                      O_RDONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600)};
-    if (!lock && errno != ENOSPC) throw errno_error("cannot write ", path_);
+    if (!lock && errno != ENOSPC) throw errno_error("cannot write {}", path_);
     if (lock && ::flock(lock.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
-      throw Error(ErrorKind::usage, concat("another lockfilter watch writes ", path_),
+      throw Error(ErrorKind::usage, formatted("another lockfilter watch writes {}", path_),
                   "stop that one, or name another file");
     lock_ = std::move(lock);
   }

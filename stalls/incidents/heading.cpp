@@ -7,7 +7,7 @@ namespace {
 
 /// The first value of that key. Users' text cannot pass for a key, since its quotes are escaped.
 std::string_view first_value(std::string_view text, std::string_view key) {
-  const std::string pattern = concat("\"", key, "\":");
+  const std::string pattern = formatted("\"{}\":", key);
   const std::size_t at = text.find(pattern);
   if (at == std::string_view::npos) return {};
   text.remove_prefix(std::min(text.find_first_not_of(" \"", at + pattern.size()), text.size()));
@@ -27,7 +27,7 @@ Heading heading_of(std::string_view text) {
 std::string with_removed_before(std::string_view text, std::uint64_t count) {
   std::string changed(text);
   if (const std::string_view old = first_value(text, "removed_before"); !old.empty())
-    changed.replace(old.data() - text.data(), old.size(), concat(count));
+    changed.replace(old.data() - text.data(), old.size(), std::to_string(count));
   return changed;
 }
 

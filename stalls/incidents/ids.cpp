@@ -11,8 +11,8 @@ namespace lockfilter::stalls::incidents {
 
 std::string rfc_3339(WallTime time) {
   const auto whole = std::chrono::floor<std::chrono::seconds>(time);
-  return fmt::format("{:%FT%T}.{:03}Z", fmt::gmtime(whole.time_since_epoch().count()),
-                     (time - whole) / std::chrono::milliseconds{1});
+  return formatted("{:%FT%T}.{:03}Z", fmt::gmtime(whole.time_since_epoch().count()),
+                   (time - whole) / std::chrono::milliseconds{1});
 }
 
 std::optional<WallTime> parse_rfc_3339(const std::string& text) {
@@ -32,15 +32,16 @@ std::optional<WallTime> parse_rfc_3339(const std::string& text) {
 std::string id_of(WallTime started, std::uint64_t run, std::uint64_t number) {
   std::string time = rfc_3339(started);
   std::erase_if(time, [](char c) { return c == '-' || c == ':'; });
-  return fmt::format("lockfilter-{}-{:012x}-{}", time, run % (1ULL << 48), number);
+  return formatted("lockfilter-{}-{:012x}-{}", time, run % (1ULL << 48), number);
 }
 
 std::optional<IdParts> parse_id(const std::string& id) {
   const auto repeated = [](std::string_view pattern, int count) {
     return join(std::vector(count, pattern), "");
   };
-  static const std::string pattern = concat("lockfilter-", repeated("[0-9]", 8), "T", repeated("[0-9]", 6),
-                                            ".", repeated("[0-9]", 3), "Z-", repeated("[0-9a-f]", 12), "-*");
+  static const std::string pattern =
+      formatted("lockfilter-{}T{}.{}Z-{}-*", repeated("[0-9]", 8), repeated("[0-9]", 6), repeated("[0-9]", 3),
+                repeated("[0-9a-f]", 12));
   if (::fnmatch(pattern.c_str(), id.c_str(), 0) != 0) return std::nullopt;
   const std::vector<std::string_view> parts = split(id, '-');
   const auto run = parse_unsigned(parts[2], 16);

@@ -1,14 +1,12 @@
 #include "stalls/incidents/metrics.hpp"
 
-#include <fmt/format.h>
-
 namespace lockfilter::stalls::incidents {
 namespace {
 
 constexpr std::size_t max_series = 100;
 
 std::string label(std::string_view name, std::string_view value) {
-  std::string text = concat(name, "=\"");
+  std::string text = formatted("{}=\"", name);
   for (const char c : printable(value)) text += c == '"' || c == '\\' ? std::string{'\\', c} : std::string{c};
   return text + '"';
 }
@@ -16,13 +14,13 @@ std::string label(std::string_view name, std::string_view value) {
 class Exposition {
  public:
   void begin(std::string_view name, std::string_view type, std::string_view help) {
-    name_ = concat("lockfilter_", name);
-    text += fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n", name_, help, type);
+    name_ = formatted("lockfilter_{}", name);
+    text += formatted("# HELP {0} {1}\n# TYPE {0} {2}\n", name_, help, type);
   }
 
   template <class Number>
   void add(Number value, const std::string& labels = {}, std::string_view suffix = {}) {
-    text += fmt::format("{}{}{} {}\n", name_, suffix, labels.empty() ? "" : concat("{", labels, "}"), value);
+    text += formatted("{}{}{} {}\n", name_, suffix, labels.empty() ? "" : formatted("{{{}}}", labels), value);
   }
 
   std::string text;
@@ -81,7 +79,7 @@ void Metrics::add(const IncidentVersion& version) {
 
 std::string Metrics::text(const Health& health) const {
   const auto text_of = [](const Labels& labels) {
-    return concat(label("class", labels.first), ",", label("cause", labels.second));
+    return formatted("{},{}", label("class", labels.first), label("cause", labels.second));
   };
   Exposition out;
   out.begin("stalls_total", "counter", "Incidents, by what was waited for and by the cause at the root.");
@@ -93,7 +91,7 @@ std::string Metrics::text(const Health& health) const {
   for (const auto& [labels, series] : series_) {
     const std::string own = text_of(labels);
     for (std::size_t i = 0; i < bounds.size(); ++i)
-      out.add(series.at_most[i], fmt::format("{},le=\"{}\"", own, bounds[i]), "_bucket");
+      out.add(series.at_most[i], formatted("{},le=\"{}\"", own, bounds[i]), "_bucket");
     out.add(series.ended, own + ",le=\"+Inf\"", "_bucket");
     out.add(series.seconds, own, "_sum");
     out.add(series.ended, own, "_count");

@@ -33,7 +33,7 @@ PageData data_of(const Saved& saved) {
     PageData stretches = PageData::array();
     for (const auto& [begin, end, state] : lane.stretches) stretches.push_back({begin, end, state});
     const std::uint32_t id = lane.task.tid != 0 ? lane.task.tid : lane.task.pid;
-    lanes.push_back({{"name", hedged(concat(lane.task.comm, "[", id, "]"), is_guess(lane.task, saved))},
+    lanes.push_back({{"name", hedged(formatted("{}[{}]", lane.task.comm, id), is_guess(lane.task, saved))},
                      {"container", lane.task.container},
                      {"stretches", std::move(stretches)}});
   }

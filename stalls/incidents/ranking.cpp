@@ -46,7 +46,7 @@ std::string missing_text(std::span<const Saved> incidents) {
     removed += each.incident.removed_before;
   }
   const auto more = [](std::uint64_t count) {
-    return concat(count, count == 1 ? " more was" : " more were");
+    return formatted("{}{}", count, count == 1 ? " more was" : " more were");
   };
   std::vector<std::string> parts;
   if (dropped > 0) parts.push_back(more(dropped) + " not saved, in storms");
@@ -60,17 +60,17 @@ std::string ranking_text(std::span<const Saved> incidents, std::size_t max_rows)
   for (const Saved& each : incidents) hosts.insert(each.incident.host);
   const std::string missing = missing_text(incidents);
   const std::vector<Rank> ranking = ranking_of(incidents);
-  std::string text = concat(plural(incidents.size(), "incident"), " on ",
-                            hosts.size() == 1 ? *hosts.begin() : plural(hosts.size(), "host"), ", from ",
-                            incidents.front().incident.started, " to ", incidents.back().incident.started,
-                            missing.empty() ? "" : "; ", missing, "\n\n");
+  std::string text = formatted("{} on {}, from {} to {}{}{}\n\n", plural(incidents.size(), "incident"),
+                               hosts.size() == 1 ? *hosts.begin() : plural(hosts.size(), "host"),
+                               incidents.front().incident.started, incidents.back().incident.started,
+                               missing.empty() ? "" : "; ", missing);
 
   std::vector<std::vector<std::string>> rows{
       {"stalled", "count", "longest", "class", "root", "cause", "hosts"}};
   for (const Rank& rank : std::span(ranking).first(std::min(ranking.size(), max_rows))) {
     const Incident& incident = rank.longest->incident;
-    rows.push_back({format_time(rank.total_ns), concat(rank.count), format_time(rank.longest->duration_ns),
-                    incident.lock_class,
+    rows.push_back({format_time(rank.total_ns), std::to_string(rank.count),
+                    format_time(rank.longest->duration_ns), incident.lock_class,
                     incident.root
                         ? stalls::hedged(stalls::without_cpu(incident.root->comm), incident.root_is_guess())
                         : "-",
@@ -78,10 +78,10 @@ std::string ranking_text(std::span<const Saved> incidents, std::size_t max_rows)
   }
   text += report::table_text(rows);
   if (ranking.size() > max_rows)
-    text += concat("and ", plural(ranking.size() - max_rows, "more row"), " (--top 0 shows all)\n");
+    text += formatted("and {} (--top 0 shows all)\n", plural(ranking.size() - max_rows, "more row"));
   const Saved& worst = *ranking.front().longest;
-  const std::string next = concat("next: lockfilter report -i ", printable(shell_word(worst.file)), "\n");
-  return concat(text, "\n", worst.is_whole_file ? next : "", "cause: ", worst.incident.summary, "\n");
+  const std::string next = formatted("next: lockfilter report -i {}\n", printable(shell_word(worst.file)));
+  return formatted("{}\n{}cause: {}\n", text, worst.is_whole_file ? next : "", worst.incident.summary);
 }
 
 std::string ranking_json(std::span<const Saved> incidents, const std::vector<std::string>& warnings) {

@@ -7,8 +7,8 @@ namespace lockfilter::stalls::snapshot {
 template <class T>
 T FileLocks::read(Address lock, std::string_view name) const {
   // 6.9 moved the members into a struct of their own.
-  return table_.structs.read<T>(lock, "file_lock_core", concat("flc_", name)) |
-         table_.structs.read<T>(lock, "file_lock", concat("fl_", name));
+  return table_.structs.read<T>(lock, "file_lock_core", formatted("flc_{}", name)) |
+         table_.structs.read<T>(lock, "file_lock", formatted("fl_{}", name));
 }
 
 Address FileLocks::granted_lock_behind(Address request) {

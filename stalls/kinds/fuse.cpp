@@ -51,11 +51,11 @@ class FuseFinder : public Finder {
         is_fuse(requested) ? name_of_opcode(fuse->read<std::uint32_t>(request, "fuse_req", "in.h.opcode"))
                            : "";
     const std::string unanswered =
-        opcode.empty() ? "" : concat(", where a ", opcode, " waits for its answer");
+        opcode.empty() ? "" : formatted(", where a {} waits for its answer", opcode);
     const auto [servers, is_new] = servers_.try_emplace(super_block);
     if (is_new) servers->second = servers_of(super_block, *fuse);
     return Wait{.what = {"fuse", mount, "the FUSE server of " + printable(mount),
-                         concat("serves ", printable(mount), unanswered)},
+                         formatted("serves {}{}", printable(mount), unanswered)},
                 .cause = Cause::fuse,
                 .cause_object = mount,
                 .holders = servers->second,

@@ -20,8 +20,8 @@ class LookupFinder : public Finder {
     const std::string folder =
         table_.names.name_of("struct dentry", structs_.read(*dentry, "dentry", "d_parent"), structs_).text;
     const std::string path =
-        concat(folder, folder.ends_with('/') ? "" : "/",
-               table_.machine.memory().text_at(structs_.read(*dentry, "dentry", "d_name.name")));
+        formatted("{}{}{}", folder, folder.ends_with('/') ? "" : "/",
+                  table_.machine.memory().text_at(structs_.read(*dentry, "dentry", "d_name.name")));
     return Wait{.what = {"lookup", path, "a lookup of " + printable(path), "looks up " + printable(path)},
                 .clues = Clues{.held = *dentry, .holders = 1}};
   }

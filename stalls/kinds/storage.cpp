@@ -94,12 +94,12 @@ class StorageFinder : public Finder {
     const std::string name = table_.names.block_device_at(device);
     const bool is_own_limit =
         sleeper.activity.cause == Cause::io_limit && sleeper.activity.limit.may_apply_to(name);
-    return {
-        .what = {"disk", name,
-                 concat("the disk ", printable(name), is_suspended(device) ? ", which is suspended" : "")},
-        .cause = Cause::disk,
-        .cause_object = name,
-        .limit = is_own_limit ? sleeper.activity.limit : limit_behind(device, subject)};
+    return {.what = {"disk", name,
+                     formatted("the disk {}{}", printable(name),
+                               is_suspended(device) ? ", which is suspended" : "")},
+            .cause = Cause::disk,
+            .cause_object = name,
+            .limit = is_own_limit ? sleeper.activity.limit : limit_behind(device, subject)};
   }
 
   Wait wait_for_folio(Address folio, const WaitQueues::Entry& entry, const Sleeper& sleeper) {
@@ -118,8 +118,8 @@ class StorageFinder : public Finder {
                    .cause_object = sleeper.activity.cause_object,
                    .limit = sleeper.activity.cause == Cause::io_limit ? sleeper.activity.limit : Limit{}};
     const std::string text =
-        concat("a folio", path.empty() || path == wait.cause_object ? "" : " of " + printable(path),
-               wait.what.text.empty() ? "" : " on " + wait.what.text);
+        formatted("a folio{}{}", path.empty() || path == wait.cause_object ? "" : " of " + printable(path),
+                  wait.what.text.empty() ? "" : " on " + wait.what.text);
     wait.what = {"folio", path, text, "has locked " + text, {}, wait.what.text};
     // PG_locked is the first bit. The other that is waited for is that of writeback, which no task holds.
     if (structs_.read<int>(structs_.container_of(entry.address, "wait_page_queue", "wait"), "wait_page_queue",

@@ -54,7 +54,9 @@ class WorkFinder : public Finder {
   Wait wait_for_item(Address function, std::string_view role) const {
     const std::string name(table_.function_starting_at(function));
     const std::string text = name.empty() ? "a work item" : "the work item " + printable(name);
-    return {.what = {"work", name, text, concat(role, text)}, .cause = Cause::work, .cause_object = name};
+    return {.what = {"work", name, text, formatted("{}{}", role, text)},
+            .cause = Cause::work,
+            .cause_object = name};
   }
 
   Wait wait_behind(Address barrier, Address link) {

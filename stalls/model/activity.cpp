@@ -78,8 +78,8 @@ std::vector<std::string_view> Activity::functions() const {
 }
 
 std::string Activity::key() const {
-  return concat(operation.text(), '\0', name_of(cause), '\0', cause_object, '\0', join(functions(), "\n"),
-                '\0', join(user_stack, "\n"));
+  return formatted("{}{}{}{}{}{}{}{}{}", operation.text(), '\0', name_of(cause), '\0', cause_object, '\0',
+                   join(functions(), "\n"), '\0', join(user_stack, "\n"));
 }
 
 Activity explain(State state, const Stack& stack, KernelFacts& kernel) {

@@ -27,7 +27,7 @@ Task describe(const TaskId& id, KernelFacts& kernel, std::uint64_t started) {
 std::string name_of(const NamedLock& lock) {
   const bool needs_object =
       lock.object && !lock.object->name.empty() && lock.is_anonymous() && lock.object->exact_name.empty();
-  return needs_object ? concat(lock.label(), " of ", printable(lock.object->name)) : lock.label();
+  return needs_object ? formatted("{} of {}", lock.label(), printable(lock.object->name)) : lock.label();
 }
 
 WaitsFor WaitsFor::of(const NamedLock& lock) {

@@ -61,7 +61,7 @@ ObjectPtr Locks::object_in(const lf_waiter_stack& waiter_sample, const Descripti
        kind_of(waiter_sample.lock, seen),
        std::span(waiter_sample.bytes, waiter_sample.has_bytes != 0 ? sizeof waiter_sample.bytes : 0),
        kernel_.functions().find(seen.caller).value_or(kallsyms::Function{}).name,
-       waiter.process_comm[0] != 0 ? concat(waiter.process_comm.data(), "[", waiter.pid, "]") : ""},
+       waiter.process_comm[0] != 0 ? formatted("{}[{}]", waiter.process_comm.data(), waiter.pid) : ""},
       before);
 }
 

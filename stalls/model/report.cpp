@@ -20,8 +20,9 @@ const Victim& victim_behind(const Chain& path, const std::vector<Victim>& victim
 }  // namespace
 
 std::string Holder::row_key() const {
-  return concat(task.tid, ' ', task.started, ' ', task.comm, '\0', task.cgroup_id, name_of(state),
-                name_of(evidence), waits_for && waits_for->lock ? waits_for->lock->text() : "", '\0', key());
+  return formatted("{} {} {}{}{}{}{}{}{}{}", task.tid, task.started, task.comm, '\0', task.cgroup_id,
+                   name_of(state), name_of(evidence),
+                   waits_for && waits_for->lock ? waits_for->lock->text() : "", '\0', key());
 }
 
 Losses& Losses::operator+=(const Losses& more) {
@@ -63,10 +64,10 @@ void LockBlame::derive_chains() {
 
   std::map<std::string, Chain> distinct;
   for (Chain& path : paths()) {
-    std::string key = concat(path.cycle_length, ' ');
+    std::string key = formatted("{} ", path.cycle_length);
     for (const Link& link : path.links) {
-      key += concat(link.task.tid, ' ', link.task.started, name_of(link.evidence), link.operation.name,
-                    name_of(link.cause), link.cause_object, '\0');
+      key += formatted("{} {}{}{}{}{}{}", link.task.tid, link.task.started, name_of(link.evidence),
+                       link.operation.name, name_of(link.cause), link.cause_object, '\0');
     }
     const std::uint64_t ns = std::exchange(path.wait_ns, 0);
     distinct.try_emplace(key, std::move(path)).first->second.wait_ns += ns;
@@ -87,8 +88,8 @@ void LockBlame::derive_chains() {
 }
 
 std::string Incident::kind() const {
-  return concat(lock_class, '\0', root ? without_cpu(root->comm) : "", '\0', cause,
-                root_is_guess() ? "?" : "");
+  return formatted("{}{}{}{}{}{}", lock_class, '\0', root ? without_cpu(root->comm) : "", '\0', cause,
+                   root_is_guess() ? "?" : "");
 }
 
 std::vector<const Chain*> Report::chains() const {

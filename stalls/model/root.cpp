@@ -6,8 +6,8 @@ namespace lockfilter::stalls {
 
 std::string root_key(const Chain& chain) {
   const Link& reason = chain.cause();
-  return concat(name_of(reason.cause), '\0', reason.cause_object, '\0',
-                reason.cause == Cause::frozen ? "" : without_cpu(chain.links.back().task.process_comm));
+  return formatted("{}{}{}{}{}", name_of(reason.cause), '\0', reason.cause_object, '\0',
+                   reason.cause == Cause::frozen ? "" : without_cpu(chain.links.back().task.process_comm));
 }
 
 bool has_same_root(const Chain& one, const Chain& other) {
@@ -21,7 +21,7 @@ bool has_same_root(const Chain& one, const Chain& other) {
 
 std::string resource_key(const Link& link) {
   const bool has_one = link.cause != Cause::lock && !link.cause_object.empty();
-  return has_one ? concat(name_of(link.cause), " ", link.cause_object) : "";
+  return has_one ? formatted("{} {}", name_of(link.cause), link.cause_object) : "";
 }
 
 }  // namespace lockfilter::stalls

@@ -43,12 +43,12 @@ class Ends {
 std::string key_of_top(const Snapshot& snapshot, std::size_t top) {
   const Snapshot::Entry& entry = snapshot.entries[top];
   const Link& link = entry.link;
-  if (!entry.next.empty() || (!entry.is_victim && !link.waits_for)) return concat("task ", top);
+  if (!entry.next.empty() || (!entry.is_victim && !link.waits_for)) return formatted("task {}", top);
   if (link.cause == Cause::lock && link.waits_for && link.waits_for->lock)
-    return concat("lock ", link.waits_for->lock->id.address);
+    return formatted("lock {}", link.waits_for->lock->id.address);
   if (std::string resource = resource_key(link); !resource.empty()) return resource;
   // Of those that wait for nothing with a name, only the ones in the same function have the same trouble.
-  return concat(name_of(link.cause), " ", link.stack.empty() ? "" : link.stack.front().function);
+  return formatted("{} {}", name_of(link.cause), link.stack.empty() ? "" : link.stack.front().function);
 }
 
 }  // namespace

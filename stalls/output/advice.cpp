@@ -27,19 +27,19 @@ std::string next_command(const Report& findings, const Circumstances& circumstan
     // A filter can follow only the holders that such a lock records.
     const bool is_recorded = !lock.holders.empty() && lock.holders.front().evidence == LF_BY_OWNER &&
                              lock.lock.object && !lock.lock.object->exact_name.empty();
-    return is_recorded ? "lockfilter record -a -g " + shell_word(concat("lock_held(", name, ")")) : "";
+    return is_recorded ? "lockfilter record -a -g " + shell_word(formatted("lock_held({})", name)) : "";
   }
   const bool is_mystery = lock.needs_tracking && lock.unknown_ns > lock.wait_ns / 2;
   if (is_mystery && can_track(lock, circumstances))
-    return concat("lockfilter blame --lock ", shell_word(name), " ", circumstances.target);
+    return formatted("lockfilter blame --lock {} {}", shell_word(name), circumstances.target);
 
   const auto is_by_owner = [&] {
     return !lock.holders.empty() && lock.holders.front().evidence == LF_BY_OWNER;
   };
-  std::string filter = concat("lock_blocking(", name, ")");
+  std::string filter = formatted("lock_blocking({})", name);
   // Where the kernel refuses hooks, a filter sees only the holders that a lock records.
   if (is_mystery || (!can_track(lock, circumstances) && !is_by_owner())) {
-    filter = concat("lock_waiting(", name, ")");
+    filter = formatted("lock_waiting({})", name);
   } else if (!can_track(lock, circumstances) &&
              (lock.lock.id.kind == LockKind::rwsem || lock.lock.id.kind == LockKind::rwlock)) {
     filter += ":W";

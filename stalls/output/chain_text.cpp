@@ -6,15 +6,15 @@
 namespace lockfilter::stalls {
 namespace {
 
-std::string short_name(const Task& task) { return concat(printable(task.comm), "[", task.pid, "]"); }
+std::string short_name(const Task& task) { return formatted("{}[{}]", printable(task.comm), task.pid); }
 
 std::string with(std::string_view word, const std::string& object) {
-  return object.empty() ? "" : concat(word, printable(object));
+  return object.empty() ? "" : formatted("{}{}", word, printable(object));
 }
 
 std::string threads_of(const Task& process) {
   return process.one_of_threads == Task::uncounted_threads ? "threads"
-                                                           : concat(process.one_of_threads, " threads");
+                                                           : formatted("{} threads", process.one_of_threads);
 }
 
 std::string innermost_function(const Link& link) {
@@ -25,9 +25,9 @@ std::string innermost_function(const Link& link) {
 
 /// "cpu.max (20000 100000) of the cgroup /pod"
 std::string limit_text(const Limit& limit, std::string_view otherwise) {
-  return concat(limit.file.empty() ? otherwise : limit.file,
-                limit.value.empty() ? "" : concat(" (", limit.value, ")"),
-                with(" of the cgroup ", limit.cgroup));
+  return formatted("{}{}{}", limit.file.empty() ? otherwise : limit.file,
+                   limit.value.empty() ? "" : formatted(" ({})", limit.value),
+                   with(" of the cgroup ", limit.cgroup));
 }
 
 /// "waits for the disk vda"
@@ -38,10 +38,11 @@ std::string plight_of(const Link& link) {
       link.state == State::sleeping) {
     // The disk matters more than the folio or the buffer on it.
     const std::string& text = link.waits_for->text;
-    return concat("waits for ", link.waits_for->device_text.empty() ? text : link.waits_for->device_text,
-                  link.cause == Cause::owner_exited ? ", whose owner has exited"
-                  : link.cause == Cause::forked     ? ", which was locked when its process forked"
-                                                    : "");
+    return formatted("waits for {}{}",
+                     link.waits_for->device_text.empty() ? text : link.waits_for->device_text,
+                     link.cause == Cause::owner_exited ? ", whose owner has exited"
+                     : link.cause == Cause::forked     ? ", which was locked when its process forked"
+                                                       : "");
   }
   switch (link.cause) {
     case Cause::cpu: return "is busy on a CPU" + with(" in ", innermost_function(link));
@@ -50,16 +51,16 @@ std::string plight_of(const Link& link) {
     case Cause::io_limit: return "is throttled by " + limit_text(link.limit, "a limit on I/O");
     case Cause::reclaim: return "reclaims memory";
     case Cause::cgroup_reclaim:
-      return link.limit.file.empty()
-                 ? concat("reclaims memory in ", object.empty() ? "a cgroup" : with("the cgroup ", object))
-                 : "reclaims memory to stay within " + limit_text(link.limit, "");
+      return link.limit.file.empty() ? formatted("reclaims memory in {}",
+                                                 object.empty() ? "a cgroup" : with("the cgroup ", object))
+                                     : "reclaims memory to stay within " + limit_text(link.limit, "");
     case Cause::compaction: return "compacts memory";
     case Cause::dirty_throttle: return "waits for dirty pages to be written" + with(" to ", object);
     case Cause::page_fault: return "is in a page fault";
     case Cause::disk: return object.empty() ? "waits for a disk" : with("waits for the disk ", object);
     case Cause::journal: return "waits for the journal" + with(" of ", object);
     case Cause::frozen:
-      return concat("waits for ", object.empty() ? "a file system" : printable(object), ", which is frozen");
+      return formatted("waits for {}, which is frozen", object.empty() ? "a file system" : printable(object));
     case Cause::fuse: return "waits for the FUSE server" + with(" of ", object);
     case Cause::network: return "waits for the network" + with(", for ", object);
     case Cause::peer: return "waits for a local peer";
@@ -90,7 +91,7 @@ std::string deed_of(const Link& link, const WaitsFor& held) {
   const ObjectPtr& object = held.lock->object;
   if (!is_guess && verb != verbs.end() && object && object->lock_class == "inode::i_rwsem" &&
       !object->name.empty())
-    return concat(verb->second, " ", printable(object->name));
+    return formatted("{} {}", verb->second, printable(object->name));
   const bool is_users_lock = held.lock->is_in_user_space();
   return role + with(" in ", is_users_lock && !link.user_function.empty() ? link.user_function
                              : link.operation.detail.empty() || link.operation.name != "ioctl"
@@ -103,16 +104,16 @@ std::string cycle_text(const Chain& chain) {
   const std::span cycle = std::span(chain.links).last(std::min(chain.cycle_length, chain.links.size()));
   std::vector<std::string> waits;
   for (const Link& link : cycle.first(std::min(cycle.size(), max_told)))
-    waits.push_back(concat(short_name(link.task), " ", plight_of(link)));
-  return concat(chain.has_guess() ? "probably a deadlock" : "a deadlock",
-                chain.cycle_length > max_told ? concat(" of ", chain.cycle_length, " tasks") : "",
-                ", in which ", join(waits, ", and "));
+    waits.push_back(formatted("{} {}", short_name(link.task), plight_of(link)));
+  return formatted("{}{}, in which {}", chain.has_guess() ? "probably a deadlock" : "a deadlock",
+                   chain.cycle_length > max_told ? formatted(" of {} tasks", chain.cycle_length) : "",
+                   join(waits, ", and "));
 }
 
 }  // namespace
 
 std::string plural(std::uint64_t count, std::string_view noun) {
-  return concat(count, " ", noun, count == 1 ? "" : "s");
+  return formatted("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
 report::Part part_of(const Activity& activity, std::uint64_t weight) {
@@ -124,7 +125,7 @@ report::Part part_of(const Activity& activity, std::uint64_t weight) {
   };
   const auto first_user_frame = std::ranges::find_if_not(activity.user_stack, is_unnamed_stub);
   return {.operation = is_in_own_code ? "in its own code" : printable(activity.operation.text()),
-          .cause = concat(name_of(activity.cause), with(" ", activity.cause_object)),
+          .cause = formatted("{}{}", name_of(activity.cause), with(" ", activity.cause_object)),
           .kernel = activity.functions(),
           .user = {first_user_frame, activity.user_stack.end()},
           .weight = weight};
@@ -135,7 +136,7 @@ report::Part part_of(const Link& link, std::uint64_t weight) {
   if (link.task.one_of_threads != 0) part.cause = "one of its " + threads_of(link.task);
   if (link.is_stopped) part.cause = "stopped";
   if (link.waits_for && (link.cause == Cause::owner_exited || link.cause == Cause::forked))
-    part.cause = concat(name_of(link.cause), " ", link.waits_for->text);
+    part.cause = formatted("{} {}", name_of(link.cause), link.waits_for->text);
   if (link.waits_for && link.cause == Cause::lock) part.cause = "lock " + link.waits_for->text;
   if (link.waits_for && link.cause == Cause::other) part.cause = "waits for " + link.waits_for->text;
   return part;
@@ -149,8 +150,8 @@ std::string text_of(const Suspects& suspects) {
   for (const Task& task : suspects.tasks) {
     if (names.size() < max_named) names.push_back(short_name(task));
   }
-  if (suspects.count > names.size()) names.push_back(concat(suspects.count - names.size(), " more"));
-  return concat(suspects.count, " suspects", count, ": ", join(names, ", "));
+  if (suspects.count > names.size()) names.push_back(formatted("{} more", suspects.count - names.size()));
+  return formatted("{} suspects{}: {}", suspects.count, count, join(names, ", "));
 }
 
 std::string cause_text(const Chain& chain) {
@@ -160,18 +161,18 @@ std::string cause_text(const Chain& chain) {
   const std::string_view doubt =
       chain.has_guess() && (root.evidence != LF_BY_STACK || root.cause == Cause::frozen) ? "probably, " : "";
   if (root.cause == Cause::frozen && !root.cause_object.empty())
-    return concat(doubt, "the file system at ", printable(root.cause_object), " is frozen");
+    return formatted("{}the file system at {} is frozen", doubt, printable(root.cause_object));
 
   const std::string name = printable(root.task.comm);
   const std::string unknown =
       root.cause == Cause::lock && root.waits_for ? ", whose holder is not known" : "";
-  if (chain.links.size() == 1) return concat(name, " ", plight_of(root), unknown);
+  if (chain.links.size() == 1) return formatted("{} {}{}", name, plight_of(root), unknown);
   const Link& waiter = chain.links.end()[-2];
   if (root.task.one_of_threads != 0 && !root.is_stopped)
-    return concat(doubt, "one of the ", threads_of(root.task), " of ", name, " ",
-                  deed_of(root, waiter.waits_for.value_or(WaitsFor{})));
-  return concat(doubt, name, " ", deed_of(root, waiter.waits_for.value_or(WaitsFor{})), ", and ",
-                plight_of(root), unknown);
+    return formatted("{}one of the {} of {} {}", doubt, threads_of(root.task), name,
+                     deed_of(root, waiter.waits_for.value_or(WaitsFor{})));
+  return formatted("{}{} {}, and {}{}", doubt, name, deed_of(root, waiter.waits_for.value_or(WaitsFor{})),
+                   plight_of(root), unknown);
 }
 
 }  // namespace lockfilter::stalls

@@ -20,6 +20,6 @@ std::string text_of(const Suspects& suspects);
 
 /// Such as "backup lists /srv/spool, and waits for the disk vda".
 std::string cause_text(const Chain& chain);
-inline std::string cause_line(const Chain& chain) { return concat("cause: ", cause_text(chain), "\n"); }
+inline std::string cause_line(const Chain& chain) { return formatted("cause: {}\n", cause_text(chain)); }
 
 }  // namespace lockfilter::stalls

@@ -32,7 +32,7 @@ class Codec {
   template <class Number>
   void count(const char* key, Number& value) {
     if (!reads()) return put(key, value);
-    if (!in_->at(key).is_number_unsigned()) throw damaged(concat("its ", key, " is not a count"));
+    if (!in_->at(key).is_number_unsigned()) throw damaged(formatted("its {} is not a count", key));
     in_->at(key).get_to(value);
   }
 
@@ -98,11 +98,13 @@ class Codec {
     const auto found = std::ranges::find(names, name);
     if (found != names.end()) return found - names.begin();
     throw Error(ErrorKind::unsupported,
-                concat("this lockfilter knows no ", key, " \"", name.substr(0, 80), "\""),
+                formatted("this lockfilter knows no {} \"{}\"", key, name.substr(0, 80)),
                 "install a later release");
   }
 
-  static Error damaged(std::string_view how) { return {ErrorKind::usage, concat("it is damaged: ", how)}; }
+  static Error damaged(std::string_view how) {
+    return {ErrorKind::usage, formatted("it is damaged: {}", how)};
+  }
 
  private:
   void put(const char* key, Written value) { (*out_)[key] = std::move(value); }
@@ -111,7 +113,7 @@ class Codec {
     const auto& values = in_->at(key).get_ref<const Read::array_t&>();
     if (values.size() <= most) return values;
     throw Error(ErrorKind::usage,
-                concat("its \"", key, "\" has ", values.size(), " entries, and the limit is ", most));
+                formatted("its \"{}\" has {} entries, and the limit is {}", key, values.size(), most));
   }
 
   Written* out_ = nullptr;

@@ -70,8 +70,8 @@ class HolderParts {
       if (skipped > 0 && i == max_links / 2) {
         const bool has_suspect =
             std::ranges::count(std::span(chain.links).subspan(i, skipped), LF_BY_STACK, &Link::evidence) > 0;
-        append(add_row(concat("... ", skipped + chain.omitted_links, " more links",
-                              has_suspect ? ", with a suspect" : "", " ..."),
+        append(add_row(formatted("... {} more links{} ...", skipped + chain.omitted_links,
+                                 has_suspect ? ", with a suspect" : ""),
                        chain.wait_ns));
         i += skipped;
       }
@@ -81,7 +81,7 @@ class HolderParts {
     }
     if (chain.is_cycle()) {
       const bool is_guess = chain.has_guess() || chain.links.front().evidence == LF_BY_STACK;
-      append(add_row(concat(is_guess ? "probably " : "", "a deadlock: that leads back to a task above"),
+      append(add_row(formatted("{}a deadlock: that leads back to a task above", is_guess ? "probably " : ""),
                      chain.wait_ns));
     }
   }

@@ -161,9 +161,10 @@ void chains_key(Codec& json, Report& report) {
   constexpr std::size_t max_chains = 100;
   std::vector<const Chain*> all = report.chains();
   const auto rank = [](const Chain* chain) {
-    std::string key = concat(name_of(chain->cause().cause), chain->cause().cause_object);
+    std::string key = formatted("{}{}", name_of(chain->cause().cause), chain->cause().cause_object);
     for (const Link& link : chain->links) {
-      key += concat(link.task.pid, " ", link.task.tid, link.operation.name, name_of(link.evidence),
+      key +=
+          formatted("{} {}{}{}{}", link.task.pid, link.task.tid, link.operation.name, name_of(link.evidence),
                     link.waits_for && link.waits_for->lock ? link.waits_for->lock->text() : "");
     }
     return printable(key);
@@ -264,9 +265,10 @@ void report_keys(Codec& json, Report& report) {
   std::optional version = format_version;
   json.count("version", version);
   if (version.value_or(format_version) != format_version) {
-    throw Error(ErrorKind::unsupported,
-                concat("its format has version ", *version, ", and this lockfilter reads ", format_version),
-                "install a later release");
+    throw Error(
+        ErrorKind::unsupported,
+        formatted("its format has version {}, and this lockfilter reads {}", *version, format_version),
+        "install a later release");
   }
   if (json.reads()) {
     if (!version || !json.has("chains"))
@@ -299,7 +301,7 @@ Report from_json(std::string_view json) {
     report_keys(codec, report);
     return report;
   } catch (const Codec::Read::parse_error& error) {
-    throw Codec::damaged(concat("its JSON is wrong at byte ", error.byte));
+    throw Codec::damaged(formatted("its JSON is wrong at byte {}", error.byte));
   } catch (const Codec::Read::exception& error) {
     const std::string_view what = error.what();
     throw Codec::damaged(what.substr(what.find("] ") + 2));

@@ -6,7 +6,7 @@
 namespace lockfilter::stalls {
 
 std::vector<std::string> warnings_about(const Losses& losses, std::string_view advice) {
-  const std::string for_want_of_room = concat("lost for want of room; ", advice);
+  const std::string for_want_of_room = formatted("lost for want of room; {}", advice);
   std::vector<std::string> warnings = kernel::warnings_about(
       {{losses.untimed_waits, "wait was", "waits were",
         "left out, as too many tasks waited at once or an end went unseen"},
@@ -19,7 +19,7 @@ std::vector<std::string> warnings_about(const Losses& losses, std::string_view a
         "not in the target's time, as it has too many threads"}});
   if (losses.lost_wait_ns > 0) {
     warnings.push_back(
-        concat(report::format_time(losses.lost_wait_ns), " of waiting were ", for_want_of_room));
+        formatted("{} of waiting were {}", report::format_time(losses.lost_wait_ns), for_want_of_room));
   }
   return warnings;
 }

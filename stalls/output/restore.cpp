@@ -6,8 +6,8 @@ namespace lockfilter::stalls {
 namespace {
 
 std::string key_of(const Link& holder) {
-  return concat(holder.task.pid, " ", holder.task.tid, name_of(holder.evidence), holder.operation.name,
-                name_of(holder.cause), holder.cause_object);
+  return formatted("{} {}{}{}{}{}", holder.task.pid, holder.task.tid, name_of(holder.evidence),
+                   holder.operation.name, name_of(holder.cause), holder.cause_object);
 }
 
 /// Takes the chains that begin at one lock. One chain may stand for several of its holders, which differ in
@@ -96,7 +96,8 @@ void restore_words(Chain& chain, const Limit& limit) {
     if (&link == &chain.cause()) link.limit = {link.cause_object, limit.file, limit.value};
     if (!link.waits_for) continue;
     WaitsFor& what = *link.waits_for;
-    if (what.text.empty()) what.text = concat("the ", what.kind, what.object.empty() ? "" : " ", what.object);
+    if (what.text.empty())
+      what.text = formatted("the {}{}{}", what.kind, what.object.empty() ? "" : " ", what.object);
     if (link.cause == Cause::disk && what.kind != "disk")
       what.device_text = link.cause_object.empty() ? "a disk" : "the disk " + link.cause_object;
     if (what.role.empty() && &link != &chain.links.back()) what.role = "holds up " + what.text;

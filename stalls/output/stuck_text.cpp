@@ -52,7 +52,7 @@ class TreeText {
   }
 
   void add_line(std::size_t indent, const std::string& line) {
-    text += concat(std::string(indent, ' '), line, "\n");
+    text += formatted("{}{}\n", std::string(indent, ' '), line);
   }
 
   /// The largest first. Tasks that nobody waits for share a row if they are alike.
@@ -60,9 +60,9 @@ class TreeText {
     std::map<std::string, Entries> alike;
     for (const std::size_t entry : siblings) {
       const Link& each = link(entry);
-      alike[waiters_of(entry).empty() ? concat(without_cpu(each.task.process_comm), '\0', each.task.cgroup,
-                                               '\0', each.operation.name)
-                                      : concat(entry)]
+      alike[waiters_of(entry).empty() ? formatted("{}{}{}{}{}", without_cpu(each.task.process_comm), '\0',
+                                                  each.task.cgroup, '\0', each.operation.name)
+                                      : std::to_string(entry)]
           .push_back(entry);
     }
     std::vector<Entries> rows;
@@ -82,8 +82,8 @@ class TreeText {
       const std::string_view state = longest.is_stopped                 ? "stopped"
                                      : longest.state == State::sleeping ? "asleep"
                                                                         : name_of(longest.state);
-      words.push_back(
-          concat(state, row.size() > 1 ? " for up to " : " for ", format_time(*longest.off_cpu_ns)));
+      words.push_back(formatted("{}{}{}", state, row.size() > 1 ? " for up to " : " for ",
+                                format_time(*longest.off_cpu_ns)));
     }
     std::erase(words, "");
     add_line(2 + 4 * depth, join(words, "  "));
@@ -97,8 +97,8 @@ class TreeText {
     if (!cause.user_frames.empty()) add_line(6, "from " + cause.user_frames);
     if (root_.chain.is_cycle()) {
       const Task& holder = link(snapshot_.entries[row.front()].next.front()).task;
-      add_line(4, concat("waits for ", printable(holder.comm), "[", holder.pid, "]",
-                         holder.tid != holder.pid ? concat(" thread ", holder.tid) : "", ", below"));
+      add_line(4, formatted("waits for {}[{}]{}, below", printable(holder.comm), holder.pid,
+                            holder.tid != holder.pid ? formatted(" thread {}", holder.tid) : ""));
     } else if (longest.waits_for &&
                (longest.waits_for->kind == "folio" || longest.waits_for->kind == "buffer")) {
       add_line(4, "waits for " + longest.waits_for->text);
@@ -117,7 +117,7 @@ class TreeText {
       add_row(row, depth);
       add_waiters_of(row.front(), depth);
     }
-    if (left_out > 0) add_line(2 + 4 * depth, concat("and ", plural(left_out, "more task")));
+    if (left_out > 0) add_line(2 + 4 * depth, formatted("and {}", plural(left_out, "more task")));
   }
 
   void add_waiters_of(std::size_t holder, std::size_t depth) {
@@ -127,8 +127,8 @@ class TreeText {
     for (const std::size_t waiter : waiters_of(holder)) {
       const Link& each = link(waiter);
       const std::string role = each.waits_for.value_or(WaitsFor{}).role;
-      by_role[each.suspects ? concat("probably ", role, "  (", text_of(*each.suspects), ")") : role]
-          .push_back(waiter);
+      by_role[each.suspects ? formatted("probably {}  ({})", role, text_of(*each.suspects)) : role].push_back(
+          waiter);
     }
     std::size_t shown = 0, left_out = 0;
     for (const auto& [role, waiters] : by_role) {
@@ -139,7 +139,7 @@ class TreeText {
       add_line(4 + 4 * depth, role);
       add_siblings(waiters, depth + 1);
     }
-    if (left_out > 0) add_line(4 + 4 * depth, concat("and holds up ", plural(left_out, "more task")));
+    if (left_out > 0) add_line(4 + 4 * depth, formatted("and holds up {}", plural(left_out, "more task")));
   }
 
   void skip_middle(std::size_t holder, std::size_t depth) {
@@ -147,9 +147,8 @@ class TreeText {
     for (; subtrees_[entry].height > links_at_victim; ++links)
       entry = std::ranges::max(waiters_of(entry), {},
                                [this](std::size_t each) { return subtrees_[each].height; });
-    add_line(4 + 4 * depth,
-             concat("... ", plural(links - 1, "more link"), ", with ",
-                    plural(subtrees_[holder].tasks - subtrees_[entry].tasks - 1, "task"), " ..."));
+    add_line(4 + 4 * depth, formatted("... {}, with {} ...", plural(links - 1, "more link"),
+                                      plural(subtrees_[holder].tasks - subtrees_[entry].tasks - 1, "task")));
     add_siblings({entry}, depth + 1);
   }
 
@@ -169,7 +168,7 @@ std::string tree_text(const Stuck& stuck) {
   for (const Stuck::Waiter& waiter : stuck.longest_waiters) tasks.push_back(&waiter.task);
   std::vector<std::string> rows;
   for (std::string& row : report::rows_of(tasks)) add_once(rows, std::move(row));
-  return concat(text, "  victims: ", first_few(rows, ", "), "\n");
+  return formatted("{}  victims: {}\n", text, first_few(rows, ", "));
 }
 
 std::string text_of(std::span<const Stuck* const> all) {
@@ -184,13 +183,15 @@ std::string text_of(std::span<const Stuck* const> all) {
     const std::uint64_t longest_ns =
         stuck->longest_waiters.empty() ? 0 : stuck->longest_waiters.front().off_cpu_ns.value_or(0);
     const std::string length =
-        longest_ns > 0 ? concat(victims > 1 ? ", for up to " : ", for ", format_time(longest_ns)) : "";
-    blocks.push_back(concat(plural(victims, "task"), victims > 1 ? " are" : " is", " stuck", length, "\n",
-                            tree_text(*stuck), cause_line(stuck->chain)));
+        longest_ns > 0 ? formatted("{}{}", victims > 1 ? ", for up to " : ", for ", format_time(longest_ns))
+                       : "";
+    blocks.push_back(formatted("{}{} stuck{}\n{}{}", plural(victims, "task"), victims > 1 ? " are" : " is",
+                               length, tree_text(*stuck), cause_line(stuck->chain)));
   }
   if (other_victims > 0) {
-    blocks.push_back(concat("and ", plural(other_victims, "more task"), " behind ",
-                            plural(all.size() - max_roots, "other root"), " (--format json shows all)\n"));
+    blocks.push_back(formatted("and {} behind {} (--format json shows all)\n",
+                               plural(other_victims, "more task"),
+                               plural(all.size() - max_roots, "other root")));
   }
   return join(blocks, "\n");
 }

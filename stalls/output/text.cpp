@@ -1,7 +1,5 @@
 #include "stalls/output/text.hpp"
 
-#include <fmt/format.h>
-
 #include <cmath>
 #include <map>
 
@@ -37,7 +35,7 @@ std::string heaviest(const std::map<std::string, std::uint64_t>& weights, const 
   for (const auto& [weight, label] : ranking) {
     if (parts.size() < max_named) parts.push_back(show(label, weight));
   }
-  if (ranking.size() > parts.size()) parts.push_back(concat(ranking.size() - parts.size(), " more"));
+  if (ranking.size() > parts.size()) parts.push_back(formatted("{} more", ranking.size() - parts.size()));
   return join(parts, ", ");
 }
 
@@ -46,8 +44,8 @@ std::string branches_text(const std::vector<report::Branch>& branches, report::S
   std::string text;
   for (const report::Line& line : lines_of(branches, selection).lines) {
     const std::string indent(2 + 2 * line.depth, ' ');
-    text += fmt::format("{}{:3}%  {}\n", indent, line.share, line.text);
-    if (!line.user_frames.empty()) text += concat(indent, "        from ", line.user_frames, "\n");
+    text += formatted("{}{:3}%  {}\n", indent, line.share, line.text);
+    if (!line.user_frames.empty()) text += formatted("{}        from {}\n", indent, line.user_frames);
   }
   return text;
 }
@@ -72,9 +70,10 @@ class LockText {
 
   std::string heading() const {
     const std::string unfinished =
-        lock_.unfinished_waits > 0 ? concat(", ", lock_.unfinished_waits, " still waiting") : "";
-    return concat(title(), "  waited ", format_time(lock_.wait_ns), " in ", plural(lock_.waits, "wait"),
-                  ", longest ", format_time(lock_.longest_ns), unfinished, after_comma(requests()), "\n");
+        lock_.unfinished_waits > 0 ? formatted(", {} still waiting", lock_.unfinished_waits) : "";
+    return formatted("{}  waited {} in {}, longest {}{}{}\n", title(), format_time(lock_.wait_ns),
+                     plural(lock_.waits, "wait"), format_time(lock_.longest_ns), unfinished,
+                     after_comma(requests()));
   }
 
   /// "to write in rename 60%, to read in stat 40%"
@@ -98,7 +97,7 @@ class LockText {
     std::erase_if(by_text, [this](const auto& entry) { return entry.second < least_line * lock_.wait_ns; });
     return heaviest(by_text, [&](std::string_view text, std::uint64_t wait_ns) {
       const long share = std::lround(100.0 * wait_ns / lock_.wait_ns);
-      return share == 100 ? std::string(text) : concat(text, " ", share, "%");
+      return share == 100 ? std::string(text) : formatted("{} {}%", text, share);
     });
   }
 
@@ -119,9 +118,9 @@ class LockText {
     std::map<std::string, std::uint64_t> by_label;
     for (std::size_t i = 0; i < who.size(); ++i) by_label[who[i]] += lock_.victims[i].wait_ns;
     const auto show = [](std::string_view label, std::uint64_t wait_ns) {
-      return concat(label, "  ", format_time(wait_ns));
+      return formatted("{}  {}", label, format_time(wait_ns));
     };
-    return by_label.empty() ? "" : concat("  victims: ", heaviest(by_label, show), "\n");
+    return by_label.empty() ? "" : formatted("  victims: {}\n", heaviest(by_label, show));
   }
 
  private:
@@ -137,7 +136,7 @@ class LockText {
     if (cause == Cause::owner_exited) return "owner-exited: its owner has exited, so nobody can let go";
     if (cause == Cause::forked) return "forked: it was locked when the process forked, so nobody can let go";
     const std::string device = lock_.lock.object ? printable(lock_.lock.object->device) : "";
-    return concat("disk", device.empty() ? "" : " ", device, ": it stays locked until its I/O is done");
+    return formatted("disk{}{}: it stays locked until its I/O is done", device.empty() ? "" : " ", device);
   }
 
   std::string unknown_text() const {
@@ -155,7 +154,7 @@ class LockText {
       return ": a holder that had not let go by the end";
     if (!lock_.needs_tracking) return lock_.samples < 10 ? ": too few samples" : "";
     if (!can_track(lock_, circumstances_)) return ": this kernel refuses the hooks that would tell";
-    return concat(": --lock ", shell_word(lock_.lock.exact_label()), " would tell");
+    return formatted(": --lock {} would tell", shell_word(lock_.lock.exact_label()));
   }
 
   const LockBlame& lock_;
@@ -167,11 +166,11 @@ std::string times_text(const Times& times, std::uint64_t duration_ns, const Circ
       report::apportion({times.running_ns, times.runnable_ns, times.lock_ns, times.other_ns}, 100);
   const long threads = std::lround(1.0 * times.total_ns() / std::max<std::uint64_t>(duration_ns, 1));
   const std::string start =
-      concat(printable(circumstances.title), threads > 1 ? concat(" (", threads, " threads)") : "", "  ",
-             format_time(duration_ns));
+      formatted("{}{}  {}", printable(circumstances.title),
+                threads > 1 ? formatted(" ({} threads)", threads) : "", format_time(duration_ns));
   if (times.total_ns() == 0) return start + ": it had no tasks\n\n";
-  return fmt::format("{}: {}% running, {}% runnable, {}% on locks, {}% in other sleeps\n\n", start, shares[0],
-                     shares[1], shares[2], shares[3]);
+  return formatted("{}: {}% running, {}% runnable, {}% on locks, {}% in other sleeps\n\n", start, shares[0],
+                   shares[1], shares[2], shares[3]);
 }
 
 /// Its thresholds go by one thread's time, or idle threads would hide the one that is stalled.
@@ -184,10 +183,9 @@ std::string sleeps_text(const Times& times, std::uint64_t duration_ns, std::size
     report::Part& part = parts.emplace_back(part_of(sleep, sleep.ns));
     if (!part.operation.empty()) part.cause += ", in " + part.operation;
   }
-  return concat(
-      "other sleeps  ", format_time(times.other_ns), "\n",
-      branches_text(by_cause(pointers_to(parts), {least_path * duration_ns, text_columns}), {rows, least}),
-      "\n");
+  return formatted(
+      "other sleeps  {}\n{}\n", format_time(times.other_ns),
+      branches_text(by_cause(pointers_to(parts), {least_path * duration_ns, text_columns}), {rows, least}));
 }
 
 std::string victims_text(const Stuck& root) {
@@ -201,31 +199,31 @@ std::string victims_text(const Stuck& root) {
 std::string locks_text(const Report& findings, const std::vector<Tree>& trees,
                        const Circumstances& circumstances) {
   if (findings.lock_count == 0 && findings.command == Report::Command::blame) {
-    return concat("no waits for kernel locks", circumstances.is_narrowed ? " of those asked for" : "", " in ",
-                  format_time(findings.duration_ns),
-                  findings.times || !findings.stuck.empty()
-                      ? ""
-                      : "; with -p PID, blame also shows what else a process sleeps for",
-                  "\n");
+    return formatted("no waits for kernel locks{} in {}{}\n",
+                     circumstances.is_narrowed ? " of those asked for" : "",
+                     format_time(findings.duration_ns),
+                     findings.times || !findings.stuck.empty()
+                         ? ""
+                         : "; with -p PID, blame also shows what else a process sleeps for");
   }
 
   std::string text;
   std::uint64_t rest = findings.wait_ns;
   for (const Tree& tree : trees) {
     const LockText parts(*tree.lock, circumstances);
-    text += concat(parts.heading(), parts.holders(), parts.victims());
+    text += formatted("{}{}{}", parts.heading(), parts.holders(), parts.victims());
     for (const LockBlame* other : tree.others) {
       const LockText other_parts(*other, circumstances);
-      text += concat("  with the same root: ", other_parts.heading(), "  ", other_parts.victims());
+      text += formatted("  with the same root: {}  {}", other_parts.heading(), other_parts.victims());
     }
     for (const Stuck* root : tree.stuck)
-      text += concat("  with the same root, in other waits: ", victims_text(*root), "\n");
+      text += formatted("  with the same root, in other waits: {}\n", victims_text(*root));
     text += "\n";
   }
   for (const LockBlame& lock : findings.locks) rest -= lock.wait_ns;
   if (const std::uint64_t others = findings.lock_count - findings.locks.size())
-    text += concat(plural(others, findings.locks.empty() ? "lock" : "other lock"), ": waited ",
-                   format_time(rest), " (--top 0 shows all)\n");
+    text += formatted("{}: waited {} (--top 0 shows all)\n",
+                      plural(others, findings.locks.empty() ? "lock" : "other lock"), format_time(rest));
   return text;
 }
 
@@ -242,15 +240,16 @@ std::string incident_text(const Report& findings, const Circumstances& circumsta
   const Incident& incident = findings.incident;
   const std::vector<Tree> trees = trees_of(findings);
   std::string text =
-      fmt::format("{}  {}  Linux {}\n{} stalled for {}{}\n\n{}", incident.started, incident.host,
-                  incident.kernel, plural(incident.victims, "task"), format_time(findings.duration_ns),
-                  incident.is_ongoing ? ", and it had not ended when this was saved" : "",
-                  locks_text(findings, trees, circumstances));
+      formatted("{}  {}  Linux {}\n{} stalled for {}{}\n\n{}", incident.started, incident.host,
+                incident.kernel, plural(incident.victims, "task"), format_time(findings.duration_ns),
+                incident.is_ongoing ? ", and it had not ended when this was saved" : "",
+                locks_text(findings, trees, circumstances));
   for (const Stuck* stuck : other_stuck(findings, trees)) {
-    text += concat(stuck->chain.links.front().awaited_text(), "  waited ", format_time(stuck->chain.wait_ns),
-                   " in ", plural(stuck->chain.victims, "wait"), "\n", tree_text(*stuck), "\n");
+    text +=
+        formatted("{}  waited {} in {}\n{}\n", stuck->chain.links.front().awaited_text(),
+                  format_time(stuck->chain.wait_ns), plural(stuck->chain.victims, "wait"), tree_text(*stuck));
   }
-  return concat(text, "cause: ", incident.summary, "\n");
+  return formatted("{}cause: {}\n", text, incident.summary);
 }
 
 std::string blame_text(const Report& findings, const Circumstances& circumstances) {
@@ -266,12 +265,12 @@ std::string blame_text(const Report& findings, const Circumstances& circumstance
            (is_about_locks ? text + sleeps : sleeps + text);
   }
   if (const std::string next = next_command(findings, circumstances); !next.empty())
-    text += concat("next: ", next, "\n");
+    text += formatted("next: {}\n", next);
   if (is_about_locks && trees.front().chain) text += cause_line(*trees.front().chain);
 
   const std::vector<const Stuck*> stuck = other_stuck(findings, trees);
   if (stuck.empty()) return text;
-  return concat(text, text.ends_with("\n\n") ? "" : "\n", "at the end, ", text_of(stuck));
+  return formatted("{}{}at the end, {}", text, text.ends_with("\n\n") ? "" : "\n", text_of(stuck));
 }
 
 }  // namespace
@@ -290,10 +289,9 @@ std::string text_of(const LongWaitBlame& wait, const Circumstances& circumstance
   const LockBlame& lock = wait.blame;
   const LockText parts(lock, circumstances);
   const Task& victim = lock.victims.at(0).task;
-  return fmt::format("at {:.3f} s  {}[{}] {} {} for {}{}\n{}\n", wait.ended_ns / 1e9, printable(victim.comm),
-                     victim.pid, lock.unfinished_waits > 0 ? "still waits, after" : "waited",
-                     format_time(lock.wait_ns), parts.title(), after_comma(parts.requests()),
-                     parts.holders());
+  return formatted("at {:.3f} s  {}[{}] {} {} for {}{}\n{}\n", wait.ended_ns / 1e9, printable(victim.comm),
+                   victim.pid, lock.unfinished_waits > 0 ? "still waits, after" : "waited",
+                   format_time(lock.wait_ns), parts.title(), after_comma(parts.requests()), parts.holders());
 }
 
 }  // namespace lockfilter::stalls

@@ -109,7 +109,8 @@ ObjectPtr Futexes::describe(const kernel::WaiterSample& waiter_sample, ObjectPtr
   object.exact_name = object.name_by_address = canonical(name);
   const bool can_be_spelled = std::ranges::all_of(
       object.name, [](unsigned char c) { return std::isalnum(c) != 0 || std::strchr("_.$:+", c); });
-  if (!object.name.empty() && can_be_spelled) object.exact_name = concat("pthread(", object.name, ")@", pid);
+  if (!object.name.empty() && can_be_spelled)
+    object.exact_name = formatted("pthread({})@{}", object.name, pid);
   return std::make_shared<const kernel::LockObject>(std::move(object));
 }
 

@@ -55,7 +55,7 @@ void save_recording(perfdata::Destination destination, std::vector<std::string> 
   }
   for (const std::string& warning : findings.warnings)
     writer.write(perfdata::Note{perfdata::note::warning, warning});
-  writer.write(perfdata::Note{perfdata::note::duration, concat(findings.duration_ns)});
+  writer.write(perfdata::Note{perfdata::note::duration, std::to_string(findings.duration_ns)});
   writer.finish();
 }
 

@@ -14,7 +14,7 @@ using kallsyms::Feature;
 constexpr std::string_view around_lock = "lock_waiting(";
 
 grammar::LockName parse_lock(const std::string& text) {
-  const grammar::Node node = grammar::parse(concat(around_lock, text, ")"));
+  const grammar::Node node = grammar::parse(formatted("{}{})", around_lock, text));
   const auto* test = std::get_if<grammar::LockTest>(&node.content);
   if (!test) throw Error(ErrorKind::usage, "that is not one lock", "repeat --lock for each");
   return test->lock;
@@ -32,8 +32,9 @@ void hook_holders(const ResolvedLock& lock, lf_class lock_class, Selection& sele
     throw Error(ErrorKind::unsupported, "its holders need function hooks, but " + *obstacle,
                 "without --lock, blame still measures the waiting");
   }
-  selection.warn(concat("--lock ", lock.lock.name, ": ", *obstacle,
-                        ", so a holder that the lock does not record is named only once it lets go"));
+  selection.warn(
+      formatted("--lock {}: {}, so a holder that the lock does not record is named only once it lets go",
+                lock.lock.name, *obstacle));
 }
 
 void select_lock(const std::string& text, Selection& selection) {
@@ -67,7 +68,7 @@ void select_lock(const std::string& text, Selection& selection) {
 std::shared_ptr<const Selection> select_waits(const Options& options,
                                               std::shared_ptr<const Machine> machine) {
   if (options.locks.size() > LF_MAX_SELECTED)
-    throw Error(ErrorKind::usage, concat("more than ", int{LF_MAX_SELECTED}, " locks"), "name fewer");
+    throw Error(ErrorKind::usage, formatted("more than {} locks", int{LF_MAX_SELECTED}), "name fewer");
   const auto selection = std::make_shared<Selection>();
   selection->machine = std::move(machine);
   require(*selection, Feature::contention_tracepoints);
@@ -92,7 +93,7 @@ std::shared_ptr<const Selection> select_waits(const Options& options,
         return start + std::min(at - std::min(at, around_lock.size()), lock.size());
       };
       const Span span = error.span().value_or(Span{0, SIZE_MAX});
-      throw Error(error.kind(), concat("--lock ", lock, ": ", error.what()), error.hint(),
+      throw Error(error.kind(), formatted("--lock {}: {}", lock, error.what()), error.hint(),
                   Span{place(span.begin), place(span.end)});
     }
     start += lock.size() + 1;
@@ -100,7 +101,7 @@ std::shared_ptr<const Selection> select_waits(const Options& options,
   try {
     locate_preempt_count(*selection);
   } catch (const Error& error) {
-    selection->warn(concat("no holder is named by the waiter that it wakes: ", error.what()));
+    selection->warn(formatted("no holder is named by the waiter that it wakes: {}", error.what()));
   }
   for (std::string& warning : selection->machine->warnings()) selection->warn(std::move(warning));
   return selection;

@@ -172,7 +172,7 @@ void Session::stop() {
     if (is_needed && !p.kernel.functions().empty())
       p.use(take_last_snapshot(*p.machine, p.probes.target(), p.kernel, p.reader_loader));
   } catch (const Error& error) {
-    warn(concat("tasks that are still stuck were not followed further: ", error.what()));
+    warn(formatted("tasks that are still stuck were not followed further: {}", error.what()));
   }
   for (const auto& more : {warnings_about(findings(0).losses, "lower -F, or choose locks with --lock"),
                            p.probes.tracker().warnings(), p.kernel.user_stacks().warnings(),

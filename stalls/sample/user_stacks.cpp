@@ -82,7 +82,7 @@ void UserStacks::read_maps_if_stale(const lf_user_context& context) {
   process = {context.program, now};
   std::error_code unknown;
   const bool is_in_container =
-      !std::filesystem::equivalent(concat("/proc/", pid, "/ns/mnt"), "/proc/self/ns/mnt", unknown) &&
+      !std::filesystem::equivalent(formatted("/proc/{}/ns/mnt", pid), "/proc/self/ns/mnt", unknown) &&
       !unknown;
   for (const UserMapping& mapping : code) {
     // The kernel's own records have that name for anonymous memory.
@@ -97,7 +97,7 @@ void UserStacks::read_maps_if_stale(const lf_user_context& context) {
                         mapping.inode};
     files_.map(mmap);
     if (is_in_container && mmap.path.starts_with('/') && !mmap.path.starts_with("//"))
-      mmap.path.insert(0, concat("/proc/", pid, "/root"));
+      mmap.path.insert(0, formatted("/proc/{}/root", pid));
     symbolizer_.add(mmap);
   }
 }

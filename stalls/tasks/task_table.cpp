@@ -99,7 +99,7 @@ std::optional<StructReader> TaskTable::structs_for(const kernel::Reader& reader)
   if (!is_new) return known->second;
   const kallsyms::Types* types = types_for(reader, machine);
   if (const auto lack =
-          types ? lack_of(reader, *types) : concat("the module ", reader.module, " has no BTF")) {
+          types ? lack_of(reader, *types) : formatted("the module {} has no BTF", reader.module)) {
     warnings.push_back(warning_about(reader, *lack));
   } else {
     known->second.emplace(StructReader{*types, structs.memory});

@@ -14,7 +14,7 @@ std::string list_modules() {
   std::string modules;
   for (const std::string_view line : split(text, '\n')) {
     const auto words = split(line, ' ');  // "loop 32768 0 - Live 0xffffffffc0000000"
-    if (words.size() >= 6) modules += concat(words[0], words[1], words[4], words[5]);
+    if (words.size() >= 6) modules += formatted("{}{}{}{}", words[0], words[1], words[4], words[5]);
   }
   return modules;
 }

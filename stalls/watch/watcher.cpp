@@ -125,7 +125,7 @@ std::vector<IncidentVersion> Watcher::step() {
     follow(monotonic_time());
   } catch (const std::exception& error) {
     ++health_.errors;
-    warn(concat("a wait may have been missed: ", error.what()));
+    warn(formatted("a wait may have been missed: {}", error.what()));
     sleep();
     next_wake_ = next_snapshot_ = monotonic_time() + second;
   }

@@ -20,8 +20,9 @@ TEST(NativeCauses, AUnixSocketHasALocalPeer) {
     char answer = 0;
     return ::read(socket, &answer, 1);
   });
-  EXPECT_EQ(Blame({"-p", concat(client.pid()), "--duration", "100ms"}).json.at("sleeps").at(0).at("cause"),
-            "peer");
+  EXPECT_EQ(
+      Blame({"-p", std::to_string(client.pid()), "--duration", "100ms"}).json.at("sleeps").at(0).at("cause"),
+      "peer");
 }
 
 TEST(GuestCauses, WhoCompletesXfsReadsOfMetadataHeldNoBuffer) {
@@ -55,8 +56,8 @@ TEST(GuestCauses, AReflinkIsBusyOnItsCpuInFiclone) {
     ASSERT_EQ(::ioctl(source.get(), FICLONERANGE, &all), 0);
     latest = std::chrono::steady_clock::now() - start;
   }
-  const Watch watch(scratch.path("dir"), {"-p", concat(::getpid())});
-  must_run({"taskset", "-ap", "2", concat(children_of(watch.pid()).at(0))});
+  const Watch watch(scratch.path("dir"), {"-p", std::to_string(::getpid())});
+  must_run({"taskset", "-ap", "2", std::to_string(children_of(watch.pid()).at(0))});
   const Process cloner(looping("cloner", [&] {
     pin_to_cpu(0);
     // XFS skips the extents that are already shared.
@@ -102,13 +103,13 @@ TEST(GuestCauses, ALockThatAnNfsServerKeepsIsAWaitWithNoKnownHolder) {
   const Caller holder("holder", locking(scratch.path("lock")));
   const Process victim(locking(client.path("lock")));
   ASSERT_TRUE(eventually([&] {
-    return read_file(concat("/proc/", victim.pid(), "/stack")).find("wait_woken") != std::string::npos;
+    return read_file(formatted("/proc/{}/stack", victim.pid())).find("wait_woken") != std::string::npos;
   }));
 
-  const Json chain = Why({"-p", concat(victim.pid())}).of(victim.pid());
+  const Json chain = Why({"-p", std::to_string(victim.pid())}).of(victim.pid());
   EXPECT_EQ(waits_for(chain).at("object"), client.path("lock")) << chain;
   EXPECT_EQ(chain.at("links").size(), 1U);
-  const Blame blame({"-p", concat(victim.pid()), "--duration", "300ms"});
+  const Blame blame({"-p", std::to_string(victim.pid()), "--duration", "300ms"});
   EXPECT_EQ(blame.lock().at("kind"), "flock");
   EXPECT_EQ(blame.unknown_share(), 1) << blame;
 }

@@ -79,7 +79,7 @@ TEST_F(GuestLimits, IoMaxDelaysACopyUpWhileTheDiskIsIdle) {
                             mount -t overlay overlay -o lowerdir=lower,upperdir=upper,workdir=work $1)",
             disk.path(), merged.path()});
   const AtEnd unmount{[&] { run({"umount", merged.path()}); }};
-  const std::string device(trim(read_file(concat("/sys/block/", disk.device(), "/dev"))));
+  const std::string device(trim(read_file(formatted("/sys/block/{}/dev", disk.device()))));
   write_setting("/sys/fs/cgroup/pod/io.max", device + " rbps=200");
   Callers callers([&] { write_setting("/sys/fs/cgroup/pod/io.max", device + " rbps=max"); });
   const auto append = [&] { return ::open(merged.path("big").c_str(), O_WRONLY | O_APPEND); };
@@ -96,12 +96,12 @@ TEST_F(GuestLimits, IoMaxDelaysACopyUpWhileTheDiskIsIdle) {
     EXPECT_THAT(names_in(chain), testing::ElementsAre("victim", "copier"));
     expect_limit(chain, "io-limit", "io.max", "rbps=200");
   }
-  expect_limit(Why({"-p", concat(reader.pid())}).of(reader.pid()), "io-limit", "io.max", "rbps=200");
+  expect_limit(Why({"-p", std::to_string(reader.pid())}).of(reader.pid()), "io-limit", "io.max", "rbps=200");
 }
 
 TEST_F(GuestLimits, IoMaxDelaysEachOfAHoldersShortWrites) {
   const Disk disk("ext4");
-  const std::string device(trim(read_file(concat("/sys/block/", disk.device(), "/dev"))));
+  const std::string device(trim(read_file(formatted("/sys/block/{}/dev", disk.device()))));
   must_run({"dd", "if=/dev/zero", "of=" + disk.path("log"), "bs=4k", "count=1", "conv=fsync"});
   write_setting("/sys/fs/cgroup/pod/io.max", device + " wiops=10");
   const Caller app("app", waiting_behind([&] {
@@ -110,7 +110,7 @@ TEST_F(GuestLimits, IoMaxDelaysEachOfAHoldersShortWrites) {
                      for (const int log = ::open(disk.path("log").c_str(), O_WRONLY | O_DIRECT);;)
                        std::ignore = ::pwrite(log, block.data(), block.size(), 0);
                    }));
-  const Blame blame({"-p", concat(app.pid()), "--duration", "1s"});
+  const Blame blame({"-p", std::to_string(app.pid()), "--duration", "1s"});
   expect_limit(blame.json.at("chains").at(0), "io-limit", "io.max", "wiops=10");
   EXPECT_EQ(blame.json.at("sleeps").at(0).at("cause"), "io-limit") << blame.json.at("sleeps");
 }
@@ -142,8 +142,8 @@ TEST_F(GuestLimits, MemoryHighMakesTheHolderSleep) {
                     size, 1);
         ::pause();
       }));
-  expect_limit(Blame({"-p", concat(app.pid()), "--duration", "1s"}).json.at("chains").at(0), "cgroup-reclaim",
-               "memory.high", "4194304");
+  expect_limit(Blame({"-p", std::to_string(app.pid()), "--duration", "1s"}).json.at("chains").at(0),
+               "cgroup-reclaim", "memory.high", "4194304");
 }
 
 }  // namespace

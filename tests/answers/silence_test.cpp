@@ -36,14 +36,14 @@ TEST(NativeMembers, AllThatAFinderReadsAreListed) {
     const std::string source = read_file(file.path());
     const auto kind =
         std::ranges::find_if(stalls::snapshot::wait_kinds, [&](const stalls::snapshot::WaitKind* each) {
-          return source.find(concat("{\"", each->reader.subject, "\"")) != std::string::npos;
+          return source.find(formatted("{{\"{}\"", each->reader.subject)) != std::string::npos;
         });
     if (kind == stalls::snapshot::wait_kinds.end()) continue;
     for (std::sregex_iterator match(source.begin(), source.end(), member), end; match != end;
          ++match, ++count) {
       // Those are the arguments of structs_of().
       if (match->prefix().str().ends_with("structs_of(")) continue;
-      EXPECT_THAT((*kind)->reader.members, HasSubstr(concat(match->str(1), ".", match->str(2))))
+      EXPECT_THAT((*kind)->reader.members, HasSubstr(formatted("{}.{}", match->str(1), match->str(2))))
           << file.path();
     }
   }
@@ -53,10 +53,10 @@ TEST(NativeMembers, AllThatAFinderReadsAreListed) {
 TEST(NativeMembers, AFinderThatLacksOneIsOffAndEachCommandThatNeedsItSaysSo) {
   const Scratch scratch;
   const Staged stall({"flock", "process"}, 0, scratch.path());
-  const std::string pid = concat(stall.waiters().begin()->second);
+  const std::string pid = std::to_string(stall.waiters().begin()->second);
   const auto without = [](const char* member, const Words& arguments) {
     const Outcome outcome =
-        run(Words{"env", concat("LOCKFILTER_WITHOUT=", member), lockfilter_path} + arguments);
+        run(Words{"env", formatted("LOCKFILTER_WITHOUT={}", member), lockfilter_path} + arguments);
     return outcome.err + outcome.out;
   };
   for (const Words& command :
@@ -73,7 +73,7 @@ TEST(NativeSilence, AWaiterWhoseAgeIsNotKnownIsTimedFromTheScanThatFindsIt) {
   const Scratch scratch;
   const Staged stall({"mutex", "thread"}, 0, scratch.path());
   const Process watch(Words{"env", "LOCKFILTER_WITHOUT=cfs_rq.rq", lockfilter_path, "watch", "--dir",
-                            scratch.path("dir"), "-p", concat(stall.waiters().begin()->second)});
+                            scratch.path("dir"), "-p", std::to_string(stall.waiters().begin()->second)});
   await_incident(scratch.path("dir"), {{"/root/comm", "H0"}});
   EXPECT_THAT(watch.err(), HasSubstr("lacks CONFIG_FAIR_GROUP_SCHED"));
 }
@@ -84,7 +84,7 @@ TEST(NativeSilence, AStandbyIsOneIncidentAndNoHangButTwoWaitersAreOne) {
     const Staged stall({"flock", "process", waiters}, 0, scratch.path());
     const std::string metrics = scratch.path("metrics"), labels = R"({class="flock",cause="timer"})";
     const Watch watch(scratch.path("dir"),
-                      {"-p", concat(stall.waiters().begin()->second), "--metrics", metrics});
+                      {"-p", std::to_string(stall.waiters().begin()->second), "--metrics", metrics});
     ASSERT_TRUE(eventually([&] { return metric_in(metrics, "lockfilter_stalls_total" + labels) == 1; }))
         << read_file(metrics);
     EXPECT_EQ(metric_in(metrics, "lockfilter_stalls_in_progress" + labels), waiters - 1);
@@ -96,7 +96,7 @@ TEST(NativeSilence, AStandbyIsOneIncidentAndNoHangButTwoWaitersAreOne) {
 TEST(NativeSilence, AProgramThatIsOverwrittenHasItsNewNames) {
   const Scratch scratch;
   const std::string program = scratch.path("program");
-  const Watch watch(scratch.path("dir"), {"-p", concat(::getpid())});
+  const Watch watch(scratch.path("dir"), {"-p", std::to_string(::getpid())});
   // It keeps watch awake, and so whatever that has read.
   const Staged stall({"mutex", "thread"}, 0, scratch.path());
   must_run({"cp", mutexes_path, program});
@@ -130,12 +130,12 @@ TEST(UserMemory, HasTheBytesAndTheMapThatTheKernelGives) {
 
   Words ours, kernels, warnings;
   for (const UserMapping& each : memory.code_of(mm))
-    ours.push_back(concat(each.start, " ", each.end, " ", each.file_offset, " ", each.inode, " ",
-                          each.path.empty() ? "//anon" : each.path));
+    ours.push_back(formatted("{} {} {} {} {}", each.start, each.end, each.file_offset, each.inode,
+                             each.path.empty() ? "//anon" : each.path));
   for (const perfdata::Mmap& each : record::read_running_maps({::getpid()}, warnings)) {
     if (each.path != "[vsyscall]")
-      kernels.push_back(concat(each.start, " ", each.start + each.size, " ", each.file_offset, " ",
-                               each.inode, " ", each.path));
+      kernels.push_back(formatted("{} {} {} {} {}", each.start, each.start + each.size, each.file_offset,
+                                  each.inode, each.path));
   }
   EXPECT_EQ(ours, kernels);
   ::munmap(bytes, pages * page);
@@ -146,7 +146,7 @@ TEST(GuestSilence, AStuckMmapLockHidesNoMutexAndHoldsUpNoThreadOfOurs) {
   const Disk disk("ext4");
   const Fd file{::open(disk.path("mapped").c_str(), O_RDWR | O_CREAT, 0600)};
   ASSERT_EQ(::ftruncate(file.get(), LF_PAGE_SIZE), 0);
-  const Watch watch(scratch.path("dir"), {"-p", concat(::getpid())});
+  const Watch watch(scratch.path("dir"), {"-p", std::to_string(::getpid())});
   static std::mutex arena;
   const Process app([&] {
     static std::atomic<int> stage;
@@ -195,7 +195,7 @@ TEST(GuestSilence, AStuckMmapLockHidesNoMutexAndHoldsUpNoThreadOfOurs) {
 TEST(GuestSilence, AWriteInDirtyThrottlingIsOneWait) {
   const Scratch scratch;
   const Disk disk("ext4");
-  const Watch watch(scratch.path("dir"), {"-p", concat(::getpid())});
+  const Watch watch(scratch.path("dir"), {"-p", std::to_string(::getpid())});
   const Fd log{::creat(disk.path("log").c_str(), 0600)};
   // With its blocks in place, writeback takes no lock of the file's that it could keep on the stopped disk.
   const std::vector<char> lines(16 << 20);
@@ -212,7 +212,7 @@ TEST(GuestSilence, AWriteInDirtyThrottlingIsOneWait) {
       scratch.path("dir"),
       {{"/cause", "dirty-throttle"}, {"/chains/0/links/0/tid", logger.pid()}, {"/ongoing", true}});
   EXPECT_GE(incident.at("duration_ns"), 1e9);
-  for (const Json& chain : chains_of(logger, Why({"-p", concat(logger.pid())})))
+  for (const Json& chain : chains_of(logger, Why({"-p", std::to_string(logger.pid())})))
     EXPECT_EQ(chain.at("cause"), "dirty-throttle") << chain;
   EXPECT_EQ(std::ranges::count(incidents_in(scratch.path("dir")), "dirty-throttle",
                                [](const Json& each) { return each.at("cause"); }),
@@ -223,10 +223,10 @@ TEST(GuestSilence, AWriteInDirtyThrottlingIsOneWait) {
 TEST(GuestSilence, AStoppedFuseServerIsAnIncident) {
   const Scratch scratch;
   const HangingFuse fuse("/bin/true");
-  const Watch watch(scratch.path("dir"), {"-p", concat(::getpid())});
+  const Watch watch(scratch.path("dir"), {"-p", std::to_string(::getpid())});
   fuse.server().signal(SIGSTOP);
   ASSERT_TRUE(eventually(
-      [&] { return status_value(concat("/proc/", fuse.server().pid()), "State")->starts_with('T'); }));
+      [&] { return status_value(formatted("/proc/{}", fuse.server().pid()), "State")->starts_with('T'); }));
   Callers callers([&] { fuse.server().signal(SIGCONT); });
   callers.add("client", [&] { return ::access(fuse.file().c_str(), F_OK); });
   await_incident(scratch.path("dir"),
@@ -237,7 +237,7 @@ TEST(GuestSilence, AModuleThatIsLoadedLaterHasItsNames) {
   const Scratch scratch;
   guest_kernel();
   must_run({"rmmod", "truth"});
-  const Watch watch(scratch.path("dir"), {"-p", concat(::getpid())});
+  const Watch watch(scratch.path("dir"), {"-p", std::to_string(::getpid())});
   reload_module();
   Actor holder, waiter;
   holder.act("mutex_a.take");

@@ -54,7 +54,7 @@ class Verdict {
   bool may_be_past() const { return command_ == "watch"; }
 
   std::string about(std::size_t stall) const {
-    return concat(command_, " on ", stall, " (", testing::PrintToString(plots_.at(stall)), ")");
+    return formatted("{} on {} ({})", command_, stall, testing::PrintToString(plots_.at(stall)));
   }
 
   void check(const Json& waiter, const Json& holder, const Json& context) {
@@ -118,9 +118,9 @@ Staged::Staged(const Plot& given, std::size_t number, const std::string& folder)
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
   process_.emplace([&] {
     ::setpgid(0, 0);
-    return ::execl(LOCKFILTER_BINARY_DIR "/tests/answers/staged", "staged", concat(number).c_str(),
-                   plot.kind.c_str(), plot.twist.c_str(), concat(plot.waiters).c_str(),
-                   concat(plot.bystanders).c_str(), folder.c_str(), nullptr);
+    return ::execl(LOCKFILTER_BINARY_DIR "/tests/answers/staged", "staged", std::to_string(number).c_str(),
+                   plot.kind.c_str(), plot.twist.c_str(), std::to_string(plot.waiters).c_str(),
+                   std::to_string(plot.bystanders).c_str(), folder.c_str(), nullptr);
   });
 }
 
@@ -138,7 +138,7 @@ std::map<pid_t, pid_t> Staged::waiters() const {
     std::istringstream lines(process_->out());
     for (pid_t pid = 0, tid = 0; lines >> pid >> tid;) all[tid] = pid;
     return std::ssize(all) == plot.waiters && std::ranges::all_of(all, [](const auto& waiter) {
-             const std::string folder = concat("/proc/", waiter.first);
+             const std::string folder = formatted("/proc/{}", waiter.first);
              return status_value(folder, "State").value_or("").starts_with('S');
            });
   };
@@ -149,7 +149,7 @@ std::map<pid_t, pid_t> Staged::waiters() const {
 
 void examine(const std::vector<Plot>& plots, Tallies& tallies) {
   const Scratch scratch;
-  const std::string folder = scratch.path("incidents"), self = concat(::getpid());
+  const std::string folder = scratch.path("incidents"), self = std::to_string(::getpid());
   Watch watch(folder, {"-p", self});
   std::list<Staged> stalls;
   for (const Plot& plot : plots) stalls.emplace_back(plot, stalls.size(), scratch.path());
@@ -158,7 +158,7 @@ void examine(const std::vector<Plot>& plots, Tallies& tallies) {
   std::set<std::string> processes;
   for (const Staged& stall : stalls) {
     for (const auto& [tid, pid] : waiters.emplace_back(stall.waiters()))
-      processes.insert(concat(all[tid] = pid));
+      processes.insert(std::to_string(all[tid] = pid));
   }
 
   Verdict of_why("why", plots, tallies["why"]), of_blame("blame", plots, tallies["blame"]),

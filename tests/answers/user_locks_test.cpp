@@ -50,7 +50,7 @@ TEST(RandomStalls, NameNoInnocentAndMissNoWaiter) {
   const std::size_t usual = std::getenv("GUEST_NAME") != nullptr ? at_once : 3 * at_once;
   Tallies tallies;
   for (std::size_t seed = 0; seed * at_once < parse_unsigned(wanted ? wanted : "").value_or(usual); ++seed) {
-    SCOPED_TRACE(concat("seed ", seed));
+    SCOPED_TRACE(formatted("seed {}", seed));
     std::mt19937 random(seed);
     std::vector<Plot> plots(at_once);
     std::ranges::generate(plots, [&] { return random_plot(random); });
@@ -73,7 +73,7 @@ TEST(NativeUserLocks, TheTextSaysWhenNobodyCanLetGoAndWhenOnlyTheProcessIsKnown)
       {{"flock", "thread", 2}, "one of the 4 threads of P0 holds flock[^\n]*"}};
   for (const auto& [plot, cause] : cases) {
     const Staged stall(plot, 0, scratch.path());
-    const std::string pid = concat(stall.waiters().begin()->second);
+    const std::string pid = std::to_string(stall.waiters().begin()->second);
     for (const Words& command : {Words{"why", "-p", pid}, Words{"blame", "-p", pid, "--duration", "200ms"}})
       EXPECT_THAT(text_from(command), testing::ContainsRegex("\ncause: " + cause + "\n$"));
   }
@@ -93,7 +93,7 @@ TEST(NativeUserLocks, ADeadlockIsOneEvenIfItsProcessEndsBeforeBlameDoes) {
 TEST(NativeUserLocks, RetriesOfATimedLockAreOneWait) {
   const Scratch scratch;
   const Staged stall({"timed", "thread"}, 0, scratch.path());
-  const std::string pid = concat(stall.waiters().begin()->second);
+  const std::string pid = std::to_string(stall.waiters().begin()->second);
   const Blame all({"-p", pid, "--duration", "1s"}),
       long_ones({"-p", pid, "--over", "200ms", "--duration", "1s"});
   EXPECT_GT(all.lock().at("longest_ns"), 200e6) << all;

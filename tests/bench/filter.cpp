@@ -37,7 +37,7 @@ Fd program_of(int pid) {
     newest_id = info.id;
     newest = std::move(program);
   }
-  if (!newest) throw Error(ErrorKind::failure, concat("process ", pid, " loaded no filter"));
+  if (!newest) throw Error(ErrorKind::failure, formatted("process {} loaded no filter", pid));
   return newest;
 }
 
@@ -90,7 +90,7 @@ void compare(const std::string& perf, const std::string& filter) {
     Words command = perf_record(scratch.path(name), {"-e", "page-faults", "-d", "--sample-cpu", "-P"});
     command.front() = perf;
     command.insert(command.end(), more.begin(), more.end());
-    command.insert(command.end(), {"--", "tail", concat("--pid=", ::getpid()), "-f", "/dev/null"});
+    command.insert(command.end(), {"--", "tail", formatted("--pid={}", ::getpid()), "-f", "/dev/null"});
     return command;
   };
   const Process theirs(record("theirs", {"--filter", filter}));

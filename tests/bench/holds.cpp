@@ -26,7 +26,7 @@ Costs costs_under(const Family& family, const test::Words& command, const std::s
   test::Process tool(command);
   const auto has_started = [&] { return (tool.out() + tool.err()).find(ready) != std::string::npos; };
   if (!test::eventually([&] { return has_started() || tool.has_ended(); }) || !has_started())
-    throw Error(ErrorKind::failure, concat(join(command, " "), " did not start: ", tool.err()));
+    throw Error(ErrorKind::failure, formatted("{} did not start: {}", join(command, " "), tool.err()));
   const Costs costs = costs_in(family);
   tool.signal(SIGINT);
   tool.wait();
@@ -55,15 +55,15 @@ void measure(const Family& family, const Kernel& kernel) {
   named.insert(named.end(), {"-L", family.lock});
   print("klockstat -L " + family.lock, costs_under(family, named, "Tracing"));
 
-  const std::string lock = concat("(", family.lock, ")", family.mode),
-                    held_for = concat("held_for", lock, " > 20ms");
+  const std::string lock = formatted("({}){}", family.lock, family.mode),
+                    held_for = formatted("held_for{} > 20ms", lock);
   const Costs filtered = (Filter(compile(held_for, kernel)), costs_in(family));
   print(held_for, filtered);
   for (const test::Words& options : {test::Words{"--over", "20ms"}, {"--over", "20ms", "-g"}, {"--holds"}}) {
     test::Words record{
         test::lockfilter_path, "record", "lock_held" + lock, "-a", "-F", "10", "-N", "-o", "/dev/null"};
     record.insert(record.end(), options.begin(), options.end());
-    print(concat("record lock_held", lock, " ", join(options, " ")),
+    print(formatted("record lock_held{} {}", lock, join(options, " ")),
           costs_under(family, record, "recording"));
   }
 }

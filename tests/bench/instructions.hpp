@@ -17,7 +17,7 @@ inline double instructions_for(const std::string& script) {
   const Fd file{::open("/proc/truth", O_WRONLY | O_CLOEXEC)};
   const auto time = [&](int count) {
     auto least = std::chrono::nanoseconds::max();
-    const std::string repeated = concat("repeat=", count, " ", script);
+    const std::string repeated = formatted("repeat={} {}", count, script);
     for (int run = 0; run < 20; ++run) {
       const auto start = std::chrono::steady_clock::now();
       write_all(file.get(), repeated, "/proc/truth");

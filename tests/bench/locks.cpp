@@ -163,7 +163,7 @@ void compare_with_dwarf(const KernelFiles& files, const std::string& listing) {
     if (!lock["module"].is_null()) continue;
     listed[address] = lock["kind"];
     const Lock resolved =
-        compile(concat("lock_held(", lock["name"].get<std::string>(), "):W"), kernel).locks().at(0);
+        compile(formatted("lock_held({}):W", lock["name"].get<std::string>()), kernel).locks().at(0);
     compiled += resolved.address == address && to_string(*resolved.kind) == listed[address];
   }
   score("lockfilter", listed, truth, slide, booted);

@@ -14,7 +14,7 @@ using testing::ContainsRegex;
 using testing::HasSubstr;
 
 TEST(NativeBlame, RefusesBadUsageWithTheCause) {
-  const std::string self = concat(::getpid());
+  const std::string self = std::to_string(::getpid());
   const std::vector<std::pair<Words, std::string>> cases{
       {{}, "give -a, -p PID"},
       {{"-a", "-p", self}, "cannot be combined"},
@@ -40,7 +40,7 @@ TEST(NativeBlame, EndsWithItsTarget) {
   EXPECT_THAT(outcome.out, HasSubstr("no waits for kernel locks"));
 
   const Process target(Words{"sleep", "1000"});
-  Process blame(Words{lockfilter_path, "blame", "-p", concat(target.pid())});
+  Process blame(Words{lockfilter_path, "blame", "-p", std::to_string(target.pid())});
   await_watching(blame);
   target.signal(SIGKILL);
   EXPECT_EQ(blame.wait().status, 0);
@@ -76,17 +76,17 @@ TEST(NativeBlame, SavesARecordingAndSuggestsAFilter) {
   };
   const std::string filter = after(outcome.out, "next: lockfilter record -a -g ");
   EXPECT_THAT(filter, testing::StartsWith("'lock_blocking(0x"));
-  EXPECT_EQ(run({"bash", "-c", concat(lockfilter_path, " compile ", filter)}).status, 0) << filter;
+  EXPECT_EQ(run({"bash", "-c", formatted("{} compile {}", lockfilter_path, filter)}).status, 0) << filter;
 
   EXPECT_EQ(outcome.err.find('\x1b'), std::string::npos);
   const Outcome report =
-      run({"bash", "-c", concat(lockfilter_path, " report -i ", after(outcome.err, " -i "))});
+      run({"bash", "-c", formatted("{} report -i {}", lockfilter_path, after(outcome.err, " -i "))});
   EXPECT_THAT(report.out, ContainsRegex(" s +sleeper.*sock_alloc_send_pskb")) << report;
 }
 
 TEST(NativeBlame, ExplainsAThousandLocksAndCountsWhatItHasNoRoomFor) {
   for (const int count : {1000, 4500}) {
-    const Stall stall({"stuck", concat(count), concat(count)});
+    const Stall stall({"stuck", std::to_string(count), std::to_string(count)});
     const Blame blame({"-p", stall.victim(), "--duration", "1s", "--top", "0"});
     int explained = 0, with_stack = 0;
     for (const Json& lock : blame.json.at("locks")) {

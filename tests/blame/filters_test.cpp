@@ -15,8 +15,8 @@ TEST(GuestFilters, SeeWaitsThatBeganEarlier) {
   holder.act("mutex_a.take");
   bystander.act("mutex_b.take");
   waiter.block_on("mutex_a.take mutex_a.drop");
-  const Recording recording({"lock_blocking(any) || lock_waiting(mutex_a)", "-p", concat(::getpid()), "-F",
-                             "100", "--duration", "200ms"});
+  const Recording recording({"lock_blocking(any) || lock_waiting(mutex_a)", "-p", std::to_string(::getpid()),
+                             "-F", "100", "--duration", "200ms"});
   holder.act("mutex_a.drop");
   bystander.act("mutex_b.drop");
   waiter.finish();
@@ -30,22 +30,23 @@ void expect_blocking_from_the_first_waiter(const std::string& filter) {
   Actor holder, waiter, never_waited_for, never_wakes, last_waiter;
   never_wakes.act("rwsem_a.write");
   Clock::time_point before_waiting, after_waiting, before_dropping, after_dropping;
-  const Recording recording({filter, "-g", "-p", concat(::getpid()), "-F", "100"}, [&](const Process&) {
-    // Between scripts, an actor sleeps without a break.
-    holder.act("mutex_a.take");
-    never_waited_for.act("mutex_b.take");
-    act("repeat=75 task.nap");
-    before_waiting = Clock::now();
-    waiter.block_on("mutex_a.take mutex_a.drop");
-    after_waiting = Clock::now();
-    last_waiter.block_on("rwsem_a.read rwsem_a.end_read");
-    act("repeat=50 task.nap");
-    before_dropping = Clock::now();
-    holder.act("mutex_a.drop");
-    after_dropping = Clock::now();
-    never_waited_for.act("mutex_b.drop");
-    waiter.finish();
-  });
+  const Recording recording({filter, "-g", "-p", std::to_string(::getpid()), "-F", "100"},
+                            [&](const Process&) {
+                              // Between scripts, an actor sleeps without a break.
+                              holder.act("mutex_a.take");
+                              never_waited_for.act("mutex_b.take");
+                              act("repeat=75 task.nap");
+                              before_waiting = Clock::now();
+                              waiter.block_on("mutex_a.take mutex_a.drop");
+                              after_waiting = Clock::now();
+                              last_waiter.block_on("rwsem_a.read rwsem_a.end_read");
+                              act("repeat=50 task.nap");
+                              before_dropping = Clock::now();
+                              holder.act("mutex_a.drop");
+                              after_dropping = Clock::now();
+                              never_waited_for.act("mutex_b.drop");
+                              waiter.finish();
+                            });
   never_wakes.act("rwsem_a.end_write");
   last_waiter.finish();
 

@@ -26,7 +26,7 @@ TEST(GuestGracePeriods, AreBlamedOnTheReaderAndNotOnATaskThatOnlyRuns) {
       return looping(name, [&] { act(script); })();
     };
   };
-  const Blame blame({"--lock", "rcu", "-p", concat(victim.pid())}, [&](const Process&) {
+  const Blame blame({"--lock", "rcu", "-p", std::to_string(victim.pid())}, [&](const Process&) {
     const Process reader(on_cpu(1, "reader", "rcu.read task.loop rcu.end_read task.nap"));
     const Process timer(on_cpu(0, "timer", "sleep=400 task.free"));
     const Process decoy(on_cpu(0, "decoy", "work=1 task.nap"));

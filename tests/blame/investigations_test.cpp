@@ -87,8 +87,8 @@ TEST(Investigation, AScraperReadsUnderMmapLock) {
   expect_scraper(stall, blame);
   EXPECT_LT(blame.unknown_share(), 0.1) << blame;
   if (std::getenv("GUEST_NAME") != nullptr)
-    expect_recorded(concat("lock_blocking(mmap_lock@", stall.pid(), ")"), for_waits(stall, 20), "scraper", {},
-                    "smaps_pte_range");
+    expect_recorded(formatted("lock_blocking(mmap_lock@{})", stall.pid()), for_waits(stall, 20), "scraper",
+                    {}, "smaps_pte_range");
 }
 
 TEST(GuestInvestigation, TheScraperIsThrottled) {
@@ -102,8 +102,8 @@ TEST(GuestInvestigation, TheScraperIsThrottled) {
   expect_scraper(stall, blame);
   EXPECT_EQ(blame.holder().at("state"), name_of(state)) << blame;
   EXPECT_EQ(blame.holder().at("cgroup"), "/mon");
-  expect_recorded(concat("lock_blocking(mmap_lock@", stall.pid(), ")"), for_waits(stall, 6), "scraper", state,
-                  "smaps_pte_range");
+  expect_recorded(formatted("lock_blocking(mmap_lock@{})", stall.pid()), for_waits(stall, 6), "scraper",
+                  state, "smaps_pte_range");
 }
 
 TEST(Investigation, TheHolderSleptBeforeWeStartedAndNeverWakes) {
@@ -117,7 +117,7 @@ TEST(Investigation, TheHolderSleptBeforeWeStartedAndNeverWakes) {
   if (std::getenv("GUEST_NAME") == nullptr) return;
   EXPECT_THAT(blame.lock().at("slab_cache").dump(), testing::HasSubstr("kmalloc"));
   expect_recorded(
-      concat("lock_blocking(", blame.lock().at("name").get<std::string>(), ")"), [](const Process&) {},
+      formatted("lock_blocking({})", blame.lock().at("name").get<std::string>()), [](const Process&) {},
       "sleeper", State::sleeping, "sock_alloc_send_pskb");
 }
 

@@ -37,7 +37,7 @@ class GuestObjects : public testing::Test {
       // The spinlock inside a lock that sleeps can be at the same address.
       const auto object = objects.around({address, kind, {}, caller, "waiter[1]"}, nullptr);
       if (object && !object->lock_class.ends_with(".wait_lock"))
-        names.insert(concat(object->lock_class, " ", object->name));
+        names.insert(formatted("{} {}", object->lock_class, object->name));
     }
     return names;
   }
@@ -46,7 +46,7 @@ class GuestObjects : public testing::Test {
     EXPECT_THAT(names_at(address), testing::ElementsAre(name));
   }
   void expect_name(const std::string& lock_class, const Fd& file, const std::string& name) {
-    expect_name(true_address(lock_class, file ? file.get() : -1), concat(lock_class, " ", name));
+    expect_name(true_address(lock_class, file ? file.get() : -1), formatted("{} {}", lock_class, name));
   }
   Address member_of(Address object, std::string_view type, std::string_view member) const {
     return object + machine->kernel().types().offset_of(type, member);
@@ -78,7 +78,7 @@ TEST_F(GuestObjects, OfFilesAreNamedByTheirPathsOnAnyFileSystem) {
                                                  {"super_block::s_umount", root.get()}}) {
       const Address address = true_address(lock_class, descriptor);
       const std::string label = objects.around({address, LockKind::rwsem}, nullptr)->exact_name;
-      EXPECT_EQ(compile(concat("lock_held(", label, "):W"), with_module).locks().at(0).address, address)
+      EXPECT_EQ(compile(formatted("lock_held({}):W", label), with_module).locks().at(0).address, address)
           << label;
     }
 
@@ -102,7 +102,7 @@ TEST_F(GuestObjects, OfFilesAreNamedByTheirPathsOnAnyFileSystem) {
 
 TEST_F(GuestObjects, OfProcessesSocketsAndMemory) {
   load_module("xfs");  // For more types that they could be mistaken for.
-  const std::string self = concat("blame_test[", ::getpid(), "]");
+  const std::string self = formatted("blame_test[{}]", ::getpid());
   for (const char* lock_class : {"mm_struct::mmap_lock", "mm_struct::page_table_lock",
                                  "signal_struct::exec_update_lock", "task_struct::alloc_lock"})
     expect_name(lock_class, {}, self);
@@ -124,7 +124,7 @@ TEST_F(GuestObjects, OfProcessesSocketsAndMemory) {
   expect_name("pipe_inode_info::mutex", pipe, "waiter[1]");
   expect_name("sock::sk_lock.slock", tcp, "TCP 127.0.0.1:8123");
   expect_name("unix_sock::iolock", local,
-              std::filesystem::read_symlink(concat("/proc/self/fd/", local.get())));
+              std::filesystem::read_symlink(formatted("/proc/self/fd/{}", local.get())));
 
   const auto pipe_after = [&](const char* waiter, auto before) {
     return objects.around(
@@ -167,8 +167,8 @@ TEST_F(GuestObjects, MemoryBesideALockIsNotTakenForIt) {
 
 /// Each step of a process that shares a folder and a file with others.
 void do_mixed_work(const std::string& mount, int shared, unsigned step) {
-  const std::string own = concat(mount, "/spool/", ::getpid(), "-", step % 8),
-                    moved = concat(mount, "/done/", ::getpid());
+  const std::string own = formatted("{}/spool/{}-{}", mount, ::getpid(), step % 8),
+                    moved = formatted("{}/done/{}", mount, ::getpid());
   const std::string block(16 << 10, 'x');
   const Fd file{::open(own.c_str(), O_CREAT | O_RDWR, 0600)};
   std::ignore = ::write(file.get(), block.data(), block.size());
@@ -237,7 +237,7 @@ TEST(GuestMixedLoad, NearlyAllWaitingOnTheHeapHasAClassAndNoneAWrongOne) {
         do_mixed_work(mount, shared, count++);
         ::usleep(1000);
       };
-      pids += concat(workers.emplace_back(looping("worker", step)).pid(), " ");
+      pids += formatted("{} ", workers.emplace_back(looping("worker", step)).pid());
     }
   }
   std::map<Address, std::string> truth;
@@ -294,7 +294,7 @@ TEST(GuestFutexes, ABucketIsKnownByItsWaiter) {
     }
     return 0;
   });
-  const Blame blame({"--top", "0", "-p", concat(fighters.pid()), "--duration", "2s"});
+  const Blame blame({"--top", "0", "-p", std::to_string(fighters.pid()), "--duration", "2s"});
   double in_futex_code = 0, classified = 0;
   for (const Json& lock : blame.json.at("locks")) {
     const bool is_bucket = lock.at("class") == "futex_hash_bucket::lock";
@@ -331,7 +331,7 @@ TEST(NativeObjects, AHolderIsNotChargedToTheFileThatWasAtThatAddressBefore) {
     ::usleep(20'000);
   }));
 
-  const Blame blame({"-p", concat(waiter.pid()), "--duration", "1s", "--top", "0"});
+  const Blame blame({"-p", std::to_string(waiter.pid()), "--duration", "1s", "--top", "0"});
   std::map<std::string, std::set<std::string>> files_at, holders_of;
   for (const Json& lock : blame.json.at("locks")) {
     if (lock.at("class") != "file::f_pos_lock") continue;
@@ -355,9 +355,10 @@ TEST(NativeObjects, AFileIsNamedWhateverItsBytesAndTheNameWorksAsALock) {
     ::fchmod(file.get(), 0600);
     ::usleep(500);
   }));
-  const std::string label = concat("inode(\"", scratch.path(), R"(it's \"a\\\x1b[2J\xff log")->i_rwsem)");
+  const std::string label =
+      formatted("inode(\"{}{}", scratch.path(), R"(it's \"a\\\x1b[2J\xff log")->i_rwsem)");
 
-  const Blame blame({"-p", concat(victim.pid()), "--duration", "1s"});
+  const Blame blame({"-p", std::to_string(victim.pid()), "--duration", "1s"});
   EXPECT_EQ(blame.lock().at("label"), label) << blame;
   EXPECT_EQ(blame.lock().at("class"), "inode::i_rwsem");
   EXPECT_EQ(blame.lock().at("object"), printable(path));
@@ -368,13 +369,13 @@ TEST(NativeObjects, AFileIsNamedWhateverItsBytesAndTheNameWorksAsALock) {
 
   for (const std::string& lock : {label, std::string("inode::i_rwsem")}) {
     const Outcome text =
-        run_lockfilter({"blame", "-p", concat(victim.pid()), "--duration", "500ms", "--lock", lock});
+        run_lockfilter({"blame", "-p", std::to_string(victim.pid()), "--duration", "500ms", "--lock", lock});
     EXPECT_THAT(text.out, testing::HasSubstr(label + "  rwsem  waited")) << text;
     EXPECT_EQ(text.out.find('\x1b'), std::string::npos);
   }
 
-  const Recording recording({concat("lock_held(", label, "):W && syscall == pwrite64"), "-g", "-p",
-                             concat(writer.pid(), ",", victim.pid()), "--duration", "500ms"});
+  const Recording recording({formatted("lock_held({}):W && syscall == pwrite64", label), "-g", "-p",
+                             formatted("{},{}", writer.pid(), victim.pid()), "--duration", "500ms"});
   EXPECT_GT(recording.samples([](const report::Row&) { return true; }), 10U);
   for (const report::Row& row : recording.rows()) {
     EXPECT_EQ(row.comm, "writer");
@@ -398,10 +399,10 @@ TEST(NativeObjects, BadNamesAreRefusedWithACaret) {
   for (const auto& [lock, cause, fault] : cases) {
     const std::string caret =
         std::string(lock.find(fault), ' ') + "^" + std::string(fault.size() - 1, '~') + "\n";
-    const Outcome compiled = run_lockfilter({"compile", concat("lock_held(", lock, ")")});
+    const Outcome compiled = run_lockfilter({"compile", formatted("lock_held({})", lock)});
     EXPECT_THAT(compiled.err,
                 testing::AllOf(testing::HasSubstr(cause), testing::HasSubstr("\n            " + caret)));
-    const Outcome blamed = run_lockfilter({"blame", "-p", concat(::getpid()), "--lock", lock});
+    const Outcome blamed = run_lockfilter({"blame", "-p", std::to_string(::getpid()), "--lock", lock});
     EXPECT_THAT(blamed.err, testing::AllOf(testing::HasSubstr(cause), testing::HasSubstr("\n  " + caret)));
     EXPECT_EQ(blamed.status, compiled.status);
   }

@@ -43,20 +43,20 @@ TEST(GuestProgram, FioWritesDirectlyToAFileThatALoggerAppendsTo) {
   }));
   await_waits(logger.pid(), 10);
 
-  const Blame blame({"-p", concat(logger.pid()), "--duration", "2s"});
-  EXPECT_EQ(blame.lock().at("label"), concat("inode(\"", path, "\")->i_rwsem")) << blame;
+  const Blame blame({"-p", std::to_string(logger.pid()), "--duration", "2s"});
+  EXPECT_EQ(blame.lock().at("label"), formatted("inode(\"{}\")->i_rwsem", path)) << blame;
   EXPECT_GT(
       blame.share_with(
           {{"comm", "fio"}, {"operation", "pwrite64"}, {"cause", "disk"}, {"cause_object", disk.device()}}),
       0.75)
       << blame;
   EXPECT_THAT(
-      text_of_blame({"-p", concat(logger.pid()), "--duration", "2s"}),
+      text_of_blame({"-p", std::to_string(logger.pid()), "--duration", "2s"}),
       ContainsRegex(
           "to write in write\n +[0-9]+%  fio.[0-9]+. \\([2-4] threads\\)  pwrite64\n +[0-9]+%  disk dm-"));
 
   // Both look up the file's blocks with the lock, but fio's threads only as readers.
-  const Recording recording({concat("lock_held(inode(\"", path, "\")->i_rwsem):W"), "-a", "-g", "-e",
+  const Recording recording({formatted("lock_held(inode(\"{}\")->i_rwsem):W", path), "-a", "-g", "-e",
                              "ext4:ext4_es_lookup_extent_enter,ext4:ext4_da_write_begin", "--duration",
                              "1s"});
   EXPECT_GT(recording.summary.at("seen"), recording.profile.samples);
@@ -73,7 +73,7 @@ TEST(GuestProgram, SixProcessesCreateAndUnlinkInOneXfsFolder) {
   ::mkdir(folder.c_str(), 0700);
   std::list<Process> spoolers;
   for (int i = 0; i < 6; ++i) {
-    spoolers.emplace_back(looping("spooler", [path = concat(folder, "/", i)] {
+    spoolers.emplace_back(looping("spooler", [path = formatted("{}/{}", folder, i)] {
       ::close(::openat(AT_FDCWD, path.c_str(), O_CREAT | O_WRONLY, 0600));
       ::unlinkat(AT_FDCWD, path.c_str(), 0);
     }));
@@ -81,7 +81,7 @@ TEST(GuestProgram, SixProcessesCreateAndUnlinkInOneXfsFolder) {
   await_waits(spoolers.back().pid(), 3);
 
   const Blame blame({"-a", "--duration", "2s"});
-  EXPECT_EQ(blame.lock().at("label"), concat("inode(\"", folder, "\")->i_rwsem")) << blame;
+  EXPECT_EQ(blame.lock().at("label"), formatted("inode(\"{}\")->i_rwsem", folder)) << blame;
   const double creating = blame.share_with({{"operation", "openat"}}),
                unlinking = blame.share_with({{"operation", "unlinkat"}});
   EXPECT_GT(std::min(creating, unlinking), 0.2) << blame;
@@ -106,10 +106,10 @@ TEST(GuestProgram, NginxWorkersShareAnAccessLog) {
   const Disk disk("ext4", 5, "sync");
   const Scratch scratch;
   const std::string log = disk.path("access.log");
-  std::string settings = concat(
-      "daemon off; user root; worker_processes 4; pid nginx.pid; events {} http { access_log ", log, ";");
+  std::string settings = formatted(
+      "daemon off; user root; worker_processes 4; pid nginx.pid; events {{}} http {{ access_log {};", log);
   for (const char* use : {"client_body", "proxy", "fastcgi", "uwsgi", "scgi"})
-    settings += concat(use, "_temp_path .;");
+    settings += formatted("{}_temp_path .;", use);
   settings += "server { listen 127.0.0.1:8124 reuseport; return 200; } }";
   const std::string program = LOCKFILTER_BINARY_DIR "/nginx/usr/sbin/nginx";
   Process nginx(
@@ -117,7 +117,7 @@ TEST(GuestProgram, NginxWorkersShareAnAccessLog) {
   ASSERT_TRUE(eventually([&] { return children_of(nginx.pid()).size() == 4 || nginx.has_ended(); }));
   std::list<Process> clients;
   for (int i = 0; i < 6; ++i) clients.emplace_back(looping("client", [] { request_a_page(8124); }));
-  const std::string master = concat(nginx.pid());
+  const std::string master = std::to_string(nginx.pid());
 
   EXPECT_THAT(text_of_blame({"-p", master, "--duration", "500ms"}),
               testing::AllOf(HasSubstr("100% in other sleeps"),
@@ -174,13 +174,13 @@ TEST(GuestProgram, FsyncWaitsForTheJournal) {
   }));
   await_waits(syncer.pid(), 1);
 
-  const Blame blame({"-p", concat(syncer.pid()), "--duration", "2s"});
+  const Blame blame({"-p", std::to_string(syncer.pid()), "--duration", "2s"});
   const Json& sleep = blame.json.at("sleeps").at(0);
   EXPECT_EQ(sleep.at("cause"), "journal") << blame.json;
   EXPECT_EQ(sleep.at("cause_object"), disk.device());
   EXPECT_EQ(sleep.at("operation"), "fsync");
   EXPECT_GT(sleep.at("ns"), 0.95 * blame.json.at("duration_ns").get<double>()) << blame.json;
-  const std::string text = text_of_blame({"-p", concat(syncer.pid()), "--duration", "2s"});
+  const std::string text = text_of_blame({"-p", std::to_string(syncer.pid()), "--duration", "2s"});
   EXPECT_THAT(
       text, ContainsRegex(
                 "(9.|100)% in other sleeps\n\nother sleeps[^\n]*\n +(9.|100)%  journal dm-[0-9]+, in fsync"));

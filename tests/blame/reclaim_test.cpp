@@ -47,8 +47,8 @@ class GuestReclaim : public testing::Test {
 };
 
 TEST_F(GuestReclaim, AThreadReclaimsInAFullCgroupUnderMmapLock) {
-  const Blame blame({"-p", concat(app->pid()), "--duration", "3s"});
-  EXPECT_EQ(blame.lock().at("name"), concat("mmap_lock@", app->pid())) << blame;
+  const Blame blame({"-p", std::to_string(app->pid()), "--duration", "3s"});
+  EXPECT_EQ(blame.lock().at("name"), formatted("mmap_lock@{}", app->pid())) << blame;
   EXPECT_EQ(blame.lock().at("class"), "mm_struct::mmap_lock");
   const double reclaiming = blame.share_with(
       {{"comm", "filler"}, {"operation", "mmap"}, {"cause", "cgroup-reclaim"}, {"cause_object", "/full"}});
@@ -62,7 +62,7 @@ TEST_F(GuestReclaim, AThreadReclaimsInAFullCgroupUnderMmapLock) {
 
 TEST_F(GuestReclaim, TheFieldKeepsTheSamplesThatReclaimForACgroup) {
   const auto record = [&](const std::string& filter) {
-    return Words{filter, "-p", concat(app->pid()), "-g", "-F", "300", "--duration", "1s"};
+    return Words{filter, "-p", std::to_string(app->pid()), "-g", "-F", "300", "--duration", "1s"};
   };
   const Recording kept(record("reclaim == cgroup")), dropped(record("reclaim != cgroup"));
   EXPECT_GT(kept.samples(in("shrink_node")), 20U) << kept;

@@ -29,14 +29,14 @@ TEST_P(GuestReleases, NameTheHolderAndNotADecoyThatTakesTheLockMoreOften) {
   const Contest& contest = GetParam();
   guest_kernel();
   const std::string hold =
-      concat(contest.take, " ", repeated(2, repeated(6, "work=1") + " " + repeated(14, "task.nap")), " ",
-             contest.drop);
+      formatted("{} {} {}", contest.take, repeated(2, repeated(6, "work=1") + " " + repeated(14, "task.nap")),
+                contest.drop);
   Process victim([&] {
     ::raise(SIGSTOP);
     for (int round = 0; round < 12; ++round) act(contest.victim + " task.nap task.nap task.nap");
     return 0;
   });
-  const Blame blame({"-p", concat(victim.pid())}, [&](const Process&) {
+  const Blame blame({"-p", std::to_string(victim.pid())}, [&](const Process&) {
     const Process culprit(looping("culprit", [&] { act(hold + " task.nap"); }));
     const Process decoy(looping("decoy", [&] { act(repeated(10, contest.decoy) + " task.nap"); }));
     await_name(decoy, "decoy");
@@ -75,7 +75,7 @@ double share_of(const Json& lock, int tid) {
 TEST(GuestRelease, EachReaderIsNamedWhereTheKernelTellsAndAnInterruptNamesNobody) {
   Actor early, late, writer, interrupted, percpu_reader, percpu_writer;
   const std::string a_while = "repeat=60 task.nap";
-  const Blame blame({"-p", concat(::getpid()), "--top", "0"}, [&](const Process&) {
+  const Blame blame({"-p", std::to_string(::getpid()), "--top", "0"}, [&](const Process&) {
     early.act("rwsem_b.read");
     late.act("rwsem_b.read");
     writer.block_on("rwsem_b.write rwsem_b.end_write");
@@ -123,7 +123,7 @@ TEST(GuestRelease, APercpuWriterWaitsForItsReaderWhetherItCameBeforeUsOrAfter) {
     };
     if (comes_first) block();
     std::chrono::nanoseconds held{};
-    const Blame blame({"-p", concat(::getpid()), "--top", "0"}, [&](const Process&) {
+    const Blame blame({"-p", std::to_string(::getpid()), "--top", "0"}, [&](const Process&) {
       if (!comes_first) block();
       // It wakes the writer as it backs off, and holds nothing.
       act("repeat=10 task.nap");
@@ -147,7 +147,7 @@ TEST(GuestRelease, APercpuWriterWaitsForItsReaderWhetherItCameBeforeUsOrAfter) {
 
 TEST(GuestRelease, AHookedReaderIsNamedThoughItNeverLetsGo) {
   Actor reader, writer;
-  const Blame blame({"-p", concat(::getpid()), "--lock", "rwsem_a"}, [&](const Process&) {
+  const Blame blame({"-p", std::to_string(::getpid()), "--lock", "rwsem_a"}, [&](const Process&) {
     reader.act("rwsem_a.read");
     writer.block_on("rwsem_a.write rwsem_a.end_write");
     act("repeat=40 task.nap");

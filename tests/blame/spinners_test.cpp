@@ -38,7 +38,7 @@ TEST(Spinners, AWriterBehindARunningOwnerWaitsForAsLongAsItTimesItself) {
     ::usleep(1000);
   }));
 
-  const Blame blame({"-p", concat(victim.pid())}, [&](const Process&) {
+  const Blame blame({"-p", std::to_string(victim.pid())}, [&](const Process&) {
     shared.is_timed = true;
     ASSERT_TRUE(eventually([&] { return shared.waited_ns > 1'500'000'000; }));
     shared.is_timed = false;

@@ -35,7 +35,7 @@ TEST(Times, OnTheCpuAndWaitingForItAreTheSchedulersOwn) {
   const auto spin = [] { pin_to_cpu(0); };
   const Process spinner(looping("spinner", spin)), rival(looping("rival", spin));
   const auto counted = [&] {
-    const std::string words = read_file(concat("/proc/", spinner.pid(), "/stat"));
+    const std::string words = read_file(formatted("/proc/{}/stat", spinner.pid()));
     const auto fields = split(words, ' ');
     return (*parse_unsigned(fields.at(13)) + *parse_unsigned(fields.at(14))) * 1e9 / ::sysconf(_SC_CLK_TCK);
   };
@@ -43,7 +43,7 @@ TEST(Times, OnTheCpuAndWaitingForItAreTheSchedulersOwn) {
   // The run lies between the two pairs of readings.
   const double outer_start = counted();
   double inner = 0;
-  const Blame blame({"-p", concat(spinner.pid())}, [&](const Process&) {
+  const Blame blame({"-p", std::to_string(spinner.pid())}, [&](const Process&) {
     const double start = counted();
     ASSERT_TRUE(eventually([&] { return (inner = counted() - start) > 300e6; }));
   });
@@ -75,11 +75,11 @@ TEST(Times, OtherSleepsHaveTheirCausesAndTreeAddsTheChildren) {
   }));
 
   const auto sleeps_of = [&](Words arguments) {
-    arguments.insert(arguments.end(), {"-p", concat(parent.pid()), "--duration", "1s"});
+    arguments.insert(arguments.end(), {"-p", std::to_string(parent.pid()), "--duration", "1s"});
     const Blame blame(arguments);
     std::map<std::string, double> parts;
     for (const Json& sleep : blame.json.at("sleeps"))
-      parts[concat(sleep.at("cause").get<std::string>(), " ", sleep.at("operation").dump())] +=
+      parts[formatted("{} {}", sleep.at("cause").get<std::string>(), sleep.at("operation").dump())] +=
           sleep.at("ns").get<double>() / blame.json.at("duration_ns").get<double>();
     return parts;
   };
@@ -91,8 +91,8 @@ TEST(Times, OtherSleepsHaveTheirCausesAndTreeAddsTheChildren) {
   EXPECT_THAT(tree, Contains(testing::Pair(R"(timer "clock_nanosleep")", testing::Gt(0.05))));
 
   for (const bool is_tree : {false, true}) {
-    Words arguments{R"(comm == "napper" || syscall == wait4)", "-p", concat(parent.pid()), "--duration",
-                    "300ms"};
+    Words arguments{R"(comm == "napper" || syscall == wait4)", "-p", std::to_string(parent.pid()),
+                    "--duration", "300ms"};
     if (is_tree) arguments.emplace_back("--tree");
     const Recording recording(arguments);
     EXPECT_EQ(recording.weight([](const report::Row& row) { return row.comm == "napper"; }) > 0, is_tree)
@@ -131,12 +131,12 @@ void expect_callers_of_holders(bool shares_a_cpu) {
       middle(looping("middle", pausing(write_one_byte)));
   const Process victim(looping("victim", pausing([](int shared) { ::lseek(shared, 0, SEEK_SET); })));
 
-  const Blame blame({"-g", "-p", concat(victim.pid(), ",", middle.pid()), "--duration", "2s"});
+  const Blame blame({"-g", "-p", formatted("{},{}", victim.pid(), middle.pid()), "--duration", "2s"});
   std::map<std::string, double> all, with_caller;
   for (const Json& lock : blame.json.at("locks")) {
     for (const Json& holder : lock.at("holders")) {
       const std::string who =
-          concat(holder.at("comm").get<std::string>(), " ", holder.at("state").get<std::string>());
+          formatted("{} {}", holder.at("comm").get<std::string>(), holder.at("state").get<std::string>());
       all[who] += holder.at("blamed_ns").get<double>();
       const bool is_writer = holder.at("comm") == "writer";
       if (is_called_from(holder, is_writer ? "write_the_bulk" : "write_one_byte"))

@@ -13,7 +13,7 @@ void check(std::string_view input) {
   try {
     require(canonical_text(canonical) == canonical, "canonical text is left alone: " + canonical);
   } catch (const Error& error) {
-    require(false, concat("canonical text parses: ", canonical, ": ", error.what()));
+    require(false, formatted("canonical text parses: {}: {}", canonical, error.what()));
   }
   require(!compile(input, kernel).dump().empty(), "a program has entries");
 }

@@ -27,7 +27,7 @@ inline std::string as_file(std::string_view bytes) {
   static Fd file;
   file.reset(::memfd_create("input", MFD_CLOEXEC));
   write_all(file.get(), bytes, "the input");
-  return concat("/proc/self/fd/", file.get());
+  return formatted("/proc/self/fd/{}", file.get());
 }
 
 }  // namespace lockfilter::test

@@ -12,11 +12,11 @@ void check(std::string_view input) {
     const LockList list = kernel.locks();
     for (const Lock& lock : list.locks) {
       try {
-        const Program program = compile(concat("lock_held(", lock.name, ")"), kernel);
+        const Program program = compile(formatted("lock_held({})", lock.name), kernel);
         require(program.locks().at(0).address == lock.address, "a listed name means that lock: " + lock.name);
       } catch (const Error& error) {
         require(error.kind() == ErrorKind::unsupported,
-                concat("a listed name resolves: ", lock.name, ": ", error.what()));
+                formatted("a listed name resolves: {}: {}", lock.name, error.what()));
       }
     }
   }

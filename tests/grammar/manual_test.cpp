@@ -9,7 +9,7 @@
 namespace lockfilter::grammar {
 namespace {
 
-std::string as_code(std::string_view text) { return text.empty() ? "" : concat("`", text, "`"); }
+std::string as_code(std::string_view text) { return text.empty() ? "" : formatted("`{}`", text); }
 
 std::string table_of_fields() {
   std::string table;
@@ -17,8 +17,8 @@ std::string table_of_fields() {
     std::vector<std::string> names{as_code(field.name)}, values;
     for (const std::string_view alias : field.aliases) names.push_back(as_code(alias));
     for (const std::string_view constant : field.some_constants()) values.push_back(as_code(constant));
-    table += concat("| ", join(names, ", "), " | ", field.meaning, " | ", as_code(field.perf_option), " | ",
-                    join(values, " "), " |\n");
+    table += formatted("| {} | {} | {} | {} |\n", join(names, ", "), field.meaning,
+                       as_code(field.perf_option), join(values, " "));
   }
   return table;
 }

@@ -174,7 +174,7 @@ TEST(Parse, RejectionsNameTheCauseAndPointAtIt) {
     SCOPED_TRACE(text);
     const Error error = rejection_of(text);
     EXPECT_EQ(error.kind(), ErrorKind::usage);
-    EXPECT_THAT(concat(error.what(), "; ", error.hint()), HasSubstr(std::string(cause)));
+    EXPECT_THAT(formatted("{}; {}", error.what(), error.hint()), HasSubstr(std::string(cause)));
     EXPECT_NE(error.hint(), "");
     ASSERT_TRUE(error.span());
     EXPECT_EQ(text.substr(error.span()->begin, error.span()->end - error.span()->begin), culprit);

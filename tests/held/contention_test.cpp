@@ -34,11 +34,11 @@ TEST(Blocking, OnlyWhileAnotherTaskWaits) {
       Actor waiter;
       act(contest.take + " look=0");
       waiter.block_on(contest.wait);
-      act(concat("look=1 ", contest.drop, " look=2"));
+      act(formatted("look=1 {} look=2", contest.drop));
       waiter.finish();
     };
     const std::string filter =
-        concat("lock_blocking(", contest.lock, ")", contest.lock == "percpu_a" ? ":W" : "");
+        formatted("lock_blocking({}){}", contest.lock, contest.lock == "percpu_a" ? ":W" : "");
     EXPECT_EQ(judge.verdicts(filter, scenario), "FTF") << contest.take << ", " << contest.wait;
     if (contest.has_owner) {
       EXPECT_EQ(judge.verdicts("lock_blocking(any)", scenario), "FTF")

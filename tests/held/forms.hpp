@@ -35,7 +35,7 @@ class Forms {
 };
 
 inline std::string around(const std::string& take, const std::string& drop) {
-  return concat("look=0 ", take, " look=1 ", drop, " look=2");
+  return formatted("look=0 {} look=1 {} look=2", take, drop);
 }
 
 /// Runs `script` while another task holds a lock.
@@ -60,7 +60,7 @@ inline std::function<void()> handed_off(const std::string& take, const std::stri
     other.act(take);
     act("look=2");
     other.act(drop);
-    act(concat(take, " look=3 ", drop, " look=4"));
+    act(formatted("{} look=3 {} look=4", take, drop));
   };
 }
 

@@ -16,7 +16,7 @@ namespace {
 
 TEST(Held, Mutexes) {
   const std::string named = "lock_held(truth:mutex_a)";
-  const std::string by_address = concat("lock_held(", hex(module_symbol("mutex_a")), ")");
+  const std::string by_address = formatted("lock_held({})", hex(module_symbol("mutex_a")));
   const std::string any = "lock_held(mutex)";
   Forms forms({named, by_address, any, "lock_held(ww_a)"});
   const Filters all{named, by_address, any};
@@ -54,7 +54,7 @@ TEST(Held, RtMutexes) {
 }
 
 void check_rwsem(const std::string& lock) {
-  const std::string either = concat("lock_held(", lock, ")"), reads = either + ":R", writes = either + ":W";
+  const std::string either = formatted("lock_held({})", lock), reads = either + ":R", writes = either + ":W";
   Forms forms({either, reads, writes});
   for (const char* take : {"rwsem_a.read", "rwsem_a.try_read", "rwsem_a.killable_read"}) {
     forms.expect({reads}, around(take, "rwsem_a.end_read"), "FTF");
@@ -118,13 +118,13 @@ TEST(Held, AnyEarlierHoldIsUndecidedUntilItsSystemCallEnds) {
   Filters choices;
   for (const Case& test : cases) {
     const Process& task = tasks.emplace_back([&test] {
-      act(concat(test.take, " task.hang look=0 ", test.drop));
+      act(formatted("{} task.hang look=0 {}", test.take, test.drop));
       act("look=1");
       return 0;
     });
     await_sleep(task.pid());
     samplers.emplace_back(watchpoint(), task.pid()).enable();
-    choices.push_back(concat("pid == ", task.pid(), " && !lock_held(", test.lock, ")"));
+    choices.push_back(formatted("pid == {} && !lock_held({})", task.pid(), test.lock));
   }
   Filter filter(compile(join(choices, " || "), guest_kernel()));
   std::vector<Attachment> attachments;
@@ -135,7 +135,7 @@ TEST(Held, AnyEarlierHoldIsUndecidedUntilItsSystemCallEnds) {
   auto sampler = samplers.begin();
   for (const Case& test : cases) {
     std::string not_held_at;
-    for (const auto& sample : (sampler++)->take()) not_held_at += concat(state_at(sample.ip).value());
+    for (const auto& sample : (sampler++)->take()) not_held_at += std::to_string(state_at(sample.ip).value());
     EXPECT_EQ(not_held_at, test.is_undecided ? "1" : "01") << test.lock;
   }
   EXPECT_EQ(filter.counters().undecided, std::ranges::count_if(cases, &Case::is_undecided));
@@ -157,7 +157,7 @@ TEST(Held, AHandoffAmongSeveralReadersIsUndecided) {
 }
 
 void check_mmap_lock() {
-  const std::string own = "lock_held(mmap_lock)", parents = concat("lock_held(mmap_lock@", ::getppid(), ")");
+  const std::string own = "lock_held(mmap_lock)", parents = formatted("lock_held(mmap_lock@{})", ::getppid());
   const std::string any = "lock_held(mmap_lock@any)", path = "lock_held(current->mm->mmap_lock):R";
   const Kernel kernel = Kernel::running();
   Judge judge({own + ":W", own + ":R", parents + ":W", parents + ":R", any + ":W", any + ":R", path},
@@ -331,7 +331,7 @@ TEST(Held, AReusedTidInheritsNothing) {
   for (int round = 0; round < 8; ++round) {
     // The grace periods let the last thread's task_struct be reused too.
     act("rcu.wait rcu.wait");
-    write_setting("/proc/sys/kernel/ns_last_pid", concat(tid - 1));
+    write_setting("/proc/sys/kernel/ns_last_pid", std::to_string(tid - 1));
     std::jthread([&] {
       EXPECT_GE(::gettid(), tid);
       forms.expect_of_all("look=0", "F");

@@ -14,8 +14,8 @@ namespace {
 std::string bundle(const std::vector<std::string>& filters) {
   std::vector<std::string> choices;
   for (std::size_t i = 0; i < filters.size(); ++i) {
-    choices.push_back(concat("comm == T", i, " && (", filters[i], ")"));
-    choices.push_back(concat("comm == F", i, " && !(", filters[i], ")"));
+    choices.push_back(formatted("comm == T{} && ({})", i, filters[i]));
+    choices.push_back(formatted("comm == F{} && !({})", i, filters[i]));
   }
   return join(choices, " || ");
 }
@@ -41,7 +41,7 @@ std::string Judge::verdicts(const std::string& filter, const std::function<void(
 
   std::string verdicts;
   for (const char verdict : {'T', 'F'}) {
-    ::prctl(PR_SET_NAME, concat(verdict, index).c_str());
+    ::prctl(PR_SET_NAME, formatted("{}{}", verdict, index).c_str());
     const std::uint64_t seen_before = filter_.counters().seen;
     const auto kept = sampler.during(scenario);
     verdicts.resize(filter_.counters().seen - seen_before, '?');

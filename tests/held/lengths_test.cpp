@@ -23,7 +23,7 @@ const std::vector<Kind> timed_kinds{{"mutex_a", "", "mutex_a.take", "mutex_a.dro
                                     {"rwlock_a", ":R", "rwlock_a.read", "rwlock_a.end_read"}};
 
 std::string held_for(const Kind& kind, std::string_view length) {
-  return concat("held_for(", kind.lock, ")", kind.mode, " ", length);
+  return formatted("held_for({}){} {}", kind.lock, kind.mode, length);
 }
 
 TEST(CountedHeldFor, TurnsAsEachKindOfHoldGrowsAndStartsAgainWithTheNext) {
@@ -32,8 +32,8 @@ TEST(CountedHeldFor, TurnsAsEachKindOfHoldGrowsAndStartsAgainWithTheNext) {
     filters.insert(filters.end(), {held_for(kind, "> 9ms"), held_for(kind, "<= 9ms")});
   Forms forms(filters);
   for (const Kind& kind : timed_kinds) {
-    const std::string script = concat("look=0 ", kind.take, " look=1 delay=10000 look=2 ", kind.drop,
-                                      " look=3 ", kind.take, " look=4 ", kind.drop);
+    const std::string script = formatted("look=0 {} look=1 delay=10000 look=2 {} look=3 {} look=4 {}",
+                                         kind.take, kind.drop, kind.take, kind.drop);
     forms.expect({held_for(kind, "> 9ms")}, script, "FFTFF");
     forms.expect({held_for(kind, "<= 9ms")}, script, "FTFFT");
   }
@@ -67,7 +67,7 @@ TEST(CountedHeldFor, FollowsEachHoldThroughWaitsDowngradesAndNesting) {
 
   for (const auto& [filter, take, drop] : {std::tuple(reads, "rwsem_a.read", "rwsem_a.end_read"),
                                            std::tuple(writes, "rwsem_a.write", "rwsem_a.end_write")}) {
-    forms.expect({filter}, handed_off(concat(take), concat(drop, " sleep=100"), drop), "FFFFF");
+    forms.expect({filter}, handed_off(std::to_string(take), formatted("{} sleep=100", drop), drop), "FFFFF");
   }
 }
 
@@ -80,7 +80,7 @@ TEST(HeldFor, IsUnknownForAHoldFromBeforeWeAttached) {
   Forms forms(filters);
   forms.expect_of_all("sleep=50 look=0", "?");
   act(drop);
-  forms.expect_of_all(concat("look=0 ", take, " sleep=50 look=1 ", drop, " look=2"), "FTF");
+  forms.expect_of_all(formatted("look=0 {} sleep=50 look=1 {} look=2", take, drop), "FTF");
   forms.expect_of_all(while_other(take, "sleep=50 look=0", drop), "F");
 }
 

@@ -17,14 +17,14 @@ namespace {
 
 /// Looks before, during and after a hold of the lock at `address`.
 std::string holding(std::uint64_t address, const std::string& how) {
-  return concat("at=", hex(address), " look=0 chosen.", how, " look=1 chosen.end_", how, " look=2");
+  return formatted("at={} look=0 chosen.{} look=1 chosen.end_{} look=2", hex(address), how, how);
 }
 
 class InObjects : public testing::Test {
  protected:
   Scratch scratch;
   std::string path = scratch.write("a \"b\"\\\n\xff", "");
-  std::string inode = concat("inode(\"", scratch.path(), R"(a \"b\"\\\x0a\xff"))");
+  std::string inode = formatted("inode(\"{}{}", scratch.path(), R"(a \"b\"\\\x0a\xff"))");
   Fd file = open_for_reading(path), other = open_for_reading(scratch.write("other", "")),
      root = open_for_reading("/tmp");
   std::uint64_t rwsem = true_address("inode::i_rwsem", file.get()),
@@ -32,11 +32,11 @@ class InObjects : public testing::Test {
 };
 
 TEST_F(InObjects, ANamedInodesWriterNeedsNoHook) {
-  const std::string writer = concat("lock_held(", inode, "->i_rwsem):W"),
-                    mapping = concat("lock_held(", inode, "->i_mapping->i_mmap_rwsem):W"),
-                    renames = concat("lock_held(", inode, "->i_sb->s_vfs_rename_mutex)");
+  const std::string writer = formatted("lock_held({}->i_rwsem):W", inode),
+                    mapping = formatted("lock_held({}->i_mapping->i_mmap_rwsem):W", inode),
+                    renames = formatted("lock_held({}->i_sb->s_vfs_rename_mutex)", inode);
   EXPECT_FALSE(Hooks::needed_by(
-      *Internals::plan(compile(concat(writer, " || ", mapping, " || ", renames), guest_kernel()))));
+      *Internals::plan(compile(formatted("{} || {} || {}", writer, mapping, renames), guest_kernel()))));
   Judge judge({writer, mapping, renames});
 
   EXPECT_EQ(judge.verdicts(writer, holding(rwsem, "rwsem")), "FTF");
@@ -59,7 +59,7 @@ TEST_F(InObjects, ANamedInodesWriterNeedsNoHook) {
 
 TEST_F(InObjects, AMemberIsThatOfAnySuchObjectAndOfNoOther) {
   const std::string inodes = "lock_held(inode::i_rwsem)", positions = "lock_held(file::f_pos_lock)",
-                    reader = concat("lock_held(", inode, "->i_rwsem):R");
+                    reader = formatted("lock_held({}->i_rwsem):R", inode);
   Judge judge({inodes, positions, reader});
 
   for (const std::uint64_t address : {rwsem, others_rwsem}) {
@@ -85,7 +85,7 @@ TEST_F(InObjects, TypesThatOnlyTheirPlaceInMemoryTells) {
   const bool has_ptdesc =
       Internals::machine(guest_kernel())->kernel().types().find_struct("ptdesc").has_value();
   const std::string handlers = "lock_held(sighand_struct::siglock)",
-                    tables = concat("lock_held(", has_ptdesc ? "ptdesc" : "page", "::ptl)");
+                    tables = formatted("lock_held({}::ptl)", has_ptdesc ? "ptdesc" : "page");
   Judge judge({handlers, tables});
   const std::string siglock = "look=0 siglock.take look=1 siglock.drop slab_spin.take look=2 slab_spin.drop";
   EXPECT_EQ(judge.verdicts(handlers, siglock), "FTF");
@@ -98,7 +98,7 @@ TEST_F(InObjects, AMemberBlocksWithNoHookOnAFunction) {
   Judge judge({blocking});
   for (const auto& [address, expected] :
        {std::pair(rwsem, "FTF"), {true_address("address_space::invalidate_lock", file.get()), "FFF"}}) {
-    const auto scenario = [at = concat("at=", hex(address))] {
+    const auto scenario = [at = formatted("at={}", hex(address))] {
       Actor waiter;
       act(at + " chosen.rwsem look=0");
       waiter.block_on("chosen.read chosen.end_read");

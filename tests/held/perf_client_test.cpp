@@ -47,13 +47,13 @@ TEST(PerfClient, KeepsAllOfTheTrueSamplesAndNoOthers) {
   // perf takes long to start in a guest, so one perf has an event for each case, known by its period.
   std::vector<std::string> choices, events;
   for (std::size_t i = 0; i < cases.size(); ++i) {
-    choices.push_back(concat("period == ", first_period + i, " && (", cases[i].first, ")"));
-    events.push_back(concat("cpu-clock/period=", first_period + i, "/"));
+    choices.push_back(formatted("period == {} && ({})", first_period + i, cases[i].first));
+    events.push_back(formatted("cpu-clock/period={}/", first_period + i));
   }
 
   const Scratch scratch;
   Actor worker;
-  const std::string tid = concat(worker.tid());
+  const std::string tid = std::to_string(worker.tid());
   Process plain(perf_record(scratch.path("all"), {"-e", events[0], "-t", tid, "-P"}));
   Process filtered(through_lockfilter(
       join(choices, " || "), perf_record(scratch.path("kept"), {"-e", join(events, ","), "-t", tid, "-P"})));

@@ -22,7 +22,7 @@ using testing::ElementsAre;
 using testing::IsEmpty;
 
 Program compile_lock(const std::string& lock, const Kernel& kernel = guest_kernel()) {
-  return compile(concat("lock_held(", lock, ")"), kernel);
+  return compile(formatted("lock_held({})", lock), kernel);
 }
 
 std::string refusal_of_filter(const std::string& filter) {
@@ -86,15 +86,15 @@ TEST(Resolve, WhatWouldMatchOtherLocksTooIsRefused) {
 
   // A cache that was merged into another is a link in sysfs, and has no line of its own.
   const std::string caches = read_file("/proc/slabinfo");
-  const auto merged = std::ranges::find_if(std::filesystem::directory_iterator("/sys/kernel/slab"),
-                                           std::filesystem::directory_iterator(), [&](const auto& entry) {
-                                             const std::string name = entry.path().filename();
-                                             return entry.is_symlink() &&
-                                                    name.find('-') == std::string::npos &&
-                                                    caches.find(concat("\n", name, " ")) == std::string::npos;
-                                           });
+  const auto merged =
+      std::ranges::find_if(std::filesystem::directory_iterator("/sys/kernel/slab"),
+                           std::filesystem::directory_iterator(), [&](const auto& entry) {
+                             const std::string name = entry.path().filename();
+                             return entry.is_symlink() && name.find('-') == std::string::npos &&
+                                    caches.find(formatted("\n{} ", name)) == std::string::npos;
+                           });
   ASSERT_NE(merged, std::filesystem::directory_iterator());
-  EXPECT_THAT(refusal_of_filter(concat("lock_held(&", merged->path().filename().string(), ")")),
+  EXPECT_THAT(refusal_of_filter(formatted("lock_held(&{})", merged->path().filename().string())),
               Says("exit 4", "has merged", "slab_nomerge"));
 }
 
@@ -108,8 +108,8 @@ TEST(Resolve, WhatIsNoLockIsRefused) {
   EXPECT_THAT(refusal_of_filter("lock_held(0x7b)"), Says("exit 2", "not a kernel address"));
   EXPECT_THAT(refusal_of_filter("lock_held(&cgroup_mutex)"), Says("exit 2", "slab caches", "drop the &"));
   EXPECT_THAT(refusal_of_filter("lock_held(&dentri)"), Says("did you mean dentry"));
-  EXPECT_THAT(refusal_of_filter(concat("lock_held(", shared_name(), ")")),
-              testing::ContainsRegex(concat("named ", shared_name(), ": 0xffff.*, 0xffff")));
+  EXPECT_THAT(refusal_of_filter(formatted("lock_held({})", shared_name())),
+              testing::ContainsRegex(formatted("named {}: 0xffff.*, 0xffff", shared_name())));
   EXPECT_THAT(refusal_of_filter("lock_held(cgroup_mutex as rwsem)"),
               Says("exit 2", "uses cgroup_mutex as a mutex"));
   EXPECT_THAT(refusal_of_filter("lock_held(runqueues)"), Says("per-CPU"));

@@ -60,7 +60,7 @@ TEST(UnderLoad, OurOwnTracepointProgramsAreNoRcuReaders) {
 TEST(UnderLoad, PreemptionInAHookLosesAndInventsNothing) {
   const std::string held = "lock_held(rwsem_a):R && lock_held(mutex) && lock_held(raw_a)";
   const std::string any_held = "lock_held(rwsem_a):R || lock_held(mutex) || lock_held(raw_a)";
-  Filter filter(compile(concat("period == 1000000 && !(", held, ") || period == 1000001 && (", any_held, ")"),
+  Filter filter(compile(formatted("period == 1000000 && !({}) || period == 1000001 && ({})", held, any_held),
                         guest_kernel()));
   // The first lives in the hooks; the second keeps waking up on its CPU.
   const Hammer busy(
@@ -122,12 +122,10 @@ std::size_t loaded_programs() {
 TEST(UnderLoad, AllFamiliesSurviveDetachingAndBeingKilled) {
   const char* requested = std::getenv("STRESS_ROUNDS");
   const std::uint64_t rounds = requested ? parse_unsigned(requested).value() : 2;
-  const std::string everything = concat(
+  const std::string everything = formatted(
       "lock_held(mutex) || lock_held(rt-mutex) || lock_held(rwsem) || lock_held(percpu-rwsem) || "
-      "lock_held(semaphore) || "
-      "lock_held(spinlock) || lock_held(rwlock) || lock_held(srcu) || lock_held(rcu) || "
-      "lock_held(mmap_lock@any) || "
-      "lock_held(&dentry) || lock_blocking(any) || lock_waiting(any)");
+      "lock_held(semaphore) || lock_held(spinlock) || lock_held(rwlock) || lock_held(srcu) || lock_held(rcu) "
+      "|| lock_held(mmap_lock@any) || lock_held(&dentry) || lock_blocking(any) || lock_waiting(any)");
   const Program program = compile(everything, guest_kernel());
   Process load({"nice", "-n", "19", "stress-ng", "--quiet", "--fork", "1", "--mmap", "1", "--mmap-bytes",
                 "1M", "--dentry", "1", "--sock", "1"});

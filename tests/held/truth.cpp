@@ -27,7 +27,7 @@ void reload_module() {
   const char* guest = std::getenv("GUEST_NAME");
   if (guest == nullptr) throw Error(ErrorKind::usage, "this runs only under tools/guest");
   ::syscall(SYS_delete_module, "truth", 0);
-  const Fd file = open_for_reading(concat(LOCKFILTER_BINARY_DIR "/module/", guest, "/truth.ko"));
+  const Fd file = open_for_reading(formatted("{}{}/truth.ko", LOCKFILTER_BINARY_DIR "/module/", guest));
   if (::syscall(SYS_finit_module, file.get(), "", 0) != 0) throw errno_error("cannot load truth.ko");
   kernel_with_module = Kernel::running();
 }
@@ -62,7 +62,7 @@ std::uint64_t true_address(std::string_view lock_class, int descriptor) {
   for (const TrueLock& lock : true_locks()) {
     if (lock.lock_class == lock_class && lock.descriptor == descriptor) return lock.address;
   }
-  throw Error(ErrorKind::failure, concat("the module lists no ", lock_class));
+  throw Error(ErrorKind::failure, formatted("the module lists no {}", lock_class));
 }
 
 std::vector<TrueTime> true_times() {
@@ -82,9 +82,9 @@ std::string repeated(std::size_t count, const std::string& words) { return join(
 
 void await_sleep(int tid) {
   const auto is_asleep = [tid] {
-    const std::string status = read_file(concat("/proc/", tid, "/stat"));
+    const std::string status = read_file(formatted("/proc/{}/stat", tid));
     return status[status.rfind(')') + 2] != 'R' &&
-           read_file(concat("/proc/", tid, "/stack")).find("[truth]") != std::string::npos;
+           read_file(formatted("/proc/{}/stack", tid)).find("[truth]") != std::string::npos;
   };
   ASSERT_TRUE(eventually(is_asleep, std::chrono::seconds{30}));
 }

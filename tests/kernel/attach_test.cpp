@@ -129,7 +129,7 @@ TEST(Attach, CopiesRecordAgainOnceLockfilterIsKilled) {
   Process lockfilter(
       {"sh", "-c", R"(kill -STOP $$; exec "$0" attach 'comm == nobody' --perf-pid $PPID)", lockfilter_path});
   ASSERT_TRUE(eventually([&] {
-    return read_file(concat("/proc/", lockfilter.pid(), "/stat")).find(") T") != std::string::npos;
+    return read_file(formatted("/proc/{}/stat", lockfilter.pid())).find(") T") != std::string::npos;
   }));
   Inherited event;
   lockfilter.signal(SIGCONT);
@@ -145,7 +145,8 @@ TEST(Attach, APartialAttachIsUndone) {
   Sampler free(faults()), taken(faults());
   const Fd dummy = open_event(software_event(PERF_COUNT_SW_DUMMY, 1));
   const Attachment attachment = keeps_nothing().attach(taken.fd());
-  const Outcome outcome = run_lockfilter({"attach", "comm == nobody", "--perf-pid", concat(::getpid())});
+  const Outcome outcome =
+      run_lockfilter({"attach", "comm == nobody", "--perf-pid", std::to_string(::getpid())});
   EXPECT_EQ(outcome.status, 1);
   EXPECT_THAT(outcome.err, Says("already has a BPF program"));
   EXPECT_GE(free.during(fault_pages).size(), 20);
@@ -154,7 +155,8 @@ TEST(Attach, APartialAttachIsUndone) {
 TEST(Attach, AProfilerWhoseBpfWritesSamplesOfItsOwnIsRefusedWhole) {
   Sampler sampler(faults());
   const Fd off_cpu = open_event(software_event(PERF_COUNT_SW_BPF_OUTPUT, 1));
-  const Outcome outcome = run_lockfilter({"attach", "comm == nobody", "--perf-pid", concat(::getpid())});
+  const Outcome outcome =
+      run_lockfilter({"attach", "comm == nobody", "--perf-pid", std::to_string(::getpid())});
   EXPECT_EQ(outcome.status, 2);
   EXPECT_THAT(outcome.err, Says("--off-cpu", "lockfilter record"));
   EXPECT_GE(sampler.during(fault_pages).size(), 20);
@@ -163,7 +165,7 @@ TEST(Attach, AProfilerWhoseBpfWritesSamplesOfItsOwnIsRefusedWhole) {
 TEST(Attach, DummyAndCountingEventsAloneAreAnError) {
   const Fd dummy = open_event(software_event(PERF_COUNT_SW_DUMMY, 1));
   const Fd counting = open_event(software_event(PERF_COUNT_SW_CPU_CLOCK, 0));
-  const Outcome outcome = run_lockfilter({"attach", "cpu == 0", "--perf-pid", concat(::getpid())});
+  const Outcome outcome = run_lockfilter({"attach", "cpu == 0", "--perf-pid", std::to_string(::getpid())});
   EXPECT_EQ(outcome.status, 2);
   EXPECT_THAT(outcome.err, Says("only counting and dummy events"));
 }

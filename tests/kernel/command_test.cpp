@@ -40,8 +40,8 @@ TEST(Run, FiltersFromTheFirstSampleAndHidesFromTheWorkload) {
   const auto names = perf_script(scratch.path("data"), "comm");
   EXPECT_THAT(names, Each(testing::AnyOf("true", "env")));
   EXPECT_THAT(names, testing::IsSupersetOf({"true", "env"}));
-  EXPECT_THAT(outcome.err,
-              testing::ContainsRegex(concat("seen [0-9]+, kept ", names.size(), " .*undecided 0, missed 0")));
+  EXPECT_THAT(outcome.err, testing::ContainsRegex(
+                               formatted("seen [0-9]+, kept {} .*undecided 0, missed 0", names.size())));
 }
 
 TEST(Run, RefusesRatherThanRecordUnfiltered) {
@@ -105,11 +105,11 @@ TEST(AttachCommand, FiltersARunningPerfUntilItExits) {
     return 0;
   });
   const Scratch scratch;
-  Process perf(
-      perf_record(scratch.path("data"), {"-e", "page-faults", "-c", "10", "-p", concat(worker.pid())}));
+  Process perf(perf_record(scratch.path("data"),
+                           {"-e", "page-faults", "-c", "10", "-p", std::to_string(worker.pid())}));
   ASSERT_TRUE(await_recording(scratch.path("data"))) << perf.err();
-  Process lockfilter(
-      {lockfilter_path, "attach", "comm == kept", "--perf-pid", concat(perf.pid()), "--format", "json"});
+  Process lockfilter({lockfilter_path, "attach", "comm == kept", "--perf-pid", std::to_string(perf.pid()),
+                      "--format", "json"});
   ASSERT_TRUE(eventually([&] { return lockfilter.err().find("filtering") != std::string::npos; }))
       << lockfilter.err();
   worker.signal(SIGUSR1);

@@ -41,12 +41,13 @@ std::string random_word(const std::vector<std::string>& pieces) {
 std::string random_predicate() {
   const std::string op = pick(std::vector<std::string>{" == ", " != ", " < ", " <= ", " > ", " >= ", " & "});
   switch (below(7)) {
-    case 0: return concat("period", op, pick(wide_values));
-    case 1: return concat("ret", op, static_cast<std::int64_t>(pick(wide_values)));
-    case 2: return concat("comm ~ \"", random_word({"a", "b", "*", "*", "?", "[ab]", "[!a]", "[b-c]"}), "\"");
-    case 3: return concat("comm ", below(2) == 0 ? "==" : "!=", " \"", random_word({"a", "b", "*"}), "\"");
-    case 4: return concat("lock_held(", pick(real_locks).first, "):W", below(2) == 0 ? "" : " == 0");
-    default: return concat(pick(narrow_fields), op, below(4));
+    case 0: return formatted("period{}{}", op, pick(wide_values));
+    case 1: return formatted("ret{}{}", op, static_cast<std::int64_t>(pick(wide_values)));
+    case 2:
+      return formatted("comm ~ \"{}\"", random_word({"a", "b", "*", "*", "?", "[ab]", "[!a]", "[b-c]"}));
+    case 3: return formatted("comm {} \"{}\"", below(2) == 0 ? "==" : "!=", random_word({"a", "b", "*"}));
+    case 4: return formatted("lock_held({}):W{}", pick(real_locks).first, below(2) == 0 ? "" : " == 0");
+    default: return formatted("{}{}{}", pick(narrow_fields), op, below(4));
   }
 }
 
@@ -54,7 +55,7 @@ std::string random_filter(int predicates) {
   const int left = predicates > 1 ? 1 + below(predicates - 1) : 0;
   std::string text = left == 0 ? random_predicate() : random_filter(left);
   if (left > 0) text += (below(2) == 0 ? " && " : " || ") + random_filter(predicates - left);
-  return below(3) == 0 ? text : concat(below(3) == 0 ? "!(" : "(", text, ")");
+  return below(3) == 0 ? text : formatted("{}{})", below(3) == 0 ? "!(" : "(", text);
 }
 
 /// Random values, laid out by perf's own structures rather than by our table.
@@ -168,8 +169,8 @@ TEST(Evaluator, InTheKernelItAgreesWithTheInterpreter) {
 TEST(Evaluator, TheLargestAndDeepestFilterLoads) {
   std::string text = "cpu == 0 && lock_held(rcu):R && context == task && mem_op == load";
   for (int i = 0; i < 63; ++i) {
-    text = concat("(period > ", i, " && lock_held(mmap_lock):W || comm ~ \"a*", i, "\" && ", text,
-                  " || tid == ", i, ")");
+    text = formatted("(period > {} && lock_held(mmap_lock):W || comm ~ \"a*{}\" && {} || tid == {})", i, i,
+                     text, i);
   }
   const Program program = compile(text, Kernel::running());
   ASSERT_EQ(Internals::plan(program)->program.step_count, 256);

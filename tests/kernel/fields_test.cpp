@@ -49,7 +49,7 @@ std::vector<std::string> false_facts(Sampler& faults, const std::vector<std::str
   std::vector<std::string> choices, dropped;
   for (std::size_t i = 0; i < facts.size(); ++i) {
     choices.push_back(
-        concat("addr == ", reinterpret_cast<std::uintptr_t>(pages + i * page), " && (", facts[i], ")"));
+        formatted("addr == {} && ({})", reinterpret_cast<std::uintptr_t>(pages + i * page), facts[i]));
   }
   Filter filter(compile(join(choices, " || "), kernel()));
   const Attachment attachment = filter.attach(faults.fd());
@@ -86,12 +86,12 @@ TEST(Fields, EachHasItsTrueValue) {
     timespec now{};
     ::clock_gettime(CLOCK_MONOTONIC, &now);
 
-    std::vector<std::string> truths{concat("pid == ", ::getpid()),
-                                    concat("tid == ", ::gettid()),
-                                    concat("cpu == ", ::sched_getcpu()),
-                                    concat("id == ", id),
-                                    concat("time >= ", now.tv_sec, "s && time < ", now.tv_sec + 600, "s"),
-                                    concat("cgroup == \"", own_cgroup(), "\""),
+    std::vector<std::string> truths{formatted("pid == {}", ::getpid()),
+                                    formatted("tid == {}", ::gettid()),
+                                    formatted("cpu == {}", ::sched_getcpu()),
+                                    formatted("id == {}", id),
+                                    formatted("time >= {}s && time < {}s", now.tv_sec, now.tv_sec + 600),
+                                    formatted("cgroup == \"{}\"", own_cgroup()),
                                     "uid == 66",
                                     "gid == 77",
                                     "period == 1",
@@ -105,7 +105,7 @@ TEST(Fields, EachHasItsTrueValue) {
                                     "!lock_held(rcu-trace)"};
     if (prepares_samples()) truths.emplace_back("code_pgsz >= 4KiB && data_pgsz == 0 && phys_addr == 0");
     std::vector<std::string> facts = truths, lies;
-    for (const std::string& truth : truths) facts.push_back(lies.emplace_back(concat("!(", truth, ")")));
+    for (const std::string& truth : truths) facts.push_back(lies.emplace_back(formatted("!({})", truth)));
     EXPECT_EQ(false_facts(faults, facts), lies);
     return testing::Test::HasFailure() ? 1 : 0;
   });
@@ -182,7 +182,8 @@ class MemoryWork {
 
   /// Which of writing, reading and user mode have samples.
   std::string kept() const {
-    return concat(writing_ > 0 ? "W" : "", reading_ > 0 ? "R" : "", in_user_mode_ > 0 ? "U" : "");
+    return formatted("{}{}{}", writing_ > 0 ? "W" : "", reading_ > 0 ? "R" : "",
+                     in_user_mode_ > 0 ? "U" : "");
   }
 
  private:
@@ -200,7 +201,7 @@ class MemoryWork {
 TEST(MmapLock, KeptSamplesHeldItAndDroppedOnesDidNot) {
   EXPECT_EQ(MemoryWork("lock_held(mmap_lock):W").kept(), "W");
   EXPECT_EQ(MemoryWork("!lock_held(mmap_lock):W").kept(), "RU");
-  EXPECT_EQ(MemoryWork(concat("lock_held(mmap_lock@", ::getpid(), "):R")).kept(), "R");
+  EXPECT_EQ(MemoryWork(formatted("lock_held(mmap_lock@{}):R", ::getpid())).kept(), "R");
   EXPECT_EQ(MemoryWork("!lock_held(mmap_lock)").kept(), "U");
 }
 
@@ -214,7 +215,7 @@ TEST(Example, ReadsOnlyTheSamplesThatItsFilterKept) {
   const Outcome outcome = run({LOCKFILTER_BINARY_DIR "/examples/own_event"});
   ASSERT_EQ(outcome.status, 0) << outcome;
   const auto addresses = split(outcome.out, '\n');
-  EXPECT_THAT(outcome.err, testing::StartsWith(concat("kept ", addresses.size(), " of ")));
+  EXPECT_THAT(outcome.err, testing::StartsWith(formatted("kept {} of ", addresses.size())));
   std::size_t changing_pages = 0;
   for (const std::string_view address : addresses) {
     const std::uint64_t ip = parse_unsigned(address, 16).value();

@@ -23,8 +23,8 @@ std::string error_of(const Attempt& attempt) {
   } else {
     EXPECT_EQ(result, lockfilter_error_status(error));
   }
-  return concat("exit ", int{lockfilter_error_status(error)}, ": ", lockfilter_error_message(error), "; ",
-                lockfilter_error_hint(error));
+  return formatted("exit {}: {}; {}", int{lockfilter_error_status(error)}, lockfilter_error_message(error),
+                   lockfilter_error_hint(error));
 }
 
 Owned<lockfilter_filter> loaded(const char* text) {

@@ -41,7 +41,7 @@ TEST(Exports, AreTheHeadersFunctions) {
                            "canonical_text",
                            "compile",
                            "to_string"}) {
-    expected.insert(concat("lockfilter::", name));
+    expected.insert(formatted("lockfilter::{}", name));
   }
   expected.insert(
       {"LOCKFILTER_0.1", "typeinfo for lockfilter::Error", "typeinfo name for lockfilter::Error"});

@@ -37,8 +37,8 @@ TEST_F(Offline, ListsEveryLockAndNothingElse) {
   const auto [locks, warnings] = kernel.locks();
   std::vector<std::string> rows;
   for (const Lock& lock : locks) {
-    rows.push_back(concat(lock.name, ", ", to_string(*lock.kind), ", ", lock.evidence));
-    const Lock compiled = compile(concat("lock_waiting(", lock.name, ")")).locks().at(0);
+    rows.push_back(formatted("{}, {}, {}", lock.name, to_string(*lock.kind), lock.evidence));
+    const Lock compiled = compile(formatted("lock_waiting({})", lock.name)).locks().at(0);
     EXPECT_EQ(compiled.address, lock.address) << lock.name;
     EXPECT_EQ(compiled.kind, lock.kind) << lock.name;
   }
@@ -142,7 +142,7 @@ TEST_F(Offline, EachOperatorOfHeldForIsOneRangeOfLengths) {
   for (const auto& [op, verdicts] :
        {std::pair("<", "TTFFF"), std::pair("<=", "TTTFF"), std::pair("==", "FFTFF"), std::pair("!=", "TTFTT"),
         std::pair(">=", "FFTTT"), std::pair(">", "FFFTT")}) {
-    const Program program = compile(concat("held_for(misleading_mutex):R ", op, " 2us"));
+    const Program program = compile(formatted("held_for(misleading_mutex):R {} 2us", op));
     const lf_step& step = Internals::plan(program)->program.steps[0];
     std::string found;
     for (const std::uint64_t length : {0UL, 1999UL, 2000UL, 2001UL, UINT64_MAX})

@@ -27,7 +27,7 @@ class Files : public testing::Test {
   std::string listing(const std::string& kallsyms) const {
     std::string text;
     for (const Lock& lock : Kernel::from_files({write(kallsyms), tiny.btf, tiny.vmlinux}).locks().locks) {
-      text += concat(lock.name, " ", hex(*lock.address), " ", lock.evidence, "\n");
+      text += formatted("{} {} {}\n", lock.name, hex(*lock.address), lock.evidence);
     }
     return text;
   }
@@ -42,7 +42,7 @@ class Files : public testing::Test {
 
 TEST_F(Files, KaslrMovesTheAddressesAndKeepsTheEvidence) {
   const Lock linked = tiny.open().locks("plain").locks.at(0);
-  EXPECT_THAT(listing(clean), Says(concat("plain ", hex(*linked.address + kaslr), " call-site")));
+  EXPECT_THAT(listing(clean), Says(formatted("plain {} call-site", hex(*linked.address + kaslr))));
 }
 
 TEST_F(Files, EveryWayToSaveKallsymsReadsTheSame) {
@@ -51,7 +51,7 @@ TEST_F(Files, EveryWayToSaveKallsymsReadsTheSame) {
     char* digits = upper_case.data() + (line.data() - upper_case.data());
     std::transform(digits, digits + 16, digits, ::toupper);
   }
-  for (const char c : replaced(clean, "\n", "\r\n")) utf16 += concat(c, '\0');
+  for (const char c : replaced(clean, "\n", "\r\n")) utf16 += formatted("{}{}", c, '\0');
   auto lines = split(clean, '\n');
   std::ranges::reverse(lines);
 

@@ -37,8 +37,8 @@ std::string TinyKernel::kallsyms(std::uint64_t slide) const {
   const std::string listing = run({"nm", "--numeric-sort", vmlinux}).out;
   std::string text;
   for (const std::string_view line : split(listing, '\n')) {
-    text +=
-        concat(hex(parse_unsigned(line.substr(0, 16), 16).value() + slide).substr(2), line.substr(16), "\n");
+    text += formatted("{}{}\n", hex(parse_unsigned(line.substr(0, 16), 16).value() + slide).substr(2),
+                      line.substr(16));
   }
   return text;
 }

@@ -15,7 +15,7 @@ void expect_completions(const std::string& shell, const std::vector<Case>& cases
   std::string expected;
   for (const auto& [typed, completed] : cases) {
     arguments.push_back("lockfilter " + typed);
-    expected += concat("lockfilter ", completed, "\n");
+    expected += formatted("lockfilter {}\n", completed);
   }
   const Outcome outcome = script("touch stall.data; \"$@\"", arguments);
   EXPECT_EQ(outcome.out, expected) << outcome.err;

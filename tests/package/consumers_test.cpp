@@ -11,7 +11,7 @@ namespace {
 void expect_examples_work(const std::string& build, const std::string& prefix, const Words& programs) {
   std::string text =
       "cp $1/tests/package/consumer/* $1/examples/{own_event.cpp,per_cpu.c} .\n{\n" + build + "\n} >&2\n";
-  for (const std::string& program : programs) text += concat("build/", program, " 2>&1 | grep kept\n");
+  for (const std::string& program : programs) text += formatted("build/{} 2>&1 | grep kept\n", program);
   const Outcome outcome = script(text, {LOCKFILTER_SOURCE_DIR, prefix});
   const auto lines = split(outcome.out, '\n');
   ASSERT_EQ(lines.size(), programs.size()) << outcome;

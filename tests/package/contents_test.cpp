@@ -17,13 +17,15 @@ using testing::ContainsRegex;
 /// `lockfilter` is a shell's words for the command.
 void expect_main_job(const std::string& setup, const std::string& lockfilter, const std::string& prefix) {
   const Stall stall({"smaps"});
-  const Outcome outcome = script(
-      concat(setup, "\n", lockfilter, " blame -p $2 --duration 1s\n", lockfilter,
-             " record 'lock_held(mmap_lock):W' -p $2 -g -e cpu-clock --duration 1s\n", lockfilter, " report"),
-      {prefix, stall.victim()});
+  const Outcome outcome =
+      script(formatted("{}\n{} blame -p $2 --duration 1s\n{} record 'lock_held(mmap_lock):W' -p $2 -g -e "
+                       "cpu-clock --duration 1s\n{} report",
+                       setup, lockfilter, lockfilter, lockfilter),
+             {prefix, stall.victim()});
   EXPECT_EQ(outcome.status, 0) << outcome;
-  EXPECT_THAT(outcome.out, ContainsRegex(concat("^app[^\n]*% on locks[^\n]*\n\nmmap_lock@", stall.pid(),
-                                                " [^\n]*\n *[0-9]+%  scraper")));
+  EXPECT_THAT(outcome.out,
+              ContainsRegex(formatted("^app[^\n]*% on locks[^\n]*\n\nmmap_lock@{} [^\n]*\n *[0-9]+%  scraper",
+                                      stall.pid())));
   EXPECT_THAT(outcome.out, ContainsRegex("100.0%[^\n]* mmap_lock[^\n]*\n100.0%[^\n]* app"));
 }
 
@@ -88,7 +90,7 @@ TEST(NativePackages, TheLoneBinaryFiltersPerfAndSaysWhatItCannotLoad) {
 
 std::string man_page(int section) {
   const Outcome outcome = run({"env", "MANWIDTH=1000", "LC_ALL=C", "man", "--warnings", "-M",
-                               deb_prefix() + "/share/man", concat(section), "lockfilter"});
+                               deb_prefix() + "/share/man", std::to_string(section), "lockfilter"});
   EXPECT_EQ(outcome.err, "");
   return outcome.out;
 }
@@ -98,7 +100,7 @@ TEST(NativePackages, TheManPagesHaveEveryOptionAndField) {
   const std::regex option("--[a-z-]+");
   for (const char* command :
        {"blame", "why", "watch", "record", "report", "run", "attach", "compile", "locks", "doctor"}) {
-    EXPECT_THAT(commands, Says(concat("lockfilter ", command, " ")));
+    EXPECT_THAT(commands, Says(formatted("lockfilter {} ", command)));
     const std::string help = run_lockfilter({command, "--help"}).out;
     for (const std::string& name : Words(std::sregex_token_iterator(help.begin(), help.end(), option), {}))
       EXPECT_NE(commands.find(name), std::string::npos) << name;

@@ -169,7 +169,7 @@ TEST_F(Guest, ATracepointsTextAndSignedFieldsInAPidNamespace) {
   const report::Profile profile = report::read_profile(open_for_reading(path).get(), path);
   ASSERT_EQ(profile.samples, 2U) << outcome;
   for (const Row& row : profile.metrics[0].rows) {
-    EXPECT_THAT(outcome.out, testing::HasSubstr(concat(row.comm, " ", row.pid.value_or(0), "\n")));
+    EXPECT_THAT(outcome.out, testing::HasSubstr(formatted("{} {}\n", row.comm, row.pid.value_or(0))));
     EXPECT_EQ(row.comm, "true");
   }
 }
@@ -197,7 +197,7 @@ TEST_F(Guest, AHolderOfMmapLockThatNeverWakes) {
       "syswrite F, q(mmap.write); select undef, undef, undef, 9999";
   const std::string script = R"([ -e /proc/truth ] || insmod $0/$GUEST_NAME/truth.ko
                                 perl -e "$1" >/dev/null 2>&1 & echo $!)";
-  const Outcome started = run({"sh", "-c", script, concat(LOCKFILTER_BINARY_DIR, "/module"), hold});
+  const Outcome started = run({"sh", "-c", script, formatted("{}/module", LOCKFILTER_BINARY_DIR), hold});
   const std::string holder(trim(started.out));
   ASSERT_NE(holder, "") << started;
   ASSERT_TRUE(

@@ -13,7 +13,7 @@ constexpr std::uint64_t millisecond = 1'000'000;
 std::string timed(const std::string& script) {
   std::vector<std::string> words;
   for (const std::string_view word : split(script, ' '))
-    words.push_back(concat(word.find('.') == std::string_view::npos ? "" : "timed=", word));
+    words.push_back(formatted("{}{}", word.find('.') == std::string_view::npos ? "" : "timed=", word));
   return join(words, " ");
 }
 
@@ -50,8 +50,8 @@ class AllWaysToHold {
     for (const auto& [lock, take, drop] : {std::tuple("semaphore_a", "semaphore_a.take", "semaphore_a.drop"),
                                            std::tuple("rwsem_a", "rwsem_a.read", "rwsem_a.end_read")}) {
       act(take);
-      other_.act(concat(drop, " sleep=50"));
-      scene(concat(take, " delay=100 ", drop), {{lock, 0, 1}});
+      other_.act(formatted("{} sleep=50", drop));
+      scene(formatted("{} delay=100 {}", take, drop), {{lock, 0, 1}});
     }
   }
 
@@ -91,7 +91,7 @@ class AllWaysToHold {
 /// Returns each hold's recorded length, and its length by the module.
 std::vector<std::pair<double, double>> record_all_ways_to_hold(const Words& options) {
   AllWaysToHold truth;
-  Words arguments{AllWaysToHold::filter, "--holds", "-F", "100", "-p", concat(::getpid())};
+  Words arguments{AllWaysToHold::filter, "--holds", "-F", "100", "-p", std::to_string(::getpid())};
   arguments.insert(arguments.end(), options.begin(), options.end());
   const Recording recording(arguments, [&](const Process&) { truth.play(); });
   const Timeline timeline(recording);
@@ -103,7 +103,7 @@ std::vector<std::pair<double, double>> record_all_ways_to_hold(const Words& opti
   for (std::size_t i = 0; i < std::min(timeline.holds.size(), truth.holds().size()); ++i) {
     const auto& [lock, taken, dropped, waited] = truth.holds()[i];
     const Timeline::Stretch& hold = timeline.holds[i];
-    SCOPED_TRACE(concat("hold ", i, ", of ", lock));
+    SCOPED_TRACE(formatted("hold {}, of {}", i, lock));
     EXPECT_EQ(hold.lock, module_symbol(lock));
     EXPECT_THAT(hold.start, testing::AllOf(testing::Ge(taken.before), testing::Le(taken.after)));
     EXPECT_THAT(hold.end(), testing::AllOf(testing::Ge(dropped.before), testing::Le(dropped.after)));
@@ -122,7 +122,7 @@ TEST(CountedHolds, AreAsLongAsTheModuleSaysWithinTwoPercentOrTwentyMicroseconds)
 
 TEST(GuestHolds, AWriterWhoseLockAnotherDroppedIsNotTimedWhenItDropsOneInTurn) {
   Actor other;
-  const Recording recording({"lock_held(rwsem_a):W", "--holds", "-p", concat(::getpid())},
+  const Recording recording({"lock_held(rwsem_a):W", "--holds", "-p", std::to_string(::getpid())},
                             [&](const Process&) {
                               act("rwsem_a.write");
                               other.act("rwsem_a.end_write rwsem_a.write");
@@ -135,12 +135,12 @@ TEST(GuestHolds, AWriterWhoseLockAnotherDroppedIsNotTimedWhenItDropsOneInTurn) {
 TEST(GuestHolds, OverKeepsLongHoldsFromTheirFirstSampleAlsoOneThatNeverEnds) {
   Actor hung;
   const Recording recording(
-      {"lock_held(mutex_a)", "--over", "1s", "-g", "-F", "1000", "-p", concat(::getpid())},
+      {"lock_held(mutex_a)", "--over", "1s", "-g", "-F", "1000", "-p", std::to_string(::getpid())},
       [&](const Process&) {
         act("repeat=30 mutex_a.take work=1 sleep=1 mutex_a.drop");
-        act(concat("mutex_a.take ", repeated(30, "work=2"), " sleep=1500 ", repeated(30, "work=3"),
-                   " mutex_a.drop"));
-        hung.block_on(concat("mutex_a.killable ", repeated(30, "work=4"), " task.hang mutex_a.drop"));
+        act(formatted("mutex_a.take {} sleep=1500 {} mutex_a.drop", repeated(30, "work=2"),
+                      repeated(30, "work=3")));
+        hung.block_on(formatted("mutex_a.killable {} task.hang mutex_a.drop", repeated(30, "work=4")));
         act("sleep=1500");
       });
   act("task.free");
@@ -168,7 +168,7 @@ TEST(GuestHolds, OverKeepsLongHoldsFromTheirFirstSampleAlsoOneThatNeverEnds) {
 TEST(GuestHolds, ASleepCountsForJustThePartOfItInWhichTheLengthFits) {
   guest_kernel();
   const Recording recording(
-      {"held_for(mutex_a) > 1s && held_for(mutex_a) < 1300ms", "-p", concat(::getpid())},
+      {"held_for(mutex_a) > 1s && held_for(mutex_a) < 1300ms", "-p", std::to_string(::getpid())},
       [](const Process&) { act("mutex_a.take sleep=50 mutex_a.drop mutex_a.take sleep=2000 mutex_a.drop"); });
   EXPECT_NEAR(recording.summary.at("off_cpu_ns"), 300 * millisecond, 1) << recording;
 }

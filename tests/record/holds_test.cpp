@@ -76,8 +76,8 @@ TEST(Holds, WhatCannotBeTimedIsRefused) {
   const Scratch scratch;
   const auto refusal = [&](const std::string& filter, const std::string& over) {
     const Outcome outcome = run_lockfilter({"record", filter, "--over", over, "-o", scratch.path("out"), "-p",
-                                            concat(::getpid()), "--duration", "1s"});
-    return concat(outcome.status, " ", outcome.err);
+                                            std::to_string(::getpid()), "--duration", "1s"});
+    return formatted("{} {}", outcome.status, outcome.err);
   };
   EXPECT_THAT(refusal("cpu == 0 && !lock_held(mmap_lock)", "1ms"), ContainsRegex("^2 .*names no lock"));
   EXPECT_THAT(refusal("lock_held(mmap_lock)", "20"), ContainsRegex("^2 .*--over: '20' is not a duration"));

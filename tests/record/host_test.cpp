@@ -61,10 +61,10 @@ TEST(Record, APipeCarriesTheRecordingAndNotTheCommandsOutput) {
 
 TEST(Record, AKilledRecordingIsReadable) {
   const Process busy(Words{workload_path, "protect", "1000000000", "0"});
-  const Recording recording({holder, "-g", "-p", concat(busy.pid())}, [](const Process& recorder) {
+  const Recording recording({holder, "-g", "-p", std::to_string(busy.pid())}, [](const Process& recorder) {
     const int worker = children_of(recorder.pid()).at(0);
     const Fd pidfd = open_process(worker);
-    const auto written = [&] { return read_file(concat("/proc/", worker, "/io")); };
+    const auto written = [&] { return read_file(formatted("/proc/{}/io", worker)); };
     const auto bytes = [&] { return parse_unsigned(trim(split(split(written(), '\n').at(1), ':').at(1))); };
     eventually([&] { return bytes() > 50'000; });
     recorder.signal(SIGKILL);
@@ -105,7 +105,7 @@ TEST(Record, TheCommandsStatusPassesThroughUnlessWeEndIt) {
 
 TEST(Record, ARefusalNamesItsCauseAndLeavesTheOldRecording) {
   const Scratch scratch;
-  const std::string path = scratch.write("perf.data", "earlier"), self = concat(::getpid());
+  const std::string path = scratch.write("perf.data", "earlier"), self = std::to_string(::getpid());
   const std::pair<Words, std::string> cases[] = {
       {{holder}, "nothing to record"},
       {{holder, "-p", "4194305"}, "there is no process 4194305"},
@@ -128,7 +128,7 @@ TEST(Record, RecordingEndsWithItsProcessAndTheChildrenOfThat) {
   const Scratch scratch;
   const std::string go = scratch.path("go");
   Process parent(Words{"sh", "-c", "until [ -e $1 ]; do sleep 0.01; done; $0 family &", workload_path, go});
-  const Recording recording({"comm == \"sleeper\"", "-g", "-p", concat(parent.pid())},
+  const Recording recording({"comm == \"sleeper\"", "-g", "-p", std::to_string(parent.pid())},
                             [&](const Process& recorder) {
                               scratch.write("go", "");
                               EXPECT_TRUE(eventually([&] { return !recorder.out().empty(); }));

@@ -70,7 +70,7 @@ std::function<int()> looping(const char* name, const std::function<void()>& step
 }
 
 void await_name(const Process& process, std::string_view name) {
-  ASSERT_TRUE(eventually([&] { return trim(read_file(concat("/proc/", process.pid(), "/comm"))) == name; }));
+  ASSERT_TRUE(eventually([&] { return trim(read_file(formatted("/proc/{}/comm", process.pid()))) == name; }));
 }
 
 }  // namespace lockfilter::test

@@ -78,8 +78,8 @@ TEST(Record, CountsATaskThatSleepsFromBeforeTheStartToPastTheEnd) {
       other(looping("other", ::pause));
   await_name(asleep, "asleep");
   await_name(other, "other");
-  const Recording recording(
-      {"comm == \"asleep\"", "-g", "-p", concat(asleep.pid(), ",", other.pid()), "--duration", "500ms"});
+  const Recording recording({"comm == \"asleep\"", "-g", "-p", formatted("{},{}", asleep.pid(), other.pid()),
+                             "--duration", "500ms"});
   ASSERT_EQ(recording.rows().size(), 1U) << recording;
   const Row& row = recording.rows()[0];
   EXPECT_EQ(row.pid, asleep.pid());
@@ -100,11 +100,12 @@ TEST(Record, OneThreadsTimeOnAndOffTheCpuAddsUp) {
   const Process spinner{std::function<int()>(spin)};
   await_name(spinner, "spinner");
   constexpr std::uint64_t preemptions = 100;
-  const Recording recording({"pid > 0", "-F", "500", "-t", concat(spinner.pid())}, [&](const Process&) {
-    const std::uint64_t before = switches_of(spinner.pid(), "nonvoluntary");
-    ASSERT_TRUE(
-        eventually([&] { return switches_of(spinner.pid(), "nonvoluntary") >= before + preemptions; }));
-  });
+  const Recording recording(
+      {"pid > 0", "-F", "500", "-t", std::to_string(spinner.pid())}, [&](const Process&) {
+        const std::uint64_t before = switches_of(spinner.pid(), "nonvoluntary");
+        ASSERT_TRUE(
+            eventually([&] { return switches_of(spinner.pid(), "nonvoluntary") >= before + preemptions; }));
+      });
   const double duration = recording.summary.at("duration_ns");
   EXPECT_EQ(recording.samples([&](const Row& row) { return row.tid != spinner.pid(); }), 0U) << recording;
   EXPECT_GE(recording.samples([](const Row& row) { return row.state == State::preempted; }) +

@@ -16,7 +16,7 @@ TEST(Released, EveryOptionAndJsonKeyIsStillThere) {
   ASSERT_EQ(now.status, 0) << now;
   const std::string released = read_file(released_folder + "740805d.txt");
   for (const std::string_view line : split(released, '\n'))
-    EXPECT_NE(("\n" + now.out).find(concat("\n", line, "\n")), std::string::npos) << line;
+    EXPECT_NE(("\n" + now.out).find(formatted("\n{}\n", line)), std::string::npos) << line;
 }
 
 TEST(Released, ARecordingThatBlameSavedOpensWhole) {

@@ -20,7 +20,7 @@ class Snapshots : public MadeUpKernel {
       std::string names;
       for (const Link& link : stuck.chain.links) names += link.task.comm;
       found.push_back(
-          concat(names, " ", stuck.chain.is_cycle() ? "cycle" : name_of(stuck.chain.cause().cause)));
+          formatted("{} {}", names, stuck.chain.is_cycle() ? "cycle" : name_of(stuck.chain.cause().cause)));
     }
     return found;
   }

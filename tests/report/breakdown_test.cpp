@@ -26,7 +26,7 @@ TEST(Rows, JoinThreadsAndShortLivedProcessesUnlessAskedOtherwise) {
                   "crun (2 processes)", "crun (2 processes)", "kworker (2 threads)", "kworker (2 threads)"));
   const auto first_and_fourth = [&](Key key) {
     const auto rows = rows_of(pointers_to(tasks), {key});
-    return concat(rows[0], "; ", rows[3]);
+    return formatted("{}; {}", rows[0], rows[3]);
   };
   EXPECT_EQ(first_and_fourth(Key::tid), "GC[10] thread 11  /a; crun[30] thread 30  /box1");
   EXPECT_EQ(first_and_fourth(Key::pid), "java[10] (2 threads)  /a; crun[30]  /box1");

@@ -66,12 +66,13 @@ TEST_F(Report, Json) {
 
 TEST_F(Report, FoldedHasOneLineAStackAndOneSemicolonAFrame) {
   const std::string name = R"(a"b\c\x3b</script><!--<img src=x>\x1b[2J\xff\x0a)";
-  EXPECT_EQ(report({"--format", "folded"}),
-            concat("cgroup_mutex;mkcg;running;cgroup_mkdir 2000000\n"
-                   "cgroup_mutex;mover;running;cgroup_procs_write 1000000\n"
-                   "cgroup_mutex;mover;sleeping;cgroup_procs_write;rcu_sync_enter;__schedule 6000000\n"
-                   "rtnl_mutex;",
-                   name, ";throttled;", name, ";__schedule 1000000\n"));
+  EXPECT_EQ(
+      report({"--format", "folded"}),
+      formatted(
+          "cgroup_mutex;mkcg;running;cgroup_mkdir 2000000\ncgroup_mutex;mover;running;cgroup_procs_write "
+          "1000000\ncgroup_mutex;mover;sleeping;cgroup_procs_write;rcu_sync_enter;__schedule "
+          "6000000\nrtnl_mutex;{};throttled;{};__schedule 1000000\n",
+          name, name));
 }
 
 TEST_F(Report, ProtocDecodesPprof) {
@@ -86,17 +87,19 @@ TEST_F(Report, ProtocDecodesPprof) {
     compact.append(trim(line)) += ' ';
   }
   const auto index = [&](const char* text) {
-    return std::ranges::find(strings, concat('"', text, '"')) - strings.begin();
+    return std::ranges::find(strings, formatted("{}{}{}", '"', text, '"')) - strings.begin();
   };
   const auto label = [&](const char* key, const char* text) {
-    return concat("label { key: ", index(key), " str: ", index(text), " } ");
+    return formatted("label {{ key: {} str: {} }} ", index(key), index(text));
   };
-  EXPECT_THAT(compact, HasSubstr(concat(
-                           "sample { location_id: 1 location_id: 2 location_id: 3 value: 1 value: 6000000 ",
-                           label("lock", "cgroup_mutex"), label("comm", "mover"), label("pid", "10"),
-                           label("cgroup", "/movers"), label("state", "sleeping"), "}")))
+  EXPECT_THAT(
+      compact,
+      HasSubstr(formatted(
+          "sample {{ location_id: 1 location_id: 2 location_id: 3 value: 1 value: 6000000 {}{}{}{}{}}}",
+          label("lock", "cgroup_mutex"), label("comm", "mover"), label("pid", "10"),
+          label("cgroup", "/movers"), label("state", "sleeping"))))
       << decoded;
-  EXPECT_THAT(compact, HasSubstr(concat("function { id: 2 name: ", index("rcu_sync_enter"), " }")));
+  EXPECT_THAT(compact, HasSubstr(formatted("function {{ id: 2 name: {} }}", index("rcu_sync_enter"))));
 }
 
 TEST_F(Report, ThePageZoomsAndSearchesInABrowser) {
@@ -159,11 +162,12 @@ TEST(Spinner, DISABLED_Spins) { spin_for(CLOCKS_PER_SEC / 4); }
 
 TEST(PerfsOwnRecordings, GiveDemangledNamesAndPerfsCount) {
   const Scratch scratch;
-  const std::string self = concat("/proc/", ::getpid(), "/exe"), path = scratch.path("perf.data");
+  const std::string self = formatted("/proc/{}/exe", ::getpid()), path = scratch.path("perf.data");
   for (const std::string_view output : {"-o $1", "-g -z -o $1", "-g -o - >$1"}) {
     const Outcome recording = run({"sh", "-c",
-                                   concat("perf record -N --no-bpf-event -e cpu-clock ", output,
-                                          " $0 --gtest_also_run_disabled_tests --gtest_filter=Spinner.*"),
+                                   formatted("perf record -N --no-bpf-event -e cpu-clock {} $0 "
+                                             "--gtest_also_run_disabled_tests --gtest_filter=Spinner.*",
+                                             output),
                                    self, path});
     const report::Profile profile = profile_of(path);
     ASSERT_EQ(profile.metrics.size(), 1U) << recording;

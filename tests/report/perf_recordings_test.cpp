@@ -20,7 +20,7 @@ void expect_as_perf_shows(const std::string& folder) {
   for (const std::string_view line : split(table, '\n')) {
     if (line.starts_with('#')) continue;
     const auto cells = split(line, '\t');
-    const report::Profile profile = profile_of(concat(folder, "/", cells.at(0)));
+    const report::Profile profile = profile_of(formatted("{}/{}", folder, cells.at(0)));
     EXPECT_EQ(profile.samples, parse_unsigned(cells.at(1))) << line;
     std::uint64_t periods = 0;
     for (const report::Metric& metric : profile.metrics) periods += metric.weight;

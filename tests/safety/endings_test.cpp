@@ -25,7 +25,7 @@ TEST(NativeEndings, ATargetThatExitsAtOnce) {
 
   // It has ended, but its parent has yet to notice.
   const Process zombie(Words{"true"});
-  const std::string pid = concat(zombie.pid());
+  const std::string pid = std::to_string(zombie.pid());
   ASSERT_TRUE(eventually([&] { return run({"ps", "-o", "state=", pid}).out == "Z\n"; }));
   const Recording empty({writer, "-p", pid});
   EXPECT_EQ(empty.outcome.status, 0) << empty;
@@ -62,7 +62,7 @@ TEST(NativeEndings, ClosedStandardStreams) {
 /// Raises the limit until `command` works. Until then it must say what it lacks.
 void expect_right_or_refused(const std::string& command, const std::string& pattern) {
   for (int limit = 4; limit < 10'000; limit += 1 + limit / 10) {
-    const Outcome outcome = bash(concat("prlimit --nofile=", limit, " $0 ", command));
+    const Outcome outcome = bash(formatted("prlimit --nofile={} $0 {}", limit, command));
     if (outcome.status == 0) {
       EXPECT_GT(limit, 4) << command;
       EXPECT_THAT(outcome.out, testing::ContainsRegex(pattern)) << limit << ": " << outcome;
@@ -78,13 +78,14 @@ void expect_right_or_refused(const std::string& command, const std::string& patt
 TEST(NativeEndings, FewDescriptors) {
   expect_right_or_refused("compile 'lock_held(cgroup_mutex)'", "cgroup_mutex +mutex .* call-site");
   expect_right_or_refused("blame -- true", "wait");
-  expect_right_or_refused(concat("record '", writer, "' -g -- $1 protect 200 0 && $0 report --format folded"),
-                          "main;[^\n]*workload::flip");
+  expect_right_or_refused(
+      formatted("record '{}' -g -- $1 protect 200 0 && $0 report --format folded", writer),
+      "main;[^\n]*workload::flip");
 }
 
 TEST(GuestEndings, ACpuGoesAndComes) {
   const auto switch_cpu = [](const char* online) {
-    EXPECT_EQ(bash(concat("echo ", online, " >/sys/devices/system/cpu/cpu1/online")).err, "");
+    EXPECT_EQ(bash(formatted("echo {} >/sys/devices/system/cpu/cpu1/online", online)).err, "");
   };
   // A tracepoint fires on a CPU that has just come back, though its clock and its ring are gone.
   const Scratch scratch;

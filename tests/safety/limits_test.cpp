@@ -13,7 +13,7 @@ namespace {
 
 /// Under caps on memory and CPU time, which a refusal that came late would run into.
 void expect_refusal(const Words& arguments, const std::string& cause, int mebibytes = 96) {
-  Words command{"prlimit", concat("--as=", mebibytes << 20), "--cpu=2", lockfilter_path};
+  Words command{"prlimit", formatted("--as={}", mebibytes << 20), "--cpu=2", lockfilter_path};
   command.insert(command.end(), arguments.begin(), arguments.end());
   const Outcome outcome = run(command);
   EXPECT_EQ(outcome.status, 2) << outcome;
@@ -50,17 +50,17 @@ TEST(NativeLimits, OfARecording) {
   perfdata::FileHeader header{
       .size = sizeof header, .attr_entry_size = 144, .attrs = {sizeof header, 1 << 30}};
   const std::string_view bytes(reinterpret_cast<const char*>(&header), sizeof header);
-  expect_refusal({"report", "-i", huge_file(scratch, concat("PERFILE2", bytes.substr(8)))},
+  expect_refusal({"report", "-i", huge_file(scratch, formatted("PERFILE2{}", bytes.substr(8)))},
                  "claims 1073741824 bytes");
   expect_refusal({"report", "-i", "/dev/zero"}, "not a perf.data recording");
 }
 
 TEST(NativeLimits, OfOptions) {
-  const std::string self = concat(::getpid());
+  const std::string self = std::to_string(::getpid());
   Words locks{"blame", "-p", self}, events;
   for (int i = 0; i < 17; ++i) {
     locks.emplace_back("--lock=mmap_lock");
-    events.push_back(concat("r", i));
+    events.push_back(formatted("r{}", i));
   }
   expect_refusal(locks, "more than 16 locks");
   expect_refusal({"record", "cpu == 0", "-p", self, "-e", join(events, ",")}, "more than 16 events");

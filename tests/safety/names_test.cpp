@@ -32,9 +32,9 @@ class Names : public testing::Test {
                    "_ZN8workload4flipEPvml=" + hostile, workload_path, program})
                   .err,
               "");
-    pid = concat(fight.emplace(Words{program, "fight"}).pid());
+    pid = std::to_string(fight.emplace(Words{program, "fight"}).pid());
     EXPECT_TRUE(eventually([this] {
-      return read_file(concat("/proc/", pid, "/status")).find("Threads:\t2") != std::string::npos;
+      return read_file(formatted("/proc/{}/status", pid)).find("Threads:\t2") != std::string::npos;
     }));
     if (std::getenv("GUEST_NAME") == nullptr) return;
     const std::string folder = "/sys/fs/cgroup/" + hostile;
@@ -87,8 +87,9 @@ TEST_F(Names, StayTextInBlame) {
 
 TEST(NativeNames, AKernelSymbolStaysTextAndIsListedByAddress) {
   const Scratch scratch;
-  const std::string kallsyms = scratch.write("kallsyms", concat("ffffffff82000000 d ", hostile, "_mutex\t[",
-                                                                hostile, "]\nffffffff82000020 d next\n"));
+  const std::string kallsyms = scratch.write(
+      "kallsyms",
+      formatted("ffffffff82000000 d {}_mutex\t[{}]\nffffffff82000020 d next\n", hostile, hostile));
   EXPECT_THAT(expect_text({"locks", "--kallsyms", kallsyms}), Says("\n0xffffffff82000000 ", escaped));
   const auto lock = nlohmann::json::parse(expect_text({"locks", "--kallsyms", kallsyms, "--format", "json"}))
                         .at("locks")

@@ -46,9 +46,9 @@ class GuestPrivilege : public testing::Test {
   static void expect_refusal(const Outcome& outcome, int status, const std::string& cause,
                              const std::string& remedy) {
     EXPECT_EQ(outcome.status, status) << outcome;
-    EXPECT_THAT(outcome.err,
-                testing::MatchesRegex(concat("lockfilter: error: [^\n]*", cause,
-                                             "[^\n]*\n(  [^\n]*\n)*hint: [^\n]*", remedy, "[^\n]*\n")));
+    EXPECT_THAT(outcome.err, testing::MatchesRegex(formatted(
+                                 "lockfilter: error: [^\n]*{}[^\n]*\n(  [^\n]*\n)*hint: [^\n]*{}[^\n]*\n",
+                                 cause, remedy)));
   }
 
   const Scratch home;
@@ -76,9 +76,9 @@ TEST_F(GuestPrivilege, ThreeCapabilitiesFindAStall) {
 TEST_F(GuestPrivilege, TwoMoreReachOtherUsersAndTracepoints) {
   const std::string more = usual + ",+sys_ptrace,+dac_read_search";
   const Process busy(Words{workload_path, "protect", "1000000000", "0"});
-  const std::string pid = concat(busy.pid());
+  const std::string pid = std::to_string(busy.pid());
   const Words tracing{"record",
-                      concat("lock_held(mmap_lock@", pid, "):W"),
+                      formatted("lock_held(mmap_lock@{}):W", pid),
                       "-p",
                       pid,
                       "-g",
@@ -94,7 +94,7 @@ TEST_F(GuestPrivilege, TwoMoreReachOtherUsersAndTracepoints) {
   // To attach, any process with an event is a profiler.
   Sampler clock(software_event(PERF_COUNT_SW_CPU_CLOCK, 1'000'000), busy.pid());
   clock.enable();
-  const Words attaching{"attach", own_lock, "--perf-pid", concat(::getpid()), "--duration", "200ms"};
+  const Words attaching{"attach", own_lock, "--perf-pid", std::to_string(::getpid()), "--duration", "200ms"};
   expect_refusal(with(usual, attaching), 3, "cannot take the events", "CAP_SYS_PTRACE");
   EXPECT_THAT(with(more, attaching).err, ContainsRegex("seen [0-9]+, kept [1-9]"));
 }

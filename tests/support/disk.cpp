@@ -14,7 +14,7 @@ constexpr int disk_mebibytes = 320;  // XFS takes no less than 300.
 
 Disk::Disk(const std::string& type, int delay_ms, const std::string& mount_options) {
   static int count = 0;
-  name_ = concat("disk", ::getpid(), "-", count++);
+  name_ = formatted("disk{}-{}", ::getpid(), count++);
   // The file systems ask for that checksum by name, which is no dependency.
   for (const char* module : {"loop", "dm-delay", "crc32c_generic", type.c_str()}) load_module(module);
 
@@ -26,9 +26,10 @@ Disk::Disk(const std::string& type, int delay_ms, const std::string& mount_optio
     esac >&2
     mkdir "$0/disk"
     losetup --find --show "$0/image")script";
-  loop_ = trim(must_run({"sh", "-c", script, scratch_.path(), type, concat(disk_mebibytes)}));
+  loop_ = trim(must_run({"sh", "-c", script, scratch_.path(), type, std::to_string(disk_mebibytes)}));
   must_run({"dmsetup", "--noudevsync", "create", name_, "--table", table(0)});
-  device_ = concat("dm-", trim(must_run({"dmsetup", "info", "-c", "--noheadings", "-o", "minor", name_})));
+  device_ =
+      formatted("dm-{}", trim(must_run({"dmsetup", "info", "-c", "--noheadings", "-o", "minor", name_})));
   must_run({"mount", "-t", type, "-o", mount_options, "/dev/" + device_, path()});
   if (delay_ms > 0) set_delay(delay_ms);
 }
@@ -40,9 +41,9 @@ Disk::~Disk() {  // NOLINT(*exception-escape)
 }
 
 std::string Disk::table(int delay_ms) const {
-  const std::string range = concat("0 ", disk_mebibytes * 2048);
-  return delay_ms == 0 ? concat(range, " linear ", loop_, " 0")
-                       : concat(range, " delay ", loop_, " 0 ", delay_ms);
+  const std::string range = formatted("0 {}", disk_mebibytes * 2048);
+  return delay_ms == 0 ? formatted("{} linear {} 0", range, loop_)
+                       : formatted("{} delay {} 0 {}", range, loop_, delay_ms);
 }
 
 void Disk::set_delay(int delay_ms) const {

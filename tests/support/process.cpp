@@ -30,7 +30,7 @@ Fd capture_file() {
   return fd;
 }
 
-std::string captured(const Fd& fd) { return read_file(concat("/proc/self/fd/", fd.get())); }
+std::string captured(const Fd& fd) { return read_file(formatted("/proc/self/fd/{}", fd.get())); }
 
 }  // namespace
 
@@ -94,7 +94,7 @@ Outcome run(const Words& command) { return Process(command).wait(); }
 std::string must_run(const Words& command) {
   const Outcome outcome = run(command);
   if (outcome.status != 0)
-    throw Error(ErrorKind::failure, concat(join(command, " "), ": ", outcome.out, outcome.err));
+    throw Error(ErrorKind::failure, formatted("{}: {}{}", join(command, " "), outcome.out, outcome.err));
   return outcome.out;
 }
 
@@ -122,7 +122,8 @@ void load_module(const std::string& name, const std::string& parameters) {
 }
 
 std::uint64_t switches_of(pid_t tid, std::string_view kind) {
-  return parse_unsigned(status_value(concat("/proc/", tid), concat(kind, "_ctxt_switches")).value_or(""))
+  return parse_unsigned(
+             status_value(formatted("/proc/{}", tid), formatted("{}_ctxt_switches", kind)).value_or(""))
       .value_or(0);
 }
 

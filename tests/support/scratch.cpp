@@ -9,7 +9,7 @@
 namespace lockfilter::test {
 
 Scratch::Scratch() : folder_(std::filesystem::temp_directory_path() / "lockfilter-test.XXXXXX") {
-  if (::mkdtemp(folder_.data()) == nullptr) throw errno_error("cannot create ", folder_);
+  if (::mkdtemp(folder_.data()) == nullptr) throw errno_error("cannot create {}", folder_);
 }
 
 Scratch::~Scratch() {
@@ -17,7 +17,7 @@ Scratch::~Scratch() {
   std::filesystem::remove_all(folder_, ignored);
 }
 
-std::string Scratch::path(std::string_view name) const { return concat(folder_, "/", name); }
+std::string Scratch::path(std::string_view name) const { return formatted("{}/{}", folder_, name); }
 
 std::string Scratch::write(std::string_view name, std::string_view content) const {
   std::ofstream(path(name), std::ios::binary) << content;

@@ -57,7 +57,7 @@ TEST(GuestNames, WellKnownLocksNeedNoVariablesInKallsyms) {
 
 TEST(NativeNames, WellKnownLocksAreFoundHereToo) {
   for (const char* name : {"oom_lock", "sb_lock", "cgroup_mutex"})
-    EXPECT_NO_THROW(compile(concat("lock_waiting(", name, ")"), this_kernel())) << name;
+    EXPECT_NO_THROW(compile(formatted("lock_waiting({})", name), this_kernel())) << name;
 }
 
 TEST(GuestNames, AnSrcuFastLockIsRefusedOrWarnedOf) {
@@ -72,8 +72,8 @@ TEST(GuestNames, AnSrcuFastLockIsRefusedOrWarnedOf) {
 
 TEST(Doctor, NeverSendsAUserToDoctor) {
   for (const char* without : {"", "variables,hooks,code"}) {
-    const Outcome outcome =
-        run({"env", concat("LOCKFILTER_WITHOUT=", without), lockfilter_path, "doctor", "--format", "json"});
+    const Outcome outcome = run(
+        {"env", formatted("LOCKFILTER_WITHOUT={}", without), lockfilter_path, "doctor", "--format", "json"});
     EXPECT_THAT(outcome.out, testing::Not(Says("doctor")));
     if (std::getenv("GUEST_NAME") == nullptr || *without != 0) continue;
     for (const Json& check : Json(Json::parse(outcome.out).at("checks"))) {
@@ -94,7 +94,7 @@ class Cued : public Process {
           work();
           return 0;
         }) {
-    eventually([this] { return status_value(concat("/proc/", pid()), "State")->starts_with('T'); });
+    eventually([this] { return status_value(formatted("/proc/{}", pid()), "State")->starts_with('T'); });
   }
 
   void finish() {
@@ -108,8 +108,8 @@ TEST(GuestSyscalls, ArgumentsAreRightAndALateFieldIsRefused) {
   Cued opener("opener", [] {
     for (int i = 0; i < 2 * calls; ++i) const Fd none{::openat(folder + i % 2, "name", O_NOCTTY)};
   });
-  const std::string pid = concat(opener.pid());
-  const Recording recording({concat("dfd == ", folder), "-e", "syscalls:sys_enter_openat", "-p", pid},
+  const std::string pid = std::to_string(opener.pid());
+  const Recording recording({formatted("dfd == {}", folder), "-e", "syscalls:sys_enter_openat", "-p", pid},
                             [&](const Process&) { opener.finish(); });
   EXPECT_EQ(recording.profile.samples, calls) << recording;
   const record::Tracepoint tracepoint = record::find_tracepoint("syscalls", "sys_enter_openat");
@@ -162,12 +162,13 @@ TEST(GuestForks, EachChildIsFollowedOrCounted) {
     }
   };
   Cued parent("parent", fork_children), stranger("stranger", fork_children);
-  const Recording recording({"pid > 0", "-e", "syscalls:sys_enter_getpriority", "-p", concat(parent.pid())},
-                            [&](const Process&) {
-                              stranger.signal(SIGCONT);
-                              parent.finish();
-                              stranger.finish();
-                            });
+  const Recording recording(
+      {"pid > 0", "-e", "syscalls:sys_enter_getpriority", "-p", std::to_string(parent.pid())},
+      [&](const Process&) {
+        stranger.signal(SIGCONT);
+        parent.finish();
+        stranger.finish();
+      });
   EXPECT_THAT(recording.rows(), testing::Each(testing::Field(&Row::comm, "parent"))) << recording;
   EXPECT_GE(recording.profile.samples + recording.summary.at("skipped_forks") +
                 recording.summary.at("skipped_syscalls"),
@@ -185,7 +186,7 @@ TEST(GuestWithModule, ASyscallsTracepointIsNoRcuTraceReader) {
   };
   Cued reader("reader", calls);
   const Recording recording(
-      {"lock_held(rcu-trace)", "-e", "syscalls:sys_enter_getpriority", "-p", concat(reader.pid())},
+      {"lock_held(rcu-trace)", "-e", "syscalls:sys_enter_getpriority", "-p", std::to_string(reader.pid())},
       [&](const Process&) { reader.finish(); });
   EXPECT_EQ(recording.summary.at("seen"), 8);
   EXPECT_EQ(recording.profile.samples, 5);
@@ -205,7 +206,7 @@ TEST(GuestWithManyCpus, BlameNamesASpinlocksHolder) {
     const Hammer first(briefly, 1), second(briefly, 2);
     pin_to_cpu(0);
     // Far longer than the host keeps a CPU waiting, which lengthens the brief holds too.
-    act(concat("repeat=20 spin_a.take ", repeated(50, "work=1"), " spin_a.drop"));
+    act(formatted("repeat=20 spin_a.take {} spin_a.drop", repeated(50, "work=1")));
     pin_to_cpu(-1);
   };
   guest_kernel();
@@ -235,9 +236,10 @@ TEST(GuestPrograms, TheVerifierTakesEveryOne) {
       "comm ~ \"t*\" && (held_for(&dentry as spinlock) > 1s || lock_blocking(inode::i_rwsem):W || "
       "lock_held(mmap_lock@any) || lock_held(siglock) || !lock_blocking(any))";
   // 6.1 counts the stack of every call in whole frames of 32 bytes, and these use all that it allows.
-  const std::string deepest = concat(
-      "held_for(mmap_lock):W > 1s || lock_blocking(inode::i_rwsem) || lock_blocking(flock(\"/tmp\")) || ",
-      "lock_blocking(pthread(0x1000)@", ::getpid(), ") || lock_waiting(pthread(0x1000)@", ::getpid(), ")");
+  const std::string deepest = formatted(
+      "held_for(mmap_lock):W > 1s || lock_blocking(inode::i_rwsem) || lock_blocking(flock(\"/tmp\")) || "
+      "lock_blocking(pthread(0x1000)@{}) || lock_waiting(pthread(0x1000)@{})",
+      ::getpid(), ::getpid());
   const Words commands{
       R"($0 record "$2" -e cpu-clock,sched:sched_process_exit,syscalls:sys_enter_brk -F 100 -p $$ --duration 10ms)",
       R"($0 run "$2" --shared-tracepoints -- perf record -q -N --no-bpf-event -e faults,sched:sched_process_exit -- true)",

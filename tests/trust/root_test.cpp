@@ -30,9 +30,9 @@ TEST_F(NativeRoot, AnotherUsersLinkOrFifoIsRefusedAsOutput) {
             0);
   for (const char* output : {"link", "device", "way/file", "by-link", "fifo"}) {
     for (const char* command : {"report", "record 'pid > 0' -p $$", "blame -p $$"}) {
-      const Outcome outcome = script(concat("$0 ", command, " -o ", output));
+      const Outcome outcome = script(formatted("$0 {} -o {}", command, output));
       EXPECT_EQ(outcome.status, 2) << command << outcome;
-      EXPECT_THAT(outcome.err, Says(concat("cannot write ", output), "user 4242"));
+      EXPECT_THAT(outcome.err, Says(formatted("cannot write {}", output), "user 4242"));
     }
   }
   EXPECT_EQ(read_file(scratch.path("folder/file")), "precious\n");
@@ -45,7 +45,7 @@ TEST_F(NativeRoot, AnotherUsersLinkOrFifoIsRefusedAsOutput) {
 
 TEST_F(NativeRoot, AHugeProgramIsNotCachedAndALargeOneIsCopied) {
   const auto record_program_of = [&](const char* size) {
-    build_caller(scratch.path("program"), concat("sized_", size));
+    build_caller(scratch.path("program"), formatted("sized_{}", size));
     return script("truncate -s $1 program; $0 record 'lock_held(mmap_lock):W' -g -- ./program 3000", {size});
   };
   const auto cached_programs = [&] {
@@ -82,8 +82,9 @@ const std::string perf_of_true = "record -q -N -e faults -c 1 --";
 
 TEST_F(NativeRoot, RunFiltersARenamedPerfAndHidesFromItsWorkload) {
   const Outcome outcome =
-      script(concat("cp $(command -v perf) profiler; $0 run 'comm == true' -- ./profiler ", perf_of_true,
-                    " sh -c 'env >environment; /bin/true' && perf script -F comm | sort -u"));
+      script(formatted("cp $(command -v perf) profiler; $0 run 'comm == true' -- ./profiler {} sh -c 'env "
+                       ">environment; /bin/true' && perf script -F comm | sort -u",
+                       perf_of_true));
   EXPECT_EQ(trim(outcome.out), "true") << outcome;
   EXPECT_THAT(read_file(scratch.path("environment")),
               testing::Not(testing::ContainsRegex("LD_PRELOAD|LOCKFILTER_SHIM")));
@@ -92,7 +93,7 @@ TEST_F(NativeRoot, RunFiltersARenamedPerfAndHidesFromItsWorkload) {
 TEST_F(NativeRoot, RunFailsIfALauncherDropsTheShim) {
   const auto through_python = [&](const std::string& calls) {
     scratch.write("wrapper.py",
-                  concat("import subprocess\nperf = 'perf ", perf_of_true, "'.split()\n", calls));
+                  formatted("import subprocess\nperf = 'perf {}'.split()\n{}", perf_of_true, calls));
     return script("$0 run 'comm == true' -- python3 wrapper.py && perf script -F comm | sort -u");
   };
   const std::string kept = "subprocess.run(perf + ['env', 'true'], close_fds=False)\n";
@@ -105,9 +106,9 @@ TEST_F(NativeRoot, RunFailsIfALauncherDropsTheShim) {
 }
 
 TEST_F(NativeRoot, PerfDoesNotStartUnfilteredOnceRunIsKilled) {
-  scratch.write("wrapper", concat("kill -KILL $PPID; while kill -0 $PPID && ! grep -q zombie "
-                                  "/proc/$PPID/status; do sleep 0.02; done\nperf ",
-                                  perf_of_true, " touch ran; echo $?"));
+  scratch.write("wrapper", formatted("kill -KILL $PPID; while kill -0 $PPID && ! grep -q zombie "
+                                     "/proc/$PPID/status; do sleep 0.02; done\nperf {} touch ran; echo $?",
+                                     perf_of_true));
   const Outcome outcome = script("$0 run 'comm == true' -- sh wrapper | cat");
   EXPECT_EQ(outcome.out, "125\n") << outcome;
   EXPECT_FALSE(fs::exists(scratch.path("ran")));

@@ -23,7 +23,7 @@ inline Words piped(const Words& arguments) {
 /// For a command that must end by itself, while whatever is stuck stays so.
 inline Outcome outcome_of(Process& command) {
   if (!eventually([&] { return command.has_ended(); }, std::chrono::seconds{90}))
-    throw std::runtime_error(concat("it does not end: ", command.out(), command.err()));
+    throw std::runtime_error(formatted("it does not end: {}{}", command.out(), command.err()));
   return command.wait();
 }
 

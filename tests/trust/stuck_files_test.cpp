@@ -44,8 +44,8 @@ TEST_F(GuestFuse, ARecordingComesOnTimeWithAWarningAboutTheFile) {
 
 TEST_F(GuestFuse, AFileCanHangWhileItIsOpenAndWhenItIsReported) {
   await_work();
-  Process record(Words{lockfilter_path, "record", writing, "-p", concat(program->pid()), "-g", "-N", "-F",
-                       "200", "-o", path});
+  Process record(Words{lockfilter_path, "record", writing, "-p", std::to_string(program->pid()), "-g", "-N",
+                       "-F", "200", "-o", path});
   ASSERT_TRUE(record.await_err("lockfilter: recording")) << record.err();
   fuse->hang();
   ASSERT_TRUE(eventually([&] { return read_file(path).find("change_protection") != std::string::npos; }));

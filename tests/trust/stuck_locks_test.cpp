@@ -38,7 +38,7 @@ class StuckLock {
       : name_(lock.name),
         word_(sleeping_kinds.at(lock.kind)),
         has_owner_(lock.kind == LockKind::mutex || lock.kind == LockKind::rwsem) {
-    act(concat("at=", hex(module_symbol(name_))));
+    act(formatted("at={}", hex(module_symbol(name_))));
   }
   StuckLock(const StuckLock&) = delete;
   StuckLock& operator=(const StuckLock&) = delete;
@@ -51,17 +51,18 @@ class StuckLock {
 
   void stick() {
     holder_.act("chosen." + word_);
-    waiter_.block_on(concat("chosen.", word_, " chosen.end_", word_));
+    waiter_.block_on(formatted("chosen.{} chosen.end_{}", word_, word_));
     is_stuck_ = true;
   }
 
   Process& start(const Words& command) { return commands_.emplace_back(command); }
 
   Words recording(const std::string& path) const {
-    return {"record", has_owner_ ? concat("lock_held(", name_, "):W") : concat("tid == ", holder_.tid()),
-            "-a",     "-g",
-            "-F",     "100",
-            "-o",     path};
+    return {
+        "record", has_owner_ ? formatted("lock_held({}):W", name_) : formatted("tid == {}", holder_.tid()),
+        "-a",     "-g",
+        "-F",     "100",
+        "-o",     path};
   }
 
   void expect_blamed(const std::string& findings) const {
@@ -117,7 +118,7 @@ TEST_P(StuckBefore, CommandsAnswerOrSayWhatTheyWaitFor) {
     const Outcome outcome = outcome_of(*command);
     if (outcome.status != 0 && needed_to_attach.contains(GetParam().name)) {
       EXPECT_EQ(outcome.status, 1);
-      EXPECT_THAT(outcome.err, Says(concat("gave up waiting for ", GetParam().name)));
+      EXPECT_THAT(outcome.err, Says(formatted("gave up waiting for {}", GetParam().name)));
       continue;
     }
     ASSERT_EQ(outcome.status, 0) << outcome;
@@ -182,7 +183,7 @@ TEST(GuestStuckLocks, CgroupsHaveNamesWhileAMkdirWaitsForCgroupMutex) {
     return ::mkdir("/sys/fs/cgroup/new", 0755) + ::rmdir("/sys/fs/cgroup/new");
   });
   const auto is_in = [&](char state) {
-    return status_value(concat("/proc/", victim.pid()), "State")->starts_with(state);
+    return status_value(formatted("/proc/{}", victim.pid()), "State")->starts_with(state);
   };
   ASSERT_TRUE(eventually([&] { return is_in('T'); }));
   StuckLock lock(well_known("cgroup_mutex"));

@@ -14,10 +14,10 @@ TEST(NativeTargets, AListOfProcessesAsPidofOrAPersonWritesIt) {
   const Process one(looping("asleep", ::pause)), two(looping("asleep", ::pause));
   await_name(one, "asleep");
   await_name(two, "asleep");
-  const std::string first = concat(one.pid()), second = concat(two.pid());
+  const std::string first = std::to_string(one.pid()), second = std::to_string(two.pid());
   for (const Words& arguments :
-       {Words{"-p", first, second, "pid > 0"}, Words{"pid > 0", "-p", concat(first, ", ", second)},
-        Words{"pid > 0", "-t", concat(first, "\n", second)}}) {
+       {Words{"-p", first, second, "pid > 0"}, Words{"pid > 0", "-p", formatted("{}, {}", first, second)},
+        Words{"pid > 0", "-t", formatted("{}\n{}", first, second)}}) {
     const Recording recording(arguments, [](const Process&) {});
     EXPECT_EQ(group_by(recording.rows(), {report::Key::pid}).size(), 2) << recording;
     EXPECT_THAT(recording.outcome.err, testing::StartsWith("lockfilter: recording"));
@@ -31,15 +31,15 @@ TEST(NativeTargets, BlameAndReportNameAThreadAlike) {
   const Recording recording({"pid > 0", "-p", stall.victim()}, [](const Process&) {});
   // The thread that waits is not the main one.
   for (const std::string& text : {blame.out, run_lockfilter({"report", "-i", recording.path}).out})
-    EXPECT_THAT(text, Says(concat("victim[", stall.pid(), "]")));
+    EXPECT_THAT(text, Says(formatted("victim[{}]", stall.pid())));
 }
 
 TEST(NativeTargets, AProcessWhoseMainThreadHasExited) {
   const Process process(Words{workload_path, "orphan"});
-  const std::string pid = concat(process.pid());
+  const std::string pid = std::to_string(process.pid());
   ASSERT_TRUE(eventually([&] { return status_value("/proc/" + pid, "State")->starts_with('Z'); }));
   const Recording recording(
-      {concat("lock_held(mmap_lock@", pid, "):W"), "-g", "-p", pid, "--duration", "300ms"});
+      {formatted("lock_held(mmap_lock@{}):W", pid), "-g", "-p", pid, "--duration", "300ms"});
   EXPECT_GT(recording.samples(in("workload::flip")), 0) << recording;
 }
 
@@ -49,10 +49,10 @@ TEST(NativeTargets, TheMmapLockOfAProcessIsFollowedThroughExec) {
     return ::execl(workload_path.c_str(), "workload", "fight", nullptr);
   });
   const Process other(Words{workload_path, "fight"});
-  const std::string pid = concat(process.pid());
+  const std::string pid = std::to_string(process.pid());
   ASSERT_TRUE(eventually([&] { return status_value("/proc/" + pid, "State")->starts_with('T'); }));
   const Recording recording(
-      {concat("lock_held(mmap_lock@", pid, "):W"), "-g", "-p", concat(pid, ",", other.pid())},
+      {formatted("lock_held(mmap_lock@{}):W", pid), "-g", "-p", formatted("{},{}", pid, other.pid())},
       [&](const Process&) {
         process.signal(SIGCONT);
         await_name(process, "record_workload");

@@ -28,7 +28,7 @@ class FileLocks : public testing::TestWithParam<std::string> {
   }
 
   const Scratch scratch;
-  const std::string path = scratch.write("xtables.lock", ""), name = concat("flock(\"", path, "\")");
+  const std::string path = scratch.write("xtables.lock", ""), name = formatted("flock(\"{}\")", path);
 };
 
 TEST_P(FileLocks, HaveTheirFileAndTheirHolderAsTheyComeAndGo) {
@@ -42,7 +42,7 @@ TEST_P(FileLocks, HaveTheirFileAndTheirHolderAsTheyComeAndGo) {
   };
   const Process holder(looping("holder", using_for(40'000, false))),
       victim(looping("victim", using_for(100, true)));
-  const Blame blame({"-p", concat(victim.pid()), "--duration", "1s"});
+  const Blame blame({"-p", std::to_string(victim.pid()), "--duration", "1s"});
   EXPECT_EQ(blame.lock().at("label"), name) << blame;
   EXPECT_EQ(blame.lock().at("kind"), "flock");
   EXPECT_EQ(blame.lock().at("victims").at(0).at("mode"), "R");
@@ -59,13 +59,13 @@ TEST_P(FileLocks, TakenInOppositeOrdersAreACycle) {
   });
   const Caller second("second", [&] { return lock_file(other, GetParam()) + lock_file(path, GetParam()); });
   const Caller third("third", keeping(path));
-  EXPECT_THAT(names_in(Why({"-p", concat(third.pid())}).chains.at(0)), ElementsAre("third", "first"));
+  EXPECT_THAT(names_in(Why({"-p", std::to_string(third.pid())}).chains.at(0)), ElementsAre("third", "first"));
   if (GetParam() == "posix") return;  // The kernel itself refuses a cycle of those.
 
   scratch.write("go", "");
   Json chain;
   EXPECT_TRUE(eventually([&] {
-    return (chain = Why({"-p", concat(second.pid())}).chains.at(0)).at("cycle") == true;
+    return (chain = Why({"-p", std::to_string(second.pid())}).chains.at(0)).at("cycle") == true;
   }));
   EXPECT_THAT(names_in(chain), ElementsAre("second", "first"));
   EXPECT_EQ(waits_for(chain, 1).at("object"), other);
@@ -76,19 +76,21 @@ TEST_P(FileLocks, AFilterKeepsTheirHoldersAndWaitersAndNoOthers) {
   const Caller reader("reader", keeping(path, true)), writer("writer", keeping(path)),
       stranger("stranger", keeping(other));
   const auto kept_by = [&](const std::string& filter) {
-    const Recording recording(
-        {filter, "-p", concat(reader.pid(), ",", writer.pid(), ",", stranger.pid()), "--duration", "100ms"});
+    const Recording recording({filter, "-p",
+                               formatted("{},{},{}", reader.pid(), writer.pid(), stranger.pid()),
+                               "--duration", "100ms"});
     std::set<std::string> names;
     for (const report::Row& row : recording.rows()) names.emplace(row.comm);
     return names;
   };
-  const std::string strangers = concat("flock(\"", other, "\")");
-  EXPECT_THAT(kept_by(concat("lock_held(", name, ")")), ElementsAre("reader"));
-  EXPECT_THAT(kept_by(concat("lock_held(", name, "):W || lock_held(", strangers, "):W")),
+  const std::string strangers = formatted("flock(\"{}\")", other);
+  EXPECT_THAT(kept_by(formatted("lock_held({})", name)), ElementsAre("reader"));
+  EXPECT_THAT(kept_by(formatted("lock_held({}):W || lock_held({}):W", name, strangers)),
               ElementsAre("stranger"));
-  EXPECT_THAT(kept_by(concat("lock_blocking(", name, ") || lock_blocking(", strangers, ")")),
+  EXPECT_THAT(kept_by(formatted("lock_blocking({}) || lock_blocking({})", name, strangers)),
               ElementsAre("reader"));
-  EXPECT_THAT(kept_by(concat("lock_waiting(", name, "):W && !lock_waiting(flock):R")), ElementsAre("writer"));
+  EXPECT_THAT(kept_by(formatted("lock_waiting({}):W && !lock_waiting(flock):R", name)),
+              ElementsAre("writer"));
 }
 
 INSTANTIATE_TEST_SUITE_P(Each, FileLocks, testing::Values("flock", "posix", "ofd"),
@@ -99,7 +101,7 @@ TEST(NativeFileLocks, OneThatOutlivesItsTakerIsHeldByWhoeverHasTheFile) {
   const std::string path = scratch.write("job.lock", "");
   const Ready job({"sh", "-c", "exec 9>$0; flock 9; echo ready; exec sleep 1000", path});
   const Caller waiter("waiter", [&] { return lock_file(path, "flock"); });
-  const std::string pid = concat(waiter.pid());
+  const std::string pid = std::to_string(waiter.pid());
   EXPECT_THAT(names_in(Why({"-p", pid}).chains.at(0)), ElementsAre("waiter", "sleep"));
   EXPECT_THAT(names_in(Blame({"-p", pid, "--duration", "300ms"}).json.at("chains").at(0)),
               ElementsAre("waiter", "sleep"));
@@ -115,7 +117,7 @@ TEST(NativeFileLocks, ASecondSqliteWriterPollsAndSoSleepsOnATimer) {
   EXPECT_EQ(blame.json.at("sleeps").at(0).at("cause"), "timer") << blame.json;
   EXPECT_GT(blame.json.at("time").at("other_ns"), 0.9 * blame.json.at("duration_ns").get<double>());
 
-  const Recording recording({concat("lock_held(flock(\"", scratch.path("db"), "\")):W"), "-p",
+  const Recording recording({formatted("lock_held(flock(\"{}\")):W", scratch.path("db")), "-p",
                              first.id() + "," + second.id(), "--duration", "200ms"});
   ASSERT_FALSE(recording.rows().empty());
   for (const report::Row& row : recording.rows()) EXPECT_EQ(row.pid, first.pid());

@@ -11,7 +11,7 @@ namespace lockfilter::test {
 namespace {
 
 std::string test_of(std::string_view predicate, const Ready& program) {
-  return concat(predicate, "(pthread(cache_mutex)@", program.pid(), ")");
+  return formatted("{}(pthread(cache_mutex)@{})", predicate, program.pid());
 }
 
 TEST(PthreadFilters, KeepTheCriticalSectionAndDropTheRest) {
@@ -102,7 +102,7 @@ TEST(NativePthreadFilters, BadNamesAreRefusedWithTheCause) {
 TEST(NativePthreadFilters, AnUnreadablePageIsUnknownAndAnExecIsAWarning) {
   const Ready program({mutexes_path, "alone"});
   const Recording unmapped(
-      {concat("lock_held(pthread(0x1000)@", program.pid(), ")"), "-p", program.id(), "--duration", "200ms"});
+      {formatted("lock_held(pthread(0x1000)@{})", program.pid()), "-p", program.id(), "--duration", "200ms"});
   EXPECT_EQ(unmapped.summary.at("kept"), 0);
   EXPECT_GT(unmapped.summary.at("undecided"), 0);
 

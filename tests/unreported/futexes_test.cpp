@@ -21,12 +21,12 @@ TEST_P(Futexes, AreNamedWithTheirHolderAndItsFunction) {
   const Blame blame({"-p", program.id(), "--duration", "1500ms"});
   EXPECT_EQ(blame.lock().at("kind"), "futex");
   EXPECT_EQ(blame.lock().at("name"),
-            concat("pthread(", blame.lock().at("address").get<std::string>(), ")@", program.pid()));
+            formatted("pthread({})@{}", blame.lock().at("address").get<std::string>(), program.pid()));
   if (GetParam().variable.empty()) {
     EXPECT_EQ(blame.lock().at("label"), blame.lock().at("name"));
     EXPECT_THAT(blame.lock().at("waited_in").dump(), ContainsRegex("contend_for|holding")) << blame;
   } else {
-    EXPECT_EQ(blame.lock().at("label"), concat("pthread(", GetParam().variable, ")@", program.pid()))
+    EXPECT_EQ(blame.lock().at("label"), formatted("pthread({})@{}", GetParam().variable, program.pid()))
         << blame;
     EXPECT_EQ(blame.lock().at("object"), GetParam().variable);
   }
@@ -91,8 +91,8 @@ TEST(NativeFutexes, ItWorksInAPidNamespaceWithItsOwnRoot) {
                          "mount -t tmpfs none $0 && cp $1 $0/app && exec $0/app normal", scratch.path(),
                          mutexes_path});
   const pid_t pid = children_of(container.pid()).at(0);
-  const Blame blame({"-p", concat(pid), "--duration", "1s"});
-  EXPECT_EQ(blame.lock().at("label"), concat("pthread(cache_mutex)@", pid)) << blame;
+  const Blame blame({"-p", std::to_string(pid), "--duration", "1s"});
+  EXPECT_EQ(blame.lock().at("label"), formatted("pthread(cache_mutex)@{}", pid)) << blame;
   EXPECT_EQ(blame.holder().at("evidence"), "owner");
   EXPECT_GT(share_in(blame, "holder", "with_lock"), 0.75) << blame;
 }

@@ -22,7 +22,7 @@ TEST(VmaLocks, AScraperOfSmapsIsTheHolder) {
   // Before 7.3, reading smaps takes mmap_lock.
   const bool takes_vma_locks = read_file("/proc/kallsyms").find(" lock_next_vma") != std::string::npos;
   EXPECT_EQ(blame.lock().at("kind"), takes_vma_locks ? "vma" : "rwsem") << blame;
-  EXPECT_EQ(blame.lock().at("object"), concat("app[", stall.pid(), "]"));
+  EXPECT_EQ(blame.lock().at("object"), formatted("app[{}]", stall.pid()));
   EXPECT_GT(blame.share("scraper", "smap"), 0.6) << blame;
   EXPECT_EQ(blame.share("app"), 0) << blame;
 }
@@ -32,7 +32,7 @@ class GuestObjectLocks : public testing::Test {
  protected:
   void expect_found(const std::string& kind, int file, const std::string& object,
                     const std::function<int()>& wait) {
-    const std::string chosen = concat("fd=", file, " ", kind);
+    const std::string chosen = formatted("fd={} {}", file, kind);
     guest_kernel();
     {
       const Process holder(looping("holder", [&] {
@@ -40,7 +40,8 @@ class GuestObjectLocks : public testing::Test {
         ::usleep(5000);
       }));
       const Process victim(looping("victim", [&] { wait(), ::usleep(2000); }));
-      const Blame blame({"-p", concat(victim.pid())}, [&](const Process&) { await_waits(victim.pid(), 10); });
+      const Blame blame({"-p", std::to_string(victim.pid())},
+                        [&](const Process&) { await_waits(victim.pid(), 10); });
       EXPECT_EQ(blame.lock().at("kind"), kind) << blame;
       EXPECT_EQ(blame.lock().at("object"), object);
       EXPECT_GT(blame.share_with({{"comm", "holder"}, {"evidence", "release"}}), 0.8) << blame;
@@ -49,11 +50,11 @@ class GuestObjectLocks : public testing::Test {
     Callers callers([] { act("task.free"); });
     const Caller& holder = callers.add("holder", [&] { return act(chosen + ".hang"), 0; });
     const Caller& victim = callers.add("victim", wait);
-    const Json chain = Why({"-p", concat(victim.pid())}).of(victim.pid());
+    const Json chain = Why({"-p", std::to_string(victim.pid())}).of(victim.pid());
     EXPECT_THAT(names_in(chain), ElementsAre("victim", "holder")) << chain;
     EXPECT_EQ(waits_for(chain).at("object"), object);
-    const Recording recording({concat("lock_waiting(", kind, ")"), "-p",
-                               concat(holder.pid(), ",", victim.pid()), "--duration", "100ms"});
+    const Recording recording({formatted("lock_waiting({})", kind), "-p",
+                               formatted("{},{}", holder.pid(), victim.pid()), "--duration", "100ms"});
     ASSERT_EQ(recording.rows().size(), 1U) << recording;
     EXPECT_EQ(recording.rows().front().comm, "victim");
   }
@@ -83,13 +84,13 @@ TEST(GuestTrylock, AReaderOfALinksSpeedWaitsOnlyIfTheKernelLetsItSleep) {
   const AtEnd remove{[] { run({"ip", "link", "delete", "near"}); }};
   const Process reader(looping("reader", [] { try_read_file("/sys/class/net/near/speed"); }));
   Actor holder;
-  holder.act(concat("at=", hex(module_symbol("rtnl_mutex")), " chosen.mutex"));
+  holder.act(formatted("at={} chosen.mutex", hex(module_symbol("rtnl_mutex"))));
   const AtEnd release{[&] { holder.act("chosen.end_mutex"); }};
-  const Blame blame({"-p", concat(reader.pid()), "--duration", "1s"});
+  const Blame blame({"-p", std::to_string(reader.pid()), "--duration", "1s"});
   const Json& time = blame.json.at("time");
   const double most_of_the_run = 0.95 * blame.json.at("duration_ns").get<double>();
   // Before 6.15 it tries the lock and restarts the system call, over and over.
-  if (read_file(concat("/proc/", reader.pid(), "/stat")).find(") R ") != std::string::npos) {
+  if (read_file(formatted("/proc/{}/stat", reader.pid())).find(") R ") != std::string::npos) {
     EXPECT_GT(time.at("running_ns").get<double>() + time.at("runnable_ns").get<double>(), most_of_the_run)
         << time;
     return;

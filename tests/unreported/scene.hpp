@@ -14,7 +14,7 @@ class Ready : public Process {
       throw std::runtime_error("it did not start: " + err());
   }
 
-  std::string id() const { return concat(pid()); }
+  std::string id() const { return std::to_string(pid()); }
 };
 
 /// Of the first lock's waiting, the part that is blamed on a holder with that function on its user stack.

@@ -108,7 +108,8 @@ TEST_F(BinariesTest, ClosesFilesThatNobodyMaps) {
   std::array<std::weak_ptr<Binary>, 12> seen;
   const std::string held_path = install("v2", "held");
   const auto held = few.find(mapping_of(held_path));
-  for (std::size_t i = 0; i < seen.size(); ++i) seen[i] = few.find(mapping_of(install("v2", concat(i))));
+  for (std::size_t i = 0; i < seen.size(); ++i)
+    seen[i] = few.find(mapping_of(install("v2", std::to_string(i))));
   EXPECT_LE(std::ranges::count_if(seen, [](const auto& binary) { return !binary.expired(); }), 4);
   EXPECT_EQ(few.find(mapping_of(held_path)), held);
 }

@@ -25,8 +25,8 @@ inline std::string build_caller(const std::string& path, const std::string& func
 /// "FUNCTION (caller.c:N)", for the line that is marked with `letter`.
 inline std::string caller_line(const std::string& function, char letter) {
   const std::string source = read_file(caller_source);
-  const std::string above = source.substr(0, source.find(concat("// line ", letter)));
-  return concat(function, " (caller.c:", std::ranges::count(above, '\n') + 1, ')');
+  const std::string above = source.substr(0, source.find(formatted("// line {}", letter)));
+  return formatted("{} (caller.c:{})", function, std::ranges::count(above, '\n') + 1);
 }
 
 }  // namespace lockfilter::test

@@ -42,11 +42,11 @@ const Dwfl_Thread_Callbacks from_capture{
 
 LibdwUnwinder::LibdwUnwinder(const std::vector<LoadedCode>& code)
     : session_(dwfl_begin(&no_debug_files), dwfl_end) {
-  const auto failure = [] { return Error(ErrorKind::failure, concat("libdw: ", dwfl_errmsg(-1))); };
+  const auto failure = [] { return Error(ErrorKind::failure, formatted("libdw: {}", dwfl_errmsg(-1))); };
   std::set<std::uint64_t> reported;
   for (const auto& [region, load_address] : code) {
     if (!region.binary || !reported.insert(load_address).second) continue;
-    const std::string file = concat("/proc/self/fd/", region.binary->file()->fd());
+    const std::string file = formatted("/proc/self/fd/{}", region.binary->file()->fd());
     if (!dwfl_report_elf(session_.get(), file.c_str(), file.c_str(), -1, load_address, false))
       throw failure();
   }

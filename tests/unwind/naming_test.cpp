@@ -164,7 +164,7 @@ TEST_F(NamingTest, AsksDebuginfodOnlyOnRequest) {
 TEST_F(NamingTest, APerfMapNamesGeneratedCode) {
   write_recording({.path = "//anon"},
                   {base + 0x10, base + 0x120, base + 0x210, base + 0x400, perfdata::truncated_stack_mark});
-  const std::string map = concat("/tmp/perf-", ::getpid(), ".map");
+  const std::string map = formatted("/tmp/perf-{}.map", ::getpid());
   const auto report_with = [&](std::string_view content) {
     fs::copy_file(scratch.write("map", content), map, fs::copy_options::overwrite_existing);
     Named named = report();
@@ -189,7 +189,7 @@ TEST_F(NamingTest, APerfMapNamesGeneratedCode) {
 
 TEST_F(NamingTest, APerfMapIsIgnoredIfItIsAnotherUsersOrHugeOrOld) {
   write_recording({.path = "//anon"}, {base + 0x10});
-  const std::string map = concat("/tmp/perf-", ::getpid(), ".map");
+  const std::string map = formatted("/tmp/perf-{}.map", ::getpid());
   const auto expect_ignored = [&](const char* cause) {
     const Named named = report();
     fs::remove(map);
@@ -214,7 +214,7 @@ TEST_F(NamingTest, ARecordingTellsAPerfMapThatIsOlderThanAProcessWhichHasEnded) 
     std::memcpy(code, "\xeb\xfe", 2);  // A jump to itself.
     return reinterpret_cast<int (*)()>(code)();
   });
-  const std::string pid = concat(generator.pid()), map = concat("/tmp/perf-", pid, ".map");
+  const std::string pid = std::to_string(generator.pid()), map = formatted("/tmp/perf-{}.map", pid);
   ASSERT_EQ(run_lockfilter({"record", "pid > 0", "-p", pid, "--duration", "200ms", "-o", recording}).status,
             0);
   generator.signal(SIGKILL);

@@ -21,9 +21,10 @@ TEST(Stacks, AContainersDeletedFilesAreRead) {
                            "sh", scratch.path(), stacks});
   await_name(contained, "dozing");
   for (const char* name : {"program", "libc.so.6"}) {
-    ASSERT_TRUE(fs::remove(concat("/proc/", contained.pid(), "/root", scratch.path(name))));
+    ASSERT_TRUE(fs::remove(formatted("/proc/{}/root{}", contained.pid(), scratch.path(name))));
   }
-  const Recording recording({always, "-g", "-F", "100", "-p", concat(contained.pid()), "--duration", "1s"});
+  const Recording recording(
+      {always, "-g", "-F", "100", "-p", std::to_string(contained.pid()), "--duration", "1s"});
   EXPECT_GT(recording.samples(whole_and_through("usleep;nap;main;")), 0) << recording;
 }
 

@@ -43,8 +43,8 @@ TEST(Stacks, AreWholeWithoutFramePointersAndNoCopyIsWritten) {
   EXPECT_LT(fs::file_size(recording.path), 32768 + 500 * recording.profile.samples);
 
   EXPECT_THAT(run_lockfilter({"report", "-i", recording.path, "--lines", "--format", "folded"}).out,
-              HasSubstr(concat(caller_line("main", 'C'), ';', caller_line("original", 'B'), ';',
-                               caller_line("protect", 'A'))));
+              HasSubstr(formatted("{};{};{}", caller_line("main", 'C'), caller_line("original", 'B'),
+                                  caller_line("protect", 'A'))));
   EXPECT_THAT(run_lockfilter({"report", "-i", recording.path, "--lines"}).out,
               testing::ContainsRegex(" from [^\n]*protect \\(caller.c:"));
   EXPECT_THAT(run({"perf", "script", "-i", recording.path, "-F", "ip,sym"}).out,
@@ -114,7 +114,7 @@ TEST(Stacks, ABadCallGraphIsRefused) {
                                                        {"auto,65K", "not a size"}};
   for (const auto& [method, cause] : cases) {
     const Outcome outcome =
-        run_lockfilter({"record", always, "--call-graph", method, "-p", concat(::getpid())});
+        run_lockfilter({"record", always, "--call-graph", method, "-p", std::to_string(::getpid())});
     EXPECT_EQ(outcome.status, 2);
     EXPECT_THAT(outcome.err, HasSubstr(cause));
   }
@@ -124,7 +124,7 @@ TEST(Stacks, ABadCallGraphIsRefused) {
 std::string read_redeployed(const std::string& reader, const std::string& options = "") {
   const Scratch scratch;
   for (const char* name : {"first", "second", "third"})
-    build_caller(scratch.path(name), concat(name, "_edition"));
+    build_caller(scratch.path(name), formatted("{}_edition", name));
   scratch.write("deploy", R"sh(
     step() {  # Runs the program until the recorder has passed on a sample of it.
       ln -s program "$1-name"

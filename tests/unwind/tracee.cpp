@@ -95,7 +95,7 @@ unwind::AddressSpace address_space_of(const std::vector<LoadedCode>& code) {
 }
 
 void for_each_mapping(pid_t pid, const std::function<void(const unwind::MappedCode&, bool)>& visit) {
-  const std::string maps = read_file(concat("/proc/", pid, "/maps"));
+  const std::string maps = read_file(formatted("/proc/{}/maps", pid));
   for (const std::string_view line : split(maps, '\n')) {
     unwind::MappedCode mapped{.pid = pid};
     std::array<char, 5> rights{};

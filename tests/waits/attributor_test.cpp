@@ -82,7 +82,7 @@ TEST_F(LockIdentity, AnAddressThatHasGoneToAnotherSlabCacheIsAnotherLock) {
   std::vector<std::string> locks;
   for (const LockBlame& lock : findings().locks)
     locks.push_back(
-        concat(lock.lock.text(), " ", lock.slab_cache, " ", lock.waited_in, " ", lock.wait_ns / ms));
+        formatted("{} {} {} {}", lock.lock.text(), lock.slab_cache, lock.waited_in, lock.wait_ns / ms));
   EXPECT_THAT(locks, testing::ElementsAre("0xffff888000002000 as mutex dentry rename 9",
                                           "0xffff888000002000 as mutex filp read 2"));
 }
@@ -100,7 +100,7 @@ TEST_F(LockIdentity, WaitsGoToTheFileThatWasAtTheAddressThenHoweverLateTheyAreRe
 
   std::vector<std::string> locks;
   for (const LockBlame& lock : findings().locks)
-    locks.push_back(concat(lock.lock.object ? lock.lock.object->name : "?", " ", lock.wait_ns / ms));
+    locks.push_back(formatted("{} {}", lock.lock.object ? lock.lock.object->name : "?", lock.wait_ns / ms));
   EXPECT_THAT(locks, testing::ElementsAre("/first 9", "/second 3", "? 1"));
 }
 

@@ -128,7 +128,7 @@ TEST_F(Chains, IoMaxIsTheCauseOnlyOfWaitsInItsDirectionAndOnItsDisk) {
     attributor->add(sleep);
     attributor->add(wait(mutex, 0, 1));
     const Holder holder = findings().locks.at(0).holders.at(0);
-    return concat(name_of(holder.cause), " ", holder.cause_object, " ", holder.limit.value);
+    return formatted("{} {} {}", name_of(holder.cause), holder.cause_object, holder.limit.value);
   };
   EXPECT_EQ(holder_in("read", 0), "io-limit /batch rbps=20000");
   EXPECT_EQ(holder_in("write", 0), "disk vda ");

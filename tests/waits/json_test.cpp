@@ -72,7 +72,7 @@ TEST_F(ReadBack, WhatBlameFoundHasTheSameText) {
 TEST_F(ReadBack, WhatWhyFoundKeepsItsWordsItsGuessAndItsCycle) {
   const auto snapshot = std::make_shared<Snapshot>();
   for (std::uint32_t tid = 1; tid <= 3; ++tid) {
-    const std::string name = concat("t", tid);
+    const std::string name = formatted("t{}", tid);
     Link link{.task = {.comm = name, .pid = tid, .tid = tid, .process_comm = name}, .state = State::sleeping};
     link.waits_for = WaitsFor{"journal", "vda", "the journal of vda", "commits the journal of vda"};
     link.off_cpu_ns = (10 - tid) * ms;

@@ -141,9 +141,9 @@ class Replay : public testing::Test, public KernelFacts {
   static Blamed blamed(const LockBlame& lock) {
     Blamed shares;
     for (const Holder& holder : lock.holders) {
-      shares[concat(holder.task.comm, " ", name_of(holder.state), " in ",
-                    holder.stack.empty() ? "?" : holder.stack[0].function, " by ",
-                    name_of(holder.evidence))] += 1.0 * holder.blamed_ns / ms;
+      shares[formatted("{} {} in {} by {}", holder.task.comm, name_of(holder.state),
+                       holder.stack.empty() ? "?" : holder.stack[0].function, name_of(holder.evidence))] +=
+          1.0 * holder.blamed_ns / ms;
     }
     if (lock.handoff_ns > 0) shares["handoff"] = 1.0 * lock.handoff_ns / ms;
     if (lock.unknown_ns > 0) shares["unknown"] = 1.0 * lock.unknown_ns / ms;

@@ -15,15 +15,17 @@ Snapshot snapshot_of(const std::vector<int>& next) {
   for (const int holder : next) {
     const auto number = static_cast<std::uint32_t>(snapshot.entries.size());
     Snapshot::Entry& entry = snapshot.entries.emplace_back();
-    entry.link.task = {
-        .comm = concat("t", number), .pid = number, .tid = number, .process_comm = concat("t", number)};
+    entry.link.task = {.comm = formatted("t{}", number),
+                       .pid = number,
+                       .tid = number,
+                       .process_comm = formatted("t{}", number)};
     entry.link.state = State::sleeping;
     entry.link.cause = Cause::timer;
     entry.link.off_cpu_ns = (number + 1) * 1'000'000'000ULL;
     entry.is_victim = holder != nobody;
     if (holder == nobody) continue;
     entry.next = {static_cast<std::size_t>(holder)};
-    entry.link.wait_for({.static_name = concat("lock", holder)}, false);
+    entry.link.wait_for({.static_name = formatted("lock{}", holder)}, false);
   }
   return snapshot;
 }

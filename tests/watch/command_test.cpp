@@ -35,7 +35,7 @@ TEST(NativeWatch, SleepsWithNothingAttachedBeforeAndAfterAStall) {
   EXPECT_EQ(incident.at("timeline").at(1).at("states").at(0).at("state"), "sleeping");
 
   const std::string name = incident.at("id").get<std::string>() + ".json";
-  EXPECT_EQ(must_run({"find", scratch.path("new"), "-printf", "%m %P\n"}), concat("700 \n600 ", name, "\n"));
+  EXPECT_EQ(must_run({"find", scratch.path("new"), "-printf", "%m %P\n"}), formatted("700 \n600 {}\n", name));
   const Outcome outcome = watch.stop();
   EXPECT_EQ(outcome.status, 0);
   EXPECT_THAT(outcome.err, ContainsRegex("\nlockfilter: [-0-9T:.]+Z 1 task [^\n]*: holder holds [^\n]*" +
@@ -106,7 +106,7 @@ TEST(NativeWatch, AStormIsCountedWholeAndSavedInPart) {
   EXPECT_EQ(
       std::stod(must_run({"awk", "/^lockfilter_stalls_total/ { sum += $2 } END { print sum }", metrics})),
       saved + dropped);
-  EXPECT_THAT(outcome.err, Says("a storm", concat(static_cast<int>(dropped), " incident")));
+  EXPECT_THAT(outcome.err, Says("a storm", formatted("{} incident", static_cast<int>(dropped))));
 }
 
 TEST(NativeWatch, StallsInQuickSuccessionAreSampledToo) {
@@ -163,7 +163,7 @@ TEST(NativeWatch, RefusesWhatCannotWork) {
       {{"--dir", good, "--metrics", theirs}, "no regular file"}};
   for (const auto& [arguments, cause] : cases) {
     const Outcome outcome =
-        run_lockfilter(Words{"watch", "-p", concat(::getpid()), "--duration", "1s"} + arguments);
+        run_lockfilter(Words{"watch", "-p", std::to_string(::getpid()), "--duration", "1s"} + arguments);
     EXPECT_NE(outcome.status, 0);
     EXPECT_THAT(outcome.err, Says(cause));
   }

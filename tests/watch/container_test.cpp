@@ -28,7 +28,7 @@ Words command_of(const Json& container) {
   Words command = container.at("command");
   for (const Json& variable : container.at("env")) {
     EXPECT_EQ(variable.at("valueFrom").at("fieldRef").at("fieldPath"), "spec.nodeName");
-    const std::string use = concat("$(", variable.at("name").get<std::string>(), ")");
+    const std::string use = formatted("$({})", variable.at("name").get<std::string>());
     for (std::string& word : command) {
       if (const std::size_t at = word.find(use); at != std::string::npos)
         word.replace(at, use.size(), node_name);

@@ -30,10 +30,10 @@ class Folders : public testing::Test {
   Folder with_room_for(int files) const { return {scratch.path(), files * 1000U + 100}; }
 
   static void save(Folder& folder, const Stall& stall) {
-    std::string text = concat(R"({"started": ")", rfc_3339(start_of(stall)), R"(", "host": ")", stall.host,
-                              R"(", "ongoing": )", stall.is_ongoing ? "true" : "false",
-                              R"(, "summary": "\"duration_ns\": 1",)",
-                              R"( "removed_before": 0, "duration_ns": )", stall.milliseconds, "000000}");
+    std::string text = formatted("{}{}{}{}{}{}{}{}{}000000}}", R"({"started": ")", rfc_3339(start_of(stall)),
+                                 R"(", "host": ")", stall.host, R"(", "ongoing": )",
+                                 stall.is_ongoing ? "true" : "false", R"(, "summary": "\"duration_ns\": 1",)",
+                                 R"( "removed_before": 0, "duration_ns": )", stall.milliseconds);
     text.resize(1000, ' ');
     folder.save(id(stall), text);
   }
@@ -65,7 +65,7 @@ TEST_F(Folders, LoseTheirOldestIncidentsAndNothingElse) {
                                         id({0}) + " copy.json", ".other.tmp"};
   for (const std::string& name : others) scratch.write(name, bulk);
   ASSERT_EQ(::symlink("notes.json", scratch.path(id({0}) + ".json").c_str()), 0);
-  const std::string abandoned = scratch.write(concat(".", id({9}), ".json.tmp"), "{");
+  const std::string abandoned = scratch.write(formatted(".{}.json.tmp", id({9})), "{");
 
   Folder folder = with_room_for(2);
   for (const int number : {1, 2, 3, 3}) save(folder, {number, number * hour});

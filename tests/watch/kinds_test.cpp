@@ -66,7 +66,7 @@ TEST(NativeBacklog, StacksThatFillTheRingDoNotCrowdOutTheEndOfAWait) {
 TEST(GuestKinds, EachOfTheKernelsLocksThatSleep) {
   const Scratch scratch;
   guest_kernel();
-  const Watch watch(scratch.path("dir"), {"-p", concat(::getpid())});
+  const Watch watch(scratch.path("dir"), {"-p", std::to_string(::getpid())});
   const std::vector<std::array<std::string, 3>> cases{
       {"mutex_a.take", "mutex_a.drop", "mutex_a.interruptible mutex_a.drop"},
       {"rt_a.take", "rt_a.drop", "rt_a.take rt_a.drop"},
@@ -95,8 +95,8 @@ TEST(GuestKinds, ADiskThatTakesNoRequestsInAWatchedCgroup) {
   must_run({"mkdir", "-p", "/sys/fs/cgroup/watched"});
   const Watch watch(scratch.path("dir"), {"-G", "/watched"});
   const auto reading = [&] {
-    return ::execlp("dd", "dd", concat("if=/dev/", disk.device()).c_str(), "of=/dev/null", "iflag=direct",
-                    "count=1", nullptr);
+    return ::execlp("dd", "dd", formatted("if=/dev/{}", disk.device()).c_str(), "of=/dev/null",
+                    "iflag=direct", "count=1", nullptr);
   };
   disk.suspend();
   Callers callers([&] { disk.resume(); });

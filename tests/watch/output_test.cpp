@@ -28,7 +28,7 @@ TEST(Admission, LetsTheOnsetAndTheLongestOfEachStormPastTheRateLimit) {
   EXPECT_EQ(admitted_of(100, "rtnl_mutex", 250 * ms), 1);
 
   int novelties = 0;
-  for (int i = 0; i < 1000; ++i) novelties += admitted_of(1, concat("kind ", i), 250 * ms);
+  for (int i = 0; i < 1000; ++i) novelties += admitted_of(1, formatted("kind {}", i), 250 * ms);
   EXPECT_LE(novelties, 31);
 }
 
@@ -72,7 +72,7 @@ TEST(Metrics, TakeAStandbyForAHangOnlyWhileItsHolderIsStalled) {
     metrics.add(incident);
     EXPECT_THAT(metrics.text({}),
                 Says(R"(stalls_total{class="flock",cause="lock"} 1)",
-                     concat(R"(in_progress{class="flock",cause="lock"} )", is_standby ? 0 : 1)));
+                     formatted("{}{}", R"(in_progress{class="flock",cause="lock"} )", is_standby ? 0 : 1)));
   }
 }
 
@@ -82,7 +82,7 @@ TEST(Metrics, CountRemovals) {
 
 TEST(Metrics, HaveABoundedNumberOfSeries) {
   Metrics metrics;
-  for (int i = 1; i <= 1000; ++i) metrics.add(stall_on(concat("lock_", i), i, true, true));
+  for (int i = 1; i <= 1000; ++i) metrics.add(stall_on(formatted("lock_{}", i), i, true, true));
   EXPECT_THAT(metrics.text({}), Says(R"(lockfilter_stalls_total{class="other",cause="lock"} 900)"));
 }
 

@@ -19,7 +19,7 @@ std::array<std::string, 2> free_addresses() {
     auto* any = reinterpret_cast<sockaddr*>(&address);
     if (::bind(socket, any, size) != 0 || ::getsockname(socket, any, &size) != 0)
       throw std::runtime_error("there is no free port");
-    text = concat("127.0.0.1:", ntohs(address.sin_port));
+    text = formatted("127.0.0.1:{}", ntohs(address.sin_port));
   }
   return addresses;
 }

@@ -165,8 +165,8 @@ TEST_F(NativeIncidents, AFolderIsReadThroughGzipAndLinks) {
 
 TEST_F(NativeIncidents, OnePastALimitIsRefusedAndTheRestAreRead) {
   const std::string good = with_one_chain().dump();
-  scratch.write("deep.json",
-                concat("{\"x\":", std::string(100'000, '['), std::string(100'000, ']'), ",", good.substr(1)));
+  scratch.write("deep.json", formatted("{{\"x\":{}{},{}", std::string(100'000, '['),
+                                       std::string(100'000, ']'), good.substr(1)));
   Json incident = with_one_chain();
   Json& links = incident["chains"][0]["links"];
   links[3]["stack"] = Words(500'000, "f");
@@ -174,7 +174,7 @@ TEST_F(NativeIncidents, OnePastALimitIsRefusedAndTheRestAreRead) {
   links = Json::array_t(200'000, Json::object());
   scratch.write("links.json", incident.dump());
   std::string keys = "{";
-  for (int i = 0; i < 300'000; ++i) keys += concat("\"unknown", i, "\":0,");
+  for (int i = 0; i < 300'000; ++i) keys += formatted("\"unknown{}\":0,", i);
   scratch.write("keys.json", keys + good.substr(1));
 
   const Outcome outcome = run_lockfilter({"report", "-i", scratch.path()});
@@ -191,13 +191,13 @@ TEST_F(NativeIncidents, ALongChainWithDeepStacksIsShownInEachFormat) {
   links.insert(links.begin() + 1, 2000, Json(links[1]));
   scratch.write("a.json", incident.dump());
   for (const char* format : {"text", "json", "folded", "html"})
-    EXPECT_THAT(shell(concat("$0 report -i a.json --format ", format)).out, Says("backup")) << format;
+    EXPECT_THAT(shell(formatted("$0 report -i a.json --format {}", format)).out, Says("backup")) << format;
 }
 
 TEST_F(NativeIncidents, AStallThatTwoRunsSawCountsOnce) {
   const auto seen = [&](char run, int number, Json changes) {
-    changes["id"] = concat("lockfilter-20261229T112905.785Z-00000000000", run, "-", number);
-    add(concat(run, number, ".json"), changes);
+    changes["id"] = formatted("lockfilter-20261229T112905.785Z-00000000000{}-{}", run, number);
+    add(formatted("{}{}.json", run, number), changes);
     return Json::parse(shell("$0 report -i . --format json").out).at("incidents");
   };
   seen('a', 1, {{"duration_ns", 2'600'000'000}});
@@ -261,7 +261,7 @@ TEST_F(NativeIncidents, WhatBlameAndWhyPrintIsReadBackInEachFormat) {
   const Stall stall({"stuck"});
   for (const char* command : {"blame --duration 300ms", "blame --duration 300ms --over 1ms", "why"}) {
     const std::string json =
-        shell(concat("$0 ", command, " -p ", stall.victim(), " --format json | tee a.json")).out;
+        shell(formatted("$0 {} -p {} --format json | tee a.json", command, stall.victim())).out;
     EXPECT_EQ(shell("$0 report -i - --format json <a.json").out, json) << command;
     EXPECT_EQ(shell("gzip <a.json >a.gz && $0 report -i a.json a.gz --format json").out, json + json)
         << command;
@@ -278,18 +278,18 @@ TEST_F(NativeIncidents, WhatBlameAndWhyPrintIsReadBackInEachFormat) {
 TEST_F(NativeIncidents, AWarningIsShownOnce) {
   add("a.json", {{"warnings", Json::array({"7 samples were lost", "7 samples were lost"})}});
   for (const char* arguments : {"2>&1", "--format html", "--format json"})
-    EXPECT_EQ(shell(concat("$0 report -i a.json ", arguments, " | grep -o '7 samples'")).out, "7 samples\n")
+    EXPECT_EQ(shell(formatted("$0 report -i a.json {} | grep -o '7 samples'", arguments)).out, "7 samples\n")
         << arguments;
 }
 
 TEST_F(NativeIncidents, AnOutputIsNoMoreReadableThanItsInput) {
   const std::string recording = LOCKFILTER_SOURCE_DIR "/tests/released/blame.data";
   const auto mode_after = [&](const std::string& script) {
-    return shell(concat("rm -f out && umask 022 && ", script, " -o out && test -s out && stat -c %a out"))
+    return shell(formatted("rm -f out && umask 022 && {} -o out && test -s out && stat -c %a out", script))
         .out;
   };
   for (const std::string& input : {saved_incident, recording}) {
-    ASSERT_EQ(shell(concat("install -m 600 ", input, " in")).status, 0);
+    ASSERT_EQ(shell(formatted("install -m 600 {} in", input)).status, 0);
     EXPECT_EQ(mode_after("$0 report -i in --format html"), "600\n");
     EXPECT_EQ(mode_after("$0 report -i - <in"), "600\n");
     EXPECT_EQ(mode_after("echo old >out && $0 report -i in"), "600\n");

@@ -8,8 +8,8 @@ TEST(NativeRetention, AStormCostsNeitherItsOnsetNorAnotherRunsFiles) {
   const std::string folder = scratch.path("dir"), metrics = scratch.path("m.prom");
   const Cued onset({"futex", "2000"}), storm({"futex", "200", "12", "100"});
   Watch other(folder, {"-p", onset.id()});
-  Watch small(folder, {"-p", concat(onset.id(), ",", storm.id()), "--over", "50ms", "--max-size", "32K",
-                       "--metrics", metrics});
+  Watch small(folder, {"-p", formatted("{},{}", onset.id(), storm.id()), "--over", "50ms", "--max-size",
+                       "32K", "--metrics", metrics});
   const auto onsets = [&] {
     return std::ranges::count_if(incidents_in(folder), [](const Json& incident) {
       return incident.at("duration_ns") > 1'500'000'000 && incident.at("ongoing") == false;
@@ -29,8 +29,8 @@ TEST(NativeRetention, AStormCostsNeitherItsOnsetNorAnotherRunsFiles) {
       std::stoi(must_run({"awk", "/^lockfilter_stalls_total/ { sum += $2 } END { print sum }", metrics})),
       stalls + removed);
   EXPECT_THAT(text_from({"report", "-i", folder}),
-              testing::AllOf(testing::StartsWith(concat(stalls, " incidents")),
-                             Says(concat("; ", removed, " more were removed"))));
+              testing::AllOf(testing::StartsWith(formatted("{} incidents", stalls)),
+                             Says(formatted("; {} more were removed", removed))));
 }
 
 }  // namespace

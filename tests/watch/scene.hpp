@@ -33,8 +33,8 @@ inline std::vector<Json> incidents_in(const std::string& folder) {
 inline std::string summaries_in(const std::string& folder) {
   std::string text;
   for (const Json& each : incidents_in(folder)) {
-    text += concat(each.at("started").dump(), " ", each.at("duration_ns").dump(), " ns, ",
-                   each.at("victim_count").dump(), " victims: ", each.at("summary").dump(), "\n");
+    text += formatted("{} {} ns, {} victims: {}\n", each.at("started").dump(), each.at("duration_ns").dump(),
+                      each.at("victim_count").dump(), each.at("summary").dump());
   }
   return text;
 }
@@ -54,8 +54,8 @@ inline Json await_incident(const std::string& folder, const std::map<std::string
     return std::filesystem::exists(folder) && std::ranges::any_of(incidents_in(folder), is_wanted);
   };
   if (!eventually(has_come, std::chrono::seconds{60}))
-    throw std::runtime_error(concat("no incident has ", Json(wanted).dump(), ":\n", summaries_in(folder),
-                                    "The last is ", found.dump()));
+    throw std::runtime_error(formatted("no incident has {}:\n{}The last is {}", Json(wanted).dump(),
+                                       summaries_in(folder), found.dump()));
   return found;
 }
 
@@ -74,7 +74,7 @@ class Watch : public Process {
   }
 
   /// The process that does the work.
-  std::string folder_in_proc() const { return concat("/proc/", children_of(pid()).at(0)); }
+  std::string folder_in_proc() const { return formatted("/proc/{}", children_of(pid()).at(0)); }
 
   /// How many of its descriptors lead to something whose name has `kind` in it.
   std::size_t count_of(std::string_view kind) const {
@@ -114,7 +114,7 @@ class Cued : public Ready {
 /// 0 if the file has no such series.
 inline double metric_in(const std::string& file, const std::string& series) {
   const std::string text = try_read_file(file).value_or("");
-  const std::size_t at = text.find(concat("\n", series, " "));
+  const std::size_t at = text.find(formatted("\n{} ", series));
   return at != std::string::npos ? std::stod(text.substr(at + series.size() + 2)) : 0;
 }
 

@@ -35,7 +35,7 @@ TEST(GuestSurvival, AFrozenDiskWhichItAlsoReports) {
     must_run({"fsfreeze", "--freeze", disk.path()});
     Callers callers([&] { run({"fsfreeze", "--unfreeze", disk.path()}); });
     callers.add("writer", [&] { return ::creat(disk.path("file").c_str(), 0600); });
-    ASSERT_TRUE(watch.await_err(concat("the file system at ", disk.path(), " is frozen")));
+    ASSERT_TRUE(watch.await_err(formatted("the file system at {} is frozen", disk.path())));
     cued.stall();
     ASSERT_TRUE(watch.await_err("holder holds"));
   }
@@ -66,7 +66,7 @@ TEST(GuestSurvival, MemoryPressure) {
   const std::string reclaim = "echo 2G >/sys/fs/cgroup/memory.reclaim";
   ASSERT_NE(run({"sh", "-c", reclaim}).status, 0);
   EXPECT_GE(std::stol(status_value(watch.folder_in_proc(), "RssFile").value_or("")), std::stol(code_before));
-  const Process pressure(Words{"sh", "-c", concat("while :; do ", reclaim, "; done 2>/dev/null")});
+  const Process pressure(Words{"sh", "-c", formatted("while :; do {}; done 2>/dev/null", reclaim)});
   cued.stall();
   await_incident(scratch.path("dir"), holders_stall);
 }
@@ -78,14 +78,14 @@ TEST_P(GuestStuckLock, IsReportedAndNeverJoined) {
   const auto [name, kind] = GetParam();
   const Scratch scratch;
   Actor holder, waiter;
-  act(concat("at=", hex(module_symbol(name))));
-  Watch watch(scratch.path("dir"), {"-p", concat(::getpid())});
+  act(formatted("at={}", hex(module_symbol(name))));
+  Watch watch(scratch.path("dir"), {"-p", std::to_string(::getpid())});
   const std::map<std::string, Json> wanted{{"/class", name}, {"/locks/0/victims/0/tid", waiter.tid()}};
   {
-    holder.act(concat("chosen.", kind));
-    waiter.block_on(concat("chosen.", kind, " chosen.end_", kind));
+    holder.act(formatted("chosen.{}", kind));
+    waiter.block_on(formatted("chosen.{} chosen.end_{}", kind, kind));
     const AtEnd let_go{[&, word = kind] {
-      holder.act(concat("chosen.end_", word));
+      holder.act(formatted("chosen.end_{}", word));
       waiter.finish();
     }};
     const Json::number_unsigned_t first = await_incident(scratch.path("dir"), wanted).at("duration_ns");

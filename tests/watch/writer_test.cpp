@@ -42,7 +42,7 @@ TEST(BackgroundWriter, KeepsTheFirstAndTheHeaviestWhileTheDiskIsFull) {
       },
       4);
   for (int i = 1; i <= 60; ++i) {
-    writer.post(concat(i), "x", i == 7 ? 3000 : 250);
+    writer.post(std::to_string(i), "x", i == 7 ? 3000 : 250);
     writer.flush();
   }
   *is_full = false;

@@ -11,8 +11,8 @@ using testing::ElementsAre;
 
 TEST(NativeWhy, SaysInOneLineThatNothingIsStuck) {
   const Caller idler("idler", ::pause);
-  EXPECT_EQ(text_from({"why", "-p", concat(idler.pid())}), "nothing is stuck in that target\n");
-  EXPECT_EQ(Why({"-p", concat(idler.pid())}).chains, Json::array());
+  EXPECT_EQ(text_from({"why", "-p", std::to_string(idler.pid())}), "nothing is stuck in that target\n");
+  EXPECT_EQ(Why({"-p", std::to_string(idler.pid())}).chains, Json::array());
   EXPECT_THAT(run_lockfilter({"why", "-p", "4194304"}).err,
               testing::HasSubstr("there is no process 4194304"));
 }

@@ -54,12 +54,12 @@ TEST(GuestWhy, FindsEveryLockThatSleepsAndEveryWayToWaitForOne) {
   std::map<std::string, Actor> holders;
   std::map<std::string, std::list<Actor>> waiters;
   for (const Case& each : cases) {
-    holders[each.lock].act(concat(each.lock, ".", each.take));
+    holders[each.lock].act(formatted("{}.{}", each.lock, each.take));
     for (const std::string& wait : each.waits)
-      waiters[each.lock].emplace_back().block_on(concat(each.lock, ".", wait));
+      waiters[each.lock].emplace_back().block_on(formatted("{}.{}", each.lock, wait));
   }
   const AtEnd release{[&] {
-    for (const Case& each : cases) holders[each.lock].act(concat(each.lock, ".", each.release));
+    for (const Case& each : cases) holders[each.lock].act(formatted("{}.{}", each.lock, each.release));
   }};
 
   const Why why;
@@ -78,7 +78,7 @@ TEST(GuestWhy, FindsEveryLockThatSleepsAndEveryWayToWaitForOne) {
   }
 
   // Blame takes such waits over, each in its own mode.
-  const Blame blame({"-p", concat(::getpid()), "--duration", "300ms"});
+  const Blame blame({"-p", std::to_string(::getpid()), "--duration", "300ms"});
   for (const Json& lock : blame.json.at("locks")) {
     if (!lock.at("name").get<std::string>().ends_with("rwsem_a")) continue;
     std::map<pid_t, std::string> modes;
@@ -104,7 +104,7 @@ TEST(GuestWhy, ADeadlockIsACycle) {
   EXPECT_EQ(chain.at("victims"), 3);
   EXPECT_THAT(names_in(chain), ElementsAre("third", "second", "first"));
 
-  const Blame blame({"-p", concat(third.pid()), "--duration", "500ms"});
+  const Blame blame({"-p", std::to_string(third.pid()), "--duration", "500ms"});
   EXPECT_EQ(blame.json.at("chains").at(0).at("cycle"), true) << blame.json;
   EXPECT_THAT(names_in(blame.json.at("chains").at(0)), ElementsAre("third", "second", "first"));
 }
@@ -128,11 +128,11 @@ TEST(GuestWhy, AGracePeriodLeadsToWhoDelaysIt) {
   // Nothing else may run on the reader's CPU, so the guest's files must not need that one.
   const auto use_cpus = [](const char* mask) {
     run({"sh", "-c", "taskset -p $0 $1; for irq in /proc/irq/*/smp_affinity; do echo $0 >$irq; done", mask,
-         concat(::getpid())});
+         std::to_string(::getpid())});
   };
   const AtEnd unpin{[&] { use_cpus("3"); }};
   use_cpus("1");
-  EXPECT_EQ(Why({"-p", concat(::getpid())}).chains, Json::array());
+  EXPECT_EQ(Why({"-p", std::to_string(::getpid())}).chains, Json::array());
   const Process reader([&] {
     ::prctl(PR_SET_NAME, "reader");
     pin_to_cpu(1);
@@ -140,21 +140,21 @@ TEST(GuestWhy, AGracePeriodLeadsToWhoDelaysIt) {
   });
   Callers callers([] { act("task.free"); });
   const auto ticks_in_kernel = [&] {
-    return parse_unsigned(split(read_file(concat("/proc/", reader.pid(), "/stat")), ' ').at(14));
+    return parse_unsigned(split(read_file(formatted("/proc/{}/stat", reader.pid())), ' ').at(14));
   };
   ASSERT_TRUE(eventually([&] { return ticks_in_kernel() > 20; }));
   const Caller& waiter = callers.add("waiter", acting("rcu.wait"));
 
-  const Json chain = Why({"-p", concat(waiter.pid())}).of(waiter.pid());
+  const Json chain = Why({"-p", std::to_string(waiter.pid())}).of(waiter.pid());
   EXPECT_THAT(names_in(chain), ElementsAre("waiter", "reader")) << chain;
   EXPECT_EQ(waits_for(chain).at("kind"), "rcu");
-  const Blame blame({"--lock", "rcu", "-p", concat(waiter.pid()), "--duration", "500ms"});
+  const Blame blame({"--lock", "rcu", "-p", std::to_string(waiter.pid()), "--duration", "500ms"});
   EXPECT_GT(blame.share("reader"), 0.7) << blame;
 }
 
 TEST(GuestWhy, WorksWhileCpuHotplugLockIsStuck) {
   Actor holder, waiter;
-  holder.act(concat("at=", hex(module_symbol("cpu_hotplug_lock")), " chosen.percpu"));
+  holder.act(formatted("at={} chosen.percpu", hex(module_symbol("cpu_hotplug_lock"))));
   waiter.block_on("chosen.percpu chosen.end_percpu");
   const AtEnd release{[&] { holder.act("chosen.end_percpu"); }};
   EXPECT_EQ(waits_for(Why().of(waiter.tid())).at("name"), "cpu_hotplug_lock");

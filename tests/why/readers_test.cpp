@@ -40,9 +40,9 @@ TEST(GuestOldReaders, AreListedAmongTwoHundredDecoysAndNoDecoyIsCalledAHolder) {
   std::list<Fd> opened;
   std::list<Hang> hangs;
   for (std::size_t i = 0; i < files; ++i) {
-    const Fd& file = opened.emplace_back(open_for_reading(scratch.write(concat(i), "")));
+    const Fd& file = opened.emplace_back(open_for_reading(scratch.write(std::to_string(i), "")));
     Hang& hang = hangs.emplace_back();
-    hang.prefix = concat("at=", hex(true_address("inode::i_rwsem", file.get())), " ");
+    hang.prefix = formatted("at={} ", hex(true_address("inode::i_rwsem", file.get())));
     hang.lock = "chosen";
     hang.write = "rwsem";
     hang.end_write = "end_rwsem";
@@ -55,7 +55,7 @@ TEST(GuestOldReaders, AreListedAmongTwoHundredDecoysAndNoDecoyIsCalledAHolder) {
   const auto add_decoys = [&] {
     auto hang = hangs.begin();
     for (std::size_t i = 0; i < decoy_count / 2; ++i) {
-      const std::string reading = concat(hang->prefix, hang->lock, ".read ", hang->lock, ".end_read ");
+      const std::string reading = formatted("{}{}.read {}.end_read ", hang->prefix, hang->lock, hang->lock);
       decoys.emplace_back().block_on((i % 2 == 0 ? reading : "") + "task.hang");
       if (i % 2 == 0 && ++hang == hangs.end()) hang = hangs.begin();
     }
@@ -64,16 +64,16 @@ TEST(GuestOldReaders, AreListedAmongTwoHundredDecoysAndNoDecoyIsCalledAHolder) {
     act("task.free");
     for (Hang& hang : hangs) {
       hang.writer.finish();
-      hang.writer.act(concat(hang.prefix, hang.lock, ".", hang.end_write));
+      hang.writer.act(formatted("{}{}.{}", hang.prefix, hang.lock, hang.end_write));
     }
   }};
   add_decoys();
-  for (Hang& hang : hangs) hang.reader.block_on(concat(hang.prefix, hang.lock, ".hung_read"));
+  for (Hang& hang : hangs) hang.reader.block_on(formatted("{}{}.hung_read", hang.prefix, hang.lock));
   add_decoys();
-  for (Hang& hang : hangs) hang.writer.block_on(concat(hang.prefix, hang.lock, ".", hang.write));
+  for (Hang& hang : hangs) hang.writer.block_on(formatted("{}{}.{}", hang.prefix, hang.lock, hang.write));
 
-  const Why why({"-p", concat(::getpid())});
-  const Blame blame({"-p", concat(::getpid()), "--duration", "500ms"});
+  const Why why({"-p", std::to_string(::getpid())});
+  const Blame blame({"-p", std::to_string(::getpid()), "--duration", "500ms"});
   std::size_t listed_by_why = 0, first_in_why = 0, listed_by_blame = 0, suspects = 0;
   for (const Hang& hang : hangs) {
     const Json& chain = why.of(hang.writer.tid());

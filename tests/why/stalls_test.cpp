@@ -36,9 +36,9 @@ TEST(GuestStalls, ARenameWaitsForARenameForALinkForAThrottledFallocate) {
     for (;;) throttles ? ::pause() : 0;
     return 0;
   });
-  if (!throttles) must_run({"sh", "-c", "taskset -p 2 $0 && chrt --idle -p 0 $0", concat(backup)});
+  if (!throttles) must_run({"sh", "-c", "taskset -p 2 $0 && chrt --idle -p 0 $0", std::to_string(backup)});
   const AtEnd lift_limit{[&] {
-    run({"sh", "-c", "chrt --other -p 0 $0; echo max >/sys/fs/cgroup/mon/cpu.max", concat(backup)});
+    run({"sh", "-c", "chrt --other -p 0 $0; echo max >/sys/fs/cgroup/mon/cpu.max", std::to_string(backup)});
   }};
   std::uint64_t switches = 0;
   ASSERT_TRUE(eventually([&] {
@@ -54,8 +54,8 @@ TEST(GuestStalls, ARenameWaitsForARenameForALinkForAThrottledFallocate) {
     EXPECT_THAT(waits_for(chain, 2).at("object").get<std::string>(), testing::EndsWith("/image"));
   }
   expect_cause_in_text(
-      concat("backup [^\n]*/image, and ",
-             throttles ? "is throttled by cpu.max .[0-9 ]+. of the cgroup /mon" : "waits for a CPU"));
+      formatted("backup [^\n]*/image, and {}",
+                throttles ? "is throttled by cpu.max .[0-9 ]+. of the cgroup /mon" : "waits for a CPU"));
 }
 
 TEST(GuestStalls, AFileSystemWasFrozenBeforeWeStarted) {
@@ -73,7 +73,7 @@ TEST(GuestStalls, AFileSystemWasFrozenBeforeWeStarted) {
     EXPECT_EQ(chain.at("cause_object"), disk.path());
   }
   EXPECT_EQ(why.of(writer.pid()).at("victims"), 2);
-  expect_cause_in_text(concat("the file system at ", disk.path(), " is frozen"));
+  expect_cause_in_text(formatted("the file system at {} is frozen", disk.path()));
 }
 
 TEST(GuestStalls, ADeviceIsSuspended) {
@@ -117,9 +117,11 @@ TEST(GuestStalls, ADeviceIsSuspended) {
   }
   EXPECT_EQ(why.of(folio.pid()), why.of(logger.pid()));
   EXPECT_EQ(why.of(request.pid()), why.of(logger.pid()));
-  EXPECT_EQ(waits_for(Why({"-p", concat(folio.pid())}).of(folio.pid())).at("object"), disk.path("cached"));
-  expect_cause_in_text(concat("truncater has a handle on the journal of ", disk.device(),
-                              ", and waits for the disk ", disk.device(), ", which is suspended"));
+  EXPECT_EQ(waits_for(Why({"-p", std::to_string(folio.pid())}).of(folio.pid())).at("object"),
+            disk.path("cached"));
+  expect_cause_in_text(
+      formatted("truncater has a handle on the journal of {}, and waits for the disk {}, which is suspended",
+                disk.device(), disk.device()));
 }
 
 TEST(GuestStalls, AFuseServerIsStopped) {
@@ -127,7 +129,7 @@ TEST(GuestStalls, AFuseServerIsStopped) {
   const std::string path = fuse.mount() + "/slow";
   fuse.server().signal(SIGSTOP);
   ASSERT_TRUE(eventually(
-      [&] { return status_value(concat("/proc/", fuse.server().pid()), "State")->starts_with('T'); }));
+      [&] { return status_value(formatted("/proc/{}", fuse.server().pid()), "State")->starts_with('T'); }));
   const auto looking_up = [&] { return ::access(path.c_str(), F_OK); };
   Callers callers([&] { fuse.server().signal(SIGCONT); });
   const Caller& lookup = callers.add("lookup", looking_up);
@@ -147,8 +149,8 @@ TEST(GuestStalls, AFuseServerIsStopped) {
       EXPECT_EQ(chain.at("cause_object"), fuse.mount());
     }
   }
-  expect_cause_in_text(concat("probably, why_test serves ", fuse.mount(),
-                              ", where a lookup waits for its answer, and is stopped"));
+  expect_cause_in_text(formatted(
+      "probably, why_test serves {}, where a lookup waits for its answer, and is stopped", fuse.mount()));
 }
 
 }  // namespace

@@ -33,7 +33,7 @@ struct Why {
         if (waiter.at("tid") == tid) return chain;
       }
     }
-    throw std::runtime_error(concat(tid, " is not stuck in ", chains.dump()));
+    throw std::runtime_error(formatted("{} is not stuck in {}", tid, chains.dump()));
   }
 
   Json chains;
@@ -42,7 +42,7 @@ struct Why {
 /// The victim's chain in why, and the first in blame.
 inline std::vector<Json> chains_of(const Process& victim, const Why& why = Why()) {
   return {why.of(victim.pid()),
-          Blame({"-p", concat(victim.pid()), "--duration", "500ms"}).json.at("chains").at(0)};
+          Blame({"-p", std::to_string(victim.pid()), "--duration", "500ms"}).json.at("chains").at(0)};
 }
 
 inline std::vector<pid_t> tids_in(const Json& chain) {
@@ -66,12 +66,13 @@ class Caller : public Process {
     std::uint64_t switches = 0;
     const auto has_settled = [&] {
       ::usleep(50'000);
-      const std::string folder = concat("/proc/", pid());
+      const std::string folder = formatted("/proc/{}", pid());
       return std::exchange(switches, switches_of(pid())) == switches &&
              status_value(folder, "Name") == name &&
              !status_value(folder, "State").value_or("R").starts_with('R');
     };
-    if (!eventually(has_settled) || has_ended()) throw std::runtime_error(concat(name, " does not wait"));
+    if (!eventually(has_settled) || has_ended())
+      throw std::runtime_error(formatted("{} does not wait", name));
   }
 };
 

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <array>
 
-#include "base/system_error.hpp"
+#include "base/errors.hpp"
 
 namespace lockfilter {
 
@@ -17,7 +17,7 @@ std::string read_rest(int fd, std::string_view what) {
     std::string content = read_at_most(fd, limit, what);
     if (content.size() < limit || read_at_most(fd, 1, what).empty()) return content;
   }
-  throw Error(ErrorKind::usage, formatted("{} is larger than the limit of {} MiB", what, limit >> 20));
+  throw usage_error(formatted("{} is larger than the limit of {} MiB", what, limit >> 20));
 }
 
 Fd open_for_reading(const std::string& path) {

@@ -6,7 +6,7 @@
 #include <memory>
 #include <string_view>
 
-#include "base/system_error.hpp"
+#include "base/errors.hpp"
 
 namespace lockfilter {
 

@@ -9,7 +9,7 @@
 #include <climits>
 #include <cstdlib>
 
-#include "base/system_error.hpp"
+#include "base/errors.hpp"
 
 namespace lockfilter {
 namespace {
@@ -31,8 +31,7 @@ std::optional<std::string> link_target(const Place& place, const std::string& pa
   if (::fstat(entry.get(), &status) != 0 || !S_ISLNK(status.st_mode) || is_in_proc(place.folder))
     return std::nullopt;
   if (is_stranger_to_root(status.st_uid)) {
-    throw Error(
-        ErrorKind::usage,
+    throw usage_error(
         formatted("cannot write {}: {} is a symbolic link of user {}", path, place.name, status.st_uid),
         "that user could point it at any file, so name the file itself");
   }
@@ -78,8 +77,8 @@ Place find_place(const std::string& path) {
 Fd open_for_writing(const Place& place, const std::string& path, int flags, mode_t mode) {
   const auto check_owner = [&](const struct stat& status) {
     if (S_ISCHR(status.st_mode) || is_in_proc(place.folder) || !is_stranger_to_root(status.st_uid)) return;
-    throw Error(ErrorKind::usage, formatted("cannot write {}: it belongs to user {}", path, status.st_uid),
-                "that user could read it or change it, so remove it or name another file");
+    throw usage_error(formatted("cannot write {}: it belongs to user {}", path, status.st_uid),
+                      "that user could read it or change it, so remove it or name another file");
   };
   // Before as well as after, since opening a FIFO waits for its reader.
   struct stat status {};

@@ -3,9 +3,9 @@
 #include <linux/capability.h>
 #include <sys/syscall.h>
 
+#include "base/errors.hpp"
 #include "base/file.hpp"
 #include "base/privilege.hpp"
-#include "base/system_error.hpp"
 
 namespace lockfilter {
 

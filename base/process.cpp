@@ -7,8 +7,8 @@
 #include <array>
 #include <memory>
 
+#include "base/errors.hpp"
 #include "base/file.hpp"
-#include "base/system_error.hpp"
 
 namespace lockfilter {
 
@@ -21,11 +21,9 @@ utsname kernel_names() {
 Fd open_process(int pid) {
   Fd pidfd{static_cast<int>(::syscall(SYS_pidfd_open, pid, 0))};
   if (pidfd) return pidfd;
-  if (errno == ESRCH)
-    throw Error(ErrorKind::usage, formatted("there is no process {}", pid), "check the number with ps");
+  if (errno == ESRCH) throw usage_error(formatted("there is no process {}", pid), "check the number with ps");
   if (errno == EINVAL || errno == ENOENT) {
-    throw Error(ErrorKind::usage, formatted("{} is not a process", pid),
-                "for a thread, give the pid of its process");
+    throw usage_error(formatted("{} is not a process", pid), "for a thread, give the pid of its process");
   }
   throw errno_error("cannot open process {}", pid);
 }

@@ -4,8 +4,8 @@
 
 #include <set>
 
+#include "base/errors.hpp"
 #include "base/process.hpp"
-#include "base/system_error.hpp"
 #include "cli/commands.hpp"
 #include "cli/filtering.hpp"
 #include "cli/option_values.hpp"
@@ -40,8 +40,7 @@ class AttachCommand : public Command {
     events_.load();
     attach_to_new_events();
     if (events_.count() == 0) {
-      throw Error(
-          ErrorKind::usage,
+      throw usage_error(
           formatted("process {}{}", pid_,
                     known_ids_.empty() ? " has no perf events" : " has only counting and dummy events"),
           "give the pid of a perf record that has started, or use lockfilter run");

@@ -1,7 +1,9 @@
 // lockfilter blame: which locks cost waiting, who held them, and doing what.
+#include "base/errors.hpp"
 #include "base/helper_thread.hpp"
 #include "base/process.hpp"
 #include "base/text.hpp"
+#include "base/vectors.hpp"
 #include "cli/commands.hpp"
 #include "cli/filtering.hpp"
 #include "cli/option_values.hpp"
@@ -71,8 +73,7 @@ class BlameCommand : public Command {
     std::optional<Workload> workload;
     if (!command.empty()) workload.emplace(command, signals, supervisor);
     prepare_for_long_run();
-    std::vector<Fd> processes;
-    for (const pid_t pid : options_.target.processes) processes.push_back(open_process(pid));
+    const auto processes = transformed(options_.target.processes, open_process);
     if (workload && !names_waiters()) options_.target.command = workload->pid();
 
     stalls::sample::Session& session = session_.emplace(options_);
@@ -111,11 +112,9 @@ class BlameCommand : public Command {
 
   void check_options(bool has_command) const {
     if (!has_command && !names_waiters())
-      throw Error(ErrorKind::usage, "whose waits?", "give -a, -p PID, -G CGROUP or -- CMD");
-    if (everything_ && !options_.target.processes.empty())
-      throw Error(ErrorKind::usage, "-a cannot be combined with -p");
-    if (output_ == "-")
-      throw Error(ErrorKind::usage, "-o -: standard output is for the findings", "name a file");
+      throw usage_error("whose waits?", "give -a, -p PID, -G CGROUP or -- CMD");
+    if (everything_ && !options_.target.processes.empty()) throw usage_error("-a cannot be combined with -p");
+    if (output_ == "-") throw usage_error("-o -: standard output is for the findings", "name a file");
   }
 
   std::string target_words(const std::vector<std::string>& command) const {

@@ -4,9 +4,9 @@
 #include <charconv>
 #include <map>
 
+#include "base/errors.hpp"
 #include "base/suggest.hpp"
 #include "base/text.hpp"
-#include "lockfilter/error.hpp"
 
 namespace lockfilter::cli {
 
@@ -24,8 +24,8 @@ Duration parse_duration(const std::string& text, const std::string& option) {
     const double nanoseconds = number * unit->second;
     if (nanoseconds >= 1 && nanoseconds < 1e18) return Duration{static_cast<Duration::rep>(nanoseconds)};
   }
-  throw Error(ErrorKind::usage, formatted("{}: '{}' is not a duration", option, text),
-              "give a positive number and one of ns, us, ms, s, m, h, such as 5s");
+  throw usage_error(formatted("{}: '{}' is not a duration", option, text),
+                    "give a positive number and one of ns, us, ms, s, m, h, such as 5s");
 }
 
 Option duration_option(std::optional<Duration>& duration) {
@@ -40,8 +40,9 @@ Option format_option(std::string& format, std::vector<std::string> choices) {
           "How to print the result",
           [&format, choices](const std::string& text) {
             if (std::ranges::find(choices, text) == choices.end()) {
-              throw Error(ErrorKind::usage, formatted("--format: unknown format '{}'", text),
-                          did_you_mean(text, {choices.begin(), choices.end()}, "use " + join(choices, ", ")));
+              throw usage_error(
+                  formatted("--format: unknown format '{}'", text),
+                  did_you_mean(text, {choices.begin(), choices.end()}, "use " + join(choices, ", ")));
             }
             format = text;
           },

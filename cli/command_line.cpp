@@ -3,9 +3,10 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 
+#include "base/errors.hpp"
 #include "base/suggest.hpp"
 #include "base/text.hpp"
-#include "lockfilter/error.hpp"
+#include "base/vectors.hpp"
 
 namespace lockfilter::cli {
 namespace {
@@ -44,12 +45,10 @@ std::vector<std::string> with_task_lists_joined(const std::vector<std::string>& 
 }
 
 void check_command_name(const std::string& typed, const std::vector<Command::Description>& descriptions) {
-  std::vector<std::string_view> names;
-  names.reserve(descriptions.size());
-  for (const auto& description : descriptions) names.push_back(description.name);
+  const auto names = transformed<std::string_view>(descriptions, &Command::Description::name);
   if (typed.starts_with('-') || std::ranges::find(names, typed) != names.end()) return;
-  throw Error(ErrorKind::usage, formatted("unknown command '{}'", typed),
-              did_you_mean(typed, names, "the commands are " + join(names, ", ")));
+  throw usage_error(formatted("unknown command '{}'", typed),
+                    did_you_mean(typed, names, "the commands are " + join(names, ", ")));
 }
 
 }  // namespace
@@ -84,8 +83,8 @@ Invocation parse_command_line(const std::vector<std::unique_ptr<Command>>& comma
   } catch (const CLI::Success& help) {
     app.exit(help);
   } catch (const CLI::ParseError& error) {
-    throw Error(ErrorKind::usage, error.what(),
-                formatted("see lockfilter {}--help", first.starts_with('-') ? "" : first + " "));
+    throw usage_error(error.what(),
+                      formatted("see lockfilter {}--help", first.starts_with('-') ? "" : first + " "));
   }
   return invocation;
 }

@@ -1,6 +1,7 @@
 // lockfilter compile: shows what a filter becomes.
 #include <nlohmann/json.hpp>
 
+#include "base/errors.hpp"
 #include "base/text.hpp"
 #include "cli/commands.hpp"
 #include "cli/filtering.hpp"
@@ -88,8 +89,7 @@ class CompileCommand : public Command {
   std::vector<record::Event> chosen_events(std::vector<std::string>& warnings) const {
     if (event_names_.empty()) return {};
     if (kernel_.is_another()) {
-      throw Error(ErrorKind::usage, "-e names events of the running kernel",
-                  "leave out -e, or the other kernel's files");
+      throw usage_error("-e names events of the running kernel", "leave out -e, or the other kernel's files");
     }
     return record::parse_events(event_names_, {}, warnings);
   }

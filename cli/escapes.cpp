@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <csignal>
 
+#include "base/errors.hpp"
 #include "base/process.hpp"
-#include "base/text.hpp"
 #include "filter/attach/process_events.hpp"
 
 namespace lockfilter::cli {
@@ -27,8 +27,8 @@ void EscapeSearch::search_below(int pid) const {
   if (known_.contains(pid)) return;  // Below it is the workload, whose events are its own affair.
   if (has_sampling_event(pid)) {
     ::kill(pid, SIGTERM);
-    throw Error(
-        ErrorKind::usage, formatted("process {} records unfiltered, without our preloaded library", pid),
+    throw usage_error(
+        formatted("process {} records unfiltered, without our preloaded library", pid),
         "have its launcher pass on the environment and the descriptors, in Python with close_fds=False, "
         "or put lockfilter run inside the launcher");
   }

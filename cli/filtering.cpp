@@ -4,6 +4,7 @@
 #include <cstring>
 #include <nlohmann/json.hpp>
 
+#include "base/errors.hpp"
 #include "base/text.hpp"
 #include "filter/attach/live_machine.hpp"
 #include "filter/attach/perf_event.hpp"
@@ -35,8 +36,7 @@ void KernelChoice::add_options(std::vector<Option>& options) {
 Kernel KernelChoice::open() const {
   if (!is_another()) return Kernel::running(system_map);
   if (!system_map.empty()) {
-    throw Error(ErrorKind::usage, "--system-map is for the running kernel",
-                "give another kernel's with --kallsyms");
+    throw usage_error("--system-map is for the running kernel", "give another kernel's with --kallsyms");
   }
   return Kernel::from_files(files);
 }

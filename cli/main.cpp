@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/vectors.hpp"
 #include "cli/command_line.hpp"
 #include "cli/commands.hpp"
 #include "cli/completion.hpp"
@@ -22,16 +23,9 @@ constexpr int failure_beside_workload = 125;
 
 std::vector<std::unique_ptr<Command>> all_commands() {
   std::vector<std::unique_ptr<Command>> commands;
-  commands.push_back(blame_command());
-  commands.push_back(why_command());
-  commands.push_back(watch_command());
-  commands.push_back(record_command());
-  commands.push_back(report_command());
-  commands.push_back(run_command());
-  commands.push_back(attach_command());
-  commands.push_back(compile_command());
-  commands.push_back(locks_command());
-  commands.push_back(doctor_command());
+  for (const auto make : {blame_command, why_command, watch_command, record_command, report_command,
+                          run_command, attach_command, compile_command, locks_command, doctor_command})
+    commands.push_back(make());
   return commands;
 }
 
@@ -39,9 +33,7 @@ std::vector<std::unique_ptr<Command>> all_commands() {
 bool serve_own_tools(const std::vector<std::unique_ptr<Command>>& commands,
                      const std::vector<std::string>& words) {
   if (words.empty() || (words[0] != "__complete" && words[0] != "__manual")) return false;
-  std::vector<Command::Description> descriptions;
-  descriptions.reserve(commands.size());
-  for (const auto& command : commands) descriptions.push_back(command->describe());
+  const auto descriptions = transformed(commands, &Command::describe);
   print_data(words[0] == "__manual" ? manual(descriptions) : complete(descriptions, words.back()));
   return true;
 }

@@ -9,7 +9,7 @@ namespace lockfilter::cli {
 std::uint64_t parse_count(std::string_view text, std::string_view option, std::uint64_t most) {
   const auto number = parse_unsigned(text);
   if (number && *number > 0 && *number <= most) return *number;
-  throw Error(ErrorKind::usage, formatted("{}: '{}' is not a number from 1 to {}", option, text, most));
+  throw usage_error(formatted("{}: '{}' is not a number from 1 to {}", option, text, most));
 }
 
 std::uint64_t parse_size(std::string_view text, std::string_view option) {
@@ -19,8 +19,8 @@ std::uint64_t parse_size(std::string_view text, std::string_view option) {
   const unsigned shift = unit == std::string_view::npos ? 0 : 10 * (unit + 1);
   const auto number = parse_unsigned(text.substr(0, text.size() - (shift != 0 ? 1 : 0)));
   if (number && *number > 0 && *number <= UINT64_MAX >> shift) return *number << shift;
-  throw Error(ErrorKind::usage, formatted("{}: '{}' is not a size", option, text),
-              "give a whole number, and perhaps K, M or G, such as 100M");
+  throw usage_error(formatted("{}: '{}' is not a size", option, text),
+                    "give a whole number, and perhaps K, M or G, such as 100M");
 }
 
 std::string as_text(std::string_view item, std::string_view /*option*/) { return std::string(item); }

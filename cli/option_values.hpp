@@ -3,9 +3,9 @@
 
 #include <sys/types.h>
 
+#include "base/errors.hpp"
 #include "base/text.hpp"
 #include "cli/command.hpp"
-#include "lockfilter/error.hpp"
 
 namespace lockfilter::cli {
 
@@ -20,7 +20,7 @@ template <class T, class Convert>
 Option::Parser list_into(std::vector<T>& values, std::string_view option, Convert convert) {
   return [&values, option, convert](const std::string& list) {
     const auto items = split(list, ',');
-    if (items.empty()) throw Error(ErrorKind::usage, formatted("{}: the list is empty", option));
+    if (items.empty()) throw usage_error(formatted("{}: the list is empty", option));
     for (const std::string_view item : items) values.push_back(convert(item, option));
   };
 }

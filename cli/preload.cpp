@@ -13,9 +13,9 @@
 #include <memory>
 #include <tuple>
 
+#include "base/errors.hpp"
 #include "base/file.hpp"
 #include "base/process.hpp"
-#include "base/system_error.hpp"
 
 asm(".pushsection .rodata\n"
     "lockfilter_shim_begin: .incbin \"" LOCKFILTER_SHIM
@@ -51,9 +51,8 @@ bool is_statically_linked(const std::string& path) {
 
 void check_preloadable(const std::string& path) {
   const auto refuse = [&path](std::string_view fault) {
-    throw Error(ErrorKind::usage,
-                formatted("{} {}, so its events cannot be caught as it opens them", path, fault),
-                "start it yourself and use lockfilter attach, or use lockfilter record");
+    throw usage_error(formatted("{} {}, so its events cannot be caught as it opens them", path, fault),
+                      "start it yourself and use lockfilter attach, or use lockfilter record");
   };
   struct stat status {};
   if (::stat(path.c_str(), &status) != 0) return;  // Running it will say why.

@@ -2,7 +2,6 @@
 
 #include <linux/perf_event.h>
 
-#include <optional>
 #include <string>
 
 #include "base/fd.hpp"

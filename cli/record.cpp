@@ -1,8 +1,8 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 
+#include "base/errors.hpp"
 #include "base/helper_thread.hpp"
-#include "base/text.hpp"
 #include "cli/commands.hpp"
 #include "cli/filtering.hpp"
 #include "cli/option_values.hpp"
@@ -123,7 +123,7 @@ class Record : public Command {
 
   void check_options(bool has_command) const {
     const auto refuse = [](const std::string& message, std::string hint = {}) {
-      throw Error(ErrorKind::usage, message, std::move(hint));
+      throw usage_error(message, std::move(hint));
     };
     if (!has_command && !names_a_target())
       refuse("nothing to record", "give -a, -p PID, -t TID, -C CPU, -G CGROUP or -- CMD");

@@ -9,10 +9,11 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 
+#include "base/errors.hpp"
 #include "base/file.hpp"
 #include "base/ownership.hpp"
 #include "base/suggest.hpp"
-#include "base/system_error.hpp"
+#include "base/vectors.hpp"
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
 #include "cli/report_json.hpp"
@@ -37,8 +38,8 @@ void keep_only_event(report::Profile& profile, const std::string& event) {
     }
     names.push_back(metric.name);
   }
-  throw Error(ErrorKind::usage, formatted("the recording has no samples of '{}'", event),
-              did_you_mean(event, names, names.empty() ? "" : "it has " + join(names, ", ")));
+  throw usage_error(formatted("the recording has no samples of '{}'", event),
+                    did_you_mean(event, names, names.empty() ? "" : "it has " + join(names, ", ")));
 }
 
 /// For the formats that hold one.
@@ -62,7 +63,7 @@ void outlive_one_interrupt() {
 void check_debuginfod() {
   const char* urls = std::getenv("DEBUGINFOD_URLS");
   if (trim(urls ? urls : "").empty())
-    throw Error(ErrorKind::usage, "--debuginfod has no server to ask", "list some in DEBUGINFOD_URLS");
+    throw usage_error("--debuginfod has no server to ask", "list some in DEBUGINFOD_URLS");
   if (::dlopen("libdebuginfod.so.1", RTLD_LAZY) == nullptr) {
     throw Error(ErrorKind::failure, "--debuginfod needs libdebuginfod, which cannot be loaded",
                 "install it; the tarball's static binary cannot load it at all");
@@ -70,10 +71,8 @@ void check_debuginfod() {
 }
 
 std::vector<const stalls::Report*> reports_in(const std::vector<stalls::incidents::Saved>& saved) {
-  std::vector<const stalls::Report*> reports;
-  reports.reserve(saved.size());
-  for (const stalls::incidents::Saved& each : saved) reports.push_back(&each);
-  return reports;
+  return transformed<const stalls::Report*>(saved,
+                                            [](const stalls::incidents::Saved& each) { return &each; });
 }
 
 class ReportCommand : public Command {
@@ -121,7 +120,7 @@ class ReportCommand : public Command {
     }
 
     if (format_ == "pprof" && output_ == "-" && ::isatty(STDOUT_FILENO) != 0) {
-      throw Error(ErrorKind::usage, "the pprof format is binary", "name a file with -o");
+      throw usage_error("the pprof format is binary", "name a file with -o");
     }
     if (path == "-") outlive_one_interrupt();
     const Fd file = path == "-" ? Fd{} : open_input(path);
@@ -153,9 +152,9 @@ class ReportCommand : public Command {
 
   void refuse_options_of_recordings() const {
     if (format_ == "pprof" || !keys_.empty() || !event_.empty() || naming_.lines || naming_.debuginfod)
-      throw Error(ErrorKind::usage,
-                  "--by, --event, --lines, --debuginfod and pprof are for recordings, not for the JSON of "
-                  "watch, blame or why");
+      throw usage_error(
+          "--by, --event, --lines, --debuginfod and pprof are for recordings, not for the JSON of "
+          "watch, blame or why");
   }
 
   void show(stalls::incidents::Collection::Result found, bool is_from_one_file) const {
@@ -202,7 +201,7 @@ class ReportCommand : public Command {
 
   void set_top(const std::string& text) {
     const auto rows = parse_unsigned(text);
-    if (!rows) throw Error(ErrorKind::usage, formatted("--top: '{}' is not a number", text));
+    if (!rows) throw usage_error(formatted("--top: '{}' is not a number", text));
     screen_.rows = *rows == 0 ? std::numeric_limits<std::size_t>::max() : *rows;
   }
 
@@ -210,16 +209,16 @@ class ReportCommand : public Command {
     const std::vector names(std::begin(report::hold_order_names), std::end(report::hold_order_names));
     const auto found = std::ranges::find(names, name);
     if (found == names.end()) {
-      throw Error(ErrorKind::usage, formatted("--sort: cannot rank holds by '{}'", name),
-                  did_you_mean(name, names, "use " + join(names, ", ")));
+      throw usage_error(formatted("--sort: cannot rank holds by '{}'", name),
+                        did_you_mean(name, names, "use " + join(names, ", ")));
     }
     screen_.order = static_cast<report::HoldOrder>(found - names.begin());
   }
 
   static Fd open_input(const std::string& path) {
     if (::access(path.c_str(), F_OK) != 0) {
-      throw Error(ErrorKind::usage, formatted("there is no recording at {}", path),
-                  "make one with lockfilter record, or name one with -i");
+      throw usage_error(formatted("there is no recording at {}", path),
+                        "make one with lockfilter record, or name one with -i");
     }
     return open_for_reading(path);
   }
@@ -232,7 +231,7 @@ class ReportCommand : public Command {
     bool is_public = true;
     for (const struct stat& input : inputs) {
       if (exists && input.st_dev == existing.st_dev && input.st_ino == existing.st_ino)
-        throw Error(ErrorKind::usage, formatted("-o {} would overwrite {}", output_, what_they_are));
+        throw usage_error(formatted("-o {} would overwrite {}", output_, what_they_are));
       is_public &= S_ISREG(input.st_mode) && (input.st_mode & S_IRGRP) != 0 && (input.st_mode & S_IROTH) != 0;
     }
     const Place place = find_place(output_);

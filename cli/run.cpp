@@ -1,5 +1,5 @@
 // lockfilter run: filters an unmodified profiler from its first sample.
-#include "base/system_error.hpp"
+#include "base/errors.hpp"
 #include "cli/commands.hpp"
 #include "cli/escapes.hpp"
 #include "cli/filtering.hpp"
@@ -24,8 +24,7 @@ class RunCommand : public Command {
   }
 
   int run(const std::vector<std::string>& command, Supervisor& supervisor) override {
-    if (command.empty())
-      throw Error(ErrorKind::usage, "there is no command to run", "add one: -- perf record ...");
+    if (command.empty()) throw usage_error("there is no command to run", "add one: -- perf record ...");
     supervisor.expect_progress(events_.duration());
     const Preload preload(command.front());
     StopSignals signals;
@@ -44,9 +43,8 @@ class RunCommand : public Command {
     }
     const std::string fault = command.front() + " opened no sampling event that could be filtered";
     if (status == 0) {
-      throw Error(
-          ErrorKind::usage, fault,
-          "run perf record directly; if it did record, as through sudo, that recording is unfiltered");
+      throw usage_error(
+          fault, "run perf record directly; if it did record, as through sudo, that recording is unfiltered");
     }
     print_warnings({fault});
     return status;

@@ -10,7 +10,7 @@
 #include <climits>
 #include <thread>
 
-#include "base/system_error.hpp"
+#include "base/errors.hpp"
 #include "base/text.hpp"
 #include "cli/output.hpp"
 #include "cli/own_process.hpp"

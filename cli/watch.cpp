@@ -1,5 +1,7 @@
 // lockfilter watch: stays on, and saves an incident for each long wait.
+#include "base/errors.hpp"
 #include "base/process.hpp"
+#include "base/vectors.hpp"
 #include "cli/commands.hpp"
 #include "cli/filtering.hpp"
 #include "cli/option_values.hpp"
@@ -36,15 +38,14 @@ class WatchCommand : public Command {
   }
 
   int run(const std::vector<std::string>& /*workload*/, Supervisor& supervisor) override {
-    if (output_options_.folder.empty()) throw Error(ErrorKind::usage, "--dir: the name is empty");
+    if (output_options_.folder.empty()) throw usage_error("--dir: the name is empty");
     // With no hook on fork, a new child cannot be told from an old one.
     options_.target.has_descendants = !options_.target.processes.empty();
     supervisor.expect_progress(duration_);
     StopSignals signals;
     prepare_for_long_run();
     use_one_heap();
-    std::vector<Fd> processes;
-    for (const pid_t pid : options_.target.processes) processes.push_back(open_process(pid));
+    auto processes = transformed(options_.target.processes, open_process);
     stalls::watch::Watcher& watcher = watcher_.emplace(options_);
     WatchOutput& output = output_.emplace(output_options_);
     HelperThread::start_spares(spare_threads);
@@ -73,8 +74,8 @@ class WatchCommand : public Command {
   void set_over(const std::string& text) {
     options_.over = parse_duration(text, "--over");
     if (options_.over < std::chrono::milliseconds{10})
-      throw Error(ErrorKind::usage, formatted("--over {} is less than 10ms", text),
-                  "for shorter waits, run lockfilter blame --over");
+      throw usage_error(formatted("--over {} is less than 10ms", text),
+                        "for shorter waits, run lockfilter blame --over");
   }
 
   /// Until a signal, or the end of all `processes`.

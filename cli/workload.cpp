@@ -6,8 +6,8 @@
 
 #include <tuple>
 
+#include "base/errors.hpp"
 #include "base/process.hpp"
-#include "base/system_error.hpp"
 #include "cli/supervisor.hpp"
 
 namespace lockfilter::cli {

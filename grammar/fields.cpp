@@ -2,6 +2,7 @@
 
 #include <linux/perf_event.h>
 #include "arch/syscalls.hpp"
+#include "base/vectors.hpp"
 
 namespace lockfilter::grammar {
 namespace {
@@ -100,9 +101,7 @@ std::vector<Field> make_fields() {
 
 std::vector<std::string_view> Field::some_constants() const {
   constexpr std::size_t most = 12, few = 4;
-  std::vector<std::string_view> names;
-  names.reserve(constants.size());
-  for (const Constant& constant : constants) names.push_back(constant.name);
+  auto names = transformed<std::string_view>(constants, &Constant::name);
   if (names.size() > most) {
     names.resize(few);
     names.emplace_back("...");

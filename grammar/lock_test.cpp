@@ -1,5 +1,4 @@
 // Gives a meaning to lock_held(L):MODE and its kin.
-#include <algorithm>
 #include <array>
 #include <cctype>
 #include <climits>

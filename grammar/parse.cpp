@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <tao/pegtl.hpp>
 
+#include "base/errors.hpp"
 #include "base/text.hpp"
 #include "grammar/operators.hpp"
 #include "grammar/tokens.hpp"
@@ -271,11 +272,10 @@ struct Action {
 
 Node parse(std::string_view text, const std::vector<Field>& event_fields) {
   if (text.size() > max_text_bytes) {
-    throw Error(ErrorKind::usage, formatted("the filter is longer than {} KiB", max_text_bytes >> 10),
-                "shorten it");
+    throw usage_error(formatted("the filter is longer than {} KiB", max_text_bytes >> 10), "shorten it");
   }
   if (trim(text).empty()) {
-    throw Error(ErrorKind::usage, "empty filter", "try 'lock_held(mmap_lock):W'", Span{0, text.size()});
+    throw usage_error("empty filter", "try 'lock_held(mmap_lock):W'", Span{0, text.size()});
   }
   Builder builder(text, event_fields);
   pegtl::memory_input<pegtl::tracking_mode::lazy> input(text.data(), text.size(), "filter");

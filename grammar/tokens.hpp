@@ -1,11 +1,11 @@
 // What the grammar hands on for each predicate: its pieces, not yet given a meaning.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "base/errors.hpp"
 #include "grammar/syntax.hpp"
 
 namespace lockfilter::grammar {
@@ -17,7 +17,7 @@ struct Token {
 
   explicit operator bool() const { return !text.empty(); }
   [[noreturn]] void reject(const std::string& cause, std::string hint = {}) const {
-    throw Error(ErrorKind::usage, cause, std::move(hint), span);
+    throw usage_error(cause, std::move(hint), span);
   }
 };
 

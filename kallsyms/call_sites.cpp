@@ -1,7 +1,6 @@
 #include "kallsyms/call_sites.hpp"
 
 #include <algorithm>
-#include <set>
 #include <unordered_map>
 #include <utility>
 

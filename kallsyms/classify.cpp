@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "base/errors.hpp"
 #include "base/suggest.hpp"
 #include "base/text.hpp"
+#include "base/vectors.hpp"
 #include "grammar/lock_names.hpp"
 #include "kallsyms/evidence.hpp"
 #include "kallsyms/well_known_locks.hpp"
@@ -22,15 +24,13 @@ struct Place {
 };
 
 [[noreturn]] void refuse(const std::string& cause, std::string hint) {
-  throw Error(ErrorKind::usage, cause, std::move(hint));
+  throw usage_error(cause, std::move(hint));
 }
 
 std::string_view home_of(const Symbol& symbol) { return symbol.module.empty() ? "vmlinux" : symbol.module; }
 
 std::vector<std::string_view> reserved_words() {
-  std::vector<std::string_view> words;
-  for (const auto& word : grammar::lock_words()) words.push_back(word.name);
-  return words;
+  return transformed<std::string_view>(grammar::lock_words(), &grammar::LockWord::name);
 }
 
 Place locate_without_variables(const LockName& name, const KernelView& kernel) {
@@ -46,8 +46,7 @@ Place locate_without_variables(const LockName& name, const KernelView& kernel) {
     refuse(formatted("no lock is known as {}", name.name),
            hint + " If not, --system-map gives every lock a name");
   }
-  throw Error(
-      ErrorKind::unsupported,
+  throw unsupported_error(
       formatted("cannot find {}: this kernel lists no variables, as it lacks CONFIG_KALLSYMS_ALL", name.name),
       "give its System.map or vmlinux with --system-map, or take an address from lockfilter locks");
 }

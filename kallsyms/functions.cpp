@@ -54,9 +54,8 @@ Address Functions::address_of(std::string_view name) const {
 }
 
 bool Functions::mentions(std::span<const __u64> words, std::string_view prefix) const {
-  return std::ranges::any_of(words, [&](Address word) {
-    return is_waiting_code(word) && find(word).value_or(Function{}).name.starts_with(prefix);
-  });
+  return std::ranges::any_of(
+      words, [&](Address word) { return is_waiting_code(word) && name_at(word).starts_with(prefix); });
 }
 
 }  // namespace lockfilter::kallsyms

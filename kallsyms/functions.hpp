@@ -28,6 +28,8 @@ class Functions {
 
   bool empty() const { return !symbols_; }
   std::optional<Function> find(Address address) const;
+  /// Empty if it is in none.
+  std::string_view name_at(Address address) const { return find(address).value_or(Function{}).name; }
   /// 0 if there is none. It takes a pass over all of them.
   Address address_of(std::string_view name) const;
 

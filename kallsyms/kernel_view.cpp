@@ -1,5 +1,7 @@
 #include "kallsyms/kernel_view.hpp"
 
+#include "base/errors.hpp"
+
 namespace lockfilter::kallsyms {
 
 template <class T>
@@ -32,7 +34,7 @@ const CallSiteScanner* KernelView::try_scanner() const {
     const SymbolTable& table = symbols();
     memory_ = sources_.memory();
     CallSiteScanner scanner(table, *memory_);
-    if (!scanner.readable()) throw Error(ErrorKind::unsupported, "the kernel's code cannot be read");
+    if (!scanner.readable()) throw unsupported_error("the kernel's code cannot be read");
     return scanner;
   });
 }

@@ -4,18 +4,17 @@
 
 #include <algorithm>
 
+#include "base/errors.hpp"
 #include "base/file.hpp"
-#include "base/text.hpp"
 #include "kallsyms/build_id.hpp"
 #include "kallsyms/vmlinux.hpp"
-#include "lockfilter/error.hpp"
 
 namespace lockfilter::kallsyms {
 namespace {
 
 [[noreturn]] void reject_other_build(const std::string& path, std::string_view evidence) {
-  throw Error(ErrorKind::usage, formatted("{} is from another kernel: {}", path, evidence),
-              "give the file that was built with this very kernel");
+  throw usage_error(formatted("{} is from another kernel: {}", path, evidence),
+                    "give the file that was built with this very kernel");
 }
 
 /// Windows shells save redirected output with a byte order mark, mostly as UTF-16. glibc has UCS-2 built in,
@@ -37,8 +36,7 @@ std::string as_utf8(std::string bytes) {
 
 SymbolTable read_symbol_list(const std::string& path) {
   if (Vmlinux::is_elf(path)) {
-    throw Error(ErrorKind::usage, path + " is an ELF file, not a list of symbols",
-                "give a vmlinux with --vmlinux");
+    throw usage_error(path + " is an ELF file, not a list of symbols", "give a vmlinux with --vmlinux");
   }
   SymbolTable symbols = SymbolTable::parse(as_utf8(read_file(path)), path);
   // A list that is cut at the end of a line still parses. Every whole one has these marks.
@@ -47,9 +45,8 @@ SymbolTable read_symbol_list(const std::string& path) {
   const bool cut_in_data = !lacks("_sdata") && lacks("_end") && lacks("__bss_stop");
   const bool cut_between = !lacks("__start_rodata") && lacks("_einittext");
   if (cut_in_text || cut_in_data || cut_between) {
-    throw Error(ErrorKind::usage,
-                formatted("{} is truncated: it ends at {}", path, symbols.all().back().name),
-                "copy it again");
+    throw usage_error(formatted("{} is truncated: it ends at {}", path, symbols.all().back().name),
+                      "copy it again");
   }
   return symbols;
 }
@@ -85,8 +82,7 @@ SymbolTable add_variables(const SymbolTable& booted, const std::string& path, st
     return image.symbols();
   }();
   if (!linked.lists_variables()) {
-    throw Error(ErrorKind::usage, path + " lists no variables",
-                "give the System.map or vmlinux of the kernel's build");
+    throw usage_error(path + " lists no variables", "give the System.map or vmlinux of the kernel's build");
   }
   return booted.with_variables_of(linked, slide_between(booted, linked, path));
 }

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <tuple>
 
+#include "base/errors.hpp"
 #include "base/text.hpp"
-#include "lockfilter/error.hpp"
 
 namespace lockfilter::kallsyms {
 namespace {
@@ -120,21 +120,21 @@ SymbolTable SymbolTable::parse(std::string_view text, const std::string& origin,
     rest.remove_prefix(std::min(length + 1, rest.size()));
     if (line.empty() || line.starts_with('#') || is_undefined(line)) continue;
     if (line.ends_with("-dbg package")) {
-      throw Error(ErrorKind::usage, origin + " is Debian's placeholder, not a System.map",
-                  "the real one comes with linux-image-$(uname -r)-dbg");
+      throw usage_error(origin + " is Debian's placeholder, not a System.map",
+                        "the real one comes with linux-image-$(uname -r)-dbg");
     }
     const auto symbol = parse_line(line);
     if (!symbol) {
-      throw Error(ErrorKind::usage,
-                  formatted("{}, line {}: '{}' is not ADDRESS TYPE NAME", origin, number, line.substr(0, 60)),
-                  rest.empty() && number > 1 ? "the file seems truncated; copy it again"
-                                             : "give a copy of /proc/kallsyms, or a System.map");
+      throw usage_error(
+          formatted("{}, line {}: '{}' is not ADDRESS TYPE NAME", origin, number, line.substr(0, 60)),
+          rest.empty() && number > 1 ? "the file seems truncated; copy it again"
+                                     : "give a copy of /proc/kallsyms, or a System.map");
     }
     if (!is_function_prefix(symbol->name) && (with_generated_code || !is_generated_code(*symbol)))
       symbols.push_back(*symbol);
   }
   if (symbols.empty()) {
-    throw Error(ErrorKind::usage, origin + " lists no symbols", "copy /proc/kallsyms with cat, as root");
+    throw usage_error(origin + " lists no symbols", "copy /proc/kallsyms with cat, as root");
   }
   auto names = copy_names(symbols);
   return {std::move(symbols), {std::move(names)}};

@@ -5,9 +5,9 @@
 #include <array>
 #include <span>
 
+#include "base/errors.hpp"
 #include "base/privilege.hpp"
 #include "base/text.hpp"
-#include "lockfilter/error.hpp"
 
 namespace lockfilter::kallsyms {
 namespace {
@@ -60,13 +60,12 @@ void each_member(const btf* types, Types::Id id, std::uint32_t offset, int depth
 Types::Types(std::string_view bytes, const std::string& origin)
     : btf_(btf__new(bytes.data(), bytes.size()), btf__free) {
   if (!btf_) {
-    throw Error(ErrorKind::usage,
-                origin + (bytes.starts_with("\x9f\xeb") ? " is truncated or damaged BTF" : " is not BTF"),
-                "give a copy of /sys/kernel/btf/vmlinux");
+    throw usage_error(
+        origin + (bytes.starts_with("\x9f\xeb") ? " is truncated or damaged BTF" : " is not BTF"),
+        "give a copy of /sys/kernel/btf/vmlinux");
   }
   if (!find_struct("task_struct")) {
-    throw Error(ErrorKind::usage, origin + " is not the BTF of a kernel",
-                "give a copy of /sys/kernel/btf/vmlinux");
+    throw usage_error(origin + " is not the BTF of a kernel", "give a copy of /sys/kernel/btf/vmlinux");
   }
 }
 
@@ -147,9 +146,8 @@ std::optional<Types::Member> Types::member(std::string_view struct_name, std::st
 
 std::uint32_t Types::offset_of(std::string_view struct_name, std::string_view path) const {
   if (const auto found = member(struct_name, path)) return found->offset;
-  throw Error(ErrorKind::unsupported,
-              formatted("this kernel's struct {} has no member {}", struct_name, path),
-              std::string(see_doctor));
+  throw unsupported_error(formatted("this kernel's struct {} has no member {}", struct_name, path),
+                          std::string(see_doctor));
 }
 
 std::vector<std::string_view> Types::member_names(Id type) const {

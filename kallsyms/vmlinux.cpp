@@ -6,10 +6,9 @@
 #include <cstring>
 
 #include "arch/kernel.hpp"
+#include "base/errors.hpp"
 #include "base/file.hpp"
-#include "base/text.hpp"
 #include "kallsyms/elf_symbols.hpp"
-#include "lockfilter/error.hpp"
 
 namespace lockfilter::kallsyms {
 namespace {
@@ -37,8 +36,8 @@ bool Vmlinux::is_elf(const std::string& path) {
 
 Vmlinux::Vmlinux(std::string path) : path_(std::move(path)) {
   const auto reject = [this](std::string_view cause) {
-    throw Error(ErrorKind::usage, formatted("{} {}", path_, cause),
-                "give an uncompressed vmlinux; Debian's is in linux-image-$(uname -r)-dbg");
+    throw usage_error(formatted("{} {}", path_, cause),
+                      "give an uncompressed vmlinux; Debian's is in linux-image-$(uname -r)-dbg");
   };
   if (!is_elf(path_)) reject("is not an ELF file");
   elf_version(EV_CURRENT);
@@ -78,8 +77,7 @@ SymbolTable Vmlinux::symbols() const {
         {entry.st_value, name, "", is_function ? 0 : static_cast<std::uint32_t>(entry.st_size), is_function});
   }
   if (symbols.empty()) {
-    throw Error(ErrorKind::usage, path_ + " is stripped of its symbols",
-                "add --kallsyms, with that kernel's System.map");
+    throw usage_error(path_ + " is stripped of its symbols", "add --kallsyms, with that kernel's System.map");
   }
   return {std::move(symbols), {elf_}};
 }

@@ -1,5 +1,6 @@
 #include "kernel/checks.hpp"
 
+#include "base/errors.hpp"
 #include "base/perf_event_open.hpp"
 #include "base/privilege.hpp"
 #include "base/text.hpp"
@@ -21,7 +22,7 @@ void open_own_event(std::uint32_t type, const std::string& what, const std::stri
   if (perf_event_open({.type = type, .sample_period = 1'000'000, .disabled = 1}, 0, -1)) return;
   if (errno == EACCES || errno == EPERM || errno == EMFILE)
     throw event_error(errno, "cannot open perf events");
-  throw Error(ErrorKind::unsupported, "this machine has no " + what, if_absent);
+  throw unsupported_error("this machine has no " + what, if_absent);
 }
 
 std::vector<Trial> all_trials(const Kernel& kernel, std::span<const Reader* const> readers) {
@@ -31,33 +32,30 @@ std::vector<Trial> all_trials(const Kernel& kernel, std::span<const Reader* cons
   };
   const auto lists_variables = [&machine] {
     if (machine.kernel().symbols().lists_variables()) return;
-    throw Error(ErrorKind::unsupported,
-                "this kernel lacks CONFIG_KALLSYMS_ALL, so only well-known locks have names",
-                "give its System.map or vmlinux with --system-map");
+    throw unsupported_error("this kernel lacks CONFIG_KALLSYMS_ALL, so only well-known locks have names",
+                            "give its System.map or vmlinux with --system-map");
   };
   const auto allows_hooks = [&machine] {
     machine.memory();
     if (const auto refusal = machine.hook_refusal()) {
-      throw Error(ErrorKind::unsupported, *refusal,
-                  "use a kernel whose policy allows them; the rest works without");
+      throw unsupported_error(*refusal, "use a kernel whose policy allows them; the rest works without");
     }
   };
   const auto has_members = [&machine, readers] {
     if (const std::vector<std::string> lacks = warnings_about(readers, machine); !lacks.empty())
-      throw Error(ErrorKind::unsupported, join(lacks, ". "), "the other kinds of wait are still followed");
+      throw unsupported_error(join(lacks, ". "), "the other kinds of wait are still followed");
   };
   const auto reads_user_memory = [&machine] {
     if (!machine.user_memory().can_read())
-      throw Error(ErrorKind::unsupported, "this kernel does not let BPF read processes' pages",
-                  std::string(see_doctor));
+      throw unsupported_error("this kernel does not let BPF read processes' pages", std::string(see_doctor));
   };
   // For what BTF tells. Where `filter` needs it, that has to compile too.
   const auto feature = [&](std::string name, Feature wanted, const char* filter = nullptr) {
     const kallsyms::FeatureFacts& facts = facts_of(wanted);
     return Trial{std::move(name), std::string(facts.gives), [&, filter] {
                    if (!facts.probe(machine.kernel().types()))
-                     throw Error(ErrorKind::unsupported, formatted("this kernel lacks {}", facts.name),
-                                 formatted("it takes {}; the rest works without", facts.remedy));
+                     throw unsupported_error(formatted("this kernel lacks {}", facts.name),
+                                             formatted("it takes {}; the rest works without", facts.remedy));
                    if (filter != nullptr) compile(filter, kernel);
                  }};
   };

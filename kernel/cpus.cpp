@@ -4,6 +4,7 @@
 #include <array>
 #include <map>
 
+#include "base/errors.hpp"
 #include "base/file.hpp"
 #include "base/perf_event_open.hpp"
 #include "base/text.hpp"
@@ -13,17 +14,17 @@ namespace lockfilter::kernel {
 
 std::vector<int> parse_cpu_list(std::string_view list) {
   const auto malformed = [list] {
-    return Error(ErrorKind::usage, formatted("'{}' is not a list of CPUs", list), "write one such as 0,2-3");
+    return usage_error(formatted("'{}' is not a list of CPUs", list), "write one such as 0,2-3");
   };
   std::set<int> cpus;
   for (const std::string_view range : split(list, ',')) {
     const std::size_t dash = range.find('-');
     const auto first = parse_unsigned(range.substr(0, dash));
     const auto last = dash == std::string_view::npos ? first : parse_unsigned(range.substr(dash + 1));
-    if (!first || !last || *first > *last || *last >= LF_MAX_CPUS) throw malformed("{}", );
+    if (!first || !last || *first > *last || *last >= LF_MAX_CPUS) throw malformed();
     for (std::uint64_t cpu = *first; cpu <= *last; ++cpu) cpus.insert(cpu);
   }
-  if (cpus.empty()) throw malformed("{}", );
+  if (cpus.empty()) throw malformed();
   return {cpus.begin(), cpus.end()};
 }
 
@@ -35,8 +36,7 @@ Fd open_event(perf_event_attr attr, pid_t tid, int cpu, std::string_view name) {
   if (fd || code == ESRCH) return fd;
   const std::string action = formatted("cannot open the event {}", name);
   if (code == ENOENT || code == EOPNOTSUPP) {
-    throw Error(ErrorKind::unsupported, action + ": this machine cannot sample it",
-                "cpu-clock works everywhere");
+    throw unsupported_error(action + ": this machine cannot sample it", "cpu-clock works everywhere");
   }
   throw event_error(code, action);
 }

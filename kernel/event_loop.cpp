@@ -2,7 +2,7 @@
 
 #include <poll.h>
 
-#include "base/system_error.hpp"
+#include "base/errors.hpp"
 
 namespace lockfilter::kernel {
 

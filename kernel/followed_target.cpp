@@ -2,7 +2,7 @@
 
 #include <bpf/bpf.h>
 
-#include "base/text.hpp"
+#include "base/errors.hpp"
 #include "filter/attach/bpf_support.hpp"
 
 namespace lockfilter::kernel {
@@ -16,8 +16,7 @@ FollowedTarget::FollowedTarget(const Target& target, const LiveMachine& machine)
       named_(std::make_shared<Fd>(create_map(BPF_MAP_TYPE_HASH, "lf_named", sizeof(__u8),
                                              target.processes.size() + target.threads.size()))) {
   if (target.cgroups.size() > LF_MAX_CGROUPS) {
-    throw Error(ErrorKind::usage, formatted("more than {} cgroups", int{LF_MAX_CGROUPS}),
-                "name one that holds them all");
+    throw usage_error(formatted("more than {} cgroups", int{LF_MAX_CGROUPS}), "name one that holds them all");
   }
   for (const std::string& path : target.cgroups)
     settings_.cgroups[settings_.cgroup_count++] = machine.cgroup_id(path);

@@ -140,8 +140,7 @@ Limit Limits::io_cost(Address own) {
   for (const Address data : policy_data_in(own)) {
     // Each such group has a wait queue, and a timer that only runs while it is throttled.
     const Address timer = structs_.read(data, "ioc_gq", "waitq_timer.function");
-    if (machine_.functions().find(timer).value_or(kallsyms::Function{}).name != "iocg_waitq_timer_fn")
-      continue;
+    if (machine_.functions().name_at(timer) != "iocg_waitq_timer_fn") continue;
     const Address active = structs_.read(data, "ioc_gq", "active_list.next");
     if (structs_.container_of(active, "ioc_gq", "active_list") == data) continue;
     return limit_on_io(

@@ -4,7 +4,6 @@
 #include <deque>
 #include <map>
 #include <set>
-#include <span>
 
 #include "filter/attach/slab_caches.hpp"
 #include "filter/compile/object_types.hpp"

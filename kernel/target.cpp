@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <set>
 
+#include "base/errors.hpp"
 #include "base/process.hpp"
 #include "base/text.hpp"
 #include "kernel/cpus.hpp"
-#include "lockfilter/error.hpp"
 
 namespace lockfilter::kernel {
 namespace {
@@ -30,22 +30,21 @@ std::set<pid_t> named_processes(const Target& target) {
 
 void check_exists(const Target& target) {
   if (target.has_descendants && target.processes.empty())
-    throw Error(ErrorKind::usage, "--tree needs -p", "a command's children are followed without it");
+    throw usage_error("--tree needs -p", "a command's children are followed without it");
   for (const pid_t pid : target.processes) {
     const auto process = process_of(pid);
-    if (!process) throw Error(ErrorKind::usage, formatted("there is no process {}", pid));
+    if (!process) throw usage_error(formatted("there is no process {}", pid));
     if (*process != pid) {
-      throw Error(ErrorKind::usage, formatted("{} is a thread of process {}", pid, *process),
-                  formatted("use -t {} or -p {}", pid, *process));
+      throw usage_error(formatted("{} is a thread of process {}", pid, *process),
+                        formatted("use -t {} or -p {}", pid, *process));
     }
   }
   for (const pid_t tid : target.threads) {
-    if (!process_of(tid)) throw Error(ErrorKind::usage, formatted("there is no thread {}", tid));
+    if (!process_of(tid)) throw usage_error(formatted("there is no thread {}", tid));
   }
   const std::vector<int> online = online_cpus();
   for (const int cpu : target.cpus) {
-    if (!std::ranges::binary_search(online, cpu))
-      throw Error(ErrorKind::usage, formatted("CPU {} is not online", cpu));
+    if (!std::ranges::binary_search(online, cpu)) throw usage_error(formatted("CPU {} is not online", cpu));
   }
 }
 

@@ -4,7 +4,7 @@
 
 #include <map>
 
-#include "base/system_error.hpp"
+#include "base/errors.hpp"
 
 namespace lockfilter::kernel {
 

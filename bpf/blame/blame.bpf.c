@@ -15,10 +15,7 @@ int lf_blame_begins(__u64* arguments) {
   if (!wait) return 0;
   lf_start_timing(wait, bpf_get_current_task(), tid, 0, 0);
   lf_publish_wait(wait, arguments[0]);
-  struct lf_waiter_stack* waiter_sample = lf_start_waiter_sample_if_due(wait, bpf_get_current_task(), 0);
-  if (!waiter_sample) return 0;
-  lf_take_own_stack(arguments, &waiter_sample->stack);
-  lf_submit(waiter_sample);
+  lf_sample_own_wait_if_due(arguments, wait);
   return 0;
 }
 

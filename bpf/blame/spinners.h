@@ -73,11 +73,7 @@ LF_INLINE void lf_begin_spin(void* context, struct lf_spin* spin, __u64 address,
   if (!wait) return;
   lf_start_timing(wait, task, tid, likely_start > lf_control.started ? likely_start : now, 0);
   lf_publish_wait(wait, address);
-  struct lf_waiter_stack* waiter_sample = lf_start_waiter_sample_if_due(wait, task, 0);
-  if (waiter_sample) {
-    lf_take_own_stack(context, &waiter_sample->stack);
-    lf_submit(waiter_sample);
-  }
+  lf_sample_own_wait_if_due(context, wait);
   // By its end the task may be in another system call.
   lf_start_total(&spin->total, wait, task, tid);
   spin->total.slot = LF_NO_SLOT;

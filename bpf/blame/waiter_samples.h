@@ -73,6 +73,14 @@ LF_INLINE struct lf_waiter_stack* lf_start_waiter_sample_if_due(const struct lf_
   return report;
 }
 
+// The same with the stack, for a wait of the current task.
+LF_INLINE void lf_sample_own_wait_if_due(void* context, const struct lf_wait* wait) {
+  struct lf_waiter_stack* report = lf_start_waiter_sample_if_due(wait, bpf_get_current_task(), 0);
+  if (!report) return;
+  lf_take_own_stack(context, &report->stack);
+  lf_submit(report);
+}
+
 // For a tick, before it reports the lock's holder.
 __noinline int lf_identify_sampled_lock(struct lf_tick* tick) {
   if (!tick) return 0;

@@ -9,11 +9,10 @@
 #include <cstdlib>
 #include <numeric>
 #include <span>
-#include <vector>
 
+#include "base/errors.hpp"
 #include "base/file.hpp"
 #include "base/privilege.hpp"
-#include "base/system_error.hpp"
 
 namespace lockfilter {
 namespace {

@@ -11,8 +11,8 @@
 #include <climits>
 #include <memory>
 
+#include "base/errors.hpp"
 #include "base/file.hpp"
-#include "base/system_error.hpp"
 
 namespace lockfilter {
 namespace {
@@ -24,7 +24,7 @@ std::string cgroup_root() {
   while (mounts && ::getmntent_r(mounts.get(), &mount, strings.data(), strings.size()) != nullptr) {
     if (std::string_view(mount.mnt_type) == "cgroup2") return mount.mnt_dir;
   }
-  throw Error(ErrorKind::unsupported, "cgroup v2 is not mounted", "select by pid, uid or comm instead");
+  throw unsupported_error("cgroup v2 is not mounted", "select by pid, uid or comm instead");
 }
 
 bool is_cgroup(const std::string& folder) {
@@ -37,8 +37,8 @@ std::string cgroup_folder(const std::string& path) {
   std::string folder = formatted("{}{}{}", root, path.starts_with('/') ? "" : "/", path);
   if (is_cgroup(folder)) return folder;
   if (path.starts_with(root) && is_cgroup(path)) return path;
-  throw Error(ErrorKind::usage, formatted("there is no cgroup {} under {}", path, root),
-              "the line of /proc/PID/cgroup that starts with 0:: has a process's");
+  throw usage_error(formatted("there is no cgroup {} under {}", path, root),
+                    "the line of /proc/PID/cgroup that starts with 0:: has a process's");
 }
 
 /// For those who may not load BPF, and to say why a path leads nowhere.

@@ -2,6 +2,7 @@
 #include <map>
 #include <set>
 
+#include "base/errors.hpp"
 #include "base/perf_event_open.hpp"
 #include "filter/attach/engine.hpp"
 #include "filter/attach/gate.hpp"
@@ -84,8 +85,8 @@ struct Attachment::State {
   /// nothing inherits, since the exit of a task with a copy would take it off again.
   void add_tracepoint(const perf_event_attr& attr) {
     if (!options.shared_tracepoints) {
-      throw Error(
-          ErrorKind::usage, "a filter on a tracepoint would apply to every recording of it on this machine",
+      throw usage_error(
+          "a filter on a tracepoint would apply to every recording of it on this machine",
           "use lockfilter record -e, which disturbs no other, or accept that with --shared-tracepoints");
     }
     if (tracepoints.contains(attr.config)) return;

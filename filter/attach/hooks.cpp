@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "base/system_error.hpp"
+#include "base/errors.hpp"
 #include "filter/attach/old_waits.hpp"
 #include "filter/attach/tracker.hpp"
 // The skeleton uses the types of the headers above.

@@ -9,11 +9,11 @@
 #include <cstdlib>
 
 #include "arch/kernel.hpp"
+#include "base/errors.hpp"
 #include "base/file.hpp"
 #include "base/helper_thread.hpp"
 #include "base/ownership.hpp"
 #include "base/process.hpp"
-#include "base/system_error.hpp"
 #include "filter/attach/cgroup.hpp"
 #include "filter/attach/process_variables.hpp"
 #include "filter/attach/slab_caches.hpp"
@@ -42,8 +42,7 @@ kallsyms::Types read_running_types() {
   const std::string path = "/sys/kernel/btf/vmlinux";
   const std::string bytes = ::access(path.c_str(), F_OK) == 0 ? read_file(path) : "";
   if (bytes.empty()) {
-    throw Error(ErrorKind::unsupported, "this kernel has no BTF",
-                "it needs CONFIG_DEBUG_INFO_BTF, and /sys mounted");
+    throw unsupported_error("this kernel has no BTF", "it needs CONFIG_DEBUG_INFO_BTF, and /sys mounted");
   }
   kallsyms::Types types(bytes, path);
   for (const std::string_view member : features_turned_off()) types.hide_member(std::string(member));
@@ -58,8 +57,8 @@ std::optional<SymbolTable> try_symbol_file(const SymbolTable& booted, const std:
   struct stat file {};
   if (::stat(path.c_str(), &file) != 0) return std::nullopt;
   if (is_stranger_to_root(file.st_uid)) {
-    throw Error(ErrorKind::usage, formatted("{} belongs to user {}; to trust it, give it with --system-map",
-                                            path, file.st_uid));
+    throw usage_error(
+        formatted("{} belongs to user {}; to trust it, give it with --system-map", path, file.st_uid));
   }
   return kallsyms::add_variables(booted, path, build_id);
 }
@@ -88,8 +87,7 @@ std::shared_ptr<const LiveMachine> LiveMachine::open(const std::string& system_m
 LiveMachine::LiveMachine(std::string system_map)
     : Machine({[this] { return read_symbols(); }, read_running_types,
                [this] {
-                 if (turned_off("code"))
-                   throw Error(ErrorKind::unsupported, "LOCKFILTER_WITHOUT turns reading code off");
+                 if (turned_off("code")) throw unsupported_error("LOCKFILTER_WITHOUT turns reading code off");
                  memory();
                  return memory_;
                }}),
@@ -97,8 +95,8 @@ LiveMachine::LiveMachine(std::string system_map)
 
 const LiveMachine& LiveMachine::from(const Machine& machine) {
   if (const auto* live = dynamic_cast<const LiveMachine*>(&machine)) return *live;
-  throw Error(ErrorKind::usage, "the program was compiled for another kernel or boot",
-              "compile it for Kernel::running()");
+  throw usage_error("the program was compiled for another kernel or boot",
+                    "compile it for Kernel::running()");
 }
 
 void LiveMachine::start_reading_symbols() const {
@@ -255,8 +253,8 @@ Address LiveMachine::mm_of(int pid) const {
   const Fd pin = pin_mm(pid);
   const Address mm = pin ? object_behind(pin.get()) : 0;
   if (mm == 0) {
-    throw Error(ErrorKind::usage, formatted("process {} has no address space", pid),
-                "it is a kernel thread, or has ended");
+    throw usage_error(formatted("process {} has no address space", pid),
+                      "it is a kernel thread, or has ended");
   }
   return mm;
 }

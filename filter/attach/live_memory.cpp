@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "base/system_error.hpp"
+#include "base/errors.hpp"
 #include "filter/attach/bpf_support.hpp"
 
 namespace lockfilter {

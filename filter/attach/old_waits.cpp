@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "arch/instruction.hpp"
-#include "base/system_error.hpp"
+#include "base/errors.hpp"
 #include "bpf/abi/lock_words.h"
 #include "bpf/abi/tracking.h"
 #include "filter/attach/bpf_support.hpp"
@@ -33,9 +33,7 @@ struct OldWaitSearch::Queue {
   std::string_view head = "wait_list", link = "list", task = "task";
 };
 
-std::string_view OldWaitSearch::name_at(Address address) const {
-  return functions_.find(address).value_or(kallsyms::Function{}).name;
-}
+std::string_view OldWaitSearch::name_at(Address address) const { return functions_.name_at(address); }
 
 bool OldWaitSearch::sleeps_in(const Sleeper& sleeper, std::string_view prefix) const {
   const auto top = sleeper.words.first(std::min<std::size_t>(sleeper.words.size(), LF_STACK_WORDS));

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <array>
 
-#include "base/text.hpp"
-
 namespace lockfilter {
 
 bool PerfEvent::is_at(const std::string& link) {
@@ -15,8 +13,8 @@ bool PerfEvent::is_at(const std::string& link) {
 
 PerfEvent::PerfEvent(const LiveMachine& machine, int fd) : machine_(machine) {
   if (!is_at(formatted("/proc/thread-self/fd/{}", fd))) {
-    throw Error(ErrorKind::usage, formatted("descriptor {} is not a perf event", fd),
-                "pass what perf_event_open returned");
+    throw usage_error(formatted("descriptor {} is not a perf event", fd),
+                      "pass what perf_event_open returned");
   }
   event_ = machine.object_behind(fd);
   attr_ = machine.read<perf_event_attr>(event_, "perf_event", "attr");

@@ -2,9 +2,9 @@
 
 #include <sys/syscall.h>
 
+#include "base/errors.hpp"
 #include "base/file.hpp"
 #include "base/process.hpp"
-#include "base/system_error.hpp"
 #include "filter/attach/perf_event.hpp"
 
 namespace lockfilter {

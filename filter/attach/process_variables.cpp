@@ -6,9 +6,11 @@
 #include <algorithm>
 #include <array>
 
+#include "base/errors.hpp"
 #include "base/process.hpp"
 #include "base/suggest.hpp"
 #include "base/text.hpp"
+#include "base/vectors.hpp"
 #include "kallsyms/elf_symbols.hpp"
 
 namespace lockfilter {
@@ -112,9 +114,7 @@ struct ProcessVariables::Files {
     if (program.is_stripped)
       return {ErrorKind::usage, formatted("{}: {} is stripped", cause, code.front().path),
               std::string(by_address)};
-    std::vector<std::string_view> names;
-    names.reserve(program.symbols.size());
-    for (const ElfVariable& symbol : program.symbols) names.push_back(symbol.name);
+    const auto names = transformed<std::string_view>(program.symbols, &ElfVariable::name);
     return {ErrorKind::usage, cause,
             did_you_mean(name, names, formatted("if it is on the heap, {}", by_address))};
   }
@@ -143,9 +143,8 @@ Machine::Variable ProcessVariables::named(int pid, Address mm, const std::string
     addresses.reserve(sizes.size());
     for (const auto& [address, size] : sizes) addresses.push_back(hex(address));
     if (sizes.size() > 1) {
-      throw Error(ErrorKind::usage,
-                  formatted("process {} has {} variables named {}", pid, sizes.size(), name),
-                  "give one's address: " + first_few(addresses, ", "));
+      throw usage_error(formatted("process {} has {} variables named {}", pid, sizes.size(), name),
+                        "give one's address: " + first_few(addresses, ", "));
     }
     return Machine::Variable{sizes.begin()->first, sizes.begin()->second};
   };

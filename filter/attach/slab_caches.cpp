@@ -7,8 +7,8 @@
 #include <map>
 
 #include "arch/kernel.hpp"
+#include "base/errors.hpp"
 #include "base/suggest.hpp"
-#include "base/text.hpp"
 #include "bpf/abi/page_heads.h"
 
 namespace lockfilter {
@@ -16,9 +16,8 @@ namespace {
 
 Address address_of(const LiveMachine& machine, std::string_view variable) {
   if (const kallsyms::Symbol* symbol = machine.kernel().symbols().unique(variable)) return symbol->address;
-  throw Error(ErrorKind::unsupported,
-              formatted("slab caches cannot be found without the kernel's variable {}", variable),
-              "give this kernel's System.map or vmlinux with --system-map");
+  throw unsupported_error(formatted("slab caches cannot be found without the kernel's variable {}", variable),
+                          "give this kernel's System.map or vmlinux with --system-map");
 }
 
 Address compound_info_offset(const LiveMachine& machine) {
@@ -65,8 +64,8 @@ Machine::SlabCache find_slab_cache(const LiveMachine& machine, const std::string
     std::vector<std::string_view> names;
     names.reserve(caches.size());
     for (const auto& cache : caches) names.push_back(cache.first);
-    throw Error(ErrorKind::usage, "there is no slab cache " + name,
-                did_you_mean(name, names, "/proc/slabinfo lists them"));
+    throw usage_error("there is no slab cache " + name,
+                      did_you_mean(name, names, "/proc/slabinfo lists them"));
   }
   found.address = match->second;
   if (machine.read<int>(found.address, "kmem_cache", "refcount") > 1) found.merged_as = match->first;

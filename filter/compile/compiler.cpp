@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "base/text.hpp"
+#include "base/errors.hpp"
 #include "filter/compile/analysis.hpp"
 #include "filter/compile/glob.hpp"
 #include "filter/compile/mechanism.hpp"
@@ -139,8 +139,8 @@ class Compiler {
     auto& names = plan_.event_fields;
     if (std::ranges::count(names, name) == 0) names.push_back(name);
     if (names.size() > LF_EVENT_WORDS) {
-      throw Error(ErrorKind::usage, formatted("more than {} of the tracepoint's fields", int{LF_EVENT_WORDS}),
-                  "use fewer");
+      throw usage_error(formatted("more than {} of the tracepoint's fields", int{LF_EVENT_WORDS}),
+                        "use fewer");
     }
     if (std::ranges::count(grammar::built_in_fields(), name, &grammar::Field::name) > 0) {
       plan_.warn(formatted("{} means the tracepoint's own field, not the sampled task's", name));
@@ -171,8 +171,8 @@ std::shared_ptr<const Plan> make_plan(const grammar::Node& filter, std::shared_p
   Compiler(*plan).emit(filter, false, LF_ACCEPT, LF_REJECT);
   finish_machine(*plan);
   if (needs.holds && std::ranges::none_of(plan->program.locks, &lf_lock::is_recorded)) {
-    throw Error(ErrorKind::usage, "the filter names no lock whose holds could be recorded",
-                "use lock_held, lock_blocking or held_for, without !");
+    throw usage_error("the filter names no lock whose holds could be recorded",
+                      "use lock_held, lock_blocking or held_for, without !");
   }
 
   if (!can_reach(*plan, LF_ACCEPT, Observer::ideal)) plan->warn("this filter is never true");

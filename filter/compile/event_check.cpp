@@ -4,7 +4,7 @@
 #include <climits>
 #include <ctime>
 
-#include "base/text.hpp"
+#include "base/errors.hpp"
 #include "filter/compile/analysis.hpp"
 
 namespace lockfilter {
@@ -50,8 +50,7 @@ std::vector<std::string> check_clock(const Plan& plan) {
     if (predicate.value_to_a_clock) {
       const std::string cause =
           formatted("a clock event cannot see {}, as it never samples with interrupts off", predicate.text);
-      if (decides(LF_ACCEPT) || decides(LF_REJECT))
-        throw Error(ErrorKind::usage, cause, remedy, predicate.span);
+      if (decides(LF_ACCEPT) || decides(LF_REJECT)) throw usage_error(cause, remedy, predicate.span);
       warnings.push_back(formatted("{}; {}", cause, remedy));
     } else if (predicate.partly_hidden_from_clocks) {
       warnings.push_back(
@@ -92,7 +91,7 @@ bool may_use_branch_trace_store(const perf_event_attr& event) {
 
 void check_wholly_filterable(const perf_event_attr& event, const Pmu& pmu) {
   const auto refuse = [](const std::string& cause, std::string remedy) {
-    throw Error(ErrorKind::usage, cause, std::move(remedy));
+    throw usage_error(cause, std::move(remedy));
   };
   if (pmu.has_aux_area || event.aux_output) {
     refuse(formatted("the {} event writes a hardware trace to an AUX area, which no filter sees", pmu.name),

@@ -2,7 +2,7 @@
 
 #include <bitset>
 
-#include "lockfilter/error.hpp"
+#include "base/errors.hpp"
 
 namespace lockfilter {
 namespace {
@@ -11,8 +11,7 @@ using Bytes = std::bitset<256>;
 
 void append(lf_glob& glob, const Bytes& accepted) {
   glob.done <<= 1;
-  if (glob.done == 0)
-    throw Error(ErrorKind::usage, "the text is longer than 63 characters", "shorten it with *");
+  if (glob.done == 0) throw usage_error("the text is longer than 63 characters", "shorten it with *");
   for (std::size_t byte = 0; byte < accepted.size(); ++byte)
     glob.advances[byte] |= accepted[byte] ? glob.done : 0;
 }
@@ -24,8 +23,7 @@ Bytes take_set(std::string_view& pattern) {
   const bool inverted = pattern.starts_with('!') || pattern.starts_with('^');
   pattern.remove_prefix(inverted ? 1 : 0);
   const std::size_t end = pattern.find(']', 1);
-  if (end == std::string_view::npos)
-    throw Error(ErrorKind::usage, "unclosed [ in the glob", "a literal [ is [[]");
+  if (end == std::string_view::npos) throw usage_error("unclosed [ in the glob", "a literal [ is [[]");
   Bytes set;
   for (std::size_t i = 0; i < end; ++i) {
     const auto first = static_cast<unsigned char>(pattern[i]);

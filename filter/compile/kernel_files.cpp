@@ -1,6 +1,6 @@
 // A kernel that is known only by its files.
+#include "base/errors.hpp"
 #include "base/file.hpp"
-#include "base/text.hpp"
 #include "filter/compile/internals.hpp"
 #include "kallsyms/symbol_file.hpp"
 #include "kallsyms/vmlinux.hpp"
@@ -16,8 +16,7 @@ template <class Value>
 std::function<Value()> given(std::optional<Value> value, const std::string& what,
                              const std::string& options) {
   return [value = std::move(value), what, options]() mutable {
-    if (!value)
-      throw Error(ErrorKind::usage, formatted("no file gives the kernel's {}", what), "add " + options);
+    if (!value) throw usage_error(formatted("no file gives the kernel's {}", what), "add " + options);
     return std::move(*value);  // It is asked for once.
   };
 }
@@ -30,8 +29,8 @@ std::optional<Types> read_types(const KernelFiles& files, const Vmlinux* image) 
   const std::string bytes = read_file(files.btf);
   Types types(bytes, files.btf);
   if (!own.empty() && own != bytes) {
-    throw Error(ErrorKind::usage, formatted("{} is from another kernel than {}", files.btf, files.vmlinux),
-                "leave out --btf");
+    throw usage_error(formatted("{} is from another kernel than {}", files.btf, files.vmlinux),
+                      "leave out --btf");
   }
   return types;
 }
@@ -60,9 +59,8 @@ Kernel Kernel::from_files(const KernelFiles& files) {
   auto types = read_types(files, image.get());
   if (symbols && types && symbols->unique("mutex_unlock") &&
       types->is_realtime() != (symbols->unique("rt_spin_unlock") != nullptr)) {
-    throw Error(ErrorKind::usage,
-                "the symbols and the BTF are from different kernels: only one is PREEMPT_RT",
-                "give files of the same kernel");
+    throw usage_error("the symbols and the BTF are from different kernels: only one is PREEMPT_RT",
+                      "give files of the same kernel");
   }
   std::optional<std::shared_ptr<const kallsyms::Memory>> memory;
   if (image) memory = image;

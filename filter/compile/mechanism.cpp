@@ -1,9 +1,8 @@
 #include "filter/compile/mechanism.hpp"
 
 #include <algorithm>
-#include <span>
 
-#include "base/text.hpp"
+#include "base/errors.hpp"
 #include "filter/compile/requirements.hpp"
 #include "filter/compile/resolved_lock.hpp"
 #include "kallsyms/catalog.hpp"
@@ -80,20 +79,19 @@ class LockPlanner {
     const bool is_rcu = resolved_.lock.kind == LockKind::rcu;
     const unsigned writes = test_.lock.form == LockForm::rcu_trace ? 0 : resolved_.write_classes;
     if (test_.mode == Mode::read && resolved_.read_classes == 0 && !is_rcu) {
-      throw Error(ErrorKind::usage,
-                  formatted("{} is a {}, which has no read mode", name(), to_string(*resolved_.lock.kind)),
-                  "leave out the mode");
+      throw usage_error(
+          formatted("{} is a {}, which has no read mode", name(), to_string(*resolved_.lock.kind)),
+          "leave out the mode");
     }
     if (test_.mode == Mode::write && writes == 0) {
-      throw Error(ErrorKind::usage, name() + " has no write mode", "leave out the mode");
+      throw usage_error(name() + " has no write mode", "leave out the mode");
     }
     if (test_.relation != Relation::held) require_contention(resolved_);
     unsigned classes =
         (test_.mode == Mode::write ? 0 : resolved_.read_classes) | (test_.mode == Mode::read ? 0 : writes);
     if (test_.relation == Relation::blocking && test_.lock.form == LockForm::any) {
       classes &= LF_OWNED_CLASSES;
-      if (classes == 0)
-        throw Error(ErrorKind::usage, "no lock records its readers", "use lock_blocking(rwsem):R");
+      if (classes == 0) throw usage_error("no lock records its readers", "use lock_blocking(rwsem):R");
     }
     // The hooks cannot see the readers of a percpu-rwsem, and no slab object of note holds one.
     if (test_.relation != Relation::waiting && !resolved_.lock.kind) classes &= ~LF_BIT(LF_PERCPU_READ);
@@ -102,9 +100,9 @@ class LockPlanner {
 
   void check_can_be_timed(unsigned classes) const {
     const auto refuse = [this](std::string_view holds, std::string instead) {
-      throw Error(ErrorKind::unsupported,
-                  formatted("nothing tells when {} takes {}, so its holds cannot be timed", holds, name()),
-                  std::move(instead));
+      throw unsupported_error(
+          formatted("nothing tells when {} takes {}, so its holds cannot be timed", holds, name()),
+          std::move(instead));
     };
     const std::string untimed = formatted("lock_held({}) works without lengths", name());
     const std::string writers = formatted("add :W to time the writers; {}", untimed);
@@ -148,8 +146,9 @@ class LockPlanner {
     if (!is_fast) {
       plan_.warn(predicate_.text + " misses any readers that use SRCU-fast, since the kernel inlines those");
     } else if (*is_fast) {
-      throw Error(ErrorKind::unsupported, name() + " is an SRCU-fast lock, whose readers the kernel inlines",
-                  formatted("lock_held({}):W finds the tasks that wait for its grace periods", name()));
+      throw unsupported_error(
+          name() + " is an SRCU-fast lock, whose readers the kernel inlines",
+          formatted("lock_held({}):W finds the tasks that wait for its grace periods", name()));
     }
   }
 
@@ -178,10 +177,9 @@ class LockPlanner {
     } else if ((resolved_.write_classes & grace_period_classes) == 0) {
       instead = formatted("lock_waiting({}) needs none", name());
     }
-    throw Error(ErrorKind::unsupported,
-                formatted("{} needs function hooks on {}, but {}", predicate_.text, cost_of_hooks(lock_class),
-                          *obstacle),
-                instead);
+    throw unsupported_error(formatted("{} needs function hooks on {}, but {}", predicate_.text,
+                                      cost_of_hooks(lock_class), *obstacle),
+                            instead);
   }
 
   void track(lf_class lock_class) {
@@ -213,8 +211,8 @@ class LockPlanner {
   void use_percpu_counters() {
     require_hooks(LF_PERCPU_WRITE);
     if (lock_.where.place != LF_AT_ADDRESS && lock_.where.place != LF_ANYWHERE) {
-      throw Error(ErrorKind::unsupported, "a percpu-rwsem's readers can only be followed at a fixed address",
-                  "use :W, or ADDRESS as percpu-rwsem");
+      throw unsupported_error("a percpu-rwsem's readers can only be followed at a fixed address",
+                              "use :W, or ADDRESS as percpu-rwsem");
     }
     std::vector<Address> addresses{lock_.where.address};
     if (lock_.where.place == LF_ANYWHERE) {
@@ -228,8 +226,8 @@ class LockPlanner {
       auto* entry =
           std::ranges::find_if(watched, [&](Address other) { return other == address || other == 0; });
       if (entry == std::end(watched)) {
-        throw Error(ErrorKind::usage, formatted("readers of more than {} percpu-rwsems", std::size(watched)),
-                    "name fewer");
+        throw usage_error(formatted("readers of more than {} percpu-rwsems", std::size(watched)),
+                          "name fewer");
       }
       *entry = address;
       lock_.percpu |= LF_BIT(entry - watched);
@@ -292,8 +290,7 @@ class LockPlanner {
           " sees only glibc's mutexes and rwlocks; name any other lock as pthread(ADDRESS)@PID");
     }
     if (!is_pthread && test_.lock.form != LockForm::flock) {
-      throw Error(
-          ErrorKind::unsupported,
+      throw unsupported_error(
           formatted("nothing records who holds {}{}", test_.lock.form == LockForm::kind ? "a " : "", name()),
           formatted("lock_waiting({}) finds its waiters, and blame its holders; pthread(NAME)@PID and "
                     "flock(\"PATH\") can be held",
@@ -313,19 +310,16 @@ class LockPlanner {
   }
 
   void read_pthread_owner() {
-    if (test_.mode == Mode::read)
-      throw Error(ErrorKind::usage, "a pthread mutex has no read mode", "leave out the mode");
+    if (test_.mode == Mode::read) throw usage_error("a pthread mutex has no read mode", "leave out the mode");
     if (resolved_.variable_size != 0 && resolved_.variable_size != LF_PTHREAD_MUTEX_SIZE) {
-      throw Error(
-          ErrorKind::usage,
+      throw usage_error(
           formatted("{} has {} bytes, so it is no pthread_mutex_t", test_.lock.name, resolved_.variable_size),
           formatted("only that records its owner; for one inside it, give the offset: {}+0", test_.lock.name),
           test_.lock.owner_span);
     }
     lock_.early = 1 + index_in(plan_.pthread_mutexes, {test_.lock.process, lock_.where.address});
     if (lock_.early > LF_MAX_EARLY)
-      throw Error(ErrorKind::usage, formatted("more than {} pthread mutexes", int{LF_MAX_EARLY}),
-                  "name fewer");
+      throw usage_error(formatted("more than {} pthread mutexes", int{LF_MAX_EARLY}), "name fewer");
   }
 
   /// PREEMPT_RT builds these on an rt-mutex, and the tracepoints do not say which of them it is in.
@@ -335,8 +329,7 @@ class LockPlanner {
                                        LF_BIT(LF_RT_RWLOCK_WRITE);
     const bool waits = test_.relation == Relation::waiting;
     if ((classes & on_rt_mutexes) == 0 || (!waits && lock_.contended == 0)) return;
-    throw Error(
-        ErrorKind::unsupported,
+    throw unsupported_error(
         formatted("PREEMPT_RT reports a wait for a {} as it does one for other kinds of lock", name()),
         formatted("name the lock, or use {}", waits ? "lock_waiting(any)" : "lock_blocking(any)"));
   }

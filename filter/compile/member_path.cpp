@@ -1,10 +1,8 @@
 #include "filter/compile/member_path.hpp"
 
-#include <algorithm>
-
+#include "base/errors.hpp"
 #include "base/suggest.hpp"
 #include "base/text.hpp"
-#include "lockfilter/error.hpp"
 
 namespace lockfilter {
 namespace {
@@ -21,8 +19,8 @@ class PathWalk {
 
   void follow_pointer() {
     if (lock_.hop_count == LF_MAX_HOPS) {
-      throw Error(ErrorKind::usage, formatted("a path may follow at most {} pointers", int{LF_MAX_HOPS}),
-                  "give the lock's address instead");
+      throw usage_error(formatted("a path may follow at most {} pointers", int{LF_MAX_HOPS}),
+                        "give the lock's address instead");
     }
     lock_.hops[lock_.hop_count++] = lock_.address;
     lock_.address = 0;
@@ -34,16 +32,16 @@ class PathWalk {
     const std::string_view name = step.substr(0, step.find('['));
     const auto member = types_.member(type_, name);
     if (!member) {
-      throw Error(ErrorKind::usage, formatted("{} has no member {}", types_.describe(type_), name),
-                  did_you_mean(name, types_.member_names(type_), "check this kernel's source"), span);
+      throw usage_error(formatted("{} has no member {}", types_.describe(type_), name),
+                        did_you_mean(name, types_.member_names(type_), "check this kernel's source"), span);
     }
     move_to(*member);
     if (name.size() == step.size()) return;
     const auto index = parse_unsigned(step.substr(name.size() + 1, step.size() - name.size() - 2));
     const auto element = types_.element(type_, index.value_or(UINT64_MAX));
     if (!element) {
-      throw Error(ErrorKind::usage, formatted("there is no {}", step),
-                  formatted("{} is a {}", name, types_.describe(type_)), span);
+      throw usage_error(formatted("there is no {}", step),
+                        formatted("{} is a {}", name, types_.describe(type_)), span);
     }
     move_to(*element);
   }
@@ -72,8 +70,8 @@ Types::Id follow_member_path(std::string_view path, Types::Id start, const Types
     walk.enter(step, step_span);
     path.remove_prefix(step.size());
     if (!path.empty() && path.starts_with("->") != walk.at_pointer()) {
-      throw Error(ErrorKind::usage, formatted("{} is a {}", step, types.describe(walk.type())),
-                  formatted("write {}{}", step, walk.at_pointer() ? "->" : "."), step_span);
+      throw usage_error(formatted("{} is a {}", step, types.describe(walk.type())),
+                        formatted("write {}{}", step, walk.at_pointer() ? "->" : "."), step_span);
     }
     if (walk.at_pointer()) walk.follow_pointer();
     if (path.empty()) return walk.type();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/errors.hpp"
 #include "base/suggest.hpp"
 #include "base/text.hpp"
 #include "filter/compile/member_path.hpp"
@@ -77,7 +78,7 @@ KnownType beside_run_queue(const KnownType& type, const Machine& machine) {
   const auto variable = type.types->find_per_cpu_variable(type.facts.per_cpu_variable);
   const auto run_queue = type.types->find_per_cpu_variable("runqueues");
   if (!variable || !run_queue)
-    throw Error(ErrorKind::unsupported, formatted("this kernel's BTF lacks {}", type.facts.per_cpu_variable));
+    throw unsupported_error(formatted("this kernel's BTF lacks {}", type.facts.per_cpu_variable));
   KnownType known = KnownType::named("rq", machine);
   known.facts.name = type.facts.name;
   known.id = type.id;
@@ -101,7 +102,7 @@ std::pair<lf_value, kallsyms::Types::Id> KnownType::value_of(std::string_view pa
     value.mask >>= 64 - 8 * std::clamp<std::size_t>(types->size_of(type), 1, sizeof value.mask);
   }
   if (place.hop_count > LF_VALUE_HOPS || std::ranges::max(place.hops) > UINT16_MAX)
-    throw Error(ErrorKind::unsupported, formatted("{} is too far from its struct", path));
+    throw unsupported_error(formatted("{} is too far from its struct", path));
   std::copy_n(place.hops, place.hop_count, value.hops);
   value.hop_count = place.hop_count;
   value.offset = place.address;
@@ -114,8 +115,8 @@ KnownType KnownType::of(const ObjectType& facts, const Machine& machine) {
     known.types = machine.module_types(std::string(facts.module));
   const auto id = known.types ? known.types->find_struct(facts.name) : std::nullopt;
   if (!id) {
-    throw Error(ErrorKind::usage, formatted("this kernel has no struct {}", facts.name),
-                facts.module.empty() ? "" : formatted("it comes with the module {}", facts.module));
+    throw usage_error(formatted("this kernel has no struct {}", facts.name),
+                      facts.module.empty() ? "" : formatted("it comes with the module {}", facts.module));
   }
   known.id = known.tested = *id;
   if (!facts.per_cpu_variable.empty()) return beside_run_queue(known, machine);
@@ -133,8 +134,8 @@ KnownType KnownType::of(const ObjectType& facts, const Machine& machine) {
   } else if (facts.array == LF_IN_SLAB_CACHE) {
     const Machine::SlabCache cache = machine.slab_cache(std::string(facts.cache));
     if (!cache.merged_as.empty() || cache.stride < known.types->size_of(*id)) {
-      throw Error(ErrorKind::unsupported, formatted("the slab cache {} holds other objects too", facts.cache),
-                  "booting with slab_nomerge parts them");
+      throw unsupported_error(formatted("the slab cache {} holds other objects too", facts.cache),
+                              "booting with slab_nomerge parts them");
     }
     test.cache = cache.address;
     test.first = cache.first;
@@ -158,15 +159,14 @@ KnownType KnownType::named(std::string_view name, const Machine& machine) {
   }
   if (refusal) throw Error(*refusal);
   if (!machine.kernel().types().find_struct(name)) {
-    throw Error(ErrorKind::usage, formatted("this kernel has no struct {}", name),
-                did_you_mean(name, names, "the manual lists the types, under lock names"));
+    throw usage_error(formatted("this kernel has no struct {}", name),
+                      did_you_mean(name, names, "the manual lists the types, under lock names"));
   }
   try {
     return of({.name = name, .array = LF_IN_SLAB_CACHE, .cache = name}, machine);
   } catch (const Error& error) {
-    throw Error(ErrorKind::unsupported,
-                formatted("a struct {} cannot be told from other memory: {}", name, error.what()),
-                "name the lock by its address, or by a path from current or from an inode");
+    throw unsupported_error(formatted("a struct {} cannot be told from other memory: {}", name, error.what()),
+                            "name the lock by its address, or by a path from current or from an inode");
   }
 }
 

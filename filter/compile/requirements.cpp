@@ -5,8 +5,8 @@
 #include <span>
 
 #include "arch/kernel.hpp"
+#include "base/errors.hpp"
 #include "base/privilege.hpp"
-#include "base/text.hpp"
 
 namespace lockfilter {
 namespace {
@@ -14,8 +14,7 @@ namespace {
 using kallsyms::Feature;
 
 [[noreturn]] void refuse_lacking(std::string_view what) {
-  throw Error(ErrorKind::unsupported, formatted("this needs {}, which this kernel lacks", what),
-              std::string(see_doctor));
+  throw unsupported_error(formatted("this needs {}, which this kernel lacks", what), std::string(see_doctor));
 }
 
 /// BPF finds this CPU's run queue from the task, and other per-CPU variables from there.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/errors.hpp"
 #include "base/text.hpp"
 #include "filter/compile/member_path.hpp"
 #include "filter/compile/object_types.hpp"
@@ -45,7 +46,7 @@ void resolve_members(const LockName& name, const kallsyms::Types& types, kallsym
   unstated.kind.reset();
   const std::string fact = formatted("{} is a {}", canonical(unstated), types.describe(type));
   if (name.kind && kind && name.kind != kind)
-    throw Error(ErrorKind::usage, fact, formatted("leave out 'as {}'", to_string(*name.kind)));
+    throw usage_error(fact, formatted("leave out 'as {}'", to_string(*name.kind)));
   if (!name.kind && !kind) {
     const auto locks_of = [&types](kallsyms::Types::Id outer) {
       std::vector<std::string_view> locks = types.member_names(outer);
@@ -60,7 +61,7 @@ void resolve_members(const LockName& name, const kallsyms::Types& types, kallsym
     } else if (const std::string beside = locks_of(start); !beside.empty() && name.form != LockForm::path) {
       hint = formatted("the locks of a {} are {}", types.describe(start), beside);
     }
-    throw Error(ErrorKind::usage, fact + ", not a lock", hint);
+    throw usage_error(fact + ", not a lock", hint);
   }
   resolved.lock.kind = name.kind ? name.kind : kind;
   resolved.lock.evidence = name.kind ? "stated" : "btf";
@@ -104,12 +105,11 @@ void resolve_member(const LockName& name, Tracking& tracking, ResolvedLock& reso
   KnownType type = find_owner(name, [&] { return KnownType::named(name.owner, *tracking.machine); });
   resolve_members(name, *type.types, type.id, resolved);
   if (resolved.where.hop_count != 0) {
-    throw Error(ErrorKind::usage, formatted("{} only points to a lock", canonical(name)),
-                "name the type that holds that lock", name.members_span);
+    throw usage_error(formatted("{} only points to a lock", canonical(name)),
+                      "name the type that holds that lock", name.members_span);
   }
   if (tracking.object_test_count == LF_MAX_OBJECT_TESTS)
-    throw Error(ErrorKind::usage, formatted("more than {} members of types", int{LF_MAX_OBJECT_TESTS}),
-                "name fewer");
+    throw usage_error(formatted("more than {} members of types", int{LF_MAX_OBJECT_TESTS}), "name fewer");
   if (!type.facts.taken_by.empty()) {
     resolved.inexactness.emplace(
         ErrorKind::unsupported,
@@ -139,14 +139,13 @@ void resolve_pthread(const LockName& name, Tracking& tracking, ResolvedLock& res
     const Machine::Variable variable =
         find_owner(name, [&] { return tracking.machine->variable(name.process, name.name); });
     if (address >= variable.size)
-      throw Error(ErrorKind::usage, formatted("{} has only {} bytes", name.name, variable.size),
-                  "check the offset");
+      throw usage_error(formatted("{} has only {} bytes", name.name, variable.size), "check the offset");
     resolved.variable_size = name.number ? 0 : variable.size;
     address += variable.address;
   }
   if (address % 4 != 0 || lf_is_kernel_address(address))
-    throw Error(ErrorKind::usage, formatted("{} cannot be a mutex in a process", hex(address)),
-                "check its digits", name.owner_span);
+    throw usage_error(formatted("{} cannot be a mutex in a process", hex(address)), "check its digits",
+                      name.owner_span);
   tracking.address_spaces.push_back({name.process, mm, resolved.lock.name});
   resolved.where = {.address = address, .start = mm, .place = LF_IN_PROCESS};
   resolved.lock.kind = LockKind::futex;
@@ -174,8 +173,7 @@ void resolve_slab(const LockName& name, Tracking& tracking, ResolvedLock& resolv
     const bool well_known =
         std::ranges::count(kallsyms::well_known_locks(), name.name, &kallsyms::WellKnownLock::name) > 0;
     if (!well_known && (!symbol || symbol->is_function)) throw;
-    throw Error(ErrorKind::usage, formatted("& is for slab caches, and {} is a variable", name.name),
-                "drop the &");
+    throw usage_error(formatted("& is for slab caches, and {} is a variable", name.name), "drop the &");
   }
   if (cache.merged_as == name.name) {
     tracking.warn(formatted(
@@ -199,7 +197,7 @@ ResolvedLock resolve_lock(const LockName& given, Tracking& tracking) {
   LockName name = given;
   if (name.kind == LockKind::raw_spinlock && !realtime()) {
     if (name.form == LockForm::kind) {
-      throw Error(ErrorKind::unsupported, "only PREEMPT_RT tells raw spinlocks from others", "use spinlock");
+      throw unsupported_error("only PREEMPT_RT tells raw spinlocks from others", "use spinlock");
     }
     name.kind = LockKind::spinlock;
   }
@@ -261,8 +259,8 @@ ResolvedLock resolve_lock(const LockName& given, Tracking& tracking) {
   if (name.form == LockForm::pthread) resolved.write_classes |= LF_BIT(LF_FUTEX_UNSURE);
   if (resolved.lock.kind == LockKind::vma &&
       !tracking.machine->kernel().types().member("mm_struct", "vma_writer_wait")) {
-    throw Error(ErrorKind::unsupported, "this kernel has no VMA locks of their own kind",
-                "from 6.4 to 6.14 they are rwsems: use &vma_lock");
+    throw unsupported_error("this kernel has no VMA locks of their own kind",
+                            "from 6.4 to 6.14 they are rwsems: use &vma_lock");
   }
   if (name.form == LockForm::siglock || name.form == LockForm::rq_lock || name.form == LockForm::zone_lock) {
     resolved.interrupts_ever_off = resolved.interrupts_always_off = LF_BIT(LF_SPIN);
@@ -276,8 +274,9 @@ ResolvedLock resolve_lock(const LockName& given, Tracking& tracking) {
 
 void require_contention(const ResolvedLock& lock) {
   if ((lock.write_classes & grace_period_classes) == 0) return;
-  throw Error(ErrorKind::unsupported, formatted("the kernel reports no contention on {}", lock.lock.name),
-              formatted("lock_held({}):W finds the tasks that wait for a grace period", lock.lock.name));
+  throw unsupported_error(
+      formatted("the kernel reports no contention on {}", lock.lock.name),
+      formatted("lock_held({}):W finds the tasks that wait for a grace period", lock.lock.name));
 }
 
 }  // namespace lockfilter

@@ -3,13 +3,14 @@
 #include <cstring>
 #include <deque>
 
-#include "base/text.hpp"
+#include "base/errors.hpp"
 #include "lockfilter/lockfilter.h"
 #include "lockfilter/lockfilter.hpp"
 
 using lockfilter::Error;
 using lockfilter::ErrorKind;
 using lockfilter::formatted;
+using lockfilter::usage_error;
 
 struct lockfilter_error {
   Error error;
@@ -73,14 +74,14 @@ Handle* create(lockfilter_error** error, const Make& make) {
 
 template <class T>
 T& required(T* argument, std::string_view name) {
-  if (!argument) throw Error(ErrorKind::usage, formatted("the argument '{}' is NULL", name));
+  if (!argument) throw usage_error(formatted("the argument '{}' is NULL", name));
   return *argument;
 }
 
 void check_size(std::size_t size) {
   constexpr std::size_t largest = 4096;
   if (size >= sizeof size && size <= largest) return;
-  throw Error(ErrorKind::usage, formatted("a struct gives its size as {}", size), "set .size to its sizeof");
+  throw usage_error(formatted("a struct gives its size as {}", size), "set .size to its sizeof");
 }
 
 Error unknown_option() {

@@ -1,6 +1,5 @@
 #include "profile/perfdata/decoder.hpp"
 
-#include <algorithm>
 #include <bit>
 
 #include "base/text.hpp"

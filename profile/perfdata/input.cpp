@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/system_error.hpp"
+#include "base/errors.hpp"
 #include "profile/perfdata/bytes.hpp"
 
 namespace lockfilter::perfdata {

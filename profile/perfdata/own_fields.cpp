@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 
-#include "base/text.hpp"
+#include "base/errors.hpp"
 #include "profile/perfdata/bytes.hpp"
 #include "profile/perfdata/format.hpp"
 
@@ -149,10 +149,9 @@ Hold decode_hold(const perf_event_attr& attr, std::string_view raw) {
   Cursor own = from(attr.config2 & fields_offset_mask);
   const auto fields = own.get<OwnFields>();
   if (fields.version > format_version) {
-    throw Error(ErrorKind::usage,
-                formatted("the recording has format version {}, and this lockfilter reads up to {}",
-                          fields.version, format_version),
-                "use a newer lockfilter");
+    throw usage_error(formatted("the recording has format version {}, and this lockfilter reads up to {}",
+                                fields.version, format_version),
+                      "use a newer lockfilter");
   }
   if (fields.state >= std::size(state_names)) throw Malformed(formatted("unknown state {}", fields.state));
   return {from(fields.name_offset).text(fields.name_size), fields.lock_address,

@@ -4,7 +4,7 @@
 #include <limits>
 #include <utility>
 
-#include "base/text.hpp"
+#include "base/errors.hpp"
 #include "profile/perfdata/own_fields.hpp"
 
 namespace lockfilter::perfdata {
@@ -34,15 +34,15 @@ void Reader::read(Consumer consumer) {
     release(end_of_time);
     samples_.finish(consumer_);
   } catch (const Malformed& fault) {
-    throw Error(ErrorKind::usage,
-                formatted("{} is corrupt at or before byte {}: {}", name_, input_.position(), fault.what()));
+    throw usage_error(
+        formatted("{} is corrupt at or before byte {}: {}", name_, input_.position(), fault.what()));
   }
-  if (events().empty()) throw Error(ErrorKind::usage, name_ + " ends before it describes any event");
+  if (events().empty()) throw usage_error(name_ + " ends before it describes any event");
 }
 
 std::optional<std::uint64_t> Reader::read_header() {
   const auto refusal = [this](std::string_view why, std::string hint = {}) {
-    return Error(ErrorKind::usage, formatted("{} {}", name_, why), std::move(hint));
+    return usage_error(formatted("{} {}", name_, why), std::move(hint));
   };
   const std::string_view start = input_.peek(sizeof(PipeHeader));
   if (start.empty()) throw refusal("is empty");
@@ -120,8 +120,8 @@ void Reader::add_event(std::string_view attr, std::string_view ids) {
 
 void Reader::take_feature(Feature feature, Cursor in) {
   if (feature == Feature::directory) {
-    throw Error(ErrorKind::usage, name_ + " holds only the header of a recording made with --threads",
-                "join its parts with perf inject -i FOLDER -o FILE");
+    throw usage_error(name_ + " holds only the header of a recording made with --threads",
+                      "join its parts with perf inject -i FOLDER -o FILE");
   }
   if (feature == Feature::build_ids) {
     while (!in.rest().empty()) take_build_id(in);

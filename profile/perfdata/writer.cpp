@@ -8,9 +8,9 @@
 #include <cstddef>
 #include <cstdio>
 
+#include "base/errors.hpp"
 #include "base/file.hpp"
 #include "base/ownership.hpp"
-#include "base/system_error.hpp"
 #include "profile/perfdata/bytes.hpp"
 #include "profile/perfdata/input.hpp"
 
@@ -79,8 +79,7 @@ Destination create_recording(const std::string& path) {
   const bool is_link = place.is_link || (::fstatat(folder, name, &existing, AT_SYMLINK_NOFOLLOW) == 0 &&
                                          S_ISLNK(existing.st_mode));
   if (!is_special && is_link)
-    throw Error(ErrorKind::usage, path + " is a symbolic link",
-                "name the file itself, or - for standard output");
+    throw usage_error(path + " is a symbolic link", "name the file itself, or - for standard output");
   if (exists && !is_special && ::renameat(folder, name, folder, (place.name + ".old").c_str()) != 0)
     throw errno_error("cannot keep {} as {}.old", path, path);
   return {open_for_writing(place, path, is_special ? 0 : O_CREAT | O_EXCL, 0600), path, !is_special};

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ctime>
 
+#include "base/errors.hpp"
 #include "base/text.hpp"
 #include "filter/compile/compiler.hpp"
 #include "filter/compile/event_check.hpp"
@@ -20,10 +21,9 @@ grammar::FieldType type_of(Tracepoint::Shape shape) {
 void refuse_late_fields(const Plan& plan, const Tracepoint& tracepoint) {
   for (const Predicate& predicate : plan.predicates) {
     if (!predicate.field || std::ranges::count(tracepoint.late_fields, predicate.field->name) == 0) continue;
-    throw Error(ErrorKind::unsupported,
-                formatted("the kernel copies {} from the task only after BPF has run", predicate.field->name),
-                "the system call's own arguments work; perf record --filter can test this one",
-                predicate.span);
+    throw unsupported_error(
+        formatted("the kernel copies {} from the task only after BPF has run", predicate.field->name),
+        "the system call's own arguments work; perf record --filter can test this one", predicate.span);
   }
 }
 
@@ -42,9 +42,9 @@ std::uint64_t sample_type_for(const Plan& plan) {
 /// of the interrupt that followed. No stack can be unwound from that mixture.
 void drop_precision_for_stacks(Event& event) {
   if (event.attr.precise_ip != 0 && needs_precision(event.attr)) {
-    throw Error(ErrorKind::usage,
-                formatted("the stacks of {} would be of a later instruction than its samples", event.name),
-                "leave out -g or :p, or use lockfilter run with perf record -g");
+    throw usage_error(
+        formatted("the stacks of {} would be of a later instruction than its samples", event.name),
+        "leave out -g or :p, or use lockfilter run with perf record -g");
   }
   event.attr.precise_ip = 0;
 }

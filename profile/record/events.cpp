@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <chrono>
 
+#include "base/errors.hpp"
 #include "base/file.hpp"
 #include "base/perf_event_open.hpp"
 #include "base/suggest.hpp"
-#include "base/system_error.hpp"
 
 namespace lockfilter::record {
 namespace {
@@ -77,8 +77,7 @@ std::uint32_t measure_cycles_in_a_ms(std::uint64_t config) {
 void apply_modifiers(Event& event, std::string_view letters) {
   const std::size_t precision = std::ranges::count(letters, 'p');
   if (letters.find_first_not_of("ukp") != std::string_view::npos || precision > 3) {
-    throw Error(ErrorKind::usage, formatted("unknown modifier in '{}'", event.name),
-                "use u, k, p, pp or ppp");
+    throw usage_error(formatted("unknown modifier in '{}'", event.name), "use u, k, p, pp or ppp");
   }
   const bool user = letters.find('u') != std::string_view::npos,
              kernel = letters.find('k') != std::string_view::npos;
@@ -104,9 +103,9 @@ Event find_event(std::string_view text) {
     event.attr.config = event.tracepoint->id;
   } else {
     const std::vector<std::string> names = event_names();
-    throw Error(ErrorKind::usage, formatted("unknown event '{}'", text),
-                did_you_mean(text, {names.begin(), names.end()},
-                             "name one such as cpu-clock, cycles, r01c2 or kmem:mm_page_alloc"));
+    throw usage_error(formatted("unknown event '{}'", text),
+                      did_you_mean(text, {names.begin(), names.end()},
+                                   "name one such as cpu-clock, cycles, r01c2 or kmem:mm_page_alloc"));
   }
   return event;
 }
@@ -155,7 +154,7 @@ std::vector<Event> parse_events(const std::vector<std::string>& names, Rate rate
   std::vector<Event> events;
   for (const std::string& name : names) {
     if (std::ranges::count(names, name) > 1)
-      throw Error(ErrorKind::usage, formatted("the event {} is given twice", name));
+      throw usage_error(formatted("the event {} is given twice", name));
     events.push_back(find_event(name));
   }
   if (events.empty()) events.push_back(find_event(can_sample_cycles() ? "cycles" : "cpu-clock"));

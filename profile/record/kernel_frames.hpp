@@ -1,6 +1,5 @@
 #pragma once
 
-#include <span>
 #include <unordered_set>
 
 #include "kernel/symbols.hpp"

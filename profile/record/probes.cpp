@@ -4,9 +4,9 @@
 #include <sys/ioctl.h>
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 
+#include "base/errors.hpp"
 #include "kallsyms/features.hpp"
 #include "kernel/cpus.hpp"
 
@@ -48,8 +48,7 @@ lf_event settings_of(const Event& event, const Plan& plan) {
 
 lf_settings settings_of(const Plan& plan, const Options& options, const std::vector<Event>& events) {
   const kernel::Target& target = options.target;
-  if (events.size() > LF_MAX_EVENTS)
-    throw Error(ErrorKind::usage, formatted("more than {} events", int{LF_MAX_EVENTS}));
+  if (events.size() > LF_MAX_EVENTS) throw usage_error(formatted("more than {} events", int{LF_MAX_EVENTS}));
   lf_settings settings{.off_cpu = plan.needs.off_cpu,
                        .shortest_hold = options.shortest_hold,
                        .takes_stacks_of_holds = options.holds && options.stacks};
@@ -166,9 +165,8 @@ void Probes::attach_tracepoint(const Event& event, std::size_t index) {
   Fd link{bpf_link_create(bpf_program__fd(program_for(*event.tracepoint, *programs_)), handle.get(),
                           BPF_PERF_EVENT, &options)};
   if (!link && errno == EINVAL) {
-    throw Error(ErrorKind::unsupported,
-                event.name + " is a probe or one of ftrace's own events, not a tracepoint",
-                "filter perf's recording of it with lockfilter run --shared-tracepoints");
+    throw unsupported_error(event.name + " is a probe or one of ftrace's own events, not a tracepoint",
+                            "filter perf's recording of it with lockfilter run --shared-tracepoints");
   }
   if (!link) throw errno_error("cannot attach to {}", event.name);
   tracepoint_links_.push_back(std::move(link));

@@ -9,6 +9,7 @@
 #include <ctime>
 
 #include "arch/addresses.h"
+#include "base/errors.hpp"
 #include "kernel/cpus.hpp"
 #include "profile/record/stack_copies.hpp"
 
@@ -77,9 +78,8 @@ Rings::Rings(const std::vector<int>& cpus, bool user_stacks, std::uint32_t copy_
   const std::size_t usual = usual_ring_size(cpus.size(), copy_size > 0);
   const std::size_t size = std::bit_ceil(std::max(bytes_each.value_or(usual), page_size));
   if (size < 4 * copy_size) {
-    throw Error(ErrorKind::usage,
-                formatted("a ring buffer of {} KiB is too small for copies of user stacks", size >> 10),
-                "raise -m, or use --call-graph fp");
+    throw usage_error(formatted("a ring buffer of {} KiB is too small for copies of user stacks", size >> 10),
+                      "raise -m, or use --call-graph fp");
   }
   for (const Source source : {with_stack, without_stack, side_band}) {
     decoder_.add_event(attr_of(source, user_stacks, copy_size, size), {});

@@ -1,7 +1,6 @@
 #include "profile/record/running_maps.hpp"
 
 #include <cinttypes>
-#include <cstdio>
 
 #include "base/file.hpp"
 #include "base/helper_thread.hpp"

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "base/system_error.hpp"
+#include "base/errors.hpp"
 #include "kernel/cpus.hpp"
 
 namespace lockfilter::record {

@@ -7,9 +7,9 @@
 #include <filesystem>
 #include <memory>
 
+#include "base/errors.hpp"
 #include "base/file.hpp"
 #include "base/suggest.hpp"
-#include "base/system_error.hpp"
 
 namespace lockfilter::record {
 namespace {
@@ -21,8 +21,8 @@ std::string events_folder() {
   if (code == EACCES) {
     throw system_error(code, "cannot read /sys/kernel/tracing", "it takes root or CAP_DAC_READ_SEARCH");
   }
-  throw Error(ErrorKind::unsupported, "tracepoints are listed in tracefs, which is not mounted",
-              "mount -t tracefs none /sys/kernel/tracing");
+  throw unsupported_error("tracepoints are listed in tracefs, which is not mounted",
+                          "mount -t tracefs none /sys/kernel/tracing");
 }
 
 /// Throws unless `folder` has a subfolder `name`.
@@ -32,7 +32,7 @@ void require_folder(const std::string& folder, std::string_view name, const std:
     if (entry.is_directory()) names.push_back(entry.path().filename());
   }
   if (std::ranges::find(names, name) != names.end()) return;
-  throw Error(ErrorKind::usage, complaint, did_you_mean(name, {names.begin(), names.end()}, "see " + folder));
+  throw usage_error(complaint, did_you_mean(name, {names.begin(), names.end()}, "see " + folder));
 }
 
 Tracepoint::Shape shape_of(const tep_format_field& field) {

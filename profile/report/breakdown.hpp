@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/vectors.hpp"
 #include "profile/report/operations.hpp"
 
 namespace lockfilter::report {
@@ -21,10 +22,7 @@ using Parts = std::vector<const Part*>;
 
 template <class Value>
 std::vector<const Value*> pointers_to(const std::vector<Value>& values) {
-  std::vector<const Value*> pointers;
-  pointers.reserve(values.size());
-  for (const Value& value : values) pointers.push_back(&value);
-  return pointers;
+  return transformed(values, [](const Value& value) { return &value; });
 }
 
 /// Its children, if it has any, add up to it.

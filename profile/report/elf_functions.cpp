@@ -1,10 +1,9 @@
 #include "profile/report/elf_functions.hpp"
 
 #include <algorithm>
-#include <memory>
 #include <tuple>
 
-#include "base/system_error.hpp"
+#include "base/errors.hpp"
 #include "profile/report/file_search.hpp"
 
 namespace lockfilter::report {

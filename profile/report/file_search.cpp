@@ -10,8 +10,8 @@
 #include <cstdlib>
 #include <memory>
 
+#include "base/errors.hpp"
 #include "base/file.hpp"
-#include "base/system_error.hpp"
 #include "profile/perfdata/format.hpp"
 #include "profile/unwind/binaries.hpp"
 #include "profile/unwind/build_id_cache.hpp"

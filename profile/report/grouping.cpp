@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <functional>
 
+#include "base/errors.hpp"
 #include "base/suggest.hpp"
 #include "base/text.hpp"
-#include "lockfilter/error.hpp"
 
 namespace lockfilter::report {
 namespace {
@@ -40,13 +40,12 @@ Keys parse_keys(std::string_view list, const Keys& allowed) {
   for (const std::string_view word : split(list, ',')) {
     const auto name = std::ranges::find(names, trim(word));
     if (std::ranges::count(usable, trim(word)) == 0) {
-      throw Error(ErrorKind::usage, formatted("cannot group by '{}'", word),
-                  did_you_mean(word, usable, choices));
+      throw usage_error(formatted("cannot group by '{}'", word), did_you_mean(word, usable, choices));
     }
     const auto key = static_cast<Key>(name - names.begin());
     if (std::ranges::find(keys, key) == keys.end()) keys.push_back(key);
   }
-  if (keys.empty()) throw Error(ErrorKind::usage, "nothing to group by", choices);
+  if (keys.empty()) throw usage_error("nothing to group by", choices);
   return keys;
 }
 

@@ -1,7 +1,5 @@
 #include "profile/report/user_frames.hpp"
 
-#include <algorithm>
-
 #include "base/process.hpp"
 #include "base/text.hpp"
 #include "lockfilter/error.hpp"

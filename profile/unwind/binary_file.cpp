@@ -5,7 +5,7 @@
 #include <gelf.h>
 
 #include "arch/kernel.hpp"
-#include "base/system_error.hpp"
+#include "base/errors.hpp"
 #include "profile/perfdata/format.hpp"
 
 namespace lockfilter::unwind {

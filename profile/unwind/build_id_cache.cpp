@@ -10,7 +10,7 @@
 #include <cstdlib>
 #include <memory>
 
-#include "base/system_error.hpp"
+#include "base/errors.hpp"
 
 namespace lockfilter::unwind {
 namespace {

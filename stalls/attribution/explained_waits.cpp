@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/vectors.hpp"
 #include "stalls/attribution/attributor.hpp"
 #include "stalls/model/trees.hpp"
 
@@ -152,9 +153,7 @@ std::vector<ExplainedWait> explain_each(std::span<const lf_wait_total> waits, co
                                         KernelFacts& kernel, const Run& run) {
   constexpr std::size_t max_with_lanes = 16;
   const std::vector<SampledPart> parts = parts_to_explain(waits, attributor, run.started);
-  std::vector<lf_wait_total> seen;
-  seen.reserve(parts.size());
-  for (const SampledPart& part : parts) seen.push_back(part.seen);
+  const auto seen = transformed(parts, &SampledPart::seen);
   const std::vector<LongWait> accounts = attributor.explain(seen);
 
   std::vector<ExplainedWait> explained;

@@ -2,8 +2,8 @@
 
 #include <deque>
 
+#include "base/errors.hpp"
 #include "base/file.hpp"
-#include "base/system_error.hpp"
 #include "stalls/incidents/duplicates.hpp"
 #include "stalls/output/chain_text.hpp"
 #include "stalls/output/json.hpp"
@@ -45,7 +45,7 @@ void Collection::add_document(std::string_view json, const std::string& file) {
   Saved saved{stalls::from_json(json), file};
   if (saved.command != Report::Command::watch) return result_.others.push_back(std::move(saved));
   const std::optional<WallTime> started = parse_rfc_3339(saved.incident.started);
-  if (!started) throw Error(ErrorKind::usage, "it is damaged: its start is not a time");
+  if (!started) throw usage_error("it is damaged: its start is not a time");
   saved.started_at = *started;
   for (std::string& warning : std::exchange(saved.warnings, {})) add_once(saved.warnings, std::move(warning));
   result_.incidents.push_back(std::move(saved));
@@ -63,7 +63,7 @@ void Collection::add_documents(const Source& source) {
     } catch (const Error& error) {
       skip(number == 1 ? source.name : formatted("{}, document {}", source.name, number), error);
       if (++failures == max_failures)
-        throw Error(ErrorKind::usage, formatted("the rest of it, after {} bad documents", failures));
+        throw usage_error(formatted("the rest of it, after {} bad documents", failures));
     }
   }
 }

@@ -7,9 +7,8 @@
 #include <memory>
 #include <utility>
 
+#include "base/errors.hpp"
 #include "base/file.hpp"
-#include "base/text.hpp"
-#include "lockfilter/error.hpp"
 
 namespace lockfilter::stalls::incidents {
 namespace {
@@ -30,11 +29,11 @@ bool may_be_json(std::string_view start) {
 
 void check_start(std::string_view start, bool was_gzipped) {
   if (start.starts_with(recording_magic)) {
-    throw Error(ErrorKind::usage, was_gzipped ? "it is a gzipped recording" : "it is a recording",
-                was_gzipped ? "unpack it with gunzip" : "give it to report alone");
+    throw usage_error(was_gzipped ? "it is a gzipped recording" : "it is a recording",
+                      was_gzipped ? "unpack it with gunzip" : "give it to report alone");
   }
   if (!may_be_json(start))
-    throw Error(ErrorKind::usage, "it is not JSON", "unpack an archive, or any compression but gzip, first");
+    throw usage_error("it is not JSON", "unpack an archive, or any compression but gzip, first");
 }
 
 std::string gunzipped(std::string_view packed) {
@@ -52,13 +51,11 @@ std::string gunzipped(std::string_view packed) {
     stream.avail_out = chunk.size();
     status = ::inflate(&stream, Z_NO_FLUSH);
     if (status != Z_OK && status != Z_STREAM_END)
-      throw Error(ErrorKind::usage,
-                  formatted("its gzip is damaged: {}", stream.msg ? stream.msg : "it breaks off"));
+      throw usage_error(formatted("its gzip is damaged: {}", stream.msg ? stream.msg : "it breaks off"));
     const std::string_view more(chunk.data(), chunk.size() - stream.avail_out);
     if (plain.empty()) check_start(more, true);
     if (plain.size() + more.size() > largest_unpacked)
-      throw Error(ErrorKind::usage,
-                  formatted("it unpacks to more than the limit of {} MiB", largest_unpacked >> 20));
+      throw usage_error(formatted("it unpacks to more than the limit of {} MiB", largest_unpacked >> 20));
     plain += more;
   }
   return plain;
@@ -76,7 +73,7 @@ std::string from_utf16(std::string_view bytes) {
     // A static binary has no modules for iconv.
     return std::filesystem::path(units).native();
   } catch (const std::filesystem::filesystem_error&) {
-    throw Error(ErrorKind::usage, "it is damaged: it starts as UTF-16, and does not go on so");
+    throw usage_error("it is damaged: it starts as UTF-16, and does not go on so");
   }
 }
 
@@ -99,7 +96,7 @@ std::string Source::read_json() const {
   if (!is_gzipped) check_start(start, false);
   std::string bytes = start + read_rest(fd, "it");
   if (is_gzipped) bytes = gunzipped(bytes);
-  if (bytes.find_first_not_of(blanks) == std::string::npos) throw Error(ErrorKind::usage, "it is empty");
+  if (bytes.find_first_not_of(blanks) == std::string::npos) throw usage_error("it is empty");
   return is_utf16(bytes) ? from_utf16(bytes) : std::move(bytes);
 }
 
@@ -115,11 +112,11 @@ std::string_view Documents::next() {
     } else if (json_.substr(position_).starts_with(utf8_mark)) {
       position_ += utf8_mark.size() - 1;
     } else if (blanks.find(c) == std::string_view::npos && !(is_in_array_ && c == ',')) {
-      throw Error(ErrorKind::usage, formatted("it is damaged: no report starts at byte {}", position_));
+      throw usage_error(formatted("it is damaged: no report starts at byte {}", position_));
     }
     ++position_;
   }
-  if (is_in_array_) throw Error(ErrorKind::usage, "it is damaged: its array breaks off");
+  if (is_in_array_) throw usage_error("it is damaged: its array breaks off");
   return {};
 }
 
@@ -134,15 +131,14 @@ std::size_t Documents::end_of_object() const {
       if (c == '\\') ++at;
     } else if (c == '{' || c == '[') {
       if (++depth > deepest_nesting)
-        throw Error(ErrorKind::usage, formatted("it is nested deeper than the limit of {}", deepest_nesting));
+        throw usage_error(formatted("it is nested deeper than the limit of {}", deepest_nesting));
     } else if (c == '}' || c == ']') {
       if (--depth == 0) return at + 1;
     }
   }
-  if (end == json_.size())
-    throw Error(ErrorKind::usage, formatted("it is damaged: its JSON breaks off at byte {}", end));
-  throw Error(ErrorKind::usage,
-              formatted("it is larger than {} MiB, which is the limit for a report", largest_document >> 20));
+  if (end == json_.size()) throw usage_error(formatted("it is damaged: its JSON breaks off at byte {}", end));
+  throw usage_error(
+      formatted("it is larger than {} MiB, which is the limit for a report", largest_document >> 20));
 }
 
 }  // namespace lockfilter::stalls::incidents

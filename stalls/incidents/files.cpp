@@ -10,10 +10,9 @@
 #include <algorithm>
 #include <array>
 #include <memory>
-#include <set>
 
+#include "base/errors.hpp"
 #include "base/file.hpp"
-#include "base/system_error.hpp"
 #include "stalls/incidents/storms.hpp"
 
 namespace lockfilter::stalls::incidents {
@@ -119,9 +118,8 @@ Fd Folder::open() const {
   struct stat status {};
   if (!folder || ::fstat(folder.get(), &status) != 0) throw errno_error("cannot keep incidents in {}", path_);
   if (is_stranger_to_root(status.st_uid)) {
-    throw Error(ErrorKind::usage,
-                formatted("cannot keep incidents in {}: it belongs to user {}", path_, status.st_uid),
-                "that user could replace them, so name a folder of root's");
+    throw usage_error(formatted("cannot keep incidents in {}: it belongs to user {}", path_, status.st_uid),
+                      "that user could replace them, so name a folder of root's");
   }
   return folder;
 }
@@ -228,15 +226,15 @@ Place MetricsFile::prepare() {
   struct stat status {};
   if (place.name.empty() ||
       (::fstatat(place.folder.get(), place.name.c_str(), &status, 0) == 0 && !S_ISREG(status.st_mode)))
-    throw Error(ErrorKind::usage, formatted("cannot write {}: it is no regular file", path_),
-                "name one such as lockfilter.prom");
+    throw usage_error(formatted("cannot write {}: it is no regular file", path_),
+                      "name one such as lockfilter.prom");
   if (!lock_) {
     Fd lock{::openat(place.folder.get(), formatted(".{}.lock", place.name).c_str(),
                      O_RDONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600)};
     if (!lock && errno != ENOSPC) throw errno_error("cannot write {}", path_);
     if (lock && ::flock(lock.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
-      throw Error(ErrorKind::usage, formatted("another lockfilter watch writes {}", path_),
-                  "stop that one, or name another file");
+      throw usage_error(formatted("another lockfilter watch writes {}", path_),
+                        "stop that one, or name another file");
     lock_ = std::move(lock);
   }
   return place;

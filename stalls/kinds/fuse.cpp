@@ -2,6 +2,7 @@
 #include <linux/fuse.h>
 #include <linux/magic.h>
 
+#include "base/vectors.hpp"
 #include "stalls/kinds/wait_queues.hpp"
 
 namespace lockfilter::stalls::snapshot {
@@ -100,9 +101,7 @@ class FuseFinder : public Finder {
                           : fuse.read(device, "fuse_dev", "fc") == connection;
     };
 
-    std::vector<Address> servers;
-    for (const lf_task_view* task : table_.tasks_with(is_its_device)) servers.push_back(task->task);
-    return servers;
+    return transformed<Address>(table_.tasks_with(is_its_device), &lf_task_view::task);
   }
 
   WaitQueues queues_{table_};

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/vectors.hpp"
+
 namespace lockfilter::stalls {
 namespace {
 
@@ -71,10 +73,7 @@ std::string function_at(Address address, KernelFacts& kernel) {
 }
 
 std::vector<std::string_view> Activity::functions() const {
-  std::vector<std::string_view> names;
-  names.reserve(stack.size());
-  for (const Frame& frame : stack) names.push_back(frame.function);
-  return names;
+  return transformed<std::string_view>(stack, &Frame::function);
 }
 
 std::string Activity::key() const {

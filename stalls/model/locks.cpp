@@ -60,7 +60,7 @@ ObjectPtr Locks::object_in(const lf_waiter_stack& waiter_sample, const Descripti
       {waiter_sample.address != 0 ? waiter_sample.address : waiter_sample.lock.address,
        kind_of(waiter_sample.lock, seen),
        std::span(waiter_sample.bytes, waiter_sample.has_bytes != 0 ? sizeof waiter_sample.bytes : 0),
-       kernel_.functions().find(seen.caller).value_or(kallsyms::Function{}).name,
+       kernel_.functions().name_at(seen.caller),
        waiter.process_comm[0] != 0 ? formatted("{}[{}]", waiter.process_comm.data(), waiter.pid) : ""},
       before);
 }

@@ -7,8 +7,8 @@
 #include <optional>
 #include <span>
 
+#include "base/errors.hpp"
 #include "base/text.hpp"
-#include "lockfilter/error.hpp"
 
 namespace lockfilter::stalls {
 
@@ -97,9 +97,8 @@ class Codec {
                               std::span<const std::string_view> names) {
     const auto found = std::ranges::find(names, name);
     if (found != names.end()) return found - names.begin();
-    throw Error(ErrorKind::unsupported,
-                formatted("this lockfilter knows no {} \"{}\"", key, name.substr(0, 80)),
-                "install a later release");
+    throw unsupported_error(formatted("this lockfilter knows no {} \"{}\"", key, name.substr(0, 80)),
+                            "install a later release");
   }
 
   static Error damaged(std::string_view how) {
@@ -112,8 +111,7 @@ class Codec {
   const Read::array_t& list_in(const char* key, std::size_t most) const {
     const auto& values = in_->at(key).get_ref<const Read::array_t&>();
     if (values.size() <= most) return values;
-    throw Error(ErrorKind::usage,
-                formatted("its \"{}\" has {} entries, and the limit is {}", key, values.size(), most));
+    throw usage_error(formatted("its \"{}\" has {} entries, and the limit is {}", key, values.size(), most));
   }
 
   Written* out_ = nullptr;

@@ -1,5 +1,6 @@
 #include "stalls/output/json.hpp"
 
+#include "base/errors.hpp"
 #include "stalls/output/codec.hpp"
 #include "stalls/output/restore.hpp"
 
@@ -265,14 +266,13 @@ void report_keys(Codec& json, Report& report) {
   std::optional version = format_version;
   json.count("version", version);
   if (version.value_or(format_version) != format_version) {
-    throw Error(
-        ErrorKind::unsupported,
+    throw unsupported_error(
         formatted("its format has version {}, and this lockfilter reads {}", *version, format_version),
         "install a later release");
   }
   if (json.reads()) {
     if (!version || !json.has("chains"))
-      throw Error(ErrorKind::usage, "it is not a report", "watch saves those, and blame and why print them");
+      throw usage_error("it is not a report", "watch saves those, and blame and why print them");
     using enum Report::Command;
     report.command = json.has("started") ? watch : json.has("locks") ? blame : why;
   }

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/text.hpp"
+#include "base/vectors.hpp"
 #include "kallsyms/lock_classes.hpp"
 #include "profile/report/breakdown.hpp"
 #include "profile/report/formats.hpp"
@@ -126,10 +127,7 @@ class LockText {
  private:
   template <class Entry>
   static std::vector<const Task*> tasks_of(const std::vector<Entry>& entries) {
-    std::vector<const Task*> tasks;
-    tasks.reserve(entries.size());
-    for (const Entry& entry : entries) tasks.push_back(&entry.task);
-    return tasks;
+    return transformed(entries, [](const Entry& entry) { return &entry.task; });
   }
 
   std::string text_without_holder(Cause cause) const {

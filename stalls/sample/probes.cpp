@@ -6,7 +6,8 @@
 #include <bit>
 #include <cstring>
 
-#include "base/system_error.hpp"
+#include "base/errors.hpp"
+#include "base/vectors.hpp"
 #include "kernel/clock.hpp"
 // The skeleton uses the types of the headers above.
 #include <blame.skel.h>
@@ -157,11 +158,7 @@ std::span<lf_wait_totals> Probes::cpus() const {
   return {totals_.as<lf_wait_totals>(), totals_.size() / sizeof(lf_wait_totals)};
 }
 
-std::vector<lf_times> Probes::times() const {
-  std::vector<lf_times> times;
-  for (const lf_wait_totals& cpu : cpus()) times.push_back(cpu.times);
-  return times;
-}
+std::vector<lf_times> Probes::times() const { return transformed(cpus(), &lf_wait_totals::times); }
 
 std::vector<lf_open_time> Probes::open_times() const {
   return records_from<lf_open_time>(skeleton_->progs.lf_read_clocks);

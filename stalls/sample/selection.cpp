@@ -1,6 +1,6 @@
 #include "stalls/sample/selection.hpp"
 
-#include "base/text.hpp"
+#include "base/errors.hpp"
 #include "filter/attach/bpf_support.hpp"
 #include "filter/compile/requirements.hpp"
 #include "filter/compile/resolved_lock.hpp"
@@ -16,7 +16,7 @@ constexpr std::string_view around_lock = "lock_waiting(";
 grammar::LockName parse_lock(const std::string& text) {
   const grammar::Node node = grammar::parse(formatted("{}{})", around_lock, text));
   const auto* test = std::get_if<grammar::LockTest>(&node.content);
-  if (!test) throw Error(ErrorKind::usage, "that is not one lock", "repeat --lock for each");
+  if (!test) throw usage_error("that is not one lock", "repeat --lock for each");
   return test->lock;
 }
 
@@ -29,8 +29,8 @@ void hook_holders(const ResolvedLock& lock, lf_class lock_class, Selection& sele
 
   const bool spins = LF_IS(lock_class, LF_CPU_CLASSES);
   if (spins && !(lock_class == LF_SPIN && selection.settings.has_contended_release)) {
-    throw Error(ErrorKind::unsupported, "its holders need function hooks, but " + *obstacle,
-                "without --lock, blame still measures the waiting");
+    throw unsupported_error("its holders need function hooks, but " + *obstacle,
+                            "without --lock, blame still measures the waiting");
   }
   selection.warn(
       formatted("--lock {}: {}, so a holder that the lock does not record is named only once it lets go",
@@ -68,7 +68,7 @@ void select_lock(const std::string& text, Selection& selection) {
 std::shared_ptr<const Selection> select_waits(const Options& options,
                                               std::shared_ptr<const Machine> machine) {
   if (options.locks.size() > LF_MAX_SELECTED)
-    throw Error(ErrorKind::usage, formatted("more than {} locks", int{LF_MAX_SELECTED}), "name fewer");
+    throw usage_error(formatted("more than {} locks", int{LF_MAX_SELECTED}), "name fewer");
   const auto selection = std::make_shared<Selection>();
   selection->machine = std::move(machine);
   require(*selection, Feature::contention_tracepoints);

@@ -1,11 +1,10 @@
 #include "stalls/sample/session.hpp"
 
+#include "base/vectors.hpp"
 #include "kernel/clock.hpp"
 #include "kernel/event_loop.hpp"
 #include "stalls/output/loss_text.hpp"
 #include "stalls/sample/last_snapshot.hpp"
-#include "stalls/sample/live_kernel.hpp"
-#include "stalls/sample/loaded_probes.hpp"
 
 namespace lockfilter::stalls::sample {
 namespace {
@@ -19,224 +18,174 @@ constexpr auto timeout_for_holders = 500ms;
 
 }  // namespace
 
-struct Session::Parts {
-  const std::shared_ptr<LoadedProbes> loaded;
-  const std::shared_ptr<LiveKernel> shared_kernel;
-  const Options& options = loaded->options;
-  const LiveMachine* const machine = loaded->machine.get();
-  const Selection* const selection = loaded->selection.get();
-  Probes& probes = loaded->probes;
-  LiveKernel& kernel = *shared_kernel;
-  HelperThread reader_loader;
-  Attributor attributor{kernel, options.over.count() > 0};
-
-  std::vector<std::string> warnings = selection->warnings;
-  std::uint64_t totals_read_at = 0;
-  std::vector<lf_wait_total> unfinished_at_stop;
-  std::vector<lf_open_time> open_at_stop;
-  bool has_unfinished_to_show = false;
-  std::shared_ptr<const Snapshot> snapshot;  ///< From the end, if anything may have been stuck then.
-
-  // In this order, a slot that is reported meanwhile is not counted twice.
-  void drain_with_totals() {
-    const std::vector<lf_wait_total> readings = probes.read_totals();
-    probes.drain();
-    for (const lf_wait_total& reading : readings) attributor.add_reading(reading);
-    totals_read_at = kernel::monotonic_time();
-  }
-
-  /// With those that are between two tries, and as of `time` or later.
-  std::vector<lf_wait_total> unfinished_waits(std::uint64_t time) {
-    std::vector<lf_wait_total> unfinished = probes.unfinished_waits();
-    probes.drain();
-    std::ranges::copy(attributor.between_retries(unfinished, time), std::back_inserter(unfinished));
-    return unfinished;
-  }
-
-  void use(std::shared_ptr<const Snapshot> latest) {
-    probes.drain();  // A holder that let go before the snapshot is not the one that it found.
-    snapshot = std::move(latest);
-    attributor.use(snapshot);
-  }
-
-  void end_history_if_unused(std::uint64_t now) {
-    const std::uint64_t timeout = history_outlives_need_by.count() + 2 * selection->settings.period;
-    if (!probes.keeps_history() || now < attributor.last_unnamed_sample() + timeout) return;
-    probes.stop_keeping_history();
-    attributor.give_up_on_releases();
-  }
-
-  void await_last_releases() {
-    const auto deadline = std::chrono::steady_clock::now() + timeout_for_holders;
-    while (attributor.awaits_release(unfinished_at_stop) && std::chrono::steady_clock::now() < deadline) {
-      kernel::await_readable({}, 5ms);
-      probes.drain();
-    }
-  }
-
-  bool is_narrowed() const { return !options.locks.empty() || options.over.count() > 0; }
-
-  Run run() const { return {probes.control().started, !options.locks.empty(), snapshot}; }
-
-  /// `idle_ns` was timed as waiting, for futexes that were no locks.
-  Times times(const std::vector<lf_open_time>& open, std::uint64_t idle_ns) {
-    std::vector<lf_times> parts = probes.times();
-    for (const lf_open_time& task : open) parts.push_back(task.times);
-    parts.push_back({.asleep = idle_ns, .off_cpu_in_waits = -idle_ns, .in_waits = -idle_ns});
-    return account_for(parts, attributor.sleeps(open), kernel);
-  }
-
-  LongWaitBlame describe(const LongWait& wait) {
-    return {wait.ended - probes.control().started, stalls::describe(wait.lock, wait.account, kernel, run())};
-  }
-};
-
-Session::Session(const Options& options) : Session(std::make_shared<LoadedProbes>(options)) {}
-
 Session::Session(const std::shared_ptr<LoadedProbes>& loaded)
     : Session(loaded, std::make_shared<LiveKernel>(*loaded->machine)) {
   loaded->probes.attach();
 }
 
 Session::Session(std::shared_ptr<LoadedProbes> loaded, std::shared_ptr<LiveKernel> kernel)
-    : parts_(new Parts{std::move(loaded), std::move(kernel)}) {
-  for (std::string& warning : parts_->machine->warnings()) add_once(parts_->warnings, std::move(warning));
-  if (parts_->kernel.functions().empty()) {
+    : loaded_(std::move(loaded)), kernel_(std::move(kernel)) {
+  for (std::string& warning : loaded_->machine->warnings()) add_once(warnings_, std::move(warning));
+  if (kernel_->functions().empty()) {
     warn(
         "the kernel hides its addresses, so functions and static locks have no names, and waits that have "
         "already begun are left out; that takes CAP_SYSLOG, and kernel.kptr_restrict below 2");
   }
-  if (parts_->machine->pid_namespace().address != 0) {
+  if (loaded_->machine->pid_namespace().address != 0) {
     warn(
         "tasks outside this PID namespace have the number 0; the waits that they began earlier are left out, "
         "and those that never wake have no stack; run in the host's namespace to see them");
   }
 }
 
-Session::~Session() = default;
-
 void Session::start() {
-  parts_->probes.start(parts_->kernel.user_stacks(),
-                       [&attributor = parts_->attributor](const Message& report) { attributor.add(report); });
+  probes_.start(kernel_->user_stacks(), [this](const Message& report) { attributor_.add(report); });
+}
+
+// In this order, a slot that is reported meanwhile is not counted twice.
+void Session::drain_with_totals() {
+  const std::vector<lf_wait_total> readings = probes_.read_totals();
+  probes_.drain();
+  for (const lf_wait_total& reading : readings) attributor_.add_reading(reading);
+  totals_read_at_ = kernel::monotonic_time();
+}
+
+/// The waits that go on as of `time` or later, including those that are between two tries.
+std::vector<lf_wait_total> Session::unfinished_waits(std::uint64_t time) {
+  std::vector<lf_wait_total> unfinished = probes_.unfinished_waits();
+  probes_.drain();
+  std::ranges::copy(attributor_.between_retries(unfinished, time), std::back_inserter(unfinished));
+  return unfinished;
+}
+
+void Session::use(std::shared_ptr<const Snapshot> latest) {
+  probes_.drain();  // A holder that let go before the snapshot is not the one that it found.
+  snapshot_ = std::move(latest);
+  attributor_.use(snapshot_);
+}
+
+/// `idle_ns` was timed as waiting, for futexes that were no locks.
+Times Session::times(const std::vector<lf_open_time>& open, std::uint64_t idle_ns) {
+  std::vector<lf_times> parts = probes_.times();
+  for (const lf_open_time& task : open) parts.push_back(task.times);
+  parts.push_back({.asleep = idle_ns, .off_cpu_in_waits = -idle_ns, .in_waits = -idle_ns});
+  return account_for(parts, attributor_.sleeps(open), *kernel_);
 }
 
 std::set<int> Session::collect(std::vector<int> fds) {
-  Parts& p = *parts_;
-  p.probes.tend_timers();  // Whoever emptied the ring last may have taken in an alarm, which comes only once.
+  probes_.tend_timers();  // Whoever emptied the ring last may have taken in an alarm, which comes only once.
   // The ring counts as readable whenever it has anything in it, so it is watched only while little comes.
-  const bool is_idle = !p.probes.are_timers_fast();
-  if (is_idle) fds.push_back(p.probes.alarm_fd());
+  const bool is_idle = !probes_.are_timers_fast();
+  if (is_idle) fds.push_back(probes_.alarm_fd());
   std::set<int> readable = kernel::await_readable(fds, is_idle ? while_idle : while_timers_are_fast);
-  const bool was_roused = readable.erase(p.probes.alarm_fd()) > 0;
+  const bool was_roused = readable.erase(probes_.alarm_fd()) > 0;
   collect_now();
   // Waits of other tasks than the target's fill the ring too, and must not keep us spinning.
-  if (was_roused && !p.probes.are_timers_fast()) kernel::await_readable({}, 1ms);
+  if (was_roused && !probes_.are_timers_fast()) kernel::await_readable({}, 1ms);
   return readable;
 }
 
 void Session::collect_now() {
-  Parts& p = *parts_;
-  p.probes.tend_timers();
+  probes_.tend_timers();
   const std::uint64_t now = kernel::monotonic_time();
-  if (now - p.totals_read_at >= static_cast<std::uint64_t>(between_readings_of_totals.count())) {
-    p.drain_with_totals();
-    if (p.attributor.has_holders_to_follow()) {
-      p.probes.fetch_stacks();
-      p.attributor.follow_holders();
+  if (now - totals_read_at_ >= static_cast<std::uint64_t>(between_readings_of_totals.count())) {
+    drain_with_totals();
+    if (attributor_.has_holders_to_follow()) {
+      probes_.fetch_stacks();
+      attributor_.follow_holders();
     }
   } else {
-    p.probes.drain();
+    probes_.drain();
   }
-  for (const auto [key, is_certain] : p.kernel.take_idle_futexes()) {
-    p.probes.ignore_futex(key, is_certain);
+  for (const auto [key, is_certain] : kernel_->take_idle_futexes()) {
+    probes_.ignore_futex(key, is_certain);
   }
-  p.end_history_if_unused(now);
-  if (p.attributor.awaits_retries() && !p.options.stays_loaded) p.unfinished_waits(now);
-  if (p.attributor.wants_stacks()) p.probes.fetch_stacks();
+  const std::uint64_t timeout = history_outlives_need_by.count() + 2 * settings_.period;
+  if (probes_.keeps_history() && now >= attributor_.last_unnamed_sample() + timeout) {
+    probes_.stop_keeping_history();
+    attributor_.give_up_on_releases();
+  }
+  if (attributor_.awaits_retries() && !options_.stays_loaded) unfinished_waits(now);
+  if (attributor_.wants_stacks()) probes_.fetch_stacks();
 }
 
 void Session::stop() {
-  Parts& p = *parts_;
-  p.probes.stop();
-  if (p.selection->settings.accounts_for_time) p.open_at_stop = p.probes.open_times();
-  p.unfinished_at_stop = p.unfinished_waits(p.probes.control().stopped);
-  p.has_unfinished_to_show = p.options.over.count() > 0;
-  p.drain_with_totals();
-  p.probes.fetch_stacks();
-  p.await_last_releases();
+  probes_.stop();
+  if (settings_.accounts_for_time) open_at_stop_ = probes_.open_times();
+  unfinished_at_stop_ = unfinished_waits(probes_.control().stopped);
+  has_unfinished_to_show_ = options_.over.count() > 0;
+  drain_with_totals();
+  probes_.fetch_stacks();
+  const auto deadline = std::chrono::steady_clock::now() + timeout_for_holders;
+  while (attributor_.awaits_release(unfinished_at_stop_) && std::chrono::steady_clock::now() < deadline) {
+    kernel::await_readable({}, 5ms);
+    probes_.drain();
+  }
   try {
-    const bool is_needed = has_stuck_wait(p.unfinished_at_stop) ||
-                           (!p.is_narrowed() &&
-                            (!p.selection->settings.accounts_for_time ||
-                             has_stuck_sleep(p.open_at_stop, p.attributor.sleeps(p.open_at_stop), p.kernel)));
-    if (is_needed && !p.kernel.functions().empty())
-      p.use(take_last_snapshot(*p.machine, p.probes.target(), p.kernel, p.reader_loader));
+    const bool is_needed =
+        has_stuck_wait(unfinished_at_stop_) ||
+        (!is_narrowed() && (!settings_.accounts_for_time ||
+                            has_stuck_sleep(open_at_stop_, attributor_.sleeps(open_at_stop_), *kernel_)));
+    if (is_needed && !kernel_->functions().empty())
+      use(take_last_snapshot(*loaded_->machine, probes_.target(), *kernel_, reader_loader_));
   } catch (const Error& error) {
     warn(formatted("tasks that are still stuck were not followed further: {}", error.what()));
   }
   for (const auto& more : {warnings_about(findings(0).losses, "lower -F, or choose locks with --lock"),
-                           p.probes.tracker().warnings(), p.kernel.user_stacks().warnings(),
-                           p.snapshot ? p.snapshot->warnings : std::vector<std::string>{}})
-    p.warnings.insert(p.warnings.end(), more.begin(), more.end());
+                           probes_.tracker().warnings(), kernel_->user_stacks().warnings(),
+                           snapshot_ ? snapshot_->warnings : std::vector<std::string>{}})
+    warnings_.insert(warnings_.end(), more.begin(), more.end());
 }
 
 std::vector<LongWaitBlame> Session::take_long_waits() {
-  Parts& p = *parts_;
-  std::vector<LongWaitBlame> described;
-  for (const LongWait& wait : p.attributor.take_long_waits()) described.push_back(p.describe(wait));
-  if (!std::exchange(p.has_unfinished_to_show, false)) return described;
-  for (const LongWait& wait : p.attributor.explain(p.unfinished_at_stop)) {
-    if (!wait.account.description.is_idle()) described.push_back(p.describe(wait));
+  const auto describe = [this](const LongWait& wait) {
+    return LongWaitBlame{wait.ended - probes_.control().started,
+                         stalls::describe(wait.lock, wait.account, *kernel_, run())};
+  };
+  std::vector<LongWaitBlame> described = transformed(attributor_.take_long_waits(), describe);
+  if (!std::exchange(has_unfinished_to_show_, false)) return described;
+  for (const LongWait& wait : attributor_.explain(unfinished_at_stop_)) {
+    if (!wait.account.description.is_idle()) described.push_back(describe(wait));
   }
   return described;
 }
 
 Report Session::findings(std::size_t count, bool with_negligible) {
-  Parts& p = *parts_;
-  const lf_blame_control& control = p.probes.control();
+  const lf_blame_control& control = probes_.control();
   const bool is_running = control.stopped == 0;
   if (is_running) {
-    p.drain_with_totals();
-    p.probes.fetch_stacks();
+    drain_with_totals();
+    probes_.fetch_stacks();
   }
   const Accounts accounts =
-      p.attributor.accounts_with(is_running ? p.probes.unfinished_waits() : p.unfinished_at_stop);
+      attributor_.accounts_with(is_running ? probes_.unfinished_waits() : unfinished_at_stop_);
   const std::uint64_t duration_ns =
       (is_running ? kernel::monotonic_time() : control.stopped) - control.started;
-  Report findings = stalls::describe(accounts, count, p.kernel, p.run(), with_negligible ? 0 : duration_ns);
-  if (p.selection->settings.accounts_for_time)
-    findings.times = p.times(is_running ? p.probes.open_times() : p.open_at_stop, accounts.idle_ns);
+  Report findings = stalls::describe(accounts, count, *kernel_, run(), with_negligible ? 0 : duration_ns);
+  if (settings_.accounts_for_time)
+    findings.times = times(is_running ? probes_.open_times() : open_at_stop_, accounts.idle_ns);
   findings.duration_ns = duration_ns;
-  if (p.snapshot && !p.is_narrowed()) add_stuck_tasks(findings, *p.snapshot, p.unfinished_at_stop);
-  Losses losses = p.probes.losses();
+  if (snapshot_ && !is_narrowed()) add_stuck_tasks(findings, *snapshot_, unfinished_at_stop_);
+  Losses losses = probes_.losses();
   losses.lost_wait_ns += findings.losses.lost_wait_ns;
-  losses.lost_samples += findings.losses.lost_samples + p.attributor.dropped_stacks();
+  losses.lost_samples += findings.losses.lost_samples + attributor_.dropped_stacks();
   findings.losses = losses;
-  findings.warnings = p.warnings;
+  findings.warnings = warnings_;
   return findings;
 }
 
-std::vector<lf_wait_total> Session::take_ended_waits() { return parts_->attributor.take_ended(); }
-
 std::vector<lf_wait_total> Session::unfinished_waits() {
-  std::vector<lf_wait_total> unfinished = parts_->unfinished_waits(kernel::monotonic_time());
-  std::erase_if(unfinished, [this](const lf_wait_total& wait) { return parts_->attributor.is_idle(wait); });
+  std::vector<lf_wait_total> unfinished = unfinished_waits(kernel::monotonic_time());
+  std::erase_if(unfinished, [this](const lf_wait_total& wait) { return attributor_.is_idle(wait); });
   return unfinished;
 }
 
 std::vector<ExplainedWait> Session::explain(std::span<const lf_wait_total> long_waits,
                                             std::shared_ptr<const Snapshot> snapshot) {
-  Parts& p = *parts_;
-  p.use(std::move(snapshot));
-  p.probes.fetch_stacks();
-  return explain_each(long_waits, p.attributor, p.kernel,
-                      {p.probes.control().started, /*selects_locks=*/true, p.snapshot});
+  use(std::move(snapshot));
+  probes_.fetch_stacks();
+  return explain_each(long_waits, attributor_, *kernel_,
+                      {probes_.control().started, /*selects_locks=*/true, snapshot_});
 }
-
-void Session::warn(std::string warning) { parts_->warnings.push_back(std::move(warning)); }
-
-bool Session::can_hook() const { return !parts_->machine->hook_refusal(); }
-
-const std::vector<std::string>& Session::warnings() const { return parts_->warnings; }
 
 }  // namespace lockfilter::stalls::sample

@@ -4,28 +4,23 @@
 #include <set>
 
 #include "stalls/attribution/explained_waits.hpp"
-#include "stalls/sample/options.hpp"
+#include "stalls/sample/live_kernel.hpp"
+#include "stalls/sample/loaded_probes.hpp"
 
 namespace lockfilter::stalls::sample {
-
-struct LoadedProbes;
-class LiveKernel;
 
 /// One run of blame: times the target's waits for kernel locks, and samples who holds those locks.
 /// Construct, start(), collect() until it is time to stop, stop().
 class Session {
  public:
   /// Loads and attaches everything, but counts nothing yet.
-  explicit Session(const Options& options);
+  explicit Session(const Options& options) : Session(std::make_shared<LoadedProbes>(options)) {}
   /// The caller has attached the probes, and detaches them afterwards.
   Session(std::shared_ptr<LoadedProbes> loaded, std::shared_ptr<LiveKernel> kernel);
-  Session(const Session&) = delete;
-  Session& operator=(const Session&) = delete;
-  ~Session();
 
   void start();
   /// Waits a moment, or until one of `fds` is readable, and takes in what the kernel has reported. Returns
-  /// those.
+  /// the descriptors that are readable.
   std::set<int> collect(std::vector<int> fds);
   /// The same with no wait.
   void collect_now();
@@ -38,25 +33,43 @@ class Session {
   /// At any time: the `count` locks that were waited for most.
   Report findings(std::size_t count, bool with_negligible = true);
 
-  // For a caller that keeps its own accounts of long waits, in place of those two:
-  std::vector<lf_wait_total> take_ended_waits();
+  // For a caller that keeps its own accounts of long waits, in place of the two above:
+  std::vector<lf_wait_total> take_ended_waits() { return attributor_.take_ended(); }
   std::vector<lf_wait_total> unfinished_waits();
   /// `snapshot`, if there is one, carries the chains on where samples cannot.
   std::vector<ExplainedWait> explain(std::span<const lf_wait_total> long_waits,
                                      std::shared_ptr<const Snapshot> snapshot);
 
   /// Whether this kernel allows the function hooks that --lock may need.
-  bool can_hook() const;
-  void warn(std::string warning);
+  bool can_hook() const { return !loaded_->machine->hook_refusal(); }
+  void warn(std::string warning) { warnings_.push_back(std::move(warning)); }
   /// Later calls add to the end.
-  const std::vector<std::string>& warnings() const;
+  const std::vector<std::string>& warnings() const { return warnings_; }
 
  private:
-  struct Parts;
-
   explicit Session(const std::shared_ptr<LoadedProbes>& loaded);
 
-  std::unique_ptr<Parts> parts_;
+  void drain_with_totals();
+  std::vector<lf_wait_total> unfinished_waits(std::uint64_t time);
+  void use(std::shared_ptr<const Snapshot> latest);
+  bool is_narrowed() const { return !options_.locks.empty() || options_.over.count() > 0; }
+  Run run() const { return {probes_.control().started, !options_.locks.empty(), snapshot_}; }
+  Times times(const std::vector<lf_open_time>& open, std::uint64_t idle_ns);
+
+  const std::shared_ptr<LoadedProbes> loaded_;
+  const std::shared_ptr<LiveKernel> kernel_;
+  const Options& options_ = loaded_->options;
+  const lf_blame_settings& settings_ = loaded_->selection->settings;
+  Probes& probes_ = loaded_->probes;
+  HelperThread reader_loader_;
+  Attributor attributor_{*kernel_, options_.over.count() > 0};
+
+  std::vector<std::string> warnings_ = loaded_->selection->warnings;
+  std::uint64_t totals_read_at_ = 0;
+  std::vector<lf_wait_total> unfinished_at_stop_;
+  std::vector<lf_open_time> open_at_stop_;
+  bool has_unfinished_to_show_ = false;
+  std::shared_ptr<const Snapshot> snapshot_;  ///< From the end, if anything may have been stuck then.
 };
 
 }  // namespace lockfilter::stalls::sample

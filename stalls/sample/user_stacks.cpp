@@ -5,6 +5,7 @@
 
 #include "arch/user_code.hpp"
 #include "base/text.hpp"
+#include "base/vectors.hpp"
 #include "profile/perfdata/format.hpp"
 #include "profile/record/callchains.hpp"
 
@@ -130,9 +131,7 @@ std::uint32_t UserStacks::number_of(const lf_user_context& context, std::string_
 }
 
 std::vector<std::string> UserStacks::frames_of(std::uint32_t number) const {
-  std::vector<std::string> names;
-  for (const report::Frame* frame : *stacks_.at(number - 1)) names.push_back(frame->label());
-  return names;
+  return transformed(*stacks_.at(number - 1), &report::Frame::label);
 }
 
 std::string UserStacks::function_of(std::uint32_t number) const {

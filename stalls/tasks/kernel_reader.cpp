@@ -1,6 +1,6 @@
 #include "stalls/tasks/kernel_reader.hpp"
 
-#include "base/system_error.hpp"
+#include "base/errors.hpp"
 // The skeleton uses the types of the headers above.
 #include <why.skel.h>
 

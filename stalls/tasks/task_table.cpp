@@ -60,8 +60,7 @@ std::vector<__u64> words_between(const kallsyms::Memory& memory, Address start, 
 
 bool mentions(const kallsyms::Functions& functions, std::span<const __u64> words, std::string_view prefix) {
   return std::ranges::any_of(words, [&](Address word) {
-    return lf_is_static_address(word) &&
-           functions.find(word).value_or(kallsyms::Function{}).name.starts_with(prefix);
+    return lf_is_static_address(word) && functions.name_at(word).starts_with(prefix);
   });
 }
 

@@ -82,7 +82,7 @@ Waiter::Kind TaskScanner::kind_of_sleep(const lf_task_view& task, OldWaitSearch&
       snapshot::words_between(machine_.memory(), task.stack_start, task.stack_end);
   // The search goes by the unwinder's first frame for the few locks whose code is not among the scheduler's.
   const auto in_percpu_rwsem = std::ranges::find_if(words, [this](Address word) {
-    const std::string_view function = machine_.functions().find(word).value_or(kallsyms::Function{}).name;
+    const std::string_view function = machine_.functions().name_at(word);
     return function.starts_with("percpu_rwsem_wait") || function.starts_with("percpu_down_write");
   });
   if (search.find({task.task, task.switches, {in_percpu_rwsem, words.end()}, words})) return Kind::lock;

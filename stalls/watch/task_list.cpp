@@ -1,10 +1,9 @@
 #include "stalls/watch/task_list.hpp"
 
 #include <algorithm>
-#include <array>
 #include <utility>
 
-#include "base/system_error.hpp"
+#include "base/errors.hpp"
 #include "kallsyms/features.hpp"
 // The skeleton uses the types of the headers above.
 #include <scan.skel.h>

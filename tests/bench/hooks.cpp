@@ -10,8 +10,8 @@
 #include <filesystem>
 #include <map>
 
+#include "base/errors.hpp"
 #include "base/file.hpp"
-#include "base/system_error.hpp"
 #include "filter/attach/bpf_support.hpp"
 #include "lockfilter/lockfilter.hpp"
 #include "tests/bench/instructions.hpp"

@@ -67,7 +67,7 @@ TEST(CountedHeldFor, FollowsEachHoldThroughWaitsDowngradesAndNesting) {
 
   for (const auto& [filter, take, drop] : {std::tuple(reads, "rwsem_a.read", "rwsem_a.end_read"),
                                            std::tuple(writes, "rwsem_a.write", "rwsem_a.end_write")}) {
-    forms.expect({filter}, handed_off(std::to_string(take), formatted("{} sleep=100", drop), drop), "FFFFF");
+    forms.expect({filter}, handed_off(std::string(take), formatted("{} sleep=100", drop), drop), "FFFFF");
   }
 }
 

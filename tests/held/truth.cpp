@@ -8,8 +8,8 @@
 #include <array>
 #include <sstream>
 
+#include "base/errors.hpp"
 #include "base/file.hpp"
-#include "base/system_error.hpp"
 #include "base/text.hpp"
 #include "filter/compile/internals.hpp"
 #include "tests/support/process.hpp"

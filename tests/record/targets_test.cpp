@@ -49,8 +49,7 @@ TEST(Record, DropsNoSampleOfTheHolder) {
 
 /// Debian's kernels report every context switch. The host's may leave some out, which record then counts.
 std::uint64_t unreported_switches(const Recording& recording) {
-  return std::getenv("GUEST_NAME") != nullptr ? 0
-                                              : recording.summary.at("lost_intervals").get<std::uint64_t>();
+  return std::getenv("GUEST_NAME") != nullptr ? 0 : recording.summary.at("lost_intervals");
 }
 
 TEST(Record, FollowsThreadsAndChildrenOffTheCpu) {

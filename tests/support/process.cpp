@@ -9,9 +9,9 @@
 #include <cstdio>
 #include <thread>
 
+#include "base/errors.hpp"
 #include "base/file.hpp"
 #include "base/process.hpp"
-#include "base/system_error.hpp"
 
 namespace lockfilter::test {
 namespace {

@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "base/system_error.hpp"
+#include "base/errors.hpp"
 
 namespace lockfilter::test {
 

@@ -5,7 +5,7 @@
 #include <cstring>
 #include <set>
 
-#include "base/system_error.hpp"
+#include "base/errors.hpp"
 
 namespace lockfilter::test {
 namespace {

@@ -10,8 +10,8 @@
 #include <cstdio>
 #include <thread>
 
+#include "base/errors.hpp"
 #include "base/file.hpp"
-#include "base/system_error.hpp"
 
 namespace lockfilter::test {
 

@@ -9,6 +9,17 @@
 
 namespace lockfilter {
 
+/// For a bad filter, argument or input file.
+inline Error usage_error(const std::string& cause, std::string hint = {}, std::optional<Span> span = {}) {
+  return {ErrorKind::usage, cause, std::move(hint), span};
+}
+
+/// For what this kernel, or this release, cannot do.
+inline Error unsupported_error(const std::string& cause, std::string hint = {},
+                               std::optional<Span> span = {}) {
+  return {ErrorKind::unsupported, cause, std::move(hint), span};
+}
+
 /// "ACTION: No such file or directory", of the kind that suits the errno value `code`.
 Error system_error(int code, std::string_view action, std::string hint = {});
 

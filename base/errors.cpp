@@ -1,4 +1,4 @@
-#include "base/system_error.hpp"
+#include "base/errors.hpp"
 
 #include <system_error>
 

@@ -21,12 +21,12 @@ function(lockfilter_add_test name)
   set_tests_properties(${name} PROPERTIES FAIL_REGULAR_EXPRESSION "\\[  SKIPPED \\]" TIMEOUT 1500 ${arg_PROPERTIES})
 endfunction()
 
-# lockfilter_test(NAME SOURCES ... [USES ...] [NATIVE] [SANITIZED] [BLAMES]): one GoogleTest program. NATIVE runs it on the
+# lockfilter_test(NAME SOURCES ... [USES ...] [NATIVE] [SANITIZED] [BLAMES] [LONG FILTER]): one GoogleTest program. NATIVE runs it on the
 # host, and SANITIZED there under ASan and UBSan. Guests.cmake says what runs in guests.
 # BLAMES makes it take turns with its like on the host: blame keeps every task's waits, and one test makes more than fit.
-# These start first, or they would be left to run one by one at the end.
+# These start first, or they would be left to run one by one at the end. Plain "./dev test" leaves out the LONG cases.
 function(lockfilter_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "NATIVE;SANITIZED;BLAMES" "" "FOLDER;SOURCES;USES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "NATIVE;SANITIZED;BLAMES" "LONG" "FOLDER;SOURCES;USES")
   lockfilter_executable(${name} FOLDER ${arg_FOLDER} SOURCES ${arg_SOURCES} USES ${arg_USES} test_support)
   target_precompile_headers(${name} REUSE_FROM test_support)
   add_dependencies(${name} lockfilter_cli)
@@ -34,7 +34,10 @@ function(lockfilter_test name)
     set(turns RESOURCE_LOCK waits COST 1500)
   endif()
   if(arg_NATIVE)
-    lockfilter_add_test(${name} ${name} PROPERTIES LABELS native ${turns})
+    lockfilter_add_test(${name} ${name} --gtest_filter=-${arg_LONG} PROPERTIES LABELS native ${turns})
+  endif()
+  if(arg_LONG)
+    lockfilter_add_test(${name}-long ${name} --gtest_filter=${arg_LONG} PROPERTIES LABELS long ${turns})
   endif()
   if(arg_SANITIZED AND LOCKFILTER_SANITIZE)
     add_dependencies(sanitized_tests ${name})

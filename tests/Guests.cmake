@@ -11,6 +11,8 @@ function(lockfilter_boot name kernel)
   set(label guest)
   if(arg_QUICK)
     set(label quick)
+  elseif(arg_COMMAND)
+    set(label debian13)
   endif()
   math(EXPR boot_cost "${boot_cost} - 10")
   set(boot_cost ${boot_cost} PARENT_SCOPE)
@@ -22,7 +24,7 @@ function(lockfilter_boot name kernel)
     endif()
     list(APPEND fixtures module@${series})
   endif()
-  if(arg_SUITES MATCHES "GuestProgram[.]")
+  if(arg_SUITES MATCHES "GuestProgram[.][*]")
     list(APPEND fixtures nginx)
   endif()
   if(arg_COMMAND)
@@ -92,7 +94,7 @@ lockfilter_boot(guest@6.1-causes 6.1 SUITES
   "watch_test=*")
 
 lockfilter_boot(guest@7.3-blame 7.3 SUITES
-  "unreported_test=GuestObjectLocks.*"
+  "unreported_test=GuestObjectLocks.*:GuestTrylock.*"
   "why_test=${looks}:*Grace*"
   "watch_test=GuestKinds.Each*"
   "blame_test=${by_module}:*Throttled:*NeverWakes:GuestObjects.*:GuestGracePeriods.*"
@@ -110,7 +112,7 @@ lockfilter_boot(guest@6.12-rt 6.12-rt SUITES
 lockfilter_boot(guest@6.12 6.12 QUICK SUITES
   "held_test=Held.Mutexes:Held.ANamedRwsem:Held.MmapLock:Held.Named*:Held.Rcu*:Blocking.*:Waiting.AW*:Resolve.Kinds*:InObjects.A*"
   "trust_test=*StuckBefore*/cgroup_mutex:*StuckMeanwhile*/cpu_hotplug_lock:GuestFuse.ARecording*"
-  "blame_test=*.AMover*:*.AScraper*:*/Readers:GuestFilters.*:GuestProgram.Fio*"
+  "blame_test=*.AMover*:*.AScraper*:*/Readers:GuestFilters.*"
   "why_test=*Deadlock*:*Hotplug*:*Fuse*"
   "record_guest_test=Record.Keeps*:Record.Drops*:Guest.*CgroupMutex*:Manual.*")
 
@@ -123,7 +125,7 @@ lockfilter_boot(guest@6.18 6.18 NO_MODULE SUITES
 
 lockfilter_boot(guest@6.12-parallel 6.12+preempt=full CPUS 2 SUITES
   "held_test=Held.Mutexes:Held.ANamedRwsem:Blocking.*:UnderLoad.Preemption*"
-  "blame_test=${tasklist}:*/Readers"
+  "blame_test=${tasklist}:*/Readers:GuestProgram.Fio*:Spinners.*"
   "record_guest_test=GuestHolds.Begin*")
 
 lockfilter_boot(guest@7.3-8-cpus 7.3 CPUS 8 SUITES

@@ -13,6 +13,7 @@ function(lockfilter_fuzzer name)
   target_link_options(${name}_fuzzer PRIVATE -fsanitize=fuzzer)
   add_dependencies(sanitized_tests ${name}_fuzzer tiny_kernel unwind_fixtures)
   add_test(NAME ${name}_fuzzer COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run ${name})
+  set_tests_properties(${name}_fuzzer PROPERTIES LABELS sanitizers COST 100)
 endfunction()
 
 lockfilter_fuzzer(call_sites USES lockfilter_kallsyms)

@@ -5,7 +5,10 @@ lockfilter_test(watch_test
     retention_test.cpp survival_test.cpp
   USES blame_support truth_support tests_by_place)
 add_dependencies(watch_test cued stalls)
-lockfilter_add_test(watch_test watch_test --gtest_filter=-NativePrometheus.* PROPERTIES LABELS native RESOURCE_LOCK waits COST 1)
+set(long NativeWatch.AHang*:*.AStorm*)
+lockfilter_add_test(watch_test watch_test --gtest_filter=-NativePrometheus.*:${long}
+  PROPERTIES LABELS native RESOURCE_LOCK waits COST 1)
+lockfilter_add_test(watch_test-long watch_test --gtest_filter=${long} PROPERTIES LABELS long RESOURCE_LOCK waits COST 1)
 
 # Only for "./dev test --full". Debian 13 has promtool in a package of its own.
 lockfilter_add_test(prometheus ${PROJECT_SOURCE_DIR}/tools/fetch-program "prom(tool|etheus(-node-exporter)?)"

@@ -17,7 +17,7 @@ using Registers = std::uint32_t;
 
 enum class Flow { next, branch, jump, call, stop };
 
-/// That of a direct call, which lies just before its return address.
+/// The length of a direct call, which lies just before its return address.
 inline constexpr std::size_t call_length = 5;
 
 struct Instruction {

@@ -19,7 +19,7 @@ inline constexpr std::array<int, register_count> perf_registers{
     PERF_REG_X86_R10, PERF_REG_X86_R11, PERF_REG_X86_R12, PERF_REG_X86_R13, PERF_REG_X86_R14,
     PERF_REG_X86_R15, PERF_REG_X86_IP};
 
-/// Their places in a struct pt_regs, in words.
+/// Where each register is in a struct pt_regs, in words.
 inline constexpr std::array<int, register_count> saved_registers{10, 12, 11, 5, 13, 14, 4, 19, 9,
                                                                  8,  7,  6,  3, 2,  1,  0, 16};
 inline constexpr int saved_mode_register = 17;

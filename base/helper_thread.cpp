@@ -14,8 +14,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// For a call that uses no CPU time. It halves with each one given up on, since what is stuck for one call
-/// tends to be stuck for many.
+/// How long to wait for a call that uses no CPU time. This halves with each call given up on, since what is
+/// stuck for one call tends to be stuck for many.
 constexpr std::chrono::milliseconds first_timeout = 1s, least_timeout = 30ms;
 constexpr std::chrono::seconds longest_call = 10s;
 constexpr unsigned max_abandoned = 256;

@@ -47,7 +47,7 @@ class HelperThread {
     return await_until([&](auto time) { return result.wait_for(time) == std::future_status::ready; });
   }
 
-  /// Both of those. It throws what the call throws.
+  /// start() and then await(). Nothing if it gave up. It throws what the call throws.
   template <class Call>
   std::optional<std::invoke_result_t<Call>> try_call(Call call) {
     auto result = start(std::move(call));

@@ -27,7 +27,7 @@ Place find_place(const std::string& path);
 /// FIFO.
 Fd open_for_writing(const Place& place, const std::string& path, int flags, mode_t mode);
 
-/// The same, emptied, and for its owner's eyes only, even if it exists.
+/// Like open_for_writing(), but it empties the file and lets only its owner read it, even if it exists.
 Fd open_private_output(const Place& place, const std::string& path);
 
 }  // namespace lockfilter

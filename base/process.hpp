@@ -18,7 +18,7 @@ utsname kernel_names();
 /// A pidfd, which becomes readable when the process ends.
 Fd open_process(int pid);
 
-/// Its folder in /proc, which may number processes as another PID namespace does.
+/// The process's folder in /proc, which may number processes as another PID namespace does.
 std::string proc_folder(const Fd& pidfd);
 
 /// For messages between a process and its child.

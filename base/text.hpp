@@ -29,7 +29,7 @@ std::string join(const Strings& strings, std::string_view separator) {
   return text;
 }
 
-/// The same for the first five, with a count of the rest.
+/// Joins the first five items, and counts the rest.
 std::string first_few(const std::vector<std::string>& items, std::string_view separator);
 
 /// Appends `text` unless it is there.

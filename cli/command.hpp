@@ -44,7 +44,7 @@ class Command {
 
  protected:
   Option expression_argument();
-  /// For a command whose options hold parts of a filter.
+  /// Sets the text that errors underline, for a command whose options hold parts of a filter.
   void point_errors_into(std::string text) { expression_ = std::move(text); }
 
  private:

@@ -27,7 +27,7 @@ Option::Parser list_into(std::vector<T>& values, std::string_view option, Conver
 
 std::string as_text(std::string_view item, std::string_view option);
 pid_t as_task(std::string_view item, std::string_view option);
-/// The same for tasks, which blanks may separate too, as pidof and pgrep print them.
+/// Like list_into(), for tasks. Blanks may separate them too, as pidof and pgrep print them.
 Option::Parser tasks_into(std::vector<pid_t>& tasks, std::string_view option);
 
 inline Option tree_option(bool& has_descendants) {

@@ -17,7 +17,7 @@ void prepare_for_long_run();
 /// that the table grows, and a grace period may be what is stuck.
 void grow_descriptor_table();
 
-/// Or each helper thread would keep free memory of its own.
+/// Has all threads share malloc's arena, so that each helper does not keep free memory of its own.
 void use_one_heap();
 
 /// Keeps our code and all that we touch from being paged out. Returns false if that is not allowed.

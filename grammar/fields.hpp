@@ -28,7 +28,7 @@ struct Field {
   std::vector<Constant> constants;
   std::vector<std::string_view> aliases;
 
-  /// Their names, for people: all of a few, or the first of many.
+  /// The names of its constants, for a hint: all of a few, or the first of many.
   std::vector<std::string_view> some_constants() const;
 };
 

@@ -33,7 +33,7 @@ enum lf_context { LF_IN_TASK, LF_IN_SOFTIRQ, LF_IN_HARDIRQ };
 enum lf_reclaim { LF_NO_RECLAIM, LF_GLOBAL_RECLAIM, LF_CGROUP_RECLAIM };
 enum { LF_NO_SYSCALL = 0xffff };
 
-// Those that a task has whatever the event, and also off the CPU.
+// The words that a task has whatever the event, and also off the CPU.
 #define LF_TASK_WORDS                                                                        \
   (1U << LF_PID_TID | 1U << LF_CPU | 1U << LF_GID_UID | 1U << LF_CGROUP | 1U << LF_CONTEXT | \
    1U << LF_SYSCALL | 1U << LF_RECLAIM | 1U << LF_COMM)

@@ -11,7 +11,7 @@ class Cgroups {
  public:
   explicit Cgroups(const LiveMachine& machine) : tree_(machine) {}
 
-  /// For one that the kernel has told of, which may be gone before we could look.
+  /// Remembers a cgroup that the kernel has told of, which may be gone before we could look.
   void add(std::uint64_t id, std::string path);
   /// Empty if it is not known.
   const std::string& path_of(std::uint64_t id);

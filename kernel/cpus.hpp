@@ -29,9 +29,9 @@ class Hotplug {
  public:
   Hotplug();
 
-  /// Those that were online at first.
+  /// The CPUs that were online at first.
   const std::vector<int>& first_cpus() const { return first_cpus_; }
-  /// Those that have come online, or back, since the last call. It returns at once, and looks twice a second.
+  /// The CPUs that have come online since the last call. It returns at once, and looks twice a second.
   std::vector<int> take_arrivals();
   /// All that have gone or come. It looks a last time.
   std::set<int> finish();

@@ -46,7 +46,7 @@ class Limits {
   Address state_in(Address own, std::string_view controller) const;
   /// What each policy keeps for a blkcg_gq.
   std::vector<Address> policy_data_of(Address group) const;
-  /// The same for all disks of a task's cgroup.
+  /// What each policy keeps for a task's cgroup, on all disks.
   std::vector<Address> policy_data_in(Address own) const;
   /// `head` is that of a list of throtl_qnodes.
   std::vector<Address> bios_queued_at(Address head) const;

@@ -81,7 +81,7 @@ struct NamedLock {
     return is_anonymous() && object && !object->exact_name.empty() ? object->exact_name : text();
   }
 
-  /// The same, or rather than an address its class. A filter accepts either.
+  /// Like exact_label(), but it gives the class rather than an address. A filter accepts either.
   std::string label() const {
     return is_anonymous() && object && object->exact_name.empty() ? object->lock_class : exact_label();
   }

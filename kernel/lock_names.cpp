@@ -27,7 +27,7 @@ NamedLock LockNames::name(LockId lock) {
     const LockKind kind = *known->second.kind;
     if (kind != lock.kind && !(is_rt_mutex(kind) && is_rt_mutex(lock.kind))) continue;
     lock.kind = kind;
-    // One that is listed by its address is no better off.
+    // A static lock that has no symbol is listed by its address, which is no name.
     return {lock, known->second.name.starts_with(hex(lock.address)) ? "" : known->second.name};
   }
   return {lock};

@@ -18,7 +18,7 @@ struct Reader {
   std::string_view module_struct{};  ///< and one of those.
 };
 
-/// Those of filter/attach/user_memory.cpp and kernel_paths.cpp. Each kind of wait has its own besides.
+/// What filter/attach/user_memory.cpp and kernel_paths.cpp read. Each kind of wait has its own besides.
 extern const Reader user_memory_reader, paths_reader;
 
 /// The types that it needs. Null if its module is not loaded, or has no BTF.

@@ -35,7 +35,7 @@ const std::vector<Address>& Paths::mounts_of(Address super_block) {
   std::erase_if(mounts,
                 [this](Address mount) { return structs_.read(mount, "mount", "mnt_ns") != namespace_; });
 
-  // Those of the whole file system lead to every file.
+  // A mount of the whole file system leads to every file in it.
   const Address root = structs_.read(super_block, "super_block", "s_root");
   std::stable_partition(mounts.begin(), mounts.end(),
                         [&](Address mount) { return paths_.root_of(mount) == root; });

@@ -20,7 +20,7 @@ class Paths {
 
   explicit Paths(const LiveMachine& machine);
 
-  /// One that is not mounted where we can see it reads "/etc/passwd on overlay". Empty if it cannot be read.
+  /// Its path, or "/etc/passwd on overlay" if we cannot see its mount. Empty if it cannot be read.
   Path of_dentry(Address dentry);
   /// Where it is mounted, or else its device.
   Path of_super_block(Address super_block);

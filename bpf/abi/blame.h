@@ -27,12 +27,12 @@ struct lf_blame_settings {
   __u64 over;    // If not 0, only waits this long are reported, one by one.
   struct lf_selected selected[LF_MAX_SELECTED];
   __u32 selected_count;
-  __u32 places;  // Theirs, as a set of bits.
+  __u32 places;  // The kinds of place that the selected locks are in, as a set of bits.
   __u32 cpu_count;
   __u32 has_contended_release;
-  __u32 accounts_for_time;  // Of the target's tasks, whatever they do.
+  __u32 accounts_for_time;  // Whether to account for all of the target's time.
   __u32 wants_user_stacks;
-  __u32 times_spins;      // Those for an rwsem, which watch finds by its scans instead.
+  __u32 times_spins;      // Whether ticks look for an rwsem's spinners. watch's scans find those.
   __u32 dates_old_waits;  // If not, a wait that began before the start counts from the start.
 };
 
@@ -79,7 +79,7 @@ struct lf_wait_total {
   __u32 tid;
   __u64 count, total, longest;
   __u64 unsampled;  // The part of total for which nobody looked for a holder.
-  __u64 end;        // Of the latest.
+  __u64 end;        // When the latest of these waits ended.
   struct lf_lock_id lock;
   struct lf_task_id waiter;
   struct lf_activity operation;
@@ -124,9 +124,9 @@ struct lf_lock_sample {
   __u32 holders;  // With LF_NAMED_BY_RELEASE, how many releases to expect.
   __u64 time;
   __u64 span;        // The time that it stands for.
-  __u64 waiters;     // Those of the target. With none, it may still explain the holder of another lock.
+  __u64 waiters;     // How many of the target's tasks wait. With none, the sample may still explain a chain.
   __u64 held_since;  // Tells one hold of the lock from the next.
-  __u64 switches;    // Those of a holder that is off the CPU, to match its lf_off_cpu_interval.
+  __u64 switches;    // An off-CPU holder's context switches, to match its lf_off_cpu_interval.
   struct lf_lock_id lock, awaited;
   struct lf_task_id holder;
 };
@@ -195,9 +195,9 @@ struct lf_running_stack {
 
 enum { LF_BYTES_AROUND_LOCK = 1536, LF_USER_CHUNK = 1024, LF_USER_CHUNKS = 16 };
 
-// That of some waiter, now and then. It tells what the lock is for. The waiter keeps the lock's object alive,
-// which may be gone by the time that this is read, so the memory around the lock comes too. One that a tick
-// sends has only that memory.
+// A waiter's stack and the memory around its lock, sent now and then, from which user space names the lock.
+// The memory is copied since the object may be gone by the time that this is read. A tick sends only the
+// memory.
 struct lf_waiter_stack {
   __u32 report;
   __u16 may_be_new;  // The lock had no waiters before, so its memory may have gone to another object.

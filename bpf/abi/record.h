@@ -41,11 +41,11 @@ struct lf_settings {
 struct lf_recording {
   __u64 started;
   __u64 lost, lost_returns;  // Samples and lf_returns that did not fit in a ring.
-  __u64 lost_without_ring;   // Those of the samples whose CPU had none, having been offline.
+  __u64 lost_without_ring;   // The samples lost because their CPU had been offline and had no ring.
   __u64 undecided_switches;
   __u64 throttled;
   __u64 unmatched_ends;     // Releases whose hold has no known start.
-  struct lf_task_set away;  // Those that have left the CPU with the filter true.
+  struct lf_task_set away;  // The tasks that left the CPU while the filter was true.
 };
 
 // A kernel stack that has taken a lock. Once it is in the table it stays, unchanged.

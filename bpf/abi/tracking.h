@@ -127,8 +127,8 @@ struct lf_grace_periods {
 // What the hooks are to record.
 struct lf_watches {
   __u32 classes;
-  __u32 timed;               // Those of them whose holds are timed.
-  __u64 unreported_classes;  // Those whose waits to look for as a task leaves the CPU.
+  __u32 timed;               // The classes whose holds are timed.
+  __u64 unreported_classes;  // The classes of wait to look for as a task leaves the CPU.
   __u8 waits, contended;     // Whether to record who waits, and which locks have waiters.
   __u8 has_two_copies;       // Whether hooks that can be preempted are attached twice.
   __u8 mmap_flags_at;        // The mmap_lock tracepoints' argument "write". 6.14 dropped the one before it.

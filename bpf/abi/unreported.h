@@ -75,7 +75,7 @@ enum {
   LF_PTHREAD_PLAIN_KINDS = 0x383
 };
 
-// The same for pthread_rwlock_t. Its waiters sleep on the third word or the fourth.
+// The words of glibc's pthread_rwlock_t. Its waiters sleep on the third or the fourth.
 struct lf_pthread_rwlock {
   __u32 readers, writers, write_phase, writers_futex, padding[2], writer, is_shared;
 };

@@ -68,7 +68,7 @@ int lf_blame_switch(__u64* arguments) {
   lf_end_spin_at_switch();
   lf_clock_switch(arguments, previous, next);
   if (LF_HOOKS_SLEEPING_LOCKS) lf_switch_hooked_holders(previous, next);
-  // One that is only preempted or yields is soon back, and would use up the budget for those that sleep.
+  // A task that is preempted or yields is soon back, and would use up the budget that sleepers need.
   if (!lf_begin_unreported_wait(arguments, previous->pid) && lf_user_lock_seen_at && (__u32)arguments[3] != 0)
     lf_keep_user_stack(previous->tgid, previous->pid);
 

@@ -148,15 +148,15 @@ LF_INLINE void lf_clock_switch(const __u64* arguments, struct task_struct* previ
   if (comes) lf_clock_arrival(next, &totals->times, now);
 }
 
-// For a pass over all tasks, as the run starts.
+// Starts a task's clock, in the pass over all tasks that begins a run.
 LF_INLINE void lf_start_first_clock(struct task_struct* task) {
   const __u64 address = lf_address_of(task);
   if (!lf_is_followed(task->pid) || (task->__state & LF_TASK_DEAD)) return;
-  // One that has switched since the start has lost only that moment.
+  // A task that has switched since the start has a clock already.
   if (!lf_clock_of(task->pid)) lf_start_clock(address, task->pid, lf_control.started, lf_state_of(address));
 }
 
-// For a pass that changes nothing. Returns whether the task has a clock.
+// Reads the time since a task's last switch, and changes nothing. Returns whether it has a clock.
 LF_INLINE int lf_read_open_time(struct lf_open_time* open, struct task_struct* task, __u64 end) {
   const struct lf_clock* clock = lf_clock_of(task->pid);
   if (!clock) return 0;

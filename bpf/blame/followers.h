@@ -19,7 +19,7 @@ LF_INLINE int lf_follow_wait(struct lf_wait* wait) {
 
 LF_INLINE int lf_follows_holders(const struct lf_tick* tick) { return tick->time < lf_follows_until; }
 
-// For a tick that has just made such a sample. It lasts beyond that lock's next turn.
+// Has followers' locks sampled for a while, at least until this tick's lock has had its next turn.
 LF_INLINE void lf_keep_following(const struct lf_tick* tick) {
   enum { LINGER_NS = 200 * 1000 * 1000 };
   const __u64 needed = tick->time + 2 * tick->stride * lf_blame_settings.period;
@@ -32,7 +32,7 @@ __noinline int lf_take_over_followers_sets(void) {
     if (!lf_followers_sets[word]) continue;
     const __u64 joined = __sync_lock_test_and_set(&lf_followers_sets[word], 0);
     __sync_fetch_and_or(&lf_shared.busy_sets[word], joined);
-    // Or among many stuck locks a short wait would end before its turn came.
+    // Among many stuck locks, a short wait would otherwise end before its turn came.
     __sync_fetch_and_or(&lf_shared.recent_sets[word], joined);
   }
   return 0;

@@ -53,7 +53,7 @@ LF_INLINE const struct rcu_data* lf_this_rcu_data(void) {
   return (void*)(lf_this_runqueue() + lf_watches.grace_periods.rcu_data_offset);
 }
 
-// For a tick in the kernel. A reader that has been preempted is left to its node's list.
+// Whether the tick has interrupted an RCU reader. A preempted one is found on its node's list instead.
 __noinline int lf_runs_unlisted_rcu_reader(void) {
   enum { OWN_LEVELS = 1 };  // The kernel runs the tick's program in a read section.
   if (!lf_looks_for_grace_periods() || (__u32)bpf_get_current_pid_tgid() == 0) return 0;
@@ -70,7 +70,7 @@ __noinline int lf_runs_unlisted_rcu_reader(void) {
          (lf_machine.hardirq_shift && (lf_preempt_count() & 0xffff) != 0);
 }
 
-// Those that the grace period waits for are at the list's end.
+// Adds a leaf node's preempted readers. Those that the grace period waits for are at the end of its list.
 __noinline int lf_add_listed_rcu_readers(struct lf_rcu_readers* readers, __u64 leaf) {
   if (!lf_looks_for_grace_periods() || !readers || !LF_HAS(task_struct___rcu, rcu_node_entry)) return 0;
   const struct rcu_node* node = (void*)leaf;

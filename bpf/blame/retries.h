@@ -18,7 +18,7 @@ LF_INLINE struct lf_retries* lf_retries_of(__u32 tid) {
   return &entries[lf_within(tid, ENTRIES)];
 }
 
-// For a wait that has just been timed.
+// Notes whether a new wait can time out, and whether it goes on from an earlier try.
 LF_INLINE void lf_begin_try(struct lf_wait* wait, __u32 tid, __u32 owner, __u64 traits) {
   struct lf_retries* retries = lf_retries_of(tid);
   wait->can_time_out = wait->is_timed && (traits & LF_HAS_TIMEOUT);
@@ -33,7 +33,7 @@ LF_INLINE void lf_end_try(const struct lf_wait* wait, __u32 tid, __u64 now) {
   if (retries->tid == tid) retries->timed_out = wait->can_time_out ? now : 0;
 }
 
-// Nothing unless it is a retry.
+// The tries before this wait. Null unless it is a retry.
 LF_INLINE const struct lf_retries* lf_earlier_tries(const struct lf_wait* wait, __u32 tid) {
   const struct lf_retries* retries = lf_retries_of(tid);
   return wait->is_retry && retries->tid == tid && retries->timed_out ? retries : 0;

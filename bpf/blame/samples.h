@@ -126,7 +126,7 @@ LF_INLINE int lf_sample_sleeping_lock(struct lf_tick* tick) {
   if (holders == 0) return lf_send_once(tick, LF_HANDOFF, span);
   const __u32 known = lf_sample_hooked_holders(tick, span / holders);
   if (known == 0) return lf_sample_unnamed_holder(tick, holders);
-  // One that let go meanwhile was known.
+  // If the count has dropped since it was read, the missing holder has only let go.
   if (known >= holders || lf_ownerless_holders(lock) < holders) return 0;
   return lf_send_once(tick, LF_UNKNOWN_HOLDER, span / holders * (holders - known));
 }

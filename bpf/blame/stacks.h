@@ -29,7 +29,7 @@ LF_INLINE int lf_has_room_for_user_stack(int is_holders) {
   return lf_has_room(is_holders ? LF_FOR_HOLDERS_USER_STACKS : LF_FOR_OTHER_USER_STACKS);
 }
 
-// Of the current task, or of another in the same process.
+// Copies the user stack of the current task, or of another in the same process.
 __noinline int lf_copy_user_stack(struct lf_user_stack* stack, __u64 task) {
   if (!stack) return 0;
   lf_describe_user_context(&stack->context, task);

@@ -29,14 +29,14 @@ enum lf_stack_wanted { LF_MAY_HOLD = 1, LF_HOLDS = 2 };
 // The task that this CPU's ticks find spinning for an rwsem. See spinners.h.
 struct lf_spin {
   __u64 address;  // Of the lock, or 0 if there is no such task.
-  __u64 since;    // That of its wait.
+  __u64 since;    // When its wait began, which tells that wait from a later one.
   __u64 seen;     // By the latest tick.
   struct lf_wait_total total;
 };
 
 struct lf_blame_cpu {
   struct lf_spin spin;
-  __u64 running;           // Its task, where hooks keep holds.
+  __u64 running;           // The task on this CPU. It is kept only if hooks record holds.
   __u64 unreported_spin;   // Waiting for spinlocks that is too little for a sample so far.
   __u64 unreported_sleep;  // The same for the target's sleeps.
   struct lf_budget off_cpu, sleeps, waiter_samples, owners_stacks, holders_stacks, sleepers_stacks;

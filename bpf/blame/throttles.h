@@ -42,7 +42,7 @@ __noinline int lf_note_throttles(__u64 task) {
   return 0;
 }
 
-// For a task that is away, or just coming back.
+// Takes the stack of a task that is off the CPU, or just coming back.
 LF_INLINE void lf_take_off_cpu_stack(struct task_struct* task, struct lf_frames* stack) {
   lf_take_stack_of(task, stack);
   if (!lf_has_noted_throttles(task->pid, task->nvcsw + task->nivcsw)) return;

@@ -51,8 +51,8 @@ __noinline int lf_report_sleepers_stack(__u64 task, int is_holder) {
   return 0;
 }
 
-// For a task that leaves the CPU, and may hold such a lock. Those that have held one have a budget of their
-// own.
+// Saves the user stack of a task that leaves the CPU and may hold a lock of user space. Known holders have a
+// budget of their own.
 __noinline int lf_keep_user_stack(__u32 process, __u32 tid) {
   enum { LINGER_NS = 500 * 1000 * 1000, PERIODS = 16, FOR_HOLDERS = 24, FOR_OTHERS = 8 };
   struct lf_blame_cpu* cpu = lf_contains(&lf_with_user_locks, process) ? lf_here() : 0;
@@ -127,7 +127,7 @@ __noinline __u64 lf_note_owner(struct lf_wait* wait, __u64 waiter, const struct 
   return is_task ? owner : 0;
 }
 
-// For a wait that has just been timed.
+// Notes what a new wait for a futex or a file lock tells of that lock.
 __noinline int lf_note_user_wait(struct lf_wait* wait, __u64 waiter, const struct lf_unreported_wait* found) {
   enum { IN_A_PERIOD = 1 };
   struct lf_blame_cpu* cpu = lf_here();

@@ -81,7 +81,7 @@ LF_INLINE void lf_sample_own_wait_if_due(void* context, const struct lf_wait* wa
   lf_submit(report);
 }
 
-// For a tick, before it reports the lock's holder.
+// Reports the memory around the tick's lock, if nobody has since its first waiter came.
 __noinline int lf_identify_sampled_lock(struct lf_tick* tick) {
   if (!tick) return 0;
   struct lf_hold* hold = lf_hold_at(tick->entry);

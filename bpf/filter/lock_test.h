@@ -105,7 +105,7 @@ __noinline int lf_search_earlier_call(struct lf_sample* sample, __u32 index, __u
   const volatile struct lf_lock* lock = lf_lock_at(index);
   __u32 classes = lock->tracked | (lock->percpu ? LF_BIT(LF_PERCPU_READ) : 0);
   if (sample->switching_out) classes &= ~LF_CPU_CLASSES;
-  if (address) classes &= ~LF_OWNED_CLASSES;  // Its owner word has told.
+  if (address) classes &= ~LF_OWNED_CLASSES;  // The lock's owner word has already answered for these.
   if (classes) classes &= lf_classes_in_doubt(lf_subject(), sample->in_user_mode);
   if (!classes || !address) return classes ? LF_UNKNOWN : LF_FALSE;
   for (__u32 lock_class = LF_MUTEX; lock_class < LF_CLASSES; lock_class++) {
@@ -163,7 +163,7 @@ __noinline int lf_search_waits(struct lf_sample* sample, __u32 index, __u64 addr
   }
   struct lf_wait* wait = lf_sleeping_wait_of(tid);
   if (wait) return lf_test_wait(sample, index, wait, address);
-  // Its wait may have found no room.
+  // The task may wait all the same, if its set in the table was full.
   return lf_way_of(lf_wait_set_of(tid), 0) < 0 ? LF_UNKNOWN : LF_FALSE;
 }
 

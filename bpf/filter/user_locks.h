@@ -21,7 +21,8 @@ LF_INLINE __u32 lf_holds_pthread_mutex(const volatile struct lf_lock* lock, stru
   return mutex->owner == lf_own_number(lf_subject()) ? LF_TRUE : LF_FALSE;
 }
 
-// Its word can stay marked after the last waiter has gone. But waiters in shared memory go by another key.
+// A mutex's word can stay marked after the last waiter has gone, so the table of waits is asked too. Waiters
+// in shared memory go by another key.
 LF_INLINE __u32 lf_pthread_mutex_has_waiters(const struct lf_pthread_mutex* mutex, __u64 key) {
   if (lf_find_contended(key) >= 0) return LF_TRUE;
   const int is_marked = mutex->lock == LF_FUTEX_CONTENDED || (mutex->lock & LF_FUTEX_WAITERS);

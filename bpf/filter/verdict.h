@@ -44,8 +44,8 @@ LF_INLINE enum lf_truth lf_verdict(struct lf_sample* sample) {
   return lf_evaluate(&lf_program, sample, &lf_shared.zero, lf_answer);
 }
 
-// The same, counted as seen and as kept or undecided. For programs that cannot interrupt one another,
-// which the kernel ensures among perf_event programs.
+// lf_verdict(), counted as seen and as kept or undecided. Its callers must not interrupt one another, which
+// the kernel ensures among perf_event programs.
 LF_INLINE enum lf_truth lf_decide(struct lf_sample* sample) {
   const enum lf_truth verdict = lf_verdict(sample);
   struct lf_cpu* cpu = lf_this_cpu();

@@ -31,7 +31,7 @@ LF_INLINE __u64 lf_user_registers_of(__u64 task) {
   return own - (__u64)LF_OF_TASK(bpf_get_current_task(), stack) + (__u64)LF_OF_TASK(task, stack);
 }
 
-// Of a task that is no kernel thread.
+// The system call that a task is in. It must not be a kernel thread.
 LF_INLINE __u32 lf_syscall_of(__u64 task) {
   const __u32 number = lf_word_at(lf_user_registers_of(task) + LF_SYSCALL_NUMBER_AT);
   return number < LF_NO_SYSCALL ? number : LF_NO_SYSCALL;

@@ -8,7 +8,7 @@
 #include "bpf/kernel/machine.h"
 #include "kallsyms/lock_functions.h"
 
-// The first page of the slab that it would be in.
+// The first page of the slab that an address is in, if it is in one.
 LF_INLINE __u64 lf_slab_of(__u64 address) {
   const __u64 frame = (address - lf_machine.direct_map) >> LF_PAGE_SHIFT;
   const __u64 page = lf_machine.vmemmap + frame * bpf_core_type_size(struct page);

@@ -23,7 +23,7 @@ LF_INLINE __u64 lf_address_of(const struct task_struct* task) {
 // The kernel's own number for it.
 LF_INLINE __u32 lf_tid_of(__u64 task) { return LF_OF_TASK(task, pid); }
 
-// Its number in a PID namespace, or 0 if it lives outside.
+// A task's number in a PID namespace, or 0 if it lives outside.
 LF_INLINE __u64 lf_number_in(__u64 task, const volatile struct lf_pid_namespace* space) {
   const struct pid* pid = LF_OF_TASK(task, thread_pid);
   if (BPF_CORE_READ(pid, level) < space->level) return 0;
@@ -37,7 +37,7 @@ LF_INLINE __u64 lf_process_number_in(__u64 task, const volatile struct lf_pid_na
   return lf_number_in((__u64)LF_OF_TASK(task, group_leader), space);
 }
 
-// Its number in its own namespace, which is what a futex holds.
+// A task's number in its own namespace, which is what a futex holds.
 LF_INLINE __u32 lf_own_number(__u64 task) {
   const struct lf_pid_namespace own = {0, LF_OF_TASK(task, thread_pid, level)};
   return lf_number_in(task, &own);
@@ -127,13 +127,13 @@ __noinline int lf_state_of(__u64 task) {
                                                                                 : LF_SLEEPING;
 }
 
-// That of the current task, from the arguments of sched_switch: (preempt, prev, next, prev_state).
+// The state of the current task, from the arguments of sched_switch: (preempt, prev, next, prev_state).
 LF_INLINE enum lf_task_state lf_state_on_leaving(const __u64* arguments) {
   return (__u8)arguments[0] || (__u32)arguments[3] == 0 ? lf_runnable_state(bpf_get_current_task())
                                                         : LF_SLEEPING;
 }
 
-// That of the CPU that it last ran on, or 0.
+// The run queue of the CPU that a task last ran on, or 0.
 LF_INLINE struct rq* lf_runqueue_of(__u64 task) {
   return LF_HAS(task_struct, se.cfs_rq) ? LF_OF_TASK(task, se.cfs_rq, rq) : 0;
 }

@@ -62,7 +62,7 @@ LF_INLINE void lf_find_io_throttles(struct lf_throttles* found, __u64 task) {
   }
 }
 
-// For a task that is off the CPU, or leaving it.
+// Finds the limits that keep back a task which is off the CPU, or leaving it.
 __noinline int lf_find_throttles(struct lf_throttles* found, __u64 task) {
   if (!found) return 0;
   *found = (struct lf_throttles){lf_throttled_group_of(task), {}};

@@ -28,7 +28,7 @@ LF_INLINE void lf_describe_peer(struct lf_cause_objects* objects, const struct s
               port = __builtin_bswap16(BPF_CORE_READ(sock, skc_dport));
   if ((family != INET && family != INET6) || port == 0) return;
   objects->peer_family = family;
-  objects->peer_port = port < FIRST_EPHEMERAL_PORT ? port : 0;  // Or each client would be a row.
+  objects->peer_port = port < FIRST_EPHEMERAL_PORT ? port : 0;  // So that clients share one row.
   if (family == INET) bpf_core_read(objects->peer_address, 4, &sock->skc_daddr);
   if (family == INET6 && LF_HAS(sock_common, skc_v6_daddr))
     bpf_core_read(objects->peer_address, 16, &sock->skc_v6_daddr);

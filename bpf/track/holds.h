@@ -102,7 +102,7 @@ LF_INLINE int lf_task_holds(__u64 task, __u64 lock) {
   return found >= 0 && lf_row_has_lock(lf_row_at(found), lock);
 }
 
-// The same for a lock that spins.
+// Whether this CPU has a recorded hold of a lock that spins.
 LF_INLINE int lf_this_cpu_holds(__u64 lock) {
   const __u64 watch = lf_watches_all(LF_SPIN) ? LF_NOT_WATCHED : lf_watch_of(LF_SPIN, lock);
   if (watch != LF_NOT_WATCHED) return lf_is_spin_holder(watch);

@@ -102,7 +102,7 @@ LF_INLINE void lf_close_wait(struct lf_wait* wait, __u32 tid) {
   if (set) set->tids[lf_within(wait->way, LF_WAYS)] = 0;
 }
 
-// For a task that surely waits for nothing.
+// Drops what is left in the table of a task that surely waits for nothing.
 __noinline int lf_forget_sleeping_wait(__u32 tid) {
   struct lf_wait* wait = lf_sleeping_wait_of(tid);
   if (!wait) return 0;

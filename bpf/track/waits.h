@@ -13,7 +13,7 @@ LF_INLINE struct lf_wait_set* lf_wait_set_of(__u32 tid) {
   return bpf_map_lookup_elem(&lf_waits, &index);
 }
 
-// Or -1. With a `tid` of 0, a free one.
+// The way that a task has in its set, or -1. With a `tid` of 0, a free way.
 __noinline int lf_way_of(struct lf_wait_set* set, __u32 tid) {
   if (!set) return -1;
 #pragma unroll

@@ -48,7 +48,7 @@ int lf_view_tasks(struct bpf_iter__task* context) {
   return 0;
 }
 
-// For one that the pass did not visit. BPF can unwind only a task that the kernel hands it.
+// Describes a task that the pass did not visit, with no stack: BPF unwinds only those that it is handed.
 SEC("raw_tp")
 int lf_view_task(const __u64* arguments) {
   lf_view(arguments[0]);

@@ -39,7 +39,8 @@ static void hide_from_children(void) {
   library = -1;
 }
 
-// Or -1. Built with glibc 2.38 or later, sscanf and strtol would keep us out of a profiler on an older one.
+// Parses a number and its comma, or gives -1. Built with glibc 2.38 or later, sscanf and strtol would keep us
+// out of a profiler on an older one.
 static int take_number(const char** text) {
   int number = -1;
   for (; **text >= '0' && **text <= '9'; ++*text) number = (number < 0 ? 0 : number * 10) + (**text - '0');

@@ -46,7 +46,7 @@ SkeletonPtr<Skeleton> open_skeleton(std::string_view what) {
 
 unsigned possible_cpus();
 
-/// Its keys are 32 bits, and it has at least one entry.
+/// Makes a map with keys of 32 bits, and at least one entry.
 Fd create_map(bpf_map_type type, const char* name, std::size_t value_size, std::size_t entries,
               unsigned flags = 0);
 

@@ -41,7 +41,7 @@ std::string cgroup_folder(const std::string& path) {
                     "the line of /proc/PID/cgroup that starts with 0:: has a process's");
 }
 
-/// For those who may not load BPF, and to say why a path leads nowhere.
+/// Finds a cgroup without BPF. That serves callers who lack the privilege, and tells why a path is wrong.
 std::uint64_t find_in_cgroupfs(const std::string& path) {
   struct stat status {};
   if (::stat(cgroup_folder(path).c_str(), &status) != 0) throw errno_error("cannot inspect cgroup {}", path);
@@ -115,7 +115,7 @@ std::uint64_t CgroupTree::id_at(std::string_view path) const {
   constexpr Address css_online = 1 << 1;
   Address cgroup = root_;
   for (const std::string_view name : split(path, '/')) {
-    // One that has been removed stays on the list for as long as anything is charged to it.
+    // A removed cgroup stays on the list for as long as anything is charged to it.
     const std::vector<Address> children = children_of(cgroup);
     const auto child = std::ranges::find_if(children, [&](Address other) {
       return (word_at(other + flags_offset) & css_online) != 0 && name_of(other) == name;

@@ -32,7 +32,7 @@ Copies copies_for(const kallsyms::LockFunction& function, const Tracking& tracki
                                                                                              : Copies::one;
 }
 
-/// Those that end holds come first, so that at neither edge can a hold outlive its lock.
+/// Hooks that end holds come first, so that no hold is left behind as they are attached or removed.
 std::vector<Hook> select_hooks(const Tracking& tracking) {
   const lf_watches& watches = tracking.watches;
   const kallsyms::Types* types = tracking.machine->kernel().try_types();

@@ -40,7 +40,7 @@ class LiveMachine : public Machine {
 
   /// In the background, for a caller that will need them.
   void start_reading_symbols() const;
-  /// For when modules have changed: it reads them once more, in the background.
+  /// Reads the kernel's symbols again, in the background, after modules have changed.
   void start_rereading_symbols() const;
   bool is_reading_symbols() const { return booted_symbols_.valid(); }
   bool has_new_symbols() const;

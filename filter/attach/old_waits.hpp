@@ -43,7 +43,7 @@ class OldWaitSearch {
   };
 
   std::optional<OldWait> find(const Sleeper& sleeper);
-  /// For a task that runs on `cpu`. Its words may be left from earlier calls.
+  /// The lock that a task spins for on `cpu`. Words on its stack may be left from earlier calls.
   std::optional<OldWait> find_spinning(const Sleeper& runner, unsigned cpu) const;
 
  private:
@@ -65,7 +65,7 @@ class OldWaitSearch {
 };
 
 lf_wait_functions wait_functions_of(const LiveMachine& machine);
-/// For a futex's waiter that was found asleep, whose memory BPF could not read. Returns whether this could.
+/// Reads a sleeper's futex, which BPF could not, to tell what it is. Returns whether it could be read.
 bool classify_futex(lf_unreported_wait& wait, Address mm, const UserMemory& memory);
 
 /// None if the kernel hides its addresses.

@@ -82,7 +82,7 @@ struct ProcessVariables::Files {
     for (const std::string& path :
          {formatted("{}/root{}", process, file.path), process + "/exe", file.path,
           formatted("{}/map_files/{}-{}", process, hex(file.start).substr(2), hex(file.end).substr(2))}) {
-      // Its owner could have put a device there, which only opening would disturb.
+      // The file's owner could have put a device there, which merely opening would disturb.
       const Fd place{::open(path.c_str(), O_PATH | O_CLOEXEC)};
       struct stat status {};
       if (::fstat(place.get(), &status) != 0 || !S_ISREG(status.st_mode) ||
@@ -172,7 +172,7 @@ std::string ProcessVariables::name_at(int pid, Address mm, Address address) {
       return other.name == symbol->name && other.address != symbol->address;
     };
     if (std::ranges::any_of(symbols, is_namesake)) return {};
-    // One that is larger than any lock has it inside.
+    // A variable that is larger than any lock has the lock inside it.
     constexpr std::uint64_t largest_lock = 56;
     return place == symbol->address && symbol->size <= largest_lock
                ? symbol->name

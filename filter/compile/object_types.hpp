@@ -23,7 +23,7 @@ struct ObjectType {
   std::optional<std::string_view> from_inode;
   std::string_view module;  ///< If it can be in one.
 
-  // For those that no pointer leads back to.
+  // Where to look for a type of object that no pointer leads back to.
   lf_array array = LF_IN_ANY_MEMORY;
   std::string_view cache;             ///< It counts only if it is not merged.
   std::string_view per_cpu_variable;  ///< If that is the only one of the type.

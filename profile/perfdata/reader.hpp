@@ -23,7 +23,7 @@ class Reader {
   /// Passes on every record, in order of time. Throws Error if the recording is corrupt.
   void read(Consumer consumer);
 
-  /// Those described so far.
+  /// The events that the recording has described so far.
   const std::vector<Event>& events() const { return decoder_.events(); }
   /// Whether the input ended too soon. All that was whole has been passed on.
   bool truncated() const { return truncated_; }

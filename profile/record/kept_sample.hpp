@@ -14,7 +14,7 @@ namespace lockfilter::record {
 
 /// A sample that owns all that it refers to, so that it can wait to be written.
 struct KeptSample {
-  /// One that an address of the sample was in, when it was taken.
+  /// The mapping that an address of the sample was in, when it was taken.
   struct Mapping {
     std::shared_ptr<const perfdata::Mmap> mmap;
     std::shared_ptr<unwind::Binary> binary;

@@ -14,7 +14,7 @@ void LongHolds::note(std::uint32_t task, std::uint64_t from, std::uint64_t until
   settle(0);
 }
 
-// Its hold began no later than it did, and so has had time to grow long.
+// A sample's hold began no later than the sample, so by now it is known whether that hold is long.
 bool LongHolds::is_due(std::uint64_t time) const {
   return !entries_.empty() && entries_.front().place->first.second + shortest_ <= time;
 }

@@ -32,9 +32,9 @@ class Probes {
   /// Returns the tasks that are off the CPU with the filter true.
   std::vector<lf_off_cpu_task> start();
   void stop();
-  /// Those that would be recorded if they ended now.
+  /// The holds that would be recorded if they ended now.
   std::vector<lf_off_cpu_task> open_holds() const;
-  /// Of the holders that got their first waiter off the CPU, and are still away.
+  /// The stacks of holders that got their first waiter while off the CPU, and have not run since.
   std::vector<lf_off_cpu_task> late_stacks() const;
 
   const lf_recording& counts() const { return *recording_.as<lf_recording>(); }

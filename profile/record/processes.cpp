@@ -92,7 +92,7 @@ void Processes::introduce(const KeptSample& kept, perfdata::Writer& writer) {
     files_.publish(own, binary.get());
     writer.write(own);
     if (!own.is_generated()) continue;
-    // By this a reader knows a perf map that an earlier process has left.
+    // The start lets a reader tell that a perf map was left by an earlier process.
     const auto start = start_of_process(sample.pid).value_or(began_);
     writer.write(perfdata::Note{perfdata::note::started, formatted("{} {}", sample.pid, start.count())});
   }

@@ -30,7 +30,7 @@ class Rings {
         std::optional<std::size_t> bytes_each);
 
   const std::vector<Ring>& all() const { return rings_; }
-  /// For a CPU that has come online. One that it had before is still emptied.
+  /// Adds a ring for a CPU that has come online. A ring that it had before is still emptied.
   const Ring& add(int cpu);
 
   /// Asks for records of `thread` and its descendants, or with -1 of everything. Returns an event for each

@@ -20,7 +20,7 @@ struct Task {
   std::uint32_t one_of_threads = 0;
   static constexpr std::uint32_t uncounted_threads = UINT32_MAX;
 
-  /// Its number can go to another task, but not with the same start.
+  /// Tells it from a later task, which can have the same number but not the same start.
   std::pair<std::uint32_t, std::uint64_t> identity() const { return {tid, started}; }
   bool is(const Task& other) const { return identity() == other.identity(); }
   bool is_in_process_of(const Task& other) const {

@@ -40,7 +40,7 @@ const Frame* UserFrames::intern(std::string_view function, std::string_view file
 const Frame* UserFrames::generated_frame(std::int32_t pid, std::uint64_t address) {
   auto known = generated_.find(pid);
   if (known == generated_.end()) {
-    // One that has the number now may be a later one.
+    // The process that has the number now may be a later one.
     const auto start = start_of_process(pid).value_or(std::chrono::nanoseconds{});
     known = generated_
                 .try_emplace(pid, pid,

@@ -36,7 +36,7 @@ class Attributor {
   bool awaits_release(const std::vector<lf_wait_total>& unfinished) const;
   /// When a sample last found a holder that only its release can name.
   std::uint64_t last_unnamed_sample() const { return last_unnamed_sample_; }
-  /// For when the kernel keeps no more history, and so reports no more releases.
+  /// Leaves the unnamed holders unknown, once the kernel keeps no history and so reports no releases.
   void give_up_on_releases();
 
   /// It names the holders that have yet to let go. May be null.
@@ -51,7 +51,7 @@ class Attributor {
 
   /// Enters the long waits that have ended in the accounts, and returns them.
   std::vector<LongWait> take_long_waits();
-  /// Instead of that: the same waits, neither entered nor explained.
+  /// The same waits as take_long_waits(), for a caller that enters and explains them itself.
   std::vector<lf_wait_total> take_ended() { return std::exchange(ended_, {}); }
   /// Waits that go on, as if they ended now.
   std::vector<LongWait> explain(const std::vector<lf_wait_total>& unfinished) const;

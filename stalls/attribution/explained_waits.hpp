@@ -14,7 +14,7 @@ std::vector<Stretch> joined(std::vector<Stretch> stretches);
 /// Who held up a wait, in the part of it that was seen. It also serves other waits that had all of that part.
 struct Explanation {
   std::optional<LockBlame> lock;  ///< Nothing if the wait is for no lock.
-  Chain chain;                    ///< That of its main root.
+  Chain chain;                    ///< It leads to the root that has most of the wait.
   std::uint64_t sampled_ns = 0;   ///< 0 if it comes from one snapshot.
   std::vector<Lane> holders;
   /// The time that it is known to hold for. A snapshot knows that its holder has not run since `from`.

@@ -124,8 +124,8 @@ class Holders {
     chain.omitted_links = rest.omitted_links;
   }
 
-  /// For a hold that went on at the snapshot. Suspects are named only if there are no more of them than the
-  /// lock has holders.
+  /// Names the holder of a hold that went on at the snapshot. Suspects are named only if there are no more of
+  /// them than the lock has holders.
   void add_from_snapshot(std::uint64_t ns) {
     blame_.unknown_ns += ns;
     const Snapshot::Entry* waiter = waiter_in_snapshot();

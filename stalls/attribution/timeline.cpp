@@ -8,7 +8,7 @@ namespace {
 
 /// A chain that is longer and stays so is followed by the snapshot at the end of the run.
 constexpr std::size_t deepest = 16;
-/// Of an attribution: a branch with less is not followed further.
+/// A branch with less than this share of an attribution is not followed further.
 constexpr double least_branch = 0.002;
 
 bool is_in(const HoldingChain& chain, const Holding& holding) {
@@ -66,7 +66,7 @@ void Timeline::follow(const Attribution& attribution, const Timeline& pending, d
                       std::vector<Attribution>& parts) const {
   const Holding& last = attribution.holder.last();
   const Weight& weight = attribution.weight;
-  // One that has been woken waits for a CPU, and no longer for the holder.
+  // A task that has been woken waits for a CPU, and no longer for the holder.
   if (!last.awaited || last.state == LF_PREEMPTED || last.state == LF_THROTTLED || weight.span <= least ||
       attribution.holder.beyond.size() == deepest)
     return parts.push_back(attribution);

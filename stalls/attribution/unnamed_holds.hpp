@@ -15,12 +15,12 @@ namespace lockfilter::stalls {
 /// rest are dropped.
 class UnnamedHolds {
  public:
-  /// The second kind. Returns what is now known to stay unnamed.
+  /// Takes a sample which says that the lock is held. Returns what is now known to stay unnamed.
   std::vector<Attribution> add(LockId lock, const lf_lock_sample& sample);
-  /// The first kind, once its stack has come.
+  /// Takes a sample of a running task that may be the holder, once its stack has come.
   void add_running(LockId lock, const lf_lock_sample& sample, Stack stack);
   std::vector<Attribution> release(LockId lock, const lf_release& release, const History& history);
-  /// For a release by whoever completed an I/O. The lock was held for that, and not by any task.
+  /// Takes a release by whoever completed an I/O. The lock was held for that, and not by any task.
   std::vector<Attribution> end_io(LockId lock, const lf_release& release);
 
   bool has_samples_of(LockId lock) const;

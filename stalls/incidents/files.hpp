@@ -34,7 +34,7 @@ class Folder {
   struct File;
 
   Fd open() const;
-  /// Those that it answers for, the oldest first.
+  /// The files that this run may remove, the oldest first.
   std::vector<File> list(const Fd& folder);
   const Heading& heading_at(const Fd& folder, const std::string& name);
   void make_room(const Fd& folder, const std::vector<File>& files, std::uint64_t bytes);
@@ -47,7 +47,7 @@ class Folder {
   std::optional<std::string> host_;
   Fd claim_;                                 ///< The folder, with the lock which shows that this run goes on.
   std::map<std::string, Heading> headings_;  ///< By the file's name.
-  std::uint64_t untold_removals_ = 0;        ///< Those that no file in the folder counts.
+  std::uint64_t untold_removals_ = 0;        ///< Removals that no file in the folder counts yet.
   std::atomic<std::uint64_t> removed_ = 0;
 };
 

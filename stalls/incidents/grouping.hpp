@@ -34,7 +34,8 @@ class Incidents {
   void add_losses(const Losses& losses);
   void add_warning(const std::string& warning);
 
-  /// Those that no more waits can join, and the hangs whose next version is due. With `is_last_call`, all.
+  /// The incidents that no more waits can join, and the hangs that are due to be saved again. With
+  /// `is_last_call`, all.
   std::vector<IncidentVersion> take_due(std::uint64_t now, bool is_last_call = false);
   std::size_t count() const { return groups_.size(); }
 

@@ -11,7 +11,7 @@ using WallTime = std::chrono::sys_time<std::chrono::nanoseconds>;
 
 /// "2026-03-01T04:05:06.789Z"
 std::string rfc_3339(WallTime time);
-/// The reverse, to the millisecond.
+/// Reads what rfc_3339() writes, to the millisecond.
 std::optional<WallTime> parse_rfc_3339(const std::string& text);
 
 /// "lockfilter-20260301T040506.789Z-5f3a9c1e7b20-17". `run` tells one run of watch from every other.

@@ -9,7 +9,7 @@
 
 namespace lockfilter::stalls::incidents {
 
-/// Of watch itself.
+/// How watch itself is doing.
 struct Health {
   WallTime now, started;
   std::uint64_t scans = 0, wakeups = 0, errors = 0;

@@ -71,7 +71,7 @@ bool Admission::admits(const std::string& kind, std::uint64_t length_ns, std::ui
   const auto known = storms_.find(kind);
   if (known != storms_.end()) known->second.last_seen = now;
   const std::uint64_t longest_ns = known != storms_.end() ? known->second.longest_admitted_ns : 0;
-  // By a margin, or lengths that creep up would leave no allowance for a new kind.
+  // It must be longer by a margin, or lengths that creep up would use the allowance for a new kind.
   const bool stands_out = length_ns > longest_ns + longest_ns / 10;
   if (!for_any_.admits(now) && !(stands_out && for_first_and_longest_.admits(now))) return false;
   storms_[kind] = {now, std::max(longest_ns, length_ns)};

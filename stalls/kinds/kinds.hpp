@@ -86,7 +86,7 @@ inline constexpr std::array wait_kinds{&unreported_kind, &locks_kind,   &fuse_ki
                                        &lookup_kind,     &journal_kind, &work_kind,
                                        &rcu_kind,        &vfork_kind,   &storage_kind};
 
-/// Those of each kind, and those that they share.
+/// The members that each kind of wait reads, and those that they share.
 inline std::vector<const kernel::Reader*> all_readers() {
   std::vector readers{&kernel::user_memory_reader, &kernel::paths_reader};
   for (const WaitKind* kind : wait_kinds) readers.push_back(&kind->reader);

@@ -40,7 +40,7 @@ class StorageFinder : public Finder {
            structs_.read(device, "block_device", "bd_queue") == structs_.read(disk, "gendisk", "queue");
   }
 
-  /// That of its system call's file. Else one that its stack leads to, as long as it leads to no other.
+  /// The device of the file in its system call. Failing that, the only device that its stack leads to.
   Address device_of(const Sleeper& sleeper) const {
     const lf_cause_objects& objects = sleeper.view.stack.objects;
     if (!sleeper.activity.cause_object.empty()) {

@@ -20,7 +20,7 @@ class WaitQueues {
 
   explicit WaitQueues(const TaskTable& table) : table_(table) {}
 
-  /// With no address if it has none.
+  /// The sleeper's entry in a wait queue. Its address is 0 if it has none.
   Entry entry_of(const Sleeper& sleeper) const;
   /// The wait_queue_head, or 0.
   Address head_of(const Sleeper& sleeper);

@@ -32,7 +32,7 @@ class WorkFinder : public Finder {
         function;  ///< The pool_workqueue of the item that it runs, and that item's function.
   };
 
-  /// Those that are busy, by the heads of their lists of scheduled items.
+  /// The busy workers, by the heads of their lists of scheduled items.
   const std::map<Address, Worker>& workers() {
     if (workers_) return *workers_;
     workers_.emplace();

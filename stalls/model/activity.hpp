@@ -29,7 +29,7 @@ struct Activity {
 
   void set_cause(Cause throttled_by, const Limit& by_limit);
   std::vector<std::string_view> functions() const;
-  /// The same for two that nobody could tell apart.
+  /// A text that is equal for two activities which would print alike.
   std::string key() const;
 };
 

@@ -30,7 +30,7 @@ Task describe(const TaskId& id, KernelFacts& kernel, std::uint64_t started = UIN
 inline constexpr std::string_view evidence_names[] = {"owner", "hook", "release", "stack"};
 inline std::string_view name_of(lf_evidence evidence) { return evidence_names[evidence]; }
 
-/// Its class or its name in a filter, and then what that leaves unsaid.
+/// A lock's label, followed by its object if the label does not name that.
 std::string name_of(const NamedLock& lock);
 
 struct WaitsFor {

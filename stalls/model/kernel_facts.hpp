@@ -29,7 +29,7 @@ class KernelFacts {
   virtual ~KernelFacts() = default;
 
   virtual bool is_realtime() const = 0;
-  /// Those that are known so far.
+  /// The kernel's functions, as far as they have been read.
   virtual const kallsyms::Functions& functions() = 0;
   /// Empty if it is not known, as for the next two. This one may take long.
   virtual std::string function_at(Address address) = 0;

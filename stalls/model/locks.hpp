@@ -27,10 +27,10 @@ class Locks {
 
   explicit Locks(KernelFacts& kernel) : kernel_(kernel) {}
 
-  /// With no class of lock, it tells only the stack.
+  /// Takes in a sample of a lock's waiter. One with no class of lock has only the waiter's stack.
   void describe(const lf_waiter_stack& waiter_sample);
 
-  /// Of the lock that was at that address at `time`.
+  /// What is known of the lock that was at that address at `time`.
   const Description& description_of(Address lock, std::uint64_t time) const;
   LockId id_of(const lf_lock_id& lock, std::uint64_t time) const;
 

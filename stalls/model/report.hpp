@@ -19,7 +19,7 @@ struct Holder : Link {
   std::vector<Chain> chains;
   std::uint64_t handoff_ns = 0;  ///< The part for which the lock that it waited for was changing hands.
 
-  /// The same for two that make one row.
+  /// A text that is equal for two holders which share a row.
   std::string row_key() const;
 };
 
@@ -105,7 +105,7 @@ struct Incident {
   std::vector<Lane> lanes;  ///< A few victims, and then the holders. Their times count from the start.
 
   bool root_is_guess() const { return root_evidence == LF_BY_STACK; }
-  /// The same for incidents that are ranked together: those with one class, one root's name and one cause.
+  /// A text that is equal for incidents which are ranked together, by class, root's name and cause.
   std::string kind() const;
 };
 
@@ -125,7 +125,7 @@ struct Report {
   Incident incident;                                     ///< Of watch.
   std::vector<std::string> warnings;
 
-  /// Those of the locks and of the stuck tasks.
+  /// The chains of the locks and of the stuck tasks.
   std::vector<const Chain*> chains() const;
   /// Of an incident: the chain that goes furthest to its root. May be null.
   const Chain* chain_to_root() const;

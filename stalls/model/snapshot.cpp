@@ -20,7 +20,7 @@ class Ends {
   End of(std::size_t entry) {
     std::vector<std::size_t> path;
     std::size_t at = entry;
-    // One that is met again, by this walk, closes a cycle and so stays its own top.
+    // An entry that this walk meets again closes a cycle, and so stays its own top.
     while (ends_[at].length == 0) {
       ends_[at] = {at, 1};
       if (snapshot_.entries[at].next.empty()) break;
@@ -47,7 +47,7 @@ std::string key_of_top(const Snapshot& snapshot, std::size_t top) {
   if (link.cause == Cause::lock && link.waits_for && link.waits_for->lock)
     return formatted("lock {}", link.waits_for->lock->id.address);
   if (std::string resource = resource_key(link); !resource.empty()) return resource;
-  // Of those that wait for nothing with a name, only the ones in the same function have the same trouble.
+  // Tasks that wait for nothing with a name share a root only if they sleep in the same function.
   return formatted("{} {}", name_of(link.cause), link.stack.empty() ? "" : link.stack.front().function);
 }
 
@@ -58,7 +58,7 @@ const Snapshot::Entry* Snapshot::waiter_for(Address lock) const {
   for (const Entry& entry : entries) {
     const auto& awaited = entry.link.waits_for;
     if (!awaited || !awaited->lock || awaited->lock->id.address != lock) continue;
-    // One that has run since has lost its holders.
+    // A waiter that has run since the snapshot began has no holders, so another is better.
     if (!entry.next.empty()) return &entry;
     if (!found) found = &entry;
   }

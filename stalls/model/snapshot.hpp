@@ -15,7 +15,7 @@ struct Snapshot {
     Link link;
     /// The entries of those that it waits for, the likeliest first. Chains follow that one.
     std::vector<std::size_t> next;
-    lf_evidence evidence = LF_BY_OWNER;  ///< For those.
+    lf_evidence evidence = LF_BY_OWNER;  ///< For the entries in `next`.
     bool is_victim = false;              ///< Stuck, and one of those that were asked about.
     // What samples know its task by.
     TaskId id{};
@@ -24,11 +24,11 @@ struct Snapshot {
   };
 
   std::vector<Entry> entries;
-  std::size_t brief_waits = 0;  ///< Of those that were asked about, the ones that were blocked and ran again.
+  std::size_t brief_waits = 0;  ///< The target's tasks that were blocked, but ran again.
   std::uint64_t taken_at = 0;   ///< By CLOCK_MONOTONIC. Its ages are as of then.
   std::vector<std::string> warnings;
 
-  /// One that waits for the lock at that address. Null if none does.
+  /// An entry that waits for the lock at that address. Null if none does.
   const Entry* waiter_for(Address lock) const;
   /// From that entry on. If it is longer than `max_links`, its middle is left out.
   Chain chain_from(std::size_t entry, std::size_t max_links = SIZE_MAX) const;

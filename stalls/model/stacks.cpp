@@ -35,7 +35,7 @@ Stack Stacks::intern(const lf_frames& frames) {
     starts.push_back(function.address);
     needs_cgroups |= throttles_caller(function.name);
   }
-  // Or each cgroup would have a copy of every stack.
+  // The cgroups are left out unless they matter, or each would have a copy of every stack.
   lf_frames facts = frames;
   if (!needs_cgroups) facts.objects.own_cgroups = 0;
   std::memcpy(starts.data(), &facts, offsetof(lf_frames, addresses));

@@ -11,7 +11,7 @@ inline constexpr std::size_t text_columns = 104;
 /// "1 wait", "2 waits"
 std::string plural(std::uint64_t count, std::string_view noun);
 
-/// With no `who`. It points into `activity`.
+/// An activity as a row, whose `who` is left empty. It points into `activity`.
 report::Part part_of(const Activity& activity, std::uint64_t weight);
 report::Part part_of(const Link& link, std::uint64_t weight);
 

@@ -41,7 +41,7 @@ class HolderParts {
         if (part->next && !part->operation.empty())
           waiting_operations[part->who + part->cause].insert(part->operation);
       }
-      // Or the rest of the chain would be repeated under each of them.
+      // A holder's operations share one row, or the rest of the chain would be repeated under each.
       for (const auto& [link, part] : links) {
         const auto operations = waiting_operations.find(part->who + part->cause);
         if (operations != waiting_operations.end()) part->operation = join(operations->second, ", ");

@@ -121,7 +121,7 @@ void holder_keys(Codec& json, Holder& holder) {
   if (holder.cause == Cause::lock) holder.waits_for->text = holder.cause_object;
 }
 
-/// Of its requests there is only the longest, and not how long that was.
+/// JSON has only a victim's longest request, and not how long that was.
 void victim_keys(Codec& json, Victim& victim) {
   constexpr std::string_view modes[] = {"W", "R"};
   victim.requests.resize(1);

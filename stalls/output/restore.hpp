@@ -10,7 +10,7 @@ struct LockNames {
   std::string name, label, lock_class, object;
 
   static LockNames of(const NamedLock& lock);
-  /// One that has these names again.
+  /// A lock that has these names again.
   NamedLock lock(LockKind kind, Address address) const;
 };
 

@@ -21,7 +21,7 @@ using report::pointers_to;
 
 constexpr std::size_t rows_for_a_lock = 16, rows_for_sleeps = 8, rows_for_sleeps_beside_locks = 3,
                       max_named = 3;
-/// Of a lock's waiting: the least that gets a line, and the least that sets a call path apart from its
+/// The least share of a lock's waiting that gets a line, and the least that sets a call path apart from its
 /// caller.
 constexpr double least_line = 0.01, least_path = 0.12;
 
@@ -225,7 +225,7 @@ std::string locks_text(const Report& findings, const std::vector<Tree>& trees,
   return text;
 }
 
-/// Those that no lock's tree has.
+/// The stuck tasks that no lock's tree shows.
 std::vector<const Stuck*> other_stuck(const Report& findings, const std::vector<Tree>& trees) {
   std::vector<const Stuck*> others = pointers_to(findings.stuck);
   for (const Tree& tree : trees) {

@@ -19,7 +19,7 @@ class Futexes {
 
   /// The sample's bytes are an lf_futex_sample.
   ObjectPtr describe(const kernel::WaiterSample& waiter_sample, ObjectPtr before);
-  /// Those that have turned out to be no locks since the last call.
+  /// The futexes that have turned out to be no locks since the last call.
   std::vector<IdleFutex> take_idle() { return std::exchange(idle_, {}); }
 
  private:

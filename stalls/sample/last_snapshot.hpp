@@ -14,12 +14,12 @@ bool has_stuck_wait(std::span<const lf_wait_total> unfinished);
 /// `sleeps` are those of the whole run.
 bool has_stuck_sleep(std::span<const lf_open_time> open, const Sleeps& sleeps, LiveKernel& kernel);
 
-/// Its programs are loaded only now, since most runs need none. Throws if that has to wait for a lock.
+/// Loads why's programs only now, since most runs need no snapshot. Throws if that has to wait for a lock.
 std::shared_ptr<const Snapshot> take_last_snapshot(const LiveMachine& machine,
                                                    const kernel::FollowedTarget& target, LiveKernel& kernel,
                                                    HelperThread& loader);
 
-/// Those of the target's that are stuck in other waits than the `counted` ones.
+/// Adds the target's tasks that are stuck in other waits than the `counted` ones.
 void add_stuck_tasks(Report& findings, const Snapshot& snapshot, std::span<const lf_wait_total> counted);
 
 }  // namespace lockfilter::stalls::sample

@@ -14,7 +14,7 @@ namespace lockfilter::stalls::sample {
 class LiveKernel : public KernelFacts {
  public:
   explicit LiveKernel(const LiveMachine& machine);
-  /// One that has forgotten all that can change, and keeps the names that take long to find.
+  /// A copy that has forgotten all that can change, and keeps the names that take long to find.
   std::shared_ptr<LiveKernel> renewed() const;
 
   bool is_realtime() const override { return is_realtime_; }

@@ -109,7 +109,7 @@ void Probes::start(UserStacks& user_stacks, Receiver receiver) {
 void Probes::add(const OldWait& wait) {
   if (wait.unreported.lock_class == LF_NO_CLASS) receiver_(stack_of(wait));
   adopt(wait, skeleton_->progs.lf_adopt_wait);
-  // Its holder is sampled from now on, and thousands more may be yet to adopt.
+  // The timers must start and the ring be emptied now, since thousands more waits may follow.
   tend_timers();
   drain();
 }

@@ -34,7 +34,7 @@ class Probes {
 
   /// Counts the waits that begin from now on, and those that have begun.
   void start(UserStacks& user_stacks, Receiver receiver);
-  /// For a wait that start() cannot find.
+  /// Counts a wait that start() cannot find.
   void add(const OldWait& wait);
   /// Freezes the totals and the waits. Releases are still reported.
   void stop();

@@ -22,7 +22,7 @@ class UserStacks {
   explicit UserStacks(const LiveMachine& machine) : machine_(machine) {}
 
   std::uint32_t number_of(const lf_user_stack& copy);
-  /// For a task that is asleep: it reads the stack from here.
+  /// Unwinds a task that is asleep, by reading its stack from user space.
   std::uint32_t number_of(const lf_user_context& context);
   /// `stack` is from the stack pointer on. `places` gets the address in each frame, leaf first.
   std::uint32_t number_of(const lf_user_context& context, std::string_view stack,

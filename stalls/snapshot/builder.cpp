@@ -98,7 +98,7 @@ class Builder {
     return process;
   }
 
-  /// For when one of them is the holder. It has no state, unless all of them are stopped.
+  /// An entry for a process of which some thread is the holder. It has no state, unless all are stopped.
   std::size_t entry_of_process(const Tasks& threads) {
     if (threads.size() == 1) return entry_of(*threads.front());
     const auto [known, is_new] = processes_.try_emplace(std::ranges::min(threads)->task, views_.size());
@@ -110,7 +110,7 @@ class Builder {
     return known->second;
   }
 
-  /// One that is blocked in turn is the likeliest to matter, and then the one that has been away longest.
+  /// A task that is blocked in turn is the likeliest to matter, and then the one longest off the CPU.
   void sort_likeliest_first(Tasks& tasks) {
     std::ranges::stable_sort(tasks, std::greater{}, [&](const lf_task_view* task) {
       return std::pair(lf_is_blocked(task->kernel_state) || wait_of(*task), task->off_cpu_ns);

@@ -100,7 +100,7 @@ class Confirmation {
     const auto earlier = table_.earlier.cpu_readings.find({task.task, task.id.started});
     const CpuReading& first = earlier != table_.earlier.cpu_readings.end() ? earlier->second : at_start;
 
-    // One that ran until a moment ago has mostly made way for us.
+    // A task that ran until a moment ago was most likely preempted by us.
     constexpr std::uint64_t moment_ns = 20'000'000;
     const bool has_just_run = task.state == LF_PREEMPTED && task.off_cpu_ns < moment_ns;
     CpuUse use{has_just_run ? LF_RUNNING : static_cast<lf_task_state>(task.state),

@@ -16,7 +16,7 @@ class KernelReader {
  public:
   virtual ~KernelReader() = default;
 
-  /// Those of our PID namespace.
+  /// The tasks of our PID namespace.
   virtual std::vector<lf_task_view> tasks() const = 0;
   /// Any other, with no stack.
   virtual lf_task_view task_at(Address task) const = 0;

@@ -117,14 +117,14 @@ bool Retries::goes_on(Attempt& attempt) const {
   const bool is_awake = task.state != LF_SLEEPING || !kernel_reader_.is_still_asleep(task);
   if (is_throttle && task.id.started + call_of(task) != attempt.subject) return false;
   if (is_throttle && is_awake) {
-    // Its pauses can be as short as a tick, so any number of polls may fall between them.
+    // A throttled writer's pauses can be as short as a tick, so any number of polls may miss them.
     const std::uint64_t sleeps = voluntary_switches_of(task);
     if (std::exchange(attempt.voluntary_switches, sleeps) != sleeps) attempt.runtime_ns = task.runtime_ns;
   }
   // A throttled writer is known to be in the same call, so it may be away for as long as one of its sleeps.
   constexpr std::uint64_t longest_throttle_ns = 200'000'000;
   const std::uint64_t pause_ns = is_throttle ? longest_throttle_ns : std::uint64_t{LF_LONGEST_PAUSE_NS};
-  // One that lacks a CPU, or whose hypervisor has taken it away, has had no chance to try again.
+  // A task that lacks a CPU, or whose hypervisor has taken it away, has had no chance to try again.
   if ((is_throttle ? is_awake : task.state != LF_SLEEPING) &&
       task.runtime_ns - attempt.runtime_ns <= pause_ns)
     attempt.seen = now;

@@ -34,7 +34,7 @@ class Retries {
   Retries(const LiveMachine& machine, const KernelReader& kernel_reader)
       : machine_(machine), kernel_reader_(kernel_reader) {}
 
-  /// Nothing unless it sleeps in such a way. A futex may still turn out to be no lock.
+  /// The try that a task sleeps in, if its wait is made of retries. A futex may yet turn out to be no lock.
   std::optional<Attempt> attempt_of(const lf_task_view& task) const;
   /// Looks at its task again, and returns whether that is still in the same wait.
   bool goes_on(Attempt& attempt) const;

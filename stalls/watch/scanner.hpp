@@ -37,7 +37,7 @@ class TaskScanner {
 
   /// Takes what TaskList::scan() has found, and returns those of them that are idle.
   std::vector<lf_scanned_task> update(std::span<const lf_scanned_task> tasks);
-  /// Those of the last scan that are not idle.
+  /// The tasks of the last scan that are not idle.
   Waiters& waiters() { return waiters_; }
   const Waiters& waiters() const { return waiters_; }
   bool still_waits(Waiter& waiter) const;

@@ -23,9 +23,9 @@ class TaskList {
 
   /// The target's tasks that run, and those that have slept for `least_ns` in a way that may be a wait.
   std::vector<lf_scanned_task> scan();
-  /// For one of the latest scan. It is passed over until it has run again.
+  /// Passes over a task of the latest scan until it has run again.
   void set_idle(const lf_scanned_task& task) { tasks_.at(task.index).idle_at = task.last_run; }
-  /// For when they have changed.
+  /// Call it when the kernel's symbols have changed.
   void use_symbols_of(const LiveMachine& machine);
 
  private:

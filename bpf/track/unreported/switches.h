@@ -33,7 +33,7 @@ LF_INLINE int lf_is_woken_in_passing(const struct lf_wait* wait, void* context) 
          lf_is_backing_off(&scratch->callers);
 }
 
-// That of the task which leaves, from the arguments of sched_switch. Nothing if it has none.
+// The wait of the task that leaves, from the arguments of sched_switch. Null if it has none.
 LF_INLINE struct lf_unreported_wait* lf_wait_on_leaving(const __u64* arguments) {
   struct task_struct* previous = (void*)arguments[1];
   const __u32 state = arguments[3], only = 0;
@@ -58,7 +58,7 @@ LF_INLINE struct lf_wait* lf_open_unreported_wait(__u32 tid, const struct lf_unr
   return lf_open_wait(tid, found->address, found->lock_class << LF_WAIT_CLASS_SHIFT);
 }
 
-// That of the task which comes. The caller closes it.
+// The wait of the task that comes to the CPU. The caller closes it.
 LF_INLINE struct lf_wait* lf_wait_on_arriving(__u32 tid) {
   if (!lf_contains(&lf_unreported_waiters, tid)) return 0;
   lf_remove(&lf_unreported_waiters, tid);

@@ -28,7 +28,7 @@ std::set<pid_t> named_processes(const Target& target) {
 
 }  // namespace
 
-void check_exists(const Target& target) {
+const Target& check_exists(const Target& target) {
   if (target.has_descendants && target.processes.empty())
     throw usage_error("--tree needs -p", "a command's children are followed without it");
   for (const pid_t pid : target.processes) {
@@ -46,6 +46,7 @@ void check_exists(const Target& target) {
   for (const int cpu : target.cpus) {
     if (!std::ranges::binary_search(online, cpu)) throw usage_error(formatted("CPU {} is not online", cpu));
   }
+  return target;
 }
 
 std::vector<pid_t> threads_of(const Target& target) {

@@ -20,8 +20,8 @@ struct Target {
   bool is_system_wide() const { return !command && processes.empty() && threads.empty(); }
 };
 
-/// Throws if it names a task or a CPU that does not exist.
-void check_exists(const Target& target);
+/// Returns `target`. Throws if it names a task or a CPU that does not exist.
+const Target& check_exists(const Target& target);
 
 /// The threads that a target names now, in order.
 std::vector<pid_t> threads_of(const Target& target);

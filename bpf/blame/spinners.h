@@ -82,7 +82,8 @@ LF_INLINE void lf_begin_spin(void* context, struct lf_spin* spin, __u64 address,
 }
 
 // Begins, extends or ends this CPU's spin, by what its tick has interrupted.
-LF_INLINE void lf_time_spin(void* context, struct lf_spin* spin, int in_kernel, __u64 now) {
+// It is not inlined, since the sampling of holders needs all of the stack that Linux 6.1 allows.
+static __noinline void lf_time_spin(void* context, struct lf_spin* spin, int in_kernel, __u64 now) {
   if (!lf_blame_settings.times_spins || !lf_control.started) return;
   const __u32 tid = bpf_get_current_pid_tgid();
   const __u64 address =

@@ -1,12 +1,14 @@
 #pragma once
 
-#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "profile/perfdata/writer.hpp"
-#include "profile/record/options.hpp"
+#include "kernel/cpus.hpp"
+#include "profile/record/event_filter.hpp"
+#include "profile/record/probes.hpp"
+#include "profile/record/sampling.hpp"
+#include "profile/record/transcriber.hpp"
 
 namespace lockfilter::record {
 
@@ -36,23 +38,57 @@ struct Summary {
 class Recorder {
  public:
   /// Does all that can be refused.
-  explicit Recorder(const Options& options);
-  ~Recorder();
+  explicit Recorder(Options given);
 
   void start(perfdata::Destination destination);
   /// Writes what arrives within a tenth of a second. Returns early with one of `fds` that is readable.
   std::optional<int> collect(const std::vector<int>& fds);
-  bool target_has_gone();
+  bool target_has_gone() { return sampling_.target_has_gone(); }
   Summary finish();
 
   /// So far.
   Summary summary() const;
   /// It only grows.
-  const std::vector<std::string>& warnings() const;
+  const std::vector<std::string>& warnings() const { return warnings_; }
 
  private:
-  struct Parts;
-  std::unique_ptr<Parts> parts_;
+  void add_cpu(int cpu);
+  void transcribe_until(std::uint64_t time);
+  void write_warnings_from(std::size_t first);
+  void write_lost(std::uint64_t total);
+  void check_clock_kept_up(std::uint64_t ticks);
+
+  // In the order in which they are set up.
+  const Options options_;
+  const kernel::Target& target_ = check_exists(options_.target);
+  std::vector<std::string> warnings_;
+  std::vector<Event> events_ = parse_events(options_.events, options_.rate, warnings_);
+  const bool off_cpu_ = !options_.on_cpu_only && std::ranges::any_of(events_, [](const Event& event) {
+    return event.nanoseconds.has_value();
+  });
+  const Kernel kernel_ = Kernel::running(options_.system_map);
+  Engine engine_{compile_for_events(options_.expression, kernel_, events_,
+                                    {off_cpu_, options_.holds, options_.shortest_hold != 0, options_.stacks},
+                                    warnings_)};
+  MatchedLocks locks_{engine_.plan()};
+  kernel::Hotplug hotplug_;
+  Rings rings_{hotplug_.first_cpus(), options_.stacks, options_.stacks ? options_.call_graph.copy_size : 0,
+               options_.ring_size};
+  HoldStacks hold_stacks_{options_.holds && options_.stacks};
+  Probes probes_{engine_, options_, events_, rings_, hold_stacks_};
+  const Sampling::Attach attach_ = [this](const Fd& event) { probes_.attach(event); };
+  Sampling sampling_{target_, events_, rings_, attach_, warnings_};
+
+  std::optional<perfdata::Writer> writer_;
+  std::optional<Transcriber> transcriber_;
+  std::uint64_t start_time_ = 0, end_time_ = 0, lost_written_ = 0;
+  /// A scan of the open holds, which waits for the ends of those that it came too late for.
+  struct HoldScan {
+    std::uint64_t start;
+    std::vector<lf_off_cpu_task> holds;
+    std::uint64_t end;
+  };
+  std::optional<HoldScan> hold_scan_;
 };
 
 }  // namespace lockfilter::record

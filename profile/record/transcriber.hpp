@@ -48,6 +48,7 @@ class Transcriber {
   void write_open_holds();
 
   OffCpuIntervals& intervals() { return intervals_; }
+  const OffCpuIntervals& intervals() const { return intervals_; }
   const KernelFrames& kernel_frames() const { return kernel_frames_; }
   const Counts& counts() const { return counts_; }
   const StackLosses& stack_losses() const { return callchains_.losses(); }

@@ -78,18 +78,14 @@ std::string table(const Metric& metric, const Keys& keys, Screen screen) {
   const bool complete = heaviest.size() <= screen.rows;
   if (!complete) heaviest.erase(std::next(heaviest.begin(), screen.rows), heaviest.end());
 
-  std::vector<std::string> lines{
-      formatted("{:>{}}  ", metric.is_time ? "time" : "", share(metric, 0).size() - 2)};
-  for (const auto& [weight, cells] : heaviest) lines.push_back(share(metric, weight));
-  for (std::size_t column = 0; column < keys.size(); ++column) {
-    std::vector<std::string_view> texts{name_of(keys[column])};
-    for (const auto& [weight, cells] : heaviest) texts.emplace_back(cells[column]);
-    const std::size_t width = columns_of(std::ranges::max(texts, {}, columns_of));
-    for (std::size_t i = 0; i < texts.size(); ++i)
-      lines[i].append(texts[i]).append(width - columns_of(texts[i]) + 2, ' ');
+  const std::size_t width = share(metric, 0).size() - 2;  // Without the gap that follows it.
+  std::vector<Cells> rows{{formatted("{:>{}}", metric.is_time ? "time" : "", width)}};
+  for (const Key key : keys) rows[0].emplace_back(name_of(key));
+  for (const auto& [weight, cells] : heaviest) {
+    Cells& row = rows.emplace_back(cells);
+    row.insert(row.begin(), share(metric, weight).substr(0, width));
   }
-  for (std::string& line : lines) line.erase(line.find_last_not_of(' ') + 1);
-  return formatted("{}\n{}", join(lines, "\n"), complete ? "" : more_rows);
+  return table_text(rows).append(complete ? "" : more_rows);
 }
 
 }  // namespace

@@ -2,7 +2,6 @@
 # What blame -p costs on this machine, beside perf lock contention -b -o.
 set -euo pipefail
 perf=$(tools/build-perf)
-released=$(tools/build-released 740805d)
 lockfilter=$PWD/build/lockfilter
 load=$PWD/build/tests/bench/blame_load
 scratch=$(mktemp -d)
@@ -80,8 +79,8 @@ crowd 1000
 
 echo "Seconds for a run that watches nothing, as the mean of 10 rounds of 3:"
 for _ in {1..10}; do
-  hyperfine --shell=none --style=none --runs 3 --export-json "$scratch/round.json" "$released blame -- true" \
+  hyperfine --shell=none --style=none --runs 3 --export-json "$scratch/round.json" \
     "$lockfilter blame -- true" "$perf lock contention -b -o -- true" 2>/dev/null
   cat "$scratch/round.json"
-done | jq -rs '(map([.results[].mean]) | transpose | map(add / length * 1000 | round / 1000)) as [$released, $now, $perf] |
-  "  740805d \($released); now \($now), ratio \($now / $released * 100 | round / 100); perf \($perf)"'
+done | jq -rs '(map([.results[].mean]) | transpose | map(add / length * 1000 | round / 1000)) as [$blame, $perf] |
+  "  blame \($blame); perf \($perf); ratio \($blame / $perf * 100 | round / 100)"'

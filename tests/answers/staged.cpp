@@ -69,7 +69,12 @@ void process(char role, const Step& step) {
   if (::fork() == 0) play(role, step);
 }
 
-void execute_as(char role) { ::execl("/proc/self/exe", "staged", (role + number).c_str(), nullptr); }
+/// A task is named after the file that it executes, and it may be sampled before the program can rename it.
+void execute_as(char role) {
+  const std::string name = role + number, link = path.substr(0, path.rfind('/') + 1) + name;
+  std::ignore = ::symlink("/proc/self/exe", link.c_str());
+  ::execl(link.c_str(), "staged", name.c_str(), nullptr);
+}
 
 /// Gives the number of a task that has ended to a bystander that runs a program of its own.
 void reuse(pid_t freed) {

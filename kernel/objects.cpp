@@ -129,7 +129,7 @@ bool Objects::fits(const Candidate& candidate, const WaiterSample& waiter_sample
 std::shared_ptr<const LockObject> Objects::describe(const Candidate& candidate,
                                                     const WaiterSample& waiter_sample,
                                                     const StructReader& then,
-                                                    std::shared_ptr<const LockObject> before) {
+                                                    const std::shared_ptr<const LockObject>& before) {
   const KnownType& type = *candidate.type;
   LockObject object{formatted("{}::{}", type.facts.name, candidate.member.path)};
   object.address = waiter_sample.address - candidate.member.offset;
@@ -202,14 +202,13 @@ std::shared_ptr<const LockObject> Objects::around(const WaiterSample& waiter_sam
     return around_unreported(waiter_sample, then, std::move(before));
   if (before && candidate_of_class_.contains(before->lock_class)) {
     const Candidate& same = candidates_[candidate_of_class_.at(before->lock_class)];
-    if (fits(same, waiter_sample, then)) return describe(same, waiter_sample, then, std::move(before));
+    if (fits(same, waiter_sample, then)) return describe(same, waiter_sample, then, before);
   }
 
   add_missing_types();
   add_type_of_cache(slab_cache_at(waiter_sample.address));
   for (const Candidate& candidate : candidates_) {
-    if (fits(candidate, waiter_sample, then))
-      return describe(candidate, waiter_sample, then, std::move(before));
+    if (fits(candidate, waiter_sample, then)) return describe(candidate, waiter_sample, then, before);
   }
   return nullptr;
 }

@@ -42,7 +42,7 @@ class Objects {
             const kallsyms::StructReader& then);
   std::shared_ptr<const LockObject> describe(const Candidate& candidate, const WaiterSample& waiter_sample,
                                              const kallsyms::StructReader& then,
-                                             std::shared_ptr<const LockObject> before);
+                                             const std::shared_ptr<const LockObject>& before);
 
   std::shared_ptr<const LockObject> around_unreported(const WaiterSample& waiter_sample,
                                                       const kallsyms::StructReader& then,

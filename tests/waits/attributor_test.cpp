@@ -88,8 +88,9 @@ TEST_F(LockIdentity, AnAddressThatHasGoneToAnotherSlabCacheIsAnotherLock) {
 }
 
 TEST_F(LockIdentity, WaitsGoToTheFileThatWasAtTheAddressThenHoweverLateTheyAreRead) {
-  for (const auto& [name, time] : {std::pair("/first", 0), {"/second", 100}}) {
-    object = std::make_shared<kernel::LockObject>(kernel::LockObject{"inode::i_rwsem", name});
+  for (const auto& [name, time] : {std::pair("/first", 0U), {"/second", 100U}}) {
+    object = std::make_shared<kernel::LockObject>(
+        kernel::LockObject{.lock_class = "inode::i_rwsem", .name = name, .identity = {time}});
     sample_waiter(rwsem, frames({"mutex_lock", "read"}), time);
     sample_waiter(rwsem, frames({"mutex_lock", "read"}), time + 20);
   }

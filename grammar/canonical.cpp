@@ -11,7 +11,7 @@ namespace {
 std::string in_quotes(std::string_view text) {
   std::string escaped;
   for (const char c : text) escaped += formatted("{}{}", c == '"' || c == '\\' ? "\\" : "", c);
-  return formatted("{}{}{}", '"', printable(escaped), '"');
+  return formatted("\"{}\"", printable(escaped));
 }
 
 std::string value_text(const Comparison& comparison) {

@@ -133,7 +133,7 @@ std::optional<Types::Member> Types::member(Id type, std::string_view name) const
 }
 
 std::optional<Types::Member> Types::member(std::string_view struct_name, std::string_view path) const {
-  const auto [known, is_new] = members_.try_emplace(formatted("{}.{}", struct_name, path));
+  const auto [known, is_new] = members_.try_emplace((std::string(struct_name) + '.').append(path));
   if (!is_new) return known->second;
   Member place{find_struct(struct_name).value_or(0)};
   for (const std::string_view name : split(path, '.')) {

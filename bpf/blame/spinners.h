@@ -11,8 +11,6 @@
 #include "bpf/blame/totals.h"
 #include "bpf/track/unreported/sleeper.h"
 
-static __u64 lf_has_seen_spin;  // Until then, other programs need not look for one to end.
-
 // The tick may have come in a small function that one of these two calls.
 LF_INLINE int lf_is_in_optimistic_spin(void* context) {
   __u64 frames[2] = {};
@@ -39,13 +37,13 @@ __noinline int lf_is_spun_for(__u64 lock) {
 
 // The spinner keeps the lock's address in a register, or has just saved that on its stack. 0 if it is in
 // neither.
-__noinline __u64 lf_rwsem_spun_for(__u64 registers) {
+LF_INLINE __u64 lf_rwsem_spun_for(void* context) {
   enum { STACK_WORDS = 24 };
+  const __u64 registers = (__u64)BPF_CORE_READ((struct bpf_perf_event_data_kern*)context, regs);
   const __u64 stack = lf_word_at(registers + LF_USER_SP_AT);
   for (int i = 0; i < LF_SAVED_REGISTERS + STACK_WORDS; i++) {
-    const __u64 word =
-        lf_word_or_zero(0, i < LF_SAVED_REGISTERS ? registers + i * sizeof word
-                                                  : stack + (i - LF_SAVED_REGISTERS) * sizeof word);
+    const __u64 word = lf_word_at(i < LF_SAVED_REGISTERS ? registers + i * sizeof word
+                                                         : stack + (i - LF_SAVED_REGISTERS) * sizeof word);
     if (lf_is_spun_for(word)) return word;
   }
   return 0;
@@ -81,7 +79,6 @@ LF_INLINE void lf_begin_spin(void* context, struct lf_spin* spin, __u64 address,
   spin->total.slot = LF_NO_SLOT;
   spin->since = wait->since;
   spin->address = address;
-  if (!lf_has_seen_spin) lf_has_seen_spin = 1;
 }
 
 // Begins, extends or ends this CPU's spin, by what its tick has interrupted.
@@ -90,9 +87,7 @@ static __noinline void lf_time_spin(void* context, struct lf_spin* spin, int in_
   if (!lf_blame_settings.times_spins || !lf_control.started) return;
   const __u32 tid = bpf_get_current_pid_tgid();
   const __u64 address =
-      in_kernel && tid && lf_is_in_optimistic_spin(context)
-          ? lf_rwsem_spun_for((__u64)BPF_CORE_READ((struct bpf_perf_event_data_kern*)context, regs))
-          : 0;
+      in_kernel && tid && lf_is_in_optimistic_spin(context) ? lf_rwsem_spun_for(context) : 0;
   if (spin->address && (spin->address != address || spin->total.tid != tid)) lf_end_spin(spin);
   if (address && !lf_sleeping_wait_of(tid)) lf_begin_spin(context, spin, address, now);
   const struct lf_wait* wait = spin->address ? lf_sleeping_wait_of(tid) : 0;
@@ -103,7 +98,7 @@ static __noinline void lf_time_spin(void* context, struct lf_spin* spin, int in_
 
 // With the arguments of lock:contention_begin. Returns whether the wait is in the table already, as a spin.
 LF_INLINE int lf_goes_on_from_spin(const __u64* arguments) {
-  struct lf_blame_cpu* cpu = lf_has_seen_spin ? lf_here() : 0;
+  struct lf_blame_cpu* cpu = lf_blame_settings.times_spins ? lf_here() : 0;
   if (!cpu || !cpu->spin.address || (lf_classes_waited_for(arguments[1]) & LF_CPU_CLASSES)) return 0;
   if ((__u32)arguments[1] == LF_WAIT_WRITES && cpu->spin.total.tid == (__u32)bpf_get_current_pid_tgid() &&
       __sync_val_compare_and_swap(&cpu->spin.address, arguments[0], 0) == arguments[0])
@@ -112,6 +107,6 @@ LF_INLINE int lf_goes_on_from_spin(const __u64* arguments) {
 }
 
 LF_INLINE void lf_end_spin_at_switch(void) {
-  struct lf_blame_cpu* cpu = lf_has_seen_spin ? lf_here() : 0;
+  struct lf_blame_cpu* cpu = lf_blame_settings.times_spins ? lf_here() : 0;
   if (cpu && cpu->spin.address) lf_end_spin(&cpu->spin);
 }

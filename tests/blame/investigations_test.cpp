@@ -19,9 +19,11 @@ Meanwhile for_waits(const Stall& stall, std::size_t count) {
   return [&stall, count](const Process&) { stall.await_waits(count); };
 }
 
-/// For a victim that spins, and so is never seen to wait. It sleeps between its steps.
-Meanwhile for_steps(const Stall& stall, std::uint64_t count) {
-  return [&stall, count](const Process&) {
+/// For a victim that spins, and so is never seen to wait. It sleeps between its steps. A timer falls into
+/// about one step in twenty, so it takes this many steps to be sure of a sample.
+Meanwhile for_many_steps(const Stall& stall) {
+  return [&stall](const Process&) {
+    constexpr std::uint64_t count = 1000;
     const std::uint64_t before = switches_of(stall.pid());
     ASSERT_TRUE(eventually([&] { return switches_of(stall.pid()) >= before + count; }));
   };
@@ -31,6 +33,7 @@ Meanwhile for_steps(const Stall& stall, std::uint64_t count) {
 void expect_recorded(const std::string& filter, const Meanwhile& meanwhile, std::string_view comm,
                      std::optional<State> state, std::string_view function) {
   const Recording recording({filter, "-a", "-g", "-F", "500"}, meanwhile);
+  ASSERT_THAT(recording.rows(), testing::Not(testing::IsEmpty())) << recording;
   const report::Row first = group_by(recording.rows(), {Key::comm, Key::state}).at(0);
   EXPECT_EQ(first.comm, comm) << recording;
   EXPECT_TRUE(!state || first.state == state) << recording;
@@ -123,17 +126,17 @@ TEST(Investigation, TheHolderSleptBeforeWeStartedAndNeverWakes) {
 
 TEST(GuestInvestigation, AScannerReadsUnderTasklistLock) {
   const Stall stall({"tasklist"});
-  const Blame untracked({"-p", stall.victim()}, for_steps(stall, 100));
+  const Blame untracked({"-p", stall.victim()}, for_many_steps(stall));
   EXPECT_EQ(untracked.lock().at("name"), "tasklist_lock") << untracked;
   EXPECT_EQ(untracked.lock().at("kind"), "rwlock");
   EXPECT_EQ(untracked.lock().at("needs_tracking"), true);
   EXPECT_EQ(untracked.share("scanner", "do_wait"), 0) << untracked;
 
-  const Blame blame({"-p", stall.victim(), "--lock", "tasklist_lock"}, for_steps(stall, 100));
+  const Blame blame({"-p", stall.victim(), "--lock", "tasklist_lock"}, for_many_steps(stall));
   EXPECT_EQ(blame.json.at("lock_count"), 1) << blame;
   EXPECT_EQ(blame.holder().at("comm"), "scanner") << blame;
   EXPECT_TRUE(passes_through(blame.holder(), "do_wait")) << blame;
-  expect_recorded("lock_blocking(tasklist_lock):R", for_steps(stall, 100), "scanner", {}, "do_wait");
+  expect_recorded("lock_blocking(tasklist_lock):R", for_many_steps(stall), "scanner", {}, "do_wait");
 }
 
 TEST(Investigation, OneStallAmongThousandsOfShortWaits) {

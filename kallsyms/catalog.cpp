@@ -104,28 +104,9 @@ class Namer {
   std::map<Address, std::string_view> well_known_;
 };
 
-}  // namespace
-
-std::vector<Address> static_percpu_rwsems(const KernelView& kernel) {
-  const bool by_counter = kernel.symbols().lists_variables();
-  std::vector<Address> addresses;
-  for (const auto& [address, uses] : by_counter ? percpu_rwsems_by_counter(kernel)
-                                                : gather_evidence(kernel, kernel.scanner().everything())) {
-    if (uses.front().kind == LockKind::percpu_rwsem) addresses.push_back(address);
-  }
-  return addresses;
-}
-
-std::vector<Lock> list_locks(const KernelView& kernel, const std::string& glob,
-                             std::vector<std::string>& warnings) {
-  if (!kernel.symbols().lists_variables()) {
-    warnings.emplace_back(
-        "this kernel lists no variables, as it lacks CONFIG_KALLSYMS_ALL, so most locks appear "
-        "by address; --system-map names them");
-  }
-  if (!kernel.try_scanner()) warnings.push_back(warn_of_no_call_sites(kernel));
-  const Findings findings = kernel.try_scanner() ? kernel.scanner().everything() : Findings{};
-  const EvidenceByAddress evidence_by_address = gather_evidence(kernel, findings);
+std::vector<Lock> describe(const KernelView& kernel, const Findings& findings,
+                           const EvidenceByAddress& evidence_by_address, const std::string& glob,
+                           std::vector<std::string>& warnings) {
   const Namer namer(kernel, findings, evidence_by_address);
   const auto matches = [&](std::string_view text) {
     return ::fnmatch(glob.c_str(), std::string(text).c_str(), 0) == 0;
@@ -151,6 +132,39 @@ std::vector<Lock> list_locks(const KernelView& kernel, const std::string& glob,
                                                                 lock.name);
   });
   return locks;
+}
+
+}  // namespace
+
+std::vector<Address> static_percpu_rwsems(const KernelView& kernel) {
+  const bool by_counter = kernel.symbols().lists_variables();
+  std::vector<Address> addresses;
+  for (const auto& [address, uses] : by_counter ? percpu_rwsems_by_counter(kernel)
+                                                : gather_evidence(kernel, kernel.scanner().everything())) {
+    if (uses.front().kind == LockKind::percpu_rwsem) addresses.push_back(address);
+  }
+  return addresses;
+}
+
+std::vector<Lock> list_locks(const KernelView& kernel, const std::string& glob,
+                             std::vector<std::string>& warnings) {
+  if (!kernel.symbols().lists_variables()) {
+    warnings.emplace_back(
+        "this kernel lists no variables, as it lacks CONFIG_KALLSYMS_ALL, so most locks appear "
+        "by address; --system-map names them");
+  }
+  if (!kernel.try_scanner()) warnings.push_back(warn_of_no_call_sites(kernel));
+  const Findings findings = kernel.try_scanner() ? kernel.scanner().everything() : Findings{};
+  return describe(kernel, findings, gather_evidence(kernel, findings), glob, warnings);
+}
+
+std::vector<Lock> locks_at(const KernelView& kernel, Address address) {
+  const Findings findings =
+      kernel.try_scanner() ? kernel.scanner().around(address, address + inspected_bytes) : Findings{};
+  EvidenceByAddress evidence = gather_evidence(kernel, findings);
+  std::erase_if(evidence, [address](const auto& entry) { return entry.first != address; });
+  std::vector<std::string> unused_warnings;
+  return describe(kernel, findings, evidence, "*", unused_warnings);
 }
 
 }  // namespace lockfilter::kallsyms

@@ -12,6 +12,9 @@ namespace lockfilter::kallsyms {
 std::vector<Lock> list_locks(const KernelView& kernel, const std::string& glob,
                              std::vector<std::string>& warnings);
 
+/// Those of that list which lie at `address`, in a fraction of the time.
+std::vector<Lock> locks_at(const KernelView& kernel, Address address);
+
 std::vector<Address> static_percpu_rwsems(const KernelView& kernel);
 
 }  // namespace lockfilter::kallsyms

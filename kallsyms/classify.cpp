@@ -15,9 +15,6 @@ namespace {
 
 using grammar::LockName;
 
-/// Enough of a variable to see whether it goes on after a lock.
-constexpr Address inspected_bytes = 4096;
-
 struct Place {
   Address address = 0;
   const Symbol* variable = nullptr;  ///< The one that it lies in, if known.

@@ -21,6 +21,8 @@ std::vector<Evidence> evidence_from_calls(const std::vector<CallSite>& sites, bo
 std::optional<Evidence> evidence_from_name(const Symbol& variable, const Findings& findings,
                                            const KernelView& kernel);
 
+/// Enough of a variable to see whether it goes on after a lock.
+inline constexpr Address inspected_bytes = 4096;
 /// Whether a variable that starts with a lock goes on after it.
 bool holds_more_than(LockKind kind, const Symbol& variable, const Findings& findings,
                      const KernelView& kernel);

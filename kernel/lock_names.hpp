@@ -1,7 +1,7 @@
 #pragma once
 
 #include <map>
-#include <optional>
+#include <vector>
 
 #include "filter/compile/machine.hpp"
 #include "kernel/lock_id.hpp"
@@ -13,13 +13,16 @@ class LockNames {
  public:
   explicit LockNames(const Machine& machine) : machine_(machine) {}
 
-  /// Listing the static locks is slow, and is otherwise left until one turns up.
+  /// Listing the static locks is slow, and is otherwise left until several have turned up.
   void list_now();
   NamedLock name(LockId lock);
 
  private:
+  const std::vector<Lock>& static_locks_at(Address address);
+
   const Machine& machine_;
-  std::optional<std::multimap<Address, Lock>> static_locks_;
+  std::map<Address, std::vector<Lock>> static_locks_;
+  bool has_all_ = false;
 };
 
 }  // namespace lockfilter::kernel

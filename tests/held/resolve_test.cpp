@@ -9,6 +9,7 @@
 #include "base/text.hpp"
 #include "filter/attach/hooks.hpp"
 #include "filter/compile/internals.hpp"
+#include "kallsyms/catalog.hpp"
 #include "tests/held/judge.hpp"
 #include "tests/held/truth.hpp"
 #include "tests/support/errors.hpp"
@@ -145,6 +146,11 @@ TEST(Resolve, ListedNamesCompileToTheSameLock) {
   EXPECT_THAT(locks, Contains(testing::Field(&Lock::name, "audit_cmd_mutex+0")));
   EXPECT_THAT(guest_kernel().locks(shared_name()).locks,
               testing::Each(testing::Field(&Lock::name, Says("0xffff"))));
+  for (const Lock& lock : locks) {
+    if (lock.name != "truth:mutex_a" && lock.name != "audit_cmd_mutex+0") continue;
+    EXPECT_THAT(kallsyms::locks_at(Internals::machine(guest_kernel())->kernel(), *lock.address),
+                ElementsAre(testing::Field(&Lock::name, lock.name)));
+  }
   // Each scans the kernel's text, which is slow under emulation. tests/bench/locks.sh compiles them all.
   for (std::size_t i = 0; i < locks.size(); i += 60) {
     const Lock compiled = compile_lock(locks[i].name).locks().at(0);

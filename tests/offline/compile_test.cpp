@@ -7,6 +7,7 @@
 #include "bpf/abi/page_heads.h"
 #include "bpf/abi/task_state.h"
 #include "filter/compile/internals.hpp"
+#include "kallsyms/catalog.hpp"
 #include "kallsyms/classify.hpp"
 #include "tests/offline/tiny_kernel.hpp"
 #include "tests/support/errors.hpp"
@@ -38,6 +39,8 @@ TEST_F(Offline, ListsEveryLockAndNothingElse) {
   std::vector<std::string> rows;
   for (const Lock& lock : locks) {
     rows.push_back(formatted("{}, {}, {}", lock.name, to_string(*lock.kind), lock.evidence));
+    EXPECT_THAT(kallsyms::locks_at(Internals::machine(kernel)->kernel(), *lock.address),
+                testing::Contains(testing::Field(&Lock::name, lock.name)));
     const Lock compiled = compile(formatted("lock_waiting({})", lock.name)).locks().at(0);
     EXPECT_EQ(compiled.address, lock.address) << lock.name;
     EXPECT_EQ(compiled.kind, lock.kind) << lock.name;

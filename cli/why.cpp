@@ -32,7 +32,7 @@ class WhyCommand : public Command {
     const auto machine = LiveMachine::open(system_map_);
     machine->start_reading_symbols();  // That takes as long as loading the programs.
     const kernel::FollowedTarget followed(target_, *machine);
-    stalls::snapshot::BpfReader kernel_reader(followed);
+    stalls::snapshot::BpfReader kernel_reader(machine->kernel().types(), followed);
     kernel_reader.load();
     stalls::snapshot::require_addresses(*machine);
     kernel_reader.use(wait_functions_of(*machine));

@@ -39,6 +39,8 @@ class Types {
   /// These, and those of a module, from its file in /sys/kernel/btf. Nothing if that cannot be read.
   std::optional<Types> with_module(const std::string& path) const;
 
+  const btf* raw() const { return btf_.get(); }
+
   std::optional<Id> find_struct(std::string_view name) const;
   std::optional<Id> find_typedef(std::string_view name) const;
   std::optional<Id> find_function(std::string_view name) const;

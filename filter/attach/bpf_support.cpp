@@ -4,6 +4,7 @@
 #include <bpf/libbpf.h>
 #include <fcntl.h>
 #include <linux/capability.h>
+#include <sys/mman.h>
 
 #include <array>
 #include <cstdlib>
@@ -13,6 +14,7 @@
 #include "base/errors.hpp"
 #include "base/file.hpp"
 #include "base/privilege.hpp"
+#include "filter/attach/relocation_types.hpp"
 
 namespace lockfilter {
 namespace {
@@ -83,6 +85,19 @@ Error load_error(int code, std::string_view what) {
   }
   return {ErrorKind::unsupported, system_error(code, action).what(),
           "lockfilter needs Linux 6.1 or later; -v shows the verifier's log"};
+}
+
+Fd open_object(const OpenObject& open, const kallsyms::Types* types, std::string_view what) {
+  Fd file{types ? ::memfd_create("lockfilter-btf", MFD_CLOEXEC) : -1};
+  const std::string path = formatted("/proc/self/fd/{}", file.get());
+  bpf_object_open_opts options{.sz = sizeof options};
+  // /proc may be that of a PID namespace which we are not in.
+  if (::access(path.c_str(), R_OK) == 0) options.btf_custom_path = path.c_str();
+  const bpf_object* object = open(&options);
+  if (object == nullptr) throw load_error(errno, what);
+  if (options.btf_custom_path != nullptr)
+    write_all(file.get(), relocation_types(types->raw(), bpf_object__btf(object)), "the kernel's types");
+  return file;
 }
 
 unsigned possible_cpus() { return std::max(libbpf_num_possible_cpus(), 1); }

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <cstring>
+#include <functional>
 #include <initializer_list>
 #include <memory>
 #include <optional>
@@ -13,10 +14,12 @@
 #include <vector>
 
 #include "base/fd.hpp"
+#include "kallsyms/types.hpp"
 #include "lockfilter/error.hpp"
 
 struct bpf_link;
 struct bpf_object;
+struct bpf_object_open_opts;
 struct bpf_program;
 
 namespace lockfilter {
@@ -25,6 +28,8 @@ namespace lockfilter {
 template <class Skeleton>
 struct SkeletonDeleter {
   void operator()(Skeleton* skeleton) const { Skeleton::destroy(skeleton); }
+
+  Fd relocation_types;  ///< Open until the skeleton is loaded.
 };
 template <class Skeleton>
 using SkeletonPtr = std::unique_ptr<Skeleton, SkeletonDeleter<Skeleton>>;
@@ -37,10 +42,19 @@ using LinkPtr = std::unique_ptr<bpf_link, LinkDeleter>;
 /// Explains a failure to load BPF by what this process and this kernel lack. `code` is an errno value.
 Error load_error(int code, std::string_view what);
 
+using OpenObject = std::function<const bpf_object*(const bpf_object_open_opts*)>;
+/// Returns the file from which libbpf will read the kernel's types.
+Fd open_object(const OpenObject& open, const kallsyms::Types* types, std::string_view what);
+
+/// It loads sooner with the running kernel's `types`.
 template <class Skeleton>
-SkeletonPtr<Skeleton> open_skeleton(std::string_view what) {
-  SkeletonPtr<Skeleton> skeleton{Skeleton::open()};
-  if (!skeleton) throw load_error(errno, what);
+SkeletonPtr<Skeleton> open_skeleton(std::string_view what, const kallsyms::Types* types = nullptr) {
+  SkeletonPtr<Skeleton> skeleton;
+  const auto open = [&](const bpf_object_open_opts* options) {
+    skeleton.reset(Skeleton::open(options));
+    return skeleton ? skeleton->obj : nullptr;
+  };
+  skeleton.get_deleter().relocation_types = open_object(open, types, what);
   return skeleton;
 }
 
@@ -74,9 +88,10 @@ void set_constants(bpf_object* object, const char* section, const Value& value) 
 void prepare_to_load(const bpf_object* object, std::string_view what);
 
 template <class Skeleton>
-void load_skeleton(Skeleton& skeleton, std::string_view what) {
-  prepare_to_load(skeleton.obj, what);
-  if (const int error = Skeleton::load(&skeleton)) throw load_error(-error, what);
+void load_skeleton(SkeletonPtr<Skeleton>& skeleton, std::string_view what) {
+  prepare_to_load(skeleton->obj, what);
+  if (const int error = Skeleton::load(skeleton.get())) throw load_error(-error, what);
+  skeleton.get_deleter().relocation_types.reset();
 }
 
 /// Zeroes every array of a loaded object, and its variables. None of its programs may be running.

@@ -28,10 +28,10 @@ struct Filter::State {
       return type == BPF_PROG_TYPE_KPROBE ? skeleton.progs.lf_on_probe : skeleton.progs.lf_on_tracepoint;
     };
     if (!loaded.contains(type)) {
-      auto skeleton = open_skeleton<filter_bpf>("the filter");
+      auto skeleton = open_skeleton<filter_bpf>("the filter", engine.machine().kernel().try_types());
       bpf_program__set_autoload(entry_of(*skeleton), true);
       engine.prepare(skeleton->obj);
-      load_skeleton(*skeleton, "the filter");
+      load_skeleton(skeleton, "the filter");
       loaded.emplace(type, std::move(skeleton));
     }
     return bpf_program__fd(entry_of(*loaded.at(type)));

@@ -102,7 +102,8 @@ std::vector<std::string> Hooks::attach_points(const Tracking& tracking) {
   return points;
 }
 
-Hooks::Hooks(const Tracker& tracker) : Hooks(tracker, open_skeleton<hooks_bpf>("the lock hooks")) {}
+Hooks::Hooks(const Tracker& tracker)
+    : Hooks(tracker, open_skeleton<hooks_bpf>("the lock hooks", tracker.machine().kernel().try_types())) {}
 
 bpf_program* Hooks::program(const std::string& name) const {
   return bpf_object__find_program_by_name(object_, name.c_str());

@@ -18,7 +18,7 @@ class Hooks {
   template <class Skeleton>
   Hooks(const Tracker& tracker, SkeletonPtr<Skeleton> skeleton) : object_(skeleton->obj) {
     choose_programs(tracker);
-    load_skeleton(*skeleton, "the lock hooks");
+    load_skeleton(skeleton, "the lock hooks");
     set_wait_functions(tracker, skeleton->bss->lf_wait_functions);
     skeleton_ = std::move(skeleton);
     attach(tracker);

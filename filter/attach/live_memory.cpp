@@ -13,7 +13,7 @@ namespace {
 
 class BpfMemory : public LiveMemory {
  public:
-  BpfMemory() : probe_(open_skeleton<probe_bpf>("BPF programs")) { load_skeleton(*probe_, "BPF programs"); }
+  BpfMemory() : probe_(open_skeleton<probe_bpf>("BPF programs")) { load_skeleton(probe_, "BPF programs"); }
 
   bool read(kallsyms::Address address, std::span<std::uint8_t> bytes) const override {
     for (std::size_t done = 0; done < bytes.size();) {

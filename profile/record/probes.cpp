@@ -71,7 +71,7 @@ bpf_program* program_for(const Tracepoint& tracepoint, const record_bpf& skeleto
 template <class Skeleton>
 SkeletonPtr<Skeleton> Probes::open_beside_recorder(const Engine& engine,
                                                    const HoldStacks& hold_stacks) const {
-  auto skeleton = open_skeleton<Skeleton>(recorder);
+  auto skeleton = open_skeleton<Skeleton>(recorder, engine.machine().kernel().try_types());
   skeleton->rodata->lf_settings = programs_->rodata->lf_settings;
   engine.prepare(skeleton->obj);
   target_.prepare(skeleton->obj);
@@ -88,7 +88,8 @@ SkeletonPtr<Skeleton> Probes::open_beside_recorder(const Engine& engine,
 
 Probes::Probes(Engine& engine, const Options& options, const std::vector<Event>& events, const Rings& rings,
                const HoldStacks& hold_stacks)
-    : target_(options.target, engine.machine()), programs_(open_skeleton<record_bpf>(recorder)) {
+    : target_(options.target, engine.machine()),
+      programs_(open_skeleton<record_bpf>(recorder, engine.machine().kernel().try_types())) {
   const kernel::Target& target = options.target;
   const bool off_cpu = engine.plan().needs.off_cpu;
   const auto is_tracepoint = [](const Event& event) { return event.tracepoint.has_value(); };
@@ -120,7 +121,7 @@ Probes::Probes(Engine& engine, const Options& options, const std::vector<Event>&
   }
   engine.prepare(programs_->obj);
   target_.prepare(programs_->obj);
-  load_skeleton(*programs_, recorder);
+  load_skeleton(programs_, recorder);
 
   recording_ = Mapping(bpf_map__fd(programs_->maps.lf_recording), sizeof(lf_recording),
                        PROT_READ | PROT_WRITE, "the recorder's state");
@@ -137,7 +138,7 @@ Probes::Probes(Engine& engine, const Options& options, const std::vector<Event>&
       bpf_map__set_max_entries(scan_->maps.lf_stackless, max_sleeping_holders);
       hooks.insert(hooks.begin(), scan_->progs.lf_find_blocker);
     }
-    load_skeleton(*scan_, "the scan of tasks");
+    load_skeleton(scan_, "the scan of tasks");
   }
   if (options.holds) {
     engine.tracker().use(std::make_unique<Hooks>(

@@ -28,8 +28,8 @@ bool has_stuck_sleep(std::span<const lf_open_time> open, const Sleeps& sleeps, L
 std::shared_ptr<const Snapshot> take_last_snapshot(const LiveMachine& machine,
                                                    const kernel::FollowedTarget& target, LiveKernel& kernel,
                                                    HelperThread& loader) {
-  const auto kernel_reader = loader.try_call([target] {
-    auto loaded = std::make_shared<snapshot::BpfReader>(target);
+  const auto kernel_reader = loader.try_call([types = machine.kernel().types().without_caches(), target] {
+    auto loaded = std::make_shared<snapshot::BpfReader>(types, target);
     loaded->load();
     return loaded;
   });

@@ -40,7 +40,7 @@ lf_waiter_stack stack_of(const OldWait& wait) {
 Probes::Probes(const std::shared_ptr<const Selection>& selection, const Options& options)
     : tracker_(selection, Tracker::Own::waits),
       target_(options.target, tracker_.machine()),
-      skeleton_(open_skeleton<blame_bpf>(programs_name)),
+      skeleton_(open_skeleton<blame_bpf>(programs_name, tracker_.machine().kernel().try_types())),
       ring_(nullptr, ring_buffer__free) {
   const lf_blame_settings& settings = selection->settings;
   const auto& programs = skeleton_->progs;
@@ -66,7 +66,7 @@ Probes::Probes(const std::shared_ptr<const Selection>& selection, const Options&
         std::max(least_ring_size, std::bit_ceil(settings.cpu_count) * ring_size_for_a_cpu));
   tracker_.prepare(skeleton_->obj);
   target_.prepare(skeleton_->obj);
-  load_skeleton(*skeleton_, programs_name);
+  load_skeleton(skeleton_, programs_name);
 
   ring_.reset(ring_buffer__new(bpf_map__fd(skeleton_->maps.lf_reports), receive, this, nullptr));
   if (!ring_) throw errno_error("cannot map the ring buffer");

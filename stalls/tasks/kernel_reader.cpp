@@ -8,15 +8,15 @@ namespace lockfilter::stalls::snapshot {
 
 constexpr std::string_view programs_name = "the programs that look at tasks";
 
-BpfReader::BpfReader(const kernel::FollowedTarget& target)
-    : skeleton_(open_skeleton<why_bpf>(programs_name)) {
+BpfReader::BpfReader(const kallsyms::Types& types, const kernel::FollowedTarget& target)
+    : skeleton_(open_skeleton<why_bpf>(programs_name, &types)) {
   target.prepare(skeleton_->obj);
   set_constants(skeleton_->obj, LF_WATCHES_SECTION, lf_watches{.unreported_classes = LF_UNREPORTED_CLASSES});
 }
 
 BpfReader::~BpfReader() = default;
 
-void BpfReader::load() { load_skeleton(*skeleton_, programs_name); }
+void BpfReader::load() { load_skeleton(skeleton_, programs_name); }
 
 void BpfReader::use(const lf_wait_functions& wait_functions) const {
   skeleton_->bss->lf_wait_functions = wait_functions;

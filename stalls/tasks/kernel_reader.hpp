@@ -39,7 +39,7 @@ class KernelReader {
 class BpfReader : public KernelReader {
  public:
   /// Of the kernel's locks, this waits only for uts_sem, but load() can wait for several.
-  explicit BpfReader(const kernel::FollowedTarget& target);
+  BpfReader(const kallsyms::Types& types, const kernel::FollowedTarget& target);
   ~BpfReader() override;
   void load();
   /// Without them, it finds few of the waits that the kernel does not report.

@@ -29,11 +29,11 @@ lf_code_range interruptible_lock_code(const LiveMachine& machine) {
 }  // namespace
 
 TaskList::TaskList(const LiveMachine& machine, const kernel::FollowedTarget& target, std::uint64_t least_ns)
-    : skeleton_(open_skeleton<scan_bpf>("the scan")) {
+    : skeleton_(open_skeleton<scan_bpf>("the scan", machine.kernel().try_types())) {
   target.prepare(skeleton_->obj);
   skeleton_->rodata->lf_least_off_cpu_ns = least_ns;
   skeleton_->rodata->lf_knows_ages = has(machine.kernel().types(), kallsyms::Feature::group_scheduling);
-  load_skeleton(*skeleton_, "the scan");
+  load_skeleton(skeleton_, "the scan");
   use_symbols_of(machine);
 }
 

@@ -45,7 +45,7 @@ Watcher::Watcher(const sample::Options& options)
       machine_(with_addresses(*loaded_->machine)),
       first_kernel_(std::in_place, machine_),
       target_(options.target, machine_),
-      kernel_reader_(target_),
+      kernel_reader_(machine_.kernel().types(), target_),
       tasks_(machine_, target_, least_sleep(over_ns_)),
       scanner_(machine_, kernel_reader_, least_sleep(over_ns_),
                [this]() -> KernelFacts& { return *kernel(); }),

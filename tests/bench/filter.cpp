@@ -44,7 +44,7 @@ Fd program_of(int pid) {
 class Stopwatch {
  public:
   Stopwatch() {
-    load_skeleton(*skeleton_, "the stopwatch");
+    load_skeleton(skeleton_, "the stopwatch");
     link_.reset(bpf_link_create(bpf_program__fd(skeleton_->progs.time_subject), faults_.fd(), BPF_PERF_EVENT,
                                 nullptr));
   }

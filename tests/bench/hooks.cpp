@@ -44,7 +44,7 @@ class Baseline {
       bpf_program__set_autoload(programs.back(), true);
     }
     skeleton_->rodata->any_of_kind = !lock;
-    load_skeleton(*skeleton_, "the baseline");
+    load_skeleton(skeleton_, "the baseline");
     const char yes = 1;
     if (lock) bpf_map_update_elem(bpf_map__fd(skeleton_->maps.wanted), &*lock, &yes, BPF_ANY);
     for (const bpf_program* program : programs) {

@@ -149,9 +149,9 @@ TEST(Evaluator, InTheKernelItAgreesWithTheInterpreter) {
     const std::string text = random_filter(round++ == 0 ? 256 : 1 + below(20));
     RC_LOG() << text;
     const Engine engine(compile(text, kernel, event_fields));
-    const auto skeleton = open_skeleton<verdict_bpf>("the test");
+    auto skeleton = open_skeleton<verdict_bpf>("the test");
     engine.prepare(skeleton->obj);
-    load_skeleton(*skeleton, "the test");
+    load_skeleton(skeleton, "the test");
     const grammar::Node tree = grammar::parse(text, event_fields);
     for (int i = 0; i < 50; ++i) {
       const auto [facts, sample] = random_sample();

@@ -240,7 +240,7 @@ void child_scans() {
   if (char done = 0; ::read(born[0], &done, 1) != 1) std::abort();
   pin_to_cpu(1);
   suffer("forker", [] {
-    if (::vfork() == 0) ::_exit(0);  // NOLINT(*vfork): a copy of the memory would only add time.
+    if (::vfork() == 0) ::_exit(0);  // NOLINT(*unsafe*): a copy of the memory would only add time.
     ::wait(nullptr);
     ::usleep(3000);
   });

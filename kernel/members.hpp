@@ -14,8 +14,8 @@ struct Reader {
   std::string_view subject;  ///< "waits for work items"
   /// Such as "inode.i_sb", with blanks between. "a|b" means either, and "?a" that it can do without.
   std::string members;
-  std::string_view module{};         ///< The one that has some of these structs, unless it is built in,
-  std::string_view module_struct{};  ///< and one of those.
+  std::string_view module;         ///< The one that has some of these structs, unless it is built in,
+  std::string_view module_struct;  ///< and one of those.
 };
 
 /// What filter/attach/user_memory.cpp and kernel_paths.cpp read. Each kind of wait has its own besides.

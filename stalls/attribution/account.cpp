@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/vectors.hpp"
+
 namespace lockfilter::stalls {
 namespace {
 
@@ -116,9 +118,8 @@ void Accounts::add_holder(LockId lock, const HoldingChain& holder, Share share, 
 }
 
 void Accounts::forget_least_locks() {
-  std::vector<double> weights;
-  for (const auto& [lock, account] : accounts_) weights.push_back(weight_of(account));
-  LighterHalf lighter(std::move(weights));
+  LighterHalf lighter(
+      transformed<double>(accounts_, [&](const auto& entry) { return weight_of(entry.second); }));
   std::erase_if(accounts_, [&](const auto& entry) {
     const Account& account = entry.second;
     if (!lighter.has(weight_of(account))) return false;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/vectors.hpp"
+
 namespace lockfilter::stalls {
 namespace {
 
@@ -147,9 +149,7 @@ bool UnnamedHolds::has_samples_of(LockId lock) const {
 }
 
 std::vector<Attribution> UnnamedHolds::attributed_to(unsigned state) const {
-  std::vector<Attribution> attributions;
-  for (const auto& [lock, hold] : holds_) attributions.push_back(hold.unknown(lock, state));
-  return attributions;
+  return transformed(holds_, [&](const auto& entry) { return entry.second.unknown(entry.first, state); });
 }
 
 }  // namespace lockfilter::stalls

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/vectors.hpp"
 #include "stalls/model/root.hpp"
 #include "stalls/model/trees.hpp"
 #include "stalls/output/chain_text.hpp"
@@ -212,9 +213,7 @@ void Incidents::absorb(Groups::iterator group, Groups::iterator other) {
 }
 
 std::vector<std::uint32_t> Incidents::waiting() const {
-  std::vector<std::uint32_t> tids;
-  for (const auto& [tid, place] : open_) tids.push_back(tid);
-  return tids;
+  return transformed(open_, [](const auto& entry) { return entry.first; });
 }
 
 void Incidents::extend(std::uint32_t tid, std::uint64_t now) {

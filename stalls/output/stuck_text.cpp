@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/vectors.hpp"
 #include "profile/report/formats.hpp"
 #include "stalls/output/chain_text.hpp"
 
@@ -164,8 +165,8 @@ std::string tree_text(const Stuck& stuck) {
   std::string text = TreeText(stuck).text;
   if (stuck.chain.victims <= stuck.victims.size() || stuck.longest_waiters.size() < 2) return text;
   // Of a saved report's other victims, it is not known where in the tree they belong.
-  std::vector<const Task*> tasks;
-  for (const Stuck::Waiter& waiter : stuck.longest_waiters) tasks.push_back(&waiter.task);
+  const auto tasks =
+      transformed(stuck.longest_waiters, [](const Stuck::Waiter& waiter) { return &waiter.task; });
   std::vector<std::string> rows;
   for (std::string& row : report::rows_of(tasks)) add_once(rows, std::move(row));
   return formatted("{}  victims: {}\n", text, first_few(rows, ", "));

@@ -187,8 +187,8 @@ std::string sleeps_text(const Times& times, std::uint64_t duration_ns, std::size
 }
 
 std::string victims_text(const Stuck& root) {
-  std::vector<const Task*> tasks;
-  for (const std::size_t victim : root.victims) tasks.push_back(&root.snapshot->entries[victim].link.task);
+  const auto tasks = transformed<const Task*>(
+      root.victims, [&](std::size_t victim) { return &root.snapshot->entries[victim].link.task; });
   std::map<std::string, std::uint64_t> counts;
   for (const std::string& row : rows_of(tasks)) ++counts[row];
   return heaviest(counts, [](std::string_view row, std::uint64_t) { return std::string(row); });

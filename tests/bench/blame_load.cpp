@@ -129,7 +129,7 @@ void serve_rounds(void (*step)()) {
     const auto times = contended ? time_batches(step, 10'000, 100, CLOCK_THREAD_CPUTIME_ID)
                                  : time_batches(step, 100, 20, CLOCK_THREAD_CPUTIME_ID);
     fighting = false;
-    std::cout << times[times.size() * (contended ? 9 : 5) / 10] << std::endl;
+    std::cout << times[times.size() * (contended ? 9 : 5) / 10] << '\n' << std::flush;
   }
   ::_exit(0);
 }

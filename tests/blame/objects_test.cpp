@@ -126,7 +126,7 @@ TEST_F(GuestObjects, OfProcessesSocketsAndMemory) {
   expect_name("unix_sock::iolock", local,
               std::filesystem::read_symlink(formatted("/proc/self/fd/{}", local.get())));
 
-  const auto pipe_after = [&](const char* waiter, auto before) {
+  const auto pipe_after = [&](const char* waiter, const auto& before) {
     return objects.around(
         {true_address("pipe_inode_info::mutex", pipe.get()), LockKind::mutex, {}, "", waiter}, before);
   };

@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 
 #include "base/file.hpp"
+#include "base/vectors.hpp"
 #include "bpf/abi/lock_words.h"
 #include "stalls/snapshot/builder.hpp"
 #include "tests/waits/replay.hpp"
@@ -42,8 +43,7 @@ class MadeUpMachine : public LiveMachine {
 class MadeUpKernel : public Replay, public snapshot::KernelReader {
  public:
   std::vector<lf_task_view> tasks() const override {
-    std::vector<lf_task_view> views;
-    for (const auto& [address, each] : tasks_) views.push_back(view_of(each));
+    auto views = transformed(tasks_, [&](const auto& entry) { return view_of(entry.second); });
     sleep_for(std::chrono::nanoseconds(pass_ns));
     return views;
   }

@@ -1,4 +1,5 @@
 // Holders that wait, replayed.
+#include "base/vectors.hpp"
 #include "stalls/output/text.hpp"
 #include "tests/waits/replay.hpp"
 
@@ -22,8 +23,7 @@ class Chains : public Replay {
   static Blamed chains(const LockBlame& lock) {
     Blamed shares;
     for (const Chain& chain : lock.chains) {
-      std::vector<std::string> names;
-      for (const Link& link : chain.links) names.push_back(link.task.comm);
+      const auto names = transformed(chain.links, [](const Link& link) { return link.task.comm; });
       shares[join(names, " ") + (chain.is_cycle() ? " cycle" : "")] += std::round(1.0 * chain.wait_ns / ms);
     }
     return shares;

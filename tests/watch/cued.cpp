@@ -121,14 +121,15 @@ int main(int argc, char** argv) {
   static std::counting_semaphore<> never{0};
   for (int i = 0; i < number(5, 0); ++i) std::thread([] { never.acquire(); }).detach();
   const Lock lock = kinds.at(argv[1])();
-  std::cout << "ready" << std::endl;
+  std::cout << "ready\n" << std::flush;
 
   std::minstd_rand random(1);  // NOLINT(*msc*): the same pauses in each run.
   std::uniform_int_distribution<int> pause(1000 * number(4, 0), 2000 * number(4, 0));
   while (::sigwaitinfo(&cue, nullptr) > 0 || errno == EINTR) {
     for (int i = 0; i < number(3, 1); ++i) {
       std::this_thread::sleep_for(microseconds{pause(random)});
-      std::cout << std::chrono::nanoseconds(stall(lock, milliseconds{number(2, 0)})).count() << std::endl;
+      std::cout << std::chrono::nanoseconds(stall(lock, milliseconds{number(2, 0)})).count() << '\n'
+                << std::flush;
     }
   }
 }

@@ -51,6 +51,11 @@ void append(std::string& bytes, const Values&... values) {
   (bytes.append(reinterpret_cast<const char*>(&values), sizeof values), ...);
 }
 
+template <class T>
+void overwrite(std::string& bytes, std::size_t offset, const T& value) {
+  std::memcpy(bytes.data() + offset, &value, sizeof value);
+}
+
 constexpr std::size_t round_up(std::size_t size, std::size_t multiple = 8) {
   return (size + multiple - 1) / multiple * multiple;
 }

@@ -133,8 +133,7 @@ Record decode_kernel_symbol(Cursor in) {
 
 }  // namespace
 
-void Decoder::add_event(const perf_event_attr& attr, std::span<const std::uint64_t> ids) {
-  for (const std::uint64_t id : ids) add_id(id, events_.size());
+void Decoder::add_event(const perf_event_attr& attr) {
   events_.push_back({attr, formatted("event {}:{}", attr.type, hex(attr.config))});
 }
 
@@ -145,10 +144,6 @@ void Decoder::name_event(std::size_t event, std::string_view name) {
 std::optional<std::size_t> Decoder::event_with_id(std::uint64_t id) const {
   const auto found = event_of_id_.find(id);
   return found == event_of_id_.end() ? std::nullopt : std::optional(found->second);
-}
-
-void Decoder::name_event_with_id(std::uint64_t id, std::string_view name) {
-  name_event(event_with_id(id).value_or(events_.size()), name);
 }
 
 // Events in one recording agree on where the ID is, so the first one tells.

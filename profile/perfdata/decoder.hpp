@@ -3,7 +3,6 @@
 #include <linux/perf_event.h>
 
 #include <optional>
-#include <span>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -21,13 +20,12 @@ struct Event {
 /// A record is given whole, header included. Throws Malformed.
 class Decoder {
  public:
-  void add_event(const perf_event_attr& attr, std::span<const std::uint64_t> ids);
-  /// Another ID for the `event`th event.
+  void add_event(const perf_event_attr& attr);
+  /// An ID for the `event`th event.
   void add_id(std::uint64_t id, std::size_t event) { event_of_id_[id] = event; }
   const std::vector<Event>& events() const { return events_; }
   std::optional<std::size_t> event_with_id(std::uint64_t id) const;
   void name_event(std::size_t event, std::string_view name);
-  void name_event_with_id(std::uint64_t id, std::string_view name);
 
   /// 0 if it has none.
   std::uint64_t time_of(std::string_view record) const;

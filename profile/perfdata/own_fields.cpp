@@ -30,11 +30,6 @@ constexpr std::size_t activity_offset = sizeof(OwnFields);
 std::size_t fields_offset(const EventDescription& event) { return round_up(event.fixed_size); }
 std::uint16_t tracepoint_id(std::size_t index) { return index + 1; }
 
-template <class T>
-void store(std::string& bytes, std::size_t offset, const T& value) {
-  std::memcpy(bytes.data() + offset, &value, sizeof value);
-}
-
 std::string field_line(std::string_view declaration, std::size_t offset, std::size_t size) {
   return formatted("\tfield:{};\toffset:{};\tsize:{};\tsigned:0;\n", declaration, offset, size);
 }
@@ -130,17 +125,17 @@ void append_raw(std::string& bytes, const EventDescription& event, const Sample&
   const std::size_t start = bytes.size();
   bytes.append(fixed).resize(start + dynamic_offset);
   bytes.append(dynamic).append(name).resize(start + size);
-  store(bytes, start, std::uint32_t{tracepoint_id(sample.event)});
-  store(bytes, start + 4, sample.tid);
-  store(bytes, start + fields_offset(event),
-        OwnFields{format_version, static_cast<std::uint16_t>(sample.hold.state),
-                  static_cast<std::uint16_t>(name_offset), static_cast<std::uint16_t>(name.size() + 1),
-                  sample.hold.lock_address, sample.period});
-  store(bytes, start + fields_offset(event) + activity_offset, sample.hold.activity);
+  overwrite(bytes, start, std::uint32_t{tracepoint_id(sample.event)});
+  overwrite(bytes, start + 4, sample.tid);
+  overwrite(bytes, start + fields_offset(event),
+            OwnFields{format_version, static_cast<std::uint16_t>(sample.hold.state),
+                      static_cast<std::uint16_t>(name_offset), static_cast<std::uint16_t>(name.size() + 1),
+                      sample.hold.lock_address, sample.period});
+  overwrite(bytes, start + fields_offset(event) + activity_offset, sample.hold.activity);
   // Our fields have pushed the tracepoint's strings and arrays back.
   for (const std::size_t field : event.dynamic_fields) {
     const auto offset = Cursor(std::string_view(bytes).substr(start + field)).get<std::uint16_t>();
-    store(bytes, start + field, static_cast<std::uint16_t>(offset + dynamic_offset - event.fixed_size));
+    overwrite(bytes, start + field, static_cast<std::uint16_t>(offset + dynamic_offset - event.fixed_size));
   }
 }
 

@@ -32,7 +32,7 @@ void Reader::read(Consumer consumer) {
   try {
     read_records(read_header());
     release(end_of_time);
-    samples_.finish(consumer_);
+    samples_.finish();
   } catch (const Malformed& fault) {
     throw usage_error(
         formatted("{} is corrupt at or before byte {}: {}", name_, input_.position(), fault.what()));
@@ -114,7 +114,7 @@ void Reader::read_records(std::optional<std::uint64_t> end) {
 void Reader::add_event(std::string_view attr, std::string_view ids) {
   perf_event_attr known{};
   std::memcpy(&known, attr.data(), std::min(attr.size(), sizeof known));
-  decoder_.add_event(known, {});
+  decoder_.add_event(known);
   for (Cursor in(ids); in.rest().size() >= 8;) decoder_.add_id(in.u64(), events().size() - 1);
 }
 
@@ -149,7 +149,8 @@ void Reader::take_event_update(Cursor in) {
   const auto kind = in.get<EventUpdate>();
   const std::uint64_t id = in.u64();
   std::string_view text = in.last_text();
-  if (kind == EventUpdate::name) decoder_.name_event_with_id(id, text);
+  const auto event = decoder_.event_with_id(id);
+  if (kind == EventUpdate::name && event) decoder_.name_event(*event, text);
   if (kind != EventUpdate::unit || !text.starts_with(note_prefix)) return;
   text.remove_prefix(note_prefix.size());
   if (const std::size_t equals = text.find('='); equals != std::string_view::npos) {
@@ -205,8 +206,7 @@ void Reader::take_compressed(std::string_view bytes) {
 void Reader::finish_round() { release(std::exchange(latest_of_last_round_, latest_time_)); }
 
 void Reader::release(std::uint64_t last_time) {
-  order_.release(last_time,
-                 [this](std::string_view record) { samples_.take(decoder_.decode(record), consumer_); });
+  order_.release(last_time, [this](std::string_view record) { samples_.take(decoder_.decode(record)); });
 }
 
 }  // namespace lockfilter::perfdata

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <string>
 #include <vector>
 
@@ -15,8 +14,6 @@ namespace lockfilter::perfdata {
 /// Reads a recording of ours or of perf's: a file or a pipe, plain or compressed.
 class Reader {
  public:
-  using Consumer = std::function<void(const Record&)>;
-
   /// `fd` stays the caller's. `name` is for messages. `start` is as for Input.
   Reader(int fd, std::string name, std::string_view start = {});
 
@@ -48,9 +45,9 @@ class Reader {
   Input input_;
   Decompressor decompressor_;
   Decoder decoder_;
-  WholeSamples samples_{decoder_};
-  TimeOrder order_;
   Consumer consumer_;
+  WholeSamples samples_{decoder_, consumer_};
+  TimeOrder order_;
   std::uint64_t latest_time_ = 0, latest_of_last_round_ = 0;
   bool truncated_ = false;
 };

@@ -4,7 +4,10 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
 #include <cstdint>
+#include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -52,7 +55,8 @@ struct Mmap {
   std::string build_id;  ///< Raw bytes. If there are any, the device and inode are not stored.
   std::uint32_t device_major = 0, device_minor = 0;
   std::uint64_t inode = 0;
-  std::uint64_t time = 0;  ///< Known only while recording, and not of what was mapped before.
+  /// When it was made. Known only while recording, and not of what was mapped before.
+  std::optional<std::chrono::system_clock::time_point> time;
 
   /// Whether it holds no file's code, by what the kernel calls it.
   bool is_generated() const {
@@ -128,5 +132,6 @@ inline constexpr std::string_view duration = "duration_ns";
 /// std::monostate stands for all that we have no use for.
 using Record = std::variant<std::monostate, Sample, Mmap, Comm, Fork, Exit, KernelSymbol, Cgroup, BuildId,
                             Lost, Throttle, Note, DeferredCallchain, Unread>;
+using Consumer = std::function<void(const Record&)>;
 
 }  // namespace lockfilter::perfdata

@@ -22,20 +22,20 @@ bool is_deferred(const Sample& sample) {
 
 }  // namespace
 
-void WholeSamples::take(const Record& record, const Consumer& consume) {
+void WholeSamples::take(const Record& record) {
   if (const auto* sample = std::get_if<Sample>(&record)) {
     const Event& event = decoder_.events()[sample->event];
-    if (is_off_cpu_output(event)) return take_off_cpu(*sample, consume);
+    if (is_off_cpu_output(event)) return take_off_cpu(*sample);
     if (!sample->counter_values.empty() && (event.attr.read_format & PERF_FORMAT_ID) != 0)
-      return take_counters(*sample, consume);
-    if (is_deferred(*sample)) return await_user_frames(*sample, consume);
+      return take_counters(*sample);
+    if (is_deferred(*sample)) return await_user_frames(*sample);
   } else if (const auto* deferred = std::get_if<DeferredCallchain>(&record)) {
-    return complete(deferred->cookie, deferred->callchain, consume);
+    return complete(deferred->cookie, deferred->callchain);
   }
-  consume(record);
+  consume_(record);
 }
 
-void WholeSamples::take_off_cpu(Sample sample, const Consumer& consume) {
+void WholeSamples::take_off_cpu(Sample sample) {
   Cursor in(sample.raw);
   sample.pid = in.u32();
   sample.tid = in.u32();
@@ -47,11 +47,11 @@ void WholeSamples::take_off_cpu(Sample sample, const Consumer& consume) {
   sample.ip = callchain_.size() > 1 ? callchain_[1] : 0;
   sample.in_kernel = false;
   sample.cgroup = in.u64();
-  consume(sample);
+  consume_(sample);
 }
 
 // The values are running totals, and a sample stands for the increase.
-void WholeSamples::take_counters(Sample sample, const Consumer& consume) {
+void WholeSamples::take_counters(Sample sample) {
   const perf_event_attr& attr = decoder_.events()[sample.event].attr;
   const bool is_group = (attr.read_format & PERF_FORMAT_GROUP) != 0;
   const int times =
@@ -69,12 +69,12 @@ void WholeSamples::take_counters(Sample sample, const Consumer& consume) {
     const auto event = decoder_.event_with_id(id);
     if (!event || sample.period == 0) continue;
     sample.event = *event;
-    is_deferred(sample) ? await_user_frames(sample, consume) : consume(sample);
+    is_deferred(sample) ? await_user_frames(sample) : consume_(sample);
   }
 }
 
-void WholeSamples::await_user_frames(const Sample& sample, const Consumer& consume) {
-  if (waiting_.size() >= max_waiting_samples) finish(consume);
+void WholeSamples::await_user_frames(const Sample& sample) {
+  if (waiting_.size() >= max_waiting_samples) finish();
   const auto kernel_part = sample.callchain.first(sample.callchain.size() - 2);
   Waiting waiting{sample, {kernel_part.begin(), kernel_part.end()}};
   waiting.sample.raw = waiting.sample.user_registers = waiting.sample.user_stack =
@@ -83,19 +83,18 @@ void WholeSamples::await_user_frames(const Sample& sample, const Consumer& consu
   waiting_.emplace(sample.callchain.back(), std::move(waiting));
 }
 
-void WholeSamples::complete(std::uint64_t cookie, std::span<const std::uint64_t> user_part,
-                            const Consumer& consume) {
+void WholeSamples::complete(std::uint64_t cookie, std::span<const std::uint64_t> user_part) {
   for (auto node = waiting_.extract(cookie); node; node = waiting_.extract(cookie)) {
     auto& [sample, callchain] = node.mapped();
     callchain.push_back(PERF_CONTEXT_USER);
     callchain.insert(callchain.end(), user_part.begin(), user_part.end());
     sample.callchain = callchain;
-    consume(sample);
+    consume_(sample);
   }
 }
 
-void WholeSamples::finish(const Consumer& consume) {
-  while (!waiting_.empty()) complete(waiting_.begin()->first, {&truncated_stack_mark, 1}, consume);
+void WholeSamples::finish() {
+  while (!waiting_.empty()) complete(waiting_.begin()->first, {&truncated_stack_mark, 1});
 }
 
 }  // namespace lockfilter::perfdata

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <map>
 #include <vector>
 
@@ -14,14 +13,12 @@ namespace lockfilter::perfdata {
 ///   - one of --call-graph fp,defer gets its user frames from a later record.
 class WholeSamples {
  public:
-  using Consumer = std::function<void(const Record&)>;
-
-  explicit WholeSamples(const Decoder& decoder) : decoder_(decoder) {}
+  WholeSamples(const Decoder& decoder, const Consumer& consume) : decoder_(decoder), consume_(consume) {}
 
   /// Passes on every other record as it is.
-  void take(const Record& record, const Consumer& consume);
+  void take(const Record& record);
   /// Passes on the samples whose user frames never came.
-  void finish(const Consumer& consume);
+  void finish();
 
  private:
   struct Waiting {
@@ -29,12 +26,13 @@ class WholeSamples {
     std::vector<std::uint64_t> kernel_part;
   };
 
-  void take_off_cpu(Sample sample, const Consumer& consume);
-  void take_counters(Sample sample, const Consumer& consume);
-  void await_user_frames(const Sample& sample, const Consumer& consume);
-  void complete(std::uint64_t cookie, std::span<const std::uint64_t> user_part, const Consumer& consume);
+  void take_off_cpu(Sample sample);
+  void take_counters(Sample sample);
+  void await_user_frames(const Sample& sample);
+  void complete(std::uint64_t cookie, std::span<const std::uint64_t> user_part);
 
   const Decoder& decoder_;
+  const Consumer& consume_;
   std::map<std::pair<std::uint64_t, std::int32_t>, std::uint64_t> last_values_;  ///< By ID and thread.
   std::multimap<std::uint64_t, Waiting> waiting_;                                ///< By cookie.
   std::vector<std::uint64_t> callchain_;

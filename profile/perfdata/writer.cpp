@@ -174,8 +174,7 @@ void Writer::end_record() {
     throw Error(ErrorKind::failure, formatted("a record of {} bytes is too large for perf.data", size));
   }
   pending_.resize(record_start_ + size);
-  const auto stored = static_cast<std::uint16_t>(size);
-  std::memcpy(&pending_[record_start_ + offsetof(perf_event_header, size)], &stored, sizeof stored);
+  overwrite(pending_, record_start_ + offsetof(perf_event_header, size), static_cast<std::uint16_t>(size));
 }
 
 void Writer::write(const Sample& sample) {

@@ -11,7 +11,7 @@ void CacheFiller::add(const unwind::Binary& binary) {
     const auto held = std::move(file);  // If we are the last to hold it, it is closed on this thread.
     if (*copied >= max_bytes)
       throw Error(ErrorKind::failure, formatted("a recording adds at most {} GiB", max_bytes >> 30));
-    *copied += unwind::BuildIdCache().add(*held, path);
+    *copied += unwind::add_to_cache(*held, path);
   };
   copies_.push_back({binary.path(), copier_.start(std::move(copy))});
 }

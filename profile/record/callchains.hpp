@@ -5,11 +5,21 @@
 #include <vector>
 
 #include "profile/perfdata/records.hpp"
-#include "profile/record/call_graph.hpp"
 #include "profile/record/mapped_files.hpp"
+#include "profile/record/options.hpp"
 #include "profile/unwind/unwinder.hpp"
 
 namespace lockfilter::record {
+
+/// The stacks that are incomplete, by cause.
+struct StackLosses {
+  std::uint64_t too_deep = 0;
+  std::uint64_t unreadable = 0;      ///< The stack was not in memory, or the task not on a CPU.
+  std::uint64_t no_caller = 0;       ///< Code with neither a table nor a frame pointer.
+  std::uint64_t no_kernel_part = 0;  ///< The kernel had no buffer free to walk its own stack into.
+
+  std::uint64_t total() const { return too_deep + unreadable + no_caller + no_kernel_part; }
+};
 
 /// As the user part of a callchain.
 void append_frames(const unwind::Stack& stack, std::vector<std::uint64_t>& chain);

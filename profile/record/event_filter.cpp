@@ -12,10 +12,9 @@
 namespace lockfilter::record {
 namespace {
 
-grammar::FieldType type_of(Tracepoint::Shape shape) {
-  if (shape == Tracepoint::Shape::text) return grammar::FieldType::text;
-  return shape == Tracepoint::Shape::signed_number ? grammar::FieldType::signed_number
-                                                   : grammar::FieldType::number;
+grammar::FieldType type_of(const Tracepoint::Field& field) {
+  if (field.is_text) return grammar::FieldType::text;
+  return field.is_signed ? grammar::FieldType::signed_number : grammar::FieldType::number;
 }
 
 void refuse_late_fields(const Plan& plan, const Tracepoint& tracepoint) {
@@ -58,10 +57,10 @@ std::vector<grammar::Field> shared_fields(const std::vector<Event>& events) {
   for (const Tracepoint::Field& field : first->fields) {
     const auto has_it = [&field](const Event& event) {
       const Tracepoint::Field* same = event.tracepoint ? event.tracepoint->field(field.name) : nullptr;
-      return same != nullptr && same->shape == field.shape;
+      return same != nullptr && same->is_testable && type_of(*same) == type_of(field);
     };
-    if (field.shape != Tracepoint::Shape::other && std::ranges::all_of(events, has_it)) {
-      fields.push_back({field.name, "the tracepoint's own", type_of(field.shape)});
+    if (field.is_testable && std::ranges::all_of(events, has_it)) {
+      fields.push_back({field.name, "the tracepoint's own", type_of(field)});
     }
   }
   // Known, so that the refusal can say why.

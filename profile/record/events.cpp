@@ -9,6 +9,7 @@
 #include "base/file.hpp"
 #include "base/perf_event_open.hpp"
 #include "base/suggest.hpp"
+#include "base/vectors.hpp"
 
 namespace lockfilter::record {
 namespace {
@@ -143,11 +144,7 @@ void set_rate(Event& event, Rate rate, std::uint64_t frequency) {
 
 }  // namespace
 
-std::vector<std::string> event_names() {
-  std::vector<std::string> names;
-  for (const NamedEvent& known : named_events) names.emplace_back(known.name);
-  return names;
-}
+std::vector<std::string> event_names() { return transformed<std::string>(named_events, &NamedEvent::name); }
 
 std::vector<Event> parse_events(const std::vector<std::string>& names, Rate rate,
                                 std::vector<std::string>& warnings) {

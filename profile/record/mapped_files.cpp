@@ -1,18 +1,11 @@
 #include "profile/record/mapped_files.hpp"
 
-#include <sys/sysmacros.h>
-
 #include <bit>
 
 #include "base/text.hpp"
-#include "kernel/clock.hpp"
 
 namespace lockfilter::record {
 namespace {
-
-std::chrono::system_clock::time_point wall_time_of(std::uint64_t monotonic_ns) {
-  return std::chrono::system_clock::now() - std::chrono::nanoseconds(kernel::monotonic_time() - monotonic_ns);
-}
 
 /// perf keeps one symbol table for each path, whatever the build ID. So each later build gets another
 /// spelling of the same path, with its number in binary: /a/./b, /a/.//b, /a/././b.
@@ -29,15 +22,7 @@ MappedFiles::MappedFiles(bool fill_cache) {
 }
 
 void MappedFiles::map(perfdata::Mmap& mmap) {
-  unwind::MappedCode mapped{mmap.pid,
-                            mmap.start,
-                            mmap.start + mmap.size,
-                            mmap.file_offset,
-                            makedev(mmap.device_major, mmap.device_minor),
-                            mmap.inode,
-                            mmap.path};
-  if (mmap.time != 0) mapped.time = wall_time_of(mmap.time);
-  std::shared_ptr<unwind::Binary> binary = binaries_.find(mapped);
+  std::shared_ptr<unwind::Binary> binary = binaries_.find(mmap);
 
   const std::string path{unwind::original_path(mmap.path)};
   if (binary && !binary->build_id().empty()) {
@@ -46,7 +31,7 @@ void MappedFiles::map(perfdata::Mmap& mmap) {
   } else if (!binary && mmap.inode != 0) {
     mmap.path = path + " (deleted)";
   }
-  processes_[mmap.pid].code.map({mapped.start, mapped.end, mapped.file_offset, std::move(binary)});
+  processes_[mmap.pid].code.map({mmap.start, mmap.start + mmap.size, mmap.file_offset, std::move(binary)});
 }
 
 void MappedFiles::fork(const perfdata::Fork& fork) {

@@ -5,10 +5,20 @@
 #include <vector>
 
 #include "kernel/target.hpp"
-#include "profile/record/call_graph.hpp"
 #include "profile/record/events.hpp"
+#include "profile/unwind/rule_cache.hpp"
 
 namespace lockfilter::record {
+
+/// How user stacks are found.
+struct CallGraph {
+  unwind::Tables tables;
+  /// How much of its stack the kernel copies for each kept sample. With 0 it follows frame pointers instead.
+  std::uint32_t copy_size = 16 << 10;
+};
+
+/// "auto", "fp", "sframe" or "dwarf", and for all but "fp" an optional ",SIZE". Throws Error.
+CallGraph parse_call_graph(std::string_view text);
 
 struct Options {
   std::string expression, system_map;

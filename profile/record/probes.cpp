@@ -20,15 +20,6 @@ namespace {
 
 constexpr std::string_view recorder = "the recorder";
 
-lf_trace_field place_of(const Tracepoint::Field& field) {
-  return {field.offset,
-          static_cast<__u8>(field.size),
-          field.shape == Tracepoint::Shape::signed_number,
-          field.shape == Tracepoint::Shape::text,
-          field.is_dynamic,
-          field.is_relative};
-}
-
 lf_event settings_of(const Event& event, const Plan& plan) {
   if (!event.tracepoint) {
     return {.nanoseconds = event.nanoseconds.value_or(0),
@@ -38,10 +29,10 @@ lf_event settings_of(const Event& event, const Plan& plan) {
   }
   lf_event settings{.period = event.attr.sample_period, .fixed_size = event.tracepoint->fixed_size};
   for (const Tracepoint::Field& field : event.tracepoint->fields) {
-    if (field.is_dynamic) settings.last_dynamic = place_of(field);
+    if (field.is_dynamic) settings.last_dynamic = field;
   }
   for (std::size_t word = 0; word < plan.event_fields.size(); ++word) {
-    settings.words[word] = place_of(*event.tracepoint->field(plan.event_fields[word]));
+    settings.words[word] = *event.tracepoint->field(plan.event_fields[word]);
   }
   return settings;
 }

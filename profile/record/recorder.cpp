@@ -1,9 +1,9 @@
 #include "profile/record/recorder.hpp"
 
-#include <algorithm>
 #include <limits>
 #include <utility>
 
+#include "base/vectors.hpp"
 #include "kernel/clock.hpp"
 #include "kernel/event_loop.hpp"
 #include "kernel/losses.hpp"
@@ -64,12 +64,11 @@ Recorder::Recorder(Options given) : options_(std::move(given)) {
 void Recorder::add_cpu(int cpu) {
   const Rings::Ring& ring = rings_.add(cpu);
   probes_.use(ring);
-  sampling_.add_cpu(ring, rings_, events_, attach_);
+  sampling_.add_cpu(ring);
 }
 
 void Recorder::start(perfdata::Destination destination) {
-  perfdata::Contents contents{{}, options_.stacks, options_.command_line};
-  for (const Event& event : events_) contents.events.push_back(description_of(event));
+  perfdata::Contents contents{transformed(events_, description_of), options_.stacks, options_.command_line};
   if (off_cpu_) contents.events.push_back({std::string(perfdata::off_cpu_event_name), true});
   const Transcriber::OwnEvents own_events{events_.size(), options_.holds ? contents.events.size() : SIZE_MAX};
   if (options_.holds) contents.events.push_back(perfdata::hold_event());

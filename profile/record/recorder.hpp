@@ -76,8 +76,7 @@ class Recorder {
                options_.ring_size};
   HoldStacks hold_stacks_{options_.holds && options_.stacks};
   Probes probes_{engine_, options_, events_, rings_, hold_stacks_};
-  const Sampling::Attach attach_ = [this](const Fd& event) { probes_.attach(event); };
-  Sampling sampling_{target_, events_, rings_, attach_, warnings_};
+  Sampling sampling_{target_, events_, rings_, probes_, warnings_};
 
   std::optional<perfdata::Writer> writer_;
   std::optional<Transcriber> transcriber_;

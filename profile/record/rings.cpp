@@ -10,6 +10,7 @@
 
 #include "arch/addresses.h"
 #include "base/errors.hpp"
+#include "kernel/clock.hpp"
 #include "kernel/cpus.hpp"
 #include "profile/record/stack_copies.hpp"
 
@@ -65,10 +66,8 @@ Mapping map_ring(const Fd& event, std::size_t size) {
   }
 }
 
-void redirect(const Fd& event, const Fd& ring_owner) {
-  if (::ioctl(event.get(), PERF_EVENT_IOC_SET_OUTPUT, ring_owner.get()) != 0) {
-    throw errno_error("cannot share a ring buffer");
-  }
+std::chrono::system_clock::time_point wall_time_of(std::uint64_t monotonic_ns) {
+  return std::chrono::system_clock::now() - std::chrono::nanoseconds(kernel::monotonic_time() - monotonic_ns);
 }
 
 }  // namespace
@@ -76,22 +75,23 @@ void redirect(const Fd& event, const Fd& ring_owner) {
 Rings::Rings(const std::vector<int>& cpus, bool user_stacks, std::uint32_t copy_size,
              std::optional<std::size_t> bytes_each) {
   const std::size_t usual = usual_ring_size(cpus.size(), copy_size > 0);
-  const std::size_t size = std::bit_ceil(std::max(bytes_each.value_or(usual), page_size));
-  if (size < 4 * copy_size) {
-    throw usage_error(formatted("a ring buffer of {} KiB is too small for copies of user stacks", size >> 10),
-                      "raise -m, or use --call-graph fp");
+  size_ = std::bit_ceil(std::max(bytes_each.value_or(usual), page_size));
+  if (size_ < 4 * copy_size) {
+    throw usage_error(
+        formatted("a ring buffer of {} KiB is too small for copies of user stacks", size_ >> 10),
+        "raise -m, or use --call-graph fp");
   }
   for (const Source source : {with_stack, without_stack, side_band}) {
-    decoder_.add_event(attr_of(source, user_stacks, copy_size, size), {});
+    decoder_.add_event(attr_of(source, user_stacks, copy_size, size_));
   }
-  size_ = size;
   for (const int cpu : cpus) add(cpu);
 }
 
 const Rings::Ring& Rings::add(int cpu) {
   Ring ring{cpu, open(with_stack, -1, cpu), open(without_stack, -1, cpu)};
   ring.memory = map_ring(ring.with_stack, size_);
-  redirect(ring.without_stack, ring.with_stack);
+  if (::ioctl(ring.without_stack.get(), PERF_EVENT_IOC_SET_OUTPUT, ring.with_stack.get()) != 0)
+    throw errno_error("cannot share a ring buffer");
   return rings_.emplace_back(std::move(ring));
 }
 
@@ -146,7 +146,7 @@ void Rings::empty(const Ring& ring) {
   std::atomic_ref(control->data_tail).store(head, std::memory_order_release);
 }
 
-std::uint64_t Rings::drain(std::uint64_t last, const std::function<void(const perfdata::Record&)>& consume) {
+std::uint64_t Rings::drain(std::uint64_t last, const perfdata::Consumer& consume) {
   for (const Ring& ring : rings_) empty(ring);
   // Each release copies the records that stay behind, so it is not done at every wake-up.
   constexpr std::uint64_t release_interval_ns = 20'000'000;
@@ -154,7 +154,7 @@ std::uint64_t Rings::drain(std::uint64_t last, const std::function<void(const pe
   released_until_ = last;
   order_.release(last, [&](std::string_view bytes) {
     perfdata::Record record = decoder_.decode(bytes);
-    if (auto* mmap = std::get_if<perfdata::Mmap>(&record)) mmap->time = decoder_.time_of(bytes);
+    if (auto* mmap = std::get_if<perfdata::Mmap>(&record)) mmap->time = wall_time_of(decoder_.time_of(bytes));
     consume(record);
   });
   return last;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -41,7 +40,7 @@ class Rings {
 
   /// Empties the rings, and passes on the records up to time `last`, in order. Later ones wait for the next
   /// call. Returns the time up to which all have been passed on, which may be a little earlier.
-  std::uint64_t drain(std::uint64_t last, const std::function<void(const perfdata::Record&)>& consume);
+  std::uint64_t drain(std::uint64_t last, const perfdata::Consumer& consume);
 
  private:
   Fd open(Source source, pid_t thread, int cpu, bool from_exec = false);

@@ -14,16 +14,20 @@ constexpr int any = -1;  // Thread or CPU.
 }
 
 Sampling::Sampling(const kernel::Target& target, const std::vector<Event>& events, Rings& rings,
-                   const Attach& attach, std::vector<std::string>& warnings)
-    : target_(target), from_exec_(target.command.has_value()) {
+                   const Probes& probes, std::vector<std::string>& warnings)
+    : target_(target),
+      events_(events),
+      rings_(rings),
+      probes_(probes),
+      from_exec_(target.command.has_value()) {
   if (target.is_system_wide()) {
-    open_on(any, target.cpus.empty() ? kernel::online_cpus() : target.cpus, events, rings, attach);
+    open_on(any, target.cpus.empty() ? kernel::online_cpus() : target.cpus);
     return;
   }
   // A thread that starts meanwhile may or may not have inherited the events, so then we start over.
   for (int attempts_left = 5;; --attempts_left) {
     const std::vector<pid_t> threads = threads_of(target);
-    for (const pid_t thread : threads) open_on(thread, {any}, events, rings, attach);
+    for (const pid_t thread : threads) open_on(thread, {any});
     if (std::ranges::includes(threads, threads_of(target))) return;
     if (attempts_left == 0) break;
     samplers_.clear();
@@ -32,35 +36,32 @@ Sampling::Sampling(const kernel::Target& target, const std::vector<Event>& event
   warnings.emplace_back("threads kept starting while the events were opened, and some may not be sampled");
 }
 
-void Sampling::open_on(pid_t thread, const std::vector<int>& cpus, const std::vector<Event>& events,
-                       Rings& rings, const Attach& attach) {
-  if (auto update = rings.follow(thread, from_exec_); !update.empty())
+void Sampling::open_on(pid_t thread, const std::vector<int>& cpus) {
+  if (auto update = rings_.follow(thread, from_exec_); !update.empty())
     side_band_.push_back(std::move(update));
-  open_samplers(thread, cpus, events, attach);
+  open_samplers(thread, cpus);
 }
 
-void Sampling::add_cpu(const Rings::Ring& ring, Rings& rings, const std::vector<Event>& events,
-                       const Attach& attach) {
+void Sampling::add_cpu(const Rings::Ring& ring) {
   if (!target_.is_system_wide()) return;
-  side_band_.front().push_back(rings.follow(any, false, ring));
+  side_band_.front().push_back(rings_.follow(any, false, ring));
   if (!target_.cpus.empty() && std::ranges::count(target_.cpus, ring.cpu) == 0) return;
-  open_samplers(any, {ring.cpu}, events, attach);
+  open_samplers(any, {ring.cpu});
   start();
 }
 
-void Sampling::open_samplers(pid_t thread, const std::vector<int>& cpus, const std::vector<Event>& events,
-                             const Attach& attach) {
-  for (const Event& event : events) {
+void Sampling::open_samplers(pid_t thread, const std::vector<int>& cpus) {
+  for (const Event& event : events_) {
     if (event.tracepoint) continue;
     perf_event_attr attr = event.attr;
     attr.disabled = 1;
-    attr.sig_data = &event - events.data();
+    attr.sig_data = &event - events_.data();
     if (event.cycles_in_a_ms) attr.exclude_user = attr.exclude_kernel = 0;  // The program does that.
     attr.inherit = thread != any;
     attr.enable_on_exec = from_exec_;
     for (const int cpu : cpus) {
       if (Fd sampler = kernel::open_event(attr, thread, cpu, event.name))
-        attach(samplers_.emplace_back(std::move(sampler)));
+        probes_.attach(samplers_.emplace_back(std::move(sampler)));
     }
   }
 }

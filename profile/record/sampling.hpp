@@ -1,12 +1,9 @@
 #pragma once
 
-#include <functional>
 #include <string>
 #include <vector>
 
-#include "kernel/target.hpp"
-#include "profile/record/events.hpp"
-#include "profile/record/rings.hpp"
+#include "profile/record/probes.hpp"
 
 namespace lockfilter::record {
 
@@ -14,17 +11,14 @@ namespace lockfilter::record {
 /// kernel would take even for a sample that is then dropped. A BPF program on each does the keeping.
 class Sampling {
  public:
-  /// Puts the program on an event.
-  using Attach = std::function<void(const Fd& event)>;
-
   /// Tracepoints among `events` are left to the caller.
-  Sampling(const kernel::Target& target, const std::vector<Event>& events, Rings& rings, const Attach& attach,
+  Sampling(const kernel::Target& target, const std::vector<Event>& events, Rings& rings, const Probes& probes,
            std::vector<std::string>& warnings);
 
   /// A command's events start by themselves, at its exec.
   void start() const;
   /// For a CPU that has come online. Events that follow a task need no help.
-  void add_cpu(const Rings::Ring& ring, Rings& rings, const std::vector<Event>& events, const Attach& attach);
+  void add_cpu(const Rings::Ring& ring);
   /// Whether the target's tasks, and all that they started, have exited.
   bool target_has_gone();
   /// Records of forks, execs and mappings that did not fit in a ring.
@@ -33,13 +27,13 @@ class Sampling {
   std::uint64_t total_count() const;
 
  private:
-  void open_on(pid_t thread, const std::vector<int>& cpus, const std::vector<Event>& events, Rings& rings,
-               const Attach& attach);
-
-  void open_samplers(pid_t thread, const std::vector<int>& cpus, const std::vector<Event>& events,
-                     const Attach& attach);
+  void open_on(pid_t thread, const std::vector<int>& cpus);
+  void open_samplers(pid_t thread, const std::vector<int>& cpus);
 
   const kernel::Target& target_;
+  const std::vector<Event>& events_;
+  Rings& rings_;
+  const Probes& probes_;
   bool from_exec_;
   std::vector<Fd> samplers_;
   std::vector<std::vector<Fd>> side_band_;  ///< For each thread.

@@ -41,8 +41,7 @@ std::string_view without_unused_room(std::string_view record, const perfdata::Sa
   storage.assign(record.data(), sample.user_stack.data() - sizeof used);
   perfdata::append(storage, used);
   if (used > 0) perfdata::append(storage.append(sample.user_stack, 0, used), used);
-  const auto size = static_cast<std::uint16_t>(storage.size());
-  std::memcpy(&storage[offsetof(perf_event_header, size)], &size, sizeof size);
+  perfdata::overwrite(storage, offsetof(perf_event_header, size), static_cast<std::uint16_t>(storage.size()));
   return storage;
 }
 

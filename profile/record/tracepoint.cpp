@@ -35,13 +35,18 @@ void require_folder(const std::string& folder, std::string_view name, const std:
   throw usage_error(complaint, did_you_mean(name, {names.begin(), names.end()}, "see " + folder));
 }
 
-Tracepoint::Shape shape_of(const tep_format_field& field) {
-  using enum Tracepoint::Shape;
-  if ((field.flags & TEP_FIELD_IS_ARRAY) != 0) {
-    return std::string_view(field.type).find("char") != std::string_view::npos ? text : other;
-  }
-  if (field.size > 8 || !std::has_single_bit(static_cast<unsigned>(field.size))) return other;
-  return (field.flags & TEP_FIELD_IS_SIGNED) != 0 ? signed_number : number;
+Tracepoint::Field field_of(const tep_format_field& field) {
+  const bool is_array = (field.flags & TEP_FIELD_IS_ARRAY) != 0;
+  const bool is_text = is_array && std::string_view(field.type).find("char") != std::string_view::npos;
+  const bool is_number =
+      !is_array && field.size <= 8 && std::has_single_bit(static_cast<unsigned>(field.size));
+  const lf_trace_field layout{.offset = static_cast<__u16>(field.offset),
+                              .size = static_cast<__u8>(field.size),
+                              .is_signed = is_number && (field.flags & TEP_FIELD_IS_SIGNED) != 0,
+                              .is_text = is_text,
+                              .is_dynamic = (field.flags & TEP_FIELD_IS_DYNAMIC) != 0,
+                              .is_relative = (field.flags & TEP_FIELD_IS_RELATIVE) != 0};
+  return {layout, field.name, is_number || is_text};
 }
 
 /// In 7.3, a system call's tracepoint has copies of the user memory that its arguments point to, such as
@@ -86,10 +91,7 @@ Tracepoint find_tracepoint(std::string_view system, std::string_view name) {
       remove_field(tracepoint.format, tracepoint.late_fields.emplace_back(field->name));
       continue;
     }
-    tracepoint.fields.push_back({field->name, shape_of(*field), static_cast<std::uint16_t>(field->offset),
-                                 static_cast<std::uint16_t>(field->size),
-                                 (field->flags & TEP_FIELD_IS_DYNAMIC) != 0,
-                                 (field->flags & TEP_FIELD_IS_RELATIVE) != 0});
+    tracepoint.fields.push_back(field_of(*field));
     tracepoint.fixed_size = std::max<std::size_t>(tracepoint.fixed_size, field->offset + field->size);
   }
   return tracepoint;

@@ -5,17 +5,17 @@
 #include <string_view>
 #include <vector>
 
+#include "bpf/abi/record.h"
+
 namespace lockfilter::record {
 
 /// A tracepoint, as its format file in tracefs describes it.
 struct Tracepoint {
-  enum class Shape { number, signed_number, text, other };
-  struct Field {
+  /// A dynamic one holds the offset and the length of its content. If it is also relative, that offset counts
+  /// from the field's end.
+  struct Field : lf_trace_field {
     std::string name;
-    Shape shape;
-    std::uint16_t offset, size;
-    bool is_dynamic;   ///< It holds the offset and the length of its content.
-    bool is_relative;  ///< That offset counts from the field's end.
+    bool is_testable;  ///< It is a number or text.
   };
 
   std::uint64_t id = 0;

@@ -128,7 +128,12 @@ void Transcriber::describe(const perfdata::Sample& from_ring, const lf_kept& fie
   kept_.throttle_clock = fields.throttle_clock;
   kept_.task = fields.task;
   kept_.raw = is_running ? from_ring.raw : "";
-  take_stack(from_ring, kept_);
+  if (stacks_) {
+    const bool sampled = from_ring.ip != 0;
+    callchains_.make(from_ring, processes_.files().find(from_ring.pid), sampled, kept_.callchain);
+  } else {
+    kept_.callchain.assign(from_ring.callchain.begin(), from_ring.callchain.end());
+  }
   processes_.find_mappings(kept_);
 }
 
@@ -170,15 +175,6 @@ void Transcriber::keep_hold(perfdata::Sample from_ring, const lf_kept& fields, b
 
 void Transcriber::offer(const KeptSample& kept, std::uint64_t start) {
   long_holds_ ? long_holds_->add(kept, start) : write(kept);
-}
-
-void Transcriber::take_stack(const perfdata::Sample& from_ring, KeptSample& kept) {
-  if (stacks_) {
-    const bool sampled = from_ring.ip != 0;
-    callchains_.make(from_ring, processes_.files().find(from_ring.pid), sampled, kept.callchain);
-  } else {
-    kept.callchain.assign(from_ring.callchain.begin(), from_ring.callchain.end());
-  }
 }
 
 std::vector<std::string> Transcriber::finish() {

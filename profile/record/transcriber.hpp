@@ -61,7 +61,6 @@ class Transcriber {
   void keep(const perfdata::Sample& from_ring, const lf_kept& fields);
   void describe(const perfdata::Sample& from_ring, const lf_kept& fields);
   void keep_hold(perfdata::Sample from_ring, const lf_kept& fields, bool is_open);
-  void take_stack(const perfdata::Sample& from_ring, KeptSample& kept);
   void trim_off_cpu_stack(KeptSample& kept) const;
   void offer(const KeptSample& kept, std::uint64_t start);
   void write(const KeptSample& kept);

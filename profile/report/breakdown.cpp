@@ -86,8 +86,7 @@ std::string path_text(Calls frames, bool in_kernel, std::size_t columns) {
   std::string text;
   std::string_view previous;
   for (std::string_view function : frames) {
-    // Without the suffix of a piece that the compiler split off, such as ".part.0".
-    if (in_kernel) function = function.substr(0, function.find('.'));
+    if (in_kernel) function = whole_function(function);
     if (in_kernel && std::exchange(previous, function) == function) continue;
     if (!text.empty() && columns_of(text) + 3 + columns_of(function) > columns) break;
     text += text.empty() ? shortened(std::string(function), columns) : formatted(" < {}", function);
@@ -107,52 +106,26 @@ std::vector<Branch> beyond(const Parts& parts, StackLayout layout) {
   return by_task(next, layout);
 }
 
-class LineMaker {
- public:
-  LineMaker(const std::vector<Branch>& branches, Selection selection) {
-    std::multimap<std::uint64_t, const Branch*, std::greater<>> candidates;
-    const auto offer = [&](const std::vector<Branch>& children) {
-      for (const Branch& child : children) candidates.emplace(child.weight, &child);
-    };
-    offer(branches);
-    while (!candidates.empty() && shown_.size() < selection.rows &&
-           (shown_.empty() || candidates.begin()->first >= selection.least)) {
-      const Branch* branch = candidates.extract(candidates.begin()).mapped();
-      shown_.insert(branch);
-      offer(branch->children);
-    }
-    result.is_complete = candidates.empty();
-    add(branches, 0, selection.whole);
+void add_lines(const std::vector<Branch>& branches, const std::set<const Branch*>& shown, std::size_t depth,
+               unsigned whole, std::vector<Line>& lines) {
+  std::vector<const Branch*> listed, left_out;
+  for (const Branch& branch : branches) (shown.contains(&branch) ? listed : left_out).push_back(&branch);
+  if (listed.empty()) return;
+  std::ranges::stable_sort(listed, std::greater{}, &Branch::weight);
+
+  Branch rest{formatted("{} others", left_out.size())};
+  for (const Branch* branch : left_out) rest.weight += branch->weight;
+  if (!left_out.empty()) listed.push_back(left_out.size() == 1 ? left_out.front() : &rest);
+
+  const std::vector<unsigned> shares = apportion(transformed(listed, &Branch::weight), whole);
+  for (std::size_t i = 0; i < listed.size(); ++i) {
+    const Branch& branch = *listed[i];
+    if (shares[i] == 0 && !shown.contains(&branch)) continue;
+    const bool is_as_before = i > 0 && branch.user_frames == listed[i - 1]->user_frames;
+    lines.push_back({depth, branch.weight, shares[i], branch.text, is_as_before ? "" : branch.user_frames});
+    add_lines(branch.children, shown, depth + 1, shares[i], lines);
   }
-
-  Lines result;
-
- private:
-  void add(const std::vector<Branch>& branches, std::size_t depth, unsigned whole) {
-    std::vector<const Branch*> listed, left_out;
-    for (const Branch& branch : branches) (shown_.contains(&branch) ? listed : left_out).push_back(&branch);
-    if (listed.empty()) return;
-    std::ranges::stable_sort(listed, std::greater{}, &Branch::weight);
-
-    Branch rest{formatted("{} others", left_out.size())};
-    for (const Branch* branch : left_out) rest.weight += branch->weight;
-    if (!left_out.empty()) listed.push_back(left_out.size() == 1 ? left_out.front() : &rest);
-
-    std::vector<std::uint64_t> weights(listed.size());
-    std::ranges::transform(listed, weights.begin(), &Branch::weight);
-    const std::vector<unsigned> shares = apportion(weights, whole);
-    for (std::size_t i = 0; i < listed.size(); ++i) {
-      const Branch& branch = *listed[i];
-      if (shares[i] == 0 && !shown_.contains(&branch)) continue;
-      const bool is_as_before = i > 0 && branch.user_frames == listed[i - 1]->user_frames;
-      result.lines.push_back(
-          {depth, branch.weight, shares[i], branch.text, is_as_before ? "" : branch.user_frames});
-      add(branch.children, depth + 1, shares[i]);
-    }
-  }
-
-  std::set<const Branch*> shown_;
-};
+}
 
 }  // namespace
 
@@ -208,7 +181,21 @@ std::vector<Branch> by_task(const Parts& parts, StackLayout layout) {
 }
 
 Lines lines_of(const std::vector<Branch>& branches, Selection selection) {
-  return LineMaker(branches, selection).result;
+  std::multimap<std::uint64_t, const Branch*, std::greater<>> candidates;
+  const auto offer = [&](const std::vector<Branch>& children) {
+    for (const Branch& child : children) candidates.emplace(child.weight, &child);
+  };
+  offer(branches);
+  std::set<const Branch*> shown;
+  while (!candidates.empty() && shown.size() < selection.rows &&
+         (shown.empty() || candidates.begin()->first >= selection.least)) {
+    const Branch* branch = candidates.extract(candidates.begin()).mapped();
+    shown.insert(branch);
+    offer(branch->children);
+  }
+  Lines result{.is_complete = candidates.empty()};
+  add_lines(branches, shown, 0, selection.whole, result.lines);
+  return result;
 }
 
 std::vector<unsigned> apportion(const std::vector<std::uint64_t>& weights, unsigned whole) {

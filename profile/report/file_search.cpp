@@ -87,7 +87,7 @@ Fd download_executable(std::string_view build_id) {
 
 Fd open_by_build_id(const std::string& path, const std::string& build_id, const Naming& naming) {
   const bool is_vdso = path == "[vdso]";
-  Fd cached = try_regular_file(unwind::BuildIdCache{}.entry(build_id) / (is_vdso ? "vdso" : "elf"));
+  Fd cached = try_regular_file(unwind::cache_entry(build_id) / (is_vdso ? "vdso" : "elf"));
   if (!is_build(cached, build_id)) cached.reset();
 
   std::string reason = path + " is not the file that was recorded";
@@ -118,7 +118,7 @@ Fd open_local_debug_file(Dwfl_Module* module, const fs::path& program, const cha
   if (size > 0) {
     const std::string whole_id(bytes, bytes + size);
     places.emplace_back(formatted("{}/{}.debug", installed_debug_files, unwind::build_id_path(whole_id)));
-    places.push_back(unwind::BuildIdCache{}.entry(build_id) / "debug");
+    places.push_back(unwind::cache_entry(build_id) / "debug");
   }
   if (link) {
     const fs::path folder = program.parent_path();

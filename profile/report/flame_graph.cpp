@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.hpp"
+#include "base/vectors.hpp"
 #include "profile/report/formats.hpp"
 #include "profile/report/operations.hpp"
 
@@ -74,8 +75,7 @@ std::string FlameGraph::page(bool is_time, const About& about,
   nlohmann::ordered_json all{{"filter", about.title},
                              {"event", about.event},
                              {"samples", about.samples},
-                             {"warnings", nlohmann::ordered_json::array()}};
-  for (const std::string& warning : warnings) all["warnings"].push_back(printable(warning));
+                             {"warnings", transformed(warnings, printable)}};
   all.update(data(is_time));
   return filled_page(flame_graph_page, all);
 }

@@ -18,9 +18,6 @@ namespace {
 constexpr std::array<std::string_view, 6> syscall_prefixes{"__x64_sys_",  "__se_sys_",          "__do_sys_",
                                                            "__ia32_sys_", "__ia32_compat_sys_", "ksys_"};
 
-/// Without the suffix of a piece that the compiler split off, such as ".part.0".
-std::string_view whole_function(std::string_view name) { return name.substr(0, name.find('.')); }
-
 /// The function that the innermost of `callers` has called.
 std::string_view callee_of(Calls kernel, std::initializer_list<std::string_view> callers) {
   const auto caller = std::ranges::find_first_of(kernel, callers, {}, whole_function);

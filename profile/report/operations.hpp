@@ -25,6 +25,9 @@ Operation operation_of(const lf_activity& activity, Calls kernel);
 /// Whether a system call's first argument is the descriptor that it works on.
 bool works_on_descriptor(std::string_view syscall);
 
+/// A kernel function without the suffix of a piece that the compiler split off, such as ".part.0".
+inline std::string_view whole_function(std::string_view name) { return name.substr(0, name.find('.')); }
+
 /// Whether a kernel function is at the top of any task that is off the CPU, and so says nothing about one.
 bool is_scheduler(std::string_view function);
 /// Without the outermost frames that only start a program or a thread, or enter the kernel. It leaves at

@@ -8,7 +8,6 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <tuple>
 #include <vector>
 
 #include "profile/perfdata/records.hpp"
@@ -27,10 +26,7 @@ struct Frame {
   /// The function, followed by " (main.c:12)" if there is a line.
   std::string label() const;
 
-  bool operator<(const Frame& other) const {
-    return std::tie(function, file, in_kernel, source, line) <
-           std::tie(other.function, other.file, other.in_kernel, other.source, other.line);
-  }
+  auto operator<=>(const Frame&) const = default;
 };
 
 /// Leaf first. Equal frames have the same address, and so do equal stacks.

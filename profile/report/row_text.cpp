@@ -14,9 +14,8 @@ namespace {
 
 bool is_in_scheduler(const Frame* frame) { return frame->in_kernel && is_scheduler(frame->function); }
 
-/// A kernel function without the suffix of a piece that the compiler split off, such as ".part.0".
 std::string brief_label(const Frame& frame) {
-  return frame.in_kernel ? frame.function.substr(0, frame.function.find('.')) : frame.label();
+  return frame.in_kernel ? std::string(whole_function(frame.function)) : frame.label();
 }
 
 /// "leaf < caller < ...", as much of it as fits.
@@ -39,17 +38,14 @@ std::vector<Task> tasks_of(const std::vector<const Row*>& rows) {
     if (row->pid == row->tid) name->second = row->comm;
   }
 
-  std::vector<Task> tasks;
-  tasks.reserve(rows.size());
-  for (const Row* row : rows) {
-    tasks.push_back({.comm = std::string(row->comm),
-                     .pid = static_cast<std::uint32_t>(std::max(row->pid.value_or(0), 0)),
-                     .tid = static_cast<std::uint32_t>(std::max(row->tid.value_or(0), 0)),
-                     .cgroup = std::string(row->cgroup),
-                     .container = container_of(row->cgroup),
-                     .process_comm = std::string(process_names[row->pid.value_or(0)])});
-  }
-  return tasks;
+  return transformed(rows, [&](const Row* row) {
+    return Task{.comm = std::string(row->comm),
+                .pid = static_cast<std::uint32_t>(std::max(row->pid.value_or(0), 0)),
+                .tid = static_cast<std::uint32_t>(std::max(row->tid.value_or(0), 0)),
+                .cgroup = std::string(row->cgroup),
+                .container = container_of(row->cgroup),
+                .process_comm = std::string(process_names[row->pid.value_or(0)])};
+  });
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/sysmacros.h>
 
 #include <algorithm>
 #include <vector>
@@ -15,18 +16,22 @@
 namespace lockfilter::unwind {
 namespace {
 
-bool is_after(const timespec& stamp, const MappedCode& mapped) {
+using perfdata::Mmap;
+
+dev_t device_of(const Mmap& mapped) { return makedev(mapped.device_major, mapped.device_minor); }
+
+bool is_after(const timespec& stamp, const Mmap& mapped) {
   const auto since_epoch = std::chrono::seconds{stamp.tv_sec} + std::chrono::nanoseconds{stamp.tv_nsec};
   return mapped.time && since_epoch > mapped.time->time_since_epoch();
 }
 
 /// Btrfs and overlayfs give stat() another device than the mapping has, and overlayfs other high bits.
-bool has_inode_of(const struct stat& file, const MappedCode& mapped) {
+bool has_inode_of(const struct stat& file, const Mmap& mapped) {
   return S_ISREG(file.st_mode) && static_cast<std::uint32_t>(file.st_ino ^ mapped.inode) == 0;
 }
 
 /// `in_use`: the path is one of /proc's links to a file that is mapped now.
-Fd open_if_mapped_file(const std::string& path, const MappedCode& mapped, bool in_use) {
+Fd open_if_mapped_file(const std::string& path, const Mmap& mapped, bool in_use) {
   struct stat file {};
   // Look first, since opening a device can have effects.
   if (::stat(path.c_str(), &file) != 0 || !has_inode_of(file, mapped)) return {};
@@ -37,9 +42,9 @@ Fd open_if_mapped_file(const std::string& path, const MappedCode& mapped, bool i
   return changed ? Fd{} : std::move(fd);
 }
 
-Fd open_mapped_file(const MappedCode& mapped) {
+Fd open_mapped_file(const Mmap& mapped) {
   const std::string process = live_folder(formatted("/proc/{}", mapped.pid));
-  const std::string range = formatted("{}-{}", hex(mapped.start).substr(2), hex(mapped.end).substr(2));
+  const std::string range = formatted("{:x}-{:x}", mapped.start, mapped.start + mapped.size);
   const std::string& path = mapped.path;
   if (Fd fd = open_if_mapped_file(formatted("{}/root{}", process, path), mapped, false)) return fd;
   if (Fd fd = open_if_mapped_file(process + "/exe", mapped, true)) return fd;
@@ -66,7 +71,7 @@ std::string_view original_path(std::string_view mapped_path) {
   return mapped_path;
 }
 
-std::shared_ptr<Binary> Binaries::find(const MappedCode& mapped) {
+std::shared_ptr<Binary> Binaries::find(const Mmap& mapped) {
   if (mapped.path == "[vdso]" && mapped.start >> 32 != 0) {
     if (!vdso_) vdso_ = std::make_shared<Binary>(copy_of_vdso(), "[vdso]", ++opened_);
     return vdso_;
@@ -74,7 +79,7 @@ std::shared_ptr<Binary> Binaries::find(const MappedCode& mapped) {
   if (mapped.inode == 0) return nullptr;
 
   // While a file is open, no other can take its inode number.
-  const std::pair key{mapped.device, mapped.inode};
+  const std::pair key{device_of(mapped), mapped.inode};
   auto found = files_.find(key);
   if (found == files_.end() || found->second.binary->overwritten()) {
     auto file = open(mapped);
@@ -88,17 +93,17 @@ std::shared_ptr<Binary> Binaries::find(const MappedCode& mapped) {
   return found->second.binary;
 }
 
-std::shared_ptr<const BinaryFile> Binaries::open(const MappedCode& mapped) {
+std::shared_ptr<const BinaryFile> Binaries::open(const Mmap& mapped) {
   constexpr std::size_t max_names = 1000;
   const auto open_and_read_headers = [mapped] {
     Fd file = open_mapped_file(mapped);
     return file ? std::make_shared<const BinaryFile>(std::move(file)) : nullptr;
   };
   auto answer =
-      stuck_devices_.contains(mapped.device) ? std::nullopt : reader_->try_call(open_and_read_headers);
+      stuck_devices_.contains(device_of(mapped)) ? std::nullopt : reader_->try_call(open_and_read_headers);
   if (!answer) {
     // A deleted file is reached by way of its process's mmap_lock, which says nothing of its file system.
-    if (original_path(mapped.path) == mapped.path) stuck_devices_.insert(mapped.device);
+    if (original_path(mapped.path) == mapped.path) stuck_devices_.insert(device_of(mapped));
     if (stuck_files_.size() < max_names) stuck_files_.insert(mapped.path);
     return nullptr;
   }

@@ -2,30 +2,16 @@
 
 #include <sys/types.h>
 
-#include <chrono>
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <optional>
 #include <set>
 #include <string_view>
 
+#include "profile/perfdata/records.hpp"
 #include "profile/unwind/binary.hpp"
 
 namespace lockfilter::unwind {
-
-/// An executable mapping, as the kernel describes it.
-struct MappedCode {
-  pid_t pid = 0;
-  std::uint64_t start = 0;
-  std::uint64_t end = 0;
-  std::uint64_t file_offset = 0;
-  dev_t device = 0;
-  std::uint64_t inode = 0;  ///< 0 unless it is of a file.
-  std::string path;
-  /// When it was made, if known. A file that has changed since is not the one that was mapped.
-  std::optional<std::chrono::system_clock::time_point> time;
-};
 
 /// Opens each mapped file once, however many processes map it and wherever they see it.
 class Binaries {
@@ -34,7 +20,7 @@ class Binaries {
   explicit Binaries(std::size_t spare = 128) : spare_(spare), purge_at_(spare) {}
 
   /// Null for anonymous memory, and for a file that has gone, does not answer, or that we may not read.
-  std::shared_ptr<Binary> find(const MappedCode& mapped);
+  std::shared_ptr<Binary> find(const perfdata::Mmap& mapped);
 
   std::uint32_t opened() const { return opened_; }
   /// About files that did not answer, or were too large.
@@ -46,7 +32,7 @@ class Binaries {
     std::uint64_t last_use = 0;
   };
 
-  std::shared_ptr<const BinaryFile> open(const MappedCode& mapped);
+  std::shared_ptr<const BinaryFile> open(const perfdata::Mmap& mapped);
   void close_unused();
 
   std::shared_ptr<HelperThread> reader_ = std::make_shared<HelperThread>();

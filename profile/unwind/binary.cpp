@@ -18,13 +18,6 @@ Binary::~Binary() {
   reader_->await(reader_->start([file = std::move(file_)]() mutable { file.reset(); }));
 }
 
-std::optional<std::uint64_t> Binary::address_of(std::uint64_t offset) const {
-  for (const BinaryFile::Segment& segment : file_->layout().code) {
-    if (segment.contains(offset)) return offset - segment.offset + segment.address;
-  }
-  return std::nullopt;
-}
-
 template <class Read>
 std::optional<std::invoke_result_t<Read>> Binary::read_table(Read read) {
   if (is_stuck_) return std::nullopt;

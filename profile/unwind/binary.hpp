@@ -40,7 +40,9 @@ class Binary {
   std::string take_warning() { return std::exchange(warning_, {}); }
 
  private:
-  std::optional<std::uint64_t> address_of(std::uint64_t offset) const;
+  std::optional<std::uint64_t> address_of(std::uint64_t offset) const {
+    return address_in(file_->layout().code, offset);
+  }
   /// Nothing, and a warning, if the file has changed or does not answer.
   template <class Read>
   std::optional<std::invoke_result_t<Read>> read_table(Read read);

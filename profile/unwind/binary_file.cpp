@@ -117,4 +117,12 @@ std::string BinaryFile::read(const Segment& segment) const {
   return bytes;
 }
 
+std::optional<std::uint64_t> address_in(const std::vector<BinaryFile::Segment>& segments,
+                                        std::uint64_t offset) {
+  for (const BinaryFile::Segment& segment : segments) {
+    if (segment.contains(offset)) return offset - segment.offset + segment.address;
+  }
+  return std::nullopt;
+}
+
 }  // namespace lockfilter::unwind

@@ -59,4 +59,8 @@ class BinaryFile {
   Layout layout_;
 };
 
+/// Where the one of `segments` that contains that offset in the file puts it.
+std::optional<std::uint64_t> address_in(const std::vector<BinaryFile::Segment>& segments,
+                                        std::uint64_t offset);
+
 }  // namespace lockfilter::unwind

@@ -32,7 +32,7 @@ fs::path own_home() {
 
 std::string hex_digits(std::string_view bytes) {
   std::string digits;
-  for (const unsigned char byte : bytes) digits += hex(0x100 | byte).substr(3);
+  for (const unsigned char byte : bytes) digits += formatted("{:02x}", byte);
   return digits;
 }
 
@@ -72,21 +72,20 @@ std::string build_id_path(std::string_view build_id) {
   return formatted(".build-id/{}/{}", hex_digits(build_id.substr(0, 1)), hex_digits(build_id.substr(1)));
 }
 
-BuildIdCache::BuildIdCache() : root_(own_home() / ".debug") {}
+fs::path cache_entry(std::string_view build_id) { return own_home() / ".debug" / build_id_path(build_id); }
 
-fs::path BuildIdCache::entry(std::string_view build_id) const { return root_ / build_id_path(build_id); }
-
-std::uint64_t BuildIdCache::add(const BinaryFile& file, const std::string& path) const {
+std::uint64_t add_to_cache(const BinaryFile& file, const std::string& path) {
+  constexpr std::uint64_t largest_file = 256 << 20;
   const char* name = path == "[vdso]" ? "vdso" : "elf";
   const std::string& build_id = file.layout().build_id;
-  const fs::path link = entry(build_id);
+  const fs::path root = own_home() / ".debug", link = root / build_id_path(build_id);
   if (::access((link / name).c_str(), F_OK) == 0) return 0;
   if (file.size() > largest_file)
     throw Error(ErrorKind::failure, formatted("it is larger than the limit of {} MiB", largest_file >> 20));
 
   const fs::path folder = fs::path(path).lexically_normal().relative_path() / hex_digits(build_id);
-  create_folder(root_ / folder);
-  copy_into_place(file, root_ / folder / name);
+  create_folder(root / folder);
+  copy_into_place(file, root / folder / name);
 
   create_folder(link.parent_path());
   ::unlink(link.c_str());  // It may lead nowhere.

@@ -1,3 +1,4 @@
+// perf's store of binaries by build ID, ~/.debug, which outlives their deletion.
 #pragma once
 
 #include <filesystem>
@@ -8,24 +9,12 @@
 
 namespace lockfilter::unwind {
 
-/// perf's store of binaries by build ID, which outlives their deletion.
-class BuildIdCache {
- public:
-  /// ~/.debug
-  BuildIdCache();
+/// Keeps a private copy of the file that was at `path`, unless there is one, and returns how many bytes
+/// that took. Throws Error. It is never a link, which the file's owner could rewrite.
+std::uint64_t add_to_cache(const BinaryFile& file, const std::string& path);
 
-  static constexpr std::uint64_t largest_file = 256 << 20;
-
-  /// Keeps a private copy of the file that was at `path`, unless there is one, and returns how many bytes
-  /// that took. Throws Error. It is never a link, which the file's owner could rewrite.
-  std::uint64_t add(const BinaryFile& file, const std::string& path) const;
-
-  /// The folder for a build, which may not exist. In it, perf names the files elf, vdso and debug.
-  std::filesystem::path entry(std::string_view build_id) const;
-
- private:
-  std::filesystem::path root_;
-};
+/// The folder for a build, which may not exist. In it, perf names the files elf, vdso and debug.
+std::filesystem::path cache_entry(std::string_view build_id);
 
 /// ".build-id/ab/cdef...", from raw bytes.
 std::string build_id_path(std::string_view build_id);

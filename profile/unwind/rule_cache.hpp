@@ -30,7 +30,18 @@ class RuleCache {
   }
 
   /// The same from the tables themselves.
-  FrameRule look_up(Binary& binary, std::uint64_t offset);
+  FrameRule look_up(Binary& binary, std::uint64_t offset) {
+    std::optional<FrameRule> rule;
+    if (tables_.sframe) rule = binary.sframe_rule(offset);
+    if (tables_.eh_frame && !rule) rule = binary.eh_frame_rule(offset);
+    if (!rule) rule = binary.conventional_rule(offset);
+
+    constexpr std::size_t max_warnings = 20;
+    if (std::string warning = binary.take_warning(); !warning.empty() && warnings_.size() < max_warnings) {
+      warnings_.push_back(std::move(warning));
+    }
+    return rule.value_or(FrameRule{});
+  }
 
   /// About tables that could not be used.
   const std::vector<std::string>& warnings() const { return warnings_; }

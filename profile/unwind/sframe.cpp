@@ -1,16 +1,17 @@
 #include "profile/unwind/sframe.hpp"
 
 #include <algorithm>
-#include <cstring>
 #include <limits>
 #include <string_view>
 
 #include "arch/kernel.hpp"
 #include "base/text.hpp"
-#include "lockfilter/error.hpp"
+#include "profile/perfdata/bytes.hpp"
 
 namespace lockfilter::unwind {
 namespace {
+
+using perfdata::Cursor;
 
 constexpr std::uint16_t sframe_magic = 0xdee2;
 constexpr std::uint8_t flag_sorted = 1;
@@ -21,36 +22,17 @@ Error malformed(fmt::format_string<Arguments...> fault, const Arguments&... argu
   return {ErrorKind::failure, formatted(fault, arguments...)};
 }
 
-/// Reads forward, and throws rather than pass the end.
-class Cursor {
- public:
-  Cursor(std::string_view bytes, std::size_t offset) : bytes_(bytes), offset_(offset) {}
+Cursor cursor_at(std::string_view bytes, std::size_t offset) {
+  return Cursor(bytes.substr(std::min(offset, bytes.size())));
+}
 
-  std::size_t offset() const { return offset_; }
-  bool at_end() const { return offset_ == bytes_.size(); }
+std::uint32_t read_unsigned(Cursor& in, std::size_t size) {
+  return size == 1 ? in.get<std::uint8_t>() : size == 2 ? in.get<std::uint16_t>() : in.get<std::uint32_t>();
+}
 
-  std::string_view take(std::size_t size) {
-    if (offset_ + size > bytes_.size()) throw malformed("it ends in the middle of an entry");
-    offset_ += size;
-    return bytes_.substr(offset_ - size, size);
-  }
-  template <class T>
-  T read() {
-    T value;
-    std::memcpy(&value, take(sizeof value).data(), sizeof value);
-    return value;
-  }
-  std::uint32_t read_unsigned(std::size_t size) {
-    return size == 1 ? read<std::uint8_t>() : size == 2 ? read<std::uint16_t>() : read<std::uint32_t>();
-  }
-  std::int32_t read_signed(std::size_t size) {
-    return size == 1 ? read<std::int8_t>() : size == 2 ? read<std::int16_t>() : read<std::int32_t>();
-  }
-
- private:
-  std::string_view bytes_;
-  std::size_t offset_;
-};
+std::int32_t read_signed(Cursor& in, std::size_t size) {
+  return size == 1 ? in.get<std::int8_t>() : size == 2 ? in.get<std::int16_t>() : in.get<std::int32_t>();
+}
 
 std::uint8_t decode_size(unsigned code) {
   if (code > 2) throw malformed("it has a field of unknown size");
@@ -66,35 +48,35 @@ struct Row {
 };
 
 Row read_row(Cursor& cursor, std::size_t address_size) {
-  const std::uint32_t start = cursor.read_unsigned(address_size);
-  const auto info = cursor.read<std::uint8_t>();
+  const std::uint32_t start = read_unsigned(cursor, address_size);
+  const auto info = cursor.get<std::uint8_t>();
   const std::uint8_t word_size = decode_size(info >> 5 & 3);
   return {start, info & 1 ? reg::sp : reg::fp, word_size, cursor.take((info >> 1 & 15) * word_size)};
 }
 
 /// A flexible row gives each value as a control word and an offset. A lone 0 keeps the default.
 void read_flexible(Cursor& words, std::size_t word_size, Recovery& recovery) {
-  if (words.at_end()) return;
-  const std::uint32_t control = words.read_unsigned(word_size);
+  if (words.rest().empty()) return;
+  const std::uint32_t control = read_unsigned(words, word_size);
   if (control == 0) return;
   const bool from_register = control & 1;
   if (from_register && control >> 3 >= reg::count) throw malformed("it names register {}", control >> 3);
-  recovery = {.offset = words.read_signed(word_size),
+  recovery = {.offset = read_signed(words, word_size),
               .base = from_register ? static_cast<std::uint8_t>(control >> 3) : reg::cfa,
               .load = (control & 2) != 0};
 }
 
 FrameRule rule_of(const Row& row, bool flexible) {
   FrameRule rule{.fp = Recovery::value(reg::fp), .source = RuleSource::sframe};
-  Cursor words{row.words, 0};
-  if (words.at_end()) {
+  Cursor words{row.words};
+  if (words.rest().empty()) {
     rule.outermost = true;
   } else if (flexible) {
     for (Recovery* recovery : {&rule.cfa, &rule.pc, &rule.fp}) read_flexible(words, row.word_size, *recovery);
     if (rule.cfa.base == reg::cfa) throw malformed("it defines a frame address by itself");
   } else {
-    rule.cfa = Recovery::value(row.cfa_base, words.read_signed(row.word_size));
-    if (!words.at_end()) rule.fp = Recovery::stored_at(reg::cfa, words.read_signed(row.word_size));
+    rule.cfa = Recovery::value(row.cfa_base, read_signed(words, row.word_size));
+    if (!words.rest().empty()) rule.fp = Recovery::stored_at(reg::cfa, read_signed(words, row.word_size));
   }
   return rule;
 }
@@ -130,15 +112,18 @@ struct SFrame::Header {
 
 SFrame::SFrame(std::string section, std::uint64_t address) : section_(std::move(section)), address_(address) {
   if (section_.size() > std::numeric_limits<std::uint32_t>::max()) throw malformed("it is too large");
-  // Zeros between tables are alignment.
-  for (std::size_t offset = 0; (offset = section_.find_first_not_of('\0', offset)) != std::string::npos;) {
-    offset = read_table(offset);
+  try {
+    // Zeros between tables are alignment.
+    for (std::size_t offset = 0; (offset = section_.find_first_not_of('\0', offset)) != std::string::npos;)
+      offset = read_table(offset);
+  } catch (const perfdata::Malformed&) {
+    throw malformed("it ends in the middle of an entry");
   }
   std::ranges::sort(functions_, {}, &Function::start);
 }
 
 std::size_t SFrame::read_table(std::size_t offset) {
-  const auto header = Cursor{section_, offset}.read<Header>();
+  const auto header = cursor_at(section_, offset).get<Header>();
   if (header.magic != sframe_magic) throw malformed("it has no table at offset {}", offset);
   if (header.version < 1 || header.version > 3) throw malformed("its version is {}", header.version);
   if (header.abi != arch::sframe_abi || header.fixed_return_offset != arch::return_address_offset)
@@ -153,7 +138,7 @@ std::size_t SFrame::read_table(std::size_t offset) {
     if (function.row_count > rows_left) throw malformed("it counts more rows than it holds");
     rows_left -= function.row_count;
 
-    Cursor rows{std::string_view(section_).substr(0, end), function.first_row};
+    Cursor rows = cursor_at(std::string_view(section_).substr(0, end), function.first_row);
     for (std::uint32_t i = 0, previous = 0; i < function.row_count; ++i) {
       const Row row = read_row(rows, function.row_address_size);
       if (row.start < std::exchange(previous, row.start)) throw malformed("its rows are out of order");
@@ -165,28 +150,28 @@ std::size_t SFrame::read_table(std::size_t offset) {
 }
 
 SFrame::Function SFrame::read_function(const Header& header, std::size_t table, std::size_t index) const {
-  Cursor entry{section_, table + header.function(index)};
-  Function function{.start = address_ + (header.field_relative() ? entry.offset() : table)};
-  function.start += header.version == 3 ? entry.read<std::int64_t>() : entry.read<std::int32_t>();
-  function.size = entry.read<std::uint32_t>();
-  const auto rows_offset = entry.read<std::uint32_t>();
+  Cursor entry = cursor_at(section_, table + header.function(index));
+  Function function{.start = address_ + (header.field_relative() ? table + header.function(index) : table)};
+  function.start += header.version == 3 ? entry.get<std::int64_t>() : entry.get<std::int32_t>();
+  function.size = entry.get<std::uint32_t>();
+  const auto rows_offset = entry.get<std::uint32_t>();
   if (rows_offset > header.rows_size) throw malformed("a function's rows are outside its table");
-  Cursor rows{section_, table + header.rows() + rows_offset};
+  Cursor rows = cursor_at(section_, table + header.rows() + rows_offset);
 
   // Version 3 moved the rest of the entry to just before the rows.
   Cursor& rest = header.version == 3 ? rows : entry;
-  function.row_count = rest.read_unsigned(header.version == 3 ? 2 : 4);
-  const auto info = rest.read<std::uint8_t>();
+  function.row_count = read_unsigned(rest, header.version == 3 ? 2 : 4);
+  const auto info = rest.get<std::uint8_t>();
   if (header.version == 3) {
-    const unsigned type = rest.read<std::uint8_t>() & 31;
+    const unsigned type = rest.get<std::uint8_t>() & 31;
     if (type > 1) throw malformed("it has a function of type {}", type);
     function.flexible = type == 1;
     function.signal = info & 0x80;
   }
-  const std::uint8_t period = header.version == 1 ? arch::plt_entry_size : rest.read<std::uint8_t>();
+  const std::uint8_t period = header.version == 1 ? arch::plt_entry_size : rest.get<std::uint8_t>();
   if (info & 0x10) function.period = period == 0 ? arch::plt_entry_size : period;
   function.row_address_size = decode_size(info & 15);
-  function.first_row = rows.offset();
+  function.first_row = section_.size() - rows.rest().size();
   return function;
 }
 
@@ -199,7 +184,7 @@ std::optional<FrameRule> SFrame::rule_at(std::uint64_t address) const {
   if (function.period != 0) offset %= function.period;
 
   std::optional<Row> current;
-  Cursor rows{section_, function.first_row};
+  Cursor rows = cursor_at(section_, function.first_row);
   for (std::uint32_t i = 0; i < function.row_count; ++i) {
     const Row row = read_row(rows, function.row_address_size);
     if (row.start > offset) break;

@@ -85,8 +85,7 @@ void check_weights_of_bursts(bool is_system_wide) {
   record::Rings rings(kernel::online_cpus(), false, 0, std::nullopt);
   const record::HoldStacks no_stacks(false);
   record::Probes probes(engine, options, events, rings, no_stacks);
-  const record::Sampling sampling(
-      options.target, events, rings, [&](const Fd& event) { probes.attach(event); }, warnings);
+  const record::Sampling sampling(options.target, events, rings, probes, warnings);
   sampling.start();
   probes.start();
   const std::uint64_t before = kernel::monotonic_time();

@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 
 #include <filesystem>
 #include <thread>
@@ -24,13 +25,18 @@ class BinariesTest : public testing::Test {
   }
 
   /// A mapping made just now, by a process that has since exited.
-  static MappedCode mapping_of(const std::string& path) {
+  static perfdata::Mmap mapping_of(const std::string& path) {
     struct stat file {};
     ::stat(path.c_str(), &file);
     const auto now = std::chrono::system_clock::now();
     // File times move in ticks.
     std::this_thread::sleep_for(std::chrono::milliseconds{25});
-    return {.pid = -1, .device = file.st_dev, .inode = file.st_ino, .path = path, .time = now};
+    return {.pid = -1,
+            .path = path,
+            .device_major = major(file.st_dev),
+            .device_minor = minor(file.st_dev),
+            .inode = file.st_ino,
+            .time = now};
   }
 
   static std::string build_id_by_readelf(const std::string& path) {
@@ -70,7 +76,7 @@ TEST_F(BinariesTest, ReachesARunningProgramThatWasReplaced) {
 
 TEST_F(BinariesTest, NeverTakesAReplacementForTheFileThatWasMapped) {
   const std::string program = install("v2", "program");
-  MappedCode mapped = mapping_of(program);
+  perfdata::Mmap mapped = mapping_of(program);
   EXPECT_TRUE(Binaries{}.find(mapped));
   std::filesystem::rename(install("v3", "new"), program);
   EXPECT_FALSE(binaries.find(mapped));

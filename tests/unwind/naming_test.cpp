@@ -104,7 +104,7 @@ TEST_F(NamingTest, AnotherBuildGivesAnAddressAndAReason) {
 TEST_F(NamingTest, TheCacheOutlivesTheProgram) {
   build_caller(program, "original");
   const std::string id = record_program();
-  unwind::BuildIdCache{}.add(unwind::BinaryFile(open_for_reading(program)), program);
+  unwind::add_to_cache(unwind::BinaryFile(open_for_reading(program)), program);
   EXPECT_EQ(fs::status(scratch.path(".debug/" + unwind::build_id_path(id) + "/elf")).permissions(),
             fs::perms::owner_read | fs::perms::owner_write);
   EXPECT_THAT(run({"perf", "buildid-cache", "--list"}).out, HasSubstr(program));
@@ -118,7 +118,7 @@ TEST_F(NamingTest, AStrippedCopyInTheCacheHidesNoNames) {
   build_caller(program, "original");
   record_program();
   run({"strip", program, "-o", scratch.path("stripped")});
-  unwind::BuildIdCache{}.add(unwind::BinaryFile(open_for_reading(scratch.path("stripped"))), program);
+  unwind::add_to_cache(unwind::BinaryFile(open_for_reading(scratch.path("stripped"))), program);
   EXPECT_THAT(report().stack, ElementsAre("original"));
 }
 

@@ -1,7 +1,6 @@
 #include "tests/unwind/tracee.hpp"
 
 #include <sys/ptrace.h>
-#include <sys/sysmacros.h>
 #include <sys/uio.h>
 #include <sys/user.h>
 #include <sys/wait.h>
@@ -79,10 +78,10 @@ Capture Tracee::capture() const {
 std::vector<LoadedCode> Tracee::code(unwind::Binaries& binaries) const {
   std::vector<LoadedCode> code;
   std::map<std::uint64_t, std::uint64_t> load_addresses;
-  for_each_mapping(pid_, [&](const unwind::MappedCode& mapped, bool executable) {
+  for_each_mapping(pid_, [&](const perfdata::Mmap& mapped, bool executable) {
     const std::uint64_t first = load_addresses.try_emplace(mapped.inode, mapped.start).first->second;
     if (!executable) return;
-    code.push_back({{mapped.start, mapped.end, mapped.file_offset, binaries.find(mapped)},
+    code.push_back({{mapped.start, mapped.start + mapped.size, mapped.file_offset, binaries.find(mapped)},
                     mapped.inode == 0 ? mapped.start : first});
   });
   return code;
@@ -94,16 +93,16 @@ unwind::AddressSpace address_space_of(const std::vector<LoadedCode>& code) {
   return space;
 }
 
-void for_each_mapping(pid_t pid, const std::function<void(const unwind::MappedCode&, bool)>& visit) {
+void for_each_mapping(pid_t pid, const std::function<void(const perfdata::Mmap&, bool)>& visit) {
   const std::string maps = read_file(formatted("/proc/{}/maps", pid));
   for (const std::string_view line : split(maps, '\n')) {
-    unwind::MappedCode mapped{.pid = pid};
+    perfdata::Mmap mapped{.pid = pid};
     std::array<char, 5> rights{};
-    unsigned major = 0, minor = 0;
+    std::uint64_t end = 0;
     int path = 0;
-    std::sscanf(std::string(line).c_str(), "%lx-%lx %4s %lx %x:%x %lu %n", &mapped.start, &mapped.end,
-                rights.data(), &mapped.file_offset, &major, &minor, &mapped.inode, &path);
-    mapped.device = makedev(major, minor);
+    std::sscanf(std::string(line).c_str(), "%lx-%lx %4s %lx %x:%x %lu %n", &mapped.start, &end, rights.data(),
+                &mapped.file_offset, &mapped.device_major, &mapped.device_minor, &mapped.inode, &path);
+    mapped.size = end - mapped.start;
     mapped.path = line.substr(path);
     visit(mapped, rights[2] == 'x');
   }

@@ -56,6 +56,6 @@ class Tracee {
 unwind::AddressSpace address_space_of(const std::vector<LoadedCode>& code);
 
 /// Calls `visit` with each line of /proc/PID/maps, and whether it is executable.
-void for_each_mapping(pid_t pid, const std::function<void(const unwind::MappedCode&, bool)>& visit);
+void for_each_mapping(pid_t pid, const std::function<void(const perfdata::Mmap&, bool)>& visit);
 
 }  // namespace lockfilter::test

@@ -1,4 +1,4 @@
-#include "profile/record/call_graph.hpp"
+#include "profile/record/options.hpp"
 
 #include "base/errors.hpp"
 #include "base/suggest.hpp"

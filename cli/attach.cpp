@@ -8,11 +8,10 @@
 #include "base/process.hpp"
 #include "cli/commands.hpp"
 #include "cli/filtering.hpp"
-#include "cli/option_values.hpp"
 #include "cli/own_process.hpp"
 #include "cli/stop_signals.hpp"
 #include "cli/supervisor.hpp"
-#include "filter/attach/process_events.hpp"
+#include "filter/attach/perf_event.hpp"
 #include "kernel/event_loop.hpp"
 
 namespace lockfilter::cli {
@@ -23,7 +22,7 @@ constexpr std::chrono::milliseconds between_scans{500};
 class AttachCommand : public Command {
  public:
   Description describe() override {
-    const auto parse_pid = [this](const std::string& text) { pid_ = as_task(text, "--perf-pid"); };
+    const auto parse_pid = [this](const std::string& text) { pid_ = parse_task(text, "--perf-pid"); };
     std::vector<Option> options{expression_argument(),
                                 {"--perf-pid", "PID", "The profiler's process", parse_pid, true}};
     events_.add_options(options);

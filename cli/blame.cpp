@@ -5,8 +5,6 @@
 #include "base/text.hpp"
 #include "base/vectors.hpp"
 #include "cli/commands.hpp"
-#include "cli/filtering.hpp"
-#include "cli/option_values.hpp"
 #include "cli/output.hpp"
 #include "cli/own_process.hpp"
 #include "cli/stop_signals.hpp"
@@ -36,7 +34,7 @@ class BlameCommand : public Command {
           tasks_into(options_.target.processes, "-p")},
          tree_option(options_.target.has_descendants),
          {"-G,--cgroup", "PATH,...", "Only those in these cgroups or below them",
-          list_into(options_.target.cgroups, "-G", as_text)},
+          list_into(options_.target.cgroups, "-G")},
          {"--lock", "LOCK", "Only this lock, with hooks if it does not record its holders; may be repeated",
           [this](const std::string& lock) { options_.locks.push_back(lock); }},
          {"--over", "TIME", "Only waits this long, each printed as it ends",

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <chrono>
 #include <functional>
 #include <optional>
@@ -53,10 +55,24 @@ class Command {
 
 using Duration = std::chrono::nanoseconds;
 
-/// "5s", "1.5m", "20ms". `option` is named in the error.
+// The values of options. `option` is named in the error.
+
+/// "5s", "1.5m", "20ms"
 Duration parse_duration(const std::string& text, const std::string& option);
+/// From 1 to `most`.
+std::uint64_t parse_count(std::string_view text, std::string_view option, std::uint64_t most);
+/// "100M", "64k", "4096"
+std::uint64_t parse_size(std::string_view text, std::string_view option);
+pid_t parse_task(std::string_view text, std::string_view option);
+
+/// For an option that takes a list with commas, and may be repeated.
+Option::Parser list_into(std::vector<std::string>& values, std::string_view option);
+/// The same for tasks. Blanks may separate them too, as pidof and pgrep print them.
+Option::Parser tasks_into(std::vector<pid_t>& tasks, std::string_view option);
 
 Option duration_option(std::optional<Duration>& duration);
+Option system_map_option(std::string& path);
+Option tree_option(bool& has_descendants);
 
 /// --format, one of `choices`. Sets `format` to the first, which is the default.
 Option format_option(std::string& format, std::vector<std::string> choices = {"text", "json"});

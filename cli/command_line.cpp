@@ -1,5 +1,3 @@
-#include "cli/command_line.hpp"
-
 #include <CLI/CLI.hpp>
 #include <algorithm>
 
@@ -7,6 +5,7 @@
 #include "base/suggest.hpp"
 #include "base/text.hpp"
 #include "base/vectors.hpp"
+#include "cli/commands.hpp"
 
 namespace lockfilter::cli {
 namespace {

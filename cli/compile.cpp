@@ -5,7 +5,6 @@
 #include "base/text.hpp"
 #include "cli/commands.hpp"
 #include "cli/filtering.hpp"
-#include "cli/option_values.hpp"
 #include "filter/attach/hooks.hpp"
 #include "filter/compile/internals.hpp"
 #include "grammar/parse.hpp"
@@ -63,7 +62,7 @@ class CompileCommand : public Command {
     std::vector<Option> options{
         expression_argument(),
         {"-e,--event", "EVENT,...", "Check it against these events, with a tracepoint's own fields",
-         list_into(event_names_, "-e", as_text), false, record::event_names()},
+         list_into(event_names_, "-e"), false, record::event_names()},
         {"--parse-only", "", "Only check the syntax, and print the canonical text", &parse_only_},
         format_option(format_)};
     kernel_.add_options(options);

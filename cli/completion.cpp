@@ -1,10 +1,9 @@
-#include "cli/completion.hpp"
-
 #include <algorithm>
 #include <set>
 
 #include "base/file.hpp"
 #include "base/text.hpp"
+#include "cli/commands.hpp"
 #include "filter/compile/internals.hpp"
 #include "filter/compile/object_types.hpp"
 #include "grammar/lock_names.hpp"

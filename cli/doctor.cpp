@@ -4,7 +4,7 @@
 #include "base/process.hpp"
 #include "base/text.hpp"
 #include "cli/commands.hpp"
-#include "cli/filtering.hpp"
+#include "cli/output.hpp"
 #include "filter/compile/internals.hpp"
 #include "kernel/checks.hpp"
 #include "stalls/kinds/kinds.hpp"

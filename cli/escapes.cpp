@@ -5,7 +5,7 @@
 
 #include "base/errors.hpp"
 #include "base/process.hpp"
-#include "filter/attach/process_events.hpp"
+#include "filter/attach/perf_event.hpp"
 
 namespace lockfilter::cli {
 

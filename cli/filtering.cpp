@@ -20,11 +20,6 @@ const LiveMachine& machine_of(const Program& program) {
 
 }  // namespace
 
-Option system_map_option(std::string& path) {
-  return {"--system-map", "FILE",
-          "The running kernel's System.map or vmlinux, if its kallsyms lists no variables", &path};
-}
-
 void KernelChoice::add_options(std::vector<Option>& options) {
   options.insert(options.end(),
                  {system_map_option(system_map),

@@ -13,8 +13,6 @@
 
 namespace lockfilter::cli {
 
-Option system_map_option(std::string& path);
-
 /// The options that choose between the running kernel and another's files.
 struct KernelChoice {
   std::string system_map;

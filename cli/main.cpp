@@ -7,10 +7,7 @@
 #include <vector>
 
 #include "base/vectors.hpp"
-#include "cli/command_line.hpp"
 #include "cli/commands.hpp"
-#include "cli/completion.hpp"
-#include "cli/manual.hpp"
 #include "cli/output.hpp"
 #include "cli/own_process.hpp"
 #include "cli/supervisor.hpp"

@@ -1,6 +1,5 @@
-#include "cli/manual.hpp"
-
 #include "base/text.hpp"
+#include "cli/commands.hpp"
 
 namespace lockfilter::cli {
 namespace {

@@ -46,7 +46,7 @@ std::string underlined(std::string_view text, Span span) {
 
 void print_data(std::string_view text) { write_all(STDOUT_FILENO, text, "the output"); }
 
-void print_table(const Table& rows, std::string_view indent) { print_data(report::table_text(rows, indent)); }
+void print_table(const Table& rows) { print_data(report::table_text(rows)); }
 
 void print_json(const Json& body, const std::vector<std::string>& warnings) {
   Json document{{"version", 1}};

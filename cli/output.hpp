@@ -15,7 +15,7 @@ using Table = std::vector<std::vector<std::string>>;
 /// Data, to stdout, as it is.
 void print_data(std::string_view text);
 /// Data, to stdout, in aligned columns.
-void print_table(const Table& rows, std::string_view indent = "");
+void print_table(const Table& rows);
 /// One document, to stdout: "version", the members of `body`, and "warnings".
 void print_json(const Json& body, const std::vector<std::string>& warnings);
 

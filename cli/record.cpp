@@ -4,8 +4,6 @@
 #include "base/errors.hpp"
 #include "base/helper_thread.hpp"
 #include "cli/commands.hpp"
-#include "cli/filtering.hpp"
-#include "cli/option_values.hpp"
 #include "cli/output.hpp"
 #include "cli/own_process.hpp"
 #include "cli/record_summary.hpp"
@@ -45,9 +43,9 @@ class Record : public Command {
              {"-C,--cpu", "LIST", "Only these CPUs, such as 0,2-3",
               [&target](const std::string& list) { target.cpus = kernel::parse_cpu_list(list); }},
              {"-G,--cgroup", "PATH,...", "Only tasks in these cgroups or below them",
-              list_into(target.cgroups, "-G", as_text)},
+              list_into(target.cgroups, "-G")},
              {"-e,--event", "EVENT,...", "What to sample; by default cycles, or cpu-clock without a PMU",
-              list_into(options_.events, "-e", as_text), false, record::event_names()},
+              list_into(options_.events, "-e"), false, record::event_names()},
              {"-F,--freq", "HZ", "Samples a second of a clock or a hardware event; 4000 by default",
               [&rate](const std::string& text) { rate.frequency = parse_count(text, "-F", 1'000'000'000); }},
              {"-c,--count", "N", "One sample for this many events",
@@ -122,16 +120,15 @@ class Record : public Command {
   }
 
   void check_options(bool has_command) const {
-    const auto refuse = [](const std::string& message, std::string hint = {}) {
-      throw usage_error(message, std::move(hint));
-    };
     if (!has_command && !names_a_target())
-      refuse("nothing to record", "give -a, -p PID, -t TID, -C CPU, -G CGROUP or -- CMD");
-    if (everything_ && !options_.target.is_system_wide()) refuse("-a cannot be combined with -p or -t");
-    if (options_.rate.frequency && options_.rate.period) refuse("-F and -c cannot be combined");
+      throw usage_error("nothing to record", "give -a, -p PID, -t TID, -C CPU, -G CGROUP or -- CMD");
+    if (everything_ && !options_.target.is_system_wide())
+      throw usage_error("-a cannot be combined with -p or -t");
+    if (options_.rate.frequency && options_.rate.period) throw usage_error("-F and -c cannot be combined");
     if (output_ != "-") return;
-    if (format_ == "json") refuse("-o - and --format json would both write to standard output");
-    if (::isatty(STDOUT_FILENO) != 0) refuse("a recording is binary", "pipe it to lockfilter report -i -");
+    if (format_ == "json") throw usage_error("-o - and --format json would both write to standard output");
+    if (::isatty(STDOUT_FILENO) != 0)
+      throw usage_error("a recording is binary", "pipe it to lockfilter report -i -");
   }
 
   /// Until one of `stops` is readable, which it returns, or the target has gone.

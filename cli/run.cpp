@@ -63,7 +63,7 @@ class RunCommand : public Command {
         serve(request, signals);
       }
       if (readable.contains(signals.fd())) {
-        profiler.forward(signals.take());
+        profiler.forward(read_signal(signals.fd()));
         if (!ending) ending.emplace();
       }
       escapes.search_if_due();

@@ -46,12 +46,9 @@ void StopSignals::stop_after(std::optional<Duration> duration) {
   ::timer_settime(timer, 0, &expiry, nullptr);
 }
 
-StopSignals::Request StopSignals::take() { return read_signal(fd_); }
-
-StopSignals::Request read_signal(const Fd& signals) {
+StopSignals::Request read_signal(int signals) {
   signalfd_siginfo info{};
-  if (TEMP_FAILURE_RETRY(::read(signals.get(), &info, sizeof info)) < 0)
-    throw errno_error("cannot read a signal");
+  if (TEMP_FAILURE_RETRY(::read(signals, &info, sizeof info)) < 0) throw errno_error("cannot read a signal");
   return {static_cast<int>(info.ssi_signo), info.ssi_code == SI_KERNEL};
 }
 

@@ -25,8 +25,6 @@ class StopSignals {
   /// When `duration` has passed, acts as if sent SIGINT.
   void stop_after(std::optional<Duration> duration);
   int fd() const { return fd_.get(); }
-  /// Blocks until there is a request.
-  Request take();
 
   /// The signal mask from before, which a workload should start with.
   const sigset_t& original_mask() const { return original_mask_; }
@@ -38,7 +36,7 @@ class StopSignals {
 };
 
 sigset_t stop_signal_set();
-/// From a signalfd.
-StopSignals::Request read_signal(const Fd& signals);
+/// From a signalfd. Blocks until there is a request.
+StopSignals::Request read_signal(int signals);
 
 }  // namespace lockfilter::cli

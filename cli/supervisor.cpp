@@ -101,7 +101,7 @@ class Parent {
   }
 
   void take_signal() {
-    const StopSignals::Request request = read_signal(signals_);
+    const StopSignals::Request request = read_signal(signals_.get());
     if (request.signal == SIGCHLD) return end_if_child_has();
     if (!request.from_terminal) ::kill(child_, request.signal);
     if (!first_signal_) first_signal_ = Clock::now();

@@ -3,8 +3,6 @@
 #include "base/process.hpp"
 #include "base/vectors.hpp"
 #include "cli/commands.hpp"
-#include "cli/filtering.hpp"
-#include "cli/option_values.hpp"
 #include "cli/own_process.hpp"
 #include "cli/stop_signals.hpp"
 #include "cli/supervisor.hpp"
@@ -32,7 +30,7 @@ class WatchCommand : public Command {
          {"-p,--pid", "PID,...", "Only the waits of these processes and their descendants",
           tasks_into(options_.target.processes, "-p")},
          {"-G,--cgroup", "PATH,...", "Only those in these cgroups or below them",
-          list_into(options_.target.cgroups, "-G", as_text)},
+          list_into(options_.target.cgroups, "-G")},
          system_map_option(options_.system_map),
          duration_option(duration_)}};
   }

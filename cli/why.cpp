@@ -1,7 +1,6 @@
 // lockfilter why: one snapshot of a machine that is already stuck.
+#include "base/text.hpp"
 #include "cli/commands.hpp"
-#include "cli/filtering.hpp"
-#include "cli/option_values.hpp"
 #include "cli/output.hpp"
 #include "cli/supervisor.hpp"
 #include "filter/attach/old_waits.hpp"

@@ -8,15 +8,14 @@
 
 #include "base/errors.hpp"
 #include "base/process.hpp"
+#include "base/vectors.hpp"
 #include "cli/supervisor.hpp"
 
 namespace lockfilter::cli {
 namespace {
 
 [[noreturn]] void execute_when_told(const std::vector<std::string>& command, int channel) {
-  std::vector<char*> argv;
-  argv.reserve(command.size() + 1);
-  for (const std::string& word : command) argv.push_back(const_cast<char*>(word.c_str()));
+  auto argv = transformed(command, [](const std::string& word) { return const_cast<char*>(word.c_str()); });
   argv.push_back(nullptr);
 
   char go = 0;

@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "base/vectors.hpp"
 #include "grammar/lock_names.hpp"
-#include "grammar/operators.hpp"
 #include "grammar/tokens.hpp"
 
 namespace lockfilter::grammar {
@@ -83,9 +83,8 @@ std::string canonical(const Node& node) {
                      value_text(*comparison));
   }
   const auto connective = std::get<Connective>(node.content);
-  std::vector<std::string> operands;
-  operands.reserve(node.children.size());
-  for (const Node& child : node.children) operands.push_back(operand_text(child, connective));
+  const auto operands =
+      transformed(node.children, [&](const Node& child) { return operand_text(child, connective); });
   if (connective == Connective::negation) return "!" + operands.front();
   return join(operands, connective == Connective::all ? " && " : " || ");
 }

@@ -6,7 +6,6 @@
 
 #include "base/suggest.hpp"
 #include "base/text.hpp"
-#include "grammar/operators.hpp"
 #include "grammar/tokens.hpp"
 
 namespace lockfilter::grammar {

@@ -6,7 +6,6 @@
 #include "base/suggest.hpp"
 #include "base/text.hpp"
 #include "grammar/lock_names.hpp"
-#include "grammar/operators.hpp"
 #include "grammar/tokens.hpp"
 
 namespace lockfilter::grammar {
@@ -17,21 +16,6 @@ constexpr std::array<std::pair<std::string_view, Mode>, 5> function_suffixes{{{"
                                                                               {"_shared", Mode::read},
                                                                               {"_write", Mode::write},
                                                                               {"_exclusive", Mode::write}}};
-
-LockTest read_function(const Token& name) {
-  std::vector<std::string_view> functions(relation_spellings.begin(), relation_spellings.end());
-  functions.push_back(held_for_spelling);
-  std::vector<std::string> known;
-  for (std::size_t index = 0; index < functions.size(); ++index) {
-    for (const auto& [suffix, mode] : function_suffixes) {
-      if (known.emplace_back(formatted("{}{}", functions[index], suffix)) != name.text) continue;
-      if (functions[index] == held_for_spelling) return {.mode = mode, .length = Length{}};
-      return {.relation = static_cast<Relation>(index), .mode = mode};
-    }
-  }
-  name.reject(formatted("unknown predicate '{}'", name.text),
-              did_you_mean(name.text, {known.begin(), known.end()}, "use " + join(functions, ", ")));
-}
 
 void narrow_mode(LockTest& test, Mode mode, const Token& token) {
   if (test.mode != Mode::either && test.mode != mode) {
@@ -58,13 +42,17 @@ LockKind read_kind(const Token& kind) {
               did_you_mean(kind.text, kinds, "the kinds are " + join(kinds, ", ")));
 }
 
-LockName read_process(const Token& process) {
-  if (process.text == "any") return {LockForm::mmap_lock_any};
+int read_pid(const Token& process, std::string hint) {
   const auto pid = parse_unsigned(process.text);
-  if (!pid || *pid == 0 || *pid > INT_MAX) {
-    process.reject(formatted("'{}' is not a pid", process.text), "write mmap_lock@1234 or mmap_lock@any");
-  }
-  return {.form = LockForm::mmap_lock_of_process, .number = pid};
+  if (!pid || *pid == 0 || *pid > INT_MAX)
+    process.reject(formatted("'{}' is not a pid", process.text), std::move(hint));
+  return static_cast<int>(*pid);
+}
+
+std::string read_path(const Token& file) {
+  std::string path = read_text(file);
+  if (path.empty()) file.reject("the path is empty", "name a file or a folder");
+  return path;
 }
 
 LockName read_word(const PredicateTokens& tokens) {
@@ -73,7 +61,9 @@ LockName read_word(const PredicateTokens& tokens) {
   if (tokens.process) {
     if (!word || word->form != LockForm::mmap_lock)
       tokens.lock.reject("only mmap_lock and pthread(...) take @", "remove it");
-    return read_process(tokens.process);
+    if (tokens.process.text == "any") return {LockForm::mmap_lock_any};
+    return {.form = LockForm::mmap_lock_of_process,
+            .number = read_pid(tokens.process, "write mmap_lock@1234 or mmap_lock@any")};
   }
   std::optional<std::uint64_t> offset;
   if (tokens.offset) offset = read_plain_number(tokens.offset);
@@ -98,9 +88,8 @@ LockName read_members(const PredicateTokens& tokens) {
       .form = LockForm::path, .name = std::string(tokens.path.text), .members_span = tokens.path.span};
   if (tokens.file) {
     lock.form = LockForm::inode;
-    lock.owner = read_text(tokens.file);
+    lock.owner = read_path(tokens.file);
     lock.owner_span = tokens.file.span;
-    if (lock.owner.empty()) tokens.file.reject("the path is empty", "name a file or a folder");
   } else if (tokens.type) {
     lock.form = LockForm::member;
     lock.owner = tokens.type.text;
@@ -112,19 +101,10 @@ LockName read_members(const PredicateTokens& tokens) {
 }
 
 LockName read_user_lock(const PredicateTokens& tokens) {
-  if (tokens.locked_file) {
-    LockName lock{.form = LockForm::flock,
-                  .owner = read_text(tokens.locked_file),
-                  .owner_span = tokens.locked_file.span};
-    if (lock.owner.empty()) tokens.locked_file.reject("the path is empty", "name a file or a folder");
-    return lock;
-  }
-  const auto pid = parse_unsigned(tokens.process.text);
-  if (!pid || *pid == 0 || *pid > INT_MAX)
-    tokens.process.reject(formatted("'{}' is not a pid", tokens.process.text),
-                          "write pthread(cache_mutex)@1234");
-  LockName lock{
-      .form = LockForm::pthread, .owner_span = tokens.variable.span, .process = static_cast<int>(*pid)};
+  if (const Token& file = tokens.locked_file)
+    return {.form = LockForm::flock, .owner = read_path(file), .owner_span = file.span};
+  const int pid = read_pid(tokens.process, "write pthread(cache_mutex)@1234");
+  LockName lock{.form = LockForm::pthread, .owner_span = tokens.variable.span, .process = pid};
   const std::uint64_t offset = tokens.offset ? read_plain_number(tokens.offset) : 0;
   if (std::isdigit(static_cast<unsigned char>(tokens.variable.text[0])) != 0) {
     lock.number = read_plain_number(tokens.variable) + offset;
@@ -178,7 +158,20 @@ bool holds(std::uint64_t left, Operator op, std::uint64_t right) {
 
 }  // namespace
 
-void check_function(const Token& name) { read_function(name); }
+LockTest read_function(const Token& name) {
+  std::vector<std::string_view> functions(relation_spellings.begin(), relation_spellings.end());
+  functions.push_back(held_for_spelling);
+  std::vector<std::string> known;
+  for (std::size_t index = 0; index < functions.size(); ++index) {
+    for (const auto& [suffix, mode] : function_suffixes) {
+      if (known.emplace_back(formatted("{}{}", functions[index], suffix)) != name.text) continue;
+      if (functions[index] == held_for_spelling) return {.mode = mode, .length = Length{}};
+      return {.relation = static_cast<Relation>(index), .mode = mode};
+    }
+  }
+  name.reject(formatted("unknown predicate '{}'", name.text),
+              did_you_mean(name.text, {known.begin(), known.end()}, "use " + join(functions, ", ")));
+}
 
 LockTest read_lock_test(const PredicateTokens& tokens) {
   LockTest test = read_function(tokens.name);

@@ -5,7 +5,6 @@
 
 #include "base/errors.hpp"
 #include "base/text.hpp"
-#include "grammar/operators.hpp"
 #include "grammar/tokens.hpp"
 
 namespace lockfilter::grammar {
@@ -251,7 +250,7 @@ template <char Opener>
 void on(const rules::deeper<Opener>*, Builder& builder, const Token& match) {
   builder.enter(match);
 }
-void on(const rules::call*, Builder& builder, const Token&) { check_function(builder.tokens.name); }
+void on(const rules::call*, Builder& builder, const Token&) { read_function(builder.tokens.name); }
 void on(const rules::predicate*, Builder& builder, const Token& match) { builder.add_predicate(match); }
 void on(const rules::list_start*, Builder& builder, const Token&) { builder.start_list(); }
 void on(const rules::group*, Builder& builder, const Token&) { builder.leave(); }

@@ -1,6 +1,7 @@
 // What the grammar hands on for each predicate: its pieces, not yet given a meaning.
 #pragma once
 
+#include <array>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -9,6 +10,15 @@
 #include "grammar/syntax.hpp"
 
 namespace lockfilter::grammar {
+
+/// In the order of enum Operator.
+inline constexpr std::array<std::string_view, 8> operator_spellings{
+    "==", "!=", "<", "<=", ">", ">=", "&", "~"};
+
+/// In the order of enum Relation.
+inline constexpr std::array<std::string_view, 3> relation_spellings{"lock_held", "lock_blocking",
+                                                                    "lock_waiting"};
+inline constexpr std::string_view held_for_spelling = "held_for";
 
 /// Empty if that piece is absent.
 struct Token {
@@ -32,7 +42,7 @@ Operator read_operator(const Token& op);
 Comparison read_comparison(const PredicateTokens& tokens, const std::vector<Field>& event_fields);
 
 /// Throws unless `name` is lock_held or one of its kin.
-void check_function(const Token& name);
+LockTest read_function(const Token& name);
 LockTest read_lock_test(const PredicateTokens& tokens);
 /// Whether what follows a lock test, such as "== 0", negates it.
 bool comparison_negates(const PredicateTokens& tokens);

@@ -27,6 +27,8 @@ class Memory {
     if (!read(address, {reinterpret_cast<std::uint8_t*>(&value), sizeof value})) return std::nullopt;
     return value;
   }
+  /// 0 if it cannot be read, as when it has just been freed.
+  Address word_at(Address address) const { return value_at<Address>(address).value_or(0); }
 };
 
 }  // namespace lockfilter::kallsyms

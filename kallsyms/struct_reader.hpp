@@ -15,7 +15,7 @@ struct StructReader {
   const Memory& memory;
 
   Address word_at(Address address) const {
-    return lf_is_kernel_address(address) ? memory.value_at<Address>(address).value_or(0) : 0;
+    return lf_is_kernel_address(address) ? memory.word_at(address) : 0;
   }
 
   template <class T = Address>

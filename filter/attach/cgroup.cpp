@@ -68,9 +68,10 @@ Address find_root(const LiveMachine& machine) {
 
 }  // namespace
 
-std::uint64_t find_cgroup(const LiveMachine& machine, const std::string& path) {
-  if (machine.try_memory() && machine.kernel().try_types()) {
-    const CgroupTree tree(machine);
+/// `path` is from the root of cgroup v2, or is the cgroup's folder.
+std::uint64_t LiveMachine::cgroup_id(const std::string& path) const {
+  if (try_memory() && kernel().try_types()) {
+    const CgroupTree tree(*this);
     if (const std::uint64_t id = tree.id_at(path)) return id;
     for (const std::string_view mount : usual_mounts) {
       const bool is_below = (path + "/").starts_with(formatted("{}/", mount));
@@ -88,10 +89,6 @@ CgroupTree::CgroupTree(const LiveMachine& machine)
       name_offset_(machine.kernel().types().offset_of("kernfs_node", "name")),
       id_offset_(machine.kernel().types().offset_of("kernfs_node", "id")),
       root_(find_root(machine)) {}
-
-Address CgroupTree::word_at(Address address) const {
-  return machine_.memory().value_at<Address>(address).value_or(0);
-}
 
 // A cgroup starts with its own state, so a pointer to that is one to it.
 Address CgroupTree::parent_of(Address cgroup) const { return word_at(cgroup + parent_offset_); }

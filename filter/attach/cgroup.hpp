@@ -10,9 +10,6 @@
 
 namespace lockfilter {
 
-/// The ID of a cgroup, given as its path from the root of cgroup v2 or as its folder.
-std::uint64_t find_cgroup(const LiveMachine& machine, const std::string& path);
-
 class CgroupTree {
  public:
   explicit CgroupTree(const LiveMachine& machine);
@@ -27,8 +24,7 @@ class CgroupTree {
   Address parent_of(Address cgroup) const;
   std::string name_of(Address cgroup) const;
   std::uint64_t id_of(Address cgroup) const;
-  /// 0 if it cannot be read, as when the cgroup has just been freed.
-  Address word_at(Address address) const;
+  Address word_at(Address address) const { return machine_.memory().word_at(address); }
   void list_below(Address cgroup, const std::string& path, Address except,
                   std::unordered_map<std::uint64_t, std::string>& paths) const;
 

@@ -40,7 +40,7 @@ std::vector<Hook> select_hooks(const Tracking& tracking) {
   const auto add_single = [&](const char* program, const char* point, bool starts_holds) {
     hooks.push_back({program, point, starts_holds, Copies::one, false});
   };
-  if (Hooks::need_task_rows(tracking)) add_single("lf_task_freed", "sched_process_free", false);
+  if (tracking.keeps_task_rows()) add_single("lf_task_freed", "sched_process_free", false);
   for (const auto& function : kallsyms::lock_functions()) {
     if (!function.has_hook() || !LF_IS(function.lock_class, watches.classes)) continue;
     if (types && !types->find_function(function.name)) continue;
@@ -59,7 +59,7 @@ std::vector<Hook> select_hooks(const Tracking& tracking) {
     hooks.push_back({"lf_percpu_waking", "percpu_up_write", true});
     hooks.push_back({"lf_percpu_woken", "__percpu_down_read", true});
   }
-  if (Hooks::keep_waits(tracking)) {
+  if (tracking.keeps_waits()) {
     add_single("lf_task_exits", "sched_process_exit", false);
     add_single("lf_wait_ends", "contention_end", false);
     add_single("lf_wait_begins", "contention_begin", true);
@@ -82,23 +82,10 @@ void allow_shortcuts(lf_watches& watches) {
 
 }  // namespace
 
-bool Hooks::needed_by(const Tracking& tracking) {
-  return tracking.watches.classes != 0 || keep_waits(tracking);
-}
-
-bool Hooks::need_task_rows(const Tracking& tracking) {
-  return (tracking.watches.classes & ~LF_CPU_CLASSES) != 0;
-}
-
-bool Hooks::keep_waits(const Tracking& tracking) {
-  return tracking.watches.waits || tracking.watches.contended;
-}
-
 std::vector<std::string> Hooks::attach_points(const Tracking& tracking) {
+  if (!tracking.needs_hooks()) return {};
   std::vector<std::string> points;
-  for (const Hook& hook : needed_by(tracking) ? select_hooks(tracking) : std::vector<Hook>{}) {
-    if (std::ranges::count(points, hook.point) == 0) points.push_back(hook.point);
-  }
+  for (const Hook& hook : select_hooks(tracking)) add_once(points, hook.point);
   return points;
 }
 
@@ -126,10 +113,10 @@ void Hooks::choose_programs(const Tracker& tracker) {
   bpf_program__set_autoload(program("lf_arm"), true);
   bpf_program__set_autoload(program("lf_percpu_start"), LF_IS(LF_PERCPU_READ, tracking.watches.classes));
   for (const char* name : {"lf_find_sleepers", "lf_adopt_wait"})
-    bpf_program__set_autoload(program(name), keep_waits(tracking));
+    bpf_program__set_autoload(program(name), tracking.keeps_waits());
   for (const char* name : {"lf_find_earlier_calls", "lf_kernel_thread_rests"})
     bpf_program__set_autoload(program(name), tracking.watches.notes_earlier_calls);
-  if (keep_waits(tracking)) tracker.machine().start_reading_symbols();
+  if (tracking.keeps_waits()) tracker.machine().start_reading_symbols();
   tracker.prepare(object_);
   lf_watches watches = tracking.watches;
   watches.has_two_copies = has_two_copies;
@@ -158,7 +145,7 @@ void Hooks::attach(const Tracker& tracker) {
   if (!run_by_hand(program("lf_arm"))) throw errno_error("cannot start the lock hooks");
   if (tracking.watches.notes_earlier_calls && !run_iterator(program("lf_find_earlier_calls")).empty())
     links_.push_back(attach_hook(program("lf_kernel_thread_rests")));
-  if (!keep_waits(tracking)) return;
+  if (!tracking.keeps_waits()) return;
   for (const OldWait& wait : find_old_waits(tracking, program("lf_find_sleepers")))
     adopt(wait, program("lf_adopt_wait"));
 }

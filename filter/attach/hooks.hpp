@@ -27,10 +27,6 @@ class Hooks {
   Hooks& operator=(const Hooks&) = delete;
   ~Hooks();
 
-  static bool needed_by(const Tracking& tracking);
-  /// Whether they keep a row for each task, rather than only for each CPU.
-  static bool need_task_rows(const Tracking& tracking);
-  static bool keep_waits(const Tracking& tracking);
   /// The names of the functions and tracepoints that they go on.
   static std::vector<std::string> attach_points(const Tracking& tracking);
 

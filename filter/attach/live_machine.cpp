@@ -14,9 +14,7 @@
 #include "base/helper_thread.hpp"
 #include "base/ownership.hpp"
 #include "base/process.hpp"
-#include "filter/attach/cgroup.hpp"
 #include "filter/attach/process_variables.hpp"
-#include "filter/attach/slab_caches.hpp"
 #include "filter/compile/internals.hpp"
 #include "kallsyms/build_id.hpp"
 #include "kallsyms/symbol_file.hpp"
@@ -224,7 +222,7 @@ lf_pid_namespace LiveMachine::pid_namespace() const {
 }
 
 bool LiveMachine::is_still_loaded(const Module& module) const {
-  const Address node = memory().value_at<Address>(module.node_pointer).value_or(0);
+  const Address node = memory().word_at(module.node_pointer);
   return module.node_pointer == 0 || memory().value_at<std::uint64_t>(
                                          node + kernel().types().offset_of("kernfs_node", "id")) == module.id;
 }
@@ -271,7 +269,7 @@ Address LiveMachine::object_behind(int fd) const { return read(file_behind(fd), 
 Address LiveMachine::file_behind(int fd) const {
   const Address files = read(memory().current_task(), "task_struct", "files");
   const Address table = read(read(files, "files_struct", "fdt"), "fdtable", "fd");
-  return memory().value_at<Address>(table + fd * sizeof(Address)).value_or(0);
+  return memory().word_at(table + fd * sizeof(Address));
 }
 
 std::vector<Address> LiveMachine::list(Address head, std::string_view type, std::string_view path) const {
@@ -285,14 +283,6 @@ std::vector<Address> LiveMachine::list(Address head, std::string_view type, std:
   }
   return objects;
 }
-
-std::uint64_t LiveMachine::cgroup_id(const std::string& path) const { return find_cgroup(*this, path); }
-
-Machine::SlabCache LiveMachine::slab_cache(const std::string& name) const {
-  return find_slab_cache(*this, name);
-}
-
-Address LiveMachine::vmemmap() const { return memory_layout(*this).vmemmap; }
 
 Machine::Pinned LiveMachine::inode(const std::string& path, std::span<const __u32> hops) const {
   // With O_PATH, no driver or file server hears of it. Looking up the name can still wait for one.
@@ -308,7 +298,7 @@ Machine::Pinned LiveMachine::inode(const std::string& path, std::span<const __u3
                 "name the lock by the address that blame --format json gives");
   }
   Address address = read(file_behind((*file)->get()), "file", "f_inode");
-  for (const __u32 hop : hops) address = memory().value_at<Address>(address + hop).value_or(0);
+  for (const __u32 hop : hops) address = memory().word_at(address + hop);
   return {address, std::move(*file)};
 }
 

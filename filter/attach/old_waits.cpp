@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 
 #include "arch/instruction.hpp"
 #include "base/errors.hpp"
@@ -32,8 +31,6 @@ struct OldWaitSearch::Queue {
   Address waiters_bit = 0;
   std::string_view head = "wait_list", link = "list", task = "task";
 };
-
-std::string_view OldWaitSearch::name_at(Address address) const { return functions_.name_at(address); }
 
 bool OldWaitSearch::sleeps_in(const Sleeper& sleeper, std::string_view prefix) const {
   const auto top = sleeper.words.first(std::min<std::size_t>(sleeper.words.size(), LF_STACK_WORDS));

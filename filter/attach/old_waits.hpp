@@ -54,7 +54,7 @@ class OldWaitSearch {
   std::optional<OldWait> find_wait_for_readers(const Sleeper& sleeper) const;
   OldWait wait_of(const Sleeper& sleeper, lf_lock_id lock, unsigned flags) const;
   bool sleeps_in(const Sleeper& sleeper, std::string_view prefix) const;
-  std::string_view name_at(Address address) const;
+  std::string_view name_at(Address address) const { return functions_.name_at(address); }
   std::string_view lock_function_of(const Sleeper& sleeper) const;
   std::set<Address> waiters(const Queue& queue, Address lock) const;
   bool is_on_stack(Address address, Address task) const;

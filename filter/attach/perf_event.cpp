@@ -1,18 +1,28 @@
 #include "filter/attach/perf_event.hpp"
 
+#include <sys/syscall.h>
+
 #include <algorithm>
 #include <array>
 
-namespace lockfilter {
+#include "base/errors.hpp"
+#include "base/file.hpp"
+#include "base/process.hpp"
 
-bool PerfEvent::is_at(const std::string& link) {
+namespace lockfilter {
+namespace {
+
+/// Whether the link of a descriptor, such as /proc/1/fd/3, leads to a perf event.
+bool is_perf_event(const std::string& link) {
   std::array<char, 32> target{};
   return ::readlink(link.c_str(), target.data(), target.size() - 1) > 0 &&
          std::string_view(target.data()) == "anon_inode:[perf_event]";
 }
 
+}  // namespace
+
 PerfEvent::PerfEvent(const LiveMachine& machine, int fd) : machine_(machine) {
-  if (!is_at(formatted("/proc/thread-self/fd/{}", fd))) {
+  if (!is_perf_event(formatted("/proc/thread-self/fd/{}", fd))) {
     throw usage_error(formatted("descriptor {} is not a perf event", fd),
                       "pass what perf_event_open returned");
   }
@@ -47,6 +57,25 @@ std::size_t PerfEvent::unfiltered_copies() const {
       return false;  // It has just gone.
     return program == 0 || machine_.read(copy, "perf_event", "prog") != program;
   });
+}
+
+std::vector<Fd> copy_events_of(const Fd& pidfd, int pid) {
+  const auto access_error = [pid] {
+    return system_error(errno, formatted("cannot take the events of process {}", pid),
+                        "that takes CAP_SYS_PTRACE, and for another user's also CAP_DAC_READ_SEARCH");
+  };
+  const std::string folder = proc_folder(pidfd) + "/fd/";
+  if (!try_open(folder)) throw access_error();
+  std::vector<Fd> events;
+  for (const int number : numbered_entries(folder)) {
+    if (!is_perf_event(formatted("{}{}", folder, number))) continue;
+    Fd event{static_cast<int>(::syscall(SYS_pidfd_getfd, pidfd.get(), number, 0))};
+    if (!event && errno != EBADF && errno != ESRCH) throw access_error();
+    // The number may have been reused meanwhile.
+    if (event && is_perf_event(formatted("/proc/self/fd/{}", event.get())))
+      events.push_back(std::move(event));
+  }
+  return events;
 }
 
 }  // namespace lockfilter

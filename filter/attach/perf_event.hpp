@@ -27,8 +27,6 @@ class PerfEvent {
   enum class Source { overflow, shared_tracepoint, private_probe };
 
   PerfEvent(const LiveMachine& machine, int fd);
-  /// Whether the link of a descriptor, such as /proc/1/fd/3, leads to one.
-  static bool is_at(const std::string& link);
 
   const perf_event_attr& attr() const { return attr_; }
   const Pmu& pmu() const { return pmu_; }
@@ -45,5 +43,8 @@ class PerfEvent {
   Pmu pmu_;
   Source source_ = Source::overflow;
 };
+
+/// Our own descriptors for the events of the process behind `pidfd`. Throws if that is forbidden.
+std::vector<Fd> copy_events_of(const Fd& pidfd, int pid);
 
 }  // namespace lockfilter

@@ -139,10 +139,8 @@ Machine::Variable ProcessVariables::named(int pid, Address mm, const std::string
   const auto find = [files = files_, pid, code = code_of(pid, mm), name] {
     const auto sizes = files->all_named(pid, code, name);
     if (sizes.empty()) throw files->lack_of(pid, code, name);
-    std::vector<std::string> addresses;
-    addresses.reserve(sizes.size());
-    for (const auto& [address, size] : sizes) addresses.push_back(hex(address));
     if (sizes.size() > 1) {
+      const auto addresses = transformed(sizes, [](const auto& each) { return hex(each.first); });
       throw usage_error(formatted("process {} has {} variables named {}", pid, sizes.size(), name),
                         "give one's address: " + first_few(addresses, ", "));
     }

@@ -9,6 +9,7 @@
 #include "arch/kernel.hpp"
 #include "base/errors.hpp"
 #include "base/suggest.hpp"
+#include "base/vectors.hpp"
 #include "bpf/abi/page_heads.h"
 
 namespace lockfilter {
@@ -40,37 +41,38 @@ std::string sysfs_link(const std::string& name) {
   return {target.data(), static_cast<std::size_t>(std::max<ssize_t>(length, 0))};
 }
 
-}  // namespace
-
+/// Only where the direct map and the pages' descriptors are.
 Machine::SlabCache memory_layout(const LiveMachine& machine) {
   const auto value_of = [&](std::string_view name) {
-    return machine.memory().value_at<Address>(address_of(machine, name)).value_or(0);
+    return machine.memory().word_at(address_of(machine, name));
   };
   Machine::SlabCache layout{0, value_of(arch::direct_map_base), value_of(arch::vmemmap_base)};
   compound_info_offset(machine);
   return layout;
 }
 
-Machine::SlabCache find_slab_cache(const LiveMachine& machine, const std::string& name) {
-  Machine::SlabCache found = memory_layout(machine);
+}  // namespace
+
+Address LiveMachine::vmemmap() const { return memory_layout(*this).vmemmap; }
+
+Machine::SlabCache LiveMachine::slab_cache(const std::string& name) const {
+  Machine::SlabCache found = memory_layout(*this);
   std::map<std::string, Address> caches;
-  for (const Address cache : all_caches(machine)) caches.emplace(name_of(machine, cache), cache);
+  for (const Address cache : all_caches(*this)) caches.emplace(name_of(*this, cache), cache);
 
   auto match = caches.find(name);
   if (const std::string link = sysfs_link(name); match == caches.end() && !link.empty()) {
     match = std::ranges::find_if(caches, [&](const auto& cache) { return sysfs_link(cache.first) == link; });
   }
   if (match == caches.end()) {
-    std::vector<std::string_view> names;
-    names.reserve(caches.size());
-    for (const auto& cache : caches) names.push_back(cache.first);
+    const auto names = transformed<std::string_view>(caches, &decltype(caches)::value_type::first);
     throw usage_error("there is no slab cache " + name,
                       did_you_mean(name, names, "/proc/slabinfo lists them"));
   }
   found.address = match->second;
-  if (machine.read<int>(found.address, "kmem_cache", "refcount") > 1) found.merged_as = match->first;
-  found.first = machine.read<unsigned>(found.address, "kmem_cache", "red_left_pad");
-  found.stride = machine.read<unsigned>(found.address, "kmem_cache", "size");
+  if (read<int>(found.address, "kmem_cache", "refcount") > 1) found.merged_as = match->first;
+  found.first = read<unsigned>(found.address, "kmem_cache", "red_left_pad");
+  found.stride = read<unsigned>(found.address, "kmem_cache", "size");
   return found;
 }
 
@@ -81,20 +83,19 @@ Slab SlabCaches::slab_at(Address address) try {
     for (const Address cache : all_caches(machine_)) names_[cache] = name_of(machine_, cache);
   }
   const kallsyms::Types& types = machine_.kernel().types();
-  const auto word_at = [this](Address place) {
-    return machine_.memory().value_at<Address>(place).value_or(0);
-  };
+  const LiveMemory& memory = machine_.memory();
   const Address frame = (address - layout_->direct_map) >> LF_PAGE_SHIFT;
   const std::size_t page_size = types.size_of(*types.find_struct("page"));
   const Address page = layout_->vmemmap + frame * page_size;
-  const Address head = lf_head_page(page, word_at(page + compound_info_offset(machine_)));
-  const Address cache = word_at(head + types.offset_of("slab", "slab_cache"));
+  const Address head = lf_head_page(page, memory.word_at(page + compound_info_offset(machine_)));
+  const Address cache = memory.word_at(head + types.offset_of("slab", "slab_cache"));
   const Address start = layout_->direct_map + ((head - layout_->vmemmap) / page_size << LF_PAGE_SHIFT);
   if (const auto known = names_.find(cache); known != names_.end()) return {known->second, cache, start};
   // The word is a cache that is newer than our list only if it is linked as one.
   const Address link = cache + types.offset_of("kmem_cache", "list");
-  const bool is_cache = lf_is_kernel_address(cache) && word_at(word_at(link) + sizeof link) == link &&
-                        word_at(link) != link && std::ranges::count(all_caches(machine_), cache) > 0;
+  const bool is_cache = lf_is_kernel_address(cache) &&
+                        memory.word_at(memory.word_at(link) + sizeof link) == link &&
+                        memory.word_at(link) != link && std::ranges::count(all_caches(machine_), cache) > 0;
   return is_cache ? Slab{names_[cache] = name_of(machine_, cache), cache, start} : Slab{};
 } catch (const Error&) {
   is_hidden_ = !layout_;

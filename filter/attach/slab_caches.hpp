@@ -6,10 +6,6 @@
 
 namespace lockfilter {
 
-/// Only where the direct map and the pages' descriptors are.
-Machine::SlabCache memory_layout(const LiveMachine& machine);
-Machine::SlabCache find_slab_cache(const LiveMachine& machine, const std::string& name);
-
 struct Slab {
   std::string cache_name;
   Address cache = 0, start = 0;

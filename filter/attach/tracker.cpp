@@ -19,10 +19,10 @@ Tracker::Tracker(std::shared_ptr<const Tracking> tracking, Own own)
     : tracking_(std::move(tracking)),
       machine_(LiveMachine::from(*tracking_->machine)),
       cpu_count_(possible_cpus()),
-      has_waits_(own == Own::waits || Hooks::keep_waits(*tracking_)),
+      has_waits_(own == Own::waits || tracking_->keeps_waits()),
       shared_(create_array<lf_shared>("lf_shared", 1, BPF_F_MMAPABLE)),
       cpus_(create_array<lf_cpu>("lf_cpus", cpu_count_, BPF_F_MMAPABLE)),
-      rows_(create_array<lf_row>("lf_rows", Hooks::need_task_rows(*tracking_) ? LF_ROWS : 0)),
+      rows_(create_array<lf_row>("lf_rows", tracking_->keeps_task_rows() ? LF_ROWS : 0)),
       waits_(create_array<lf_wait_set>("lf_waits", has_waits_ ? LF_WAIT_SETS : 0)),
       contended_(
           create_array<lf_contended_set>("lf_contended", has_waits_ ? LF_CONTENDED_SETS : 0, BPF_F_MMAPABLE)),
@@ -45,7 +45,7 @@ Tracker::Tracker(std::shared_ptr<const Tracking> tracking, Own own)
   for (std::size_t i = 0; i < std::min<std::size_t>(early_keys.size(), LF_MAX_EARLY); ++i)
     shared_view_.as<lf_shared>()->early[i].key = early_keys[i];
   if (!tracking_->modules.empty()) machine_.memory();  // For warnings(), when loading BPF may have to wait.
-  if (own != Own::hooks && Hooks::needed_by(*tracking_)) hooks_ = std::make_unique<Hooks>(*this);
+  if (own != Own::hooks && tracking_->needs_hooks()) hooks_ = std::make_unique<Hooks>(*this);
 }
 
 void Tracker::prepare(bpf_object* object) const {
@@ -95,7 +95,7 @@ std::uint64_t Tracker::waited_for_since(Address lock) const {
 
 std::vector<std::string> Tracker::warnings() const {
   std::vector<std::string> warnings;
-  if (Hooks::keep_waits(*tracking_) && machine_.functions().empty())
+  if (tracking_->keeps_waits() && machine_.functions().empty())
     warnings.emplace_back("waits that began earlier were not seen, as the kernel hides its addresses");
   for (const auto& [name, module] : tracking_->modules) {
     if (machine_.is_still_loaded(module)) continue;

@@ -6,8 +6,10 @@
 #include "base/errors.hpp"
 #include "filter/compile/analysis.hpp"
 #include "filter/compile/glob.hpp"
+#include "filter/compile/internals.hpp"
 #include "filter/compile/mechanism.hpp"
 #include "filter/compile/requirements.hpp"
+#include "grammar/parse.hpp"
 
 namespace lockfilter {
 namespace {
@@ -137,7 +139,7 @@ class Compiler {
 
   lf_word event_word(const std::string& name) {
     auto& names = plan_.event_fields;
-    if (std::ranges::count(names, name) == 0) names.push_back(name);
+    add_once(names, name);
     if (names.size() > LF_EVENT_WORDS) {
       throw usage_error(formatted("more than {} of the tracepoint's fields", int{LF_EVENT_WORDS}),
                         "use fewer");
@@ -162,13 +164,15 @@ class Compiler {
 
 }  // namespace
 
-std::shared_ptr<const Plan> make_plan(const grammar::Node& filter, std::shared_ptr<const Machine> machine,
-                                      RecorderNeeds needs) {
+Program compile(std::string_view filter, const Kernel& kernel,
+                const std::vector<grammar::Field>& event_fields, RecorderNeeds needs) {
+  static_assert(grammar::max_predicates == LF_MAX_STEPS);
+  const Node tree = grammar::parse(filter, event_fields);
   auto plan = std::make_shared<Plan>();
-  plan->machine = std::move(machine);
+  plan->machine = Internals::machine(kernel);
   plan->needs = needs;
-  plan->text = canonical(filter);
-  Compiler(*plan).emit(filter, false, LF_ACCEPT, LF_REJECT);
+  plan->text = canonical(tree);
+  Compiler(*plan).emit(tree, false, LF_ACCEPT, LF_REJECT);
   finish_machine(*plan);
   if (needs.holds && std::ranges::none_of(plan->program.locks, &lf_lock::is_recorded)) {
     throw usage_error("the filter names no lock whose holds could be recorded",
@@ -177,7 +181,7 @@ std::shared_ptr<const Plan> make_plan(const grammar::Node& filter, std::shared_p
 
   if (!can_reach(*plan, LF_ACCEPT, Observer::ideal)) plan->warn("this filter is never true");
   for (std::string& warning : plan->machine->warnings()) plan->warn(std::move(warning));
-  return plan;
+  return Internals::program(std::move(plan));
 }
 
 }  // namespace lockfilter

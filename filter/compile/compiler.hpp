@@ -8,9 +8,6 @@
 
 namespace lockfilter {
 
-std::shared_ptr<const Plan> make_plan(const grammar::Node& filter, std::shared_ptr<const Machine> machine,
-                                      RecorderNeeds needs = {});
-
 /// compile() for the recorder: the filter may use a tracepoint's own fields.
 Program compile(std::string_view filter, const Kernel& kernel,
                 const std::vector<grammar::Field>& event_fields, RecorderNeeds needs = {});

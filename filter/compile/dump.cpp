@@ -1,6 +1,4 @@
 // Prints a program's map entries.
-#include <algorithm>
-
 #include "base/text.hpp"
 #include "filter/compile/internals.hpp"
 
@@ -47,19 +45,14 @@ std::string test_text(const Plan& plan, std::size_t index) {
                    hex(step.low), hex(step.low + step.span));
 }
 
-std::string padded(std::string text, std::size_t width) {
-  text.resize(std::max(text.size(), width) + 2, ' ');
-  return text;
-}
-
 }  // namespace
 
 std::string Program::dump() const {
   std::string text = "step  true  false  test\n";
   for (std::size_t index = 0; index < plan_->predicates.size(); ++index) {
     const auto& next = plan_->program.steps[index].next[LF_STRICT];
-    text += formatted("{}{}{}{}\n", padded(std::to_string(index), 4), padded(jump_text(next[LF_TRUE]), 4),
-                      padded(jump_text(next[LF_FALSE]), 5), test_text(*plan_, index));
+    text += formatted("{:<4}  {:<4}  {:<5}  {}\n", index, jump_text(next[LF_TRUE]), jump_text(next[LF_FALSE]),
+                      test_text(*plan_, index));
   }
   return text;
 }

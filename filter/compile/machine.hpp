@@ -1,11 +1,11 @@
 #pragma once
 
+#include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
-#include <memory>
-#include <span>
 #include "bpf/abi/machine.h"
 #include "kallsyms/kernel_view.hpp"
 

@@ -71,8 +71,8 @@ class LockPlanner {
   bool needs_clock() const { return lock_.is_timed || lock_.is_recorded; }
 
   void describe(const std::string& mechanism, const std::string& cost = {}) {
-    index_in(predicate_.mechanisms, mechanism);
-    if (!cost.empty()) index_in(predicate_.costs, cost);
+    add_once(predicate_.mechanisms, mechanism);
+    if (!cost.empty()) add_once(predicate_.costs, cost);
   }
 
   unsigned selected_classes() const {

@@ -115,8 +115,7 @@ void finish_machine(Plan& plan) {
     lock.spin_holder = 1 + (std::ranges::find(named_spinlocks, lock.where.address) - named_spinlocks.begin());
   }
   machine.has_function_hooks = (watches.classes & ~LF_MMAP_CLASSES) != 0;
-  machine.has_tracepoint_hooks =
-      (watches.classes & LF_MMAP_CLASSES) != 0 || watches.waits || watches.contended;
+  machine.has_tracepoint_hooks = (watches.classes & LF_MMAP_CLASSES) != 0 || plan.keeps_waits();
   const auto tests_rcu = [](const lf_lock& lock) { return lock.nesting == LF_RCU_NESTING; };
   if (std::ranges::none_of(plan.program.locks, tests_rcu)) return;
   if (machine.has_function_hooks) locate_hook_edges(plan);

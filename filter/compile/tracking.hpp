@@ -34,6 +34,10 @@ struct Tracking {
   void warn(std::string warning);
   /// Has the hooks record holds of this class: of only the lock at `where`, if nothing else asks for more.
   void watch(lf_class lock_class, const lf_location& where);
+  bool needs_hooks() const { return watches.classes != 0 || keeps_waits(); }
+  bool keeps_waits() const { return watches.waits || watches.contended; }
+  /// Whether the hooks keep a row for each task, rather than only for each CPU.
+  bool keeps_task_rows() const { return (watches.classes & ~LF_CPU_CLASSES) != 0; }
   /// If not, each is named and has an entry in lf_shared.spin_holders.
   bool keeps_spinlocks_in_rows() const {
     return watches.of_class[LF_SPIN].count == 0 || LF_IS(LF_SPIN, watches.timed);

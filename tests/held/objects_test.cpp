@@ -5,7 +5,6 @@
 
 #include "base/file.hpp"
 #include "base/text.hpp"
-#include "filter/attach/hooks.hpp"
 #include "filter/compile/internals.hpp"
 #include "filter/compile/plan.hpp"
 #include "tests/held/judge.hpp"
@@ -35,8 +34,8 @@ TEST_F(InObjects, ANamedInodesWriterNeedsNoHook) {
   const std::string writer = formatted("lock_held({}->i_rwsem):W", inode),
                     mapping = formatted("lock_held({}->i_mapping->i_mmap_rwsem):W", inode),
                     renames = formatted("lock_held({}->i_sb->s_vfs_rename_mutex)", inode);
-  EXPECT_FALSE(Hooks::needed_by(
-      *Internals::plan(compile(formatted("{} || {} || {}", writer, mapping, renames), guest_kernel()))));
+  EXPECT_FALSE(Internals::plan(compile(formatted("{} || {} || {}", writer, mapping, renames), guest_kernel()))
+                   ->needs_hooks());
   Judge judge({writer, mapping, renames});
 
   EXPECT_EQ(judge.verdicts(writer, holding(rwsem, "rwsem")), "FTF");

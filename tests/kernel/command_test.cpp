@@ -10,7 +10,6 @@
 #include "base/process.hpp"
 #include "base/text.hpp"
 #include "filter/attach/perf_event.hpp"
-#include "filter/attach/process_events.hpp"
 #include "tests/support/errors.hpp"
 #include "tests/support/perf.hpp"
 #include "tests/support/scratch.hpp"

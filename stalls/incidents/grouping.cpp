@@ -155,7 +155,7 @@ void Incidents::add(ExplainedWait wait) {
   if (group->waits.size() < max_waits_in_an_incident) {
     keep(group, wait);
   } else if (wait.is_over) {
-    ++group->losses.untimed_waits;
+    ++group->waits_left_out;
   }
   note(group, wait);
 }
@@ -209,6 +209,9 @@ void Incidents::absorb(Groups::iterator group, Groups::iterator other) {
   group->began = std::min(group->began, other->began);
   group->ended = std::max(group->ended, other->ended);
   group->explanations.push_back(other->explanations.back());
+  group->waits_left_out += other->waits_left_out;
+  group->losses.raise_to(other->losses);
+  for (std::string& warning : other->warnings) add_once(group->warnings, std::move(warning));
   groups_.erase(other);
 }
 
@@ -255,6 +258,7 @@ IncidentVersion Incidents::version_of(Group& group, bool is_over) {
   report.command = Report::Command::watch;
   report.duration_ns = group.ended - group.began;
   report.losses = group.losses;
+  report.losses.untimed_waits += group.waits_left_out;
   report.warnings = group.warnings;
   const Chain chain = root_chain_of(report, *waits.front());
   report.incident = {.is_ongoing = !is_over,

@@ -44,7 +44,7 @@ class Incidents {
     std::uint64_t number = 0;  ///< 0 until its first version.
     std::uint64_t began = UINT64_MAX, ended = 0, next_version = 0;
     std::list<ExplainedWait> waits;
-    std::size_t open_waits = 0;
+    std::size_t open_waits = 0, waits_left_out = 0;
     std::vector<std::shared_ptr<const Explanation>> explanations;  ///< The latest few.
     Losses losses;
     std::vector<std::string> warnings;

@@ -77,6 +77,8 @@ struct Losses {
 
   Losses& operator+=(const Losses& more);
   Losses operator-(const Losses& earlier) const;
+  /// For two accounts that may have counted the same losses.
+  void raise_to(const Losses& other);
 };
 
 /// For how long a task stayed in one state.

@@ -71,6 +71,21 @@ TEST_F(Grouping, ARootThatComesToLightLateJoinsTwo) {
   EXPECT_EQ(due[0].report.wait_ns, 800 * ms);
 }
 
+TEST_F(Grouping, TwoThatAreJoinedKeepTheLossesAndWarningsOfBothOnce) {
+  incidents.add(explained(victim, mutex, 1000, 1300, std::nullopt, false));
+  incidents.add_losses({.lost_samples = 3});
+  incidents.add_warning("early");
+  incidents.add(explained(c, other_mutex, 1000, 1300, std::nullopt, false));
+  incidents.add_losses({.lost_samples = 4});
+  incidents.add_warning("late");
+  incidents.add(explained(victim, mutex, 1000, 1400, a));
+  incidents.add(explained(c, other_mutex, 1000, 1400, a));
+  const std::vector<IncidentVersion> due = due_at(3000);
+  ASSERT_EQ(due.size(), 1);
+  EXPECT_EQ(due[0].report.losses.lost_samples, 7);
+  EXPECT_THAT(due[0].report.warnings, testing::UnorderedElementsAre("early", "late"));
+}
+
 TEST_F(Grouping, WhatWasSeenStandsForAtMostTwiceItsLength) {
   incidents.add(explained(victim, mutex, 1000, 1400, a, true, 1300));
   const IncidentVersion incident = due_at(3000).at(0);

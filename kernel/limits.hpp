@@ -39,8 +39,9 @@ class Limits {
   /// For a task that is made to sleep as its cgroup, or one above, is over memory.high.
   Limit memory_high(Address own);
 
- private:
   std::string path_of(Address cgroup);
+
+ private:
   Limit limit_on_io(Address policy_data, std::string file, std::string value);
   /// The task's state in the controller with that name, such as its blkcg.
   Address state_in(Address own, std::string_view controller) const;

@@ -22,7 +22,24 @@ const Reader paths_reader{
     "the paths of files",
     "task_struct.fs fs_struct.root.mnt fs_struct.root.dentry mount.mnt mount.mnt.mnt_root mount.mnt_parent "
     "mount.mnt_mountpoint dentry.d_parent dentry.d_hash.pprev dentry.d_name.len dentry.d_name.name "
-    "dentry.d_alias|dentry.d_u.d_alias inode.i_dentry.first mount.mnt_next_for_sb|mount.mnt_instance"};
+    "dentry.d_alias|dentry.d_u.d_alias inode.i_dentry.first mount.mnt_next_for_sb|mount.mnt_instance "
+    "dentry.d_sb mount.mnt_child mount.mnt_mounts mount.mnt_ns nsproxy.mnt_ns task_struct.nsproxy "
+    "super_block.s_id super_block.s_mounts super_block.s_root"};
+
+const Reader objects_reader{
+    "the objects that locks are in",
+    "task_struct.tgid task_struct.group_leader task_struct.start_time task_struct.comm "
+    "task_struct.thread_pid "
+    "pid.level pid.numbers upid.nr upid.ns ?mm_struct.owner ?mm_struct.vma_writer_wait "
+    "inode.i_ino inode.i_generation inode.i_sb ?inode.i_flctx dentry.d_name.hash_len dentry.d_inode "
+    "file.f_inode "
+    "super_block.s_dev super_block.s_magic super_block.s_bdev folio.mapping address_space.host "
+    "kernfs_root.supers kernfs_super_info.node kernfs_super_info.sb "
+    "gendisk.diskseq gendisk.disk_name bdev_inode.vfs_inode bdev_inode.bdev.bd_disk "
+    "net_device.ifindex net_device.name sock.sk_socket sock.sk_lock.owned socket.file "
+    "socket_alloc.vfs_inode.i_ino proto.name sock_common.skc_family sock_common.skc_prot sock_common.skc_num "
+    "sock_common.skc_dport ?rq.cpu zone.name zone.zone_pgdat pglist_data.node_id pglist_data.__lruvec "
+    "?lruvec.pgdat ?mem_cgroup_per_node.lruvec ?mem_cgroup_per_node.memcg ?mem_cgroup.css.cgroup"};
 
 const kallsyms::Types* types_for(const Reader& reader, const LiveMachine& machine) {
   const kallsyms::Types& own = machine.kernel().types();

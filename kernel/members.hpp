@@ -18,8 +18,8 @@ struct Reader {
   std::string_view module_struct;  ///< and one of those.
 };
 
-/// What filter/attach/user_memory.cpp and kernel_paths.cpp read. Each kind of wait has its own besides.
-extern const Reader user_memory_reader, paths_reader;
+/// What UserMemory, Paths and Objects read. Each kind of wait has its own besides.
+extern const Reader user_memory_reader, paths_reader, objects_reader;
 
 /// The types that it needs. Null if its module is not loaded, or has no BTF.
 const kallsyms::Types* types_for(const Reader& reader, const LiveMachine& machine);

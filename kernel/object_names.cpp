@@ -91,11 +91,7 @@ std::string ObjectNames::lruvec_at(Address lruvec) {
   if (now_.container_of(lruvec, "pglist_data", "__lruvec") == node) return node_at(node, now_);
   const Address owner =
       now_.read(now_.container_of(lruvec, "mem_cgroup_per_node", "lruvec"), "mem_cgroup_per_node", "memcg");
-  const Address folder = now_.read(now_.read(owner, "mem_cgroup", "css.cgroup"), "cgroup", "kn");
-  // With cgroup v1 it is in another hierarchy, whose IDs mean other cgroups.
-  const Address root = now_.read(now_.read(owner, "mem_cgroup", "css.cgroup"), "cgroup", "root");
-  if (folder == 0 || now_.read<int>(root, "cgroup_root", "hierarchy_id") != 0) return {};
-  return cgroups_.path_of(now_.read(folder, "kernfs_node", "id"));
+  return limits_.path_of(now_.read(owner, "mem_cgroup", "css.cgroup"));
 }
 
 Paths::Path ObjectNames::name_of(std::string_view type, Address object, const StructReader& then) {

@@ -18,7 +18,6 @@ class ObjectNames {
  public:
   ObjectNames(const LiveMachine& machine, Cgroups& cgroups)
       : machine_(machine),
-        cgroups_(cgroups),
         paths_(machine),
         limits_(machine, cgroups),
         now_{machine.kernel().types(), machine.memory()} {}
@@ -43,7 +42,6 @@ class ObjectNames {
   std::string lruvec_at(Address lruvec);
 
   const LiveMachine& machine_;
-  Cgroups& cgroups_;
   Paths paths_;
   Limits limits_;
   kallsyms::StructReader now_;

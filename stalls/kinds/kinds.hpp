@@ -88,7 +88,7 @@ inline constexpr std::array wait_kinds{&unreported_kind, &locks_kind,   &fuse_ki
 
 /// The members that each kind of wait reads, and those that they share.
 inline std::vector<const kernel::Reader*> all_readers() {
-  std::vector readers{&kernel::user_memory_reader, &kernel::paths_reader};
+  std::vector readers{&kernel::user_memory_reader, &kernel::paths_reader, &kernel::objects_reader};
   for (const WaitKind* kind : wait_kinds) readers.push_back(&kind->reader);
   return readers;
 }

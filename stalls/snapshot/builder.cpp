@@ -26,7 +26,9 @@ class Builder {
         snapshot_.entries[entry_of(task)].is_victim = true;
     }
     for (std::size_t entry = 0; entry < views_.size(); ++entry) follow(entry);
-    if (!views_.empty()) table_.structs_for(kernel::paths_reader);
+    for (const kernel::Reader* reader : {&kernel::paths_reader, &kernel::objects_reader}) {
+      if (!views_.empty()) table_.structs_for(*reader);
+    }
     confirm_snapshot(snapshot_, views_, table_);
     snapshot_.warnings = table_.warnings;
     return std::move(snapshot_);

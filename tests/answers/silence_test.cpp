@@ -29,8 +29,29 @@ TEST(Members, ThisKernelHasAllThatAreRead) {
   }
 }
 
+/// Each member that a source file names, such as "inode.i_sb".
+Words members_read_in(const std::string& source) {
+  static const std::regex member(R"re("([a-z_0-9]+)",\s+"([a-z_0-9.]+)"\))re");
+  Words members;
+  for (std::sregex_iterator match(source.begin(), source.end(), member), end; match != end; ++match) {
+    // Those are the arguments of structs_of().
+    if (!match->prefix().str().ends_with("structs_of("))
+      members.push_back(formatted("{}.{}", match->str(1), match->str(2)));
+  }
+  return members;
+}
+
+TEST(NativeMembers, AllThatNameAnObjectAreListed) {
+  const std::string listed = kernel::paths_reader.members + kernel::objects_reader.members;
+  for (const char* file : {"kernel/objects.cpp", "kernel/object_names.cpp", "kernel/paths.cpp",
+                           "filter/attach/kernel_paths.cpp"}) {
+    const Words members = members_read_in(read_file(formatted("{}/{}", LOCKFILTER_SOURCE_DIR, file)));
+    EXPECT_GT(members.size(), 5U) << file;
+    for (const std::string& member : members) EXPECT_THAT(listed, HasSubstr(member)) << file;
+  }
+}
+
 TEST(NativeMembers, AllThatAFinderReadsAreListed) {
-  const std::regex member(R"re("([a-z_0-9]+)",\s+"([a-z_0-9.]+)"\))re");
   std::size_t count = 0;
   for (const auto& file : std::filesystem::directory_iterator(LOCKFILTER_SOURCE_DIR "/stalls/kinds")) {
     const std::string source = read_file(file.path());
@@ -39,12 +60,9 @@ TEST(NativeMembers, AllThatAFinderReadsAreListed) {
           return source.find(formatted("{{\"{}\"", each->reader.subject)) != std::string::npos;
         });
     if (kind == stalls::snapshot::wait_kinds.end()) continue;
-    for (std::sregex_iterator match(source.begin(), source.end(), member), end; match != end;
-         ++match, ++count) {
-      // Those are the arguments of structs_of().
-      if (match->prefix().str().ends_with("structs_of(")) continue;
-      EXPECT_THAT((*kind)->reader.members, HasSubstr(formatted("{}.{}", match->str(1), match->str(2))))
-          << file.path();
+    for (const std::string& member : members_read_in(source)) {
+      EXPECT_THAT((*kind)->reader.members, HasSubstr(member)) << file.path();
+      ++count;
     }
   }
   EXPECT_GT(count, 80U);
@@ -65,6 +83,8 @@ TEST(NativeMembers, AFinderThatLacksOneIsOffAndEachCommandThatNeedsItSaysSo) {
     EXPECT_THAT(without("task_struct.tgid", command), HasSubstr("struct task_struct has no member tgid"))
         << command[0];
   EXPECT_THAT(without("task_struct.tgid", {"why", "-p", pid}), testing::Not(HasSubstr("nothing is stuck")));
+  EXPECT_THAT(without("dentry.d_name.hash_len", {"blame", "--", "true"}),
+              HasSubstr("has no member d_name.hash_len"));
   EXPECT_THAT(without("wq_barrier.task", {"why", "-p", pid}), testing::Not(HasSubstr("warning")));
 }
 

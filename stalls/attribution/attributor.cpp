@@ -101,15 +101,13 @@ void Attributor::enter(const lf_wait_total& reading, bool is_done) {
 }
 
 void Attributor::enter_waits(Accounts& accounts, const lf_wait_total& waits, bool is_unfinished) const {
-  accounts.add_waits(locks_.id_of(waits.lock, waits.end),
-                     locks_.description_of(waits.lock.address, waits.end), waits, is_unfinished);
+  accounts.add_waits(lock_of(waits), locks_.description_of(waits.lock.address, waits.end), waits,
+                     is_unfinished);
 }
 
 bool Attributor::is_idle(const lf_wait_total& waits) const {
   return locks_.description_of(waits.lock.address, waits.end).is_idle();
 }
-
-void Attributor::take(const lf_waiter_stack& stack) { locks_.describe(stack); }
 
 void Attributor::take(const lf_lock_sample& sample) {
   const LockId lock = locks_.id_of(sample.lock, sample.time);
@@ -144,7 +142,7 @@ void Attributor::take(const lf_release& release) {
                             (lock.kind == LockKind::semaphore || lock.kind == LockKind::folio) &&
                             completes_io(kernel_.function_at(release.work_function));
   for (const Attribution& attribution :
-       is_end_of_io ? unnamed_.end_io(lock, release) : unnamed_.release(lock, release, history_))
+       is_end_of_io ? unnamed_.end_io(lock, release) : unnamed_.release(lock, release))
     enter(attribution);
 }
 
@@ -153,7 +151,8 @@ void Attributor::take(const lf_off_cpu_interval& interval) {
   supply_stack(interval.tid, false, interval.switches, stack);
   if (interval.returned == 0 && !awaiting_stack_.contains(interval.tid) && one_by_one_)
     awaiting_stack_[interval.tid] = {false, interval.switches, stack};
-  if (interval.returned != 0) history_.add(interval, awaited_in(interval.awaited, interval.returned), stack);
+  if (interval.returned != 0)
+    unnamed_.add_off_cpu(interval, awaited_in(interval.awaited, interval.returned), stack);
 }
 
 void Attributor::take(const lf_running_stack& stack) {
@@ -239,19 +238,18 @@ void Attributor::follow_holders() {
 
 bool Attributor::awaits_release(const std::vector<lf_wait_total>& unfinished) const {
   return std::ranges::any_of(unfinished, [this](const lf_wait_total& wait) {
-    return !is_idle(wait) && unnamed_.has_samples_of(locks_.id_of(wait.lock, wait.end));
+    return !is_idle(wait) && unnamed_.has_samples_of(lock_of(wait));
   });
 }
 
 void Attributor::give_up_on_releases() {
   for (const Attribution& attribution : unnamed_.attributed_to(LF_UNKNOWN_HOLDER)) enter(attribution);
   unnamed_.clear();
-  history_.clear();
 }
 
 std::vector<Attribution> Attributor::pending() const {
   std::vector<Attribution> attributions =
-      snapshot_ ? unnamed_.attributed_by(*snapshot_, history_) : unnamed_.attributed_to(LF_NAMED_BY_RELEASE);
+      snapshot_ ? unnamed_.attributed_by(*snapshot_) : unnamed_.attributed_to(LF_NAMED_BY_RELEASE);
   for (const auto& [tid, awaiting] : awaiting_stack_) {
     for (const Attribution& attribution : awaiting.attributions)
       attributions.push_back(awaiting.completed(attribution, awaiting.fetched));
@@ -267,7 +265,7 @@ Timeline Attributor::pending_by_time() const {
 }
 
 LongWait Attributor::explain(const lf_wait_total& wait, const Timeline& pending) const {
-  const LockId lock = locks_.id_of(wait.lock, wait.end);
+  const LockId lock = lock_of(wait);
   LongWait explained{lock, wait.end, timeline_.explain(lock, wait, pending)};
   explained.account.description = locks_.description_of(lock.address, wait.end);
   return explained;
@@ -292,8 +290,7 @@ std::vector<LongWait> Attributor::explain(const std::vector<lf_wait_total>& unfi
 }
 
 std::vector<Attribution> Attributor::holdings_during(const lf_wait_total& wait) const {
-  return timeline_.holdings(locks_.id_of(wait.lock, wait.end), wait.end - wait.total, wait.end,
-                            pending_by_time());
+  return timeline_.holdings(lock_of(wait), start_of(wait), wait.end, pending_by_time());
 }
 
 Accounts Attributor::accounts_with(const std::vector<lf_wait_total>& unfinished) const {

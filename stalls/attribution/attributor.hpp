@@ -86,7 +86,7 @@ class Attributor {
   void take(const lf_release& release);
   void take(const lf_off_cpu_interval& interval);
   void take(const lf_running_stack& stack);
-  void take(const lf_waiter_stack& stack);
+  void take(const lf_waiter_stack& stack) { locks_.describe(stack); }
   void take(const lf_sleep& sleep) { sleeps_[stacks_.intern(sleep.stack)] += sleep.length; }
 
   AwaitingStack& await_stack(const lf_lock_sample& sample, bool is_running);
@@ -105,7 +105,6 @@ class Attributor {
   Locks locks_;
   Stacks stacks_;
   Totals totals_;
-  History history_;
   UnnamedHolds unnamed_;
   std::unordered_map<std::uint32_t, AwaitingStack> awaiting_stack_;  ///< By thread ID.
   Accounts accounts_;

@@ -49,14 +49,14 @@ Explanation explanation_by_snapshot(const Snapshot& snapshot, std::size_t entry,
   const Chain& chain = explanation.chain;
   explanation.until = now;
   if (chain.links.size() > 1) explanation.from = now - std::min(chain.links[1].off_cpu_ns.value_or(0), now);
-  if (const auto& waits_for = chain.links.front().waits_for; waits_for && waits_for->lock)
-    explanation.lock = blame_by_snapshot(*waits_for->lock, chain, wait_ns);
+  if (const NamedLock* lock = chain.links.front().awaited_lock())
+    explanation.lock = blame_by_snapshot(*lock, chain, wait_ns);
   for (const Link& link : std::span(chain.links).subspan(1)) {
     if (link.task.one_of_threads != 0) continue;
     const std::uint64_t length = std::min(link.off_cpu_ns.value_or(widest_gap_ns), wait_ns);
-    const bool waits = link.waits_for && link.waits_for->lock;
     explanation.holders.push_back(
-        {link.task, {{now - length, now, std::string(waits ? "waiting" : name_of(link.state))}}});
+        {link.task,
+         {{now - length, now, std::string(link.awaited_lock() ? "waiting" : name_of(link.state))}}});
   }
   return explanation;
 }
@@ -190,7 +190,7 @@ std::vector<ExplainedWait> explain_each(const std::map<std::uint32_t, std::uint6
     const auto since = began.find(link.task.tid);
     if (since == began.end() || link.state != State::sleeping || link.is_stopped) continue;
     const std::vector<std::size_t>& next = snapshot.entries[entry].next;
-    const Address lock = link.waits_for && link.waits_for->lock ? link.waits_for->lock->id.address : 0;
+    const Address lock = link.awaited_lock() ? link.awaited_lock()->id.address : 0;
     auto& explanation = alike[formatted("{} {} {}{}", lock, next.empty() ? SIZE_MAX : next.front(),
                                         link.task.process_comm, link.key())];
     if (!explanation)

@@ -60,8 +60,23 @@ void UnnamedHolds::add_running(LockId lock, const lf_lock_sample& sample, Stack 
     running[{sample.tid, stack}] += Weight::of(sample) * (1.0 / std::max(sample.holders, 1U));
 }
 
-std::vector<Attribution> UnnamedHolds::release(LockId lock, const lf_release& release,
-                                               const History& history) {
+void UnnamedHolds::add_off_cpu(const lf_off_cpu_interval& interval, std::optional<Awaited> awaited,
+                               Stack stack) {
+  const auto oldest =
+      history_.add(interval.tid, {interval.left, interval.woken, interval.returned, interval.state,
+                                  interval.woken_state, std::move(awaited), std::move(stack)});
+  if (oldest) forgotten_until_ = std::max(forgotten_until_, oldest->returned);
+}
+
+std::optional<Holding> UnnamedHolds::off_cpu_at(std::uint32_t tid, std::uint64_t time) const {
+  const std::deque<Interval>& off_cpu = history_.of(tid);
+  const auto interval = std::ranges::lower_bound(off_cpu, time, {}, &Interval::returned);
+  if (interval == off_cpu.end() || interval->left > time) return std::nullopt;
+  const bool was_woken = interval->woken != 0 && interval->woken <= time;
+  return Holding{was_woken ? interval->woken_state : interval->state, {}, interval->awaited, interval->stack};
+}
+
+std::vector<Attribution> UnnamedHolds::release(LockId lock, const lf_release& release) {
   const auto found = holds_.find(lock);
   if (found == holds_.end() || found->second.since != release.held_since) return {};
   Hold& hold = found->second;
@@ -74,12 +89,11 @@ std::vector<Attribution> UnnamedHolds::release(LockId lock, const lf_release& re
        entry != hold.running.end() && entry->first.first == release.tid; entry = hold.running.erase(entry))
     weights[{LF_RUNNING, holder, {}, entry->first.second}] += entry->second;
 
-  const std::uint64_t unreported_until =
-      std::max<std::uint64_t>(release.unreported_until, history.forgotten_until());
+  const std::uint64_t unreported_until = std::max<std::uint64_t>(release.unreported_until, forgotten_until_);
   for (Instant& instant : hold.instants) {
     if (instant.weight.end > release.time) continue;
     instant.unnamed = release.is_last ? 0 : instant.unnamed - 1;
-    std::optional<Holding> away = history.at(release.tid, instant.weight.end);
+    std::optional<Holding> away = off_cpu_at(release.tid, instant.weight.end);
     if (!away && instant.weight.end <= unreported_until) away = Holding{LF_SLEEPING};
     if (!away) continue;
     away->task = holder;
@@ -101,29 +115,27 @@ std::vector<Attribution> UnnamedHolds::end_io(LockId lock, const lf_release& rel
   return {holds_.extract(found).mapped().unknown(lock, LF_HELD_FOR_IO)};
 }
 
-void UnnamedHolds::Hold::attribute(LockId lock, const Snapshot& snapshot, const Snapshot::Entry& holder,
-                                   lf_evidence evidence, const History& history,
-                                   std::vector<Attribution>& attributions) const {
+std::map<Holding, Weight> UnnamedHolds::weights_of(const Hold& hold, const Snapshot::Entry& holder,
+                                                   std::uint64_t taken_at) const {
   std::map<Holding, Weight> weights;
-  std::uint64_t last_ran =
-      snapshot.taken_at - std::min(holder.link.off_cpu_ns.value_or(0), snapshot.taken_at);
-  for (auto entry = running.lower_bound({holder.kernel_tid, nullptr});
-       entry != running.end() && entry->first.first == holder.kernel_tid; ++entry) {
+  std::uint64_t last_ran = taken_at - std::min(holder.link.off_cpu_ns.value_or(0), taken_at);
+  for (auto entry = hold.running.lower_bound({holder.kernel_tid, nullptr});
+       entry != hold.running.end() && entry->first.first == holder.kernel_tid; ++entry) {
     weights[{LF_RUNNING, holder.id, {}, entry->first.second}] += entry->second;
     last_ran = std::max(last_ran, entry->second.end);
   }
-  for (const Instant& instant : instants) {
-    if (std::optional<Holding> away = history.at(holder.kernel_tid, instant.weight.end)) {
+  for (const Instant& instant : hold.instants) {
+    if (std::optional<Holding> away = off_cpu_at(holder.kernel_tid, instant.weight.end)) {
       away->task = holder.id;
       weights[*away] += instant.weight;
     } else if (instant.weight.end > last_ran) {
       weights[{LF_NAMED_BY_RELEASE}] += instant.weight;
     }
   }
-  for (const auto& [holding, weight] : weights) attributions.push_back({lock, {holding}, evidence, weight});
+  return weights;
 }
 
-std::vector<Attribution> UnnamedHolds::attributed_by(const Snapshot& snapshot, const History& history) const {
+std::vector<Attribution> UnnamedHolds::attributed_by(const Snapshot& snapshot) const {
   std::vector<Attribution> attributions;
   for (const auto& [lock, hold] : holds_) {
     // A snapshot from before a hold began has found another holder.
@@ -136,9 +148,13 @@ std::vector<Attribution> UnnamedHolds::attributed_by(const Snapshot& snapshot, c
     const bool has_one_holder = waiter && waiter->next.size() == 1 &&
                                 (!suspects || (suspects->count == 1 && suspects->holders == 1U)) &&
                                 snapshot.entries[waiter->next.front()].link.task.one_of_threads == 0;
-    has_one_holder ? hold.attribute(lock, snapshot, snapshot.entries[waiter->next.front()], waiter->evidence,
-                                    history, attributions)
-                   : attributions.push_back(hold.unknown(lock, LF_NAMED_BY_RELEASE));
+    if (!has_one_holder) {
+      attributions.push_back(hold.unknown(lock, LF_NAMED_BY_RELEASE));
+      continue;
+    }
+    const Snapshot::Entry& holder = snapshot.entries[waiter->next.front()];
+    for (const auto& [holding, weight] : weights_of(hold, holder, snapshot.taken_at))
+      attributions.push_back({lock, {holding}, waiter->evidence, weight});
   }
   return attributions;
 }
@@ -150,6 +166,11 @@ bool UnnamedHolds::has_samples_of(LockId lock) const {
 
 std::vector<Attribution> UnnamedHolds::attributed_to(unsigned state) const {
   return transformed(holds_, [&](const auto& entry) { return entry.second.unknown(entry.first, state); });
+}
+
+void UnnamedHolds::clear() {
+  holds_.clear();
+  history_.clear();
 }
 
 }  // namespace lockfilter::stalls

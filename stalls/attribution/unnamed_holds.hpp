@@ -2,7 +2,8 @@
 
 #include <set>
 
-#include "stalls/attribution/history.hpp"
+#include "stalls/attribution/account.hpp"
+#include "stalls/attribution/latest_by_key.hpp"
 #include "stalls/model/snapshot.hpp"
 
 namespace lockfilter::stalls {
@@ -19,7 +20,10 @@ class UnnamedHolds {
   std::vector<Attribution> add(LockId lock, const lf_lock_sample& sample);
   /// Takes a sample of a running task that may be the holder, once its stack has come.
   void add_running(LockId lock, const lf_lock_sample& sample, Stack stack);
-  std::vector<Attribution> release(LockId lock, const lf_release& release, const History& history);
+  /// Takes what a task did off the CPU. A release names the holder only afterwards, and this tells what it
+  /// did.
+  void add_off_cpu(const lf_off_cpu_interval& interval, std::optional<Awaited> awaited, Stack stack);
+  std::vector<Attribution> release(LockId lock, const lf_release& release);
   /// Takes a release by whoever completed an I/O. The lock was held for that, and not by any task.
   std::vector<Attribution> end_io(LockId lock, const lf_release& release);
 
@@ -28,8 +32,8 @@ class UnnamedHolds {
   std::vector<Attribution> attributed_to(unsigned state) const;
   /// The same where a snapshot has found a holder, which is named as if it had let go. LF_NAMED_BY_RELEASE is
   /// left for the samples that only the snapshot can explain.
-  std::vector<Attribution> attributed_by(const Snapshot& snapshot, const History& history) const;
-  void clear() { holds_.clear(); }
+  std::vector<Attribution> attributed_by(const Snapshot& snapshot) const;
+  void clear();
 
  private:
   struct Instant {
@@ -44,12 +48,25 @@ class UnnamedHolds {
     std::set<std::uint32_t> releasers;
 
     Attribution unknown(LockId lock, unsigned finding = LF_UNKNOWN_HOLDER) const;
-    void attribute(LockId lock, const Snapshot& snapshot, const Snapshot::Entry& holder, lf_evidence evidence,
-                   const History& history, std::vector<Attribution>& attributions) const;
     void halve_instants();
   };
+  struct Interval {
+    std::uint64_t left, woken, returned;
+    unsigned state, woken_state;
+    std::optional<Awaited> awaited;
+    Stack stack;
+  };
 
+  /// What a task was doing at that time, but for which task it is. Nothing if it was not known to be off the
+  /// CPU.
+  std::optional<Holding> off_cpu_at(std::uint32_t tid, std::uint64_t time) const;
+  std::map<Holding, Weight> weights_of(const Hold& hold, const Snapshot::Entry& holder,
+                                       std::uint64_t taken_at) const;
+
+  static constexpr std::size_t max_intervals = 100'000;
   std::map<LockId, Hold> holds_;
+  LatestByKey<std::uint32_t, Interval> history_{max_intervals};  ///< By thread ID.
+  std::uint64_t forgotten_until_ = 0;  ///< Intervals that ended up to then are no longer in the history.
 };
 
 }  // namespace lockfilter::stalls

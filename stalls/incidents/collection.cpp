@@ -42,7 +42,7 @@ void Collection::add(const Source& source) {
 }
 
 void Collection::add_document(std::string_view json, const std::string& file) {
-  Saved saved{stalls::from_json(json), file};
+  Saved saved{from_json(json), file};
   if (saved.command != Report::Command::watch) return result_.others.push_back(std::move(saved));
   const std::optional<WallTime> started = parse_rfc_3339(saved.incident.started);
   if (!started) throw usage_error("it is damaged: its start is not a time");
@@ -53,11 +53,9 @@ void Collection::add_document(std::string_view json, const std::string& file) {
 
 void Collection::add_documents(const Source& source) {
   constexpr std::size_t max_failures = 10;
-  const std::string json = source.read_json();
-  Documents documents(json);
-  for (std::size_t number = 1, failures = 0;; ++number) {
-    const std::string_view document = documents.next();
-    if (document.empty()) return;
+  std::size_t number = 0, failures = 0;
+  for_each_document(source.read_json(), [&](std::string_view document) {
+    ++number;
     try {
       add_document(document, source.name);
     } catch (const Error& error) {
@@ -65,7 +63,7 @@ void Collection::add_documents(const Source& source) {
       if (++failures == max_failures)
         throw usage_error(formatted("the rest of it, after {} bad documents", failures));
     }
-  }
+  });
 }
 
 void Collection::add_file(const std::string& path, bool was_asked_for) {
@@ -126,8 +124,7 @@ Collection::Result Collection::finish() && {
   for (const Error& failure : failures_) result_.warnings.push_back(formatted("skipped: {}", failure.what()));
   if (!other_files_.empty()) {
     result_.warnings.push_back(formatted("skipped {} with neither JSON nor gzip: {}",
-                                         stalls::plural(other_files_.size(), "file"),
-                                         first_few(other_files_, ", ")));
+                                         plural(other_files_.size(), "file"), first_few(other_files_, ", ")));
   }
   result_.incidents = without_duplicates(std::move(result_.incidents));
   return std::move(result_);

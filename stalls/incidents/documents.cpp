@@ -5,7 +5,6 @@
 #include <array>
 #include <filesystem>
 #include <memory>
-#include <utility>
 
 #include "base/errors.hpp"
 #include "base/file.hpp"
@@ -77,6 +76,27 @@ std::string from_utf16(std::string_view bytes) {
   }
 }
 
+std::size_t end_of_object(std::string_view json, std::size_t begin) {
+  const std::size_t end = std::min(json.size(), begin + largest_document);
+  std::size_t depth = 0;
+  bool is_in_string = false;
+  for (std::size_t at = begin; at < end; ++at) {
+    const char c = json[at];
+    if (c == '"') is_in_string = !is_in_string;
+    if (is_in_string) {
+      if (c == '\\') ++at;
+    } else if (c == '{' || c == '[') {
+      if (++depth > deepest_nesting)
+        throw usage_error(formatted("it is nested deeper than the limit of {}", deepest_nesting));
+    } else if (c == '}' || c == ']') {
+      if (--depth == 0) return at + 1;
+    }
+  }
+  if (end == json.size()) throw usage_error(formatted("it is damaged: its JSON breaks off at byte {}", end));
+  throw usage_error(
+      formatted("it is larger than {} MiB, which is the limit for a report", largest_document >> 20));
+}
+
 }  // namespace
 
 Source Source::peek(int fd, std::string name) {
@@ -100,45 +120,23 @@ std::string Source::read_json() const {
   return is_utf16(bytes) ? from_utf16(bytes) : std::move(bytes);
 }
 
-std::string_view Documents::next() {
-  while (position_ < json_.size()) {
-    const char c = json_[position_];
+void for_each_document(std::string_view json, const std::function<void(std::string_view)>& take) {
+  bool is_in_array = false;
+  for (std::size_t at = 0; at < json.size(); ++at) {
+    const char c = json[at];
     if (c == '{') {
-      const std::size_t begin = std::exchange(position_, end_of_object());
-      return json_.substr(begin, position_ - begin);
-    }
-    if (c == (is_in_array_ ? ']' : '[')) {
-      is_in_array_ = !is_in_array_;
-    } else if (json_.substr(position_).starts_with(utf8_mark)) {
-      position_ += utf8_mark.size() - 1;
-    } else if (blanks.find(c) == std::string_view::npos && !(is_in_array_ && c == ',')) {
-      throw usage_error(formatted("it is damaged: no report starts at byte {}", position_));
-    }
-    ++position_;
-  }
-  if (is_in_array_) throw usage_error("it is damaged: its array breaks off");
-  return {};
-}
-
-std::size_t Documents::end_of_object() const {
-  const std::size_t end = std::min(json_.size(), position_ + largest_document);
-  std::size_t depth = 0;
-  bool is_in_string = false;
-  for (std::size_t at = position_; at < end; ++at) {
-    const char c = json_[at];
-    if (c == '"') is_in_string = !is_in_string;
-    if (is_in_string) {
-      if (c == '\\') ++at;
-    } else if (c == '{' || c == '[') {
-      if (++depth > deepest_nesting)
-        throw usage_error(formatted("it is nested deeper than the limit of {}", deepest_nesting));
-    } else if (c == '}' || c == ']') {
-      if (--depth == 0) return at + 1;
+      const std::size_t end = end_of_object(json, at);
+      take(json.substr(at, end - at));
+      at = end - 1;
+    } else if (c == (is_in_array ? ']' : '[')) {
+      is_in_array = !is_in_array;
+    } else if (json.substr(at).starts_with(utf8_mark)) {
+      at += utf8_mark.size() - 1;
+    } else if (blanks.find(c) == std::string_view::npos && !(is_in_array && c == ',')) {
+      throw usage_error(formatted("it is damaged: no report starts at byte {}", at));
     }
   }
-  if (end == json_.size()) throw usage_error(formatted("it is damaged: its JSON breaks off at byte {}", end));
-  throw usage_error(
-      formatted("it is larger than {} MiB, which is the limit for a report", largest_document >> 20));
+  if (is_in_array) throw usage_error("it is damaged: its array breaks off");
 }
 
 }  // namespace lockfilter::stalls::incidents

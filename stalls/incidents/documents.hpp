@@ -1,6 +1,7 @@
 // From the bytes of a file, as users keep it, to the JSON of each report in it.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -20,20 +21,8 @@ struct Source {
   std::string name, start;
 };
 
-/// JSON objects that follow one another, or that are the elements of arrays.
-class Documents {
- public:
-  explicit Documents(std::string_view json) : json_(json) {}
-
-  /// Empty at the end. Throws if it is cut short, too large or too deep, so that a parser need not fear it.
-  std::string_view next();
-
- private:
-  std::size_t end_of_object() const;
-
-  std::string_view json_;
-  std::size_t position_ = 0;
-  bool is_in_array_ = false;
-};
+/// Gives `take` the JSON objects that follow one another, or that are the elements of arrays. Throws at one
+/// that is cut short, too large or too deep, so that a parser need not fear it.
+void for_each_document(std::string_view json, const std::function<void(std::string_view)>& take);
 
 }  // namespace lockfilter::stalls::incidents

@@ -8,7 +8,6 @@ namespace lockfilter::stalls::incidents {
 namespace {
 
 using PageData = nlohmann::ordered_json;
-using stalls::hedged;
 
 /// Whether it is only ever a suspect, or behind one.
 bool is_guess(const Task& task, const Saved& saved) {
@@ -50,7 +49,7 @@ PageData data_of(const Saved& saved) {
           {"victims", incident.victims},
           {"warnings", saved.warnings},
           {"lanes", std::move(lanes)},
-          {"flameGraph", stalls::flame_graph_of({&report, 1}).data(/*is_time=*/true)}};
+          {"flameGraph", flame_graph_of({&report, 1}).data(/*is_time=*/true)}};
 }
 
 }  // namespace

@@ -1,18 +1,18 @@
 #include "stalls/incidents/ranking.hpp"
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 #include <set>
 
+#include "base/vectors.hpp"
 #include "profile/report/formats.hpp"
 #include "stalls/output/chain_text.hpp"
-#include "stalls/output/codec.hpp"
 #include "stalls/output/flame_graph.hpp"
 
 namespace lockfilter::stalls::incidents {
 namespace {
 
 using report::format_time;
-using stalls::plural;
 
 struct Rank {
   std::uint64_t count = 0, total_ns = 0;
@@ -30,9 +30,7 @@ std::vector<Rank> ranking_of(std::span<const Saved> incidents) {
     rank.latest = &each;
     if (!rank.longest || each.duration_ns > rank.longest->duration_ns) rank.longest = &each;
   }
-  std::vector<Rank> ranking;
-  ranking.reserve(ranks.size());
-  for (auto& [kind, rank] : ranks) ranking.push_back(std::move(rank));
+  std::vector<Rank> ranking = transformed(ranks, [](const auto& entry) { return entry.second; });
   std::ranges::stable_sort(ranking, std::greater{}, &Rank::total_ns);
   return ranking;
 }
@@ -71,9 +69,7 @@ std::string ranking_text(std::span<const Saved> incidents, std::size_t max_rows)
     const Incident& incident = rank.longest->incident;
     rows.push_back({format_time(rank.total_ns), std::to_string(rank.count),
                     format_time(rank.longest->duration_ns), incident.lock_class,
-                    incident.root
-                        ? stalls::hedged(stalls::without_cpu(incident.root->comm), incident.root_is_guess())
-                        : "-",
+                    incident.root ? hedged(without_cpu(incident.root->comm), incident.root_is_guess()) : "-",
                     incident.cause, first_few({rank.hosts.begin(), rank.hosts.end()}, ", ")});
   }
   text += report::table_text(rows);
@@ -92,7 +88,7 @@ std::string ranking_json(std::span<const Saved> incidents, const std::vector<std
   for (const Rank& rank : ranking_of(incidents)) {
     const Incident& incident = rank.longest->incident;
     json["ranking"].push_back({{"class", incident.lock_class},
-                               {"root", or_null(stalls::without_cpu(rank.longest->root()))},
+                               {"root", or_null(without_cpu(rank.longest->root()))},
                                {"root_is_guess", incident.root_is_guess()},
                                {"cause", incident.cause},
                                {"count", rank.count},

@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "stalls/incidents/saved.hpp"
+#include "stalls/incidents/collection.hpp"
 
 namespace lockfilter::stalls::incidents {
 

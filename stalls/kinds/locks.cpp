@@ -16,8 +16,7 @@ class LockFinder : public Finder {
 
   std::optional<Wait> find(const Sleeper& sleeper) override {
     const lf_task_view& task = sleeper.view;
-    const auto found =
-        search_.find({task.task, task.switches, stalls::addresses_in(task.stack), sleeper.words});
+    const auto found = search_.find({task.task, task.switches, addresses_in(task.stack), sleeper.words});
     if (!found) return std::nullopt;
     const bool reads = (found->flags & LF_WAIT_READS) != 0;
     const Address writer = found->lock.lock_class == LF_PERCPU_WRITE
@@ -85,8 +84,7 @@ class LockFinder : public Finder {
   void find_percpu_holders(Wait& wait, Address writer, Address waiter) const {
     if (writer != 0 && writer != waiter) {
       wait.holders = {writer};
-    } else if (writer == waiter ||
-               !stalls::is_freeze_lock(*wait.what.lock)) {  // A freeze outlives its caller.
+    } else if (writer == waiter || !is_freeze_lock(*wait.what.lock)) {  // A freeze outlives its caller.
       wait.clues = clues_to(*wait.what.lock);
       if (writer == 0) wait.clues->holders = 1;
     }

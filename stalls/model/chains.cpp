@@ -52,8 +52,8 @@ void Link::wait_for(const NamedLock& lock, bool to_read) {
 
 void Link::wait_without_holder(Cause why) {
   cause = why;
-  if (why != Cause::disk || !waits_for || !waits_for->lock) return;
-  const ObjectPtr& object = waits_for->lock->object;
+  if (why != Cause::disk || !awaited_lock()) return;
+  const ObjectPtr& object = awaited_lock()->object;
   cause_object = object ? object->device : "";
   waits_for->device_text = cause_object.empty() ? "a disk" : "the disk " + printable(cause_object);
 }

@@ -68,9 +68,10 @@ struct Link : Activity {
   /// For a lock that no task holds: the cause is disk, owner_exited or forked.
   void wait_without_holder(Cause why);
   std::string awaited_text() const { return waits_for ? waits_for->text : "a sleep"; }
+  /// Null unless it waits for a lock.
+  const NamedLock* awaited_lock() const { return waits_for && waits_for->lock ? &*waits_for->lock : nullptr; }
   bool has_no_holder() const {
-    return waits_for && waits_for->lock &&
-           (cause == Cause::disk || cause == Cause::owner_exited || cause == Cause::forked);
+    return awaited_lock() && (cause == Cause::disk || cause == Cause::owner_exited || cause == Cause::forked);
   }
 };
 

@@ -21,13 +21,17 @@ const Victim& victim_behind(const Chain& path, const std::vector<Victim>& victim
 
 std::string Holder::row_key() const {
   return formatted("{} {} {}{}{}{}{}{}{}{}", task.tid, task.started, task.comm, '\0', task.cgroup_id,
-                   name_of(state), name_of(evidence),
-                   waits_for && waits_for->lock ? waits_for->lock->text() : "", '\0', key());
+                   name_of(state), name_of(evidence), awaited_lock() ? awaited_lock()->text() : "", '\0',
+                   key());
 }
 
 Losses& Losses::operator+=(const Losses& more) {
   for (const auto count : kinds_of_loss) this->*count += more.*count;
   return *this;
+}
+
+void Losses::raise_to(const Losses& other) {
+  for (const auto count : kinds_of_loss) this->*count = std::max(this->*count, other.*count);
 }
 
 Losses Losses::operator-(const Losses& earlier) const {

@@ -44,8 +44,8 @@ std::string key_of_top(const Snapshot& snapshot, std::size_t top) {
   const Snapshot::Entry& entry = snapshot.entries[top];
   const Link& link = entry.link;
   if (!entry.next.empty() || (!entry.is_victim && !link.waits_for)) return formatted("task {}", top);
-  if (link.cause == Cause::lock && link.waits_for && link.waits_for->lock)
-    return formatted("lock {}", link.waits_for->lock->id.address);
+  if (link.cause == Cause::lock && link.awaited_lock())
+    return formatted("lock {}", link.awaited_lock()->id.address);
   if (std::string resource = resource_key(link); !resource.empty()) return resource;
   // Tasks that wait for nothing with a name share a root only if they sleep in the same function.
   return formatted("{} {}", name_of(link.cause), link.stack.empty() ? "" : link.stack.front().function);
@@ -56,8 +56,8 @@ std::string key_of_top(const Snapshot& snapshot, std::size_t top) {
 const Snapshot::Entry* Snapshot::waiter_for(Address lock) const {
   const Entry* found = nullptr;
   for (const Entry& entry : entries) {
-    const auto& awaited = entry.link.waits_for;
-    if (!awaited || !awaited->lock || awaited->lock->id.address != lock) continue;
+    const NamedLock* awaited = entry.link.awaited_lock();
+    if (!awaited || awaited->id.address != lock) continue;
     // A waiter that has run since the snapshot began has no holders, so another is better.
     if (!entry.next.empty()) return &entry;
     if (!found) found = &entry;

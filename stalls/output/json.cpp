@@ -108,7 +108,7 @@ void chain_keys(Codec& json, Chain& chain) {
 }
 
 void holder_keys(Codec& json, Holder& holder) {
-  std::string awaited = holder.waits_for && holder.waits_for->lock ? holder.waits_for->lock->text() : "";
+  std::string awaited = holder.awaited_lock() ? holder.awaited_lock()->text() : "";
   holder.is_stopped = false;  // Only a link has that state.
   task_keys(json, holder.task);
   state_key(json, holder);
@@ -164,9 +164,8 @@ void chains_key(Codec& json, Report& report) {
   const auto rank = [](const Chain* chain) {
     std::string key = formatted("{}{}", name_of(chain->cause().cause), chain->cause().cause_object);
     for (const Link& link : chain->links) {
-      key +=
-          formatted("{} {}{}{}{}", link.task.pid, link.task.tid, link.operation.name, name_of(link.evidence),
-                    link.waits_for && link.waits_for->lock ? link.waits_for->lock->text() : "");
+      key += formatted("{} {}{}{}{}", link.task.pid, link.task.tid, link.operation.name,
+                       name_of(link.evidence), link.awaited_lock() ? link.awaited_lock()->text() : "");
     }
     return printable(key);
   };

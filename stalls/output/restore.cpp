@@ -108,9 +108,9 @@ void restore_chains(Report& report, std::vector<Chain> chains) {
   std::multimap<std::string, LockChains> locks;
   for (LockBlame& lock : report.locks) locks.emplace(lock.lock.text(), lock);
   for (Chain& chain : chains) {
-    const std::optional<WaitsFor>& what = chain.links.front().waits_for;
+    const NamedLock* awaited = chain.links.front().awaited_lock();
     // Locks that had one address in turn have one name.
-    const auto [first, end] = locks.equal_range(what && what->lock ? what->lock->text() : "");
+    const auto [first, end] = locks.equal_range(awaited ? awaited->text() : "");
     if (std::none_of(first, end, [&](auto& lock) { return lock.second.take(chain); }))
       report.stuck.push_back(Stuck::behind(std::move(chain)));
   }

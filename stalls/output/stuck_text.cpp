@@ -66,9 +66,7 @@ class TreeText {
                                       : std::to_string(entry)]
           .push_back(entry);
     }
-    std::vector<Entries> rows;
-    rows.reserve(alike.size());
-    for (auto& [key, row] : alike) rows.push_back(std::move(row));
+    std::vector<Entries> rows = transformed(alike, [](const auto& entry) { return entry.second; });
     std::ranges::stable_sort(rows, std::greater{}, [this](const Entries& row) { return tasks_in(row); });
     return rows;
   }

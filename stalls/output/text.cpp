@@ -115,7 +115,8 @@ class LockText {
   }
 
   std::string victims() const {
-    const std::vector<std::string> who = rows_of(tasks_of(lock_.victims), circumstances_.rows_by);
+    const auto tasks = transformed(lock_.victims, [](const Victim& victim) { return &victim.task; });
+    const std::vector<std::string> who = rows_of(tasks, circumstances_.rows_by);
     std::map<std::string, std::uint64_t> by_label;
     for (std::size_t i = 0; i < who.size(); ++i) by_label[who[i]] += lock_.victims[i].wait_ns;
     const auto show = [](std::string_view label, std::uint64_t wait_ns) {
@@ -125,11 +126,6 @@ class LockText {
   }
 
  private:
-  template <class Entry>
-  static std::vector<const Task*> tasks_of(const std::vector<Entry>& entries) {
-    return transformed(entries, [](const Entry& entry) { return &entry.task; });
-  }
-
   std::string text_without_holder(Cause cause) const {
     if (cause == Cause::owner_exited) return "owner-exited: its owner has exited, so nobody can let go";
     if (cause == Cause::forked) return "forked: it was locked when the process forked, so nobody can let go";

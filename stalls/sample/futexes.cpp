@@ -104,7 +104,7 @@ ObjectPtr Futexes::describe(const kernel::WaiterSample& waiter_sample, ObjectPtr
   const auto pid = static_cast<int>(futex.context.pid);
   if (pid != 0) object.name = variables_.name_at(pid, futex.context.mm, futex.user_address);
   if (!stacks_.is_current(futex.context)) object.name.clear();
-  object.waited_in = stack != 0 ? stacks_.function_of(stack) : "";
+  object.waited_in = stacks_.function_of(stack);
   grammar::LockName name{.form = grammar::LockForm::pthread, .number = futex.user_address, .process = pid};
   object.exact_name = object.name_by_address = canonical(name);
   const bool can_be_spelled = std::ranges::all_of(

@@ -52,12 +52,4 @@ std::string LiveKernel::container_of(const std::string& cgroup) {
   return pods_ ? report::container_of(cgroup, *pods_) : report::container_of(cgroup);
 }
 
-std::vector<std::string> LiveKernel::user_stack(std::uint32_t number) {
-  return number != 0 ? user_stacks_.frames_of(number) : std::vector<std::string>{};
-}
-
-std::string LiveKernel::user_function(std::uint32_t number) {
-  return number != 0 ? user_stacks_.function_of(number) : "";
-}
-
 }  // namespace lockfilter::stalls::sample

@@ -26,8 +26,10 @@ class LiveKernel : public KernelFacts {
   ObjectPtr object_around(const kernel::WaiterSample& waiter_sample, ObjectPtr before) override;
   CauseObjects name(const lf_cause_objects& objects) override;
   std::string container_of(const std::string& cgroup) override;
-  std::vector<std::string> user_stack(std::uint32_t number) override;
-  std::string user_function(std::uint32_t number) override;
+  std::vector<std::string> user_stack(std::uint32_t number) override {
+    return user_stacks_.frames_of(number);
+  }
+  std::string user_function(std::uint32_t number) override { return user_stacks_.function_of(number); }
   std::uint32_t unwind(const lf_user_context& context) override { return user_stacks_.number_of(context); }
 
   UserStacks& user_stacks() { return user_stacks_; }

@@ -21,6 +21,13 @@ constexpr std::string_view programs_name = "blame's programs";
 constexpr unsigned ring_size_with_user_stacks = 32 << 20;
 constexpr unsigned least_ring_size = 2 << 20, ring_size_for_a_cpu = 64 << 10;
 
+std::shared_ptr<const LiveMachine> open_machine(const Options& options) {
+  check_exists(options.target);
+  auto machine = LiveMachine::open(options.system_map);
+  machine->start_reading_symbols();  // That takes as long as loading the programs.
+  return machine;
+}
+
 template <class T>
 T as(std::string_view bytes) {
   T value{};
@@ -37,8 +44,11 @@ lf_waiter_stack stack_of(const OldWait& wait) {
 
 }  // namespace
 
-Probes::Probes(const std::shared_ptr<const Selection>& selection, const Options& options)
-    : tracker_(selection, Tracker::Own::waits),
+Probes::Probes(Options given)
+    : options(std::move(given)),
+      machine(open_machine(options)),
+      selection(select_waits(options, machine)),
+      tracker_(selection, Tracker::Own::waits),
       target_(options.target, tracker_.machine()),
       skeleton_(open_skeleton<blame_bpf>(programs_name, tracker_.machine().kernel().try_types())),
       ring_(nullptr, ring_buffer__free) {

@@ -18,12 +18,13 @@ struct ring_buffer;
 
 namespace lockfilter::stalls::sample {
 
-/// Blame's BPF programs. They are loaded once, and may be attached many times.
+/// Blame's BPF programs. They take long to load, and can serve one session after another. Nothing is attached
+/// at first.
 class Probes {
  public:
   using Receiver = std::function<void(const Message&)>;
 
-  Probes(const std::shared_ptr<const Selection>& selection, const Options& options);
+  explicit Probes(Options given);
   Probes(const Probes&) = delete;
   Probes& operator=(const Probes&) = delete;
   ~Probes();
@@ -65,6 +66,10 @@ class Probes {
   Losses losses() const;
   const Tracker& tracker() const { return tracker_; }
   const kernel::FollowedTarget& target() const { return target_; }
+
+  const Options options;
+  const std::shared_ptr<const LiveMachine> machine;
+  const std::shared_ptr<const Selection> selection;
 
  private:
   static int receive(void* self, void* bytes, std::size_t size);

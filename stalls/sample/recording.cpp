@@ -2,21 +2,9 @@
 
 #include <set>
 
-#include "base/text.hpp"
 #include "profile/record/kernel_frames.hpp"
 
 namespace lockfilter::stalls::sample {
-
-namespace {
-
-Holder nobody(std::string name, std::uint64_t blamed_ns) {
-  Holder holder;
-  holder.task.comm = std::move(name);
-  holder.blamed_ns = blamed_ns;
-  return holder;
-}
-
-}  // namespace
 
 void save_recording(perfdata::Destination destination, std::vector<std::string> command_line,
                     const Report& findings) {
@@ -50,8 +38,8 @@ void save_recording(perfdata::Destination destination, std::vector<std::string> 
   };
   for (const LockBlame& lock : findings.locks) {
     for (const Holder& holder : lock.holders) write(lock, holder);
-    write(lock, nobody("(handoff)", lock.handoff_ns));
-    write(lock, nobody("(unknown)", lock.unknown_ns));
+    write(lock, {{.task = {.comm = "(handoff)"}}, lock.handoff_ns});
+    write(lock, {{.task = {.comm = "(unknown)"}}, lock.unknown_ns});
   }
   for (const std::string& warning : findings.warnings)
     writer.write(perfdata::Note{perfdata::note::warning, warning});

@@ -3,9 +3,10 @@
 #include <memory>
 #include <set>
 
+#include "base/helper_thread.hpp"
 #include "stalls/attribution/explained_waits.hpp"
 #include "stalls/sample/live_kernel.hpp"
-#include "stalls/sample/loaded_probes.hpp"
+#include "stalls/sample/probes.hpp"
 
 namespace lockfilter::stalls::sample {
 
@@ -14,9 +15,9 @@ namespace lockfilter::stalls::sample {
 class Session {
  public:
   /// Loads and attaches everything, but counts nothing yet.
-  explicit Session(const Options& options) : Session(std::make_shared<LoadedProbes>(options)) {}
+  explicit Session(const Options& options) : Session(std::make_shared<Probes>(options)) {}
   /// The caller has attached the probes, and detaches them afterwards.
-  Session(std::shared_ptr<LoadedProbes> loaded, std::shared_ptr<LiveKernel> kernel);
+  Session(std::shared_ptr<Probes> probes, std::shared_ptr<LiveKernel> kernel);
 
   void start();
   /// Waits a moment, or until one of `fds` is readable, and takes in what the kernel has reported. Returns
@@ -41,30 +42,30 @@ class Session {
                                      std::shared_ptr<const Snapshot> snapshot);
 
   /// Whether this kernel allows the function hooks that --lock may need.
-  bool can_hook() const { return !loaded_->machine->hook_refusal(); }
+  bool can_hook() const { return !probes_->machine->hook_refusal(); }
   void warn(std::string warning) { warnings_.push_back(std::move(warning)); }
   /// Later calls add to the end.
   const std::vector<std::string>& warnings() const { return warnings_; }
 
  private:
-  explicit Session(const std::shared_ptr<LoadedProbes>& loaded);
+  explicit Session(const std::shared_ptr<Probes>& probes);
 
   void drain_with_totals();
   std::vector<lf_wait_total> unfinished_waits(std::uint64_t time);
   void use(std::shared_ptr<const Snapshot> latest);
+  std::shared_ptr<const Snapshot> take_last_snapshot();
   bool is_narrowed() const { return !options_.locks.empty() || options_.over.count() > 0; }
-  Run run() const { return {probes_.control().started, !options_.locks.empty(), snapshot_}; }
+  Run run() const { return {probes_->control().started, !options_.locks.empty(), snapshot_}; }
   Times times(const std::vector<lf_open_time>& open, std::uint64_t idle_ns);
 
-  const std::shared_ptr<LoadedProbes> loaded_;
+  const std::shared_ptr<Probes> probes_;
   const std::shared_ptr<LiveKernel> kernel_;
-  const Options& options_ = loaded_->options;
-  const lf_blame_settings& settings_ = loaded_->selection->settings;
-  Probes& probes_ = loaded_->probes;
+  const Options& options_ = probes_->options;
+  const lf_blame_settings& settings_ = probes_->selection->settings;
   HelperThread reader_loader_;
   Attributor attributor_{*kernel_, options_.over.count() > 0};
 
-  std::vector<std::string> warnings_ = loaded_->selection->warnings;
+  std::vector<std::string> warnings_ = probes_->selection->warnings;
   std::uint64_t totals_read_at_ = 0;
   std::vector<lf_wait_total> unfinished_at_stop_;
   std::vector<lf_open_time> open_at_stop_;

@@ -1,6 +1,5 @@
 #include "stalls/sample/user_stacks.hpp"
 
-#include <linux/perf_event.h>
 #include <filesystem>
 
 #include "arch/user_code.hpp"
@@ -131,6 +130,7 @@ std::uint32_t UserStacks::number_of(const lf_user_context& context, std::string_
 }
 
 std::vector<std::string> UserStacks::frames_of(std::uint32_t number) const {
+  if (number == 0) return {};
   return transformed(*stacks_.at(number - 1), &report::Frame::label);
 }
 
@@ -139,6 +139,7 @@ std::string UserStacks::function_of(std::uint32_t number) const {
                                  "libc++",  "libstd-", "ld-linux"};
   constexpr std::array namespaces{
       "std::", "core::", "__gthread", "<std::", "pthread_", "__pthread_", "__lll_", "__futex_"};
+  if (number == 0) return {};
   std::string first_in_program;
   for (const report::Frame* frame : *stacks_.at(number - 1)) {
     const std::string_view file = std::string_view(frame->file).substr(frame->file.rfind('/') + 1);

@@ -68,15 +68,15 @@ class Confirmation {
     // What such a task did until now is not known, so the time in which it is followed starts here.
     if (std::ranges::any_of(attempts_, [](const auto& each) { return each.second.is_stale; }))
       return elapsed_ns + between_readings_ns;
-    std::uint64_t shortest_ns = stalls::stuck_after_ns;
+    std::uint64_t shortest_ns = stuck_after_ns;
     bool has_stuck = false;
     for (std::size_t index = 0; index < tasks_.size(); ++index) {
       if (!snapshot_.entries[index].is_victim) continue;
-      has_stuck |= tasks_[index]->off_cpu_ns >= stalls::stuck_after_ns;
+      has_stuck |= tasks_[index]->off_cpu_ns >= stuck_after_ns;
       if (table_.delay == Delay::until_stuck || attempts_.contains(index))
         shortest_ns = std::min<std::uint64_t>(shortest_ns, tasks_[index]->off_cpu_ns);
     }
-    const std::uint64_t until_stuck = stalls::stuck_after_ns - shortest_ns;
+    const std::uint64_t until_stuck = stuck_after_ns - shortest_ns;
     return !runners_.empty() && (has_stuck || until_stuck > 0) ? elapsed_ns + between_readings_ns
                                                                : until_stuck;
   }
@@ -105,7 +105,7 @@ class Confirmation {
     const bool has_just_run = task.state == LF_PREEMPTED && task.off_cpu_ns < moment_ns;
     CpuUse use{has_just_run ? LF_RUNNING : static_cast<lf_task_state>(task.state),
                task.stack.objects.throttles.cpu};
-    if (last.time - first.time >= stalls::stuck_after_ns) use = cpu_use_between(first, last, use);
+    if (last.time - first.time >= stuck_after_ns) use = cpu_use_between(first, last, use);
 
     Link& link = snapshot_.entries[index].link;
     if (use.state != task.state) {
@@ -126,8 +126,7 @@ class Confirmation {
     if (!has_stayed && link.has_no_holder()) link.wait_for(NamedLock(*link.waits_for->lock), link.reads);
     if (has_stayed && (link.off_cpu_ns || attempts_.contains(index)))
       link.off_cpu_ns = link.off_cpu_ns.value_or(0) + elapsed_ns;
-    if (!entry.is_victim || (has_stayed && tasks_[index]->off_cpu_ns + elapsed_ns >= stalls::stuck_after_ns))
-      return;
+    if (!entry.is_victim || (has_stayed && tasks_[index]->off_cpu_ns + elapsed_ns >= stuck_after_ns)) return;
     entry.is_victim = false;
     ++snapshot_.brief_waits;
   }

@@ -4,7 +4,10 @@
 #include "arch/kernel.hpp"
 
 namespace lockfilter::stalls::snapshot {
+namespace {
 
+/// For each word of a stack, whether it is surely still in use: it is in the scheduler's or a lock's frames,
+/// or where a function saves its caller's registers. `frames` are the return addresses outside those.
 std::vector<bool> words_in_use(std::span<const __u64> words, std::span<const __u64> frames) {
   std::vector<bool> is_in_use(words.size());
   auto from = words.begin();
@@ -20,6 +23,8 @@ std::vector<bool> words_in_use(std::span<const __u64> words, std::span<const __u
   }
   return is_in_use;
 }
+
+}  // namespace
 
 /// A task lets go of its locks before it leaves the kernel, and these system calls take none into their
 /// sleep.
@@ -46,7 +51,7 @@ void StackSearch::read_stacks() {
     if (task.state == LF_RUNNING || !could_hold_lock(task)) continue;
     candidates_.push_back(&task);
     const std::vector<__u64> words = table_.words_of(task);
-    const std::vector<bool> is_in_use = words_in_use(words, stalls::addresses_in(task.stack));
+    const std::vector<bool> is_in_use = words_in_use(words, addresses_in(task.stack));
     for (std::size_t i = 0; i < words.size(); ++i) {
       const bool is_own = words[i] - task.stack_start < task.stack_end - task.stack_start;
       if (lf_is_kernel_address(words[i]) && words[i] % sizeof(Address) == 0 && !is_own)
@@ -74,7 +79,7 @@ std::vector<const lf_task_view*> StackSearch::suspects(const Clues& clues) {
       signs[&table_.tasks[mention->task]] |= has_it | (mention->is_in_use ? uses_it : 0);
   }
   for (const lf_task_view* task : lf_is_static_address(clues.held) ? candidates_ : decltype(candidates_){}) {
-    for (const Address frame : stalls::addresses_in(task->stack)) {
+    for (const Address frame : addresses_in(task->stack)) {
       const auto function = table_.kernel.functions().find(frame);
       // A mention after the call that it is in is most likely where it will let go.
       if (const Address place = function ? last_mention(*function, clues.held) : 0)

@@ -32,8 +32,4 @@ class StackSearch {
   std::map<std::pair<Address, Address>, Address> last_mentions_;
 };
 
-/// For each word of a stack, whether it is surely still in use: it is in the scheduler's or a lock's frames,
-/// or where a function saves its caller's registers. `frames` are the return addresses outside those.
-std::vector<bool> words_in_use(std::span<const __u64> words, std::span<const __u64> frames);
-
 }  // namespace lockfilter::stalls::snapshot

@@ -8,7 +8,7 @@ bool Hooks::attach(std::chrono::nanoseconds timeout) {
   };
   if (detaching_.valid() && !has_finished(detaching_)) return false;
   detaching_ = {};
-  if (!attaching_.valid()) attaching_ = helper_.start([loaded = loaded_] { loaded->probes.attach(); });
+  if (!attaching_.valid()) attaching_ = helper_.start([probes = probes_] { probes->attach(); });
   if (!has_finished(attaching_)) return false;
   attaching_.get();
   return true;
@@ -16,7 +16,7 @@ bool Hooks::attach(std::chrono::nanoseconds timeout) {
 
 void Hooks::detach() {
   attaching_ = {};
-  if (!detaching_.valid()) detaching_ = helper_.start([loaded = loaded_] { loaded->probes.detach(); });
+  if (!detaching_.valid()) detaching_ = helper_.start([probes = probes_] { probes->detach(); });
 }
 
 }  // namespace lockfilter::stalls::watch

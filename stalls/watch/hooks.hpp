@@ -1,6 +1,6 @@
 #pragma once
 
-#include "stalls/sample/loaded_probes.hpp"
+#include "stalls/sample/probes.hpp"
 
 namespace lockfilter::stalls::watch {
 
@@ -8,7 +8,7 @@ namespace lockfilter::stalls::watch {
 /// it is done in the background.
 class Hooks {
  public:
-  explicit Hooks(std::shared_ptr<sample::LoadedProbes> loaded) : loaded_(std::move(loaded)) {}
+  explicit Hooks(std::shared_ptr<sample::Probes> probes) : probes_(std::move(probes)) {}
 
   /// Returns whether they are attached, once it has waited that long for it. Throws if they cannot be.
   bool attach(std::chrono::nanoseconds timeout);
@@ -16,7 +16,7 @@ class Hooks {
   void detach();
 
  private:
-  std::shared_ptr<sample::LoadedProbes> loaded_;
+  std::shared_ptr<sample::Probes> probes_;
   HelperThread helper_;
   std::future<void> attaching_, detaching_;
 };

@@ -41,17 +41,17 @@ const LiveMachine& with_addresses(const LiveMachine& machine) {
 
 Watcher::Watcher(const sample::Options& options)
     : over_ns_(options.over.count()),
-      loaded_(std::make_shared<sample::LoadedProbes>(options)),
-      machine_(with_addresses(*loaded_->machine)),
+      probes_(std::make_shared<sample::Probes>(options)),
+      machine_(with_addresses(*probes_->machine)),
       first_kernel_(std::in_place, machine_),
       target_(options.target, machine_),
       kernel_reader_(machine_.kernel().types(), target_),
       tasks_(machine_, target_, least_sleep(over_ns_)),
       scanner_(machine_, kernel_reader_, least_sleep(over_ns_),
                [this]() -> KernelFacts& { return *kernel(); }),
-      hooks_(loaded_),
+      hooks_(probes_),
       incidents_(over_ns_),
-      warnings_(loaded_->selection->warnings) {
+      warnings_(probes_->selection->warnings) {
   kernel_reader_.load();
   kernel_reader_.use(wait_functions_of(machine_));
   // A lack of privilege for the timers is to show now, and not in the first stall.
@@ -170,14 +170,14 @@ void Watcher::wake(std::uint64_t now) {
   woke_at_ = now;
   adopted_spinners_at_ = 0;
   losses_so_far_ = {};
-  session_.emplace(loaded_, kernel()).start();
+  session_.emplace(probes_, kernel()).start();
 }
 
 /// The tracepoints miss those that began earlier, and an rwsem's at any time.
 void Watcher::adopt_spinners() {
   for (auto& [tid, waiter] : scanner_.waiters()) {
     if (waiter.spin && waiter.found > adopted_spinners_at_ && scanner_.still_waits(waiter))
-      loaded_->probes.add(*waiter.spin);
+      probes_->add(*waiter.spin);
   }
   adopted_spinners_at_ = monotonic_time();
 }
@@ -199,7 +199,7 @@ void Watcher::update_snapshot(std::uint64_t now) {
 
   snapshot::TaskTable table(machine_, kernel_reader_, *kernel(), kernel()->object_names(),
                             snapshot::Delay::none, std::move(earlier_snapshot_));
-  if (session_) table.meanwhile = [this] { loaded_->probes.drain(); };
+  if (session_) table.meanwhile = [this] { probes_->drain(); };
   snapshot_ = std::make_shared<const Snapshot>(take_snapshot(table));
   earlier_snapshot_ = std::move(table.for_next_snapshot);
   // What the snapshot has found of a task that has run since is of another wait.
@@ -243,7 +243,7 @@ void Watcher::take_in_waits(bool is_last_time) {
     add(ended, true);
     add(unfinished, false);
 
-    const Losses losses = loaded_->probes.losses();
+    const Losses losses = probes_->losses();
     incidents_.add_losses(losses - losses_so_far_);
     health_.losses += losses - losses_so_far_;
     losses_so_far_ = losses;

@@ -52,7 +52,7 @@ class Watcher {
 
   const std::uint64_t over_ns_;
   Modules modules_;  ///< It lists them before the symbols are read.
-  const std::shared_ptr<sample::LoadedProbes> loaded_;
+  const std::shared_ptr<sample::Probes> probes_;
   const LiveMachine& machine_;
   std::optional<sample::LiveKernel> first_kernel_;
   kernel::FollowedTarget target_;

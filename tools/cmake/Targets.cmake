@@ -8,6 +8,11 @@ target_compile_options(lockfilter_settings INTERFACE
   $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>
   $<$<BOOL:${LOCKFILTER_WERROR}>:-Werror>)
 
+# GCC spends a sixth of its time on collecting garbage. This lets it take up to 1 GiB first.
+if(LOCKFILTER_TESTS)
+  target_compile_options(lockfilter_settings INTERFACE $<$<CXX_COMPILER_ID:GNU>:--param=ggc-min-heapsize=1048576>)
+endif()
+
 if(LOCKFILTER_SANITIZE)
   set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
   target_compile_options(lockfilter_settings INTERFACE ${sanitizers} -gline-tables-only -D_GLIBCXX_ASSERTIONS)

@@ -72,7 +72,8 @@ enum lf_kept_flag {
 // A kept sample; unless it is running, a task that leaves the CPU; or a hold. A tracepoint's record follows
 // it.
 struct lf_kept {
-  __u64 period, address, cgroup;
+  __u64 period;  // For a task that leaves its CPU, its CPU time so far instead. Or 0.
+  __u64 address, cgroup;
   __u64 lock;
   __u64 lock_without_waiter;  // If not 0, the off-CPU interval counts only from when this lock gets one.
   __u64 from, until;          // A hold's times, or if not 0 those between which an off-CPU interval counts.
@@ -97,7 +98,10 @@ struct lf_return {
   __u16 state;
   __u16 unseen;            // It came back at some earlier time.
   __u64 waited_for_since;  // Of its lf_kept.lock_without_waiter, or 0 if that still has none.
-  __u64 throttle_clock;    // Gains the length of each pause of the task's cgroup, as that ends. Or 0.
+  union {
+    __u64 throttle_clock;  // Gains the length of each pause of the task's cgroup, as that ends. Or 0.
+    __u64 cpu_time;        // If it is unseen: all that the task has used so far.
+  };
 };
 
 // A task that was already off the CPU when the filter became true of it. Or a hold that is open, with no

@@ -136,10 +136,15 @@ int lf_record_switch(__u64* arguments) {
   }
 
   const __u32 leaving = bpf_get_current_pid_tgid(), sleep_state = arguments[3];
+  const struct task_struct* previous = (void*)arguments[1];
   if (lf_contains(&recording->away, leaving)) {  // The kernel can skip a program.
     lf_remove(&recording->away, leaving);
     lf_send_return(arguments, recording,
-                   (struct lf_return){.task = leaving, .state = LF_RUNNING, .unseen = 1});
+                   (struct lf_return){.task = leaving,
+                                      .state = LF_RUNNING,
+                                      .unseen = 1,
+                                      .waited_for_since = lf_blocking_since(leaving),
+                                      .cpu_time = previous->se.sum_exec_runtime});
   }
   if (leaving == 0 || (sleep_state & LF_TASK_DEAD) || !lf_is_followed(leaving)) return 0;
   struct lf_scratch* scratch = lf_get_scratch(LF_OTHER_PROGRAMS);
@@ -149,7 +154,7 @@ int lf_record_switch(__u64* arguments) {
   lf_describe_task(sample);
   if (!lf_keeps_interval(recording, sample, leaving)) return 0;
 
-  struct lf_kept kept = {.state = lf_state_on_leaving(arguments)};
+  struct lf_kept kept = {.period = previous->se.sum_exec_runtime, .state = lf_state_on_leaving(arguments)};
   if (kept.state == LF_PREEMPTED) kept.throttle_clock = lf_throttle_clock_of(bpf_get_current_task());
   lf_describe_kept(&kept, bpf_get_current_task(), sample);
   if (lf_send(arguments, recording, &kept, sizeof kept)) lf_insert(&recording->away, leaving);

@@ -50,6 +50,16 @@ void OffCpuIntervals::resume(std::uint32_t task, std::uint64_t time, std::uint64
   end_at(kept, time);
 }
 
+void OffCpuIntervals::resume_unseen(std::uint32_t task, std::uint64_t time, std::uint64_t waited_for_since,
+                                    std::uint64_t cpu_time) {
+  const KeptSample* left = start_of(task);
+  if (left == nullptr) return;
+  const std::uint64_t ran = cpu_time - left->sample.period;
+  if (left->sample.period != 0 && ran < time - left->sample.time)
+    return resume(task, time - ran, waited_for_since);
+  dropped_ += intervals_.erase(task);
+}
+
 KeptSample* OffCpuIntervals::start_of(std::uint32_t task) {
   const auto found = intervals_.find(task);
   return found != intervals_.end() ? &found->second.kept : nullptr;

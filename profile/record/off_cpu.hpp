@@ -15,15 +15,18 @@ class OffCpuIntervals {
 
   explicit OffCpuIntervals(Consumer consume) : consume_(std::move(consume)) {}
 
+  /// Until the interval ends, the period of `kept` is the CPU time that the task has used, or 0.
   void leave(std::uint32_t task, KeptSample kept);
   /// A sleeper can run again, and waits for a CPU in `state`.
   void wake(std::uint32_t task, std::uint64_t time, perfdata::State state, std::uint64_t throttle_clock = 0);
   /// `waited_for_since` is of the interval's lock_without_waiter, or 0 if that still has none.
   void resume(std::uint32_t task, std::uint64_t time, std::uint64_t waited_for_since = 0,
               std::uint64_t throttle_clock = 0);
+  /// The task came back at some time before `time`. The CPU time that it has used since it left tells when.
+  void resume_unseen(std::uint32_t task, std::uint64_t time, std::uint64_t waited_for_since,
+                     std::uint64_t cpu_time);
   /// What was kept as the task left. Null if it is not away.
   KeptSample* start_of(std::uint32_t task);
-  void drop(std::uint32_t task) { dropped_ += intervals_.erase(task); }
   /// Ends the open intervals at `time`, but drops those of tasks that have returned without our hearing.
   void finish(std::uint64_t time, const std::function<bool(std::uint32_t task)>& is_still_away,
               const std::function<std::uint64_t(std::uint64_t lock)>& waited_for_since);

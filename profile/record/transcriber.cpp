@@ -96,7 +96,7 @@ void Transcriber::write_open_holds() {
 void Transcriber::take_return(const perfdata::Sample& from_ring) {
   const auto update = perfdata::Cursor(from_ring.raw).get<lf_return>();
   if (update.unseen != 0) {
-    intervals_.drop(update.task);
+    intervals_.resume_unseen(update.task, from_ring.time, update.waited_for_since, update.cpu_time);
   } else if (update.state == LF_RUNNING) {
     intervals_.resume(update.task, from_ring.time, update.waited_for_since, update.throttle_clock);
   } else {

@@ -66,7 +66,7 @@ TEST(Record, AKilledRecordingIsReadable) {
     const Fd pidfd = open_process(worker);
     const auto written = [&] { return read_file(formatted("/proc/{}/io", worker)); };
     const auto bytes = [&] { return parse_unsigned(trim(split(split(written(), '\n').at(1), ':').at(1))); };
-    eventually([&] { return bytes() > 50'000; });
+    eventually([&, at_start = bytes().value()] { return bytes() > at_start + 50'000; });
     recorder.signal(SIGKILL);
     pollfd end{pidfd.get(), POLLIN};
     ASSERT_EQ(::poll(&end, 1, 120'000), 1);
@@ -185,6 +185,20 @@ TEST(Record, AWaitForTheCpuIsThrottledForAsLongAsItsCgroupWas) {
                                         {State::sleeping, 50 * ms},
                                         {State::preempted, 5 * ms},
                                         {State::throttled, 45 * ms}}));
+}
+
+TEST(Record, AnIntervalWhoseEndTheKernelSkippedEndsWhereTheCpuTimeSinceBegan) {
+  std::vector<std::uint64_t> lengths;
+  record::OffCpuIntervals intervals(
+      [&](const record::KeptSample& kept) { lengths.push_back(kept.sample.period); });
+  const auto sleeps = [&](std::uint32_t task, std::uint64_t cpu_time) {
+    intervals.leave(task, {{.time = 1000, .period = cpu_time, .hold = {.state = State::sleeping}}});
+  };
+  sleeps(1, 70'000);
+  sleeps(2, 0);
+  for (const std::uint32_t task : {1, 2}) intervals.resume_unseen(task, 9000, 0, 73'000);
+  EXPECT_THAT(lengths, testing::ElementsAre(5000));
+  EXPECT_EQ(intervals.dropped(), 1U);
 }
 
 TEST(Record, AnIntervalIsSplitAtALongWaitForTheCpuAndDroppedIfItsEndIsLost) {

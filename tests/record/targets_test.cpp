@@ -47,17 +47,11 @@ TEST(Record, DropsNoSampleOfTheHolder) {
   EXPECT_EQ(recording.samples([](const Row& row) { return !row.lock.empty(); }), 0U);
 }
 
-/// Debian's kernels report every context switch. The host's may leave some out, which record then counts.
-std::uint64_t unreported_switches(const Recording& recording) {
-  return std::getenv("GUEST_NAME") != nullptr ? 0 : recording.summary.at("lost_intervals");
-}
-
 TEST(Record, FollowsThreadsAndChildrenOffTheCpu) {
   const Process stranger(looping("sleeper", [] { ::usleep(5000); }));
   const Recording recording({"comm == \"sleeper\"", "-g", "--", workload_path, "family"});
   const auto naps = [](const Row& row) { return row.state == State::sleeping && calls(row, "do_nanosleep"); };
-  EXPECT_LE(recording.samples(naps), 10U) << recording;
-  EXPECT_GE(recording.samples(naps) + unreported_switches(recording), 10U) << recording;
+  EXPECT_EQ(recording.samples(naps), 10U) << recording;
   EXPECT_GT(recording.weight(naps), 100'000'000U) << recording;
   EXPECT_LT(recording.weight(naps), 2 * recording.summary.at("duration_ns"));
   std::set<std::optional<int>> processes;
@@ -107,9 +101,7 @@ TEST(Record, OneThreadsTimeOnAndOffTheCpuAddsUp) {
       });
   const double duration = recording.summary.at("duration_ns");
   EXPECT_EQ(recording.samples([&](const Row& row) { return row.tid != spinner.pid(); }), 0U) << recording;
-  EXPECT_GE(recording.samples([](const Row& row) { return row.state == State::preempted; }) +
-                unreported_switches(recording),
-            preemptions)
+  EXPECT_GE(recording.samples([](const Row& row) { return row.state == State::preempted; }), preemptions)
       << recording;
   EXPECT_GT(recording.weight([](const Row& row) { return row.state == State::running; }), 0U) << recording;
   EXPECT_LT(recording.profile.metrics[0].weight, 1.2 * duration) << recording;

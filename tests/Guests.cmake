@@ -111,10 +111,15 @@ lockfilter_boot(guest@6.12-rt 6.12-rt SUITES
 
 lockfilter_boot(guest@6.12 6.12 QUICK SUITES
   "held_test=Held.Mutexes:Held.ANamedRwsem:Held.MmapLock:Held.Named*:Held.Rcu*:Blocking.*:Waiting.AW*:Resolve.Kinds*:InObjects.A*"
-  "trust_test=*StuckBefore*/cgroup_mutex:*StuckMeanwhile*/cpu_hotplug_lock:GuestFuse.ARecording*"
-  "blame_test=*.AMover*:*.AScraper*:*/Readers:GuestFilters.*"
-  "why_test=*Deadlock*:*Hotplug*:*Fuse*"
+  "trust_test=*StuckBefore*/cgroup_mutex"
+  "blame_test=*.AMover*:*/Readers:GuestFilters.See*"
+  "why_test=*Deadlock*:*Hotplug*"
   "record_guest_test=Record.Keeps*:Record.Drops*:Guest.*CgroupMutex*:Manual.*")
+
+lockfilter_boot(guest@6.12-more 6.12 SUITES
+  "trust_test=*StuckMeanwhile*/cpu_hotplug_lock:GuestFuse.ARecording*"
+  "blame_test=*.AScraper*:GuestFilters.*-GuestFilters.See*"
+  "why_test=*Fuse*")
 
 # Debian no longer serves the headers that a module for 6.18 needs.
 lockfilter_boot(guest@6.18 6.18 NO_MODULE SUITES

@@ -376,11 +376,12 @@ TEST(NativeObjects, AFileIsNamedWhateverItsBytesAndTheNameWorksAsALock) {
 
   const Recording recording({formatted("lock_held({}):W && syscall == pwrite64", label), "-g", "-p",
                              formatted("{},{}", writer.pid(), victim.pid()), "--duration", "500ms"});
-  EXPECT_GT(recording.samples([](const report::Row&) { return true; }), 10U);
+  EXPECT_GT(recording.samples(has_whole_kernel_stack), 10U);
   for (const report::Row& row : recording.rows()) {
     EXPECT_EQ(row.comm, "writer");
     EXPECT_EQ(row.operation, "pwrite64");
     EXPECT_EQ(row.lock, label);
+    if (!has_whole_kernel_stack(row)) continue;
     EXPECT_TRUE(std::ranges::any_of(*row.stack, [](const report::Frame* frame) {
       return frame->function.find("write_iter") != std::string::npos;
     })) << recording;

@@ -20,6 +20,8 @@ using RowTest = std::function<bool(const report::Row&)>;
 /// Whether a function on the row's stack has a name that starts with `prefix`.
 bool calls(const report::Row& row, std::string_view prefix);
 RowTest in(std::string_view prefix);
+/// For a sample in a system call. The kernel cannot unwind its stack from some places, such as a retpoline.
+inline const RowTest has_whole_kernel_stack = in("entry_SYSCALL");
 
 /// A run of lockfilter record, and what its file holds.
 struct Recording {

@@ -113,7 +113,8 @@ TEST(NativeFileLocks, ASecondSqliteWriterPollsAndSoSleepsOnATimer) {
                     ready = "print('ready', flush=True); ", write = "db.execute('begin exclusive'); ";
   const Ready first({"python3", "-c", start + write + ready + "time.sleep(1000)", scratch.path("db")});
   const Ready second({"python3", "-c", start + ready + write, scratch.path("db")});
-  const Blame blame({"-p", second.id(), "--duration", "1s"});
+  // Each of its sleeps lasts 100 ms, and one whose end the kernel does not report counts as running.
+  const Blame blame({"-p", second.id(), "--duration", "3s"});
   EXPECT_EQ(blame.json.at("sleeps").at(0).at("cause"), "timer") << blame.json;
   EXPECT_GT(blame.json.at("time").at("other_ns"), 0.9 * blame.json.at("duration_ns").get<double>());
 

@@ -18,6 +18,7 @@
 #include <semaphore>
 #include <thread>
 
+#include "base/process.hpp"
 #include "examples/clog.hpp"
 #include "examples/pin_to_cpu.hpp"
 
@@ -31,6 +32,7 @@ using std::chrono::milliseconds;
 struct Lock {
   std::function<void(milliseconds)> hold;
   std::function<void()> touch;
+  bool has_running_holder = false;
 };
 
 Lock pipe_mutex() {
@@ -53,7 +55,7 @@ Lock busy_pthread_mutex() {
             const std::lock_guard held(cued_mutex);
             for (const Clock::time_point end = Clock::now() + length; Clock::now() < end;) continue;
           },
-          pthread_mutex().touch};
+          pthread_mutex().touch, true};
 }
 
 Lock file_lock() {
@@ -84,20 +86,26 @@ Lock file_position() {
   hold(milliseconds{50});
   hold(milliseconds{50});
   lockfilter::pin_to_cpu(1);
-  return {hold, [] { ::lseek(file.get(), 0, SEEK_SET); }};
+  return {hold, [] { ::lseek(file.get(), 0, SEEK_SET); }, true};
 }
 
 Clock::duration stall(const Lock& lock, milliseconds length) {
   // The head start only has to let the holder take the lock.
   const milliseconds head_start = std::min(length / 4, milliseconds{20});
   std::binary_semaphore has_started{0};
+  std::string folder;
   const std::jthread holder([&] {
     ::prctl(PR_SET_NAME, "holder");
+    folder = "/proc/self/task/" + std::to_string(::gettid());
     has_started.release();
     lock.hold(length + head_start);
   });
   has_started.acquire();
   std::this_thread::sleep_for(head_start);
+  // A slow machine can need longer. The holder's only interruptible sleep is the one with the lock.
+  while (!lock.has_running_holder &&
+         !lockfilter::status_value(folder, "State").value_or("S").starts_with('S'))
+    std::this_thread::sleep_for(milliseconds{1});
   const Clock::time_point start = Clock::now();
   lock.touch();
   return Clock::now() - start;

@@ -14,11 +14,21 @@ struct lf_run_clock {
   // still its reading. A sample can interrupt a context switch, so one store has to start or stop it.
   __u64 state;
   __u64 sampled[LF_MAX_EVENTS];  // Its reading at each event's last sample.
+  __u64 reading, cpu_time;       // Its own, and the scheduler's for the task, at the latest switch.
 };
 
-LF_INLINE void lf_set_running(struct lf_run_clock* clock, __u64 runs, __u64 now) {
+// `cpu_time` is the task's, or 0. It makes up for a switch at which the kernel has skipped our program.
+LF_INLINE void lf_set_running(struct lf_run_clock* clock, __u64 runs, __u64 now, __u64 cpu_time) {
   const __u64 state = clock->state;
-  if ((state & 1) != runs) *(volatile __u64*)&clock->state = (now - (state >> 1)) << 1 | runs;
+  if ((state & 1) != runs) {
+    clock->reading = runs ? state >> 1 : now - (state >> 1);
+  } else if (cpu_time && clock->cpu_time) {
+    clock->reading += cpu_time - clock->cpu_time;
+  } else {
+    return;
+  }
+  clock->cpu_time = cpu_time;
+  *(volatile __u64*)&clock->state = (runs ? now - clock->reading : clock->reading) << 1 | runs;
 }
 
 LF_INLINE __u64 lf_run_since_sample(struct lf_run_clock* clock, __u32 event, __u64 now) {

@@ -29,7 +29,7 @@ TEST(Cycles, RecordedSamplesOfATaskThatSleepsBrieflyWeighItsCpuTime) {
     std::istringstream(line) >> what >> nanoseconds;
     if (what == "#") continue;
     (what == "cpu" ? cpu_time : now) += nanoseconds;
-    if (what == "in" || what == "out") lf_set_running(&clock, what == "in", now);
+    if (what == "in" || what == "out") lf_set_running(&clock, what == "in", now, 0);
     if (what != "sample") continue;
     weight += lf_run_since_sample(&clock, 0, now);
     ++samples;
@@ -40,14 +40,25 @@ TEST(Cycles, RecordedSamplesOfATaskThatSleepsBrieflyWeighItsCpuTime) {
 
 TEST(Cycles, EachEventWeighsAllTheTimeAndASampleWithinASwitchNoneTwice) {
   lf_run_clock clock{};
-  lf_set_running(&clock, 1, 1000);
+  lf_set_running(&clock, 1, 1000, 0);
   EXPECT_EQ(lf_run_since_sample(&clock, 0, 1030), 30);
-  lf_set_running(&clock, 0, 1025);  // The switch had read the time before that sample.
+  lf_set_running(&clock, 0, 1025, 0);  // The switch had read the time before that sample.
   EXPECT_EQ(lf_run_since_sample(&clock, 0, 1040), 0);
-  lf_set_running(&clock, 1, 9000);
-  lf_set_running(&clock, 1, 9010);
+  lf_set_running(&clock, 1, 9000, 0);
+  lf_set_running(&clock, 1, 9010, 0);
   EXPECT_EQ(lf_run_since_sample(&clock, 0, 9075), 70);
   EXPECT_EQ(lf_run_since_sample(&clock, 1, 9075), 100);
+}
+
+TEST(Cycles, TheCpuTimeMakesUpForASkippedSwitch) {
+  lf_run_clock clock{};
+  lf_set_running(&clock, 1, 1000, 500);
+  lf_set_running(&clock, 0, 1010, 510);
+  lf_set_running(&clock, 0, 3000, 540);  // It came back unseen.
+  lf_set_running(&clock, 1, 4000, 540);
+  EXPECT_EQ(lf_run_since_sample(&clock, 0, 4005), 45);
+  lf_set_running(&clock, 1, 9000, 560);  // It left unseen.
+  EXPECT_EQ(lf_run_since_sample(&clock, 0, 9002), 17);
 }
 
 std::uint64_t own_cpu_time() {

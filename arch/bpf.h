@@ -41,6 +41,18 @@ LF_INLINE __u64 lf_argument_at(int second, int is_32_bit) {
 // The first four of a 64-bit system call.
 #define LF_ARGUMENTS_IN(registers) (registers).rdi, (registers).rsi, (registers).rdx, (registers).r10
 enum { LF_SYS_FCNTL = 72, LF_SYS_FLOCK = 73, LF_SYS_FUTEX = 202 };
+// poll, select, pselect6 and ppoll.
+LF_INLINE int lf_is_polling_syscall(__u64 n) { return n == 7 || n == 23 || n == 270 || n == 271; }
+// epoll_wait, epoll_pwait and epoll_pwait2.
+LF_INLINE int lf_is_epoll_syscall(__u64 n) { return n == 232 || n == 281 || n == 441; }
+// nanosleep and clock_nanosleep.
+LF_INLINE int lf_is_timer_syscall(__u64 n) { return n == 35 || n == 230; }
+// read, readv, recvfrom, recvmsg and recvmmsg.
+LF_INLINE int lf_is_reading_syscall(__u64 n) { return n == 0 || n == 19 || n == 45 || n == 47 || n == 299; }
+// write, writev, sendfile, connect, sendto, sendmsg and sendmmsg.
+LF_INLINE int lf_is_writing_syscall(__u64 n) {
+  return n == 1 || n == 20 || n == 40 || n == 42 || n == 44 || n == 46 || n == 307;
+}
 // open, truncate, creat, openat and openat2.
 LF_INLINE int lf_can_break_lease(__u64 n) { return n == 2 || n == 76 || n == 85 || n == 257 || n == 437; }
 LF_INLINE int lf_is_ioctl(__u32 number, int is_32_bit) { return number == (is_32_bit ? 54 : 16); }
@@ -54,6 +66,16 @@ LF_INLINE int lf_is_idling_syscall(__u64 n) {
 // Cheaper than a read by address, for a task whose type the verifier knows.
 LF_INLINE __u64 lf_syscall_register_of(struct task_struct* task) {
   return ((const struct pt_regs*)bpf_task_pt_regs(task))->orig_rax;
+}
+
+LF_INLINE __u64 lf_user_stack_pointer_of(struct task_struct* task) {
+  return ((const struct pt_regs*)bpf_task_pt_regs(task))->rsp;
+}
+
+// The futex that it waits for with a timeout, or 0.
+LF_INLINE __u64 lf_timed_futex_of(struct task_struct* task) {
+  const struct pt_regs* registers = (void*)bpf_task_pt_regs(task);
+  return registers->orig_rax == LF_SYS_FUTEX && registers->r10 ? registers->rdi : 0;
 }
 
 LF_INLINE int lf_is_in_32_bit_syscall(__u64 task) {

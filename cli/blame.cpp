@@ -1,4 +1,4 @@
-// lockfilter blame: which locks cost waiting, who held them, and doing what.
+// lockfilter blame: what tasks waited for, who held them up, and doing what.
 #include "base/errors.hpp"
 #include "base/helper_thread.hpp"
 #include "base/process.hpp"
@@ -27,11 +27,13 @@ class BlameCommand : public Command {
   Description describe() override {
     return {
         "blame",
-        "Find the locks that tasks wait for, and what their holders are doing",
+        "Find what tasks wait for, who holds them up, and what those are doing",
         "lockfilter blame -p 1234 --duration 5s",
         {{"-a,--all-cpus", "", "The waits of every task", &everything_},
          {"-p,--pid", "PID,...", "Those of these processes, and of those that they start",
           tasks_into(options_.target.processes, "-p")},
+         {"-t,--tid", "TID,...", "Only those of these threads, of which no sleep then counts as idle",
+          tasks_into(options_.target.threads, "-t")},
          tree_option(options_.target.has_descendants),
          {"-G,--cgroup", "PATH,...", "Only those in these cgroups or below them",
           list_into(options_.target.cgroups, "-G")},
@@ -71,7 +73,10 @@ class BlameCommand : public Command {
     std::optional<Workload> workload;
     if (!command.empty()) workload.emplace(command, signals, supervisor);
     prepare_for_long_run();
-    const auto processes = transformed(options_.target.processes, open_process);
+    const auto processes =
+        transformed(options_.target.threads.empty() ? options_.target.processes
+                                                    : processes_of(check_exists(options_.target)),
+                    open_process);
     if (workload && !names_waiters()) options_.target.command = workload->pid();
 
     stalls::sample::Session& session = session_.emplace(options_);
@@ -105,13 +110,16 @@ class BlameCommand : public Command {
 
  private:
   bool names_waiters() const {
-    return everything_ || !options_.target.processes.empty() || !options_.target.cgroups.empty();
+    return everything_ || !options_.target.processes.empty() || !options_.target.threads.empty() ||
+           !options_.target.cgroups.empty();
   }
 
   void check_options(bool has_command) const {
     if (!has_command && !names_waiters())
-      throw usage_error("whose waits?", "give -a, -p PID, -G CGROUP or -- CMD");
+      throw usage_error("whose waits?", "give -a, -p PID, -t TID, -G CGROUP or -- CMD");
     if (everything_ && !options_.target.processes.empty()) throw usage_error("-a cannot be combined with -p");
+    if (!options_.target.threads.empty() && (everything_ || !options_.target.processes.empty()))
+      throw usage_error(formatted("-t cannot be combined with {}", everything_ ? "-a" : "-p"));
     if (output_ == "-") throw usage_error("-o -: standard output is for the findings", "name a file");
   }
 
@@ -120,6 +128,7 @@ class BlameCommand : public Command {
     if (everything_) words.emplace_back("-a");
     if (options_.target.has_descendants) words.emplace_back("--tree");
     for (const pid_t pid : options_.target.processes) words.push_back(formatted("-p {}", pid));
+    for (const pid_t tid : options_.target.threads) words.push_back(formatted("-t {}", tid));
     for (const std::string& cgroup : options_.target.cgroups) words.push_back("-G " + shell_word(cgroup));
     if (!command.empty()) words.emplace_back("--");
     for (const std::string& word : command) words.push_back(shell_word(word));
@@ -137,6 +146,10 @@ class BlameCommand : public Command {
           formatted("{}[{}]", status_value(formatted("/proc/{}", pid), "Name").value_or(""), pid));
       for (const pid_t child : children_of(pid)) children.insert(child);
     }
+    for (const pid_t tid : target.threads)
+      names.push_back(
+          formatted("{}[{}]", status_value(formatted("/proc/{}", tid), "Name").value_or(""), tid));
+    circumstances_.runs_command = target.command.has_value();
     circumstances_.title = first_few(names.empty() ? target.cgroups : names, ", ") +
                            (target.has_descendants ? " and its children" : "");
 

@@ -39,6 +39,8 @@ class WhyCommand : public Command {
     stalls::sample::LiveKernel kernel(*machine);
     stalls::snapshot::TaskTable table(*machine, kernel_reader, kernel, kernel.object_names(),
                                       stalls::snapshot::Delay::until_stuck);
+    table.has_named_target = !target_.is_system_wide();
+    for (const pid_t pid : target_.processes) kernel.check_for_go(pid, 0);
     const auto snapshot = std::make_shared<const stalls::Snapshot>(take_snapshot(table));
     supervisor.expect_to_await_streams();
     std::vector<std::string> warnings = machine->warnings();
@@ -47,7 +49,7 @@ class WhyCommand : public Command {
           "tasks outside this PID namespace are seen only if a lock names them, and then with the number 0 "
           "and no stack; run in the host's namespace to see them");
     }
-    for (const auto& more : {snapshot->warnings, kernel.user_stacks().warnings()})
+    for (const auto& more : {snapshot->warnings, kernel.warnings()})
       warnings.insert(warnings.end(), more.begin(), more.end());
     print_warnings(warnings);
     print({.command = stalls::Report::Command::why, .stuck = find_stuck(snapshot), .warnings = warnings},

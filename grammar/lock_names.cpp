@@ -57,6 +57,7 @@ bool reads_as_other_lock(std::string_view symbol) {
 }  // namespace grammar
 
 std::string_view to_string(LockKind kind) {
+  if (kind == LockKind::runtime) return "runtime";
   const auto word = std::ranges::find(grammar::lock_words(), kind, &grammar::LockWord::kind);
   return word == grammar::lock_words().end() ? "rcu" : word->name;
 }

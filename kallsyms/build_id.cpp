@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "base/file.hpp"
+#include "base/text.hpp"
 
 namespace lockfilter::kallsyms {
 
@@ -24,5 +25,21 @@ std::string build_id_in(std::string_view elf_notes) {
 }
 
 std::string running_build_id() { return build_id_in(try_read_file("/sys/kernel/notes").value_or("")); }
+
+std::vector<std::filesystem::path> debug_file_places(std::string_view build_id,
+                                                     const std::filesystem::path& program,
+                                                     std::string_view link) {
+  const std::filesystem::path installed = "/usr/lib/debug", folder = program.parent_path();
+  std::vector<std::filesystem::path> places;
+  std::string digits;
+  for (const unsigned char byte : build_id) digits += formatted("{:02x}", byte);
+  if (!digits.empty())
+    places.push_back(installed / formatted(".build-id/{}/{}.debug", digits.substr(0, 2), digits.substr(2)));
+  if (!link.empty())
+    places.insert(places.end(),
+                  {folder / link, folder / ".debug" / link, installed / folder.relative_path() / link});
+  std::erase(places, program);
+  return places;
+}
 
 }  // namespace lockfilter::kallsyms

@@ -29,6 +29,7 @@ KindClasses classes_of(LockKind kind, bool realtime) {
     case LockKind::folio: return {LF_NO_CLASS, LF_FOLIO};
     case LockKind::flock: return {LF_FLOCK_READ, LF_FLOCK_WRITE};
     case LockKind::futex: return {LF_FUTEX_READ, LF_FUTEX_WRITE};
+    case LockKind::runtime: return {LF_NO_CLASS, LF_FUTEX_WRITE};
     case LockKind::rcu: break;
   }
   return {LF_NO_CLASS, LF_RCU_WRITE};

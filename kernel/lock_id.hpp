@@ -50,6 +50,8 @@ struct LockObject {
   bool is_idle = false;  ///< Its waiters' stacks show that it is no lock.
 };
 
+inline constexpr std::string_view once_class = "glibc::once";
+
 struct NamedLock {
   LockId id;
   std::string static_name;  ///< For a static lock, as "lockfilter locks" lists it.
@@ -58,6 +60,8 @@ struct NamedLock {
   std::uint64_t address() const {
     return object && object->lock_address != 0 ? object->lock_address : id.address;
   }
+  /// As it is printed. A one-time initializer is found as a futex is, but is no mutex.
+  LockKind kind() const { return object && object->lock_class == once_class ? LockKind::runtime : id.kind; }
   /// Tells it from a later lock at the same address. Unlike its generation, that holds from one run to
   /// another.
   std::pair<std::uint64_t, std::array<std::uint64_t, 3>> identity() const {
@@ -68,7 +72,9 @@ struct NamedLock {
   /// Whether text() has nothing better to give than the address and the kind.
   bool is_anonymous() const { return static_name.empty() && id.process == 0; }
   /// Whether its holder keeps it while it runs its own code.
-  bool is_in_user_space() const { return id.kind == LockKind::flock || id.kind == LockKind::futex; }
+  bool is_in_user_space() const {
+    return id.kind == LockKind::flock || id.kind == LockKind::futex || id.kind == LockKind::runtime;
+  }
   /// Accepted in a filter.
   std::string text() const {
     if (object && !object->name_by_address.empty()) return object->name_by_address;

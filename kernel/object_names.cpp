@@ -5,6 +5,7 @@
 
 #include <array>
 
+#include "base/endpoints.hpp"
 #include "base/text.hpp"
 
 namespace lockfilter::kernel {
@@ -37,13 +38,6 @@ std::string node_at(Address node, const StructReader& structs) {
 }
 
 }  // namespace
-
-std::string endpoint_text(int family, const void* address, std::uint16_t port) {
-  std::array<char, INET6_ADDRSTRLEN> text{};
-  ::inet_ntop(family, address, text.data(), text.size());
-  if (port == 0) return text.data();
-  return family == AF_INET6 ? formatted("[{}]:{}", text.data(), port) : formatted("{}:{}", text.data(), port);
-}
 
 std::string ObjectNames::device_of(Address super_block) const {
   return now_.read(super_block, "super_block", "s_bdev") != 0 ? now_.text(super_block, "super_block", "s_id")

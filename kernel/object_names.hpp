@@ -10,9 +10,6 @@
 
 namespace lockfilter::kernel {
 
-/// "10.0.0.5:5432" or "[::1]:80", and with a `port` of 0 only the address.
-std::string endpoint_text(int family, const void* address, std::uint16_t port);
-
 /// Gives the kernel's structs the names that people know them by.
 class ObjectNames {
  public:

@@ -56,6 +56,8 @@ set(objects "GuestObjects.*:GuestMixedLoad.*")
 set(causes "GuestProgram.*:Guest*Reclaim.*")
 # Of why_test.
 set(looks "GuestStalls.*:GuestOldReaders.*:*FindsEvery*")
+# Of wakers_test.
+set(wakers "GuestPeers.*:Peers.*:*/relayed:*Stay*/poll")
 # Of unreported_test. The host runs all but the first.
 set(unreported "GuestObjectLocks.*:*Futexes*/normal:*Futexes*/pi:*Futexes*/shared:*Deadlock.*:*FileLocks.Have*/posix:*FileLocks.AFilter*/flock")
 
@@ -90,6 +92,7 @@ lockfilter_boot(guest@7.3 7.3 SUITES
 
 lockfilter_boot(guest@6.1-causes 6.1 SUITES
   "blame_test=${objects}:${causes}"
+  "wakers_test=${wakers}"
   "why_test=*"
   "watch_test=*")
 
@@ -99,6 +102,7 @@ lockfilter_boot(guest@7.3-blame 7.3 SUITES
   "watch_test=GuestKinds.Each*"
   "blame_test=${by_module}:*Throttled:*NeverWakes:GuestObjects.*:GuestGracePeriods.*"
   "record_test=GuestCycles.*"
+  "wakers_test=*Wakers*/relayed:*Stay*/poll"
   "answers_test=Members.*:UserMemory.*:*CpuMax*:*IoMax*Writes:*Dirty*")
 
 lockfilter_boot(guest@6.12-rt 6.12-rt SUITES

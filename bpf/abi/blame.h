@@ -4,8 +4,10 @@
 #pragma once
 
 #include "bpf/abi/activity.h"
-#include "bpf/abi/task_state.h"
+#include "bpf/abi/channel.h"
+#include "bpf/abi/clock.h"
 #include "bpf/abi/tracking.h"
+#include "grammar/sample_words.h"
 
 enum {
   LF_MAX_SELECTED = 16,
@@ -31,6 +33,7 @@ struct lf_blame_settings {
   __u32 cpu_count;
   __u32 has_contended_release;
   __u32 accounts_for_time;  // Whether to account for all of the target's time.
+  __u32 follows_wakers;     // Those of the target if its time is accounted for, and those of holders.
   __u32 wants_user_stacks;
   __u32 times_spins;      // Whether ticks look for an rwsem's spinners. watch's scans find those.
   __u32 dates_old_waits;  // If not, a wait that began before the start counts from the start.
@@ -42,6 +45,10 @@ struct lf_blame_control {
   // The programs set these two, and user space clears them to learn whether they still hold.
   __u64 has_waits;      // Something waits, so the timers have to be fast.
   __u64 keeps_history;  // A holder has yet to be named, so it matters what every task does.
+  // A sleep is reported if it spans an instant that is a multiple of 2 to this power. User space sets it.
+  __u64 instant_bits;
+  __u64 lists_after,
+      lists_until;  // If not 0, a reading of the clocks has only the sleeps that began between.
   __u64 lost_wait_ns, lost_reports, unclocked_switches;
   // The keys of futexes that user space has found to be no locks.
   __u64 idle_futexes[1 << LF_IDLE_FUTEX_BITS];
@@ -67,6 +74,7 @@ enum lf_report {
   LF_WAITER_STACK,
   LF_SLEEP,
   LF_SLEEPERS_STACK,
+  LF_WAKE_UP,
 };
 
 // One task's waits for one lock, in one mode and one system call. Each CPU adds them up in LF_TOTALS slots,
@@ -87,13 +95,6 @@ struct lf_wait_total {
   __u32 timed_out;  // So a retry may yet make it longer.
 };
 
-// The time of the target's tasks. The first four are all of it, as the scheduler sees it. A wait for a lock
-// is partly on the CPU and partly off it.
-struct lf_times {
-  __u64 on_cpu, runnable, asleep, off_cpu_in_waits;
-  __u64 in_waits;
-};
-
 struct lf_wait_totals {
   struct lf_wait_total slots[LF_TOTALS];
   struct lf_times times;
@@ -111,7 +112,8 @@ enum {
   LF_CYCLE,  // Its holder is already in the chain.
 };
 
-enum lf_evidence { LF_BY_OWNER, LF_BY_HOOK, LF_BY_RELEASE, LF_BY_STACK };
+// The surest first.
+enum lf_evidence { LF_BY_OWNER, LF_BY_HOOK, LF_BY_RELEASE, LF_BY_WAKE, LF_BY_PEER, LF_BY_STACK };
 
 // What one CPU's timer found of one lock that has waiters.
 struct lf_lock_sample {
@@ -191,6 +193,8 @@ struct lf_running_stack {
   __u32 tid;
   __u64 time;
   struct lf_frames stack;
+  __u64 complete_since;  // As in its clock. If it has none, this is 0 and the next is not set.
+  struct lf_task_id task;
 };
 
 enum { LF_BYTES_AROUND_LOCK = 1536, LF_USER_CHUNK = 1024, LF_USER_CHUNKS = 16 };
@@ -210,35 +214,10 @@ struct lf_waiter_stack {
   __u8 bytes[LF_BYTES_AROUND_LOCK];  // The lock is in their middle.
 };
 
-// A sleep of one of the target's tasks, other than for a lock. A short one also stands for others.
-struct lf_sleep {
-  __u64 report;
-  __u64 length;
-  struct lf_frames stack;
-};
-
-// What one of the target's tasks has been doing, and since when.
-struct lf_clock {
-  __u64 since, woken;
-  __u64 state;
-};
-
-struct lf_clock_set {
-  __u32 tids[LF_WAYS];
-  struct lf_clock clocks[LF_WAYS];
-};
-
-// The part of a task's time that has not been added up yet.
-struct lf_open_time {
-  struct lf_times times;
-  struct lf_sleep sleep;
-  __u64 kernel_state;
-};
-
 struct lf_user_context {
   __u32 pid, tid;  // 0 if it has no user stack.
   __u64 program;   // Changes when the process calls exec.
-  __u64 leader, mm;
+  __u64 task, leader, mm;
   __u64 registers[LF_SAVED_REGISTERS];
 };
 
@@ -271,5 +250,41 @@ struct lf_futex_sample {
 // A holder that has not come back to a CPU.
 struct lf_off_cpu_holder {
   struct lf_off_cpu_interval interval;
+  struct lf_user_context context;
+};
+
+// An off-CPU interval of a task that has a clock. An lf_user_stack follows it, with at most LF_SLEEP_CHUNKS.
+struct lf_sleep {
+  struct lf_off_cpu_interval interval;  // Its `report` is LF_SLEEP.
+  struct lf_task_id task;
+  struct lf_channel channel;
+  __u64 complete_since;         // As in its clock.
+  __u64 owner_complete_since;   // The same for the next, which is set only if this is not 0.
+  struct lf_task_id gil_owner;  // As the sleep began.
+  __u32 kernel_state;
+  __u8 is_target;
+  __u8 instant_bits;
+};
+
+enum { LF_SLEEP_CHUNKS = 5, LF_SAVED_STACKS = 1024 };
+
+// Who or what has ended a sleep. It comes before that lf_sleep.
+struct lf_wake_up {
+  __u32 report;
+  __u32 tid;
+  __u64 switches;
+  __u64 time;
+  __u32 context;         // An lf_context. Outside LF_IN_TASK, the waker may only have been interrupted.
+  __u32 is_by_child;     // Whether the sleeper's process has started the waker's.
+  __u64 complete_since;  // As in the waker's clock.
+  struct lf_task_id waker;
+  struct lf_channel channel;  // The waker's.
+  struct lf_frames stack;     // The waker's. It has frames only in a softirq.
+};
+
+// The part of a task's time that has not been added up yet.
+struct lf_open_time {
+  struct lf_times times;
+  struct lf_sleep sleep;  // Its interval's `returned` is 0 if the task is on a CPU.
   struct lf_user_context context;
 };

@@ -156,6 +156,13 @@ LF_INLINE int lf_is_plain_mutex(const struct lf_futex_call* call, const struct l
          mutex->users - 1 < 1U << 22 && (mutex->kind & ~LF_PTHREAD_PLAIN_KINDS) == 0;
 }
 
+// musl's plain mutex has EBUSY in place of an owner, after a word for its type.
+LF_INLINE int lf_is_musl_mutex(const struct lf_futex_call* call, const struct lf_futex_words* words) {
+  enum { BUSY = 16 };
+  return (call->operation & LF_FUTEX_COMMAND) == LF_FUTEX_WAIT && call->value == (LF_FUTEX_WAITERS | BUSY) &&
+         call->address % 8 == sizeof(__u32) && (words->before[2] & ~LF_PTHREAD_SHARED) == 0;
+}
+
 LF_INLINE int lf_is_rwlock_wait(struct lf_unreported_wait* wait, const struct lf_futex_words* words) {
   enum { WRITE_PHASE = 1, WRITE_LOCKED = 2, READER = 8 };
   const int is_behind_writer = wait->futex.address % 8 != 0;
@@ -182,12 +189,14 @@ LF_INLINE void lf_classify_futex(struct lf_unreported_wait* wait, const struct l
   const struct lf_pthread_mutex* mutex = &words->from_it;
   wait->lock_class = LF_FUTEX_WRITE;
   wait->user_address = call->address;
-  if (lf_is_pi_futex(call) ||
-      ((call->value & LF_FUTEX_WAITERS) && (mutex->kind & LF_PTHREAD_ROBUST) && !lf_is_like_rusts(call))) {
+  if (lf_is_pi_futex(call) || ((call->value & LF_FUTEX_WAITERS) && (mutex->kind & LF_PTHREAD_ROBUST) &&
+                               !lf_is_like_rusts(call) && call->address % 8 == 0)) {
     wait->owner = mutex->lock & LF_FUTEX_TID;
     wait->traits |= LF_KERNEL_TRACKS_OWNER;
   } else if (lf_is_plain_mutex(call, words)) {
     wait->owner = mutex->owner;
+  } else if (lf_is_musl_mutex(call, words)) {
+    wait->user_address -= sizeof(__u32);
   } else if (lf_is_late_reader(call, words)) {
     wait->lock_class = LF_FUTEX_READ;
   } else if (lf_is_like_rusts_rwlock(call, words->before[2])) {

@@ -41,14 +41,15 @@ struct lf_wait {
   __u64 address;  // As the tracepoints give it, or 0 if there is no wait.
   __u64 since;    // In blame, 0 unless the waiter is in the target.
   struct lf_lock_id lock;
-  __u32 classes;           // The classes that the wait may be for. PREEMPT_RT reports several alike.
-  __u16 entry;             // 1 + the contended lock that counts this waiter; or 0, or LF_NO_ROOM_FOR_LOCK.
-  __u8 way;                // In its set, if it sleeps.
-  __u8 is_timed : 1;       // Whether its length is wanted. If not, it only explains a holder,
-  __u8 is_follower : 1;    // and its lock counts it as one of these.
-  __u8 can_time_out : 1;   // Until a release wakes it.
-  __u8 is_retry : 1;       // It follows a try that timed out.
-  __u8 is_unreported : 1;  // No tracepoint will end it, so its task's return to a CPU does.
+  __u32 classes;              // The classes that the wait may be for. PREEMPT_RT reports several alike.
+  __u16 entry;                // 1 + the contended lock that counts this waiter; or 0, or LF_NO_ROOM_FOR_LOCK.
+  __u8 way;                   // In its set, if it sleeps.
+  __u8 is_timed : 1;          // Whether its length is wanted. If not, it only explains a holder,
+  __u8 is_follower : 1;       // and its lock counts it as one of these.
+  __u8 can_time_out : 1;      // Until a release wakes it.
+  __u8 is_retry : 1;          // It follows a try that timed out.
+  __u8 is_unreported : 1;     // No tracepoint will end it, so its task's return to a CPU does.
+  __u8 has_ended_unseen : 1;  // Its task has gone on to other things.
 };
 
 // Waits that can sleep, by thread ID. Those that spin are in lf_cpu.

@@ -4,6 +4,8 @@
 
 #include "bpf/abi/blame.h"
 
+enum lf_runtime { LF_NO_RUNTIME, LF_PYTHON, LF_JAVA, LF_POSTGRES };
+
 struct lf_task_view {
   __u64 task, switches;
   __u64 stack_start, stack_end;  // The part of its kernel stack that was in use as it last left a CPU.
@@ -11,13 +13,16 @@ struct lf_task_view {
   __u64 off_cpu_ns;    // 0 if it is on one, or if that is not known.
   __u64 runtime_ns;    // All that it has had on CPUs.
   __u32 tid, own_tid;  // Its number in the first PID namespace, and in its own.
+  __u32 process;       // In the first PID namespace.
   __u32 kernel_state;  // task_struct.__state
   __u16 state;         // An lf_task_state.
   __u8 is_target;
   __u8 is_stopped;  // By a signal, a debugger or its cgroup's freezer.
+  __u32 runtime;    // An lf_runtime.
   struct lf_task_id id;
   struct lf_unreported_wait unreported;
   struct lf_frames stack;
+  struct lf_channel channel;
 };
 
 struct lf_lock_view {

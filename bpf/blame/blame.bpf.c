@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 // Blame's programs.
-#include "bpf/blame/clocks.h"
 #include "bpf/blame/samples.h"
+#include "bpf/blame/sleeps.h"
 #include "bpf/blame/spinners.h"
 #include "bpf/track/old_waits.h"
 
@@ -45,10 +45,10 @@ int lf_blame_release(__u64* arguments) {
 
 // This and the next run for every task of the machine, and mostly return at once.
 SEC("tp_btf/sched_waking")
-int lf_blame_waking(const __u64* arguments) {
+int lf_blame_waking(__u64* arguments) {
   struct task_struct* woken = (void*)arguments[0];
   if (lf_blame_settings.wants_user_stacks) lf_send_held_back();
-  lf_clock_wake_up(woken->pid);
+  lf_clock_wake_up(arguments, woken);
   if (lf_control.keeps_history) {
     lf_note_wake_up(woken);
   } else if (!lf_contains(&lf_unreported_waiters, woken->pid)) {
@@ -67,6 +67,8 @@ int lf_blame_switch(__u64* arguments) {
   if (lf_blame_settings.wants_user_stacks) lf_send_held_back();
   lf_end_spin_at_switch();
   lf_clock_switch(arguments, previous, next);
+  if (lf_contains(&lf_unreported_waiters, previous->pid))
+    lf_end_unreported_wait(bpf_get_current_task(), previous->pid);
   if (LF_HOOKS_SLEEPING_LOCKS) lf_switch_hooked_holders(previous, next);
   // A task that is preempted or yields is soon back, and would use up the budget that sleepers need.
   if (!lf_begin_unreported_wait(arguments, previous->pid) && lf_user_lock_seen_at && (__u32)arguments[3] != 0)
@@ -100,15 +102,19 @@ int lf_blame_tick(struct bpf_perf_event_data* context) {
   if (!in_kernel) lf_forget_sleeping_wait(tid);
   if (!in_kernel) lf_forget_spins_unless_of(lf_this_cpu(), LF_NO_ANSWER);
   cpu->running = bpf_get_current_task();
-  cpu->wants_stack = cpu->maybe_throttled = 0;
+  cpu->wants_stack = cpu->off_cpu_holder = 0;
   lf_sample_contended_locks(&cpu->tick, now, in_kernel);
-  if (cpu->maybe_throttled) lf_note_throttles(cpu->maybe_throttled);
-  if (cpu->wants_stack) lf_report_running_stack(context, now, cpu->wants_stack & LF_HOLDS);
+  if (cpu->off_cpu_holder) lf_note_throttles(cpu->off_cpu_holder);
+  lf_tick_for_wakers(now);
+  if (cpu->wants_stack) lf_report_running_stack(context, now, cpu->wants_stack);
   return 0;
 }
 
 SEC("?raw_tp/sched_process_fork")
-int lf_blame_fork(const __u64* arguments) { return lf_follow_fork(arguments); }
+int lf_blame_fork(const __u64* arguments) {
+  lf_follow_child_of_waker(arguments[1]);
+  return lf_follow_fork(arguments);
+}
 
 SEC("?raw_tp/sched_process_exec")
 int lf_blame_exec(const __u64* arguments) { return lf_follow_exec(arguments); }
@@ -144,6 +150,8 @@ int lf_adopt_wait(const __u64* arguments) {
   barrier_var(since);  // Or the compiler chooses between two pointers, which 6.12 refuses for a context.
   if (!lf_blame_settings.dates_old_waits) since = lf_control.started;
   lf_start_timing(wait, old.task, lf_tid_of(old.task), since, range_key);
+  *lf_cpu_time_at_wait(lf_tid_of(old.task)) =
+      (struct lf_cpu_time){lf_tid_of(old.task), LF_OF_TASK(old.task, se.sum_exec_runtime)};
   lf_note_user_wait(wait, old.task, &found);
   lf_publish_old_wait(wait, &old);
   lf_sample_waiter_if_due(wait, old.task, &found);
@@ -175,9 +183,7 @@ SEC("?iter/task")
 int lf_read_clocks(struct bpf_iter__task* context) {
   static struct lf_open_time open;
   struct task_struct* const visited = context->task;
-  if (visited &&
-      lf_read_open_time(&open, visited, lf_control.stopped ? lf_control.stopped : bpf_ktime_get_ns()))
-    bpf_seq_write(context->meta->seq, &open, sizeof open);
+  if (visited && lf_read_open_time(&open, visited)) bpf_seq_write(context->meta->seq, &open, sizeof open);
   return 0;
 }
 

@@ -56,7 +56,10 @@ __noinline int lf_note_release(__u32 entry, int passes_it_on) {
   hold->releaser = tid;
   hold->is_passed_on = passes_it_on;
   if (is_new && is_awaited) lf_identify(&hold->releaser_id, bpf_get_current_task());
-  if (is_awaited && contended->lock.lock_class >= LF_FLOCK_READ) lf_insert(&lf_user_lock_holders, tid);
+  if (is_awaited && contended->lock.lock_class >= LF_FLOCK_READ) {
+    lf_insert(&lf_user_lock_holders, tid);
+    lf_follow_process(bpf_get_current_pid_tgid() >> 32);
+  }
   return is_new && is_awaited;
 }
 
@@ -146,7 +149,7 @@ LF_INLINE void lf_sample_spinlock_release(void* context, __u32 entry, const stru
                                     .waiters = waiters, .lock = contended->lock};
   lf_identify(&sample->holder, bpf_get_current_task());
   lf_submit(sample);
-  lf_report_running_stack(context, now, 1);
+  lf_report_running_stack(context, now, LF_HOLDS);
 }
 
 // lock:contended_release gives only an address. Unlike a wake-up, it comes for each of an rwsem's readers.

@@ -29,17 +29,21 @@ LF_INLINE int lf_has_room_for_user_stack(int is_holders) {
   return lf_has_room(is_holders ? LF_FOR_HOLDERS_USER_STACKS : LF_FOR_OTHER_USER_STACKS);
 }
 
+// Copies from the chunk that the stack pointer is in, and returns the size.
+LF_INLINE __u64 lf_copy_chunks(void* bytes, __u64 stack_pointer, const __u64 most) {
+  const void* start = (void*)(stack_pointer & ~(__u64)(LF_USER_CHUNK - 1));
+  __u64 size = 0;
+  while (size < most * LF_USER_CHUNK && bpf_probe_read_user(bytes + size, LF_USER_CHUNK, start + size) == 0)
+    size += LF_USER_CHUNK;
+  return size;
+}
+
 // Copies the user stack of the current task, or of another in the same process.
 __noinline int lf_copy_user_stack(struct lf_user_stack* stack, __u64 task) {
   if (!stack) return 0;
   lf_describe_user_context(&stack->context, task);
-  const __u64 start = stack->context.registers[LF_USER_SP_AT / sizeof(__u64)] & ~(__u64)(LF_USER_CHUNK - 1);
-  stack->size = 0;
-  for (__u64 chunk = 0; chunk < LF_USER_CHUNKS; chunk++) {
-    if (bpf_probe_read_user(stack->bytes[chunk], LF_USER_CHUNK, (void*)start + chunk * LF_USER_CHUNK) != 0)
-      break;
-    stack->size += LF_USER_CHUNK;
-  }
+  stack->size =
+      lf_copy_chunks(stack->bytes, stack->context.registers[LF_USER_SP_AT / sizeof(__u64)], LF_USER_CHUNKS);
   return 0;
 }
 
@@ -51,11 +55,16 @@ LF_INLINE void* lf_reserve_with_user_stack(const __u64 size, int is_wanted) {
   return report;
 }
 
-LF_INLINE void lf_report_running_stack(void* context, __u64 time, int is_holders) {
-  const int has_room = lf_has_room_for_user_stack(is_holders || lf_blame_settings.wants_user_stacks);
-  struct lf_running_stack* report =
-      lf_reserve_with_user_stack(sizeof *report, lf_wants_user_stack(bpf_get_current_task()) && has_room);
+// `reasons` are of lf_stack_wanted.
+LF_INLINE void lf_report_running_stack(void* context, __u64 time, __u32 reasons) {
+  const int has_room =
+      lf_has_room_for_user_stack((reasons & LF_HOLDS) || lf_blame_settings.wants_user_stacks);
+  struct lf_running_stack* report = lf_reserve_with_user_stack(
+      sizeof *report, has_room && ((reasons & LF_MAY_WAKE) || lf_wants_user_stack(bpf_get_current_task())));
   if (!report) return;
+  const struct lf_blame_cpu* cpu = lf_here();
+  report->complete_since = cpu && (reasons & LF_MAY_WAKE) ? cpu->waker_complete_since : 0;
+  if (reasons & LF_MAY_WAKE) lf_identify(&report->task, bpf_get_current_task());
   report->report = LF_RUNNING_STACK;
   report->tid = bpf_get_current_pid_tgid();
   report->time = time;

@@ -23,8 +23,8 @@ struct lf_budget {
   __u64 since, spent;
 };
 
-// Why a tick reports the current task's stack. Both may be set.
-enum lf_stack_wanted { LF_MAY_HOLD = 1, LF_HOLDS = 2 };
+// Why a tick reports the current task's stack. Several may be set.
+enum lf_stack_wanted { LF_MAY_HOLD = 1, LF_HOLDS = 2, LF_MAY_WAKE = 4 };
 
 // The task that this CPU's ticks find spinning for an rwsem. See spinners.h.
 struct lf_spin {
@@ -36,14 +36,14 @@ struct lf_spin {
 
 struct lf_blame_cpu {
   struct lf_spin spin;
-  __u64 running;           // The task on this CPU. It is kept only if hooks record holds.
-  __u64 unreported_spin;   // Waiting for spinlocks that is too little for a sample so far.
-  __u64 unreported_sleep;  // The same for the target's sleeps.
+  __u64 running;          // The task on this CPU. It is kept only if hooks record holds.
+  __u64 unreported_spin;  // Waiting for spinlocks that is too little for a sample so far.
+  __u64 waker_sampled_at, waker_complete_since;  // Of the latest task that a tick has found with a clock.
   struct lf_budget off_cpu, sleeps, waiter_samples, owners_stacks, holders_stacks, sleepers_stacks;
   __u64 is_reporting;
-  __u64 wants_stack;      // An lf_stack_wanted.
-  __u64 maybe_throttled;  // A holder that this tick has found off the CPU.
-  struct lf_tick tick;    // The latest. It would not fit on the stack.
+  __u64 wants_stack;     // An lf_stack_wanted.
+  __u64 off_cpu_holder;  // A holder that this tick has found off the CPU.
+  struct lf_tick tick;   // The latest. It would not fit on the stack.
   // With user stacks, that of the current task, and where it was in its own code. See stacks.h.
   struct lf_off_cpu_interval held_back;
   __u64 holds_back, user_ip, user_sp;
@@ -51,6 +51,15 @@ struct lf_blame_cpu {
 
 const volatile struct lf_blame_settings lf_blame_settings = {};
 struct lf_blame_control lf_control = {};
+
+// The processes whose tasks have clocks although they are not the target: they have woken a task that has
+// one, or have slept with a lock.
+struct lf_task_set lf_wakers = {};
+
+LF_INLINE void lf_follow_process(__u32 process) {
+  if (lf_blame_settings.follows_wakers && process && !lf_contains(&lf_wakers, process))
+    lf_insert(&lf_wakers, process);
+}
 
 LF_ARRAY(lf_blame_cpus, struct lf_blame_cpu);
 

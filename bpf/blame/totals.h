@@ -68,7 +68,7 @@ LF_INLINE void lf_start_total(struct lf_wait_total* total, const struct lf_wait*
   total->tid = tid;
   total->count = total->total = total->longest = total->unsampled = 0;
   total->lock = wait->lock;
-  total->operation = lf_operation_of(task);
+  total->operation = wait->has_ended_unseen ? (struct lf_activity){} : lf_operation_of(task);
   total->reads = lf_waits_to_read(wait);
   lf_identify(&total->waiter, task);
 }

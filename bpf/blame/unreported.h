@@ -170,6 +170,16 @@ __noinline int lf_sample_waiter_if_due(const struct lf_wait* wait, __u64 waiter,
   return 0;
 }
 
+// A task's CPU time as its wait began. Tasks that share one of these overwrite each other's.
+struct lf_cpu_time {
+  __u64 tid, time;
+};
+
+LF_INLINE struct lf_cpu_time* lf_cpu_time_at_wait(__u32 tid) {
+  static struct lf_cpu_time times[LF_WAIT_SETS];
+  return &times[lf_within(tid, LF_WAIT_SETS)];
+}
+
 // With the arguments of sched_switch. Returns whether the task that leaves has begun such a wait.
 LF_INLINE int lf_begin_unreported_wait(__u64* arguments, __u32 tid) {
   const struct lf_unreported_wait* found = lf_wait_on_leaving(arguments);
@@ -177,19 +187,24 @@ LF_INLINE int lf_begin_unreported_wait(__u64* arguments, __u32 tid) {
   if (found->lock_class == LF_FUTEX_UNSURE && *lf_idle_futex_at(found->address) == found->address) return 0;
   const __u64 task = bpf_get_current_task();
   // A futex's waiter holds no lock of the kernel's. So outside the target it matters only in a process that
-  // has owned one of the target's locks, and no other's files are read to name it.
+  // has owned one of the target's locks or is a waker, and no other's files are read to name it.
   const int is_futex = LF_IS(found->lock_class % 32, LF_FUTEX_CLASSES);
-  if (is_futex && !lf_is_target(task, tid) && !lf_has_user_locks(task)) return 0;
+  if (is_futex && !lf_is_target(task, tid) && !lf_has_user_locks(task) &&
+      !lf_contains(&lf_wakers, bpf_get_current_pid_tgid() >> 32))
+    return 0;
   if (is_futex && lf_is_idle_futex(found->address)) lf_doubt_idle_futex(found->address);
   struct lf_wait* wait = lf_open_unreported_wait(tid, found);
   if (!wait) return 0;
   lf_start_timing(wait, task, tid, 0, lf_range_key(found->address, found->range));
+  *lf_cpu_time_at_wait(tid) =
+      (struct lf_cpu_time){tid, ((struct task_struct*)arguments[1])->se.sum_exec_runtime};
   lf_publish_wait(wait, found->address);
   lf_note_user_wait(wait, task, found);
   lf_sample_waiter_if_due(wait, task, found);
   return 1;
 }
 
+// The task comes to a CPU. Or else it leaves one, since the kernel has skipped our program as it came.
 __noinline int lf_end_unreported_wait(__u64 task, __u32 tid) {
   if (lf_control.stopped) {
     lf_note_late_end(task, tid);
@@ -197,7 +212,13 @@ __noinline int lf_end_unreported_wait(__u64 task, __u32 tid) {
   }
   struct lf_wait* wait = lf_wait_on_arriving(tid);
   if (!wait) return 0;
-  const __u64 now = bpf_ktime_get_ns();
+  __u64 now = bpf_ktime_get_ns();
+  if (task == bpf_get_current_task()) {
+    const struct lf_cpu_time* earlier = lf_cpu_time_at_wait(tid);
+    now -= LF_OF_TASK(task, se.sum_exec_runtime) - earlier->time;
+    if (earlier->tid != tid || now < wait->since) return lf_forget_sleeping_wait(tid);
+    wait->has_ended_unseen = 1;
+  }
   // Unless a release woke it, the hold goes on.
   struct lf_hold* hold = lf_hold_at(wait->entry - 1U);
   if (wait->entry - 1U < LF_CONTENDED_ENTRIES && hold->is_passed_on && hold->released > hold->taken)

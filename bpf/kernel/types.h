@@ -109,7 +109,7 @@ struct slab {
 struct mm_struct {
   struct rw_semaphore mmap_lock;
   struct task_struct* owner;
-  void* exe_file;
+  struct file* exe_file;
   struct rcuwait vma_writer_wait;
 };
 
@@ -156,6 +156,7 @@ struct super_block {
   unsigned long s_magic;
 };
 struct inode {
+  unsigned short i_mode;
   struct super_block* i_sb;
   struct file_lock_context {
     struct list_head flc_flock, flc_posix;
@@ -168,7 +169,16 @@ struct bdev_inode {
   struct block_device bdev;
   struct inode vfs_inode;
 };
+struct path {
+  struct dentry {
+    struct super_block* d_sb;
+    struct qstr {
+      const char* name;
+    } d_name;
+  } * dentry;
+};
 struct file {
+  struct path f_path;
   struct address_space {
     struct inode* host;
   } * f_mapping;
@@ -226,6 +236,25 @@ struct sock {
     void *next, *prev;
   } sk_receive_queue;
   void* sk_prot_creator;
+  __u32 sk_max_ack_backlog;
+};
+struct unix_sock {
+  struct unix_address {
+    int len;
+    struct sockaddr_un {
+      char sun_path[1];
+    } name[0];
+  } * addr;
+  struct unix_sock* peer;
+};
+struct poll_wqueues {
+  void *table, *polling_task;
+  int inline_index;
+  struct poll_table_entry {
+    struct file* filp;
+    __u32 key;
+    struct wait_queue_entry wait;
+  } inline_entries[1];
 };
 struct files_struct {
   struct fdtable {
@@ -234,18 +263,14 @@ struct files_struct {
   } * fdt;
 };
 struct nameidata {
-  struct path {
-    struct dentry {
-      struct super_block* d_sb;
-    } * dentry;
-  } path;
+  struct path path;
 };
 struct socket {
   struct sock_common {
-    __u32 skc_daddr;
-    __u16 skc_dport, skc_family;
+    __u32 skc_daddr, skc_rcv_saddr;
+    __u16 skc_dport, skc_num, skc_family;
     struct in6_addr___ours {
-    } skc_v6_daddr;
+    } skc_v6_daddr, skc_v6_rcv_saddr;
   } * sk;  // A sock starts with that.
 };
 
@@ -331,7 +356,7 @@ struct task_struct {
   } * signal;
   struct sigpending pending;
   sigset_t___ours blocked;
-  void* bpf_ctx;
+  void *bpf_ctx, *clear_child_tid;
   int rcu_read_lock_nesting;
   int trc_reader_nesting;
   int softirq_disable_cnt;

@@ -42,7 +42,8 @@ LF_INLINE void lf_switch_run_clocks(const __u64* arguments, const struct lf_reco
   } else if (lf_is_followed(leaving)) {
     lf_set_run_clock(key, 0, 0, previous->se.sum_exec_runtime);
   }
-  if (recording->started && lf_is_followed(coming)) lf_set_run_clock(lf_address_of(next), 1, 1, next->se.sum_exec_runtime);
+  if (recording->started && lf_is_followed(coming))
+    lf_set_run_clock(lf_address_of(next), 1, 1, next->se.sum_exec_runtime);
 }
 
 // The nanoseconds that the current task's sample of `period` cycles stands for.

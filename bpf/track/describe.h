@@ -22,15 +22,15 @@ __noinline int lf_identify(struct lf_task_id* id, __u64 task) {
 }
 
 LF_INLINE void lf_describe_peer(struct lf_cause_objects* objects, const struct socket* socket) {
-  enum { INET = 2, INET6 = 10, FIRST_EPHEMERAL_PORT = 32768 };
+  enum { FIRST_EPHEMERAL_PORT = 32768 };
   const struct sock_common* sock = BPF_CORE_READ(socket, sk);
   const __u16 family = BPF_CORE_READ(sock, skc_family),
               port = __builtin_bswap16(BPF_CORE_READ(sock, skc_dport));
-  if ((family != INET && family != INET6) || port == 0) return;
+  if ((family != LF_INET && family != LF_INET6) || port == 0) return;
   objects->peer_family = family;
   objects->peer_port = port < FIRST_EPHEMERAL_PORT ? port : 0;  // So that clients share one row.
-  if (family == INET) bpf_core_read(objects->peer_address, 4, &sock->skc_daddr);
-  if (family == INET6 && LF_HAS(sock_common, skc_v6_daddr))
+  if (family == LF_INET) bpf_core_read(objects->peer_address, 4, &sock->skc_daddr);
+  if (family == LF_INET6 && LF_HAS(sock_common, skc_v6_daddr))
     bpf_core_read(objects->peer_address, 16, &sock->skc_v6_daddr);
 }
 
@@ -82,6 +82,7 @@ __noinline int lf_describe_user_context(struct lf_user_context* context, __u64 t
   context->pid = lf_is_kernel_thread(task) || !LF_OF_TASK(task, mm) ? 0 : lf_user_pid(task);
   context->tid = lf_user_tid(task);
   context->program = lf_program_of(task);
+  context->task = task;
   context->leader = (__u64)LF_OF_TASK(task, group_leader);
   context->mm = (__u64)LF_OF_TASK(task, mm);
   bpf_probe_read_kernel(context->registers, sizeof context->registers, (void*)lf_user_registers_of(task));

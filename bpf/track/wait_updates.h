@@ -199,7 +199,7 @@ LF_INLINE struct lf_wait* lf_open_wait(__u32 tid, __u64 address, __u32 flags) {
   }
   wait->lock = (struct lf_lock_id){address, lf_exclusive_class(classes), 0};
   wait->classes = classes;
-  wait->is_timed = wait->is_follower = wait->can_time_out = wait->is_retry = 0;
+  wait->is_timed = wait->is_follower = wait->can_time_out = wait->is_retry = wait->has_ended_unseen = 0;
   wait->is_unreported = flags >> LF_WAIT_CLASS_SHIFT != 0;
   wait->since = 0;
   return wait;

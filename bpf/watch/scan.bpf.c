@@ -4,6 +4,8 @@
 // word.
 #include "bpf/abi/scan.h"
 
+#include "bpf/kernel/runtimes.h"
+#include "bpf/track/channels.h"
 #include "bpf/track/target.h"
 #include "bpf/track/unreported/find.h"
 
@@ -37,6 +39,13 @@ __noinline int lf_has_waiting_code_on_stack(__u64 task) {
   return 0;
 }
 
+__noinline int lf_waits_to_write(__u64 task) {
+  static struct lf_stack_top top;
+  static struct lf_channel channel;
+  lf_find_sleepers_channel(&channel, &top, task);
+  return channel.end != LF_NO_CHANNEL && channel.writes;
+}
+
 __noinline int lf_kind_of_sleep(__u64 task, __u32 state) {
   if (!(state & LF_TASK_INTERRUPTIBLE)) {
     if (!lf_is_blocked(state)) return LF_IDLE;
@@ -46,13 +55,20 @@ __noinline int lf_kind_of_sleep(__u64 task, __u32 state) {
   struct pt_regs registers;
   if (LF_UNREADABLE(registers, lf_user_registers_of(task))) return LF_IDLE;
   const __u64 syscall = LF_SYSCALL_IN(registers);
+  if ((lf_is_writing_syscall(syscall) || lf_is_polling_syscall(syscall)) && lf_waits_to_write(task))
+    return LF_MAY_BE_WAIT;
+  if (lf_is_epoll_syscall(syscall)) return lf_runtime_of(task) == LF_POSTGRES ? LF_MAY_BE_WAIT : LF_IDLE;
   if (lf_is_idling_syscall(syscall)) return LF_IDLE;
   if (syscall != LF_SYS_FUTEX)
     return lf_may_be_unreported_wait(state, syscall) || lf_has_waiting_code_on_stack(task) ? LF_MAY_BE_WAIT
                                                                                            : LF_IDLE;
   const struct lf_futex_call call = {LF_ARGUMENTS_IN(registers), 0, 0};
-  if (!lf_may_wait_for_lock(&call)) return LF_IDLE;
-  return call.timeout ? LF_MAY_BE_RETRY : LF_MAY_BE_WAIT;
+  if (lf_may_wait_for_lock(&call)) return call.timeout ? LF_MAY_BE_RETRY : LF_MAY_BE_WAIT;
+  // The GIL's timeout stays short. That of a Java monitor soon grows to a second.
+  const __u32 runtime = lf_runtime_of(task);
+  return runtime == LF_NO_RUNTIME               ? LF_IDLE
+         : runtime == LF_PYTHON && call.timeout ? LF_MAY_BE_RETRY
+                                                : LF_MAY_BE_WAIT;
 }
 
 __noinline int lf_report_if_of_interest(__u64 task, __u32 index, __u64 last_run, __u32 kind) {

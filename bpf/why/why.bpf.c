@@ -3,6 +3,8 @@
 #include "bpf/abi/why.h"
 
 #include "bpf/kernel/locks.h"
+#include "bpf/kernel/runtimes.h"
+#include "bpf/track/channels.h"
 #include "bpf/track/describe.h"
 #include "bpf/track/unreported/find.h"
 
@@ -25,6 +27,7 @@ LF_INLINE void lf_view(__u64 task) {
   view->off_cpu_ns = lf_time_off_cpu(task);
   view->runtime_ns = LF_OF_TASK(task, se.sum_exec_runtime);
   view->tid = lf_tid_of(task);
+  view->process = LF_OF_TASK(task, tgid);
   view->own_tid = lf_own_number(task);
   view->kernel_state = LF_OF_TASK(task, __state);
   view->state = lf_state_of(task);
@@ -34,6 +37,10 @@ LF_INLINE void lf_view(__u64 task) {
       BPF_CORE_READ_BITFIELD_PROBED((struct task_struct*)task, frozen) && !lf_is_blocked(view->kernel_state);
   view->is_stopped = is_frozen || (view->kernel_state & (LF_TASK_STOPPED | LF_TASK_TRACED | LF_TASK_FROZEN));
   lf_find_old_unreported_wait(&view->unreported, task);
+  static struct lf_stack_top top;
+  view->runtime = lf_runtime_of(task);
+  view->channel.object = view->channel.end = 0;
+  if (view->state == LF_SLEEPING) lf_find_sleepers_channel(&view->channel, &top, task);
   lf_identify(&view->id, task);
 }
 

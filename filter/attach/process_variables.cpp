@@ -5,12 +5,15 @@
 
 #include <algorithm>
 #include <array>
+#include <climits>
+#include <cstring>
 
 #include "base/errors.hpp"
 #include "base/process.hpp"
 #include "base/suggest.hpp"
 #include "base/text.hpp"
 #include "base/vectors.hpp"
+#include "kallsyms/build_id.hpp"
 #include "kallsyms/elf_symbols.hpp"
 
 namespace lockfilter {
@@ -39,7 +42,7 @@ struct ElfVariables {
 
 namespace {
 
-constexpr std::size_t largest_table = 256 << 20, max_files = 256;
+constexpr std::size_t largest_table = 256 << 20, largest_note = 1 << 20, max_files = 256;
 
 /// As a filter can spell it: demangled if that is no more than a qualified name.
 std::string spelling_of(const std::string& symbol) {
@@ -49,19 +52,88 @@ std::string spelling_of(const std::string& symbol) {
   return name.find_first_of(" (<[{") == std::string::npos ? name : symbol;
 }
 
-ElfVariables read_variables(int file) {
+/// The file's owner could have put a device there, which merely opening would disturb.
+Fd open_regular_file(const std::string& path, std::optional<std::uint64_t> inode = std::nullopt) {
+  const Fd place{::open(path.c_str(), O_PATH | O_CLOEXEC)};
+  struct stat status {};
+  if (::fstat(place.get(), &status) != 0 || !S_ISREG(status.st_mode) ||
+      static_cast<std::uint32_t>(status.st_ino ^ inode.value_or(status.st_ino)) != 0)
+    return {};
+  return Fd{::open(formatted("/proc/self/fd/{}", place.get()).c_str(), O_RDONLY | O_CLOEXEC)};
+}
+
+std::string folder_of(int pid) { return live_folder(formatted("/proc/{}", pid)); }
+
+Fd open_mapped_file(int pid, const UserMapping& file) {
+  // The last is the very file, even if it has been replaced, but takes mmap_lock and more privilege.
+  const std::string process = folder_of(pid);
+  for (const std::string& path :
+       {formatted("{}/root{}", process, file.path), process + "/exe", file.path,
+        formatted("{}/map_files/{}-{}", process, hex(file.start).substr(2), hex(file.end).substr(2))}) {
+    if (Fd opened = open_regular_file(path, file.inode)) return opened;
+  }
+  return {};
+}
+
+std::unique_ptr<Elf, int (*)(Elf*)> open_elf(int file) {
   elf_version(EV_CURRENT);
-  const std::unique_ptr<Elf, int (*)(Elf*)> elf(elf_begin(file, ELF_C_READ, nullptr), elf_end);
+  return {elf_begin(file, ELF_C_READ, nullptr), elf_end};
+}
+
+/// The first of its sections for which `is_wanted` says so.
+Elf_Scn* find_section(Elf* elf, const std::function<bool(const GElf_Shdr&)>& is_wanted) {
+  GElf_Shdr header{};
+  Elf_Scn* section = elf_nextscn(elf, nullptr);
+  while (section != nullptr && (gelf_getshdr(section, &header) == nullptr || !is_wanted(header)))
+    section = elf_nextscn(elf, section);
+  return section;
+}
+
+/// Empty if there is no such section.
+std::string_view section_named(Elf* elf, std::string_view wanted) {
+  std::size_t names = 0;
+  elf_getshdrstrndx(elf, &names);
+  const Elf_Data* data =
+      elf_rawdata(find_section(elf,
+                               [&](const GElf_Shdr& header) {
+                                 const char* name = elf_strptr(elf, names, header.sh_name);
+                                 return name != nullptr && name == wanted && header.sh_size <= largest_note;
+                               }),
+                  nullptr);
+  return data != nullptr && data->d_buf != nullptr
+             ? std::string_view(static_cast<const char*>(data->d_buf), data->d_size)
+             : "";
+}
+
+std::string build_id_of(Elf* elf) { return kallsyms::build_id_in(section_named(elf, ".note.gnu.build-id")); }
+
+void add_symbols(Elf* elf, GElf_Word table, ElfVariables& variables) {
+  for (const auto& [name, symbol] : kallsyms::elf_symbols(elf, table, largest_table)) {
+    variables.is_stripped &= table != SHT_SYMTAB;
+    if (GELF_ST_TYPE(symbol.st_info) == STT_OBJECT && symbol.st_size >= sizeof(int))
+      variables.symbols.push_back({symbol.st_value, symbol.st_size, spelling_of(name)});
+  }
+}
+
+ElfVariables read_variables(int pid, const UserMapping& mapping) {
+  const Fd file = open_mapped_file(pid, mapping);
+  const auto elf = open_elf(file.get());
   ElfVariables variables;
   GElf_Phdr segment{};
   for (int i = 0; gelf_getphdr(elf.get(), i, &segment) != nullptr; ++i) {
     if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X) != 0) variables.code.push_back(segment);
   }
-  for (const GElf_Word table : {SHT_SYMTAB, SHT_DYNSYM}) {
-    for (const auto& [name, symbol] : kallsyms::elf_symbols(elf.get(), table, largest_table)) {
-      variables.is_stripped &= table != SHT_SYMTAB;
-      if (GELF_ST_TYPE(symbol.st_info) == STT_OBJECT && symbol.st_size >= sizeof(int))
-        variables.symbols.push_back({symbol.st_value, symbol.st_size, spelling_of(name)});
+  for (const GElf_Word table : {SHT_SYMTAB, SHT_DYNSYM}) add_symbols(elf.get(), table, variables);
+
+  const std::string build_id = build_id_of(elf.get());
+  const std::string_view link = section_named(elf.get(), ".gnu_debuglink");
+  for (const auto& place :
+       kallsyms::debug_file_places(build_id, mapping.path, link.substr(0, link.find('\0')))) {
+    for (const std::string& root : {folder_of(pid) + "/root", std::string()}) {
+      if (!variables.is_stripped || build_id.empty()) return variables;
+      const Fd debug_file = open_regular_file(root + place.native());
+      if (const auto debug = open_elf(debug_file.get()); build_id_of(debug.get()) == build_id)
+        add_symbols(debug.get(), SHT_SYMTAB, variables);
     }
   }
   return variables;
@@ -76,21 +148,7 @@ struct ProcessVariables::Files {
     if (by_identity.size() >= max_files) by_identity.clear();
     const auto [known, is_new] =
         by_identity.try_emplace({file.device_major, file.device_minor, file.inode, file.file_version});
-    if (!is_new) return known->second;
-    // The last is the very file, even if it has been replaced, but takes mmap_lock and more privilege.
-    const std::string process = live_folder(formatted("/proc/{}", pid));
-    for (const std::string& path :
-         {formatted("{}/root{}", process, file.path), process + "/exe", file.path,
-          formatted("{}/map_files/{}-{}", process, hex(file.start).substr(2), hex(file.end).substr(2))}) {
-      // The file's owner could have put a device there, which merely opening would disturb.
-      const Fd place{::open(path.c_str(), O_PATH | O_CLOEXEC)};
-      struct stat status {};
-      if (::fstat(place.get(), &status) != 0 || !S_ISREG(status.st_mode) ||
-          static_cast<std::uint32_t>(status.st_ino ^ file.inode) != 0)
-        continue;
-      const Fd opened{::open(formatted("/proc/self/fd/{}", place.get()).c_str(), O_RDONLY | O_CLOEXEC)};
-      if (opened) return known->second = read_variables(opened.get());
-    }
+    if (is_new) known->second = read_variables(pid, file);
     return known->second;
   }
 
@@ -150,6 +208,45 @@ Machine::Variable ProcessVariables::named(int pid, Address mm, const std::string
   files_ = std::make_shared<Files>();
   throw Error(ErrorKind::failure, formatted("the files of process {} do not answer", pid),
               "give the mutex's address");
+}
+
+std::vector<std::string> ProcessVariables::constants_at(int pid, Address mm,
+                                                        const std::vector<Address>& addresses) {
+  // A file's constants lie after its code too.
+  const std::vector<UserMapping>& code = code_of(pid, mm);
+  const auto next = addresses.empty()
+                        ? code.begin()
+                        : std::ranges::upper_bound(code, addresses.front(), {}, &UserMapping::start);
+  if (next == code.begin()) return {};
+  const auto read = [files = files_, pid, file = next[-1], addresses] {
+    const Address bias = files->variables_of(pid, file).bias_in(file).value_or(0);
+    const Fd opened = open_mapped_file(pid, file);
+    const auto elf = open_elf(opened.get());
+    return transformed(addresses, [&](Address address) {
+      Address offset = 0;
+      const Elf_Data* data =
+          elf_getdata(find_section(elf.get(),
+                                   [&](const GElf_Shdr& header) {
+                                     offset = address - bias - header.sh_addr;
+                                     return header.sh_type == SHT_PROGBITS && offset < header.sh_size;
+                                   }),
+                      nullptr);
+      if (data == nullptr || offset >= data->d_size) return std::string();
+      const char* text = static_cast<const char*>(data->d_buf) + offset;
+      return std::string(text, ::strnlen(text, std::min<std::size_t>(data->d_size - offset, NAME_MAX)));
+    });
+  };
+  if (auto texts = helper_.try_call(read)) return std::move(*texts);
+  files_ = std::make_shared<Files>();
+  return {};
+}
+
+bool ProcessVariables::runs_go(int pid) {
+  const auto check = [pid] {
+    const Fd program{::open(formatted("/proc/{}/exe", pid).c_str(), O_RDONLY | O_CLOEXEC)};
+    return !section_named(open_elf(program.get()).get(), ".go.buildinfo").empty();
+  };
+  return helper_.try_call(check).value_or(false);
 }
 
 std::string ProcessVariables::name_at(int pid, Address mm, Address address) {

@@ -18,6 +18,10 @@ class ProcessVariables {
   Machine::Variable named(int pid, Address mm, const std::string& name);
   /// "cache_mutex", or "cache+8" inside one. Empty if it is in none, or if others have the same name.
   std::string name_at(int pid, Address mm, Address address);
+  /// The texts at those addresses, from the file that has the first of them. Empty if that cannot be read.
+  std::vector<std::string> constants_at(int pid, Address mm, const std::vector<Address>& addresses);
+  /// Whether Go's linker has made its program.
+  bool runs_go(int pid);
 
  private:
   struct Files;

@@ -39,6 +39,18 @@ std::string UserMemory::read(Address mm, Address address, std::size_t size) cons
   return can_read() ? read_through(direct_map_, mm, address, size) : "";
 }
 
+std::vector<Address> UserMemory::words(Address mm, Address address, std::size_t count) const {
+  const std::string bytes = read(mm, address, count * sizeof(Address));
+  std::vector<Address> words(bytes.size() / sizeof(Address));
+  bytes.copy(reinterpret_cast<char*>(words.data()), words.size() * sizeof(Address));
+  return words;
+}
+
+Address UserMemory::word(Address mm, Address address) const {
+  const std::vector<Address> one = words(mm, address, 1);
+  return one.empty() ? 0 : one.front();
+}
+
 std::string UserMemory::read_through(Address direct_map, Address mm, Address address,
                                      std::size_t size) const {
   const Address top = structs_.read(mm, "mm_struct", "pgd");

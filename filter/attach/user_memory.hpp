@@ -28,6 +28,9 @@ class UserMemory {
   bool can_read() const { return direct_map_ != 0; }
   /// Up to the first page that is not in memory.
   std::string read(Address mm, Address address, std::size_t size) const;
+  std::vector<Address> words(Address mm, Address address, std::size_t count) const;
+  /// 0 if it cannot be read.
+  Address word(Address mm, Address address) const;
 
   /// The executable ones, in order of address.
   std::vector<UserMapping> code_of(Address mm) const;

@@ -23,7 +23,8 @@ enum class LockKind {
   socket,
   folio,
   flock,
-  futex
+  futex,
+  runtime  ///< Of Python, Java or PostgreSQL. Blame shows these, and no filter can name one.
 };
 
 /// As a filter spells it: "percpu-rwsem".

@@ -31,13 +31,14 @@ enum class Cause {
   peer,
   owner_exited,
   forked,
+  idle,
 };
 
 inline constexpr std::string_view cause_names[] = {
     "cpu",        "no-cpu",       "cpu-quota", "reclaim", "cgroup-reclaim", "compaction", "dirty-throttle",
     "page-fault", "disk",         "journal",   "frozen",  "fuse",           "network",    "pipe",
     "rcu",        "work",         "child",     "timer",   "lock",           "other",      "io-limit",
-    "peer",       "owner-exited", "forked"};
+    "peer",       "owner-exited", "forked",    "idle"};
 inline std::string_view name_of(Cause cause) { return cause_names[static_cast<int>(cause)]; }
 
 Cause cause_of(perfdata::State state, const lf_activity& activity, Calls kernel);

@@ -12,6 +12,7 @@
 
 #include "base/errors.hpp"
 #include "base/file.hpp"
+#include "kallsyms/build_id.hpp"
 #include "profile/perfdata/format.hpp"
 #include "profile/unwind/binaries.hpp"
 #include "profile/unwind/build_id_cache.hpp"
@@ -20,8 +21,6 @@ namespace lockfilter::report {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr const char* installed_debug_files = "/usr/lib/debug";
 
 /// The path comes from a recording, so it may name a device or a FIFO.
 Fd open_regular_file(const std::string& path) {
@@ -114,19 +113,10 @@ Fd open_local_debug_file(Dwfl_Module* module, const fs::path& program, const cha
   const int size = dwfl_module_build_id(module, &bytes, &address);
   const std::string build_id(bytes, bytes + std::clamp<int>(size, 0, perfdata::max_build_id_size));
 
-  std::vector<fs::path> places;
-  if (size > 0) {
-    const std::string whole_id(bytes, bytes + size);
-    places.emplace_back(formatted("{}/{}.debug", installed_debug_files, unwind::build_id_path(whole_id)));
-    places.push_back(unwind::cache_entry(build_id) / "debug");
-  }
-  if (link) {
-    const fs::path folder = program.parent_path();
-    places.insert(places.end(), {folder / link, folder / ".debug" / link,
-                                 installed_debug_files / folder.relative_path() / link});
-  }
+  std::vector<fs::path> places =
+      kallsyms::debug_file_places(std::string(bytes, bytes + std::max(size, 0)), program, link ? link : "");
+  if (size > 0) places.push_back(unwind::cache_entry(build_id) / "debug");
   for (const fs::path& place : places) {
-    if (place == program) continue;
     Fd file = try_regular_file(place);
     if (size > 0 ? is_build(file, build_id) : has_checksum(file, checksum)) return file;
   }

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 
 #include "stalls/model/chains.hpp"
 #include "stalls/model/locks.hpp"
+#include "stalls/model/sleeps.hpp"
 #include "stalls/model/stacks.hpp"
 
 namespace lockfilter::stalls {
@@ -36,6 +38,8 @@ struct Holding {
   Stack stack;
   /// If all these samples fell in one long sleep, the task's count of context switches then.
   std::optional<std::uint64_t> sleep;
+  SleepKindPtr kind;  ///< If it sleeps for something else than `awaited`, and has a clock.
+  bool is_unseen = false;
 
   auto operator<=>(const Holding&) const = default;  // NOLINT(*nullptr): it means the 0 in <=>.
 };
@@ -103,6 +107,10 @@ class Accounts {
   void add_waits(LockId lock, const Locks::Description& description, const lf_wait_total& waits,
                  bool is_unfinished);
   void add_holder(LockId lock, const HoldingChain& holder, Share share, std::uint64_t samples);
+
+  void keep_if(const std::function<bool(LockId, const Account&)>& is_wanted) {
+    std::erase_if(accounts_, [&](const auto& entry) { return !is_wanted(entry.first, entry.second); });
+  }
 
   const std::map<LockId, Account>& all() const { return accounts_; }
   /// The waiting for locks that were forgotten.

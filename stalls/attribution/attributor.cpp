@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "base/vectors.hpp"
+
 namespace lockfilter::stalls {
 namespace {
 
@@ -47,13 +49,15 @@ void enter_in(Accounts& accounts, const LongWait& wait, lf_wait_total total) {
 
 }  // namespace
 
-Attributor::Attributor(KernelFacts& kernel, bool one_by_one, Accounts::Limits limits)
+Attributor::Attributor(KernelFacts& kernel, bool one_by_one, Accounts::Limits limits,
+                       SleepAccounts::Options sleeps)
     : kernel_(kernel),
       one_by_one_(one_by_one),
       locks_(kernel),
       stacks_(kernel),
       accounts_(limits),
-      timeline_(one_by_one ? timeline_for_long_waits : timeline_for_chains) {}
+      sleeps_(wakers_, sleeps),
+      timeline_(one_by_one ? timeline_for_long_waits : timeline_for_chains, &wakers_) {}
 
 void Attributor::add(const Message& report) {
   std::visit([this](const auto& each) { take(each); }, report);
@@ -156,7 +160,32 @@ void Attributor::take(const lf_off_cpu_interval& interval) {
 }
 
 void Attributor::take(const lf_running_stack& stack) {
-  supply_stack(stack.tid, true, stack.time, stacks_.intern(stack.stack));
+  const Stack interned = stacks_.intern(stack.stack);
+  supply_stack(stack.tid, true, stack.time, interned);
+  if (stack.complete_since != 0) wakers_.add(stack, interned);
+}
+
+Wakers::Interval Attributor::remember(const ReportedSleep& sleep) {
+  return wakers_.add(sleep, stacks_.intern(sleep.interval.stack),
+                     awaited_in(sleep.interval.awaited, sleep.interval.returned));
+}
+
+void Attributor::count(const ReportedSleep& sleep, const Wakers::Interval& interval) {
+  if (!sleep.is_target || !interval.holding.kind) return;
+  causes_.insert(interval.holding.kind->cause);
+  sleeps_.add(interval);
+}
+
+SleepKindPtr Attributor::kind_of(const ReportedSleep& sleep) {
+  if (sleep.interval.state != LF_SLEEPING || is_for_lock(sleep.interval)) return nullptr;
+  return wakers_.kind_of(sleep, stacks_.intern(sleep.interval.stack));
+}
+
+void Attributor::finish(const std::vector<ReportedSleep>& open) {
+  // Each may be another's waker.
+  const auto intervals = transformed(open, [this](const ReportedSleep& sleep) { return remember(sleep); });
+  for (std::size_t i = 0; i < open.size(); ++i) count(open[i], intervals[i]);
+  sleeps_.finish();
 }
 
 std::optional<Awaited> Attributor::awaited_in(const lf_lock_id& lock, std::uint64_t time) const {
@@ -209,7 +238,8 @@ void Attributor::enter(Attribution attribution) {
   set_handoff_apart(attribution);
   timeline_.add(attribution);
   if (one_by_one_) return;
-  if (!attribution.holder.awaited || attribution.weight.waiting == 0) return enter_in(accounts_, attribution);
+  const bool goes_on = attribution.holder.awaited || wakers_.may_extend(attribution.holder);
+  if (!goes_on || attribution.weight.waiting == 0) return enter_in(accounts_, attribution);
   unfollowed_.push_back(std::move(attribution));
 }
 
@@ -223,8 +253,8 @@ bool Attributor::has_holders_to_follow() const {
 
 void Attributor::follow_holders() {
   const Timeline outstanding = pending_by_time();
-  const auto awaits_name = [](const Attribution& part) {
-    return part.holder.last().state == LF_NAMED_BY_RELEASE;
+  const auto awaits_name = [this](const Attribution& part) {
+    return part.holder.last().state == LF_NAMED_BY_RELEASE || wakers_.awaits_end(part);
   };
   for (Attribution& attribution : std::exchange(unfollowed_, {})) {
     const std::vector<Attribution> parts = timeline_.follow(attribution, outstanding);
@@ -273,6 +303,8 @@ LongWait Attributor::explain(const lf_wait_total& wait, const Timeline& pending)
 
 std::vector<LongWait> Attributor::take_long_waits() {
   std::vector<LongWait> waits;
+  for (const auto& [wait, total] : sleeps_.take_long_waits())
+    enter_in(accounts_, waits.emplace_back(wait), total);
   if (ended_.empty()) return waits;
   std::ranges::sort(ended_, {}, &lf_wait_total::end);
   const Timeline attributions = pending_by_time();
@@ -311,12 +343,19 @@ Accounts Attributor::accounts_with(const std::vector<lf_wait_total>& unfinished)
   return accounts;
 }
 
-Sleeps Attributor::sleeps(const std::vector<lf_open_time>& open) {
-  Sleeps sleeps = sleeps_;
-  for (const lf_open_time& task : open) {
-    if (task.sleep.length > 0) sleeps[stacks_.intern(task.sleep.stack)] += task.sleep.length;
+Times Attributor::times(std::vector<lf_times> parts, Accounts& accounts, const Run& run) const {
+  // That was timed as waiting, for futexes that were no locks.
+  const std::uint64_t idle_ns = accounts.idle_ns;
+  parts.push_back({.asleep = idle_ns, .off_cpu_in_waits = -idle_ns, .in_waits = -idle_ns});
+  Times times = Times::of(parts);
+  for (const auto& [wait, total] : sleeps_.waits_for_locks()) {
+    if (!one_by_one_) enter_in(accounts, wait, total);
+    times.lock_ns += total.total;
+    times.other_ns -= std::min<std::uint64_t>(total.total, times.other_ns);
   }
-  return sleeps;
+  times.sleeps = sleeps_.sleeps(times.other_ns, kernel_, run);
+  for (const Sleep& sleep : times.sleeps) times.idle_ns += sleep.is_idle == true ? sleep.ns : 0;
+  return times;
 }
 
 }  // namespace lockfilter::stalls

@@ -3,6 +3,7 @@
 #include <utility>
 #include <variant>
 
+#include "stalls/attribution/sleep_accounts.hpp"
 #include "stalls/attribution/timeline.hpp"
 #include "stalls/attribution/totals.hpp"
 #include "stalls/attribution/unnamed_holds.hpp"
@@ -11,16 +12,18 @@ namespace lockfilter::stalls {
 
 /// What the kernel sends. An lf_wait_total here is the last reading of its slot.
 using Message = std::variant<lf_wait_total, lf_lock_sample, lf_release, lf_off_cpu_interval, lf_running_stack,
-                             lf_waiter_stack, lf_sleep>;
-
-using Sleeps = std::map<Stack, std::uint64_t>;
+                             lf_waiter_stack, ReportedSleep, lf_wake_up>;
 
 /// Joins the kernel's reports into an account for each lock. It does no I/O, so reports can be replayed to
 /// it.
 class Attributor {
  public:
   /// If `one_by_one`, each total is one long wait, and only those count.
-  Attributor(KernelFacts& kernel, bool one_by_one, Accounts::Limits limits = {});
+  Attributor(KernelFacts& kernel, bool one_by_one, Accounts::Limits limits = {},
+             SleepAccounts::Options sleeps = {});
+
+  Attributor(const Attributor&) = delete;
+  Attributor& operator=(const Attributor&) = delete;
 
   void add(const Message& report);
   /// A slot that is still growing.
@@ -64,8 +67,22 @@ class Attributor {
   /// Whether they are for a futex that is no lock.
   bool is_idle(const lf_wait_total& waits) const;
 
-  /// The target's sleeps that have ended, and those in `open`.
-  Sleeps sleeps(const std::vector<lf_open_time>& open);
+  /// Whether that interval is a wait for a lock which the kernel's side has timed.
+  bool is_for_lock(const lf_off_cpu_interval& interval) const {
+    return awaited_in(interval.awaited, interval.returned).has_value();
+  }
+  /// Of a sleep that goes on. Null if it is such a wait.
+  SleepKindPtr kind_of(const ReportedSleep& sleep);
+  bool awaits_polled_lock(std::uint64_t since) const { return sleeps_.awaits_polled_lock(since); }
+  bool has_doubtful_lock() const { return sleeps_.has_doubtful_lock(); }
+  /// Whether any of the target's sleeps has had that cause.
+  bool has_slept_for(Cause cause) const { return causes_.contains(cause); }
+  /// Takes the holders that a snapshot names for the sleeps that it falls in.
+  void add(const Snapshot& snapshot) { wakers_.add(snapshot); }
+  /// Takes the sleeps that have not ended with the run.
+  void finish(const std::vector<ReportedSleep>& open);
+  /// Divides the target's time. Its sleeps for runtimes' locks go to `accounts`.
+  Times times(std::vector<lf_times> parts, Accounts& accounts, const Run& run) const;
 
   std::uint64_t dropped_stacks() const { return stacks_.dropped(); }
 
@@ -87,7 +104,10 @@ class Attributor {
   void take(const lf_off_cpu_interval& interval);
   void take(const lf_running_stack& stack);
   void take(const lf_waiter_stack& stack) { locks_.describe(stack); }
-  void take(const lf_sleep& sleep) { sleeps_[stacks_.intern(sleep.stack)] += sleep.length; }
+  void take(const ReportedSleep& sleep) { count(sleep, remember(sleep)); }
+  void take(const lf_wake_up& wake_up) { wakers_.add(wake_up); }
+  Wakers::Interval remember(const ReportedSleep& sleep);
+  void count(const ReportedSleep& sleep, const Wakers::Interval& interval);
 
   AwaitingStack& await_stack(const lf_lock_sample& sample, bool is_running);
   void supply_stack(std::uint32_t tid, bool is_running, std::uint64_t time_or_switches, const Stack& stack);
@@ -108,9 +128,11 @@ class Attributor {
   UnnamedHolds unnamed_;
   std::unordered_map<std::uint32_t, AwaitingStack> awaiting_stack_;  ///< By thread ID.
   Accounts accounts_;
+  Wakers wakers_{kernel_};
+  SleepAccounts sleeps_;
+  std::set<Cause> causes_;
   Timeline timeline_;
   std::vector<Attribution> unfollowed_;  ///< Of holders that waited, and not yet in the accounts.
-  Sleeps sleeps_;
   std::vector<lf_wait_total> ended_;
   std::map<std::uint32_t, lf_wait_total> timed_out_;  ///< By thread ID.
   std::shared_ptr<const Snapshot> snapshot_;

@@ -189,6 +189,10 @@ std::vector<ExplainedWait> explain_each(const std::map<std::uint32_t, std::uint6
     const Link& link = snapshot.entries[entry].link;
     const auto since = began.find(link.task.tid);
     if (since == began.end() || link.state != State::sleeping || link.is_stopped) continue;
+    // Such a task is there only since another waits for it.
+    if (snapshot.entries[entry].is_in_ordinary_sleep && !link.awaited_lock() &&
+        snapshot.entries[entry].next.empty())
+      continue;
     const std::vector<std::size_t>& next = snapshot.entries[entry].next;
     const Address lock = link.awaited_lock() ? link.awaited_lock()->id.address : 0;
     auto& explanation = alike[formatted("{} {} {}{}", lock, next.empty() ? SIZE_MAX : next.front(),

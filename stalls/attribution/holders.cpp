@@ -69,6 +69,8 @@ class Holders {
               evidence};
     if (holding.awaited)
       link.wait_for(name(holding.awaited->lock, holding.awaited->object, kernel_), holding.awaited->reads);
+    if (holding.kind) holding.kind->describe(link);
+    link.is_unseen = holding.is_unseen;
     return link;
   }
 
@@ -103,10 +105,11 @@ class Holders {
 
   /// The snapshot is of one instant, so it speaks only for the sleep that it fell in.
   void carry_on(Chain& chain, const Holding& holding) const {
-    if (!run_.snapshot || !holding.sleep) return;
+    if (!run_.snapshot || !holding.sleep || chain.links.back().cause == Cause::idle) return;
     const Link& last = chain.links.back();
     const auto entry = std::ranges::find_if(run_.snapshot->entries, [&](const Snapshot::Entry& each) {
-      return each.link.task.is(last.task) && each.switches == holding.sleep && each.link.waits_for;
+      return each.link.task.is(last.task) && each.switches == holding.sleep &&
+             (each.link.waits_for || holding.is_unseen);
     });
     if (entry == run_.snapshot->entries.end()) return;
 

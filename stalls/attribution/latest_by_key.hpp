@@ -33,6 +33,8 @@ class LatestByKey {
     return queue == queues_.end() ? none : queue->second;
   }
 
+  bool is_empty() const { return order_.empty(); }
+
   void clear() {
     queues_.clear();
     order_.clear();

@@ -66,6 +66,7 @@ void Timeline::follow(const Attribution& attribution, const Timeline& pending, d
                       std::vector<Attribution>& parts) const {
   const Holding& last = attribution.holder.last();
   const Weight& weight = attribution.weight;
+  if (!last.awaited && wakers_) return wakers_->extend(attribution, parts);
   // A task that has been woken waits for a CPU, and no longer for the holder.
   if (!last.awaited || last.state == LF_PREEMPTED || last.state == LF_THROTTLED || weight.span <= least ||
       attribution.holder.beyond.size() == deepest)

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "stalls/attribution/account.hpp"
-#include "stalls/attribution/latest_by_key.hpp"
+#include "stalls/attribution/wakers.hpp"
 
 namespace lockfilter::stalls {
 
@@ -16,7 +15,9 @@ struct LongWait {
 /// `pending`.
 class Timeline {
  public:
-  explicit Timeline(std::size_t longest = SIZE_MAX) : entries_(longest) {}
+  /// `wakers` carry a chain on from a holder whose sleep is for no lock.
+  explicit Timeline(std::size_t longest = SIZE_MAX, const Wakers* wakers = nullptr)
+      : entries_(longest), wakers_(wakers) {}
 
   void add(const Attribution& attribution);
   /// Divides an attribution whose holder waited among those who held that lock meanwhile, and so on.
@@ -40,6 +41,7 @@ class Timeline {
               std::vector<Attribution>& parts) const;
 
   LatestByKey<LockId, Entry> entries_;
+  const Wakers* wakers_;
   std::uint64_t forgotten_until_ = 0;
 };
 

@@ -76,8 +76,12 @@ bool may_be_standby(const Chain& chain) {
       chain.is_cycle() ||
       (links.size() > 1 &&
        (last.is_stopped ||
-        (links[1].waits_for && links[1].off_cpu_ns.value_or(stuck_after_ns) >= stuck_after_ns)));
-  return links.front().waits_for && links.front().waits_for->kind == "flock" && !is_holder_stalled;
+        (links[1].waits_for && links[1].cause != Cause::child && links[1].cause != Cause::pipe &&
+         links[1].cause != Cause::peer && links[1].off_cpu_ns.value_or(stuck_after_ns) >= stuck_after_ns)));
+  // So is a program whose pager waits for a key.
+  const bool awaits_person = std::ranges::count(last.functions(), "n_tty_read") > 0;
+  const std::string kind = links.front().waits_for.value_or(WaitsFor{}).kind;
+  return (kind == "flock" && !is_holder_stalled) || (kind == "peer" && awaits_person);
 }
 
 Chain root_chain_of(const Report& findings, const ExplainedWait& longest) {

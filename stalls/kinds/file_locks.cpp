@@ -1,5 +1,7 @@
 #include "stalls/kinds/file_locks.hpp"
 
+#include <fcntl.h>
+
 #include <algorithm>
 
 namespace lockfilter::stalls::snapshot {
@@ -30,40 +32,41 @@ Address FileLocks::granted_lock_behind(Address request) {
 }
 
 const std::vector<Address>& FileLocks::holders_behind(const lf_unreported_wait& wait) {
-  using Threads = std::vector<const lf_task_view*>;
   const Address lock = wait.blocker != 0 ? granted_lock_behind(wait.blocker) : 0, owner = read(lock, "owner");
   const auto [known, is_new] = holders_.try_emplace(lock);
   if (!is_new || owner == 0) return known->second;
 
-  Threads tasks;
-  for (const lf_task_view& task : table_.tasks) {
-    if (table_.structs.read(task.task, "task_struct", "files") == owner) tasks.push_back(&task);
-  }
-  if (tasks.empty()) tasks = table_.tasks_with([owner](Address file) { return file == owner; });
-  std::map<std::pair<std::uint32_t, std::uint64_t>, Threads> processes;
-  for (const lf_task_view* task : tasks) processes[{task->id.pid, task->id.process_started}].push_back(task);
-
-  const auto pass_over = [&](const auto& is_unlikely) {
-    const auto is_unlikely_process = [&](const auto& process) {
-      return std::ranges::all_of(process.second, is_unlikely);
-    };
-    if (!std::ranges::all_of(processes, is_unlikely_process)) std::erase_if(processes, is_unlikely_process);
-  };
+  const auto sharers = table_.by_files().find(owner);
+  Tasks tasks = sharers != table_.by_files().end()
+                    ? sharers->second
+                    : table_.tasks_with([owner](Address file) { return file == owner; });
   // A waiter may have inherited the file that holds the lock, and opened another.
-  pass_over([&](const lf_task_view* task) {
+  pass_over(tasks, [&](const lf_task_view* task) {
     return task->unreported.lock_class != LF_NO_CLASS && task->unreported.address == wait.address;
   });
   // As flock(1) does, which has passed the file on to its child.
-  pass_over([&](const lf_task_view* task) { return table_.activity_of(*task).cause == Cause::child; });
-  const auto taker = read<std::uint32_t>(lock, "pid");
-  pass_over([&](const lf_task_view* task) {
-    return table_.structs.read<std::uint32_t>(task->task, "task_struct", "tgid") != taker;
+  pass_over(tasks, [&](const lf_task_view* task) { return table_.activity_of(*task).cause == Cause::child; });
+  pass_over(tasks, [taker = read<std::uint32_t>(lock, "pid")](const lf_task_view* task) {
+    return task->process != taker;
   });
+  return known->second = addresses_of(tasks);
+}
 
-  for (const auto& [process, threads] : processes) {
-    for (const lf_task_view* thread : threads) known->second.push_back(thread->task);
+std::vector<FileLocks::Granted> FileLocks::posix_locks_of(Address inode) const {
+  constexpr std::size_t longest_list = 1000;
+  const StructReader& structs = table_.structs;
+  const Address context = structs.read(inode, "inode", "i_flctx");
+  std::vector<Granted> locks;
+  if (context == 0) return locks;
+  const Address head = context + structs.types.offset_of("file_lock_context", "flc_posix");
+  for (Address link = structs.word_at(head); link != head && link != 0 && locks.size() < longest_list;
+       link = structs.word_at(link)) {
+    const Address lock = structs.container_of(link, "file_lock_core", "flc_list") |
+                         structs.container_of(link, "file_lock", "fl_list");
+    locks.push_back({lock, read(lock, "owner"), structs.read(lock, "file_lock", "fl_start"),
+                     read<std::uint8_t>(lock, "type") == F_RDLCK});
   }
-  return known->second;
+  return locks;
 }
 
 }  // namespace lockfilter::stalls::snapshot

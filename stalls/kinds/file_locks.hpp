@@ -1,6 +1,6 @@
 #pragma once
 
-#include "stalls/tasks/task_table.hpp"
+#include "stalls/kinds/kinds.hpp"
 
 namespace lockfilter::stalls::snapshot {
 
@@ -12,6 +12,13 @@ class FileLocks {
 
   /// All the threads of the processes that may hold up that wait.
   const std::vector<Address>& holders_behind(const lf_unreported_wait& wait);
+
+  struct Granted {
+    Address address, owner;
+    std::uint64_t start;
+    bool is_shared;
+  };
+  std::vector<Granted> posix_locks_of(Address inode) const;
 
  private:
   /// A member of a lock or a request, by the end of its name.

@@ -101,7 +101,7 @@ class FuseFinder : public Finder {
                           : fuse.read(device, "fuse_dev", "fc") == connection;
     };
 
-    return transformed<Address>(table_.tasks_with(is_its_device), &lf_task_view::task);
+    return addresses_of(table_.tasks_with(is_its_device));
   }
 
   WaitQueues queues_{table_};

@@ -5,6 +5,8 @@
 #include <array>
 #include <memory>
 
+#include "base/vectors.hpp"
+#include "stalls/model/sleeps.hpp"
 #include "stalls/tasks/task_table.hpp"
 
 namespace lockfilter::stalls::snapshot {
@@ -20,7 +22,6 @@ struct Sleeper {
     return std::ranges::any_of(activity.stack,
                                [&](const Frame& frame) { return frame.function.starts_with(prefix); });
   }
-  /// Only a wait for a lock or a FUSE server can be one that a signal ends.
   bool is_blocked() const { return lf_is_blocked(view.kernel_state) != 0; }
   bool has_on_stack(Address address) const { return address >= view.stack_start && address < view.stack_end; }
 };
@@ -42,6 +43,9 @@ enum class Certainty {
   guess,   ///< One of them may.
 };
 
+/// When a task in a long wait is stuck, and does not merely await work.
+enum class Stuckness { certain, behind_busy_task, behind_stuck_task, never };
+
 struct Wait {
   WaitsFor what;
   Cause cause = Cause::other;  ///< For a lock, only if no task holds it.
@@ -51,7 +55,29 @@ struct Wait {
   Certainty certainty = Certainty::each;
   std::optional<Clues> clues;
   Limit limit;  ///< If there is one, it is the cause.
+  lf_evidence evidence = LF_BY_OWNER;
+  Stuckness stuck = Stuckness::certain;
+  bool is_ordinary = false;         ///< As in a snapshot's entry.
+  bool is_retried = false;          ///< Its task may time out, and sleep again in the same place.
+  std::uint64_t stack_pointer = 0;  ///< As in a snapshot's entry.
+  /// Does what takes long, for the few waits that are followed.
+  std::function<void(Wait&)> complete;
 };
+
+inline std::vector<Address> addresses_of(const Tasks& tasks) {
+  return transformed<Address>(tasks, &lf_task_view::task);
+}
+
+/// Drops the processes of which every thread is unlikely, unless that leaves none.
+inline void pass_over(Tasks& tasks, const std::function<bool(const lf_task_view*)>& is_unlikely) {
+  std::set<std::pair<std::uint32_t, std::uint64_t>> likely;
+  for (const lf_task_view* task : tasks) {
+    if (!is_unlikely(task)) likely.emplace(task->id.pid, task->id.process_started);
+  }
+  std::erase_if(tasks, [&](const lf_task_view* task) {
+    return !likely.empty() && !likely.contains({task->id.pid, task->id.process_started});
+  });
+}
 
 class Finder {
  public:
@@ -80,11 +106,11 @@ std::unique_ptr<Finder> make_finder(TaskTable& table) {
 }
 
 extern const WaitKind unreported_kind, locks_kind, fuse_kind, lookup_kind, journal_kind, work_kind, rcu_kind,
-    vfork_kind, storage_kind;
+    vfork_kind, storage_kind, runtimes_kind, sqlite_kind, peers_kind;
 /// A sleeper's kind is the first whose finder knows it.
-inline constexpr std::array wait_kinds{&unreported_kind, &locks_kind,   &fuse_kind,
-                                       &lookup_kind,     &journal_kind, &work_kind,
-                                       &rcu_kind,        &vfork_kind,   &storage_kind};
+inline constexpr std::array wait_kinds{&unreported_kind, &locks_kind,    &fuse_kind,   &lookup_kind,
+                                       &journal_kind,    &work_kind,     &rcu_kind,    &vfork_kind,
+                                       &storage_kind,    &runtimes_kind, &sqlite_kind, &peers_kind};
 
 /// The members that each kind of wait reads, and those that they share.
 inline std::vector<const kernel::Reader*> all_readers() {
@@ -95,6 +121,12 @@ inline std::vector<const kernel::Reader*> all_readers() {
 
 /// What TaskTable::tasks_with() reads.
 inline const std::string open_file_members = "task_struct.files files_struct.fdt fdtable.max_fds fdtable.fd ";
+
+/// What FileLocks reads.
+inline const std::string file_lock_members =
+    open_file_members +
+    "file_lock_core.flc_owner|file_lock.fl_owner file_lock_core.flc_blocker|file_lock.fl_blocker "
+    "file_lock_core.flc_pid|file_lock.fl_pid file_lock_core.flc_list|file_lock.fl_list ";
 
 inline constexpr std::string_view unreadable_futex =
     "some threads that sleep on a futex may be waiting for a lock, but its page is not in memory or cannot "

@@ -3,7 +3,7 @@
 #include "filter/attach/user_memory.hpp"
 #include "kallsyms/lock_classes.hpp"
 #include "stalls/kinds/file_locks.hpp"
-#include "stalls/kinds/kinds.hpp"
+#include "stalls/kinds/runtime_owners.hpp"
 
 namespace lockfilter::stalls::snapshot {
 namespace {
@@ -37,6 +37,10 @@ class UnreportedFinder : public Finder {
       wait.holders = file_locks_.holders_behind(found);
     } else if (lock.id.kind == LockKind::futex) {
       if (found.owner != 0) add_owner(wait, found, sleeper.view);
+      // A stream's lock has its owner after its futex and a count.
+      if (found.owner == 0 && lock.object->lock_class == "glibc::stdio")
+        wait.holders = addresses_of(threads_among(
+            table_, sleeper.view, memory_.words(sleeper.view.mm, found.user_address + sizeof(Address), 1)));
     } else if (lock.id.kind == LockKind::vma) {
       wait.clues = Clues{.held = vma_of(sleeper)};
     } else {
@@ -116,11 +120,8 @@ NamedLock name_of(const lf_unreported_wait& wait, const lf_task_view& waiter,
           kernel.object_around(waiter_sample, nullptr)};
 }
 
-const WaitKind unreported_kind{
-    {"waits for futexes, file locks, sockets and VMAs",
-     open_file_members + "vm_area_struct.vm_mm task_struct.tgid file_lock_core.flc_owner|file_lock.fl_owner "
-                         "file_lock_core.flc_blocker|file_lock.fl_blocker "
-                         "file_lock_core.flc_pid|file_lock.fl_pid file_lock_core.flc_list|file_lock.fl_list"},
-    make_finder<UnreportedFinder>};
+const WaitKind unreported_kind{{"waits for futexes, file locks, sockets and VMAs",
+                                file_lock_members + "vm_area_struct.vm_mm task_struct.clear_child_tid"},
+                               make_finder<UnreportedFinder>};
 
 }  // namespace lockfilter::stalls::snapshot

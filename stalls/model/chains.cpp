@@ -21,6 +21,7 @@ Task describe(const TaskId& id, KernelFacts& kernel, std::uint64_t started) {
   task.is_short_lived = id.process_started > started;
   task.started = id.started;
   task.process_started = id.process_started;
+  task.one_of_threads = id.one_of_threads;
   return task;
 }
 
@@ -32,7 +33,7 @@ std::string name_of(const NamedLock& lock) {
 
 WaitsFor WaitsFor::of(const NamedLock& lock) {
   const std::string name = name_of(lock);
-  return {std::string(to_string(lock.id.kind)), lock.object ? lock.object->name : "", name, "holds " + name,
+  return {std::string(to_string(lock.kind())), lock.object ? lock.object->name : "", name, "holds " + name,
           lock};
 }
 

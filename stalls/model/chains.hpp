@@ -19,6 +19,7 @@ struct TaskId {
   std::uint64_t cgroup = 0;
   std::array<char, sizeof(lf_task_id::comm)> comm{}, process_comm{};
   std::uint64_t process_started = 0, started = 0;
+  std::uint32_t one_of_threads = 0;  ///< As in a Task.
 
   static TaskId of(const lf_task_id& task);
   auto operator<=>(const TaskId&) const = default;  // NOLINT(*nullptr): it means the 0 in <=>.
@@ -27,7 +28,7 @@ struct TaskId {
 /// `started` is when we began to watch.
 Task describe(const TaskId& id, KernelFacts& kernel, std::uint64_t started = UINT64_MAX);
 
-inline constexpr std::string_view evidence_names[] = {"owner", "hook", "release", "stack"};
+inline constexpr std::string_view evidence_names[] = {"owner", "hook", "release", "wake", "peer", "stack"};
 inline std::string_view name_of(lf_evidence evidence) { return evidence_names[evidence]; }
 
 /// A lock's label, followed by its object if the label does not name that.
@@ -61,12 +62,15 @@ struct Link : Activity {
   std::shared_ptr<const Suspects> suspects;  ///< For what it waits for.
   std::optional<std::uint64_t> off_cpu_ns;   ///< Since it last ran, as of a snapshot.
   bool is_stopped = false;
-  bool reads = false;  ///< Of the lock that it waits for.
+  bool is_unseen = false;  ///< It is known to have ended a wait, but not what it did until then.
+  bool reads = false;      ///< Of the lock that it waits for.
 
   /// Sets the cause to match.
   void wait_for(const NamedLock& lock, bool to_read);
   /// For a lock that no task holds: the cause is disk, owner_exited or forked.
   void wait_without_holder(Cause why);
+  /// Whether `state` means anything.
+  bool has_state() const { return task.one_of_threads == 0 && !is_unseen; }
   std::string awaited_text() const { return waits_for ? waits_for->text : "a sleep"; }
   /// Null unless it waits for a lock.
   const NamedLock* awaited_lock() const { return waits_for && waits_for->lock ? &*waits_for->lock : nullptr; }
@@ -84,6 +88,7 @@ struct Chain {
   std::size_t omitted_links = 0;  ///< From the middle.
   std::uint64_t wait_ns = 0;
   std::size_t victims = 1;
+  bool may_be_idle = false;  ///< Its victims may only be waiting for work, so it accuses nobody.
 
   bool is_cycle() const { return cycle_length > 0; }
   /// Whether any link is a guess, which makes one of all that follows it.

@@ -47,8 +47,13 @@ class KernelFacts {
   virtual std::vector<std::string> user_stack(std::uint32_t number) = 0;
   /// The innermost on it that is the program's own.
   virtual std::string user_function(std::uint32_t number) = 0;
-  /// The number of the user stack of a task that is asleep, or 0.
-  virtual std::uint32_t unwind(const lf_user_context& context) = 0;
+  /// The number of the user stack of a task that is asleep, or 0. `places` gets the address in each frame.
+  virtual std::uint32_t unwind(const lf_user_context& context, std::vector<Address>* places) = 0;
+  /// The address of a variable in a task's program or libraries, or 0.
+  virtual Address variable_in(const lf_user_context& context, const std::string& name) = 0;
+  /// Texts that one of those files has at these addresses.
+  virtual std::vector<std::string> constants_in(const lf_user_context& context,
+                                                const std::vector<Address>& addresses) = 0;
 };
 
 inline NamedLock name(LockId lock, const ObjectPtr& object, KernelFacts& kernel) {

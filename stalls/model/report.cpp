@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/vectors.hpp"
+
 namespace lockfilter::stalls {
 namespace {
 
@@ -9,20 +11,66 @@ constexpr std::array kinds_of_loss{&Losses::untimed_waits, &Losses::unsampled_wa
                                    &Losses::lost_wait_ns,  &Losses::lost_samples,
                                    &Losses::missed_hooks,  &Losses::unclocked_switches};
 
-/// The one that waited most, of those that are not links of the path at other times.
+/// The one that waited most, of those that close the path or are not links of it at other times.
 const Victim& victim_behind(const Chain& path, const std::vector<Victim>& victims) {
   const auto victim = std::ranges::find_if(victims, [&](const Victim& each) {
+    if (path.cycle_length == path.links.size() && path.links.back().task.is(each.task)) return true;
     return std::ranges::none_of(path.links, [&](const Link& link) { return link.task.is(each.task); });
   });
   return victim != victims.end() ? *victim : victims.front();
+}
+
+/// Those that differ only in their stacks are one.
+std::vector<Chain> distinct_paths_of(const std::vector<Holder>& holders) {
+  std::map<std::string, Chain> distinct;
+  for (Chain& path : paths_of(holders)) {
+    std::string key = formatted("{} ", path.cycle_length);
+    for (const Link& link : path.links) {
+      key += formatted("{} {}{}{}{}{}{}{}", link.task.tid, link.task.started, name_of(link.evidence),
+                       link.is_unseen, link.operation.name, name_of(link.cause), link.cause_object, '\0');
+    }
+    const std::uint64_t ns = std::exchange(path.wait_ns, 0);
+    distinct.try_emplace(key, std::move(path)).first->second.wait_ns += ns;
+  }
+  return transformed(distinct, [](const auto& entry) { return entry.second; });
+}
+
+Chain from_victim(Link victim, Chain path) {
+  if (path.cycle_length == path.links.size() && path.links.back().task.is(victim.task)) path.links.pop_back();
+  path.links.insert(path.links.begin(), std::move(victim));
+  return path;
 }
 
 }  // namespace
 
 std::string Holder::row_key() const {
   return formatted("{} {} {}{}{}{}{}{}{}{}", task.tid, task.started, task.comm, '\0', task.cgroup_id,
-                   name_of(state), name_of(evidence), awaited_lock() ? awaited_lock()->text() : "", '\0',
-                   key());
+                   has_state() ? name_of(state) : "", name_of(evidence),
+                   awaited_lock() ? awaited_lock()->text() : awaited_text(), '\0', key());
+}
+
+std::string Sleep::row_key() const {
+  return formatted("{} {} {}", Holder{*this}.row_key(), is_idle ? int{*is_idle} : -1,
+                   static_cast<int>(ending));
+}
+
+void Sleep::derive_chains() {
+  if (is_idle != false) return;
+  for (Chain& path : distinct_paths_of(wakers)) chains.push_back(from_victim(*this, std::move(path)));
+  std::ranges::stable_sort(chains, std::greater{}, &Chain::wait_ns);
+}
+
+Times Times::of(std::span<const lf_times> parts) {
+  Times times;
+  std::uint64_t on_cpu_or_in_waits = 0;
+  for (const lf_times& part : parts) {
+    on_cpu_or_in_waits += part.on_cpu + part.off_cpu_in_waits;
+    times.runnable_ns += part.runnable;
+    times.lock_ns += part.in_waits;
+    times.other_ns += part.asleep;
+  }
+  times.running_ns = on_cpu_or_in_waits - std::min(times.lock_ns, on_cpu_or_in_waits);
+  return times;
 }
 
 Losses& Losses::operator+=(const Losses& more) {
@@ -47,7 +95,7 @@ Link LockBlame::link_of(const Victim& victim) const {
   return link;
 }
 
-std::vector<Chain> LockBlame::paths() const {
+std::vector<Chain> paths_of(const std::vector<Holder>& holders) {
   std::vector<Chain> paths;
   for (const Holder& holder : holders) {
     std::uint64_t left = holder.blamed_ns;
@@ -66,24 +114,8 @@ void LockBlame::derive_chains() {
       (holders.empty() || holders.front().evidence == LF_BY_RELEASE))
     return chains.push_back(of_victim_alone);
 
-  std::map<std::string, Chain> distinct;
-  for (Chain& path : paths()) {
-    std::string key = formatted("{} ", path.cycle_length);
-    for (const Link& link : path.links) {
-      key += formatted("{} {}{}{}{}{}{}", link.task.tid, link.task.started, name_of(link.evidence),
-                       link.operation.name, name_of(link.cause), link.cause_object, '\0');
-    }
-    const std::uint64_t ns = std::exchange(path.wait_ns, 0);
-    distinct.try_emplace(key, std::move(path)).first->second.wait_ns += ns;
-  }
-  for (auto& [key, chain] : distinct) {
-    Link victim = link_of(victim_behind(chain, victims));
-    if (chain.cycle_length == chain.links.size() && chain.links.back().task.is(victim.task))
-      chain.links.pop_back();
-    chain.links.insert(chain.links.begin(), std::move(victim));
-    chain.victims = victims.size();
-    chains.push_back(std::move(chain));
-  }
+  for (const Chain& path : distinct_paths_of(holders))
+    chains.emplace_back(from_victim(link_of(victim_behind(path, victims)), path)).victims = victims.size();
   for (const auto& [cause, ns] : without_holder_ns) {
     chains.emplace_back(of_victim_alone).wait_ns = ns;
     chains.back().links.front().wait_without_holder(cause);
@@ -100,6 +132,9 @@ std::vector<const Chain*> Report::chains() const {
   std::vector<const Chain*> all;
   for (const LockBlame& lock : locks) {
     for (const Chain& chain : lock.chains) all.push_back(&chain);
+  }
+  for (std::size_t i = 0; times && i < times->sleeps.size(); ++i) {
+    for (const Chain& chain : times->sleeps[i].chains) all.push_back(&chain);
   }
   for (const Stuck& each : stuck) all.push_back(&each.chain);
   return all;

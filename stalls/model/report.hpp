@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "stalls/model/sleeps.hpp"
 #include "stalls/model/snapshot.hpp"
-#include "stalls/model/times.hpp"
 
 namespace lockfilter::stalls {
 
@@ -22,6 +22,9 @@ struct Holder : Link {
   /// A text that is equal for two holders which share a row.
   std::string row_key() const;
 };
+
+/// All the time of some holders, each part from a holder to its root.
+std::vector<Chain> paths_of(const std::vector<Holder>& holders);
 
 /// Waiting in one operation and one mode.
 struct Request {
@@ -56,8 +59,6 @@ struct LockBlame {
 
   /// Fills in `chains` from the rest.
   void derive_chains();
-  /// All the time of its holders, each part from a holder to its root.
-  std::vector<Chain> paths() const;
   /// The first link of a chain, which waits for this lock.
   Link link_of(const Victim& victim) const;
 };
@@ -65,6 +66,32 @@ struct LockBlame {
 struct LongWaitBlame {
   std::uint64_t ended_ns = 0;  ///< From the start of the run.
   LockBlame blame;             ///< Of this one wait.
+};
+
+/// The sleeps of one thread in one place, other than for a lock. Those that no sample stands for have no
+/// task.
+struct Sleep : Link {
+  std::uint64_t ns = 0, longest_ns = 0;
+  std::optional<bool> is_idle;  ///< Nothing if that cannot be told.
+  Ending ending = Ending::unknown;
+  std::vector<Holder> wakers;  ///< They add up to at most `ns`.
+  std::vector<Chain> chains;   ///< As a lock has them, but only for a stall.
+
+  /// A text that is equal for two that share a row.
+  std::string row_key() const;
+  void derive_chains();
+};
+
+/// All the time of the target's tasks. A wait for a lock counts as that, whether the task spins, sleeps or
+/// has yet to get a CPU.
+struct Times {
+  std::uint64_t running_ns = 0, runnable_ns = 0, lock_ns = 0, other_ns = 0;
+  std::uint64_t idle_ns = 0;  ///< A part of other_ns.
+  std::vector<Sleep> sleeps;  ///< They add up to other_ns, largest first.
+
+  /// With no sleeps yet.
+  static Times of(std::span<const lf_times> parts);
+  std::uint64_t total_ns() const { return running_ns + runnable_ns + lock_ns + other_ns; }
 };
 
 struct Losses {
@@ -127,7 +154,7 @@ struct Report {
   Incident incident;                                     ///< Of watch.
   std::vector<std::string> warnings;
 
-  /// The chains of the locks and of the stuck tasks.
+  /// The chains of the locks, of the sleeps and of the stuck tasks.
   std::vector<const Chain*> chains() const;
   /// Of an incident: the chain that goes furthest to its root. May be null.
   const Chain* chain_to_root() const;

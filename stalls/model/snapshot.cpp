@@ -133,10 +133,14 @@ std::vector<Stuck> find_stuck(const std::shared_ptr<const Snapshot>& shared) {
     root.chain = snapshot.chain_from(
         std::ranges::max(root.victims, {}, [&](std::size_t each) { return ends.of(each).length; }));
     root.chain.victims = root.victims.size();
+    root.chain.may_be_idle = std::ranges::all_of(
+        root.victims, [&](std::size_t each) { return snapshot.entries[each].may_be_idle; });
     for (const std::size_t victim : root.victims) root.chain.wait_ns += wait_of(victim);
     roots.push_back(std::move(root));
   }
-  std::ranges::stable_sort(roots, std::greater{}, [](const Stuck& root) { return root.chain.wait_ns; });
+  std::ranges::stable_sort(roots, std::greater{}, [](const Stuck& root) {
+    return std::pair(!root.chain.may_be_idle, root.chain.wait_ns);
+  });
   return roots;
 }
 

@@ -17,10 +17,13 @@ struct Snapshot {
     std::vector<std::size_t> next;
     lf_evidence evidence = LF_BY_OWNER;  ///< For the entries in `next`.
     bool is_victim = false;              ///< Stuck, and one of those that were asked about.
+    bool may_be_idle = false;            ///< A victim only since the user has named it.
+    bool is_in_ordinary_sleep = false;   ///< For a peer, a child or a runtime's lock.
     // What samples know its task by.
     TaskId id{};
-    std::uint32_t kernel_tid = 0;
+    std::uint32_t kernel_tid = 0, kernel_pid = 0;
     std::uint64_t switches = 0;
+    std::uint64_t stack_pointer = 0;  ///< The user's, if it has parked in Java.
   };
 
   std::vector<Entry> entries;

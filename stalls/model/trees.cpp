@@ -26,15 +26,15 @@ std::vector<Tree>::iterator find_root(std::vector<Tree>& trees, const Chain& cha
 
 }  // namespace
 
-std::optional<Chain> main_chain_of(const LockBlame& lock) {
+std::optional<Chain> main_chain_of(const std::vector<Chain>& chains, std::uint64_t wait_ns) {
   std::map<std::string, Chain> by_root;
-  for (const Chain& chain : lock.chains) {
+  for (const Chain& chain : chains) {
     if (const auto [same, is_new] = by_root.try_emplace(root_key(chain), chain); !is_new)
       same->second.wait_ns += chain.wait_ns;
   }
   const auto most =
       std::ranges::max_element(by_root, {}, [](const auto& entry) { return entry.second.wait_ns; });
-  if (most == by_root.end() || most->second.wait_ns < lock.wait_ns / 5) return std::nullopt;
+  if (most == by_root.end() || most->second.wait_ns < wait_ns / 5) return std::nullopt;
   return most->second;
 }
 

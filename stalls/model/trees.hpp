@@ -15,7 +15,10 @@ struct Tree {
 };
 
 /// As Tree::chain.
-std::optional<Chain> main_chain_of(const LockBlame& lock);
+std::optional<Chain> main_chain_of(const std::vector<Chain>& chains, std::uint64_t wait_ns);
+inline std::optional<Chain> main_chain_of(const LockBlame& lock) {
+  return main_chain_of(lock.chains, lock.wait_ns);
+}
 
 /// Of the locks that share a root, the one with the longest chain shows it.
 std::vector<Tree> trees_of(const Report& findings);

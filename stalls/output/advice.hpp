@@ -12,6 +12,7 @@ struct Circumstances {
   std::string title;                 ///< The same target, for people.
   bool is_narrowed = false;          ///< By --lock or --over.
   bool leaves_out_children = false;  ///< Those that --tree would count.
+  bool runs_command = false;         ///< Then its threads are gone by now.
   report::Keys rows_by;
   bool is_saved = false;  ///< The report was read back, so its locks may be long gone.
 };

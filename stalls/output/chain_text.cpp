@@ -46,6 +46,7 @@ std::string plight_of(const Link& link) {
   }
   switch (link.cause) {
     case Cause::cpu: return "is busy on a CPU" + with(" in ", innermost_function(link));
+    case Cause::idle: return "is idle" + with(", waiting for its client ", object);
     case Cause::no_cpu: return "waits for a CPU";
     case Cause::cpu_quota: return "is throttled by " + limit_text(link.limit, "cpu.max");
     case Cause::io_limit: return "is throttled by " + limit_text(link.limit, "a limit on I/O");
@@ -85,14 +86,15 @@ std::string deed_of(const Link& link, const WaitsFor& held) {
       {"ftruncate", "truncates"}, {"fsync", "syncs"},          {"fallocate", "allocates space for"},
       {"unlink", "deletes from"}, {"unlinkat", "deletes from"}};
   const bool is_guess = link.evidence == LF_BY_STACK;
-  std::string role = (is_guess ? "probably " : "") + held.role;
-  if (!held.lock || link.task.one_of_threads != 0) return role;
+  std::string role = (is_guess ? "probably " : "") + (held.role.empty() ? "is to wake it" : held.role);
+  if (!held.lock || link.task.one_of_threads != 0 || link.cause == Cause::idle) return role;
   const auto verb = verbs.find(link.operation.name);
   const ObjectPtr& object = held.lock->object;
   if (!is_guess && verb != verbs.end() && object && object->lock_class == "inode::i_rwsem" &&
       !object->name.empty())
     return formatted("{} {}", verb->second, printable(object->name));
   const bool is_users_lock = held.lock->is_in_user_space();
+  if (held.lock->id.kind == LockKind::runtime) return role + with(" in ", link.user_function);
   return role + with(" in ", is_users_lock && !link.user_function.empty() ? link.user_function
                              : link.operation.detail.empty() || link.operation.name != "ioctl"
                                  ? link.operation.name
@@ -116,6 +118,19 @@ std::string plural(std::uint64_t count, std::string_view noun) {
   return formatted("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
+std::string heaviest(const std::map<std::string, std::uint64_t>& weights,
+                     const std::function<std::string(std::string_view label, std::uint64_t weight)>& show) {
+  constexpr std::size_t max_named = 3;
+  std::multimap<std::uint64_t, std::string_view, std::greater<>> ranking;
+  for (const auto& [label, weight] : weights) ranking.emplace(weight, label);
+  std::vector<std::string> parts;
+  for (const auto& [weight, label] : ranking) {
+    if (parts.size() < max_named) parts.push_back(show ? show(label, weight) : std::string(label));
+  }
+  if (ranking.size() > parts.size()) parts.push_back(formatted("{} more", ranking.size() - parts.size()));
+  return join(parts, ", ");
+}
+
 report::Part part_of(const Activity& activity, std::uint64_t weight) {
   const bool is_in_own_code =
       activity.operation.name.empty() && activity.stack.empty() && !activity.user_stack.empty();
@@ -133,6 +148,8 @@ report::Part part_of(const Activity& activity, std::uint64_t weight) {
 
 report::Part part_of(const Link& link, std::uint64_t weight) {
   report::Part part = part_of(static_cast<const Activity&>(link), weight);
+  if (link.is_unseen) return {.operation = "(not yet followed)", .weight = weight};
+  if (link.cause == Cause::idle) part.cause = "idle" + with(", waiting for its client ", link.cause_object);
   if (link.task.one_of_threads != 0) part.cause = "one of its " + threads_of(link.task);
   if (link.is_stopped) part.cause = "stopped";
   if (link.waits_for && (link.cause == Cause::owner_exited || link.cause == Cause::forked))
@@ -171,8 +188,13 @@ std::string cause_text(const Chain& chain) {
   if (root.task.one_of_threads != 0 && !root.is_stopped)
     return formatted("{}one of the {} of {} {}", doubt, threads_of(root.task), name,
                      deed_of(root, waiter.waits_for.value_or(WaitsFor{})));
-  return formatted("{}{} {}, and {}{}", doubt, name, deed_of(root, waiter.waits_for.value_or(WaitsFor{})),
-                   plight_of(root), unknown);
+  if (root.is_unseen)
+    return formatted("{}{} {}", doubt, name, deed_of(root, waiter.waits_for.value_or(WaitsFor{})));
+  // A lock's holder has its function in its deed.
+  const bool tells_place = waiter.awaited_lock() || root.cause == Cause::idle ||
+                           root.user_function.find("+0x") != std::string::npos;
+  return formatted("{}{} {}, and {}{}{}", doubt, name, deed_of(root, waiter.waits_for.value_or(WaitsFor{})),
+                   plight_of(root), tells_place ? "" : with(", in ", root.user_function), unknown);
 }
 
 }  // namespace lockfilter::stalls

@@ -1,6 +1,9 @@
 // The words for a chain's links, and for its cause.
 #pragma once
 
+#include <functional>
+#include <map>
+
 #include "profile/report/breakdown.hpp"
 #include "stalls/model/chains.hpp"
 
@@ -10,6 +13,11 @@ inline constexpr std::size_t text_columns = 104;
 
 /// "1 wait", "2 waits"
 std::string plural(std::uint64_t count, std::string_view noun);
+
+/// The heaviest few, each as `show` gives it or else by its label, and a count of the rest.
+std::string heaviest(
+    const std::map<std::string, std::uint64_t>& weights,
+    const std::function<std::string(std::string_view label, std::uint64_t weight)>& show = {});
 
 /// An activity as a row, whose `who` is left empty. It points into `activity`.
 report::Part part_of(const Activity& activity, std::uint64_t weight);

@@ -28,8 +28,7 @@ void add_path(const std::string& label, const Chain& path, const Sink& add) {
     steps.emplace_back(*frame, Origin::user);
   for (auto frame = root.stack.rbegin(); frame != root.stack.rend(); ++frame)
     steps.emplace_back(frame->function, Origin::kernel);
-  add(std::move(steps), root.task.one_of_threads == 0 ? std::optional(root.state) : std::nullopt,
-      path.wait_ns);
+  add(std::move(steps), root.has_state() ? std::optional(root.state) : std::nullopt, path.wait_ns);
 }
 
 void add_lock(const LockBlame& lock, const Sink& add) {
@@ -41,7 +40,7 @@ void add_lock(const LockBlame& lock, const Sink& add) {
   if (!lock.chains.empty() && !lock.chains.front().holder() &&
       lock.chains.front().cause().cause == Cause::frozen)
     return add_row(name_of(Cause::frozen), lock.wait_ns);
-  for (const Chain& path : lock.paths()) add_path(label, path, add);
+  for (const Chain& path : paths_of(lock.holders)) add_path(label, path, add);
   std::uint64_t unknown_ns = lock.unknown_ns;
   for (const auto& [cause, ns] : lock.without_holder_ns) {
     add_row(name_of(cause), ns);
@@ -54,6 +53,11 @@ void add_lock(const LockBlame& lock, const Sink& add) {
 void add_stacks(std::span<const Report* const> reports, const Sink& add) {
   for (const Report* report : reports) {
     for (const LockBlame& lock : report->locks) add_lock(lock, add);
+    for (std::size_t i = 0; report->times && i < report->times->sleeps.size(); ++i) {
+      const Sleep& sleep = report->times->sleeps[i];
+      if (sleep.is_idle != false) continue;
+      for (const Chain& path : paths_of(sleep.wakers)) add_path(sleep.awaited_text(), path, add);
+    }
     for (const Stuck& stuck : report->stuck) {
       const Chain& chain = stuck.chain;
       add_path(chain.links.front().awaited_text(), chain.holder() ? chain.from_holder() : chain, add);

@@ -93,16 +93,36 @@ class HolderParts {
 
 }  // namespace
 
-std::vector<report::Branch> branches_of(const LockBlame& lock, const report::Keys& rows_by,
-                                        report::StackLayout layout) {
+std::vector<report::Branch> branches_of(const std::vector<Holder>& holders, const report::Keys& rows_by,
+                                        std::uint64_t wait_ns) {
   HolderParts parts;
-  for (const Holder& holder : lock.holders) parts.add(holder);
-  // A futex's holders are mostly of one process, so it is their threads' names that tell them apart.
-  const bool by_thread = rows_by.empty() && lock.lock.id.kind == LockKind::futex;
+  for (const Holder& holder : holders) parts.add(holder);
+  return by_task(parts.finish(rows_by), {least_path * wait_ns, text_columns});
+}
+
+std::vector<report::Branch> branches_of(const LockBlame& lock, const report::Keys& rows_by) {
+  // These holders are mostly of one process, so it is their threads' names that tell them apart.
+  const bool by_thread =
+      rows_by.empty() && (lock.lock.id.kind == LockKind::futex || lock.lock.id.kind == LockKind::runtime);
   std::vector<report::Branch> branches =
-      by_task(parts.finish(by_thread ? report::Keys{report::Key::comm} : rows_by), layout);
+      branches_of(lock.holders, by_thread ? report::Keys{report::Key::comm} : rows_by, lock.wait_ns);
   if (lock.handoff_ns > 0) branches.push_back({std::string(handoff), lock.handoff_ns});
   return branches;
+}
+
+std::string branches_text(const std::vector<report::Branch>& branches, report::Selection selection) {
+  std::string text;
+  for (const report::Line& line : lines_of(branches, selection).lines) {
+    const std::string indent(2 + 2 * line.depth, ' ');
+    text += formatted("{}{:3}%  {}\n", indent, line.share, line.text);
+    if (!line.user_frames.empty()) text += formatted("{}        from {}\n", indent, line.user_frames);
+  }
+  return text;
+}
+
+std::string tree_of(const std::vector<report::Branch>& branches, std::uint64_t wait_ns) {
+  constexpr std::size_t rows = 16;
+  return branches_text(branches, {rows, static_cast<std::uint64_t>(least_line * wait_ns)});
 }
 
 }  // namespace lockfilter::stalls

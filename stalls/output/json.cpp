@@ -32,9 +32,10 @@ void activity_keys(Codec& json, Activity& activity) {
 
 void state_key(Codec& json, Link& link) {
   constexpr std::string_view stopped = "stopped";
-  std::string state(link.is_stopped ? stopped : link.task.one_of_threads == 0 ? name_of(link.state) : "");
+  std::string state(link.is_stopped ? stopped : !json.reads() && link.has_state() ? name_of(link.state) : "");
   json.text_or_null("state", state);
   link.is_stopped = state == stopped;
+  link.is_unseen = state.empty() && link.task.one_of_threads == 0;
   link.state = link.is_stopped || state.empty()
                    ? State::sleeping
                    : static_cast<State>(Codec::index_of("state", state, perfdata::state_names));
@@ -56,7 +57,7 @@ void suspects_keys(Codec& json, std::shared_ptr<const Suspects>& known) {
 }
 
 LockKind lock_kind(const std::string& name) {
-  std::array<std::string_view, static_cast<int>(LockKind::futex) + 1> names;
+  std::array<std::string_view, static_cast<int>(LockKind::runtime) + 1> names;
   for (std::size_t kind = 0; kind < names.size(); ++kind)
     names[kind] = to_string(static_cast<LockKind>(kind));
   return static_cast<LockKind>(Codec::index_of("kind", name, names));
@@ -85,6 +86,7 @@ void chain_keys(Codec& json, Chain& chain) {
   auto cycle_length = is_cycle ? std::optional(chain.cycle_length) : std::nullopt;
   json.count("wait_ns", chain.wait_ns);
   json.count("victims", chain.victims);
+  if (!json.reads() || json.has("may_be_idle")) json.flag("may_be_idle", chain.may_be_idle);
   json.flag("cycle", is_cycle);
   json.count("cycle_length", cycle_length);
   json.choice("cause", reason.cause, report::cause_names);
@@ -133,7 +135,7 @@ void victim_keys(Codec& json, Victim& victim) {
 
 void lock_keys(Codec& json, LockBlame& lock) {
   LockNames names = json.reads() ? LockNames{} : LockNames::of(lock.lock);
-  std::string kind(to_string(lock.lock.id.kind)), address = hex(lock.lock.address());
+  std::string kind(to_string(lock.lock.kind())), address = hex(lock.lock.address());
   json.text("name", names.name);
   json.text("label", names.label);
   json.text_or_null("class", names.lock_class);
@@ -154,6 +156,24 @@ void lock_keys(Codec& json, LockBlame& lock) {
   json.list("victims", lock.victims, victim_keys);
   suspects_keys(json, lock.suspects);
   if (json.reads()) lock.lock = names.lock(lock_kind(kind), address_in(address));
+}
+
+void sleep_keys(Codec& json, Sleep& sleep) {
+  json.count("ns", sleep.ns);
+  if (json.is_null("comm", sleep.task.comm.empty())) {
+    for (const char* key : {"pid", "tid", "cgroup", "container"}) json.is_null(key, true);
+  } else {
+    task_keys(json, sleep.task);
+  }
+  if (!json.is_null("idle", !sleep.is_idle))
+    json.flag("idle", sleep.is_idle ? *sleep.is_idle : sleep.is_idle.emplace());
+  if (!json.is_null("ended_by", sleep.ending == Ending::unknown))
+    json.choice("ended_by", sleep.ending, ending_names);
+  if (!json.is_null("longest_ns", sleep.longest_ns == 0)) json.count("longest_ns", sleep.longest_ns);
+  sleep.state = State::sleeping;
+  stack_keys(json, sleep);
+  json.object("waits_for", !sleep.waits_for, [&](Codec& inner) { waits_for_keys(inner, sleep); });
+  if (!json.reads() || json.has("wakers")) json.list("wakers", sleep.wakers, holder_keys);
 }
 
 /// One list has the hundred heaviest of all. Their order depends only on what is written of them, so that it
@@ -192,6 +212,18 @@ void blame_keys(Codec& json, Report& report) {
   json.count("wait_ns", report.wait_ns);
   json.count("lock_count", report.lock_count);
   json.list("locks", report.locks, lock_keys);
+  json.object("time", !report.times, [&](Codec& keys) {
+    Times& times = report.times ? *report.times : report.times.emplace();
+    std::optional idle_ns = times.idle_ns;
+    keys.count("running_ns", times.running_ns);
+    keys.count("runnable_ns", times.runnable_ns);
+    keys.count("lock_ns", times.lock_ns);
+    keys.count("other_ns", times.other_ns);
+    keys.count("idle_ns", idle_ns);
+    times.idle_ns = idle_ns.value_or(0);
+  });
+  std::vector<Sleep> none;
+  json.list("sleeps", report.times ? report.times->sleeps : none, sleep_keys);
   chains_key(json, report);
   json.object("losses", false, [&losses = report.losses](Codec& keys) {
     keys.count("untimed_waits", losses.untimed_waits);
@@ -201,18 +233,6 @@ void blame_keys(Codec& json, Report& report) {
     keys.count("missed", losses.missed_hooks);
     keys.count("unclocked_switches", losses.unclocked_switches);
   });
-  Times times = report.times.value_or(Times{});
-  const bool has_times = json.object("time", !report.times, [&](Codec& keys) {
-    keys.count("running_ns", times.running_ns);
-    keys.count("runnable_ns", times.runnable_ns);
-    keys.count("lock_ns", times.lock_ns);
-    keys.count("other_ns", times.other_ns);
-  });
-  json.list("sleeps", times.sleeps, [](Codec& keys, Sleep& sleep) {
-    keys.count("ns", sleep.ns);
-    activity_keys(keys, sleep);
-  });
-  if (has_times) report.times = std::move(times);
   if (json.has("long_waits")) report.long_waits.emplace();
   if (report.long_waits) json.list("long_waits", *report.long_waits, long_wait_keys);
 }

@@ -10,19 +10,23 @@ std::string key_of(const Link& holder) {
                    holder.operation.name, name_of(holder.cause), holder.cause_object);
 }
 
-/// Takes the chains that begin at one lock. One chain may stand for several of its holders, which differ in
-/// their stacks.
+/// Takes the chains that begin at one lock or one sleep. One chain may stand for several of its holders,
+/// which differ in their stacks.
 class LockChains {
  public:
-  explicit LockChains(LockBlame& lock) : lock_(lock), unexplained_ns_(lock.unknown_ns) {
-    for (Holder& holder : lock.holders)
-      holders_.emplace(key_of(holder), std::pair(&holder, holder.blamed_ns));
+  explicit LockChains(LockBlame& lock) : LockChains(lock.holders, lock.chains) {
+    lock_ = &lock;
+    unexplained_ns_ = lock.unknown_ns;
   }
 
-  /// Returns false if it is not this lock's.
+  LockChains(std::vector<Holder>& holders, std::vector<Chain>& chains) : chains_(chains) {
+    for (Holder& holder : holders) holders_.emplace(key_of(holder), std::pair(&holder, holder.blamed_ns));
+  }
+
+  /// Returns false if it is not one of those.
   bool take(const Chain& chain) {
-    if (!(chain.holder() ? add_to_holders(chain) : add_without_holder(chain))) return false;
-    lock_.chains.push_back(chain);
+    if (!(chain.holder() ? add_to_holders(chain) : lock_ && add_without_holder(chain))) return false;
+    chains_.push_back(chain);
     return true;
   }
 
@@ -46,12 +50,13 @@ class LockChains {
     if (!victim.has_no_holder()) return victim.cause == Cause::frozen;
     const std::uint64_t wait_ns = std::min(chain.wait_ns, unexplained_ns_);
     unexplained_ns_ -= wait_ns;
-    lock_.without_holder_ns[victim.cause] += wait_ns;
+    lock_->without_holder_ns[victim.cause] += wait_ns;
     return true;
   }
 
-  LockBlame& lock_;
-  std::uint64_t unexplained_ns_;
+  std::vector<Chain>& chains_;
+  LockBlame* lock_ = nullptr;
+  std::uint64_t unexplained_ns_ = 0;
   /// Each with the part of its time that no chain has yet.
   std::multimap<std::string, std::pair<Holder*, std::uint64_t>> holders_;
 };
@@ -68,7 +73,8 @@ NamedLock LockNames::lock(LockKind kind, Address address) const {
   NamedLock lock{{address != 0 ? address : address_in(name), kind}};
   if (name.starts_with(of_process))
     lock.id.process = parse_unsigned(name.substr(of_process.size())).value_or(0);
-  const bool is_by_address = name.starts_with("0x") || name.starts_with("pthread(");
+  const bool is_by_address =
+      name.starts_with("0x") || name.starts_with("pthread(") || kind == LockKind::runtime;
   if (lock.id.process == 0 && !is_by_address) lock.static_name = name;
   if (lock_class.empty() && object.empty() && !lock.is_in_user_space()) return lock;
   lock.object = std::make_shared<const kernel::LockObject>(
@@ -107,10 +113,15 @@ void restore_words(Chain& chain, const Limit& limit) {
 void restore_chains(Report& report, std::vector<Chain> chains) {
   std::multimap<std::string, LockChains> locks;
   for (LockBlame& lock : report.locks) locks.emplace(lock.lock.text(), lock);
+  const auto place_of = [](const Link& sleep) { return formatted("{} {}", sleep.task.tid, sleep.key()); };
+  for (std::size_t i = 0; report.times && i < report.times->sleeps.size(); ++i) {
+    Sleep& sleep = report.times->sleeps[i];
+    if (sleep.is_idle == false) locks.emplace(place_of(sleep), LockChains(sleep.wakers, sleep.chains));
+  }
   for (Chain& chain : chains) {
     const NamedLock* awaited = chain.links.front().awaited_lock();
     // Locks that had one address in turn have one name.
-    const auto [first, end] = locks.equal_range(awaited ? awaited->text() : "");
+    const auto [first, end] = locks.equal_range(awaited ? awaited->text() : place_of(chain.links.front()));
     if (std::none_of(first, end, [&](auto& lock) { return lock.second.take(chain); }))
       report.stuck.push_back(Stuck::behind(std::move(chain)));
   }

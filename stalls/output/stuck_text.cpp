@@ -184,6 +184,13 @@ std::string text_of(std::span<const Stuck* const> all) {
     const std::string length =
         longest_ns > 0 ? formatted("{}{}", victims > 1 ? ", for up to " : ", for ", format_time(longest_ns))
                        : "";
+    if (stuck->chain.may_be_idle) {
+      const Link& victim = stuck->chain.links.front();
+      blocks.push_back(formatted("{} {} for {}{}, and may be idle\n{}", plural(victims, "task"),
+                                 victims > 1 ? "wait" : "waits", victim.awaited_text(), length,
+                                 tree_text(*stuck)));
+      continue;
+    }
     blocks.push_back(formatted("{}{} stuck{}\n{}{}", plural(victims, "task"), victims > 1 ? " are" : " is",
                                length, tree_text(*stuck), cause_line(stuck->chain)));
   }

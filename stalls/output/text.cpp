@@ -11,6 +11,7 @@
 #include "stalls/model/trees.hpp"
 #include "stalls/output/chain_text.hpp"
 #include "stalls/output/holder_rows.hpp"
+#include "stalls/output/sleep_text.hpp"
 #include "stalls/output/stuck_text.hpp"
 
 namespace lockfilter::stalls {
@@ -19,37 +20,7 @@ namespace {
 using report::format_time;
 using report::pointers_to;
 
-constexpr std::size_t rows_for_a_lock = 16, rows_for_sleeps = 8, rows_for_sleeps_beside_locks = 3,
-                      max_named = 3;
-/// The least share of a lock's waiting that gets a line, and the least that sets a call path apart from its
-/// caller.
-constexpr double least_line = 0.01, least_path = 0.12;
-
 std::string after_comma(const std::string& text) { return text.empty() ? "" : ", " + text; }
-
-/// The heaviest few, each as `show` gives it, and a count of the rest.
-template <class Show>
-std::string heaviest(const std::map<std::string, std::uint64_t>& weights, const Show& show) {
-  std::multimap<std::uint64_t, std::string_view, std::greater<>> ranking;
-  for (const auto& [label, weight] : weights) ranking.emplace(weight, label);
-  std::vector<std::string> parts;
-  for (const auto& [weight, label] : ranking) {
-    if (parts.size() < max_named) parts.push_back(show(label, weight));
-  }
-  if (ranking.size() > parts.size()) parts.push_back(formatted("{} more", ranking.size() - parts.size()));
-  return join(parts, ", ");
-}
-
-/// Indented lines, each with its share.
-std::string branches_text(const std::vector<report::Branch>& branches, report::Selection selection) {
-  std::string text;
-  for (const report::Line& line : lines_of(branches, selection).lines) {
-    const std::string indent(2 + 2 * line.depth, ' ');
-    text += formatted("{}{:3}%  {}\n", indent, line.share, line.text);
-    if (!line.user_frames.empty()) text += formatted("{}        from {}\n", indent, line.user_frames);
-  }
-  return text;
-}
 
 class LockText {
  public:
@@ -60,9 +31,9 @@ class LockText {
     std::vector<std::string> parts{name_of(lock_.lock)};
     const ObjectPtr& object = lock_.lock.object;
     if (!lock_.lock.is_anonymous() || object) {
-      const std::string_view kind = to_string(lock_.lock.id.kind);
+      const std::string_view kind = to_string(lock_.lock.kind());
       if (!parts[0].starts_with(kind)) parts.emplace_back(kind);
-      if (kind != "futex" || !object->name.empty()) return join(parts, "  ");
+      if (lock_.lock.id.kind != LockKind::futex || !object->name.empty()) return join(parts, "  ");
     }
     if (!lock_.slab_cache.empty()) parts.push_back("in &" + printable(lock_.slab_cache));
     if (!lock_.waited_in.empty()) parts.push_back("taken by " + lock_.waited_in);
@@ -103,20 +74,22 @@ class LockText {
   }
 
   std::string holders() const {
-    std::vector<report::Branch> branches =
-        branches_of(lock_, circumstances_.rows_by, {least_path * lock_.wait_ns, text_columns});
+    std::vector<report::Branch> branches = branches_of(lock_, circumstances_.rows_by);
     std::uint64_t unknown_ns = lock_.unknown_ns;
     for (const auto& [cause, wait_ns] : lock_.without_holder_ns) {
       branches.push_back({text_without_holder(cause), wait_ns});
       unknown_ns -= wait_ns;
     }
     if (unknown_ns > 0) branches.push_back({unknown_text(), unknown_ns});
-    return branches_text(branches, {rows_for_a_lock, static_cast<std::uint64_t>(least_line * lock_.wait_ns)});
+    return tree_of(branches, lock_.wait_ns);
   }
 
   std::string victims() const {
     const auto tasks = transformed(lock_.victims, [](const Victim& victim) { return &victim.task; });
-    const std::vector<std::string> who = rows_of(tasks, circumstances_.rows_by);
+    const std::vector<std::string> who =
+        rows_of(tasks, circumstances_.rows_by.empty() && lock_.lock.id.kind == LockKind::runtime
+                           ? report::Keys{report::Key::comm}
+                           : circumstances_.rows_by);
     std::map<std::string, std::uint64_t> by_label;
     for (std::size_t i = 0; i < who.size(); ++i) by_label[who[i]] += lock_.victims[i].wait_ns;
     const auto show = [](std::string_view label, std::uint64_t wait_ns) {
@@ -163,23 +136,9 @@ std::string times_text(const Times& times, std::uint64_t duration_ns, const Circ
       formatted("{}{}  {}", printable(circumstances.title),
                 threads > 1 ? formatted(" ({} threads)", threads) : "", format_time(duration_ns));
   if (times.total_ns() == 0) return start + ": it had no tasks\n\n";
-  return formatted("{}: {}% running, {}% runnable, {}% on locks, {}% in other sleeps\n\n", start, shares[0],
-                   shares[1], shares[2], shares[3]);
-}
-
-/// Its thresholds go by one thread's time, or idle threads would hide the one that is stalled.
-std::string sleeps_text(const Times& times, std::uint64_t duration_ns, std::size_t rows) {
-  const auto least = static_cast<std::uint64_t>(least_line * duration_ns);
-  if (times.other_ns < 5 * least || times.other_ns == 0) return {};
-
-  std::vector<report::Part> parts;
-  for (const Sleep& sleep : times.sleeps) {
-    report::Part& part = parts.emplace_back(part_of(sleep, sleep.ns));
-    if (!part.operation.empty()) part.cause += ", in " + part.operation;
-  }
-  return formatted(
-      "other sleeps  {}\n{}\n", format_time(times.other_ns),
-      branches_text(by_cause(pointers_to(parts), {least_path * duration_ns, text_columns}), {rows, least}));
+  const long idle = shares[3] > 0 ? std::lround(100.0 * times.idle_ns / times.other_ns) : 0;
+  return formatted("{}: {}% running, {}% runnable, {}% on locks, {}% in other sleeps{}\n\n", start, shares[0],
+                   shares[1], shares[2], shares[3], idle > 0 ? formatted(", {}% of them idle", idle) : "");
 }
 
 std::string victims_text(const Stuck& root) {
@@ -187,7 +146,7 @@ std::string victims_text(const Stuck& root) {
       root.victims, [&](std::size_t victim) { return &root.snapshot->entries[victim].link.task; });
   std::map<std::string, std::uint64_t> counts;
   for (const std::string& row : rows_of(tasks)) ++counts[row];
-  return heaviest(counts, [](std::string_view row, std::uint64_t) { return std::string(row); });
+  return heaviest(counts);
 }
 
 std::string locks_text(const Report& findings, const std::vector<Tree>& trees,
@@ -251,18 +210,27 @@ std::string blame_text(const Report& findings, const Circumstances& circumstance
   const bool is_about_locks =
       !findings.locks.empty() && !is_negligible(findings.locks.front(), findings, circumstances);
   std::string text = locks_text(findings, trees, circumstances);
-  if (findings.times) {
-    const std::string sleeps = sleeps_text(*findings.times, findings.duration_ns,
-                                           is_about_locks ? rows_for_sleeps_beside_locks : rows_for_sleeps);
-    if (is_about_locks && !sleeps.empty() && !text.ends_with("\n\n")) text += "\n";
-    text = times_text(*findings.times, findings.duration_ns, circumstances) +
-           (is_about_locks ? text + sleeps : sleeps + text);
-  }
-  if (const std::string next = next_command(findings, circumstances); !next.empty())
-    text += formatted("next: {}\n", next);
-  if (is_about_locks && trees.front().chain) text += cause_line(*trees.front().chain);
-
+  std::string next = next_command(findings, circumstances);
+  std::optional<Chain> cause = is_about_locks ? trees.front().chain : std::nullopt;
   const std::vector<const Stuck*> stuck = other_stuck(findings, trees);
+  if (findings.times) {
+    const SleepText sleeps(*findings.times, findings.duration_ns, circumstances);
+    const std::optional<Chain> stall = sleeps.main_chain();
+    // A wait for a lock is never idle, and is often what a longer wait for a peer or a child comes down to.
+    const bool are_locks_first = is_about_locks && (circumstances.is_narrowed || !stall ||
+                                                    stall->links.front().cause == Cause::child ||
+                                                    stall->wait_ns < 4 * findings.locks.front().wait_ns);
+    const std::string more = sleeps.text(are_locks_first);
+    if (are_locks_first && !more.empty() && !text.ends_with("\n\n")) text += "\n";
+    if (!is_about_locks && stall && findings.lock_count == 0 && !circumstances.is_narrowed) text.clear();
+    text = times_text(*findings.times, findings.duration_ns, circumstances) +
+           (are_locks_first ? text + more : more + text);
+    if (!are_locks_first && stall && (stall->holder() || stuck.empty())) cause = stall;
+    if (!are_locks_first && stall) next.clear();
+    if (next.empty() && !is_about_locks) next = sleeps.next_command();
+  }
+  if (!next.empty()) text += formatted("next: {}\n", next);
+  if (cause) text += cause_line(*cause);
   if (stuck.empty()) return text;
   return formatted("{}{}at the end, {}", text, text.ends_with("\n\n") ? "" : "\n", text_of(stuck));
 }

@@ -4,23 +4,14 @@
 
 #include "arch/user_code.hpp"
 #include "grammar/syntax.hpp"
+#include "stalls/model/user_waits.hpp"
 
 namespace lockfilter::stalls::sample {
 namespace {
 
-std::string_view without_parameters(std::string_view function) {
-  std::size_t end = function.find('(');
-  while (end != std::string_view::npos && function.substr(end).starts_with("(anonymous namespace)"))
-    end = function.find('(', end + 1);
-  return function.substr(0, end);
-}
-
 bool has_any_of(std::string_view function, std::initializer_list<std::string_view> parts) {
-  const std::string_view name = without_parameters(function);
   // A frame with no symbol goes by its file, whose name says nothing of what it waits for.
-  if (name.find("+0x") != std::string_view::npos) return false;
-  return std::ranges::any_of(
-      parts, [&](std::string_view part) { return name.find(part) != std::string_view::npos; });
+  return function.find("+0x") == std::string_view::npos && stalls::has_any_of(function, parts);
 }
 
 std::span<const std::string> innermost(const std::vector<std::string>& functions, std::size_t most) {
@@ -58,9 +49,7 @@ std::optional<bool> is_named_for_lock(const std::vector<std::string>& functions)
 bool Futexes::is_lock(const lf_futex_sample& futex, std::uint32_t stack,
                       std::span<const Address> places) const {
   if (futex.lock_class != LF_FUTEX_UNSURE || stack == 0) return futex.lock_class != LF_FUTEX_UNSURE;
-  const auto argument = [&](std::size_t i) { return futex.context.registers[arch::saved_arguments.at(i)]; };
-  const lf_futex_call call{argument(0), static_cast<__u32>(argument(1)), static_cast<__u32>(argument(2)),
-                           argument(3)};
+  const lf_futex_call call = futex_call_in(futex.context);
   const std::vector<std::string> functions = stacks_.frames_of(stack);
   if (waits_for_once(call, functions)) return true;
   if (lf_is_like_once(&call)) return false;
@@ -95,6 +84,7 @@ ObjectPtr Futexes::describe(const kernel::WaiterSample& waiter_sample, ObjectPtr
                                : stacks_.stack_of(futex.context);
   std::vector<Address> places;
   const std::uint32_t stack = copy.empty() ? 0 : stacks_.number_of(futex.context, copy, &places);
+  const std::vector<std::string> functions = stacks_.frames_of(stack);
   object.is_idle = !is_lock(futex, stack, places);
   if (object.is_idle) {
     idle_.push_back({waiter_sample.address, futex.size != 0 || before});
@@ -111,6 +101,19 @@ ObjectPtr Futexes::describe(const kernel::WaiterSample& waiter_sample, ObjectPtr
       object.name, [](unsigned char c) { return std::isalnum(c) != 0 || std::strchr("_.$:+", c); });
   if (!object.name.empty() && can_be_spelled)
     object.exact_name = formatted("pthread({})@{}", object.name, pid);
+
+  const lf_futex_call call = futex_call_in(futex.context);
+  const bool is_once =
+      futex.lock_class == LF_FUTEX_UNSURE && waits_for_once(call, functions) && !lf_is_like_rusts(&call);
+  if (is_once) object.lock_class = kernel::once_class;
+  if (const std::string_view own = is_once ? "" : glibc_class_of(stacks_.frames_in_glibc(stack));
+      !own.empty()) {
+    object.lock_class = own;
+    // Its place inside a variable of glibc's tells a reader nothing.
+    object.name.erase(
+        object.name.starts_with("_rtld_") ? 0 : std::min(object.name.find('+'), object.name.size()));
+  }
+  if (object.lock_class != "futex") object.exact_name.clear();
   return std::make_shared<const kernel::LockObject>(std::move(object));
 }
 

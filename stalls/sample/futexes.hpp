@@ -15,7 +15,8 @@ struct IdleFutex {
 /// Names the locks that futexes are words of.
 class Futexes {
  public:
-  Futexes(const LiveMachine& machine, UserStacks& stacks) : machine_(machine), stacks_(stacks) {}
+  Futexes(const LiveMachine& machine, UserStacks& stacks, ProcessVariables& variables)
+      : machine_(machine), stacks_(stacks), variables_(variables) {}
 
   /// The sample's bytes are an lf_futex_sample.
   ObjectPtr describe(const kernel::WaiterSample& waiter_sample, ObjectPtr before);
@@ -27,7 +28,7 @@ class Futexes {
 
   const LiveMachine& machine_;
   UserStacks& stacks_;
-  ProcessVariables variables_{machine_.user_memory()};
+  ProcessVariables& variables_;
   std::vector<IdleFutex> idle_;
 };
 

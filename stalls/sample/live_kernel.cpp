@@ -1,5 +1,7 @@
 #include "stalls/sample/live_kernel.hpp"
 
+#include "base/endpoints.hpp"
+
 namespace lockfilter::stalls::sample {
 
 LiveKernel::LiveKernel(const LiveMachine& machine)
@@ -43,8 +45,43 @@ CauseObjects LiveKernel::name(const lf_cause_objects& objects) {
     named.mount = names.mount_of(objects.super_block);
   }
   if (objects.peer_family != 0)
-    named.peer = kernel::endpoint_text(objects.peer_family, objects.peer_address, objects.peer_port);
+    named.peer = endpoint_text(objects.peer_family, objects.peer_address, objects.peer_port);
   return named;
+}
+
+Address LiveKernel::variable_in(const lf_user_context& context, const std::string& name) try {
+  return variables_.named(static_cast<int>(context.pid), context.mm, name).address;
+} catch (const Error&) {
+  return 0;
+}
+
+std::vector<std::string> LiveKernel::constants_in(const lf_user_context& context,
+                                                  const std::vector<Address>& addresses) try {
+  return variables_.constants_at(static_cast<int>(context.pid), context.mm, addresses);
+} catch (const Error&) {
+  return {};  // It has ended.
+}
+
+bool LiveKernel::check_for_go(std::uint32_t pid, std::uint64_t started) {
+  constexpr std::size_t max_remembered = 10'000;
+  if (runs_go_.size() >= max_remembered) runs_go_.clear();
+  const auto [known, is_new] = runs_go_.try_emplace({pid, started});
+  if (is_new && (known->second = variables_.runs_go(static_cast<int>(pid))) &&
+      go_processes_.size() < max_remembered)
+    add_once(go_processes_, std::to_string(pid));
+  return known->second;
+}
+
+std::vector<std::string> LiveKernel::warnings() {
+  std::vector<std::string> warnings = user_stacks_.warnings();
+  if (!go_processes_.empty()) {
+    warnings.push_back(
+        formatted("the locks of Go cannot be seen, as a goroutine waits in its runtime and not in the "
+                  "kernel; for process {}, use Go's "
+                  "mutex profile, which runtime.SetMutexProfileFraction turns on",
+                  first_few(go_processes_, ", ")));
+  }
+  return warnings;
 }
 
 std::string LiveKernel::container_of(const std::string& cgroup) {

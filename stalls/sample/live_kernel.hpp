@@ -30,7 +30,16 @@ class LiveKernel : public KernelFacts {
     return user_stacks_.frames_of(number);
   }
   std::string user_function(std::uint32_t number) override { return user_stacks_.function_of(number); }
-  std::uint32_t unwind(const lf_user_context& context) override { return user_stacks_.number_of(context); }
+  std::uint32_t unwind(const lf_user_context& context, std::vector<Address>* places) override {
+    return user_stacks_.number_of(context, places);
+  }
+  Address variable_in(const lf_user_context& context, const std::string& name) override;
+  std::vector<std::string> constants_in(const lf_user_context& context,
+                                        const std::vector<Address>& addresses) override;
+
+  /// Whether a process of the target runs Go. If so, that is a warning.
+  bool check_for_go(std::uint32_t pid, std::uint64_t started);
+  std::vector<std::string> warnings();
 
   UserStacks& user_stacks() { return user_stacks_; }
   void list_static_locks() { static_locks_->list_now(); }
@@ -47,7 +56,10 @@ class LiveKernel : public KernelFacts {
   kernel::Cgroups cgroups_;
   kernel::Objects objects_;
   UserStacks user_stacks_{machine_};
-  Futexes futexes_{machine_, user_stacks_};
+  ProcessVariables variables_{machine_.user_memory()};
+  Futexes futexes_{machine_, user_stacks_, variables_};
+  std::map<std::pair<std::uint32_t, std::uint64_t>, bool> runs_go_;
+  std::vector<std::string> go_processes_;
   std::optional<report::PodNames> pods_;
 };
 

@@ -63,11 +63,14 @@ Probes::Probes(Options given)
   for (bpf_program* hook : hooks_) bpf_program__set_autoload(hook, true);
   bpf_program__set_autoload(programs.lf_find_named, names_tasks);
   for (bpf_program* pass : {programs.lf_start_clocks, programs.lf_read_clocks})
-    bpf_program__set_autoload(pass, settings.accounts_for_time != 0);
+    bpf_program__set_autoload(pass, settings.follows_wakers != 0);
   skeleton_->rodata->lf_blame_settings = settings;
   bpf_map__set_max_entries(skeleton_->maps.lf_blame_cpus, settings.cpu_count);
   bpf_map__set_max_entries(skeleton_->maps.lf_totals, settings.cpu_count);
-  if (settings.accounts_for_time) bpf_map__set_max_entries(skeleton_->maps.lf_clocks, LF_WAIT_SETS);
+  if (settings.follows_wakers) {
+    bpf_map__set_max_entries(skeleton_->maps.lf_clocks, LF_WAIT_SETS);
+    bpf_map__set_max_entries(skeleton_->maps.lf_saved_stacks, LF_SAVED_STACKS);
+  }
   if (settings.wants_user_stacks)
     bpf_map__set_max_entries(skeleton_->maps.lf_reports, ring_size_with_user_stacks);
   if (options.stays_loaded)
@@ -110,8 +113,10 @@ void Probes::start(UserStacks& user_stacks, Receiver receiver) {
   user_stacks_ = &user_stacks;
   receiver_ = std::move(receiver);
   skeleton_->bss->lf_wait_functions = wait_functions_of(tracker_.machine());
+  skeleton_->bss->lf_control.instant_bits = std::bit_width(selection->settings.period);
+  sleeps_counted_since_ = std::chrono::steady_clock::now();
   std::atomic_ref(skeleton_->bss->lf_control.started) = kernel::monotonic_time();
-  if (bpf_program__autoload(skeleton_->progs.lf_start_clocks)) run_iterator(skeleton_->progs.lf_start_clocks);
+  if (selection->settings.accounts_for_time) run_iterator(skeleton_->progs.lf_start_clocks);
   for (const OldWait& wait : find_old_waits(tracker_.tracking(), skeleton_->progs.lf_find_sleepers))
     add(wait);
 }
@@ -174,6 +179,42 @@ std::vector<lf_open_time> Probes::open_times() const {
   return records_from<lf_open_time>(skeleton_->progs.lf_read_clocks);
 }
 
+std::vector<lf_open_time> Probes::sleeps_begun(std::uint64_t after, std::uint64_t until) {
+  lf_blame_control& control = skeleton_->bss->lf_control;
+  control.lists_after = after;
+  control.lists_until = until;
+  std::vector<lf_open_time> sleeps = open_times();
+  control.lists_until = 0;
+  return sleeps;
+}
+
+bool Probes::follow_processes(std::span<const std::uint32_t> processes) {
+  bool has_new = false;
+  for (const std::uint32_t process : processes) {
+    const __u64 bit = __u64{1} << process % 64;
+    has_new |= (std::atomic_ref(skeleton_->bss->lf_wakers.words[process % LF_MAX_TASKS / 64]).fetch_or(bit) &
+                bit) == 0;
+  }
+  if (has_new) run_iterator(skeleton_->progs.lf_start_clocks);
+  return has_new;
+}
+
+void Probes::tend_instants() {
+  constexpr unsigned sleeps_for_a_cpu = 250, max_cpus = 16, most_bits = 28;
+  const auto now = std::chrono::steady_clock::now();
+  const std::chrono::duration<double> elapsed = now - sleeps_counted_since_;
+  const double wanted =
+      sleeps_for_a_cpu * std::clamp(selection->settings.cpu_count, 2U, max_cpus) * options.frequency / 499.0;
+  if (elapsed < 200ms && sleeps_ < wanted / 2) return;
+  const double excess = std::exchange(sleeps_, 0) / elapsed.count() / wanted;
+  sleeps_counted_since_ = now;
+  __u64& bits = skeleton_->bss->lf_control.instant_bits;
+  if (excess > 1)
+    bits = std::max<__u64>(
+        bits, std::min<__u64>(bits + std::bit_width(static_cast<std::uint64_t>(excess)), most_bits));
+  if (excess < 0.25 && bits > std::bit_width(selection->settings.period)) --bits;
+}
+
 std::vector<lf_wait_total> Probes::read_totals() const {
   std::vector<lf_wait_total> readings;
   for (lf_wait_totals& cpu : cpus()) {
@@ -216,7 +257,7 @@ Message Probes::with_user_stack(std::string_view bytes) const {
   return report;
 }
 
-std::optional<Message> Probes::parse(std::string_view bytes) const {
+std::optional<Message> Probes::parse(std::string_view bytes) {
   switch (as<__u32>(bytes)) {
     case LF_WAIT_TOTAL: return as<lf_wait_total>(bytes);
     case LF_LOCK_SAMPLE: return as<lf_lock_sample>(bytes);
@@ -229,7 +270,16 @@ std::optional<Message> Probes::parse(std::string_view bytes) const {
     case LF_SLEEPERS_STACK: user_stacks_->keep(as<lf_sleepers_stack>(bytes)); return std::nullopt;
     case LF_RUNNING_STACK: return with_user_stack<lf_running_stack>(bytes);
     case LF_WAITER_STACK: return as<lf_waiter_stack>(bytes);
-    case LF_SLEEP: return as<lf_sleep>(bytes);
+    case LF_SLEEP: {
+      const auto copy = as<lf_user_stack>(bytes.substr(sizeof(lf_sleep)));
+      ReportedSleep sleep{as<lf_sleep>(bytes), stack_pointer_in(copy.context)};
+      __u32& number = sleep.interval.stack.user_stack;
+      number = user_stacks_->number_of(sleep.interval);
+      if (number == 0 && copy.size != 0) number = user_stacks_->number_of(copy);
+      ++sleeps_;
+      return sleep;
+    }
+    case LF_WAKE_UP: return as<lf_wake_up>(bytes);
     default: return std::nullopt;
   }
 }

@@ -22,7 +22,7 @@ namespace lockfilter::stalls::sample {
 /// at first.
 class Probes {
  public:
-  using Receiver = std::function<void(const Message&)>;
+  using Receiver = std::function<void(Message)>;
 
   explicit Probes(Options given);
   Probes(const Probes&) = delete;
@@ -61,6 +61,12 @@ class Probes {
   /// The target's time: what each CPU has added up, and for each task what it has yet to.
   std::vector<lf_times> times() const;
   std::vector<lf_open_time> open_times() const;
+  /// Only the tasks that are in a sleep which began between those times.
+  std::vector<lf_open_time> sleeps_begun(std::uint64_t after, std::uint64_t until);
+  /// Gives their tasks clocks, by the kernel's own numbers. Returns whether any had none.
+  bool follow_processes(std::span<const std::uint32_t> processes);
+  /// Spreads the instants at which sleeps are sampled as far as is needed to keep their cost down.
+  void tend_instants();
 
   const lf_blame_control& control() const;
   Losses losses() const;
@@ -73,7 +79,7 @@ class Probes {
 
  private:
   static int receive(void* self, void* bytes, std::size_t size);
-  std::optional<Message> parse(std::string_view bytes) const;
+  std::optional<Message> parse(std::string_view bytes);
   template <class Message>
   Message with_user_stack(std::string_view bytes) const;
   std::span<lf_wait_totals> cpus() const;
@@ -91,7 +97,8 @@ class Probes {
   std::vector<LinkPtr> links_;
   std::uint64_t missed_before_ = 0;
   std::optional<kernel::Timers> timers_;
-  std::chrono::steady_clock::time_point waits_seen_at_;
+  std::chrono::steady_clock::time_point waits_seen_at_, sleeps_counted_since_;
+  std::size_t sleeps_ = 0;
 };
 
 }  // namespace lockfilter::stalls::sample

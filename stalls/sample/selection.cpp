@@ -5,6 +5,7 @@
 #include "filter/compile/requirements.hpp"
 #include "filter/compile/resolved_lock.hpp"
 #include "grammar/parse.hpp"
+#include "stalls/model/user_waits.hpp"
 
 namespace lockfilter::stalls::sample {
 namespace {
@@ -38,6 +39,7 @@ void hook_holders(const ResolvedLock& lock, lf_class lock_class, Selection& sele
 }
 
 void select_lock(const std::string& text, Selection& selection) {
+  if (std::ranges::count(user_lock_classes(), text) > 0) return selection.user_classes.push_back(text);
   const grammar::LockName name = parse_lock(text);
   const ResolvedLock lock = resolve_lock(name, selection);
   if (lock.inexactness) selection.warn(lock.inexactness->what());
@@ -65,6 +67,18 @@ void select_lock(const std::string& text, Selection& selection) {
 
 }  // namespace
 
+bool Selection::includes(const kernel::LockId& lock, const kernel::LockObject* object) const {
+  if (settings.selected_count == 0 || (lock.kind != LockKind::futex && lock.kind != LockKind::runtime))
+    return true;
+  if (object && std::ranges::count(user_classes, object->lock_class) > 0) return true;
+  return lock.kind == LockKind::futex &&
+         std::ranges::any_of(std::span(settings.selected, other_locks), [&](const lf_selected& each) {
+           return (each.classes & LF_FUTEX_CLASSES) != 0 &&
+                  (user_classes.empty() || each.where.place != LF_IN_PROCESS ||
+                   (object && each.where.address == object->lock_address));
+         });
+}
+
 std::shared_ptr<const Selection> select_waits(const Options& options,
                                               std::shared_ptr<const Machine> machine) {
   if (options.locks.size() > LF_MAX_SELECTED)
@@ -81,6 +95,7 @@ std::shared_ptr<const Selection> select_waits(const Options& options,
       .has_contended_release = has(selection->machine->kernel().types(), Feature::contended_release),
       .accounts_for_time =
           !options.stays_loaded && (!options.target.is_system_wide() || !options.target.cgroups.empty()),
+      .follows_wakers = !options.stays_loaded,
       .wants_user_stacks = options.user_stacks,
       .times_spins = !options.stays_loaded && !selection->machine->kernel().is_realtime(),
       .dates_old_waits = options.stays_loaded};
@@ -97,6 +112,14 @@ std::shared_ptr<const Selection> select_waits(const Options& options,
                   Span{place(span.begin), place(span.end)});
     }
     start += lock.size() + 1;
+  }
+  lf_blame_settings& settings = selection->settings;
+  selection->other_locks = settings.selected_count;
+  if (!selection->user_classes.empty()) {
+    const bool has_futexes = std::ranges::any_of(
+        selection->user_classes, [](const std::string& each) { return each.starts_with("glibc::"); });
+    settings.selected[settings.selected_count++] = {resolve_lock(parse_lock("futex"), *selection).where,
+                                                    has_futexes ? LF_FUTEX_CLASSES : 0U};
   }
   try {
     locate_preempt_count(*selection);

@@ -4,6 +4,7 @@
 
 #include "bpf/abi/blame.h"
 #include "filter/compile/tracking.hpp"
+#include "kernel/lock_id.hpp"
 #include "kernel/target.hpp"
 
 namespace lockfilter::stalls::sample {
@@ -22,6 +23,12 @@ struct Options {
 /// What the kernel's side has to be told: which waits count, and which holds to hook.
 struct Selection : Tracking {
   lf_blame_settings settings{};
+  /// The classes of runtimes and of glibc that were named. Only a user stack tells those.
+  std::vector<std::string> user_classes;
+  std::size_t other_locks = 0;  ///< They come first in the settings.
+
+  /// For a lock whose waits the kernel's side has let through.
+  bool includes(const kernel::LockId& lock, const kernel::LockObject* object) const;
 };
 
 /// An error's span points into the locks, joined by blanks.

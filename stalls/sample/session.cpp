@@ -22,26 +22,16 @@ bool has_stuck_wait(std::span<const lf_wait_total> unfinished) {
                              [](const lf_wait_total& wait) { return wait.longest >= stuck_after_ns; });
 }
 
-/// `sleeps` are those of the whole run.
-bool has_stuck_sleep(std::span<const lf_open_time> open, const Sleeps& sleeps, LiveKernel& kernel) {
-  const auto cause_of = [&](const Stack& stack) { return explain(State::sleeping, stack, kernel).cause; };
-  Stacks stacks(kernel);
-  const auto is_stuck = [&](const lf_open_time& task) {
-    return task.sleep.length >= stuck_after_ns &&
-           (lf_is_blocked(task.kernel_state) || cause_of(stacks.intern(task.sleep.stack)) == Cause::fuse);
-  };
-  // A throttled writer may be between two of its short sleeps as the run ends.
-  return std::ranges::any_of(open, is_stuck) || std::ranges::any_of(sleeps, [&](const auto& sleep) {
-           return cause_of(sleep.first) == Cause::dirty_throttle;
-         });
-}
-
 /// Adds the target's tasks that are stuck in other waits than the `counted` ones.
 void add_stuck_tasks(Report& findings, const Snapshot& snapshot, std::span<const lf_wait_total> counted) {
   std::set<std::pair<std::uint32_t, std::uint64_t>> tasks;
   for (const lf_wait_total& wait : counted) tasks.emplace(wait.waiter.tid, wait.waiter.started);
   const auto rest = std::make_shared<Snapshot>(snapshot);
-  for (Snapshot::Entry& entry : rest->entries) entry.is_victim &= !tasks.contains(entry.link.task.identity());
+  for (Snapshot::Entry& entry : rest->entries) {
+    entry.is_victim &= !tasks.contains(entry.link.task.identity());
+    // The sleeps have those waits, with all their length.
+    if (findings.times && entry.is_in_ordinary_sleep) entry.is_victim = false;
+  }
   findings.stuck = find_stuck(rest);
 
   // Only the part of each wait that fell in the run.
@@ -76,7 +66,18 @@ Session::Session(std::shared_ptr<Probes> probes, std::shared_ptr<LiveKernel> ker
 }
 
 void Session::start() {
-  probes_->start(kernel_->user_stacks(), [this](const Message& report) { attributor_.add(report); });
+  probes_->start(kernel_->user_stacks(), [this](Message report) {
+    if (auto* sleep = std::get_if<ReportedSleep>(&report)) check_for_go(*sleep);
+    attributor_.add(report);
+  });
+  if (settings_.accounts_for_time) wants_snapshot_ = long_sleeps_.look();
+}
+
+/// Go's threads park wherever their scheduler happens to be, so their depth says nothing.
+void Session::check_for_go(ReportedSleep& sleep) {
+  const bool is_futex = report::operation_of(sleep.interval.stack.activity, {}).name == "futex";
+  if (sleep.is_target && is_futex && kernel_->check_for_go(sleep.task.pid, sleep.task.process_started))
+    sleep.stack_pointer = 0;
 }
 
 // In this order, a slot that is reported meanwhile is not counted twice.
@@ -101,20 +102,13 @@ void Session::use(std::shared_ptr<const Snapshot> latest) {
   attributor_.use(snapshot_);
 }
 
-/// `idle_ns` was timed as waiting, for futexes that were no locks.
-Times Session::times(const std::vector<lf_open_time>& open, std::uint64_t idle_ns) {
-  std::vector<lf_times> parts = probes_->times();
-  for (const lf_open_time& task : open) parts.push_back(task.times);
-  parts.push_back({.asleep = idle_ns, .off_cpu_in_waits = -idle_ns, .in_waits = -idle_ns});
-  return account_for(parts, attributor_.sleeps(open), *kernel_);
-}
-
 std::set<int> Session::collect(std::vector<int> fds) {
   probes_->tend_timers();  // Whoever emptied the ring last may have taken in an alarm, which comes only once.
   // The ring counts as readable whenever it has anything in it, so it is watched only while little comes.
   const bool is_idle = !probes_->are_timers_fast();
   if (is_idle) fds.push_back(probes_->alarm_fd());
-  std::set<int> readable = kernel::await_readable(fds, is_idle ? while_idle : while_timers_are_fast);
+  std::set<int> readable = kernel::await_readable(
+      fds, is_idle && !settings_.accounts_for_time ? while_idle : while_timers_are_fast);
   const bool was_roused = readable.erase(probes_->alarm_fd()) > 0;
   collect_now();
   // Waits of other tasks than the target's fill the ring too, and must not keep us spinning.
@@ -142,32 +136,83 @@ void Session::collect_now() {
   }
   if (attributor_.awaits_retries() && !options_.stays_loaded) unfinished_waits(now);
   if (attributor_.wants_stacks()) probes_->fetch_stacks();
+  if (settings_.follows_wakers) probes_->tend_instants();
+  if (settings_.accounts_for_time) follow_long_sleeps();
 }
 
-/// Samples follow a chain only through locks, and only to holders that name themselves in time. For tasks
-/// that are still stuck as a run ends, blame takes the snapshot that why does. It loads why's programs only
-/// now, since most runs need no snapshot, and throws if that has to wait for a lock.
-std::shared_ptr<const Snapshot> Session::take_last_snapshot() {
+void Session::follow_long_sleeps() {
+  wants_snapshot_ |= long_sleeps_.look();
+  if (!wants_snapshot_ || !takes_snapshots_ || !snapshots_.is_due() || kernel_->functions().empty()) return;
+  wants_snapshot_ = false;
+  try {
+    load_reader();
+    snapshots_.run([this] {
+      const auto snapshot = take_snapshot(snapshot::Delay::none);
+      attributor_.add(*snapshot);
+      long_sleeps_.follow(*snapshot);
+    });
+  } catch (const Error& error) {
+    takes_snapshots_ = false;
+    warn(formatted("a waker is followed only once it has ended a wait: {}", error.what()));
+  }
+}
+
+/// Most runs need no snapshot, so why's programs are loaded only now. It throws if that has to wait for a
+/// lock.
+void Session::load_reader() {
+  if (reader_) return;
   const LiveMachine& machine = *probes_->machine;
-  const kernel::FollowedTarget& target = probes_->target();
-  const auto reader = reader_loader_.try_call([types = machine.kernel().types().without_caches(), target] {
-    auto loaded = std::make_shared<snapshot::BpfReader>(types, target);
-    loaded->load();
-    return loaded;
-  });
+  const auto reader = reader_loader_.try_call(
+      [types = machine.kernel().types().without_caches(), target = probes_->target()] {
+        auto loaded = std::make_shared<snapshot::BpfReader>(types, target);
+        loaded->load();
+        return loaded;
+      });
   if (!reader) throw Error(ErrorKind::failure, "loading BPF waits for a lock");
-  (*reader)->use(wait_functions_of(machine));
-  snapshot::TaskTable table(machine, **reader, *kernel_, kernel_->object_names(),
-                            snapshot::Delay::for_repeats);
-  return std::make_shared<const Snapshot>(take_snapshot(table));
+  reader_ = *reader;
+  reader_->use(wait_functions_of(machine));
+}
+
+std::shared_ptr<const Snapshot> Session::take_snapshot(snapshot::Delay delay) {
+  load_reader();
+  snapshot::TaskTable table(*probes_->machine, *reader_, *kernel_, kernel_->object_names(), delay);
+  table.has_named_target = settings_.accounts_for_time != 0;
+  return std::make_shared<const Snapshot>(snapshot::take_snapshot(table));
+}
+
+/// Samples follow a chain only to holders that name themselves in time, and to wakers that have woken. For
+/// tasks that still wait as a run ends, blame takes the snapshot that why does.
+bool Session::needs_last_snapshot(std::span<const ReportedSleep> open) {
+  if (has_stuck_wait(unfinished_at_stop_)) return true;
+  if (!settings_.accounts_for_time) return !is_narrowed();
+  std::uint64_t in_waits = 0;
+  for (const lf_times& part : probes_->times()) in_waits += part.in_waits;
+  const bool has_locks = !is_negligible(in_waits, 0, probes_->control().stopped - probes_->control().started);
+  // A throttled writer may be between two of its short sleeps.
+  return (!is_narrowed() && attributor_.has_slept_for(Cause::dirty_throttle)) ||
+         std::ranges::any_of(open, [&](const ReportedSleep& sleep) {
+           const SleepKindPtr kind = sleep.is_target ? attributor_.kind_of(sleep) : nullptr;
+           if (!kind) return false;
+           if (kind->is_retried() && (kind->idleness == Idleness::stalled || kind->may_be_java_lock()))
+             return true;
+           if (is_narrowed()) return false;
+           if (kind->cause == Cause::dirty_throttle) return true;
+           const bool has_peer = kind->may_lead_out_of_process() || kind->cause == Cause::child;
+           return sleep.interval.returned - sleep.interval.left >= stuck_after_ns &&
+                  (lf_is_blocked(sleep.kernel_state) || kind->cause == Cause::fuse ||
+                   (has_peer &&
+                    (kind->idleness == Idleness::stalled || !has_locks || !options_.target.threads.empty())));
+         });
 }
 
 void Session::stop() {
   probes_->stop();
-  if (settings_.accounts_for_time) open_at_stop_ = probes_->open_times();
+  if (settings_.follows_wakers) open_at_stop_ = probes_->open_times();
   unfinished_at_stop_ = unfinished_waits(probes_->control().stopped);
   has_unfinished_to_show_ = options_.over.count() > 0;
   drain_with_totals();
+  std::vector<ReportedSleep> open = long_sleeps_.with_stacks(open_at_stop_);
+  for (ReportedSleep& sleep : open) check_for_go(sleep);
   probes_->fetch_stacks();
   const auto deadline = std::chrono::steady_clock::now() + timeout_for_holders;
   while (attributor_.awaits_release(unfinished_at_stop_) && std::chrono::steady_clock::now() < deadline) {
@@ -175,19 +220,21 @@ void Session::stop() {
     probes_->drain();
   }
   try {
-    const bool is_needed =
-        has_stuck_wait(unfinished_at_stop_) ||
-        (!is_narrowed() && (!settings_.accounts_for_time ||
-                            has_stuck_sleep(open_at_stop_, attributor_.sleeps(open_at_stop_), *kernel_)));
-    if (is_needed && !kernel_->functions().empty()) use(take_last_snapshot());
+    if (needs_last_snapshot(open) && !kernel_->functions().empty()) {
+      use(take_snapshot(snapshot::Delay::for_repeats));
+      attributor_.add(*snapshot_);
+    } else if (reader_) {
+      attributor_.add(*take_snapshot(snapshot::Delay::none));
+    }
   } catch (const Error& error) {
     warn(formatted("tasks that are still stuck were not followed further: {}", error.what()));
   }
+  attributor_.finish(open);
   const std::array readers{&kernel::paths_reader, &kernel::objects_reader};
   for (const auto& more :
        {warnings_about(findings(0).losses, "lower -F, or choose locks with --lock"),
-        warnings_about(readers, *probes_->machine), probes_->tracker().warnings(),
-        kernel_->user_stacks().warnings(), snapshot_ ? snapshot_->warnings : std::vector<std::string>{}}) {
+        warnings_about(readers, *probes_->machine), probes_->tracker().warnings(), kernel_->warnings(),
+        snapshot_ ? snapshot_->warnings : std::vector<std::string>{}}) {
     for (const std::string& warning : more) add_once(warnings_, warning);
   }
 }
@@ -197,11 +244,15 @@ std::vector<LongWaitBlame> Session::take_long_waits() {
     return LongWaitBlame{wait.ended - probes_->control().started,
                          stalls::describe(wait.lock, wait.account, *kernel_, run())};
   };
-  std::vector<LongWaitBlame> described = transformed(attributor_.take_long_waits(), describe);
+  std::vector<LongWaitBlame> described;
+  const auto add = [&](const LongWait& wait) {
+    const Locks::Description& lock = wait.account.description;
+    if (!lock.is_idle() && probes_->selection->includes(wait.lock, lock.object.get()))
+      described.push_back(describe(wait));
+  };
+  std::ranges::for_each(attributor_.take_long_waits(), add);
   if (!std::exchange(has_unfinished_to_show_, false)) return described;
-  for (const LongWait& wait : attributor_.explain(unfinished_at_stop_)) {
-    if (!wait.account.description.is_idle()) described.push_back(describe(wait));
-  }
+  std::ranges::for_each(attributor_.explain(unfinished_at_stop_), add);
   return described;
 }
 
@@ -212,13 +263,22 @@ Report Session::findings(std::size_t count, bool with_negligible) {
     drain_with_totals();
     probes_->fetch_stacks();
   }
-  const Accounts accounts =
+  Accounts accounts =
       attributor_.accounts_with(is_running ? probes_->unfinished_waits() : unfinished_at_stop_);
   const std::uint64_t duration_ns =
       (is_running ? kernel::monotonic_time() : control.stopped) - control.started;
+  std::optional<Times> times;
+  if (settings_.accounts_for_time) {
+    std::vector<lf_times> parts = probes_->times();
+    for (const lf_open_time& task : is_running ? probes_->open_times() : open_at_stop_)
+      parts.push_back(task.times);
+    times = attributor_.times(std::move(parts), accounts, run());
+  }
+  accounts.keep_if([this](LockId lock, const Account& account) {
+    return probes_->selection->includes(lock, account.description.object.get());
+  });
   Report findings = stalls::describe(accounts, count, *kernel_, run(), with_negligible ? 0 : duration_ns);
-  if (settings_.accounts_for_time)
-    findings.times = times(is_running ? probes_->open_times() : open_at_stop_, accounts.idle_ns);
+  findings.times = std::move(times);
   findings.duration_ns = duration_ns;
   if (snapshot_ && !is_narrowed()) add_stuck_tasks(findings, *snapshot_, unfinished_at_stop_);
   Losses losses = probes_->losses();

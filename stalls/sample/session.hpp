@@ -6,7 +6,8 @@
 #include "base/helper_thread.hpp"
 #include "stalls/attribution/explained_waits.hpp"
 #include "stalls/sample/live_kernel.hpp"
-#include "stalls/sample/probes.hpp"
+#include "stalls/sample/long_sleeps.hpp"
+#include "stalls/tasks/task_table.hpp"
 
 namespace lockfilter::stalls::sample {
 
@@ -53,17 +54,25 @@ class Session {
   void drain_with_totals();
   std::vector<lf_wait_total> unfinished_waits(std::uint64_t time);
   void use(std::shared_ptr<const Snapshot> latest);
-  std::shared_ptr<const Snapshot> take_last_snapshot();
+  void check_for_go(ReportedSleep& sleep);
+  void load_reader();
+  std::shared_ptr<const Snapshot> take_snapshot(snapshot::Delay delay);
+  void follow_long_sleeps();
+  bool needs_last_snapshot(std::span<const ReportedSleep> open);
   bool is_narrowed() const { return !options_.locks.empty() || options_.over.count() > 0; }
   Run run() const { return {probes_->control().started, !options_.locks.empty(), snapshot_}; }
-  Times times(const std::vector<lf_open_time>& open, std::uint64_t idle_ns);
 
   const std::shared_ptr<Probes> probes_;
   const std::shared_ptr<LiveKernel> kernel_;
   const Options& options_ = probes_->options;
   const lf_blame_settings& settings_ = probes_->selection->settings;
   HelperThread reader_loader_;
-  Attributor attributor_{*kernel_, options_.over.count() > 0};
+  Attributor attributor_{
+      *kernel_, options_.over.count() > 0, {}, {!options_.target.threads.empty(), settings_.over}};
+  LongSleeps long_sleeps_{*probes_, attributor_, kernel_->user_stacks()};
+  std::shared_ptr<snapshot::BpfReader> reader_;  ///< Null until a snapshot is needed.
+  Pace snapshots_;
+  bool wants_snapshot_ = false, takes_snapshots_ = true;
 
   std::vector<std::string> warnings_ = probes_->selection->warnings;
   std::uint64_t totals_read_at_ = 0;

@@ -17,6 +17,15 @@ std::uint64_t register_in(const lf_user_context& context, std::size_t number) {
   return context.registers[arch::saved_registers[number]];
 }
 
+bool is_in_any_of(const report::Frame& frame, std::initializer_list<std::string_view> files) {
+  const std::string_view file = std::string_view(frame.file).substr(frame.file.rfind('/') + 1);
+  return std::ranges::any_of(files, [&](std::string_view name) { return file.starts_with(name); });
+}
+
+bool is_in_glibc(const report::Frame& frame) {
+  return is_in_any_of(frame, {"libc.so", "libc-", "libpthread", "ld-linux"});
+}
+
 }  // namespace
 
 std::uint32_t UserStacks::number_of(const lf_user_stack& copy) {
@@ -46,9 +55,9 @@ std::string UserStacks::stack_of(const lf_user_context& context) const {
   return is_current(context) ? stack : "";
 }
 
-std::uint32_t UserStacks::number_of(const lf_user_context& context) {
+std::uint32_t UserStacks::number_of(const lf_user_context& context, std::vector<Address>* places) {
   const std::string stack = stack_of(context);
-  return stack.empty() ? 0 : number_of(context, stack);
+  return stack.empty() ? 0 : number_of(context, stack, places);
 }
 
 void UserStacks::keep(const lf_sleepers_stack& stack) {
@@ -56,7 +65,23 @@ void UserStacks::keep(const lf_sleepers_stack& stack) {
   kept_[stack.tid] = std::make_unique<lf_sleepers_stack>(stack);
 }
 
+std::uint32_t UserStacks::keep(const lf_off_cpu_interval& interval, const lf_user_context& context) {
+  if (unwound_.size() >= max_stacks) unwound_.clear();
+  const std::string stack = stack_of(context);
+  // The stack of a task that has run meanwhile is of something else.
+  const kallsyms::StructReader structs{machine_.kernel().types(), machine_.memory()};
+  if (stack.empty() || structs.read<int>(context.task, "task_struct", "__state") == 0 ||
+      structs.read(context.task, "task_struct", "nvcsw") +
+              structs.read(context.task, "task_struct", "nivcsw") !=
+          interval.switches)
+    return 0;
+  return (unwound_[interval.tid] = {interval.switches, number_of(context, stack)}).second;
+}
+
 std::uint32_t UserStacks::number_of(const lf_off_cpu_interval& interval) {
+  if (const auto known = unwound_.find(interval.tid);
+      known != unwound_.end() && known->second.first == interval.switches)
+    return known->second.second;
   const auto kept = kept_.find(interval.tid);
   return kept != kept_.end() && kept->second->switches == interval.switches ? number_of(kept->second->stack)
                                                                             : 0;
@@ -134,16 +159,29 @@ std::vector<std::string> UserStacks::frames_of(std::uint32_t number) const {
   return transformed(*stacks_.at(number - 1), &report::Frame::label);
 }
 
+std::vector<std::string> UserStacks::frames_in_glibc(std::uint32_t number) const {
+  std::vector<std::string> functions;
+  if (number == 0) return functions;
+  for (const report::Frame* frame : *stacks_.at(number - 1)) {
+    if (!is_in_glibc(*frame)) break;
+    functions.push_back(frame->function);
+  }
+  return functions;
+}
+
 std::string UserStacks::function_of(std::uint32_t number) const {
-  constexpr std::array libraries{"libc.so", "libc-",   "libpthread", "libstdc++",
-                                 "libc++",  "libstd-", "ld-linux"};
   constexpr std::array namespaces{
       "std::", "core::", "__gthread", "<std::", "pthread_", "__pthread_", "__lll_", "__futex_"};
   if (number == 0) return {};
   std::string first_in_program;
   for (const report::Frame* frame : *stacks_.at(number - 1)) {
-    const std::string_view file = std::string_view(frame->file).substr(frame->file.rfind('/') + 1);
-    if (std::ranges::any_of(libraries, [&](const char* name) { return file.starts_with(name); })) continue;
+    if (is_in_glibc(*frame) || is_in_any_of(*frame, {"libstdc++", "libc++", "libstd-", "ld-musl", "[vdso]",
+                                                     "libjvm", "python", "libpython"}))
+      continue;
+    // Code that a runtime has generated has names only in a perf map.
+    if (frame->function.starts_with("0x") || frame->function.starts_with('[') ||
+        frame->function == "Interpreter")
+      continue;
     if (std::ranges::none_of(namespaces, [&](const char* name) { return frame->function.starts_with(name); }))
       return frame->function;
     if (first_in_program.empty()) first_in_program = frame->function;

@@ -11,6 +11,7 @@
 #include "profile/record/mapped_files.hpp"
 #include "profile/report/symbolizer.hpp"
 #include "profile/unwind/unwinder.hpp"
+#include "stalls/model/user_context.hpp"
 
 namespace lockfilter::stalls::sample {
 
@@ -23,7 +24,7 @@ class UserStacks {
 
   std::uint32_t number_of(const lf_user_stack& copy);
   /// Unwinds a task that is asleep, by reading its stack from user space.
-  std::uint32_t number_of(const lf_user_context& context);
+  std::uint32_t number_of(const lf_user_context& context, std::vector<Address>* places = nullptr);
   /// `stack` is from the stack pointer on. `places` gets the address in each frame, leaf first.
   std::uint32_t number_of(const lf_user_context& context, std::string_view stack,
                           std::vector<Address>* places = nullptr);
@@ -33,11 +34,15 @@ class UserStacks {
 
   /// Most of these are never needed, so one is unwound only when its off-CPU interval comes.
   void keep(const lf_sleepers_stack& stack);
+  /// Unwinds a task that is still in that interval, and keeps the number for when the interval ends.
+  std::uint32_t keep(const lf_off_cpu_interval& interval, const lf_user_context& context);
   std::uint32_t number_of(const lf_off_cpu_interval& interval);
 
   /// The innermost that is not in the language's own libraries.
   std::string function_of(std::uint32_t number) const;
   std::vector<std::string> frames_of(std::uint32_t number) const;
+  /// Only the innermost ones, up to the first that is not in glibc.
+  std::vector<std::string> frames_in_glibc(std::uint32_t number) const;
 
   std::vector<std::string> warnings();
 
@@ -59,6 +64,8 @@ class UserStacks {
   std::vector<const report::Stack*> stacks_;  ///< By number, less 1.
   std::vector<std::string> warnings_;
   std::unordered_map<std::uint32_t, std::unique_ptr<lf_sleepers_stack>> kept_;  ///< By thread ID.
+  std::unordered_map<std::uint32_t, std::pair<std::uint64_t, std::uint32_t>>
+      unwound_;  ///< Likewise, with the switches.
 };
 
 }  // namespace lockfilter::stalls::sample

@@ -9,8 +9,6 @@
 namespace lockfilter::stalls::snapshot {
 namespace {
 
-using Tasks = std::vector<const lf_task_view*>;
-
 constexpr std::size_t max_listed = 64;
 
 class Builder {
@@ -21,15 +19,34 @@ class Builder {
 
   Snapshot snapshot() {
     const auto own_pid = static_cast<std::uint32_t>(::getpid());
+    Tasks maybe_idle;
+    bool has_stopped_task = false;
     for (const lf_task_view& task : table_.tasks) {
-      if (task.is_target && task.id.pid != own_pid && (lf_is_blocked(task.kernel_state) || wait_of(task)))
+      has_stopped_task |= task.is_stopped != 0;
+      if (!task.is_target || task.id.pid == own_pid) continue;
+      if (is_stuck(task)) {
         snapshot_.entries[entry_of(task)].is_victim = true;
+      } else if (const Wait* wait = wait_of(task); wait && wait->stuck != Stuckness::never) {
+        if (table_.has_named_target || wait->stuck == Stuckness::behind_busy_task)
+          maybe_idle.push_back(&task);
+      } else if (wait && wait->stack_pointer != 0) {
+        entry_of(task);
+      }
     }
+    if (!table_.has_named_target && !has_stopped_task &&
+        std::ranges::none_of(snapshot_.entries, &Snapshot::Entry::is_victim))
+      maybe_idle.clear();
+    for (const lf_task_view* task : maybe_idle) snapshot_.entries[entry_of(*task)].is_victim = true;
     for (std::size_t entry = 0; entry < views_.size(); ++entry) follow(entry);
     for (const kernel::Reader* reader : {&kernel::paths_reader, &kernel::objects_reader}) {
       if (!views_.empty()) table_.structs_for(*reader);
     }
-    confirm_snapshot(snapshot_, views_, table_);
+    std::set<std::size_t> retried;
+    for (std::size_t entry = 0; entry < views_.size(); ++entry) {
+      if (const Wait* wait = wait_of(*views_[entry]); wait && wait->is_retried) retried.insert(entry);
+    }
+    confirm_snapshot(snapshot_, views_, retried, table_);
+    for (const lf_task_view* task : maybe_idle) settle_idleness(entry_of(*task));
     snapshot_.warnings = table_.warnings;
     return std::move(snapshot_);
   }
@@ -41,7 +58,7 @@ class Builder {
   };
 
   /// Null if no finder knows it, as for a task that is idle.
-  const Wait* wait_of(const lf_task_view& task) {
+  Wait* wait_of(const lf_task_view& task) {
     if (task.state != LF_SLEEPING || task.is_stopped || (task.kernel_state & LF_TASK_NOLOAD) != 0)
       return nullptr;
     const auto [known, is_new] = waits_.try_emplace(task.task);
@@ -54,6 +71,32 @@ class Builder {
         return (known->second = std::make_unique<Wait>(std::move(*wait))).get();
     }
     return nullptr;
+  }
+
+  bool is_stuck(const lf_task_view& task) {
+    const Wait* wait = lf_is_blocked(task.kernel_state) ? nullptr : wait_of(task);
+    return lf_is_blocked(task.kernel_state) || (wait && wait->stuck == Stuckness::certain);
+  }
+
+  /// For a task that reads or awaits a child, as idle ones do too.
+  void settle_idleness(std::size_t index) {
+    constexpr std::size_t max_links = 64;
+    Snapshot::Entry& entry = snapshot_.entries[index];
+    std::size_t last = index;
+    for (std::size_t links = 0; links < max_links && !snapshot_.entries[last].next.empty(); ++links) {
+      last = snapshot_.entries[last].next.front();
+      const Snapshot::Entry& holder = snapshot_.entries[last];
+      const bool has_stayed = holder.link.off_cpu_ns.value_or(0) >= stuck_after_ns || !holder.next.empty();
+      if (holder.link.is_stopped || (holder.link.has_state() && has_stayed && is_stuck(*views_[last])))
+        return;
+    }
+    const Link* peer = entry.next.empty() ? nullptr : &snapshot_.entries[entry.next.front()].link;
+    const bool is_busy = peer && peer->has_state() && peer->cause != Cause::idle &&
+                         (peer->state != State::sleeping || peer->cause != Cause::other);
+    const bool is_stalled = views_[index]->channel.writes ||
+                            (is_busy && wait_of(*views_[index])->stuck == Stuckness::behind_busy_task);
+    entry.may_be_idle = !is_stalled;
+    entry.is_victim &= table_.has_named_target;
   }
 
   Task name_of(const lf_task_view& task) { return describe(TaskId::of(task.id), table_.kernel); }
@@ -70,9 +113,9 @@ class Builder {
     if (link.state == State::running || !link.user_stack.empty() || link.task.one_of_threads != 0 ||
         user_stacks_++ >= max_user_stacks)
       return;
-    const std::uint32_t stack = table_.kernel.unwind(table_.kernel_reader.user_context(*views_[entry]));
-    link.user_stack = table_.kernel.user_stack(stack);
-    link.user_function = table_.kernel.user_function(stack);
+    Activity whole = table_.with_user_stack(*views_[entry]);
+    link.user_stack = std::move(whole.user_stack);
+    link.user_function = std::move(whole.user_function);
   }
 
   std::size_t entry_of(const lf_task_view& task) {
@@ -86,19 +129,22 @@ class Builder {
     snapshot_.entries.push_back({.link = std::move(link),
                                  .id = TaskId::of(task.id),
                                  .kernel_tid = task.tid,
+                                 .kernel_pid = task.process,
                                  .switches = task.switches});
     if (task.state != LF_RUNNING) name_operation(known->second);
     return known->second;
   }
 
-  Task name_of_process(const Tasks& threads) {
-    Task process = name_of(*threads.front());
+  static TaskId id_of_process(const Tasks& threads) {
+    TaskId process = TaskId::of(threads.front()->id);
     process.comm = process.process_comm;
     process.tid = 0;
     process.started = process.process_started;
     process.one_of_threads = threads.size();
     return process;
   }
+
+  Task name_of_process(const Tasks& threads) { return describe(id_of_process(threads), table_.kernel); }
 
   /// An entry for a process of which some thread is the holder. It has no state, unless all are stopped.
   std::size_t entry_of_process(const Tasks& threads) {
@@ -109,13 +155,15 @@ class Builder {
     snapshot_.entries.push_back({{.task = name_of_process(threads),
                                   .state = State::sleeping,
                                   .is_stopped = std::ranges::all_of(threads, &lf_task_view::is_stopped)}});
+    snapshot_.entries.back().id = id_of_process(threads);
+    snapshot_.entries.back().kernel_pid = threads.front()->process;
     return known->second;
   }
 
   /// A task that is blocked in turn is the likeliest to matter, and then the one longest off the CPU.
   void sort_likeliest_first(Tasks& tasks) {
     std::ranges::stable_sort(tasks, std::greater{}, [&](const lf_task_view* task) {
-      return std::pair(lf_is_blocked(task->kernel_state) || wait_of(*task), task->off_cpu_ns);
+      return std::pair(is_stuck(*task), task->off_cpu_ns);
     });
   }
 
@@ -139,7 +187,7 @@ class Builder {
 
     // A server's thread that is blocked in turn leads further than its process does.
     const bool goes_by_thread =
-        wait.certainty == Certainty::guess || (!wait.what.lock && lf_is_blocked(tasks.front()->kernel_state));
+        wait.certainty == Certainty::guess || (!wait.what.lock && is_stuck(*tasks.front()));
     std::vector<Tasks> candidates;
     std::map<std::pair<std::uint32_t, std::uint64_t>, std::size_t> places;
     for (const lf_task_view* task : tasks) {
@@ -178,23 +226,26 @@ class Builder {
   }
 
   void follow(std::size_t index) {
-    const Wait* wait =
-        snapshot_.entries[index].link.task.one_of_threads == 0 ? wait_of(*views_[index]) : nullptr;
+    Wait* wait = snapshot_.entries[index].link.task.one_of_threads == 0 ? wait_of(*views_[index]) : nullptr;
     if (!wait) return;
+    if (wait->complete) std::exchange(wait->complete, {})(*wait);
     if (wait->clues && !suspected_.contains(wait->clues->held))
       suspected_[wait->clues->held] = suspected_holders(*wait->clues);
     const Holders holders = wait->clues ? suspected_[wait->clues->held] : named_holders(*wait);
 
     Snapshot::Entry& entry = snapshot_.entries[index];
     entry.next = holders.entries;
-    entry.evidence = holders.suspects ? LF_BY_STACK : LF_BY_OWNER;
+    entry.evidence = holders.suspects ? LF_BY_STACK : wait->evidence;
+    entry.is_in_ordinary_sleep = wait->is_ordinary;
+    entry.stack_pointer = wait->stack_pointer;
     entry.link.suspects = holders.suspects;
     if (!wait->what.lock) {
-      entry.link.waits_for = wait->what;
+      if (!wait->what.kind.empty()) entry.link.waits_for = wait->what;
       entry.link.cause = wait->cause;
       entry.link.cause_object = wait->cause_object;
       entry.link.limit = {};
       if (!wait->limit.file.empty()) entry.link.set_cause(Cause::io_limit, wait->limit);
+      if (wait->is_ordinary && !entry.next.empty()) add_user_stack(entry.next.front());
       return;
     }
     entry.link.wait_for(*wait->what.lock, wait->reads);

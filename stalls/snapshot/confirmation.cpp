@@ -10,13 +10,16 @@ constexpr std::uint64_t between_readings_ns = 110'000'000;
 
 class Confirmation {
  public:
-  Confirmation(Snapshot& snapshot, std::span<const lf_task_view* const> tasks, TaskTable& table)
+  Confirmation(Snapshot& snapshot, std::span<const lf_task_view* const> tasks,
+               const std::set<std::size_t>& retried, TaskTable& table)
       : snapshot_(snapshot), tasks_(tasks), table_(table) {
     for (std::size_t index = 0; index < tasks.size(); ++index) {
       const Entry& entry = snapshot.entries[index];
       if (entry.link.task.one_of_threads != 0) continue;
       if (tasks[index]->state != LF_SLEEPING) {
         runners_[index] = reading_of(table.kernel_reader.task_at(tasks[index]->task));
+      } else if (retried.contains(index)) {
+        if (const auto attempt = table.retries.retry_of(*tasks[index])) attempts_[index] = *attempt;
       } else if (entry.link.waits_for || entry.link.cause == Cause::dirty_throttle) {
         add_attempt(index);
       }
@@ -140,8 +143,9 @@ class Confirmation {
 
 }  // namespace
 
-void confirm_snapshot(Snapshot& snapshot, std::span<const lf_task_view* const> tasks, TaskTable& table) {
-  Confirmation(snapshot, tasks, table).take();
+void confirm_snapshot(Snapshot& snapshot, std::span<const lf_task_view* const> tasks,
+                      const std::set<std::size_t>& retried, TaskTable& table) {
+  Confirmation(snapshot, tasks, retried, table).take();
 }
 
 }  // namespace lockfilter::stalls::snapshot

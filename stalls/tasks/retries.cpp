@@ -4,6 +4,7 @@
 
 #include "filter/attach/old_waits.hpp"
 #include "filter/attach/user_memory.hpp"
+#include "stalls/tasks/gil.hpp"
 #include "stalls/tasks/task_table.hpp"
 
 namespace lockfilter::stalls::snapshot {
@@ -36,26 +37,44 @@ bool is_retry_of(const Attempt& last, const Attempt& next) {
          next.switches - last.switches <= switches_of_a_try * ((next.seen - last.began) / timeout + 1);
 }
 
+std::uint64_t Retries::deadline_of(const lf_futex_call& call, const lf_task_view& task,
+                                   const Attempt& attempt) const {
+  timespec timeout{}, wall{};
+  machine_.user_memory()
+      .read(task.mm, call.timeout, sizeof timeout)
+      .copy(reinterpret_cast<char*>(&timeout), sizeof timeout);
+  // In this order, being preempted between the two makes the deadline early, which splits no wait.
+  const std::uint64_t now = kernel_reader_.now();
+  ::clock_gettime(CLOCK_REALTIME, &wall);
+  const std::uint32_t command = call.operation & LF_FUTEX_COMMAND;
+  if (command == LF_FUTEX_WAIT) return nanoseconds_in(timeout) + attempt.began;
+  const bool is_wall_time = command == LF_FUTEX_LOCK_PI || (call.operation & LF_FUTEX_CLOCK_REALTIME) != 0;
+  return nanoseconds_in(timeout) + (is_wall_time ? now - nanoseconds_in(wall) : 0);
+}
+
 bool Retries::add_timed_lock(const lf_task_view& task, Attempt& attempt) const {
   lf_unreported_wait wait = task.unreported;
   if ((wait.traits & LF_HAS_TIMEOUT) == 0 || !classify_futex(wait, task.mm, machine_.user_memory()) ||
       wait.lock_class == LF_NO_CLASS)
     return false;
-  timespec timeout{}, wall{};
-  machine_.user_memory()
-      .read(task.mm, wait.futex.timeout, sizeof timeout)
-      .copy(reinterpret_cast<char*>(&timeout), sizeof timeout);
-  // In this order, being preempted between the two makes the deadline early, which splits no wait.
-  const std::uint64_t now = kernel_reader_.now();
-  ::clock_gettime(CLOCK_REALTIME, &wall);
-  const std::uint32_t command = wait.futex.operation & LF_FUTEX_COMMAND;
-  attempt.deadline = nanoseconds_in(timeout);
-  if (command == LF_FUTEX_WAIT) {
-    attempt.deadline += attempt.began;
-  } else if (command == LF_FUTEX_LOCK_PI || (wait.futex.operation & LF_FUTEX_CLOCK_REALTIME) != 0) {
-    attempt.deadline += now - nanoseconds_in(wall);
-  }
+  attempt.deadline = deadline_of(wait.futex, task, attempt);
   attempt.subject += wait.address + wait.owner;
+  return true;
+}
+
+/// A thread that has had the GIL has added to its switches, and one that has had a database has written.
+bool Retries::add_place(const lf_task_view& task, Attempt& attempt) const {
+  constexpr std::uint64_t shortest_poll_ns = 1'000'000;
+  const lf_user_context context = kernel_reader_.user_context(task);
+  const lf_futex_call call = futex_call_in(context);
+  const bool is_futex = report::operation_of(task.stack.activity, {}).name == "futex";
+  if (is_futex && call.timeout == 0) return false;
+  const auto gil =
+      is_futex && task.runtime == LF_PYTHON ? gil_awaited_in(context, machine_.user_memory()) : std::nullopt;
+  attempt.deadline = is_futex ? deadline_of(call, task, attempt) : attempt.began + shortest_poll_ns;
+  attempt.subject +=
+      stack_pointer_in(context) + (gil ? gil->switches << 20 : 0) +
+      StructReader{machine_.kernel().types(), machine_.memory()}.read(task.task, "task_struct", "ioac.syscw");
   return true;
 }
 
@@ -87,16 +106,26 @@ bool Retries::add_dirty_throttle(const lf_task_view& task, Attempt& attempt) con
 }
 
 std::optional<Attempt> Retries::attempt_of(const lf_task_view& task) const {
+  return attempt_of(task, Attempt::Kind::timed_lock);
+}
+
+std::optional<Attempt> Retries::retry_of(const lf_task_view& task) const {
+  return attempt_of(task, Attempt::Kind::same_place);
+}
+
+std::optional<Attempt> Retries::attempt_of(const lf_task_view& task, Attempt::Kind kind) const {
   if (task.state != LF_SLEEPING || task.is_stopped) return std::nullopt;
   const std::uint64_t now = kernel_reader_.now();
-  Attempt attempt{.task = task.task,
+  Attempt attempt{.kind = kind == Attempt::Kind::same_place ? kind : Attempt::Kind::timed_lock,
+                  .task = task.task,
                   .subject = task.id.started,
                   .switches = task.switches,
                   .began = now - std::min<std::uint64_t>(task.off_cpu_ns, now),
                   .seen = now,
                   .runtime_ns = task.runtime_ns};
-  const bool is_attempt = task.unreported.lock_class == LF_FUTEX_UNSURE ? add_timed_lock(task, attempt)
-                                                                        : add_dirty_throttle(task, attempt);
+  const bool is_attempt = kind == Attempt::Kind::same_place               ? add_place(task, attempt)
+                          : task.unreported.lock_class == LF_FUTEX_UNSURE ? add_timed_lock(task, attempt)
+                                                                          : add_dirty_throttle(task, attempt);
   if (!is_attempt) return std::nullopt;
   attempt.is_stale = !kernel_reader_.is_still_asleep(task);
   if (attempt.is_stale) attempt.deadline = std::min(attempt.deadline, now);
@@ -106,7 +135,7 @@ std::optional<Attempt> Retries::attempt_of(const lf_task_view& task) const {
 bool Retries::goes_on(Attempt& attempt) const {
   constexpr unsigned max_misses = 2;
   const lf_task_view task = kernel_reader_.task_at(attempt.task);
-  if (const auto next = attempt_of(task)) {
+  if (const auto next = attempt_of(task, attempt.kind)) {
     if (!is_retry_of(attempt, *next)) return false;
     attempt = *next;
     return true;

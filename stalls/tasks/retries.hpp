@@ -16,7 +16,7 @@ constexpr std::chrono::milliseconds between_polls{3};
 
 /// The latest sleep that was seen of such a wait. Times are those of CLOCK_MONOTONIC.
 struct Attempt {
-  enum class Kind { timed_lock, dirty_throttle };
+  enum class Kind { timed_lock, dirty_throttle, same_place };
 
   Kind kind = Kind::timed_lock;
   Address task = 0;
@@ -36,6 +36,8 @@ class Retries {
 
   /// The try that a task sleeps in, if its wait is made of retries. A futex may yet turn out to be no lock.
   std::optional<Attempt> attempt_of(const lf_task_view& task) const;
+  /// The same for a sleep that its user stack has shown to be for a lock. Nothing if that has no timeout.
+  std::optional<Attempt> retry_of(const lf_task_view& task) const;
   /// Looks at its task again, and returns whether that is still in the same wait.
   bool goes_on(Attempt& attempt) const;
 
@@ -54,6 +56,10 @@ class Retries {
   void add_stacks(std::map<Address, Caught>& caught) const;
   std::uint64_t call_of(const lf_task_view& task) const;
   std::uint64_t voluntary_switches_of(const lf_task_view& task) const;
+  std::optional<Attempt> attempt_of(const lf_task_view& task, Attempt::Kind kind) const;
+  std::uint64_t deadline_of(const lf_futex_call& call, const lf_task_view& task,
+                            const Attempt& attempt) const;
+  bool add_place(const lf_task_view& task, Attempt& attempt) const;
   bool add_timed_lock(const lf_task_view& task, Attempt& attempt) const;
   bool add_dirty_throttle(const lf_task_view& task, Attempt& attempt) const;
 

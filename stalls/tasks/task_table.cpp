@@ -2,22 +2,6 @@
 
 namespace lockfilter::stalls::snapshot {
 
-namespace {
-
-std::vector<Address> open_files(Address files, const StructReader& structs) {
-  constexpr std::uint32_t max_descriptors = 1 << 20;
-  const Address table = structs.read(files, "files_struct", "fdt");
-  std::vector<Address> open(
-      std::min(structs.read<std::uint32_t>(table, "fdtable", "max_fds"), max_descriptors));
-  if (!structs.memory.read(structs.read(table, "fdtable", "fd"),
-                           {reinterpret_cast<std::uint8_t*>(open.data()), open.size() * sizeof(Address)}))
-    return {};
-  std::erase(open, 0);
-  return open;
-}
-
-}  // namespace
-
 TaskTable::TaskTable(const LiveMachine& live, const KernelReader& loaded, KernelFacts& facts,
                      kernel::ObjectNames& object_names, Delay given, EarlierSnapshot before)
     : machine(live),
@@ -73,15 +57,40 @@ const Activity& TaskTable::activity_of(const lf_task_view& task) {
   return known->second;
 }
 
-std::vector<const lf_task_view*> TaskTable::tasks_with(
-    const std::function<bool(Address file)>& is_wanted) const {
-  std::map<Address, bool> has_it;  // By files_struct.
-  std::vector<const lf_task_view*> found;
+Activity TaskTable::with_user_stack(const lf_task_view& task) {
+  Activity activity = activity_of(task);
+  if (activity.stack.empty()) activity.operation = report::operation_of(task.stack.activity, {});
+  const std::uint32_t stack = kernel.unwind(kernel_reader.user_context(task), nullptr);
+  activity.user_stack = kernel.user_stack(stack);
+  activity.user_function = kernel.user_function(stack);
+  return activity;
+}
+
+const std::map<Address, Tasks>& TaskTable::by_files() {
+  if (!by_files_.empty()) return by_files_;
   for (const lf_task_view& task : tasks) {
-    const Address files = task.mm != 0 ? structs.read(task.task, "task_struct", "files") : 0;
-    const auto [known, is_new] = has_it.try_emplace(files);
-    if (is_new) known->second = std::ranges::any_of(open_files(files, structs), is_wanted);
-    if (known->second) found.push_back(&task);
+    if (task.mm != 0) by_files_[structs.read(task.task, "task_struct", "files")].push_back(&task);
+  }
+  return by_files_;
+}
+
+std::vector<Address> TaskTable::open_files(Address files) const {
+  constexpr std::uint32_t max_descriptors = 1 << 20;
+  const Address table = structs.read(files, "files_struct", "fdt");
+  std::vector<Address> open(
+      std::min(structs.read<std::uint32_t>(table, "fdtable", "max_fds"), max_descriptors));
+  if (!structs.memory.read(structs.read(table, "fdtable", "fd"),
+                           {reinterpret_cast<std::uint8_t*>(open.data()), open.size() * sizeof(Address)}))
+    return {};
+  std::erase(open, 0);
+  return open;
+}
+
+Tasks TaskTable::tasks_with(const std::function<bool(Address file)>& is_wanted) {
+  Tasks found;
+  for (const auto& [files, sharers] : by_files()) {
+    if (std::ranges::any_of(open_files(files), is_wanted))
+      found.insert(found.end(), sharers.begin(), sharers.end());
   }
   return found;
 }

@@ -13,6 +13,7 @@
 namespace lockfilter::stalls::snapshot {
 
 using kallsyms::StructReader;
+using Tasks = std::vector<const lf_task_view*>;
 
 /// A part of a kernel stack. Empty if it cannot be read.
 std::vector<__u64> words_between(const kallsyms::Memory& memory, Address start, Address end);
@@ -51,8 +52,13 @@ class TaskTable {
   /// The words of its kernel stack, innermost first.
   std::vector<__u64> words_of(const lf_task_view& task) const;
   const Activity& activity_of(const lf_task_view& task);
+  /// The same with its user stack. It must be asleep.
+  Activity with_user_stack(const lf_task_view& task);
+  /// The tasks that share each files_struct, and the files in one of those.
+  const std::map<Address, Tasks>& by_files();
+  std::vector<Address> open_files(Address files) const;
   /// Every thread of the processes that have such a file open.
-  std::vector<const lf_task_view*> tasks_with(const std::function<bool(Address file)>& is_wanted) const;
+  Tasks tasks_with(const std::function<bool(Address file)>& is_wanted);
   /// For the structs of a part of the kernel that may be built in. Nothing if it is not there at all.
   std::optional<StructReader> structs_of(const std::string& module, std::string_view some_struct) const;
   /// The same for a reader that is needed now. If it is off, that is a warning.
@@ -71,6 +77,8 @@ class TaskTable {
   const std::uint64_t taken_at;
   const EarlierSnapshot earlier;
   EarlierSnapshot for_next_snapshot;
+  /// Whether the user has picked the tasks out, and so wants to hear of waits that may be idle too.
+  bool has_named_target = false;
   std::vector<std::string> warnings;
   /// Called as each stack is read, for work that cannot wait until the snapshot is done.
   std::function<void()> meanwhile = [] {};
@@ -79,6 +87,7 @@ class TaskTable {
   std::deque<lf_task_view> unvisited_;
   std::map<const kernel::Reader*, std::optional<StructReader>> readers_;
   std::unordered_map<Address, const lf_task_view*> by_address_;
+  std::map<Address, Tasks> by_files_;
   Stacks stacks_;
   std::map<std::pair<Stack, unsigned>, Activity> activities_;
 };

@@ -2,9 +2,9 @@
 
 #include <unistd.h>
 
-#include "arch/user_code.hpp"
 #include "filter/attach/user_memory.hpp"
 #include "stalls/kinds/kinds.hpp"
+#include "stalls/model/user_context.hpp"
 
 namespace lockfilter::stalls::watch {
 namespace {
@@ -60,8 +60,12 @@ Waiter TaskScanner::classify(const lf_scanned_task& task, std::uint64_t now, Old
   const lf_task_view view = kernel_reader_.task_at(task.task);
   if (view.switches != task.switches) return {};
   waiter.kind = view.is_stopped ? Waiter::Kind::idle : kind_of_sleep(view, search);
+  if (waiter.kind == Waiter::Kind::idle && !view.is_stopped && is_runtime_lock(view))
+    waiter.kind = Waiter::Kind::runtime_lock;
   if (waiter.kind == Waiter::Kind::idle) return waiter;
-  waiter.attempt = retries_.attempt_of(view);
+  const bool is_futex = report::operation_of(view.stack.activity, {}).name == "futex";
+  waiter.attempt = waiter.kind == Waiter::Kind::runtime_lock && is_futex ? retries_.retry_of(view)
+                                                                         : retries_.attempt_of(view);
   return waiter.attempt || task.off_cpu_ns == 0 || task.off_cpu_ns >= least_ns_ ? waiter : Waiter{};
 }
 
@@ -91,29 +95,42 @@ Waiter::Kind TaskScanner::kind_of_sleep(const lf_task_view& task, OldWaitSearch&
   const auto is_on_stack = [&](std::string_view function) {
     return snapshot::mentions(machine_.functions(), words, function);
   };
-  return lf_is_blocked(task.kernel_state) || std::ranges::any_of(fuse_waits, is_on_stack) ? Kind::other
-                                                                                          : Kind::idle;
+  const bool writes = task.channel.end != LF_NO_CHANNEL && task.channel.writes;
+  return lf_is_blocked(task.kernel_state) || writes || std::ranges::any_of(fuse_waits, is_on_stack)
+             ? Kind::other
+             : Kind::idle;
 }
 
-/// Unwinding reads the program's files, so the verdict is kept for other threads that sleep in the same
-/// place.
-bool TaskScanner::is_lock(const lf_unreported_wait& futex, const lf_task_view& task) {
-  constexpr std::size_t max_places = 10'000;
+bool TaskScanner::verdict_on_place(const lf_task_view& task, std::uint64_t question,
+                                   const std::function<bool(std::uint32_t stack)>& decide) {
   const lf_user_context context = kernel_reader_.user_context(task);
-  const Address top = context.registers[arch::saved_registers[arch::stack_pointer]];
-  Address caller = 0;
-  machine_.user_memory()
-      .read(task.mm, top, sizeof caller)
-      .copy(reinterpret_cast<char*>(&caller), sizeof caller);
-  const std::array<std::uint64_t, 4> place{context.program, caller, top % LF_PAGE_SIZE, futex.futex.value};
-  if (const auto known = is_lock_at_.find(place); known != is_lock_at_.end()) return known->second;
+  const std::vector<Address> top =
+      machine_.user_memory().words(task.mm, stack_pointer_in(context), KnownPlaces::words);
+  const std::uint64_t call = context.registers[arch::saved_registers[arch::program_counter]] ^ question << 32;
+  if (const auto known = places_.find(call, top)) return *known;
 
-  const ObjectPtr object = snapshot::name_of(futex, task, kernel_reader_, kernel_()).object;
-  const bool verdict = object && !object->is_idle;
-  if (is_lock_at_.size() >= max_places) is_lock_at_.clear();
+  std::vector<Address> frames;
+  const bool verdict = decide(kernel_().unwind(context, &frames));
+  frames.resize(std::min(frames.size(), telling_user_frames + 1));
   // The stack of one that has run since may have been another's.
-  if (kernel_reader_.is_still_asleep(task)) is_lock_at_[place] = verdict;
+  if (kernel_reader_.is_still_asleep(task)) places_.add(call, top, frames, verdict);
   return verdict;
+}
+
+bool TaskScanner::is_lock(const lf_unreported_wait& futex, const lf_task_view& task) {
+  return verdict_on_place(task, futex.futex.value, [&](std::uint32_t /*stack*/) {
+    const ObjectPtr object = snapshot::name_of(futex, task, kernel_reader_, kernel_()).object;
+    return object && !object->is_idle;
+  });
+}
+
+bool TaskScanner::is_runtime_lock(const lf_task_view& task) {
+  return task.runtime != LF_NO_RUNTIME && verdict_on_place(task, UINT32_MAX, [&](std::uint32_t stack) {
+           const UserWait* wait = user_wait_of({.operation = report::operation_of(task.stack.activity, {}),
+                                                .user_stack = kernel_().user_stack(stack)});
+           // Programs also use a python::lock to wait for an event.
+           return wait && wait->meaning == UserWait::Meaning::lock && wait->lock_class != "python::lock";
+         });
 }
 
 std::optional<OldWait> TaskScanner::spin_of(const lf_scanned_task& task) const {

@@ -6,13 +6,14 @@
 #include "filter/attach/old_waits.hpp"
 #include "stalls/model/kernel_facts.hpp"
 #include "stalls/tasks/retries.hpp"
+#include "stalls/watch/known_places.hpp"
 #include "stalls/watch/task_list.hpp"
 
 namespace lockfilter::stalls::watch {
 
 /// A task whose wait may turn out long.
 struct Waiter {
-  enum class Kind { unknown, idle, lock, other };
+  enum class Kind { unknown, idle, lock, runtime_lock, other };
 
   lf_scanned_task task{};
   std::uint64_t began = 0, found = 0;  ///< By CLOCK_MONOTONIC.
@@ -48,6 +49,9 @@ class TaskScanner {
   Waiter classify(const lf_scanned_task& task, std::uint64_t now, OldWaitSearch& search);
   Waiter::Kind kind_of_sleep(const lf_task_view& task, OldWaitSearch& search);
   bool is_lock(const lf_unreported_wait& futex, const lf_task_view& task);
+  bool is_runtime_lock(const lf_task_view& task);
+  bool verdict_on_place(const lf_task_view& task, std::uint64_t question,
+                        const std::function<bool(std::uint32_t stack)>& decide);
   std::optional<OldWait> spin_of(const lf_scanned_task& task) const;
 
   const LiveMachine& machine_;
@@ -56,7 +60,7 @@ class TaskScanner {
   const std::function<KernelFacts&()> kernel_;
   snapshot::Retries retries_{machine_, kernel_reader_};
   Waiters waiters_;
-  std::map<std::array<std::uint64_t, 4>, bool> is_lock_at_;  ///< By the place in a program that waits.
+  KnownPlaces places_;
   bool has_missed_futex_ = false;
 };
 

@@ -62,6 +62,8 @@ Watcher::Watcher(const sample::Options& options)
     warnings_.emplace_back(
         "tasks outside this PID namespace are not watched; run in the host's namespace to see them");
   for (const std::string& warning : warnings_about(snapshot::all_readers(), machine_)) warn(warning);
+  for (const pid_t pid : options.target.processes) first_kernel_->check_for_go(pid, 0);
+  for (const std::string& warning : first_kernel_->warnings()) warn(warning);
   if (!machine_.user_memory().can_read())
     warn(
         "waits for mutexes in user space are not seen, as this kernel does not let BPF read processes' "
@@ -213,7 +215,7 @@ void Watcher::update_snapshot(std::uint64_t now) {
   for (const auto& [tid, since] : began) {
     Waiter& waiter = waiters.at(tid);
     waiter.is_in_snapshot |= !waiter.attempt;
-    if (!waiter.attempt && waiter.kind == Waiter::Kind::other && !incidents_.is_waiting(tid))
+    if (!waiter.attempt && waiter.kind != Waiter::Kind::lock && !incidents_.is_waiting(tid))
       tasks_.set_idle(waiters.extract(tid).mapped().task);
   }
   for (const std::string& warning : snapshot_->warnings) warn(warning);

@@ -34,7 +34,7 @@ const std::map<std::string, std::string> uses{
   {"bpf/record",         "bpf/abi bpf/kernel bpf/track bpf/filter"},
   {"bpf/blame",          "bpf/abi bpf/kernel bpf/track"},
   {"bpf/why",            "bpf/abi bpf/kernel bpf/track"},
-  {"bpf/watch",          "bpf/abi bpf/track"},
+  {"bpf/watch",          "bpf/abi bpf/kernel bpf/track"},
   {"kernel",             "grammar kallsyms bpf/abi filter/compile filter/attach"},
 
   {"profile/perfdata",   "bpf/abi"},

@@ -12,6 +12,7 @@
 #include "tests/blame/scene.hpp"
 #include "tests/record/recording.hpp"
 #include "tests/support/disk.hpp"
+#include "tests/support/servers.hpp"
 
 namespace lockfilter::test {
 namespace {
@@ -108,14 +109,7 @@ TEST(GuestProgram, NginxWorkersShareAnAccessLog) {
   const Disk disk("ext4", 5, "sync");
   const Scratch scratch;
   const std::string log = disk.path("access.log");
-  std::string settings = formatted(
-      "daemon off; user root; worker_processes 4; pid nginx.pid; events {{}} http {{ access_log {};", log);
-  for (const char* use : {"client_body", "proxy", "fastcgi", "uwsgi", "scgi"})
-    settings += formatted("{}_temp_path .;", use);
-  settings += "server { listen 127.0.0.1:8124 reuseport; return 200; } }";
-  const std::string program = LOCKFILTER_BINARY_DIR "/nginx/usr/sbin/nginx";
-  Process nginx(
-      Words{program, "-p", scratch.path(), "-e", "stderr", "-c", scratch.write("nginx.conf", settings)});
+  Process nginx(nginx_command(scratch, 8124, log));
   ASSERT_TRUE(eventually([&] { return children_of(nginx.pid()).size() == 4 || nginx.has_ended(); }));
   std::list<Process> clients;
   for (int i = 0; i < 6; ++i) clients.emplace_back(looping("client", [] { request_a_page(8124); }));
@@ -183,9 +177,8 @@ TEST(GuestProgram, FsyncWaitsForTheJournal) {
   EXPECT_EQ(sleep.at("operation"), "fsync");
   EXPECT_GT(sleep.at("ns"), 0.95 * blame.json.at("duration_ns").get<double>()) << blame.json;
   const std::string text = text_of_blame({"-p", std::to_string(syncer.pid()), "--duration", "2s"});
-  EXPECT_THAT(
-      text, ContainsRegex(
-                "(9.|100)% in other sleeps\n\nother sleeps[^\n]*\n +(9.|100)%  journal dm-[0-9]+, in fsync"));
+  EXPECT_THAT(text, ContainsRegex("(9.|100)% in other sleeps\n\n[^\n]*waited [^\n]* for journal dm-[0-9]+, "
+                                  "in [^\n]*\n +[0-9]+%  jbd2/dm-"));
   EXPECT_THAT(text, testing::Not(HasSubstr("next:")));
 }
 

@@ -107,17 +107,12 @@ TEST(NativeFileLocks, OneThatOutlivesItsTakerIsHeldByWhoeverHasTheFile) {
               ElementsAre("waiter", "sleep"));
 }
 
-TEST(NativeFileLocks, ASecondSqliteWriterPollsAndSoSleepsOnATimer) {
+TEST(NativeFileLocks, AFilterFindsSqlitesWriter) {
   const Scratch scratch;
   const std::string start = "import sqlite3, sys, time; db = sqlite3.connect(sys.argv[1], timeout=1000); ",
                     ready = "print('ready', flush=True); ", write = "db.execute('begin exclusive'); ";
   const Ready first({"python3", "-c", start + write + ready + "time.sleep(1000)", scratch.path("db")});
   const Ready second({"python3", "-c", start + ready + write, scratch.path("db")});
-  // Each of its sleeps lasts 100 ms, and one whose end the kernel does not report counts as running.
-  const Blame blame({"-p", second.id(), "--duration", "3s"});
-  EXPECT_EQ(blame.json.at("sleeps").at(0).at("cause"), "timer") << blame.json;
-  EXPECT_GT(blame.json.at("time").at("other_ns"), 0.9 * blame.json.at("duration_ns").get<double>());
-
   const Recording recording({formatted("lock_held(flock(\"{}\")):W", scratch.path("db")), "-p",
                              first.id() + "," + second.id(), "--duration", "200ms"});
   ASSERT_FALSE(recording.rows().empty());

@@ -45,7 +45,7 @@ TEST_F(ReadBack, RandomReportsOfBlameAreUnchanged) {
     ASSERT_THAT(again.stuck, testing::IsEmpty());
     for (const LockBlame& lock : again.locks) {
       std::uint64_t sum = lock.handoff_ns + lock.unknown_ns;
-      for (const Chain& path : lock.paths()) sum += path.wait_ns;
+      for (const Chain& path : paths_of(lock.holders)) sum += path.wait_ns;
       ASSERT_EQ(sum, lock.wait_ns);
     }
   }

@@ -26,6 +26,10 @@ inline kallsyms::SymbolTable made_up_symbols() {
       ffffffff81000700 T write
       ffffffff81000800 T kernel_clone
       ffffffff81000900 T balance_dirty_pages
+      ffffffff81000a00 T do_nanosleep
+      ffffffff81000b00 T process_backlog
+      ffffffff81000c00 T net_rx_action
+      ffffffff81000d00 T irq_exit_rcu
       ffffffff81001000 T __sched_text_start
       ffffffff81001100 T mutex_lock
       ffffffff81001200 T rt_spin_lock
@@ -58,13 +62,17 @@ class Replay : public testing::Test, public KernelFacts {
             .writes = limit(objects.throttles.io[1], {"/batch", "io.max", "wbps=1048576", "vdb"})};
   }
   std::string container_of(const std::string& /*cgroup*/) override { return {}; }
-  std::vector<std::string> user_stack(std::uint32_t number) override {
-    return number != 0 ? std::vector<std::string>{"write", "flush_log", "main", "_start"}
-                       : std::vector<std::string>{};
-  }
+  std::vector<std::string> user_stack(std::uint32_t number) override { return user_stacks_.at(number); }
 
   std::string user_function(std::uint32_t number) override { return number != 0 ? "flush_log" : ""; }
-  std::uint32_t unwind(const lf_user_context& /*context*/) override { return 0; }
+  std::uint32_t unwind(const lf_user_context& /*context*/, std::vector<Address>* /*places*/) override {
+    return 0;
+  }
+  Address variable_in(const lf_user_context& /*context*/, const std::string& /*name*/) override { return 0; }
+  std::vector<std::string> constants_in(const lf_user_context& /*context*/,
+                                        const std::vector<Address>& /*addresses*/) override {
+    return {};
+  }
 
  protected:
   static lf_task_id task(Tid tid) {
@@ -77,6 +85,11 @@ class Replay : public testing::Test, public KernelFacts {
     for (const std::string_view each : names)
       stack.addresses[stack.depth++] = functions_.address_of(each) + offset;
     return stack;
+  }
+
+  std::uint32_t number_of(const std::vector<std::string>& user_stack) {
+    if (std::ranges::count(user_stacks_, user_stack) == 0) user_stacks_.push_back(user_stack);
+    return std::ranges::find(user_stacks_, user_stack) - user_stacks_.begin();
   }
 
   /// One of a millisecond, with one waiter.
@@ -160,6 +173,7 @@ class Replay : public testing::Test, public KernelFacts {
 
  private:
   kallsyms::Functions functions_{std::make_shared<kallsyms::SymbolTable>(made_up_symbols())};
+  std::vector<std::vector<std::string>> user_stacks_{{}, {"write", "flush_log", "main", "_start"}};
   std::uint32_t serial_ = 0;
 };
 

@@ -68,14 +68,17 @@ cause: a lists /srv/spool, and waits for the disk vda
 
 TEST_F(Text, AStalledTaskIsExplainedAndANegligibleWaitIsNotChased) {
   attributor->add(wait(mutex, 0, 2));
-  lf_sleep sleep{LF_SLEEP, 3960 * ms, frames({"read", "syscall"})};
-  sleep.stack.activity = {LF_ACTIVITY_IS_KNOWN | LF_IN_SYSCALL | LF_IN_IOWAIT, SYS_fsync};
+  ReportedSleep sleep{{.interval = interval(victim, 10, 3970, "read"),
+                       .task = task(victim),
+                       .kernel_state = LF_TASK_UNINTERRUPTIBLE,
+                       .is_target = 1}};
+  sleep.interval.stack.activity = {LF_ACTIVITY_IS_KNOWN | LF_IN_SYSCALL | LF_IN_IOWAIT, SYS_fsync};
   attributor->add(sleep);
   Report found = findings();
   found.duration_ns = 4000 * ms;
-  const lf_times parts[] = {{.on_cpu = 39 * ms, .asleep = 3960 * ms, .off_cpu_in_waits = ms},
-                            {.in_waits = 2 * ms}};
-  found.times = account_for(parts, attributor->sleeps({}), *this);
+  Accounts accounts({});
+  found.times = attributor->times(
+      {{.on_cpu = 39 * ms, .asleep = 3960 * ms, .off_cpu_in_waits = ms}, {.in_waits = 2 * ms}}, accounts, {});
   EXPECT_EQ(found.times->running_ns, 38 * ms);
 
   const std::string text = text_of(found, {.title = "v[118]"});
@@ -83,9 +86,12 @@ TEST_F(Text, AStalledTaskIsExplainedAndANegligibleWaitIsNotChased) {
               testing::StartsWith(R"(v[118]  4.00 s: 1% running, 0% runnable, 0% on locks, 99% in other sleeps
 
 other sleeps  3.96 s
-  100%  disk, in fsync  read < syscall
+  100%  v[118]  fsync
+    100%  disk       read < syscall
 )"));
-  EXPECT_THAT(text, testing::Not(testing::HasSubstr("next:")));
+  EXPECT_THAT(text, testing::AllOf(testing::Not(testing::HasSubstr("next:")),
+                                   testing::EndsWith("cause: v waits for a disk\n")));
+  found.times->sleeps.at(0).is_idle = true;
   EXPECT_THAT(text_of(found, {.target = "-p 118", .leaves_out_children = true}),
               testing::EndsWith("next: lockfilter blame --tree -p 118\n"));
 }

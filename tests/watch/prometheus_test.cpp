@@ -1,6 +1,6 @@
 // From a stall to an alert, through Debian's node_exporter and Prometheus on the loopback.
-#include <netinet/in.h>
-
+#include "base/vectors.hpp"
+#include "tests/support/servers.hpp"
 #include "tests/watch/scene.hpp"
 
 namespace lockfilter::test {
@@ -8,21 +8,6 @@ namespace {
 
 const std::string programs = LOCKFILTER_BINARY_DIR "/prometheus/usr/bin/";
 const std::string rules = LOCKFILTER_SOURCE_DIR "/tools/packaging/lockfilter.rules.yml";
-
-std::array<std::string, 2> free_addresses() {
-  std::array<std::string, 2> addresses;
-  std::vector<Fd> sockets;
-  for (std::string& text : addresses) {
-    const int socket = sockets.emplace_back(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)).get();
-    sockaddr_in address{AF_INET, 0, {htonl(INADDR_LOOPBACK)}};
-    socklen_t size = sizeof address;
-    auto* any = reinterpret_cast<sockaddr*>(&address);
-    if (::bind(socket, any, size) != 0 || ::getsockname(socket, any, &size) != 0)
-      throw std::runtime_error("there is no free port");
-    text = formatted("127.0.0.1:{}", ntohs(address.sin_port));
-  }
-  return addresses;
-}
 
 TEST(NativePrometheus, TheRulesTellAStallFromAMissedScrape) {
   const Outcome outcome =
@@ -35,7 +20,8 @@ TEST(NativePrometheus, TheShippedRuleFiresAtTheFirstStall) {
   const Scratch scratch;
   const Cued cued({"mutex", "800"});
   const Watch watch(scratch.path("dir"), {"-p", cued.id(), "--metrics", scratch.path("lockfilter.prom")});
-  const std::array<std::string, 2> addresses = free_addresses();
+  const Words addresses =
+      transformed(free_ports(2), [](std::uint16_t port) { return formatted("127.0.0.1:{}", port); });
   const Process exporter(Words{programs + "prometheus-node-exporter", "--web.listen-address=" + addresses[0],
                                "--collector.disable-defaults", "--collector.textfile",
                                "--collector.textfile.directory=" + scratch.path()});

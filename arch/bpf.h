@@ -68,16 +68,6 @@ LF_INLINE __u64 lf_syscall_register_of(struct task_struct* task) {
   return ((const struct pt_regs*)bpf_task_pt_regs(task))->orig_rax;
 }
 
-LF_INLINE __u64 lf_user_stack_pointer_of(struct task_struct* task) {
-  return ((const struct pt_regs*)bpf_task_pt_regs(task))->rsp;
-}
-
-// The futex that it waits for with a timeout, or 0.
-LF_INLINE __u64 lf_timed_futex_of(struct task_struct* task) {
-  const struct pt_regs* registers = (void*)bpf_task_pt_regs(task);
-  return registers->orig_rax == LF_SYS_FUTEX && registers->r10 ? registers->rdi : 0;
-}
-
 LF_INLINE int lf_is_in_32_bit_syscall(__u64 task) {
   enum { TS_COMPAT = 2 };
   return (BPF_CORE_READ((struct task_struct___x86*)task, thread_info.status) & TS_COMPAT) != 0;

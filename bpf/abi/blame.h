@@ -26,6 +26,7 @@ struct lf_selected {
 
 struct lf_blame_settings {
   __u64 period;  // Of each CPU's timer.
+  __u64 direct_map;  // Through which other tasks' memory is read, or 0.
   __u64 over;    // If not 0, only waits this long are reported, one by one.
   struct lf_selected selected[LF_MAX_SELECTED];
   __u32 selected_count;
@@ -73,7 +74,6 @@ enum lf_report {
   LF_RUNNING_STACK,
   LF_WAITER_STACK,
   LF_SLEEP,
-  LF_SLEEPERS_STACK,
   LF_WAKE_UP,
 };
 
@@ -221,20 +221,11 @@ struct lf_user_context {
   __u64 registers[LF_SAVED_REGISTERS];
 };
 
-// It may follow an lf_off_cpu_interval or an lf_running_stack, in the same report.
+// It may follow an lf_off_cpu_interval, an lf_running_stack or an lf_sleep, in the same report.
 struct lf_user_stack {
   struct lf_user_context context;
   __u64 size;
   __u8 bytes[LF_USER_CHUNKS][LF_USER_CHUNK];  // From the chunk that the stack pointer is in.
-};
-
-// The user stack of a task that is off the CPU, for the lf_off_cpu_interval that may come with the same two
-// numbers.
-struct lf_sleepers_stack {
-  __u32 report;
-  __u32 tid;
-  __u64 switches;
-  struct lf_user_stack stack;
 };
 
 // For a futex, this is in place of the bytes of an lf_waiter_stack.
@@ -259,23 +250,23 @@ struct lf_sleep {
   struct lf_task_id task;
   struct lf_channel channel;
   __u64 complete_since;         // As in its clock.
-  __u64 owner_complete_since;   // The same for the next, which is set only if this is not 0.
-  struct lf_task_id gil_owner;  // As the sleep began.
   __u32 kernel_state;
   __u8 is_target;
   __u8 instant_bits;
 };
 
-enum { LF_SLEEP_CHUNKS = 5, LF_SAVED_STACKS = 1024 };
+enum { LF_SLEEP_CHUNKS = 8 };
 
-// Who or what has ended a sleep. It comes before that lf_sleep.
+// Who or what has ended a sleep. It comes before that lf_sleep. If a wait for the GIL has timed out, the waker is
+// the GIL's owner.
 struct lf_wake_up {
   __u32 report;
   __u32 tid;
   __u64 switches;
   __u64 time;
   __u32 context;         // An lf_context. Outside LF_IN_TASK, the waker may only have been interrupted.
-  __u32 is_by_child;     // Whether the sleeper's process has started the waker's.
+  __u16 has_gil_owner;
+  __u16 is_by_child;     // Whether the sleeper's process has started the waker's.
   __u64 complete_since;  // As in the waker's clock.
   struct lf_task_id waker;
   struct lf_channel channel;  // The waker's.

@@ -38,7 +38,6 @@ int lf_blame_ends(const __u64* arguments) {
 
 SEC("?raw_tp/contended_release")
 int lf_blame_release(__u64* arguments) {
-  if (lf_blame_settings.wants_user_stacks) lf_send_held_back();
   lf_on_contended_release(arguments, arguments[0]);
   return 0;
 }
@@ -47,7 +46,6 @@ int lf_blame_release(__u64* arguments) {
 SEC("tp_btf/sched_waking")
 int lf_blame_waking(__u64* arguments) {
   struct task_struct* woken = (void*)arguments[0];
-  if (lf_blame_settings.wants_user_stacks) lf_send_held_back();
   lf_clock_wake_up(arguments, woken);
   if (lf_control.keeps_history) {
     lf_note_wake_up(woken);
@@ -64,15 +62,12 @@ SEC("tp_btf/sched_switch")
 int lf_blame_switch(__u64* arguments) {
   struct task_struct* previous = (void*)arguments[1];
   struct task_struct* next = (void*)arguments[2];
-  if (lf_blame_settings.wants_user_stacks) lf_send_held_back();
   lf_end_spin_at_switch();
   lf_clock_switch(arguments, previous, next);
   if (lf_contains(&lf_unreported_waiters, previous->pid))
     lf_end_unreported_wait(bpf_get_current_task(), previous->pid);
   if (LF_HOOKS_SLEEPING_LOCKS) lf_switch_hooked_holders(previous, next);
-  // A task that is preempted or yields is soon back, and would use up the budget that sleepers need.
-  if (!lf_begin_unreported_wait(arguments, previous->pid) && lf_user_lock_seen_at && (__u32)arguments[3] != 0)
-    lf_keep_user_stack(previous->tgid, previous->pid);
+  lf_begin_unreported_wait(arguments, previous->pid);
 
   if (lf_control.keeps_history || lf_contains(&lf_off_cpu_holders, next->pid)) {
     const __u64 now = lf_control.keeps_history ? bpf_ktime_get_ns() : 0;
@@ -93,7 +88,6 @@ SEC("perf_event")
 int lf_blame_tick(struct bpf_perf_event_data* context) {
   struct lf_blame_cpu* cpu = lf_here();
   if (!cpu || lf_control.stopped) return 0;
-  if (lf_blame_settings.wants_user_stacks) lf_send_held_back();
   const __u32 tid = bpf_get_current_pid_tgid();
   const int in_kernel = !LF_IS_USER_MODE(context->regs);
   const __u64 now = bpf_ktime_get_ns();

@@ -78,6 +78,16 @@ LF_INLINE void lf_describe_interval_of(struct lf_off_cpu_interval* interval, str
   lf_take_off_cpu_stack(task, &interval->stack);
 }
 
+// Whether an interval is to have its user stack. Known holders of locks in user space have a budget of their own.
+__noinline int lf_can_afford_user_stack(__u64 task, __u32 tid, int is_holder, __u64 now) {
+  enum { PERIODS = 16, FOR_HOLDERS = 24, FOR_OTHERS = 8 };
+  struct lf_blame_cpu* cpu = lf_here();
+  if (!cpu || !lf_wants_user_stack(task)) return 0;
+  if (is_holder || lf_blame_settings.wants_user_stacks) return lf_has_room_for_user_stack(1);
+  const int has_held = lf_contains(&lf_user_lock_holders, tid);
+  return lf_has_room_for_user_stack(has_held) && lf_can_afford_within(has_held ? &cpu->holders_stacks : &cpu->sleepers_stacks, now, has_held ? FOR_HOLDERS : FOR_OTHERS, PERIODS);
+}
+
 // `now` is 0 unless history is kept.
 LF_INLINE void lf_report_return(struct task_struct* task, __u64 now) {
   const __u32 tid = task->pid;
@@ -88,9 +98,9 @@ LF_INLINE void lf_report_return(struct task_struct* task, __u64 now) {
   const int was_sampled = now != 0 && departure->left < lf_unnamed_at;
   if (!cpu || (!is_holder && !was_sampled)) return;
   struct lf_off_cpu_interval* interval = 0;
-  const int holds_back = lf_blame_settings.wants_user_stacks && !lf_is_kernel_thread(lf_address_of(task));
+  const __u64 address = lf_address_of(task);
   if (is_holder || lf_can_afford(&cpu->off_cpu, now, LF_STACKS_IN_A_PERIOD))
-    interval = holds_back ? &cpu->held_back : lf_reserve_within(LF_FOR_KERNEL_STACKS, sizeof *interval);
+    interval = lf_reserve_with_user_stack(sizeof *interval, address, lf_can_afford_user_stack(address, tid, is_holder, now));
   if (!interval) {
     departure->unreported_until = now;
     return;
@@ -101,5 +111,5 @@ LF_INLINE void lf_report_return(struct task_struct* task, __u64 now) {
   interval->returned = now;
   interval->state = departure->state;
   interval->woken_state = departure->woken_state;
-  holds_back ? lf_hold_back(cpu, lf_address_of(task)) : lf_submit(interval);
+  lf_submit(interval);
 }

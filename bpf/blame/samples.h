@@ -116,7 +116,6 @@ LF_INLINE int lf_sample_sleeping_lock(struct lf_tick* tick) {
   if (LF_IS(lock_class, LF_USER_LOCK_CLASSES)) {
     owner = lf_noted_owner(tick->entry, tick->sample.held_since);
     if (!owner && lf_is_idle_futex(lock->address)) return 0;
-    if (tick->sample.waiters != 0) lf_user_lock_seen_at = tick->time;
   }
   if (owner == LF_NO_ANSWER) return lf_send_once(tick, LF_UNKNOWN_HOLDER, span);
   if (owner == LF_OWNER_HAS_EXITED) return lf_send_once(tick, LF_OWNER_EXITED, span);

@@ -12,56 +12,14 @@
 #include "bpf/track/channels.h"
 #include "bpf/track/unreported/switches.h"
 
-// A sleep is reported as it ends, when its task's memory is out of reach. So the top of the user stack is put
-// aside at the start of each. Tasks that share one of these overwrite each other's.
-struct lf_saved_stack {
-  __u32 tid, switches;
-  __u64 gil_owner;
-  __u64 size;
-  __u8 bytes[LF_SLEEP_CHUNKS * LF_USER_CHUNK];
-};
-
-LF_ARRAY(lf_saved_stacks, struct lf_saved_stack);
-
-LF_INLINE struct lf_saved_stack* lf_saved_stack_of(__u32 tid) {
-  const __u32 index = tid % LF_SAVED_STACKS;
-  return bpf_map_lookup_elem(&lf_saved_stacks, &index);
-}
-
-__noinline int lf_save_user_stack(__u32 tid, __u32 switches, __u64 stack_pointer, __u64 timed_futex) {
-  struct lf_saved_stack* saved = lf_saved_stack_of(tid);
-  if (!saved) return 0;
-  saved->tid = 0;
-  lf_order_stores();
-  saved->size = lf_copy_chunks(saved->bytes, stack_pointer, LF_SLEEP_CHUNKS);
-  saved->gil_owner = timed_futex ? lf_gil_owner(timed_futex) : 0;
-  saved->switches = switches;
-  lf_order_stores();
-  saved->tid = tid;
-  return 0;
-}
-
+// Its stack has room for only some chunks.
 struct lf_sleep_with_stack {
   struct lf_sleep sleep;
-  struct lf_user_context context;  // These three are the start of an lf_user_stack.
-  __u64 size;
-  __u8 bytes[LF_SLEEP_CHUNKS * LF_USER_CHUNK];
+  __u64 stack[(__builtin_offsetof(struct lf_user_stack, bytes) + LF_SLEEP_CHUNKS * LF_USER_CHUNK) / sizeof(__u64)];
 };
 
-__noinline int lf_add_saved_stack(struct lf_sleep_with_stack* report, __u64 task) {
-  const volatile struct lf_saved_stack* saved = report ? lf_saved_stack_of(report->sleep.interval.tid) : 0;
-  if (!report || !saved) return 0;
-  lf_describe_user_context(&report->context, task);
-  bpf_probe_read_kernel(report->bytes, sizeof report->bytes, (void*)saved->bytes);
-  const int is_its_own =
-      saved->tid == report->sleep.interval.tid && saved->switches == (__u32)report->sleep.interval.switches;
-  report->size = is_its_own ? saved->size : 0;
-  const __u64 owner = is_its_own ? saved->gil_owner : 0;
-  const struct lf_clock* clock =
-      owner && LF_OF_TASK(owner, mm) == LF_OF_TASK(task, mm) ? lf_clock_of(lf_tid_of(owner)) : 0;
-  if (!clock) return 0;
-  lf_identify(&report->sleep.gil_owner, owner);
-  report->sleep.owner_complete_since = clock->complete_since;
+__noinline int lf_add_user_stack(struct lf_sleep_with_stack* report, __u64 task) {
+  if (report) lf_copy_user_stack((void*)report->stack, task, LF_SLEEP_CHUNKS);
   return 0;
 }
 
@@ -86,10 +44,13 @@ __noinline int lf_describe_sleep(struct lf_sleep* sleep, const struct lf_clock* 
   interval->woken = clock->woken;
   interval->returned = end;
   interval->state = clock->state;
+  const struct lf_blame_cpu* cpu = lf_here();
+  if (cpu && cpu->throttled_at >= (clock->state == LF_SLEEPING ? clock->woken : clock->since) && (clock->woken || clock->state != LF_SLEEPING) &&
+      lf_is_in_task_group(task, cpu->throttled_group))
+    interval->stack.objects.throttles.cpu = cpu->throttled_group;
   interval->woken_state = interval->stack.objects.throttles.cpu ? LF_THROTTLED : LF_PREEMPTED;
   if (clock->state != LF_SLEEPING) interval->state = interval->woken_state;
   sleep->complete_since = clock->complete_since;
-  sleep->owner_complete_since = 0;
   sleep->kernel_state = clock->kernel_state;
   sleep->is_target = clock->is_target;
   sleep->instant_bits = lf_control.instant_bits;
@@ -105,7 +66,7 @@ LF_INLINE int lf_report_sleep(struct task_struct* task, const struct lf_clock* c
   if (!report) return 0;
   lf_describe_interval_of(&report->sleep.interval, task);
   lf_describe_sleep(&report->sleep, clock, &scratch->top, lf_address_of(task), now);
-  lf_add_saved_stack(report, lf_address_of(task));
+  lf_add_user_stack(report, lf_address_of(task));
   lf_submit(report);
   return 1;
 }
@@ -116,22 +77,18 @@ LF_INLINE void lf_clock_switch(const __u64* arguments, struct task_struct* previ
   if (!lf_clocks_run()) return;
   const int leaves = lf_may_have_clock(previous->pid, previous->tgid),
             comes = lf_may_have_clock(next->pid, next->tgid);
-  if (!leaves && !comes) return;
+  struct lf_wait_totals* totals = leaves || comes ? lf_totals_here() : 0;
+  if (!totals) return;
   const __u64 now = bpf_ktime_get_ns();
-  if (leaves &&
-      lf_clock_departure(previous->pid, (__u8)arguments[0] ? 0 : arguments[3], now,
-                         previous->se.sum_exec_runtime) &&
-      previous->mm)
-    lf_save_user_stack(previous->pid, previous->nvcsw + previous->nivcsw, lf_user_stack_pointer_of(previous),
-                       lf_timed_futex_of(previous));
+  if (leaves) lf_clock_departure(previous, &totals->times, (__u8)arguments[0] ? 0 : arguments[3], now);
   if (!comes) return;
 
-  struct lf_clock* clock = lf_clock_of(next->pid);
+  struct lf_clock* clock = lf_likely_clock_of(next->pid);
   if (!clock) {
-    lf_start_clock_on_arrival(next, now);
+    lf_start_clock_on_arrival(next, &totals->times, now);
     return;
   }
-  lf_advance_clock(clock, next->pid, 0, now, next->se.sum_exec_runtime);
+  lf_advance_clock(clock, &totals->times, next, 0, now);
   if ((clock->has_wake_up || lf_spans_instant(clock->since, now)) && !lf_report_sleep(next, clock, now))
     clock->complete_since = now;
   clock->since = now;
@@ -140,8 +97,7 @@ LF_INLINE void lf_clock_switch(const __u64* arguments, struct task_struct* previ
 }
 
 // The current task wakes a sleeper. Returns whether that is reported.
-__noinline int lf_note_waking(__u64 task, __u32 tid) {
-  const __u64 now = bpf_ktime_get_ns();
+__noinline int lf_note_waking(__u64 task, __u32 tid, __u64 now) {
   // A process that has just turned out to be a waker has no clocks yet.
   if (!lf_clock_of(tid) && !lf_is_on_cpu(task) && !lf_is_accounted_for(task, tid))
     lf_start_clock(task, tid, now - lf_time_off_cpu(task), LF_SLEEPING);
@@ -173,22 +129,30 @@ __noinline int lf_describe_wake_up(struct lf_wake_up* wake_up, __u64 task, __u32
   wake_up->time = clock->woken;
   wake_up->context = lf_machine.hardirq_shift ? lf_context(0) : LF_UNKNOWN_CONTEXT;
   wake_up->is_by_child = LF_OF_TASK(waker, real_parent, tgid) == LF_OF_TASK(task, tgid);
-  const struct lf_clock* own = ids ? lf_clock_of(ids) : 0;
+  const int has_timed_out = wake_up->context != LF_IN_TASK && lf_syscall_of(task) == LF_SYS_FUTEX;
+  const __u64 owner = has_timed_out ? lf_gil_owner(lf_blame_settings.direct_map, task) : 0;
+  const __u32 named = lf_tid_of(owner ? owner : waker);
+  const struct lf_clock* own = named ? lf_clock_of(named) : 0;
+  wake_up->has_gil_owner = owner != 0;
   wake_up->complete_since = own ? own->complete_since : wake_up->time;
-  lf_identify(&wake_up->waker, waker);
+  lf_identify(&wake_up->waker, owner ? owner : waker);
   lf_find_used_channel(&wake_up->channel, waker);
   lf_describe_activity(&wake_up->stack, waker, 0);
   wake_up->stack.depth = 0;
-  clock->awaits_waker = wake_up->context != LF_IN_TASK && lf_syscall_of(task) == LF_SYS_FUTEX;
+  clock->awaits_waker = has_timed_out && !owner;
+  if (lf_throttled_group_of(task)) lf_note_throttles(task);
   if (lf_may_hold_up(wake_up, clock)) lf_follow_process(ids >> 32);
   return 0;
 }
 
 // With the arguments of sched_waking.
 LF_INLINE void lf_clock_wake_up(void* context, struct task_struct* task) {
-  if (!lf_clocks_run() || !lf_may_have_clock(task->pid, task->tgid) ||
-      !lf_note_waking(lf_address_of(task), task->pid))
-    return;
+  if (!lf_clocks_run() || !lf_may_have_clock(task->pid, task->tgid)) return;
+  const __u64 now = bpf_ktime_get_ns();
+  struct lf_clock* clock = lf_likely_clock_of(task->pid);
+  if (clock) clock->woken = now;
+  if (clock && !clock->awaits_waker && !lf_spans_instant(clock->since, now)) return;
+  if (!lf_note_waking(lf_address_of(task), task->pid, now)) return;
   struct lf_wake_up* wake_up = lf_reserve_within(LF_FOR_KERNEL_STACKS, sizeof *wake_up);
   if (!wake_up) return;
   lf_describe_wake_up(wake_up, lf_address_of(task), task->pid);

@@ -39,14 +39,12 @@ struct lf_blame_cpu {
   __u64 running;          // The task on this CPU. It is kept only if hooks record holds.
   __u64 unreported_spin;  // Waiting for spinlocks that is too little for a sample so far.
   __u64 waker_sampled_at, waker_complete_since;  // Of the latest task that a tick has found with a clock.
-  struct lf_budget off_cpu, sleeps, waiter_samples, owners_stacks, holders_stacks, sleepers_stacks;
+  struct lf_budget off_cpu, sleeps, waiter_samples, holders_stacks, sleepers_stacks;
+  __u64 throttled_group, throttled_at;  // The latest that a task with a clock has left this CPU for.
   __u64 is_reporting;
   __u64 wants_stack;     // An lf_stack_wanted.
   __u64 off_cpu_holder;  // A holder that this tick has found off the CPU.
   struct lf_tick tick;   // The latest. It would not fit on the stack.
-  // With user stacks, that of the current task, and where it was in its own code. See stacks.h.
-  struct lf_off_cpu_interval held_back;
-  __u64 holds_back, user_ip, user_sp;
 };
 
 const volatile struct lf_blame_settings lf_blame_settings = {};

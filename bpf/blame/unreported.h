@@ -1,8 +1,5 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 // Times the waits that the kernel does not report, and notes the owners that their locks record.
-//
-// A holder of a lock in user space is mostly back in its own code before any program of ours runs in it. So
-// its user stack is taken while it is off the CPU: as it leaves, or by a waiter in the same process.
 #pragma once
 
 #include "bpf/blame/releases.h"
@@ -25,44 +22,9 @@ LF_INLINE void lf_doubt_idle_futex(__u64 key) {
   lf_latest_waiter_of(key)->address = 0;
 }
 
-LF_INLINE void lf_note_user_lock(__u64 task, __u64 now) {
-  enum { PRECISION_NS = 10 * 1000 * 1000 };
+LF_INLINE void lf_note_user_lock(__u64 task) {
   const __u32 process = LF_OF_TASK(task, tgid);
   if (!lf_contains(&lf_with_user_locks, process)) lf_insert(&lf_with_user_locks, process);
-  if (now > lf_user_lock_seen_at + PRECISION_NS) lf_user_lock_seen_at = now;
-}
-
-// Once for each sleep, however many waiters come.
-__noinline int lf_report_sleepers_stack(__u64 task, int is_holder) {
-  enum { REMEMBERED = 512 };
-  static __u64 reported_sleeps[REMEMBERED];
-  const __u32 tid = lf_tid_of(task);
-  const __u64 switches = lf_switch_count(task), sleep = switches << 32 | tid;
-  __u64* latest = &reported_sleeps[lf_within(tid, REMEMBERED)];
-  struct lf_sleepers_stack* report =
-      *latest != sleep && lf_has_room_for_user_stack(is_holder) ? lf_try_reserve(sizeof *report) : 0;
-  if (!report) return 0;
-  *latest = sleep;
-  report->report = LF_SLEEPERS_STACK;
-  report->tid = tid;
-  report->switches = switches;
-  lf_copy_user_stack(&report->stack, task);
-  lf_submit(report);
-  return 0;
-}
-
-// Saves the user stack of a task that leaves the CPU and may hold a lock of user space. Known holders have a
-// budget of their own.
-__noinline int lf_keep_user_stack(__u32 process, __u32 tid) {
-  enum { LINGER_NS = 500 * 1000 * 1000, PERIODS = 16, FOR_HOLDERS = 24, FOR_OTHERS = 8 };
-  struct lf_blame_cpu* cpu = lf_contains(&lf_with_user_locks, process) ? lf_here() : 0;
-  const __u64 now = cpu ? bpf_ktime_get_ns() : 0;
-  if (!cpu || now > lf_user_lock_seen_at + LINGER_NS) return 0;
-  const int is_holder = lf_contains(&lf_user_lock_holders, tid);
-  if (is_holder ? lf_can_afford_within(&cpu->holders_stacks, now, FOR_HOLDERS, PERIODS)
-                : lf_can_afford_within(&cpu->sleepers_stacks, now, FOR_OTHERS, PERIODS))
-    lf_report_sleepers_stack(bpf_get_current_task(), is_holder);
-  return 0;
 }
 
 // A file lock names a process. If that has several threads, only the release tells which of them matters. If
@@ -129,22 +91,16 @@ __noinline __u64 lf_note_owner(struct lf_wait* wait, __u64 waiter, const struct 
 
 // Notes what a new wait for a futex or a file lock tells of that lock.
 __noinline int lf_note_user_wait(struct lf_wait* wait, __u64 waiter, const struct lf_unreported_wait* found) {
-  enum { IN_A_PERIOD = 1 };
-  struct lf_blame_cpu* cpu = lf_here();
-  if (!wait || !found || !cpu || !(wait->classes & LF_USER_LOCK_CLASSES)) return 0;
+  if (!wait || !found || !(wait->classes & LF_USER_LOCK_CLASSES)) return 0;
   const __u64 now = bpf_ktime_get_ns();
   lf_begin_try(wait, lf_tid_of(waiter), found->owner, found->traits);
-  if (wait->is_timed) lf_note_user_lock(waiter, now);
+  if (wait->is_timed) lf_note_user_lock(waiter);
   const __u64 owner = lf_note_owner(wait, waiter, found, now);
   if (!owner || !lf_has_user_locks(waiter)) return 0;
 
-  lf_note_user_lock(owner, now);
+  lf_note_user_lock(owner);
   const __u32 tid = lf_tid_of(owner);
   if (!lf_contains(&lf_user_lock_holders, tid)) lf_insert(&lf_user_lock_holders, tid);
-  const int is_in_reach = waiter == bpf_get_current_task() && LF_OF_TASK(owner, mm) == LF_OF_TASK(waiter, mm);
-  if (is_in_reach && lf_state_of(owner) == LF_SLEEPING &&
-      lf_can_afford(&cpu->owners_stacks, now, IN_A_PERIOD))
-    lf_report_sleepers_stack(owner, 1);
   return 0;
 }
 

@@ -3,24 +3,36 @@
 #pragma once
 
 #include "bpf/abi/gil.h"
+#include "bpf/abi/target.h"
 #include "bpf/abi/why.h"
-#include "bpf/kernel/tasks.h"
+#include "bpf/kernel/activity.h"
+#include "bpf/kernel/user_memory.h"
 
-// The task that has the GIL on whose futex the current one is about to sleep, or 0. The GIL's waiter mostly
-// gets it without being woken.
-__noinline __u64 lf_gil_owner(__u64 futex) {
-  const __u64 waiter = bpf_get_current_task();
+// The thread of the waiter's process whose pthread_t and number are at that address, or 0.
+__noinline __u64 lf_thread_named_at(__u64 direct_map, __u64 waiter, __u64 address) {
+  const __u64 number = lf_user_word(direct_map, waiter, address + sizeof(__u64));
+  if (number - 1 >= LF_MAX_TASKS) return 0;
+  const __u64 task = lf_find_task(waiter, LF_OF_TASK(waiter, thread_pid, level), number);
+  return task && LF_OF_TASK(task, mm) == LF_OF_TASK(waiter, mm) &&
+                 lf_is_pthread_of(lf_user_word(direct_map, waiter, address), (__u64)LF_OF_TASK(task, clear_child_tid))
+             ? task
+             : 0;
+}
+
+// The task that has the GIL on whose futex another sleeps, or 0. The GIL's waiter mostly gets it without being
+// woken.
+__noinline __u64 lf_gil_owner(__u64 direct_map, __u64 waiter) {
+  const __u64 futex = lf_word_at(lf_user_registers_of(waiter) + lf_argument_at(0, 0));
   struct lf_gil gil = {};
-  for (__u32 which = 0; which < LF_GIL_PLACES && !lf_is_held_gil(&gil); which++)
-    bpf_probe_read_user(&gil, sizeof gil, (void*)lf_place_of_gil(futex, which));
+  for (__u32 which = 0; which < LF_GIL_PLACES && !lf_is_held_gil(&gil); which++) {
+    const __u64 place = lf_place_of_gil(futex, which);
+    gil.interval_us = lf_user_word(direct_map, waiter, place);
+    gil.holder = lf_user_word(direct_map, waiter, place + __builtin_offsetof(struct lf_gil, holder));
+    gil.is_locked = lf_user_word(direct_map, waiter, place + __builtin_offsetof(struct lf_gil, is_locked));
+  }
   for (__u32 i = 0; lf_is_held_gil(&gil) && i < LF_THREAD_STATE_WORDS; i++) {
-    __u64 ids[2];
-    bpf_probe_read_user(ids, sizeof ids, (void*)gil.holder + i * sizeof(__u64));
-    if (ids[0] >> 32 == 0 || ids[1] - 1 >= LF_MAX_TASKS) continue;
-    const __u64 task = lf_find_task(waiter, LF_OF_TASK(waiter, thread_pid, level), ids[1]);
-    if (task && LF_OF_TASK(task, mm) == LF_OF_TASK(waiter, mm) &&
-        lf_is_pthread_of(ids[0], (__u64)LF_OF_TASK(task, clear_child_tid)))
-      return task;
+    const __u64 task = lf_thread_named_at(direct_map, waiter, gil.holder + i * sizeof(__u64));
+    if (task) return task;
   }
   return 0;
 }

@@ -19,6 +19,16 @@ __noinline __u64 lf_throttled_group_of(__u64 task) {
   return 0;
 }
 
+// Whether a task is in that task_group, or below it.
+__noinline int lf_is_in_task_group(__u64 task, __u64 group) {
+  const struct sched_entity* entity = (void*)(task + LF_OFFSET(task_struct, se));
+  for (int depth = 0; LF_HAS(cfs_rq, throttle_count) && depth < LF_DEEPEST_LIMIT && entity; depth++) {
+    if ((__u64)BPF_CORE_READ(entity, cfs_rq, tg) == group) return 1;
+    entity = BPF_CORE_READ(entity, parent);
+  }
+  return 0;
+}
+
 // Where a blkcg_gq points to its throtl_grp, or 0. Policies get their places in the order that they register.
 __noinline __u32 lf_place_of_io_throttle(__u64 group) {
   enum { MAX_POLICIES = 6 };

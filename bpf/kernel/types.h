@@ -110,6 +110,7 @@ struct mm_struct {
   struct rw_semaphore mmap_lock;
   struct task_struct* owner;
   struct file* exe_file;
+  void* pgd;
   struct rcuwait vma_writer_wait;
 };
 

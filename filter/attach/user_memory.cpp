@@ -5,7 +5,7 @@
 #include <array>
 #include <bit>
 
-#include "arch/page_tables.hpp"
+#include "arch/page_tables.h"
 #include "base/text.hpp"
 #include "bpf/abi/lock_words.h"
 
@@ -27,8 +27,8 @@ Address UserMemory::find_direct_map(Address own_mm) const {
   constexpr Address max_memory = Address{1} << 46;
   const std::string known = hex(own_mm) + " is the mm that has this text";
   const Address top = structs_.read(own_mm, "mm_struct", "pgd");
-  for (Address start = top / arch::direct_map_alignment * arch::direct_map_alignment;
-       lf_is_kernel_address(start) && top - start < max_memory; start -= arch::direct_map_alignment) {
+  for (Address start = top / LF_DIRECT_MAP_ALIGNMENT * LF_DIRECT_MAP_ALIGNMENT;
+       lf_is_kernel_address(start) && top - start < max_memory; start -= LF_DIRECT_MAP_ALIGNMENT) {
     if (read_through(start, own_mm, std::bit_cast<Address>(known.data()), known.size()) == known)
       return start;
   }
@@ -55,7 +55,9 @@ std::string UserMemory::read_through(Address direct_map, Address mm, Address add
                                      std::size_t size) const {
   const Address top = structs_.read(mm, "mm_struct", "pgd");
   const auto place_of = [&](Address byte) {
-    return arch::translate(top, direct_map, byte, [this](Address word) { return structs_.word_at(word); });
+    lf_page_walk walk = lf_start_page_walk(top, direct_map, byte);
+    while (!walk.is_done) lf_continue_page_walk(&walk, structs_.word_at(walk.place));
+    return walk.place;
   };
   std::string bytes(size, '\0');
   std::size_t done = 0;
@@ -64,7 +66,7 @@ std::string UserMemory::read_through(Address direct_map, Address mm, Address add
     const std::size_t part = std::min<std::size_t>(size - done, LF_PAGE_SIZE - next % LF_PAGE_SIZE);
     const auto place = place_of(next);
     // The page may have gone to another use while it was read.
-    if (!place || !structs_.memory.read(*place, {reinterpret_cast<std::uint8_t*>(&bytes[done]), part}) ||
+    if (place == 0 || !structs_.memory.read(place, {reinterpret_cast<std::uint8_t*>(&bytes[done]), part}) ||
         place_of(next) != place)
       break;
     done += part;

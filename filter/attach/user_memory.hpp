@@ -26,6 +26,8 @@ class UserMemory {
 
   /// Whether it can read anything on this kernel.
   bool can_read() const { return direct_map_ != 0; }
+  /// The start of the kernel's map of all memory, or 0.
+  Address direct_map() const { return direct_map_; }
   /// Up to the first page that is not in memory.
   std::string read(Address mm, Address address, std::size_t size) const;
   std::vector<Address> words(Address mm, Address address, std::size_t count) const;

@@ -78,6 +78,7 @@ void SleepAccounts::enter(std::span<const Wakers::Interval> tries) {
     found.sampled_ns += is_exact ? 0 : weight;
     std::vector<std::uint64_t> instants = wakers_.instants(sleep.left, sleep.woken, instants_in_a_sleep);
     if (instants.empty()) instants = {sleep.woken};
+    if (wait.is_open && key.kind->is_blocked) continue;
     if (!(key.kind->is_followed || options_.has_no_idle) || holder_count_ >= max_holders) continue;
     for (const std::uint64_t instant : instants) {
       const Wakers::Links links = wakers_.behind(sleep, instant);

@@ -56,9 +56,10 @@ SleepKindPtr Wakers::intern(SleepKind kind) const {
 void Wakers::add(const lf_wake_up& wake_up) {
   if (wake_ups_.size() >= max_remembered) wake_ups_.clear();
   WakeUp& kept = wake_ups_[wake_up.tid] = {wake_up.switches, ending_of(wake_up, kernel_.functions())};
-  if (kept.ending != Ending::task) return;
+  kept.has_gil_owner = wake_up.has_gil_owner != 0;
+  if (kept.ending != Ending::task && !kept.has_gil_owner) return;
   kernel_.cgroup_path(wake_up.waker.cgroup);
-  kept.waker = {TaskId::of(wake_up.waker), LF_BY_WAKE, wake_up.time, wake_up.complete_since};
+  kept.waker = {TaskId::of(wake_up.waker), kept.has_gil_owner ? LF_BY_OWNER : LF_BY_WAKE, wake_up.time, wake_up.complete_since};
   kept.facts = {wake_up.channel, wake_up.is_by_child != 0,
                 (wake_up.stack.activity.flags & LF_IN_KERNEL_THREAD) != 0,
                 report::operation_of(wake_up.stack.activity, {}).name == "exit"};
@@ -108,10 +109,8 @@ Wakers::Interval Wakers::add(const ReportedSleep& sleep, Stack stack, std::optio
     holding.kind = kind_of(sleep, holding.stack, by_task ? &by_task->facts : nullptr);
   if (sleep.is_open && !was_woken) holding.sleep = raw.switches;
 
-  if (sleep.owner_complete_since != 0 && holding.kind && holding.kind->lock() &&
-      sleep.gil_owner.tid != sleep.task.tid)
-    interval.owner = std::make_shared<const Waker>(
-        Waker{TaskId::of(sleep.gil_owner), LF_BY_OWNER, raw.left, sleep.owner_complete_since});
+  if (wake_up && wake_up.mapped().has_gil_owner && holding.kind && holding.kind->lock())
+    interval.owner = std::make_shared<const Waker>(wake_up.mapped().waker);
   if (!holding.stack || holding.stack->user_stack == 0) interval.stack_pointer = 0;
 
   Wait& wait = *(interval.wait = wait_of(interval));
@@ -300,7 +299,7 @@ Wakers::Links Wakers::behind(const Interval& sleep, std::uint64_t instant) const
     const Wait& wait = *last->wait;
     const Interval* away = interval_at(waker->task, instant);
     Holding holding{LF_SLEEPING, waker->task};
-    // A GIL's owner may have let go since the try began.
+    // A GIL's owner may have got it only during the try.
     if (last->owner && away && instant <= away->woken && is_same_lock(away->holding, last->holding)) break;
     if (away) {
       holding = holding_in(*away, instant);

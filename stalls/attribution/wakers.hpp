@@ -42,7 +42,7 @@ class Wakers {
     unsigned instant_bits = 0, woken_state = LF_PREEMPTED;
     Holding holding;
     std::shared_ptr<Wait> wait;
-    std::shared_ptr<const Waker> owner;  ///< If the lock has named one as this try began.
+    std::shared_ptr<const Waker> owner;  ///< If the lock has named one as this try ended.
   };
 
   explicit Wakers(KernelFacts& kernel) : kernel_(kernel) {}
@@ -86,6 +86,7 @@ class Wakers {
     Ending ending = Ending::unknown;
     Waker waker;
     WakerFacts facts;
+    bool has_gil_owner = false;
   };
 
   static Identity identity_of(const TaskId& task) { return {task.tid, task.started}; }

@@ -11,13 +11,13 @@ constexpr std::array kinds_of_loss{&Losses::untimed_waits, &Losses::unsampled_wa
                                    &Losses::lost_wait_ns,  &Losses::lost_samples,
                                    &Losses::missed_hooks,  &Losses::unclocked_switches};
 
-/// The one that waited most, of those that close the path or are not links of it at other times.
+/// The one that waited most, of those that are not links of the path at other times. If all are, the one that
+/// it leads back to.
 const Victim& victim_behind(const Chain& path, const std::vector<Victim>& victims) {
-  const auto victim = std::ranges::find_if(victims, [&](const Victim& each) {
-    if (path.cycle_length == path.links.size() && path.links.back().task.is(each.task)) return true;
-    return std::ranges::none_of(path.links, [&](const Link& link) { return link.task.is(each.task); });
+  return *std::ranges::max_element(victims, {}, [&](const Victim& each) {
+    const bool is_link = std::ranges::any_of(path.links, [&](const Link& link) { return link.task.is(each.task); });
+    return std::pair(!is_link, is_link && path.is_cycle() && path.links.back().task.is(each.task));
   });
-  return victim != victims.end() ? *victim : victims.front();
 }
 
 /// Those that differ only in their stacks are one.

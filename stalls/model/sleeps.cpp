@@ -120,7 +120,7 @@ void SleepKind::describe(Link& link) const {
 }
 
 std::string SleepKind::key() const {
-  return formatted("{} {} {} {} {} {} {}{}{}", name_of(cause), static_cast<int>(idleness), is_followed,
+  return formatted("{} {} {} {} {} {} {} {}{}{}", is_blocked, name_of(cause), static_cast<int>(idleness), is_followed,
                    awaits_request, std::bit_cast<std::uintptr_t>(user_wait), lock() ? lock()->id.address : 0,
                    what ? what->text : "", '\0', cause_object);
 }
@@ -133,6 +133,7 @@ SleepKind kind_of_sleep(const Activity& activity, std::uint32_t kernel_state, co
   const bool is_ordinary = kind.cause == Cause::pipe || kind.cause == Cause::peer ||
                            kind.cause == Cause::network || kind.cause == Cause::other;
   if (lf_is_blocked(kernel_state) || kind.cause == Cause::fuse || kind.cause == Cause::lock) {
+    kind.is_blocked = true;
     // Whoever completes an I/O or frees a page has held nobody up.
     kind.is_followed = kind.cause == Cause::journal || kind.cause == Cause::fuse ||
                        kind.cause == Cause::work || kind.cause == Cause::child || kind.cause == Cause::lock;

@@ -13,9 +13,7 @@ std::vector<ReportedSleep> LongSleeps::with_stacks(std::span<const lf_open_time>
     if (task.sleep.interval.returned == 0) continue;
     lf_off_cpu_interval& interval =
         sleeps.emplace_back(ReportedSleep{task.sleep, stack_pointer_in(task.context), true}).interval;
-    interval.stack.user_stack = stacks_.number_of(interval);
-    if (interval.stack.user_stack == 0 && !attributor_.is_for_lock(interval) && unwound++ < max_unwound)
-      interval.stack.user_stack = stacks_.keep(interval, task.context);
+    if (!attributor_.is_for_lock(interval) && unwound++ < max_unwound) interval.stack.user_stack = stacks_.number_of(interval, task.context);
   }
   return sleeps;
 }
@@ -28,6 +26,11 @@ bool LongSleeps::look() {
   const std::uint64_t after = listed_until_;
   listed_until_ = std::max<std::uint64_t>(now - long_ns, probes_.control().started);
   pace_.run([&] { open = probes_.sleeps_begun(after, listed_until_); });
+  // Only these can be for a peer or a lock in another process, and the user stack tells which are.
+  std::erase_if(open, [](const lf_open_time& task) {
+    const std::string call = report::operation_of(task.sleep.interval.stack.activity, {}).name;
+    return !task.sleep.is_target || (task.sleep.channel.end == LF_NO_CHANNEL && !call.starts_with("epoll_"));
+  });
   bool wants_snapshot = attributor_.awaits_polled_lock(now - LF_LONGEST_PAUSE_NS);
   // A place that so many snapshots have missed is one where little time is spent.
   constexpr unsigned max_looks_for_doubts = 20;
@@ -37,7 +40,7 @@ bool LongSleeps::look() {
   }
   for (const ReportedSleep& sleep : with_stacks(open)) {
     const SleepKindPtr kind = attributor_.kind_of(sleep);
-    wants_snapshot |= sleep.is_target && kind &&
+    wants_snapshot |= kind &&
                       (kind->idleness == Idleness::stalled || !probes_.options.target.threads.empty()) &&
                       kind->may_lead_out_of_process();
   }
@@ -49,7 +52,7 @@ void LongSleeps::follow(const Snapshot& snapshot) {
   for (const Snapshot::Entry& entry : snapshot.entries) {
     for (const std::size_t next : entry.next) processes.push_back(snapshot.entries[next].kernel_pid);
   }
-  if (probes_.follow_processes(processes)) with_stacks(probes_.sleeps_begun(0, kernel::monotonic_time()));
+  probes_.follow_processes(processes);
 }
 
 }  // namespace lockfilter::stalls::sample

@@ -25,9 +25,8 @@ class Pace {
   std::chrono::steady_clock::time_point next_;
 };
 
-/// A sleep is reported, and its waker known, only as it ends. For one that began before its task had a clock,
-/// the user stack would be gone by then, and nobody would have followed the waker. So this looks at each
-/// long sleep once, while it lasts.
+/// A waker is known only once it has ended a sleep, when it is too late to see what it did meanwhile. So this
+/// looks at each long sleep once while it lasts, for those whose waker a snapshot can find beforehand.
 class LongSleeps {
  public:
   LongSleeps(Probes& probes, Attributor& attributor, UserStacks& stacks)

@@ -65,11 +65,11 @@ Probes::Probes(Options given)
   for (bpf_program* pass : {programs.lf_start_clocks, programs.lf_read_clocks})
     bpf_program__set_autoload(pass, settings.follows_wakers != 0);
   skeleton_->rodata->lf_blame_settings = settings;
+  skeleton_->rodata->lf_blame_settings.direct_map = machine->user_memory().direct_map();
   bpf_map__set_max_entries(skeleton_->maps.lf_blame_cpus, settings.cpu_count);
   bpf_map__set_max_entries(skeleton_->maps.lf_totals, settings.cpu_count);
   if (settings.follows_wakers) {
     bpf_map__set_max_entries(skeleton_->maps.lf_clocks, LF_WAIT_SETS);
-    bpf_map__set_max_entries(skeleton_->maps.lf_saved_stacks, LF_SAVED_STACKS);
   }
   if (settings.wants_user_stacks)
     bpf_map__set_max_entries(skeleton_->maps.lf_reports, ring_size_with_user_stacks);
@@ -163,8 +163,7 @@ void Probes::drain() {
 void Probes::fetch_stacks() const {
   for (auto& [interval, context] :
        records_from<lf_off_cpu_holder>(skeleton_->progs.lf_find_off_cpu_holders)) {
-    interval.stack.user_stack = user_stacks_->number_of(interval);
-    if (interval.stack.user_stack == 0) interval.stack.user_stack = user_stacks_->number_of(context);
+    interval.stack.user_stack = user_stacks_->number_of(interval, context);
     receiver_(interval);
   }
 }
@@ -188,7 +187,7 @@ std::vector<lf_open_time> Probes::sleeps_begun(std::uint64_t after, std::uint64_
   return sleeps;
 }
 
-bool Probes::follow_processes(std::span<const std::uint32_t> processes) {
+void Probes::follow_processes(std::span<const std::uint32_t> processes) {
   bool has_new = false;
   for (const std::uint32_t process : processes) {
     const __u64 bit = __u64{1} << process % 64;
@@ -196,7 +195,6 @@ bool Probes::follow_processes(std::span<const std::uint32_t> processes) {
                 bit) == 0;
   }
   if (has_new) run_iterator(skeleton_->progs.lf_start_clocks);
-  return has_new;
 }
 
 void Probes::tend_instants() {
@@ -262,20 +260,13 @@ std::optional<Message> Probes::parse(std::string_view bytes) {
     case LF_WAIT_TOTAL: return as<lf_wait_total>(bytes);
     case LF_LOCK_SAMPLE: return as<lf_lock_sample>(bytes);
     case LF_RELEASE: return as<lf_release>(bytes);
-    case LF_OFF_CPU_INTERVAL: {
-      auto interval = with_user_stack<lf_off_cpu_interval>(bytes);
-      if (interval.stack.user_stack == 0) interval.stack.user_stack = user_stacks_->number_of(interval);
-      return interval;
-    }
-    case LF_SLEEPERS_STACK: user_stacks_->keep(as<lf_sleepers_stack>(bytes)); return std::nullopt;
+    case LF_OFF_CPU_INTERVAL: return with_user_stack<lf_off_cpu_interval>(bytes);
     case LF_RUNNING_STACK: return with_user_stack<lf_running_stack>(bytes);
     case LF_WAITER_STACK: return as<lf_waiter_stack>(bytes);
     case LF_SLEEP: {
       const auto copy = as<lf_user_stack>(bytes.substr(sizeof(lf_sleep)));
       ReportedSleep sleep{as<lf_sleep>(bytes), stack_pointer_in(copy.context)};
-      __u32& number = sleep.interval.stack.user_stack;
-      number = user_stacks_->number_of(sleep.interval);
-      if (number == 0 && copy.size != 0) number = user_stacks_->number_of(copy);
+      if (copy.size != 0) sleep.interval.stack.user_stack = user_stacks_->number_of(copy);
       ++sleeps_;
       return sleep;
     }

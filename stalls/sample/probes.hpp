@@ -63,8 +63,8 @@ class Probes {
   std::vector<lf_open_time> open_times() const;
   /// Only the tasks that are in a sleep which began between those times.
   std::vector<lf_open_time> sleeps_begun(std::uint64_t after, std::uint64_t until);
-  /// Gives their tasks clocks, by the kernel's own numbers. Returns whether any had none.
-  bool follow_processes(std::span<const std::uint32_t> processes);
+  /// Gives their tasks clocks, by the kernel's own numbers.
+  void follow_processes(std::span<const std::uint32_t> processes);
   /// Spreads the instants at which sleeps are sampled as far as is needed to keep their cost down.
   void tend_instants();
 

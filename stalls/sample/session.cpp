@@ -70,7 +70,6 @@ void Session::start() {
     if (auto* sleep = std::get_if<ReportedSleep>(&report)) check_for_go(*sleep);
     attributor_.add(report);
   });
-  if (settings_.accounts_for_time) wants_snapshot_ = long_sleeps_.look();
 }
 
 /// Go's threads park wherever their scheduler happens to be, so their depth says nothing.

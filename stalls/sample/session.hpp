@@ -7,7 +7,7 @@
 #include "stalls/attribution/explained_waits.hpp"
 #include "stalls/sample/live_kernel.hpp"
 #include "stalls/sample/long_sleeps.hpp"
-#include "stalls/tasks/task_table.hpp"
+#include "stalls/snapshot/builder.hpp"
 
 namespace lockfilter::stalls::sample {
 

@@ -11,7 +11,7 @@
 namespace lockfilter::stalls::sample {
 namespace {
 
-constexpr std::size_t max_processes = 4096, max_stacks = 30'000, max_kept = 512;
+constexpr std::size_t max_processes = 4096, max_stacks = 30'000;
 
 std::uint64_t register_in(const lf_user_context& context, std::size_t number) {
   return context.registers[arch::saved_registers[number]];
@@ -60,31 +60,12 @@ std::uint32_t UserStacks::number_of(const lf_user_context& context, std::vector<
   return stack.empty() ? 0 : number_of(context, stack, places);
 }
 
-void UserStacks::keep(const lf_sleepers_stack& stack) {
-  if (kept_.size() >= max_kept && !kept_.contains(stack.tid)) kept_.erase(kept_.begin());
-  kept_[stack.tid] = std::make_unique<lf_sleepers_stack>(stack);
-}
-
-std::uint32_t UserStacks::keep(const lf_off_cpu_interval& interval, const lf_user_context& context) {
-  if (unwound_.size() >= max_stacks) unwound_.clear();
+std::uint32_t UserStacks::number_of(const lf_off_cpu_interval& interval, const lf_user_context& context) {
   const std::string stack = stack_of(context);
-  // The stack of a task that has run meanwhile is of something else.
   const kallsyms::StructReader structs{machine_.kernel().types(), machine_.memory()};
-  if (stack.empty() || structs.read<int>(context.task, "task_struct", "__state") == 0 ||
-      structs.read(context.task, "task_struct", "nvcsw") +
-              structs.read(context.task, "task_struct", "nivcsw") !=
-          interval.switches)
-    return 0;
-  return (unwound_[interval.tid] = {interval.switches, number_of(context, stack)}).second;
-}
-
-std::uint32_t UserStacks::number_of(const lf_off_cpu_interval& interval) {
-  if (const auto known = unwound_.find(interval.tid);
-      known != unwound_.end() && known->second.first == interval.switches)
-    return known->second.second;
-  const auto kept = kept_.find(interval.tid);
-  return kept != kept_.end() && kept->second->switches == interval.switches ? number_of(kept->second->stack)
-                                                                            : 0;
+  const auto of_task = [&](std::string_view member) { return structs.read(context.task, "task_struct", member); };
+  const bool has_stayed = !stack.empty() && structs.read<char>(context.task, "task_struct", "on_cpu") == 0 && of_task("nvcsw") + of_task("nivcsw") == interval.switches;
+  return has_stayed ? number_of(context, stack) : 0;
 }
 
 void UserStacks::read_maps_if_stale(const lf_user_context& context) {

@@ -25,18 +25,14 @@ class UserStacks {
   std::uint32_t number_of(const lf_user_stack& copy);
   /// Unwinds a task that is asleep, by reading its stack from user space.
   std::uint32_t number_of(const lf_user_context& context, std::vector<Address>* places = nullptr);
+  /// The same, but 0 unless the task is still in that interval.
+  std::uint32_t number_of(const lf_off_cpu_interval& interval, const lf_user_context& context);
   /// `stack` is from the stack pointer on. `places` gets the address in each frame, leaf first.
   std::uint32_t number_of(const lf_user_context& context, std::string_view stack,
                           std::vector<Address>* places = nullptr);
   std::string stack_of(const lf_user_context& context) const;
   /// Whether its process still runs that program, so that its mm is not another's.
   bool is_current(const lf_user_context& context) const;
-
-  /// Most of these are never needed, so one is unwound only when its off-CPU interval comes.
-  void keep(const lf_sleepers_stack& stack);
-  /// Unwinds a task that is still in that interval, and keeps the number for when the interval ends.
-  std::uint32_t keep(const lf_off_cpu_interval& interval, const lf_user_context& context);
-  std::uint32_t number_of(const lf_off_cpu_interval& interval);
 
   /// The innermost that is not in the language's own libraries.
   std::string function_of(std::uint32_t number) const;
@@ -63,9 +59,6 @@ class UserStacks {
   std::map<report::Stack, std::uint32_t> numbers_;
   std::vector<const report::Stack*> stacks_;  ///< By number, less 1.
   std::vector<std::string> warnings_;
-  std::unordered_map<std::uint32_t, std::unique_ptr<lf_sleepers_stack>> kept_;  ///< By thread ID.
-  std::unordered_map<std::uint32_t, std::pair<std::uint64_t, std::uint32_t>>
-      unwound_;  ///< Likewise, with the switches.
 };
 
 }  // namespace lockfilter::stalls::sample

@@ -42,7 +42,7 @@ class WakeUps : public Replay {
   }
 
   lf_wake_up wake_up(const ReportedSleep& sleep, Tid waker) const {
-    return {LF_WAKE_UP, sleep.interval.tid, sleep.interval.switches, sleep.interval.woken, LF_IN_TASK, 0,
+    return {LF_WAKE_UP, sleep.interval.tid, sleep.interval.switches, sleep.interval.woken, LF_IN_TASK, 0, 0,
             1,          task(waker)};
   }
 

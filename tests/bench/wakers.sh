@@ -1,0 +1,69 @@
+#!/usr/bin/env bash
+# What following wakers costs PostgreSQL and memcached at full load, beside perf sched record. Then the tests' table
+# of stalls, and their calm servers for a minute each. It needs what "./dev test --full runtimes_test" has fetched.
+set -euo pipefail
+lockfilter=${1:-$PWD/build/lockfilter}
+scratch=$(mktemp -d)
+trap 'jobs -p | xargs -r kill -QUIT 2>/dev/null; wait; rm -rf "$scratch"' EXIT
+
+# Each request is two packets on the loopback.
+rate() {
+  local before start=$EPOCHREALTIME
+  before=$(</sys/class/net/lo/statistics/tx_packets)
+  sleep 0.7
+  echo "$before $(</sys/class/net/lo/statistics/tx_packets) $start $EPOCHREALTIME" | awk '{ printf "%.0f", ($2 - $1) / 2 / ($4 - $3) }'
+}
+
+rate_with() { # TOOL PID
+  case $1 in
+    blame) "$lockfilter" blame --tree -p "$2" &>"$scratch/out" & ;;
+    perf) perf sched record -o "$scratch/perf.data" -p "$(pgrep -d, -P "$2" | sed 's/$/,/')$2" &>"$scratch/out" & ;;
+  esac
+  local tool=$!
+  sleep 1.2
+  rate
+  kill $tool || { cat "$scratch/out" >&2 && exit 1; }
+  wait $tool || true
+}
+
+# The machine's speed drifts, so each rate is set against those just before and after it.
+throughput() { # NAME PID
+  local tool before with after
+  for tool in ${TOOLS:-blame perf}; do
+    after=$(rate)
+    for _ in $(seq "${ROUNDS:-21}"); do
+      before=$after with=$(rate_with "$tool" "$2") after=$(rate)
+      echo "[$before, $with, $after]"
+    done | jq -rs --arg name "$1" --arg tool "$tool" '
+      def spread: sort | map(. * 1000 | round / 1000) |
+        "\(.[length / 2 | floor]) (\(.[length / 4 | floor]) to \(.[length * 3 / 4 | floor]))";
+      "\($name): alone \(map(.[0]) | spread) a second; times that with \($tool): \(map(2 * .[1] / (.[0] + .[2])) | spread)"'
+  done
+}
+
+cp -r build/postgres/usr/{lib,share} "$scratch"
+chown -R 65534 "$scratch"
+bin=$(echo "$scratch"/lib/postgresql/*/bin)
+as_nobody=(setpriv --reuid=65534 --regid=65534 --clear-groups env --chdir=/)
+"${as_nobody[@]}" "$bin/initdb" --no-sync --username=test --auth=trust --locale=C "$scratch/data" >/dev/null
+"${as_nobody[@]}" "$bin/postgres" -D "$scratch/data" -h 127.0.0.1 -p 54329 -k '' -c synchronous_commit=off -c autovacuum=off 2>/dev/null &
+server=$!
+until "$bin/pgbench" -h 127.0.0.1 -p 54329 -U test --initialize --scale=10 --quiet postgres 2>/dev/null; do sleep 0.2; done
+"$bin/pgbench" -h 127.0.0.1 -p 54329 -U test -n -c 8 -j 2 -T 10000 postgres &>/dev/null &
+load=$!
+sleep 2
+throughput pgbench $server
+kill $load
+kill -QUIT $server
+
+build/memcached/usr/bin/memcached -u root -l 127.0.0.1 -p 54330 &
+server=$!
+sleep 0.5
+memcaslap --servers=127.0.0.1:54330 --threads=2 --concurrency=16 --time=10000s &>/dev/null &
+load=$!
+sleep 2
+throughput memcached $server
+kill $load $server
+
+[[ -z ${ONLY_COST:-} ]] || exit 0
+CALM_SECONDS=60 build/tests/wakers/wakers_test | grep -E '^(the culprit has|\[ +(OK|FAILED) )'

@@ -34,7 +34,8 @@ LF_INLINE void lf_continue_page_walk(struct lf_page_walk* walk, __u64 entry) {
   enum { PRESENT = 1, IS_HUGE = 1 << 7, NO_ACCESS = 1 << 8, BITS_OF_LEVEL = 9, LARGEST_PAGE_SHIFT = 30 };
   // The bit that marks encrypted memory is above those of the frame.
   const __u64 frame_bits = (1ULL << (lf_has_five_levels(walk->direct_map) ? 51 : 46)) - 1;
-  const int is_page = walk->shift == LF_PAGE_SHIFT || (walk->shift <= LARGEST_PAGE_SHIFT && (entry & IS_HUGE) != 0);
+  const int is_page =
+      walk->shift == LF_PAGE_SHIFT || (walk->shift <= LARGEST_PAGE_SHIFT && (entry & IS_HUGE) != 0);
   const int is_there = (entry & (is_page ? PRESENT | NO_ACCESS : PRESENT)) != 0;
   // NUMA balancing takes away access to idle pages, and the kernel then stores the frame inverted.
   const __u64 frame = ((entry & PRESENT) != 0 ? entry : ~entry) & frame_bits;

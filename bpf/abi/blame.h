@@ -25,9 +25,9 @@ struct lf_selected {
 };
 
 struct lf_blame_settings {
-  __u64 period;  // Of each CPU's timer.
+  __u64 period;      // Of each CPU's timer.
   __u64 direct_map;  // Through which other tasks' memory is read, or 0.
-  __u64 over;    // If not 0, only waits this long are reported, one by one.
+  __u64 over;        // If not 0, only waits this long are reported, one by one.
   struct lf_selected selected[LF_MAX_SELECTED];
   __u32 selected_count;
   __u32 places;  // The kinds of place that the selected locks are in, as a set of bits.
@@ -249,7 +249,7 @@ struct lf_sleep {
   struct lf_off_cpu_interval interval;  // Its `report` is LF_SLEEP.
   struct lf_task_id task;
   struct lf_channel channel;
-  __u64 complete_since;         // As in its clock.
+  __u64 complete_since;  // As in its clock.
   __u32 kernel_state;
   __u8 is_target;
   __u8 instant_bits;
@@ -257,14 +257,14 @@ struct lf_sleep {
 
 enum { LF_SLEEP_CHUNKS = 8 };
 
-// Who or what has ended a sleep. It comes before that lf_sleep. If a wait for the GIL has timed out, the waker is
-// the GIL's owner.
+// Who or what has ended a sleep. It comes before that lf_sleep. If a wait for the GIL has timed out, the
+// waker is the GIL's owner.
 struct lf_wake_up {
   __u32 report;
   __u32 tid;
   __u64 switches;
   __u64 time;
-  __u32 context;         // An lf_context. Outside LF_IN_TASK, the waker may only have been interrupted.
+  __u32 context;  // An lf_context. Outside LF_IN_TASK, the waker may only have been interrupted.
   __u16 has_gil_owner;
   __u16 is_by_child;     // Whether the sleeper's process has started the waker's.
   __u64 complete_since;  // As in the waker's clock.

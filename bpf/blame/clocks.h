@@ -86,19 +86,23 @@ LF_INLINE int lf_is_in_timed_wait(__u32 tid) {
 __noinline int lf_make_up_for_skipped_switch(struct lf_clock* clock, __u32 tid, __u64 now, __u64 cpu_time) {
   static struct lf_times of_nobody;
   struct lf_wait_totals* totals = lf_totals_here();
-  if (clock && totals) lf_make_up_switch(clock->is_target ? &totals->times : &of_nobody, clock, lf_is_in_timed_wait(tid), now, cpu_time);
+  if (clock && totals)
+    lf_make_up_switch(clock->is_target ? &totals->times : &of_nobody, clock, lf_is_in_timed_wait(tid), now,
+                      cpu_time);
   return 0;
 }
 
 // Adds up the time until a switch, at which the task `leaves` or comes.
-LF_INLINE void lf_advance_clock(struct lf_clock* clock, struct lf_times* times, struct task_struct* task, const int leaves, __u64 now) {
+LF_INLINE void lf_advance_clock(struct lf_clock* clock, struct lf_times* times, struct task_struct* task,
+                                const int leaves, __u64 now) {
   const __u64 cpu_time = task->se.sum_exec_runtime;
   if ((clock->state == LF_RUNNING) != leaves) lf_make_up_for_skipped_switch(clock, task->pid, now, cpu_time);
   if (clock->is_target) lf_add_time(times, clock, !leaves && lf_is_in_timed_wait(task->pid), now);
   clock->cpu_time = cpu_time;
 }
 
-// Only the task that uses up a cgroup's quota is seen to be throttled. Those that are queued behind it are too.
+// Only the task that uses up a cgroup's quota is seen to be throttled. Those that are queued behind it are
+// too.
 LF_INLINE void lf_note_if_throttled(__u64 task, __u64 now) {
   const __u64 group = lf_throttled_group_of(task);
   struct lf_blame_cpu* cpu = group ? lf_here() : 0;
@@ -113,16 +117,19 @@ __noinline int lf_finish_departure(__u32 tid, __u32 kernel_state, __u64 now) {
   const __u64 task = bpf_get_current_task();
   const int has_ended = (kernel_state & LF_TASK_DEAD) != 0;
   struct lf_clock* clock = lf_clock_of(tid);
-  if (!clock) return has_ended ? 0 : lf_start_clock(task, tid, now, kernel_state == 0 ? LF_PREEMPTED : LF_SLEEPING);
+  if (!clock)
+    return has_ended ? 0 : lf_start_clock(task, tid, now, kernel_state == 0 ? LF_PREEMPTED : LF_SLEEPING);
   clock->is_target = lf_is_accounted_for(task, tid);
   if (lf_is_blocked(kernel_state) && lf_is_in_iowait(task)) lf_note_throttles(task);
   if (kernel_state == 0) lf_note_if_throttled(task, now);
-  if (has_ended || (!clock->is_target && !lf_contains(&lf_wakers, bpf_get_current_pid_tgid() >> 32))) lf_stop_clock(tid);
+  if (has_ended || (!clock->is_target && !lf_contains(&lf_wakers, bpf_get_current_pid_tgid() >> 32)))
+    lf_stop_clock(tid);
   return 0;
 }
 
 // `kernel_state` is 0 if the task could run on.
-LF_INLINE void lf_clock_departure(struct task_struct* task, struct lf_times* times, __u32 kernel_state, __u64 now) {
+LF_INLINE void lf_clock_departure(struct task_struct* task, struct lf_times* times, __u32 kernel_state,
+                                  __u64 now) {
   struct lf_clock* clock = lf_likely_clock_of(task->pid);
   if (clock) {
     lf_advance_clock(clock, times, task, 1, now);
@@ -131,15 +138,18 @@ LF_INLINE void lf_clock_departure(struct task_struct* task, struct lf_times* tim
     clock->state = kernel_state == 0 ? LF_PREEMPTED : LF_SLEEPING;
     clock->kernel_state = kernel_state;
   }
-  const int is_throttled = kernel_state == 0 && LF_HAS(cfs_rq, throttle_count) && task->se.cfs_rq->throttle_count != 0;
-  if (!clock || !clock->is_target || lf_target.cgroup_count || is_throttled || (kernel_state & (LF_TASK_UNINTERRUPTIBLE | LF_TASK_DEAD)))
+  const int is_throttled =
+      kernel_state == 0 && LF_HAS(cfs_rq, throttle_count) && task->se.cfs_rq->throttle_count != 0;
+  if (!clock || !clock->is_target || lf_target.cgroup_count || is_throttled ||
+      (kernel_state & (LF_TASK_UNINTERRUPTIBLE | LF_TASK_DEAD)))
     lf_finish_departure(task->pid, kernel_state, now);
 }
 
 // For a task that comes to a CPU with no clock.
 LF_INLINE void lf_start_clock_on_arrival(struct task_struct* task, struct lf_times* times, __u64 now) {
   const int is_new = task->nvcsw + task->nivcsw == 0 && task->start_time > lf_control.started;
-  if (lf_start_clock(lf_address_of(task), task->pid, now, LF_RUNNING) && is_new) times->runnable += now - task->start_time;
+  if (lf_start_clock(lf_address_of(task), task->pid, now, LF_RUNNING) && is_new)
+    times->runnable += now - task->start_time;
 }
 
 // Starts a task's clock, in a pass over all tasks. The target's other threads are the likeliest wakers.

@@ -78,14 +78,17 @@ LF_INLINE void lf_describe_interval_of(struct lf_off_cpu_interval* interval, str
   lf_take_off_cpu_stack(task, &interval->stack);
 }
 
-// Whether an interval is to have its user stack. Known holders of locks in user space have a budget of their own.
+// Whether an interval is to have its user stack. Known holders of locks in user space have a budget of their
+// own.
 __noinline int lf_can_afford_user_stack(__u64 task, __u32 tid, int is_holder, __u64 now) {
   enum { PERIODS = 16, FOR_HOLDERS = 24, FOR_OTHERS = 8 };
   struct lf_blame_cpu* cpu = lf_here();
   if (!cpu || !lf_wants_user_stack(task)) return 0;
   if (is_holder || lf_blame_settings.wants_user_stacks) return lf_has_room_for_user_stack(1);
   const int has_held = lf_contains(&lf_user_lock_holders, tid);
-  return lf_has_room_for_user_stack(has_held) && lf_can_afford_within(has_held ? &cpu->holders_stacks : &cpu->sleepers_stacks, now, has_held ? FOR_HOLDERS : FOR_OTHERS, PERIODS);
+  return lf_has_room_for_user_stack(has_held) &&
+         lf_can_afford_within(has_held ? &cpu->holders_stacks : &cpu->sleepers_stacks, now,
+                              has_held ? FOR_HOLDERS : FOR_OTHERS, PERIODS);
 }
 
 // `now` is 0 unless history is kept.
@@ -100,7 +103,8 @@ LF_INLINE void lf_report_return(struct task_struct* task, __u64 now) {
   struct lf_off_cpu_interval* interval = 0;
   const __u64 address = lf_address_of(task);
   if (is_holder || lf_can_afford(&cpu->off_cpu, now, LF_STACKS_IN_A_PERIOD))
-    interval = lf_reserve_with_user_stack(sizeof *interval, address, lf_can_afford_user_stack(address, tid, is_holder, now));
+    interval = lf_reserve_with_user_stack(sizeof *interval, address,
+                                          lf_can_afford_user_stack(address, tid, is_holder, now));
   if (!interval) {
     departure->unreported_until = now;
     return;

@@ -15,7 +15,8 @@
 // Its stack has room for only some chunks.
 struct lf_sleep_with_stack {
   struct lf_sleep sleep;
-  __u64 stack[(__builtin_offsetof(struct lf_user_stack, bytes) + LF_SLEEP_CHUNKS * LF_USER_CHUNK) / sizeof(__u64)];
+  __u64 stack[(__builtin_offsetof(struct lf_user_stack, bytes) + LF_SLEEP_CHUNKS * LF_USER_CHUNK) /
+              sizeof(__u64)];
 };
 
 __noinline int lf_add_user_stack(struct lf_sleep_with_stack* report, __u64 task) {
@@ -45,8 +46,8 @@ __noinline int lf_describe_sleep(struct lf_sleep* sleep, const struct lf_clock* 
   interval->returned = end;
   interval->state = clock->state;
   const struct lf_blame_cpu* cpu = lf_here();
-  if (cpu && cpu->throttled_at >= (clock->state == LF_SLEEPING ? clock->woken : clock->since) && (clock->woken || clock->state != LF_SLEEPING) &&
-      lf_is_in_task_group(task, cpu->throttled_group))
+  if (cpu && cpu->throttled_at >= (clock->state == LF_SLEEPING ? clock->woken : clock->since) &&
+      (clock->woken || clock->state != LF_SLEEPING) && lf_is_in_task_group(task, cpu->throttled_group))
     interval->stack.objects.throttles.cpu = cpu->throttled_group;
   interval->woken_state = interval->stack.objects.throttles.cpu ? LF_THROTTLED : LF_PREEMPTED;
   if (clock->state != LF_SLEEPING) interval->state = interval->woken_state;

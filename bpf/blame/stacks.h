@@ -38,7 +38,8 @@ LF_INLINE void lf_copy_user_stack(struct lf_user_stack* stack, __u64 task, const
   stack->size = 0;
   for (__u64 chunk = 0; chunk < chunks; chunk++, place += LF_USER_CHUNK) {
     const __u64 address = start + chunk * LF_USER_CHUNK;
-    if (!is_current && (chunk == 0 || address % LF_PAGE_SIZE == 0)) place = lf_translate(lf_blame_settings.direct_map, task, address);
+    if (!is_current && (chunk == 0 || address % LF_PAGE_SIZE == 0))
+      place = lf_translate(lf_blame_settings.direct_map, task, address);
     if ((is_current ? bpf_probe_read_user(stack->bytes[chunk], LF_USER_CHUNK, (void*)address)
                     : bpf_probe_read_kernel(stack->bytes[chunk], LF_USER_CHUNK, (void*)place)) != 0)
       break;
@@ -64,7 +65,8 @@ LF_INLINE void lf_report_running_stack(void* context, __u64 time, __u32 reasons)
   const int has_room =
       lf_has_room_for_user_stack((reasons & LF_HOLDS) || lf_blame_settings.wants_user_stacks);
   struct lf_running_stack* report = lf_reserve_with_user_stack(
-      sizeof *report, bpf_get_current_task(), has_room && ((reasons & LF_MAY_WAKE) || lf_wants_user_stack(bpf_get_current_task())));
+      sizeof *report, bpf_get_current_task(),
+      has_room && ((reasons & LF_MAY_WAKE) || lf_wants_user_stack(bpf_get_current_task())));
   if (!report) return;
   const struct lf_blame_cpu* cpu = lf_here();
   report->complete_since = cpu && (reasons & LF_MAY_WAKE) ? cpu->waker_complete_since : 0;

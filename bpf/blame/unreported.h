@@ -136,28 +136,27 @@ LF_INLINE struct lf_cpu_time* lf_cpu_time_at_wait(__u32 tid) {
   return &times[lf_within(tid, LF_WAIT_SETS)];
 }
 
-// With the arguments of sched_switch. Returns whether the task that leaves has begun such a wait.
-LF_INLINE int lf_begin_unreported_wait(__u64* arguments, __u32 tid) {
+// With the arguments of sched_switch.
+LF_INLINE void lf_begin_unreported_wait(__u64* arguments, __u32 tid) {
   const struct lf_unreported_wait* found = lf_wait_on_leaving(arguments);
-  if (!found || !lf_control.started || lf_control.stopped) return 0;
-  if (found->lock_class == LF_FUTEX_UNSURE && *lf_idle_futex_at(found->address) == found->address) return 0;
+  if (!found || !lf_control.started || lf_control.stopped) return;
+  if (found->lock_class == LF_FUTEX_UNSURE && *lf_idle_futex_at(found->address) == found->address) return;
   const __u64 task = bpf_get_current_task();
   // A futex's waiter holds no lock of the kernel's. So outside the target it matters only in a process that
   // has owned one of the target's locks or is a waker, and no other's files are read to name it.
   const int is_futex = LF_IS(found->lock_class % 32, LF_FUTEX_CLASSES);
   if (is_futex && !lf_is_target(task, tid) && !lf_has_user_locks(task) &&
       !lf_contains(&lf_wakers, bpf_get_current_pid_tgid() >> 32))
-    return 0;
+    return;
   if (is_futex && lf_is_idle_futex(found->address)) lf_doubt_idle_futex(found->address);
   struct lf_wait* wait = lf_open_unreported_wait(tid, found);
-  if (!wait) return 0;
+  if (!wait) return;
   lf_start_timing(wait, task, tid, 0, lf_range_key(found->address, found->range));
   *lf_cpu_time_at_wait(tid) =
       (struct lf_cpu_time){tid, ((struct task_struct*)arguments[1])->se.sum_exec_runtime};
   lf_publish_wait(wait, found->address);
   lf_note_user_wait(wait, task, found);
   lf_sample_waiter_if_due(wait, task, found);
-  return 1;
 }
 
 // The task comes to a CPU. Or else it leaves one, since the kernel has skipped our program as it came.

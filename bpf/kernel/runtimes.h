@@ -14,13 +14,14 @@ __noinline __u64 lf_thread_named_at(__u64 direct_map, __u64 waiter, __u64 addres
   if (number - 1 >= LF_MAX_TASKS) return 0;
   const __u64 task = lf_find_task(waiter, LF_OF_TASK(waiter, thread_pid, level), number);
   return task && LF_OF_TASK(task, mm) == LF_OF_TASK(waiter, mm) &&
-                 lf_is_pthread_of(lf_user_word(direct_map, waiter, address), (__u64)LF_OF_TASK(task, clear_child_tid))
+                 lf_is_pthread_of(lf_user_word(direct_map, waiter, address),
+                                  (__u64)LF_OF_TASK(task, clear_child_tid))
              ? task
              : 0;
 }
 
-// The task that has the GIL on whose futex another sleeps, or 0. The GIL's waiter mostly gets it without being
-// woken.
+// The task that has the GIL on whose futex another sleeps, or 0. The GIL's waiter mostly gets it without
+// being woken.
 __noinline __u64 lf_gil_owner(__u64 direct_map, __u64 waiter) {
   const __u64 futex = lf_word_at(lf_user_registers_of(waiter) + lf_argument_at(0, 0));
   struct lf_gil gil = {};

@@ -59,7 +59,8 @@ void Wakers::add(const lf_wake_up& wake_up) {
   kept.has_gil_owner = wake_up.has_gil_owner != 0;
   if (kept.ending != Ending::task && !kept.has_gil_owner) return;
   kernel_.cgroup_path(wake_up.waker.cgroup);
-  kept.waker = {TaskId::of(wake_up.waker), kept.has_gil_owner ? LF_BY_OWNER : LF_BY_WAKE, wake_up.time, wake_up.complete_since};
+  kept.waker = {TaskId::of(wake_up.waker), kept.has_gil_owner ? LF_BY_OWNER : LF_BY_WAKE, wake_up.time,
+                wake_up.complete_since};
   kept.facts = {wake_up.channel, wake_up.is_by_child != 0,
                 (wake_up.stack.activity.flags & LF_IN_KERNEL_THREAD) != 0,
                 report::operation_of(wake_up.stack.activity, {}).name == "exit"};

@@ -53,11 +53,14 @@ Tasks HotSpot::monitor_owner(const lf_task_view& waiter) const {
           : 0;
   Address owner = monitor != 0 ? read(monitor, {"ObjectMonitor::_owner"}) : 0;
   if (const Address locker = owner == 1 ? read(monitor, {"ObjectMonitor::_stack_locker"}) : 0) owner = locker;
+  constexpr Address last_special_value = 2;
+  if (owner <= last_special_value) return {};
   // It is a thread, or a place on the stack of one. Since JDK 24 it is a thread's number.
-  return owner == 0 ? Tasks{} : threads_that([&](Address thread) {
-    return owner == thread || owner == read(thread, {"JavaThread::_monitor_owner_id"}) ||
-           read(thread, {"JavaThread::_stack_base", "Thread::_stack_base"}) - owner <
-               read(thread, {"JavaThread::_stack_size", "Thread::_stack_size"});
+  return threads_that([&](Address thread) {
+    const Address base = read(thread, {"JavaThread::_stack_base", "Thread::_stack_base"});
+    return owner == thread ||
+           base - owner < read(thread, {"JavaThread::_stack_size", "Thread::_stack_size"}) ||
+           owner == word_in(object_of(thread), "java_lang_Thread::_tid_offset");
   });
 }
 
@@ -65,11 +68,15 @@ Address HotSpot::object_of(Address thread) const {
   return table_.machine.user_memory().word(mm_, read(thread, {"JavaThread::_threadObj"}));
 }
 
-Address HotSpot::field_of(Address object, const char* offset) const {
+Address HotSpot::word_in(Address object, const char* offset) const {
   const UserMemory& memory = table_.machine.user_memory();
   const auto [known, is_new] = offsets_.try_emplace(offset);
   if (is_new) known->second = memory.word(mm_, table_.kernel.variable_in(context_, offset));
-  const Address word = object != 0 && known->second != 0 ? memory.word(mm_, object + known->second) : 0;
+  return object != 0 && known->second != 0 ? memory.word(mm_, object + known->second) : 0;
+}
+
+Address HotSpot::field_of(Address object, const char* offset) const {
+  const Address word = word_in(object, offset);
   const Address base = read(0, {"CompressedOops::_narrow_oop._base", "CompressedOops::_base"});
   const auto shift =
       static_cast<unsigned>(read(0, {"CompressedOops::_narrow_oop._shift", "CompressedOops::_shift"})) % 8;

@@ -17,7 +17,9 @@ class HotSpot {
 
  private:
   Address object_of(Address thread) const;
-  /// The object that a field of another refers to. The offset is a variable of the JVM's.
+  /// A field of a Java object, whose offset is in that variable of the JVM's; and the object that it refers
+  /// to.
+  Address word_in(Address object, const char* offset) const;
   Address field_of(Address object, const char* offset) const;
   Address blocker_of(const lf_task_view& waiter) const;
   Tasks threads_that(const std::function<bool(Address thread)>& is_wanted) const;

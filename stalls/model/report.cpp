@@ -15,7 +15,8 @@ constexpr std::array kinds_of_loss{&Losses::untimed_waits, &Losses::unsampled_wa
 /// it leads back to.
 const Victim& victim_behind(const Chain& path, const std::vector<Victim>& victims) {
   return *std::ranges::max_element(victims, {}, [&](const Victim& each) {
-    const bool is_link = std::ranges::any_of(path.links, [&](const Link& link) { return link.task.is(each.task); });
+    const bool is_link =
+        std::ranges::any_of(path.links, [&](const Link& link) { return link.task.is(each.task); });
     return std::pair(!is_link, is_link && path.is_cycle() && path.links.back().task.is(each.task));
   });
 }

@@ -11,7 +11,7 @@ namespace {
 
 using Meaning = UserWait::Meaning;
 
-const WaitsFor condition{"condition", "", "a condition", "is to wake it"};
+const WaitsFor condition{"condition", "", "a condition", "holds up the waiter"};
 
 bool is_inet(const lf_channel& channel) { return channel.family == LF_INET || channel.family == LF_INET6; }
 
@@ -120,9 +120,9 @@ void SleepKind::describe(Link& link) const {
 }
 
 std::string SleepKind::key() const {
-  return formatted("{} {} {} {} {} {} {} {}{}{}", is_blocked, name_of(cause), static_cast<int>(idleness), is_followed,
-                   awaits_request, std::bit_cast<std::uintptr_t>(user_wait), lock() ? lock()->id.address : 0,
-                   what ? what->text : "", '\0', cause_object);
+  return formatted("{} {} {} {} {} {} {} {}{}{}", is_blocked, name_of(cause), static_cast<int>(idleness),
+                   is_followed, awaits_request, std::bit_cast<std::uintptr_t>(user_wait),
+                   lock() ? lock()->id.address : 0, what ? what->text : "", '\0', cause_object);
 }
 
 SleepKind kind_of_sleep(const Activity& activity, std::uint32_t kernel_state, const TaskId& task,
@@ -159,7 +159,7 @@ SleepKind kind_of_sleep(const Activity& activity, std::uint32_t kernel_state, co
     kind.idleness = Idleness::idle;
   } else if (is_ordinary && (polls || kind.cause == Cause::other)) {
     if (call == "futex") kind.what = condition;
-    if (polls) kind.what = {"condition", "", "an event", "is to wake it"};
+    if (polls) kind.what = {"condition", "", "an event", "holds up the waiter"};
     kind.idleness = Idleness::likely_idle;
     kind.is_followed = true;
   } else {

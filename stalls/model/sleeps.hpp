@@ -25,7 +25,7 @@ struct SleepKind {
   Idleness idleness = Idleness::stalled;
   bool is_followed = false;  ///< Whether the task that ends it has held it up.
   bool awaits_request = false;
-  bool is_blocked = false;  ///< If it has not ended, its task is among those that are stuck.
+  bool is_blocked = false;      ///< If it has not ended, its task is among those that are stuck.
   bool may_await_news = false;  ///< It is a stall only if the task at the other end is busy.
   const UserWait* user_wait = nullptr;
 

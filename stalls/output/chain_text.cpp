@@ -86,7 +86,7 @@ std::string deed_of(const Link& link, const WaitsFor& held) {
       {"ftruncate", "truncates"}, {"fsync", "syncs"},          {"fallocate", "allocates space for"},
       {"unlink", "deletes from"}, {"unlinkat", "deletes from"}};
   const bool is_guess = link.evidence == LF_BY_STACK;
-  std::string role = (is_guess ? "probably " : "") + (held.role.empty() ? "is to wake it" : held.role);
+  std::string role = (is_guess ? "probably " : "") + (held.role.empty() ? "holds up the waiter" : held.role);
   if (!held.lock || link.task.one_of_threads != 0 || link.cause == Cause::idle) return role;
   const auto verb = verbs.find(link.operation.name);
   const ObjectPtr& object = held.lock->object;
@@ -191,8 +191,7 @@ std::string cause_text(const Chain& chain) {
   if (root.is_unseen)
     return formatted("{}{} {}", doubt, name, deed_of(root, waiter.waits_for.value_or(WaitsFor{})));
   // A lock's holder has its function in its deed.
-  const bool tells_place = waiter.awaited_lock() || root.cause == Cause::idle ||
-                           root.user_function.find("+0x") != std::string::npos;
+  const bool tells_place = waiter.awaited_lock() || root.cause == Cause::idle || !has_named_function(root);
   return formatted("{}{} {}, and {}{}{}", doubt, name, deed_of(root, waiter.waits_for.value_or(WaitsFor{})),
                    plight_of(root), tells_place ? "" : with(", in ", root.user_function), unknown);
 }

@@ -19,6 +19,11 @@ std::string heaviest(
     const std::map<std::string, std::uint64_t>& weights,
     const std::function<std::string(std::string_view label, std::uint64_t weight)>& show = {});
 
+/// In a stripped program, a frame has only its file and an offset.
+inline bool has_named_function(const Activity& activity) {
+  return !activity.user_function.empty() && activity.user_function.find("+0x") == std::string::npos;
+}
+
 /// An activity as a row, whose `who` is left empty. It points into `activity`.
 report::Part part_of(const Activity& activity, std::uint64_t weight);
 report::Part part_of(const Link& link, std::uint64_t weight);

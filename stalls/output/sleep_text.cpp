@@ -84,7 +84,7 @@ std::string SleepText::tree_text(const Group& group) const {
   for (const auto& [text, ns] : unnamed) branches.push_back({text, ns});
 
   constexpr std::size_t columns_for_place = 48;
-  const std::string place = !first.user_function.empty()
+  const std::string place = has_named_function(first)
                                 ? report::shortened(first.user_function, columns_for_place)
                                 : printable(first.operation.name);
   return formatted("{}  waited {} {}{}{}\n{}\n", who_slept(group.sleeps), format_time(group.ns),

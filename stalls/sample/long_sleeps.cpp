@@ -13,7 +13,8 @@ std::vector<ReportedSleep> LongSleeps::with_stacks(std::span<const lf_open_time>
     if (task.sleep.interval.returned == 0) continue;
     lf_off_cpu_interval& interval =
         sleeps.emplace_back(ReportedSleep{task.sleep, stack_pointer_in(task.context), true}).interval;
-    if (!attributor_.is_for_lock(interval) && unwound++ < max_unwound) interval.stack.user_stack = stacks_.number_of(interval, task.context);
+    if (!attributor_.is_for_lock(interval) && unwound++ < max_unwound)
+      interval.stack.user_stack = stacks_.number_of(interval, task.context);
   }
   return sleeps;
 }

@@ -14,7 +14,7 @@ class Pace {
   template <class Work>
   void run(const Work& work) {
     constexpr int rests_for = 20;
-    constexpr std::chrono::milliseconds shortest_rest{40};
+    constexpr std::chrono::milliseconds shortest_rest{80};
     const auto start = std::chrono::steady_clock::now();
     work();
     const auto end = std::chrono::steady_clock::now();

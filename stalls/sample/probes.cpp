@@ -198,7 +198,7 @@ void Probes::follow_processes(std::span<const std::uint32_t> processes) {
 }
 
 void Probes::tend_instants() {
-  constexpr unsigned sleeps_for_a_cpu = 250, max_cpus = 16, most_bits = 28;
+  constexpr unsigned sleeps_for_a_cpu = 125, max_cpus = 16, most_bits = 28;
   const auto now = std::chrono::steady_clock::now();
   const std::chrono::duration<double> elapsed = now - sleeps_counted_since_;
   const double wanted =

@@ -63,8 +63,11 @@ std::uint32_t UserStacks::number_of(const lf_user_context& context, std::vector<
 std::uint32_t UserStacks::number_of(const lf_off_cpu_interval& interval, const lf_user_context& context) {
   const std::string stack = stack_of(context);
   const kallsyms::StructReader structs{machine_.kernel().types(), machine_.memory()};
-  const auto of_task = [&](std::string_view member) { return structs.read(context.task, "task_struct", member); };
-  const bool has_stayed = !stack.empty() && structs.read<char>(context.task, "task_struct", "on_cpu") == 0 && of_task("nvcsw") + of_task("nivcsw") == interval.switches;
+  const auto of_task = [&](std::string_view member) {
+    return structs.read(context.task, "task_struct", member);
+  };
+  const bool has_stayed = !stack.empty() && structs.read<char>(context.task, "task_struct", "on_cpu") == 0 &&
+                          of_task("nvcsw") + of_task("nivcsw") == interval.switches;
   return has_stayed ? number_of(context, stack) : 0;
 }
 

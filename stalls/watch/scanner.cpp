@@ -110,8 +110,14 @@ bool TaskScanner::verdict_on_place(const lf_task_view& task, std::uint64_t quest
   if (const auto known = places_.find(call, top)) return *known;
 
   std::vector<Address> frames;
-  const bool verdict = decide(kernel_().unwind(context, &frames));
-  frames.resize(std::min(frames.size(), telling_user_frames + 1));
+  const std::uint32_t stack = kernel_().unwind(context, &frames);
+  const bool verdict = decide(stack);
+  // Code that a runtime generates tells no wait, and keeps moving.
+  const std::vector<std::string> names = kernel_().user_stack(stack);
+  const std::size_t named =
+      std::ranges::find_if(names, [](const std::string& name) { return name.starts_with("0x"); }) -
+      names.begin();
+  frames.resize(std::min({frames.size(), named, telling_user_frames + 1}));
   // The stack of one that has run since may have been another's.
   if (kernel_reader_.is_still_asleep(task)) places_.add(call, top, frames, verdict);
   return verdict;

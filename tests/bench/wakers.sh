@@ -20,7 +20,7 @@ rate_with() { # TOOL PID
     perf) perf sched record -o "$scratch/perf.data" -p "$(pgrep -d, -P "$2" | sed 's/$/,/')$2" &>"$scratch/out" & ;;
   esac
   local tool=$!
-  sleep 1.2
+  sleep 2
   rate
   kill $tool || { cat "$scratch/out" >&2 && exit 1; }
   wait $tool || true

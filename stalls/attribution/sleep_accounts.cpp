@@ -78,7 +78,6 @@ void SleepAccounts::enter(std::span<const Wakers::Interval> tries) {
     found.sampled_ns += is_exact ? 0 : weight;
     std::vector<std::uint64_t> instants = wakers_.instants(sleep.left, sleep.woken, instants_in_a_sleep);
     if (instants.empty()) instants = {sleep.woken};
-    if (wait.is_open && key.kind->is_blocked) continue;
     if (!(key.kind->is_followed || options_.has_no_idle) || holder_count_ >= max_holders) continue;
     for (const std::uint64_t instant : instants) {
       const Wakers::Links links = wakers_.behind(sleep, instant);
@@ -174,6 +173,7 @@ std::vector<Sleep> SleepAccounts::sleeps(std::uint64_t other_ns, KernelFacts& ke
                sampled_scale = sampled > 0 ? std::clamp((other_ns - exact) / sampled, 0.0, 2.0) : 0;
 
   std::map<std::string, std::pair<Sleep, Account>> distinct;
+  std::set<const Sleep*> still_blocked;  // The last snapshot has their chains.
   std::uint64_t left = other_ns;
   for (const Entries::const_iterator entry : listed) {
     const auto& [key, found] = *entry;
@@ -189,6 +189,7 @@ std::vector<Sleep> SleepAccounts::sleeps(std::uint64_t other_ns, KernelFacts& ke
       sleep.is_idle = idleness != Idleness::stalled;
     sleep.ending = key.ending;
     auto& [sum, account] = distinct.try_emplace(sleep.row_key(), sleep, Account{}).first->second;
+    if (key.is_open && key.kind->is_blocked) still_blocked.insert(&sum);
     sum.ns = account.wait_ns += ns;
     sum.longest_ns = std::max<std::uint64_t>(sum.longest_ns, found.total.longest);
     for (const auto& [holder, share] : found.account.sampled)
@@ -202,11 +203,11 @@ std::vector<Sleep> SleepAccounts::sleeps(std::uint64_t other_ns, KernelFacts& ke
     LockBlame blame;
     if (!account.sampled.empty()) add_holders(blame, account.divide(), kernel, run);
     sleep.wakers = std::move(blame.holders);
+    if (!still_blocked.contains(&sleep)) sleep.derive_chains();
     sleeps.push_back(std::move(sleep));
   }
   if (left > 0) sleeps.emplace_back().ns = left;
   std::ranges::stable_sort(sleeps, std::greater{}, &Sleep::ns);
-  for (Sleep& sleep : sleeps) sleep.derive_chains();
   return sleeps;
 }
 

@@ -55,8 +55,9 @@ class FuseFinder : public Finder {
         opcode.empty() ? "" : formatted(", where a {} waits for its answer", opcode);
     const auto [servers, is_new] = servers_.try_emplace(super_block);
     if (is_new) servers->second = servers_of(super_block, *fuse);
-    return Wait{.what = {"fuse", mount, "the FUSE server of " + printable(mount),
-                         formatted("serves {}{}", printable(mount), unanswered)},
+    WaitsFor what = WaitsFor::fuse_server_of(mount);
+    what.role += unanswered;
+    return Wait{.what = what,
                 .cause = Cause::fuse,
                 .cause_object = mount,
                 .holders = servers->second,

@@ -45,6 +45,17 @@ Tasks HotSpot::threads_that(const std::function<bool(Address thread)>& is_wanted
   return tasks;
 }
 
+std::vector<Address> HotSpot::lock_stack_of(Address thread) const {
+  constexpr Address capacity = 8;
+  const auto stack = places_.find("JavaThread::_lock_stack"), base = places_.find("LockStack::_base[0]");
+  if (stack == places_.end() || base == places_.end()) return {};
+  // Its top is an offset in the thread.
+  const Address first = stack->second + base->second,
+                top = static_cast<std::uint32_t>(read(thread + stack->second, {"LockStack::_top"}));
+  return table_.machine.user_memory().words(mm_, thread + first,
+                                            std::min((top - first) / sizeof(Address), capacity));
+}
+
 Tasks HotSpot::monitor_owner(const lf_task_view& waiter) const {
   const auto own = threads_.find(waiter.own_tid);
   const Address monitor =
@@ -53,6 +64,14 @@ Tasks HotSpot::monitor_owner(const lf_task_view& waiter) const {
           : 0;
   Address owner = monitor != 0 ? read(monitor, {"ObjectMonitor::_owner"}) : 0;
   if (const Address locker = owner == 1 ? read(monitor, {"ObjectMonitor::_stack_locker"}) : 0) owner = locker;
+  // Since JDK 23 a thread that has locked an object with no contention lists it, and the monitor names
+  // nobody.
+  if (owner == 1) {
+    const Address handle = read(monitor, {"ObjectMonitor::_object"}) / sizeof(Address) * sizeof(Address);
+    const Address object = table_.machine.user_memory().word(mm_, handle);
+    return threads_that(
+        [&](Address thread) { return std::ranges::count(lock_stack_of(thread), object) > 0; });
+  }
   constexpr Address last_special_value = 2;
   if (owner <= last_special_value) return {};
   // It is a thread, or a place on the stack of one. Since JDK 24 it is a thread's number.

@@ -16,6 +16,7 @@ class HotSpot {
   bool has_blocker(const lf_task_view& waiter) const { return blocker_of(waiter) != 0; }
 
  private:
+  std::vector<Address> lock_stack_of(Address thread) const;
   Address object_of(Address thread) const;
   /// A field of a Java object, whose offset is in that variable of the JVM's; and the object that it refers
   /// to.

@@ -31,14 +31,14 @@ class JournalFinder : public Finder {
           jbd2->read(jbd2->read(journal, "journal_s", "j_sb_buffer"), "buffer_head", "b_data") != super_block)
         continue;
       const std::string device = table_.names.block_device_at(jbd2->read(journal, "journal_s", "j_fs_dev"));
-      const std::string text = "the journal of " + printable(device);
       const bool awaits_handles = queue == "j_wait_updates" || queue == "j_wait_reserved";
-      return Wait{
-          .what = {"journal", device, text, (awaits_handles ? "has a handle on " : "commits ") + text},
-          .cause = Cause::journal,
-          .cause_object = device,
-          .holders =
-              awaits_handles ? users_of(journal, *jbd2, sleeper) : std::vector{committer_of(journal, *jbd2)}};
+      WaitsFor what = WaitsFor::commit_of(device);
+      if (awaits_handles) what.role = "has a handle on " + what.text;
+      return Wait{.what = what,
+                  .cause = Cause::journal,
+                  .cause_object = device,
+                  .holders = awaits_handles ? users_of(journal, *jbd2, sleeper)
+                                            : std::vector{committer_of(journal, *jbd2)}};
     }
     return std::nullopt;
   }

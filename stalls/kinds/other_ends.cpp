@@ -101,7 +101,10 @@ Tasks OtherEnds::of(const lf_task_view& sleeper) {
   });
   pass_over(tasks, [&](const lf_task_view* task) { return task->process == sleeper.process; });
   pass_over(tasks, [&](const lf_task_view* task) { return table_.activity_of(*task).cause == Cause::child; });
-  return tasks;
+  // Threads signal one another so, and nothing tells which of them is meant.
+  const bool is_own =
+      std::ranges::all_of(tasks, [&](const lf_task_view* task) { return task->process == sleeper.process; });
+  return is_own && tasks.size() > 1 ? Tasks{} : tasks;
 }
 
 Tasks OtherEnds::client_of(const lf_task_view& server) {

@@ -37,6 +37,16 @@ WaitsFor WaitsFor::of(const NamedLock& lock) {
           lock};
 }
 
+WaitsFor WaitsFor::commit_of(const std::string& device) {
+  const std::string text = device.empty() ? "the journal" : "the journal of " + printable(device);
+  return {"journal", device, text, "commits " + text};
+}
+
+WaitsFor WaitsFor::fuse_server_of(const std::string& mount) {
+  const std::string name = mount.empty() ? "a file system" : printable(mount);
+  return {"fuse", mount, "the FUSE server of " + name, "serves " + name};
+}
+
 bool is_freeze_lock(const NamedLock& lock) {
   return lock.object && lock.object->lock_class.starts_with("super_block::s_writers");
 }

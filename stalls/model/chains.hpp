@@ -43,6 +43,9 @@ struct WaitsFor {
   std::string device_text;  ///< "the disk vda", if that is what ends the wait.
 
   static WaitsFor of(const NamedLock& lock);
+  /// The device and the mount are empty if they are not known.
+  static WaitsFor commit_of(const std::string& device);
+  static WaitsFor fuse_server_of(const std::string& mount);
 };
 
 /// The tasks that a stack suggests as the holders of something that names none, the likeliest first.

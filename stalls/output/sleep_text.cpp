@@ -36,8 +36,12 @@ std::string without_waker(const Sleep& sleep) {
 }  // namespace
 
 bool SleepText::Group::has_tree() const {
-  return (first().waits_for && first().is_idle == false) ||
-         std::ranges::any_of(sleeps, [](const Sleep* sleep) { return !sleep->wakers.empty(); });
+  const bool is_for_other_end =
+      first().cause == Cause::peer || first().cause == Cause::pipe || first().cause == Cause::network;
+  return (is_for_other_end && first().waits_for && first().is_idle == false) ||
+         std::ranges::any_of(sleeps, [](const Sleep* sleep) {
+           return sleep->is_idle ? !sleep->chains.empty() : !sleep->wakers.empty();
+         });
 }
 
 SleepText::SleepText(const Times& times, std::uint64_t duration_ns, const Circumstances& circumstances)

@@ -23,10 +23,15 @@ bool LongSleeps::look() {
   constexpr std::uint64_t long_ns = 30'000'000;
   const std::uint64_t now = kernel::monotonic_time();
   if (!pace_.is_due()) return false;
+  // No sleep begins while none of the target's tasks leaves a CPU.
+  const std::uint64_t on_cpu_ns = Times::of(probes_.times()).running_ns;
+  if (std::exchange(on_cpu_ns_, on_cpu_ns) != on_cpu_ns) ran_until_ = now;
+  const std::uint64_t after =
+      std::exchange(listed_until_, std::max<std::uint64_t>(now - long_ns, probes_.control().started));
   std::vector<lf_open_time> open;
-  const std::uint64_t after = listed_until_;
-  listed_until_ = std::max<std::uint64_t>(now - long_ns, probes_.control().started);
-  pace_.run([&] { open = probes_.sleeps_begun(after, listed_until_); });
+  pace_.run([&] {
+    if (after <= ran_until_) open = probes_.sleeps_begun(after, listed_until_);
+  });
   // Only these can be for a peer or a lock in another process, and the user stack tells which are.
   std::erase_if(open, [](const lf_open_time& task) {
     const std::string call = report::operation_of(task.sleep.interval.stack.activity, {}).name;

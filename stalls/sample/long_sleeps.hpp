@@ -45,7 +45,7 @@ class LongSleeps {
   Attributor& attributor_;
   UserStacks& stacks_;
   Pace pace_;
-  std::uint64_t listed_until_ = 0;
+  std::uint64_t listed_until_ = 0, on_cpu_ns_ = 0, ran_until_ = 0;
   unsigned looks_for_doubts_ = 0;
 };
 

@@ -78,6 +78,14 @@ class Builder {
     return lf_is_blocked(task.kernel_state) || (wait && wait->stuck == Stuckness::certain);
   }
 
+  /// This process, or the one that supervises it.
+  static bool is_ours(const lf_task_view& task) {
+    const auto pid = static_cast<pid_t>(task.id.pid);
+    return pid == ::getpid() ||
+           (pid == ::getppid() &&
+            std::string_view(program_invocation_short_name).starts_with(task.id.process_comm));
+  }
+
   /// For a task that reads or awaits a child, as idle ones do too.
   void settle_idleness(std::size_t index) {
     constexpr std::size_t max_links = 64;
@@ -86,6 +94,10 @@ class Builder {
     for (std::size_t links = 0; links < max_links && !snapshot_.entries[last].next.empty(); ++links) {
       last = snapshot_.entries[last].next.front();
       const Snapshot::Entry& holder = snapshot_.entries[last];
+      if (is_ours(*views_[last])) {
+        entry.is_victim = false;
+        return;
+      }
       const bool has_stayed = holder.link.off_cpu_ns.value_or(0) >= stuck_after_ns || !holder.next.empty();
       if (holder.link.is_stopped || (holder.link.has_state() && has_stayed && is_stuck(*views_[last])))
         return;

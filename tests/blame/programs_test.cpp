@@ -175,10 +175,15 @@ TEST(GuestProgram, FsyncWaitsForTheJournal) {
   EXPECT_EQ(sleep.at("cause"), "journal") << blame.json;
   EXPECT_EQ(sleep.at("cause_object"), disk.device());
   EXPECT_EQ(sleep.at("operation"), "fsync");
-  EXPECT_GT(sleep.at("ns"), 0.95 * blame.json.at("duration_ns").get<double>()) << blame.json;
+  double for_journal = 0;  // The sleep that has yet to end is a row of its own.
+  for (const Json& each : blame.json.at("sleeps"))
+    for_journal += each.at("cause") == "journal" ? each.at("ns").get<double>() : 0;
+  EXPECT_GT(for_journal, 0.95 * blame.json.at("duration_ns").get<double>()) << blame.json;
   const std::string text = text_of_blame({"-p", std::to_string(syncer.pid()), "--duration", "2s"});
-  EXPECT_THAT(text, ContainsRegex("(9.|100)% in other sleeps\n\n[^\n]*waited [^\n]* for journal dm-[0-9]+, "
-                                  "in [^\n]*\n +[0-9]+%  jbd2/dm-"));
+  EXPECT_THAT(text,
+              ContainsRegex("(9.|100)% in other sleeps\n\n[^\n]*waited [^\n]* for the journal of dm-[0-9]+, "
+                            "in [^\n]*\n +[0-9]+%  jbd2/dm-"));
+  EXPECT_THAT(text, ContainsRegex("cause: jbd2/dm-[-0-9]+ commits the journal of dm-[0-9]+, and waits for"));
   EXPECT_THAT(text, testing::Not(HasSubstr("next:")));
 }
 

@@ -24,6 +24,9 @@ class WatchCommand : public Command {
         {{"--dir", "DIR", "Save the incidents here", &output_options_.folder, true},
          {"--over", "TIME", "Only waits this long; 250ms by default",
           [this](const std::string& text) { set_over(text); }},
+         {"--share", "PERCENT",
+          "Also shorter waits that take this much of a task's time; 50% by default, or off",
+          [this](const std::string& text) { options_.share = parse_share(text); }},
          {"--max-size", "SIZE", "Remove old incidents beyond this; 100M by default",
           [this](const std::string& text) { output_options_.max_bytes = parse_size(text, "--max-size"); }},
          {"--metrics", "FILE", "Keep Prometheus metrics here, for node_exporter", &output_options_.metrics},
@@ -69,6 +72,15 @@ class WatchCommand : public Command {
  private:
   static constexpr std::size_t spare_threads = 10;
 
+  static double parse_share(const std::string& text) {
+    if (text == "off") return 0;
+    const auto percent = parse_unsigned(text.substr(0, text.size() - (text.ends_with('%') ? 1 : 0)));
+    if (!percent || *percent < 5 || *percent > 95)
+      throw usage_error(formatted("--share: '{}' is not a share from 5% to 95%", text),
+                        "give one such as 50%, or off");
+    return *percent / 100.0;
+  }
+
   void set_over(const std::string& text) {
     options_.over = parse_duration(text, "--over");
     if (options_.over < std::chrono::milliseconds{10})
@@ -87,7 +99,8 @@ class WatchCommand : public Command {
     return !ended.contains(signals.fd()) && !(has_any_ended && processes.empty());
   }
 
-  stalls::sample::Options options_{.over = std::chrono::milliseconds{250}, .stays_loaded = true};
+  stalls::sample::Options options_{
+      .over = std::chrono::milliseconds{250}, .stays_loaded = true, .share = 0.5};
   WatchOutput::Options output_options_;
   std::optional<Duration> duration_;
   std::optional<stalls::watch::Watcher> watcher_;

@@ -47,14 +47,18 @@ WatchOutput::WatchOutput(Options options)
 void WatchOutput::say(std::string line) { lines_.post(std::to_string(++line_count_), std::move(line)); }
 
 std::optional<WatchOutput::Admitted> WatchOutput::admit(const stalls::IncidentVersion& version) {
-  if (const auto known = under_way_.find(version.number); known != under_way_.end()) return known->second;
+  constexpr std::uint64_t may_repeat_for_ns = 60'000'000'000;
   const stalls::Incident& incident = version.report.incident;
   const std::uint64_t now = kernel::monotonic_time();
-  if (!admission_.admits(incident.kind(), version.report.duration_ns, now)) {
-    // A hang has another chance with its next version.
-    if (incident.is_ongoing) return std::nullopt;
+  std::erase_if(recent_, [&](const auto& entry) { return now > entry.second.until; });
+  Recent& recent = recent_[version.number];
+  recent.until = incident.is_ongoing ? UINT64_MAX : now + may_repeat_for_ns;
+  if (recent.admitted) return recent.admitted;
+  if (!admission_.admits(incident.kind(), incident.longest_ns, now)) {
+    // It has another chance with its next version.
+    if (incident.is_ongoing || std::exchange(recent.is_dropped, true)) return std::nullopt;
     ++dropped_since_saving_;
-    if (++over_rate_ == 1) warn("a storm of incidents: from now on, some are counted but not saved");
+    if (++over_rate_ == 1) warn("a flood of incidents: from now on, some are counted but not saved");
     return std::nullopt;
   }
   const stalls::incidents::WallTime started =
@@ -63,10 +67,13 @@ std::optional<WatchOutput::Admitted> WatchOutput::admit(const stalls::IncidentVe
                           stalls::incidents::rfc_3339(started), std::exchange(dropped_since_saving_, 0)};
   note(formatted(
       "{} {}{}{}{}: {} ({}.json{})", admitted.started, stalls::plural(incident.victims, "task"),
-      incident.is_ongoing ? " stuck for " : " stalled for ", report::format_time(version.report.duration_ns),
-      incident.is_ongoing ? " so far" : "", incident.summary, admitted.id,
+      incident.is_storm     ? " in a storm of short waits for "
+      : incident.is_ongoing ? " stuck for "
+                            : " stalled for ",
+      report::format_time(incident.longest_ns), incident.is_ongoing ? " so far" : "", incident.summary,
+      admitted.id,
       admitted.dropped_before > 0 ? formatted("; {} before it were dropped", admitted.dropped_before) : ""));
-  return under_way_[version.number] = admitted;
+  return recent.admitted = admitted;
 }
 
 void WatchOutput::add(stalls::IncidentVersion version) {
@@ -76,7 +83,6 @@ void WatchOutput::add(stalls::IncidentVersion version) {
   if (!admitted) return;
   stalls::Report& report = version.report;
   stalls::Incident& incident = report.incident;
-  if (!incident.is_ongoing) under_way_.erase(version.number);
   incident.id = admitted->id;
   incident.started = admitted->started;
   incident.dropped_before = admitted->dropped_before;
@@ -84,7 +90,7 @@ void WatchOutput::add(stalls::IncidentVersion version) {
   incident.kernel = machine_.release;
   const auto losses = warnings_about(report.losses, "raise --over, or watch fewer tasks with -p or --cgroup");
   report.warnings.insert(report.warnings.begin(), losses.begin(), losses.end());
-  const std::uint64_t duration_ns = report.duration_ns;
+  const std::uint64_t duration_ns = incident.longest_ns;
   files_.post(admitted->id, to_json(std::move(report)), duration_ns);
 }
 
@@ -111,7 +117,7 @@ std::uint64_t WatchOutput::finish(const stalls::watch::Watcher::Health& health) 
   files_.flush();
   post_metrics(health);
   metrics_writer_.flush();
-  if (over_rate_ > 0) warn(formatted("{} in storms were dropped", stalls::plural(over_rate_, "incident")));
+  if (over_rate_ > 0) warn(formatted("{} in floods were dropped", stalls::plural(over_rate_, "incident")));
   lines_.flush();
   return files_.unwritten() + files_.dropped();
 }

@@ -37,6 +37,12 @@ class WatchOutput {
     std::uint64_t dropped_before = 0;
   };
 
+  struct Recent {
+    std::optional<Admitted> admitted;
+    bool is_dropped = false;
+    std::uint64_t until = 0;  ///< No version comes later.
+  };
+
   void say(std::string line);
   void post_metrics(const stalls::watch::Watcher::Health& health);
   std::optional<Admitted> admit(const stalls::IncidentVersion& version);
@@ -50,7 +56,7 @@ class WatchOutput {
   stalls::incidents::BackgroundWriter files_, metrics_writer_, lines_;
   stalls::incidents::Metrics metrics_;
   stalls::incidents::Admission admission_;
-  std::map<std::uint64_t, Admitted> under_way_;  ///< By number.
+  std::map<std::uint64_t, Recent> recent_;  ///< By number.
   std::uint64_t over_rate_ = 0, dropped_since_saving_ = 0, line_count_ = 0, next_metrics_ = 0;
   std::size_t unwritten_ = 0;
 };

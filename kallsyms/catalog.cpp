@@ -7,6 +7,7 @@
 
 #include "base/text.hpp"
 #include "grammar/lock_names.hpp"
+#include "kallsyms/classify.hpp"
 #include "kallsyms/evidence.hpp"
 #include "kallsyms/well_known_locks.hpp"
 
@@ -85,7 +86,7 @@ class Namer {
     if (!variable || !grammar::can_be_spelled(variable->name) || !grammar::can_be_spelled(variable->module))
       return std::nullopt;
     const auto& homes = namesakes_.at(variable->name);
-    if (std::ranges::count(homes, variable->module) > 1) return std::nullopt;
+    if (std::ranges::count(homes, variable->module) > 1) return name_in_function(*variable, address);
 
     grammar::LockName lock{grammar::LockForm::symbol, std::string(variable->name),
                            std::string(variable->module)};
@@ -98,6 +99,21 @@ class Namer {
   }
 
  private:
+  /// "__lru_add_drain_all::lock"
+  std::optional<std::string> name_in_function(const Symbol& variable, Address address) const {
+    const std::string_view own = variable.name.substr(0, variable.name.find('.'));
+    const auto sites = findings_.locks.find(address);
+    if (own == variable.name || sites == findings_.locks.end()) return std::nullopt;
+    for (const CallSite& site : sites->second) {
+      const std::string_view function = site.caller->name;
+      const bool is_a_type_too = kernel_.try_types() && kernel_.try_types()->find_struct(function);
+      if (function.find_first_of(".$") == std::string_view::npos && !is_a_type_too &&
+          locks_inside(function, own, kernel_) == std::vector{address})
+        return formatted("{}::{}", function, own);
+    }
+    return std::nullopt;
+  }
+
   const KernelView& kernel_;
   const Findings& findings_;
   std::unordered_map<std::string_view, std::vector<std::string_view>> namesakes_;  ///< Their modules.

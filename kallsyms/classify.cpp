@@ -130,6 +130,19 @@ Evidence check_stated(LockKind kind, const std::vector<Evidence>& known, const s
 
 }  // namespace
 
+std::vector<Address> locks_inside(std::string_view function, std::string_view variable,
+                                  const KernelView& kernel) {
+  const Symbol* home = kernel.try_scanner() ? kernel.symbols().unique(function) : nullptr;
+  if (!home || !home->is_function) return {};
+  std::vector<Address> found;
+  for (const auto& [address, sites] : kernel.scanner().in(*home).locks) {
+    const Symbol* symbol = kernel.symbols().containing(address);
+    if (symbol && symbol->address == address && symbol->name.starts_with(formatted("{}.", variable)))
+      found.push_back(address);
+  }
+  return found;
+}
+
 StaticLock resolve_static_lock(const LockName& name, const KernelView& kernel,
                                std::vector<std::string>& warnings) {
   const bool by_symbol = name.form == grammar::LockForm::symbol;

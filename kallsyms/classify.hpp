@@ -15,6 +15,11 @@ struct StaticLock {
   unsigned interrupts_always_off = 0;
 };
 
+/// The static variables of that name inside a function, which passes them to a lock function. GCC adds a
+/// number to such a name, which other files use too.
+std::vector<Address> locks_inside(std::string_view function, std::string_view variable,
+                                  const KernelView& kernel);
+
 /// Resolves a symbol or an address, by the first evidence that there is.
 StaticLock resolve_static_lock(const grammar::LockName& name, const KernelView& kernel,
                                std::vector<std::string>& warnings);

@@ -40,8 +40,11 @@ std::string node_at(Address node, const StructReader& structs) {
 }  // namespace
 
 std::string ObjectNames::device_of(Address super_block) const {
-  return now_.read(super_block, "super_block", "s_bdev") != 0 ? now_.text(super_block, "super_block", "s_id")
-                                                              : "";
+  // btrfs may have several, and names its first.
+  return now_.read(super_block, "super_block", "s_bdev") != 0 ||
+                 now_.read(super_block, "super_block", "s_magic") == BTRFS_SUPER_MAGIC
+             ? now_.text(super_block, "super_block", "s_id")
+             : "";
 }
 
 Paths::Path ObjectNames::inode_at(Address inode, const StructReader& then) {

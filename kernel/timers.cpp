@@ -10,14 +10,11 @@ namespace lockfilter::kernel {
 
 struct Timers::Events {
   int program_fd;
-  std::uint64_t period_ns;
+  std::uint64_t period_ns, slow_period_ns;
   std::map<int, Fd> by_cpu;
   bool are_fast = false;
 
-  std::uint64_t period() const {
-    constexpr std::uint64_t slow_period_ns = 20'000'000;
-    return are_fast ? period_ns : std::max(period_ns, slow_period_ns);
-  }
+  std::uint64_t period() const { return are_fast ? period_ns : slow_period_ns; }
 
   void open_on(int cpu) {
     perf_event_attr attr{.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_CPU_CLOCK};
@@ -36,8 +33,8 @@ struct Timers::Events {
   }
 };
 
-Timers::Timers(int program_fd, std::uint64_t period_ns)
-    : events_(std::make_shared<Events>(Events{program_fd, period_ns})) {
+Timers::Timers(int program_fd, std::uint64_t period_ns, std::uint64_t slow_period_ns)
+    : events_(std::make_shared<Events>(Events{program_fd, period_ns, slow_period_ns})) {
   for (const int cpu : hotplug_.first_cpus()) events_->open_on(cpu);
 }
 

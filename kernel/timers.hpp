@@ -8,13 +8,13 @@
 
 namespace lockfilter::kernel {
 
-/// Runs a BPF program on each CPU: at a given period while they are fast, and otherwise a few times a second.
+/// Runs a BPF program on each CPU: at one period while they are fast, and otherwise at another.
 /// The events have no buffer and record nothing. Each change has to reach every CPU, one of which may be
 /// stuck, so it happens in the background.
 class Timers {
  public:
   /// They start out slow.
-  Timers(int program_fd, std::uint64_t period_ns);
+  Timers(int program_fd, std::uint64_t period_ns, std::uint64_t slow_period_ns);
 
   bool are_fast() const { return are_fast_; }
   void set_fast(bool fast);

@@ -12,6 +12,8 @@
 enum {
   LF_MAX_SELECTED = 16,
   LF_BLAME_FRAMES = 64,
+  LF_QUEUED_TASKS = 8,
+  LF_SIGHTINGS_OF_SPINNER = 3,  // In 8 ticks.
   LF_TOTAL_BITS = 8,
   LF_IDLE_FUTEX_BITS = 10,
   LF_UNTIL_NEXT_WAIT = 1,  // In the key of an idle futex, whose low bits are free.
@@ -25,9 +27,10 @@ struct lf_selected {
 };
 
 struct lf_blame_settings {
-  __u64 period;      // Of each CPU's timer.
-  __u64 direct_map;  // Through which other tasks' memory is read, or 0.
-  __u64 over;        // If not 0, only waits this long are reported, one by one.
+  __u64 period;       // Of each CPU's timer.
+  __u64 slow_period;  // The same while nothing waits.
+  __u64 direct_map;   // Through which other tasks' memory is read, or 0.
+  __u64 over;         // If not 0, only waits this long are reported, one by one.
   struct lf_selected selected[LF_MAX_SELECTED];
   __u32 selected_count;
   __u32 places;  // The kinds of place that the selected locks are in, as a set of bits.
@@ -36,8 +39,9 @@ struct lf_blame_settings {
   __u32 accounts_for_time;  // Whether to account for all of the target's time.
   __u32 follows_wakers;     // Those of the target if its time is accounted for, and those of holders.
   __u32 wants_user_stacks;
-  __u32 times_spins;      // Whether ticks look for an rwsem's spinners. watch's scans find those.
-  __u32 dates_old_waits;  // If not, a wait that began before the start counts from the start.
+  __u32 times_spins;       // Whether ticks look for spinners.
+  __u32 stays_loaded;      // For watch. Then a wait that began before the start counts whole.
+  __u32 sums_short_waits;  // Those that are not `over` are added up too.
 };
 
 // What both sides write while the programs run.
@@ -51,6 +55,11 @@ struct lf_blame_control {
   __u64 lists_after,
       lists_until;  // If not 0, a reading of the clocks has only the sleeps that began between.
   __u64 lost_wait_ns, lost_reports, unclocked_switches;
+  // User space sets the classes of spinning lock whose holders hooks or releases name by now.
+  __u64 named_spinning_classes;
+  __u64 spinlock_waiting_ns, rwlock_waiting_ns;  // As ticks have seen it.
+  // For watch: when a tick last found a spin, and one that had lasted half of `over`; and who spins often.
+  __u64 spun_at, long_spin_at, frequent_spinner;
   // The keys of futexes that user space has found to be no locks.
   __u64 idle_futexes[1 << LF_IDLE_FUTEX_BITS];
 };
@@ -75,6 +84,7 @@ enum lf_report {
   LF_WAITER_STACK,
   LF_SLEEP,
   LF_WAKE_UP,
+  LF_CPU_USE,
 };
 
 // One task's waits for one lock, in one mode and one system call. Each CPU adds them up in LF_TOTALS slots,
@@ -131,6 +141,7 @@ struct lf_lock_sample {
   __u64 switches;    // An off-CPU holder's context switches, to match its lf_off_cpu_interval.
   struct lf_lock_id lock, awaited;
   struct lf_task_id holder;
+  __u64 readers;  // With LF_NAMED_BY_RELEASE, how many hold it.
 };
 
 // A task has let go of a lock, which an LF_NAMED_BY_RELEASE found held.
@@ -164,6 +175,7 @@ struct lf_cause_objects {
   __u8 peer_address[16];
   __u16 peer_family, peer_port;
   __u32 is_of_path;
+  __u64 net_namespace;  // The number of one that a worker of the kernel's may be tearing down.
 };
 
 struct lf_frames {
@@ -271,6 +283,22 @@ struct lf_wake_up {
   struct lf_task_id waker;
   struct lf_channel channel;  // The waker's.
   struct lf_frames stack;     // The waker's. It has frames only in a softirq.
+};
+
+struct lf_queued_task {
+  __u64 started;
+  __u32 tid;  // As the user knows it.
+  __u32 is_target;
+};
+
+// The task that a tick has found on its CPU, while others were queued for that.
+struct lf_cpu_use {
+  __u32 report;
+  __u16 count;
+  __u16 is_target;
+  __u64 span;
+  struct lf_task_id user;
+  struct lf_queued_task queued[LF_QUEUED_TASKS];
 };
 
 // The part of a task's time that has not been added up yet.

@@ -97,7 +97,7 @@ struct lf_sample {
   __u8 assumes_waiter;
   __u8 assumes_time;  // Lengths are taken at LF_ASSUMED_TIME, not now.
   __u8 saw_hold;  // While a timed test runs: the hooks have seen this task's hold, so it is not from before.
-  __u8 padding;
+  __u8 spins;     // For the lock in lf_cpu.spun_for.
   // Results: the last lock test that was true and not negated, if any.
   __u8 matched_class;
   __u16 matched_step;  // 1 + its index.

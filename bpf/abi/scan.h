@@ -4,7 +4,7 @@
 
 #include "base/inline.h"
 
-enum { LF_SCAN_BATCH = 256, LF_CODE_RANGES = 6 };
+enum { LF_SCAN_BATCH = 256, LF_CODE_RANGES = 6, LF_LOCK_CODE_RANGES = 3, LF_FREQUENT_WAITERS = 16 };
 
 struct lf_code_range {
   __u64 start, size;
@@ -12,10 +12,13 @@ struct lf_code_range {
 
 // Nothing keeps the task alive, so the scan checks that it is still the one with that number.
 struct lf_listed_task {
-  __u64 task;     // 0 if it has yet to be looked up, or has gone.
-  __u64 idle_at;  // When it had last run as it was found idle, by the scheduler's clock. Or 0.
-  __u32 tid;      // As the user knows it.
-  __u32 misses;   // For how many scans no task has had that number.
+  __u64 task;         // 0 if it has yet to be looked up, or has gone.
+  __u64 idle_at;      // When it had last run as it was found idle, by the scheduler's clock. Or 0.
+  __u32 tid;          // As the user knows it.
+  __u8 misses;        // For how many scans no task has had that number.
+  __u8 sightings;     // A bit for each scan that has found it in a new wait for a lock. The lowest is
+  __u16 sighted_in;   // that of this scan,
+  __u64 sighted_run;  // when it had last run then.
 };
 
 // A task that may be in a long wait.
@@ -34,4 +37,7 @@ struct lf_scan_batch {
   struct lf_listed_task listed[LF_SCAN_BATCH];
   struct lf_scanned_task found[LF_SCAN_BATCH];
   __u64 found_count;
+  __u32 scan;  // Counts the scans.
+  __u32 frequent_count;
+  __u32 frequent_waiters[LF_FREQUENT_WAITERS];  // Tasks that many of the latest scans have found in a wait.
 };

@@ -15,6 +15,7 @@ enum {
   LF_ROWS = 1 << LF_ROW_BITS,
   LF_ROW_PROBES = 8,
   LF_NON_OWNER_BITS = 9,
+  LF_SPUN_BITS = 4,
   LF_MAX_WATCHED = 8,
   LF_MAX_EARLY = 16,
   LF_MAX_EARLIER_CALLS = 32768,
@@ -66,7 +67,8 @@ struct lf_cpu {
   // Outermost first: an rwlock's waiter spins on the spinlock inside it, and an interrupt may spin too.
   struct lf_wait spins[LF_NESTED_SPINS];
   __u64 spinning_tid;
-  __u64 padding[4];
+  __u64 spun_for;  // The key of the lock that a filter's latest sample has found its task spinning for.
+  __u64 padding[3];
   __u32 percpu_bases[LF_MAX_PERCPU_LOCKS];  // This CPU's reader counts when its task switched in.
   struct lf_row row;
 };
@@ -103,6 +105,7 @@ struct lf_shared {
   } early[LF_MAX_EARLY];
   // The owners of pthread mutexes, for a pass over all tasks, from which their memory is out of reach.
   __u32 pthread_owners[LF_MAX_EARLY];
+  __u64 spun_rwsems[1 << LF_SPUN_BITS];  // Those that samples have lately found a writer spinning for.
   struct lf_non_owner_release non_owner_releases[1 << LF_NON_OWNER_BITS];
 };
 
@@ -140,6 +143,7 @@ struct lf_watches {
     __u64 shortcut_key;  // That one lock's.
   } of_class[LF_CLASSES];
   struct lf_grace_periods grace_periods;
+  struct lf_spin_code spins;  // All 0 unless a filter asks who spins.
 };
 
 LF_ASSERT_SIZE(lf_row, 256);

@@ -3,20 +3,14 @@
 #pragma once
 
 #include "arch/addresses.h"
-#include "kallsyms/lock_functions.h"
-
-struct lf_function {
-  __u64 begin, size;
-};
-
-LF_INLINE int lf_returns_to(__u64 address, const volatile struct lf_function* function) {
-  return address - 1 - function->begin < function->size;
-}
+#include "bpf/abi/spins.h"
 
 // The functions by which such waits are recognised. All are 0 if the kernel hides its addresses.
 struct lf_wait_functions {
   __u64 wake_page_function, autoremove_wake_function;  // Of the entries that sleepers put in wait queues.
-  struct lf_function percpu_down_write, percpu_down_read, rwsem_spin_on_owner, osq_lock;
+  struct lf_function percpu_down_write, percpu_down_read;
+  struct lf_spin_code spins;
+  __u64 cleanup_net;
 };
 
 struct lf_futex_call {

@@ -91,6 +91,14 @@ LF_ASSERT_SIZE(lf_wait, 40);
 LF_ASSERT_SIZE(lf_wait_set, 384);
 LF_ASSERT_SIZE(lf_contended_set, 384);
 
+// Those that lock:contention_begin would give, for a class that lf_class_of_spin_function() has given.
+LF_INLINE __u32 lf_flags_of_spin(__u32 lock_class) {
+  if (lock_class == LF_RWSEM_WRITE) return LF_WAIT_WRITES;
+  return LF_WAIT_SPINS | (lock_class == LF_SPIN          ? 0
+                          : lock_class == LF_RWLOCK_READ ? LF_WAIT_READS
+                                                         : LF_WAIT_WRITES);
+}
+
 LF_INLINE __u32 lf_hash(__u64 address, int bits) { return address * 0x9e3779b97f4a7c15ULL >> (64 - bits); }
 
 // The word of a lock with no waiters.

@@ -18,7 +18,8 @@ struct lf_task_view {
   __u16 state;         // An lf_task_state.
   __u8 is_target;
   __u8 is_stopped;  // By a signal, a debugger or its cgroup's freezer.
-  __u32 runtime;    // An lf_runtime.
+  __u16 runtime;    // An lf_runtime.
+  __u16 cpu;
   struct lf_task_id id;
   struct lf_unreported_wait unreported;
   struct lf_frames stack;

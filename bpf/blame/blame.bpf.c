@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 // Blame's programs.
+#include "bpf/blame/cpu_users.h"
 #include "bpf/blame/samples.h"
 #include "bpf/blame/sleeps.h"
 #include "bpf/blame/spinners.h"
@@ -91,7 +92,8 @@ int lf_blame_tick(struct bpf_perf_event_data* context) {
   const __u32 tid = bpf_get_current_pid_tgid();
   const int in_kernel = !LF_IS_USER_MODE(context->regs);
   const __u64 now = bpf_ktime_get_ns();
-  lf_time_spin(context, &cpu->spin, in_kernel, now);
+  cpu->registers = lf_registers_of(context);
+  lf_time_spin(context, cpu, in_kernel, now);
   // A task in user mode waits for no lock.
   if (!in_kernel) lf_forget_sleeping_wait(tid);
   if (!in_kernel) lf_forget_spins_unless_of(lf_this_cpu(), LF_NO_ANSWER);
@@ -100,6 +102,7 @@ int lf_blame_tick(struct bpf_perf_event_data* context) {
   lf_sample_contended_locks(&cpu->tick, now, in_kernel);
   if (cpu->off_cpu_holder) lf_note_throttles(cpu->off_cpu_holder);
   lf_tick_for_wakers(now);
+  if (lf_control.started) lf_sample_cpu_user(now);
   if (cpu->wants_stack) lf_report_running_stack(context, now, cpu->wants_stack);
   return 0;
 }
@@ -138,11 +141,15 @@ int lf_adopt_wait(const __u64* arguments) {
   found.traits = arguments[8];
   found.blocker = arguments[9];
   const __u64 range_key = lf_range_key(old.address, arguments[10]);
+  // It may have given up spinning before the tracepoints were attached.
+  if (lf_goes_on(&old) && lf_hand_over_spin(lf_blame_cpu(LF_OF_TASK(old.task, thread_info.cpu)),
+                                            lf_tid_of(old.task), old.address, old.flags))
+    return 0;
   struct lf_wait* wait = lf_open_old_wait(&old);
   if (!wait) return 0;
   __u64 since = arguments[6];
   barrier_var(since);  // Or the compiler chooses between two pointers, which 6.12 refuses for a context.
-  if (!lf_blame_settings.dates_old_waits) since = lf_control.started;
+  if (!lf_blame_settings.stays_loaded) since = lf_control.started;
   lf_start_timing(wait, old.task, lf_tid_of(old.task), since, range_key);
   *lf_cpu_time_at_wait(lf_tid_of(old.task)) =
       (struct lf_cpu_time){lf_tid_of(old.task), LF_OF_TASK(old.task, se.sum_exec_runtime)};
@@ -186,12 +193,16 @@ int lf_find_unfinished(struct bpf_iter__task* context) {
   static struct lf_wait_total total;
   struct task_struct* const visited = context->task;
   if (!visited) return 0;
+  const __u32 its_cpu = visited->thread_info.cpu;
+  const struct lf_cpu* cpu = bpf_map_lookup_elem(&lf_cpus, &its_cpu);
   const struct lf_wait* wait = lf_sleeping_wait_of(visited->pid);
+  if (!wait && cpu && cpu->spinning_tid == (__u32)visited->pid && cpu->spins[0].address)
+    wait = &cpu->spins[0];
   const __u64 end = lf_control.stopped ? lf_control.stopped : bpf_ktime_get_ns();
   if (!wait || !wait->is_timed || lf_start_of_wait(wait, visited->pid) + lf_blame_settings.over >= end)
     return 0;
   lf_start_total(&total, wait, lf_address_of(visited), visited->pid);
-  lf_add_to_total(&total, wait, end);
+  lf_add_to_total(&total, wait, end, lf_blame_settings.over != 0);
   const struct lf_late_end* late = lf_late_end_of(total.tid);
   if (late->tid == total.tid) total.operation = late->operation;
   bpf_seq_write(context->meta->seq, &total, sizeof total);

@@ -8,6 +8,7 @@
 #include "bpf/blame/hooked_holders.h"
 #include "bpf/blame/rcu_readers.h"
 #include "bpf/blame/unreported.h"
+#include "bpf/kernel/spins.h"
 
 enum {
   LF_CPU_IS_GONE_NS = 200 * 1000 * 1000,
@@ -70,6 +71,7 @@ LF_INLINE int lf_sample_unnamed_holder(struct lf_tick* tick, __u32 holders) {
   if (!cpu || (sample->tid == 0 && !sample->covers_off_cpu)) return 0;
   if (sample->tid != 0) cpu->wants_stack |= LF_MAY_HOLD;
   sample->holders = lf_blame_settings.has_contended_release ? holders : 1;
+  sample->readers = holders;
   hold->sampled = tick->time;
   lf_keep_following(tick);
   if (sample->covers_off_cpu) lf_unnamed_at = tick->time;
@@ -152,15 +154,25 @@ __noinline int lf_sample_grace_period(struct lf_tick* tick) {
 
 // A timer cannot fire while interrupts are off, so what no holder explains here stays unknown.
 __noinline int lf_sample_spinning_lock(struct lf_tick* tick) {
-  if (!tick || !(lf_watches.classes & LF_CPU_CLASSES)) return 0;
+  const struct lf_blame_cpu* cpu = lf_here();
+  if (!tick || !cpu) return 0;
   const struct lf_lock_id* lock = &tick->sample.lock;
-  if (!LF_IS(lock->lock_class % 32, lf_watches.classes)) return 0;
-  const __u64 readers = lock->lock_class == LF_SPIN ? 0 : lf_holders(LF_RWLOCK_READ, lock->address);
   const __u64 span = tick->sample.span;
+  const __u32 lock_class = lock->lock_class % 32;
+  if (tick->sample.covers_off_cpu)
+    *(lock_class == LF_SPIN ? &lf_control.spinlock_waiting_ns : &lf_control.rwlock_waiting_ns) +=
+        span * tick->sample.waiters;
+  const int is_named = LF_IS(lock_class, lf_control.named_spinning_classes);
+  if (is_named && !LF_IS(lock_class, lf_watches.classes)) return 0;  // Its releases tell.
+  const __u64 readers = lock_class == LF_SPIN ? 0 : lf_holders(LF_RWLOCK_READ, lock->address);
   if (readers == 0 && lf_holders(LF_SPIN, lock->address) == 0) return lf_send_once(tick, LF_HANDOFF, span);
-  if (!lf_this_cpu_holds(lock->address)) return 0;
+  // Without hooks, the holder is most likely a task that runs in the kernel and works on that object.
+  if (is_named
+          ? !(lf_watches.classes & LF_CPU_CLASSES) || !lf_this_cpu_holds(lock->address)
+          : !tick->in_kernel || cpu->spin.is_spinning || !lf_has_lock_at_hand(lock->address, cpu->registers))
+    return 0;
   const __u64 shares = readers > 1 && readers != LF_NO_ANSWER ? readers : 1;
-  return lf_sample_holder(tick, bpf_get_current_task(), LF_BY_HOOK, span / shares);
+  return lf_sample_holder(tick, bpf_get_current_task(), is_named ? LF_BY_HOOK : LF_BY_STACK, span / shares);
 }
 
 // Whether this CPU speaks for all but the holders that run elsewhere. That is the CPU of the first waiter, or

@@ -163,15 +163,21 @@ LF_INLINE void lf_clock_wake_up(void* context, struct task_struct* task) {
   lf_submit(wake_up);
 }
 
+// Whether another task may end its sleep, other than by letting go of a lock.
+__noinline int lf_may_await_task(__u64 task) {
+  const __u32 state = LF_OF_TASK(task, __state);
+  if (lf_is_blocked(state)) return !lf_is_in_iowait(task) && !lf_sleeping_wait_of(lf_tid_of(task));
+  return (state & LF_TASK_INTERRUPTIBLE) && !lf_is_kernel_thread(task) &&
+         !lf_is_timer_syscall(lf_syscall_of(task));
+}
+
 // Samples what wakers do on the CPU, and follows a holder whose sleep another task may end.
 __noinline int lf_tick_for_wakers(__u64 now) {
   enum { BETWEEN_SAMPLES_NS = 15 * 1000 * 1000 };
   struct lf_blame_cpu* cpu = lf_clocks_run() ? lf_here() : 0;
   if (!cpu) return 0;
   const __u64 holder = cpu->off_cpu_holder;
-  if (holder && (LF_OF_TASK(holder, __state) & LF_TASK_INTERRUPTIBLE) && !lf_is_kernel_thread(holder) &&
-      !lf_is_timer_syscall(lf_syscall_of(holder)))
-    lf_follow_process(LF_OF_TASK(holder, tgid));
+  if (holder && lf_may_await_task(holder)) lf_follow_process(LF_OF_TASK(holder, tgid));
 
   const __u64 ids = bpf_get_current_pid_tgid();
   if (now - cpu->waker_sampled_at < BETWEEN_SAMPLES_NS || !lf_may_have_clock(ids, ids >> 32)) return 0;

@@ -26,11 +26,14 @@ struct lf_budget {
 // Why a tick reports the current task's stack. Several may be set.
 enum lf_stack_wanted { LF_MAY_HOLD = 1, LF_HOLDS = 2, LF_MAY_WAKE = 4 };
 
-// The task that this CPU's ticks find spinning for an rwsem. See spinners.h.
+// The task that this CPU's ticks find spinning. See spinners.h.
 struct lf_spin {
-  __u64 address;  // Of the lock, or 0 if there is no such task.
-  __u64 since;    // When its wait began, which tells that wait from a later one.
-  __u64 seen;     // By the latest tick.
+  __u64 address;       // Of the lock, or 0 if there is no such task.
+  __u64 since;         // When its wait began, which tells that wait from a later one.
+  __u64 seen, period;  // By the latest tick, which came that long after the one before.
+  __u32 sighted;       // The task of `sightings`,
+  __u8 sightings;      // which has a bit for each of the latest ticks.
+  __u8 is_spinning;    // At this tick, even if its lock is not known.
   struct lf_wait_total total;
 };
 
@@ -41,6 +44,9 @@ struct lf_blame_cpu {
   __u64 waker_sampled_at, waker_complete_since;  // Of the latest task that a tick has found with a clock.
   struct lf_budget off_cpu, sleeps, waiter_samples, holders_stacks, sleepers_stacks;
   __u64 throttled_group, throttled_at;  // The latest that a task with a clock has left this CPU for.
+  __u64 registers;                      // Of the latest tick.
+  __u64 use_sampled_at;
+  struct lf_cpu_use use;
   __u64 is_reporting;
   __u64 wants_stack;     // An lf_stack_wanted.
   __u64 off_cpu_holder;  // A holder that this tick has found off the CPU.

@@ -24,12 +24,6 @@ __noinline int lf_is_selected(__u64 address, __u32 classes, __u64 waiter) {
   return 0;
 }
 
-// Whether anything can name the holder of a lock that spins.
-LF_INLINE int lf_can_name_spinning_holder(__u32 lock_class) {
-  return LF_IS(lock_class % 32, lf_watches.classes) ||
-         (lock_class == LF_SPIN && lf_blame_settings.has_contended_release);
-}
-
 // A spin may be only a part of another wait, or be for our own ring.
 LF_INLINE int lf_is_wait_of_its_own(const struct lf_wait* wait, __u32 tid) {
   if (!(wait->classes & LF_CPU_CLASSES)) return 1;
@@ -52,8 +46,7 @@ __noinline int lf_start_timing(struct lf_wait* wait, __u64 task, __u32 tid, __u6
     return lf_follow_wait(wait);
 
   wait->is_timed = 1;
-  if (!(wait->classes & LF_CPU_CLASSES) || lf_can_name_spinning_holder(wait->lock.lock_class))
-    lf_join_contended(wait);
+  lf_join_contended(wait);
   return lf_note_waits();
 }
 
@@ -86,10 +79,14 @@ LF_INLINE int lf_continues(const struct lf_wait_total* total, const struct lf_wa
              (total->operation.flags & LF_IN_SYSCALL ? total->operation.syscall : LF_NO_SYSCALL);
 }
 
-// A retry adds to the wait that its earlier tries began. If waits are reported one by one, it has all of
-// that.
-LF_INLINE void lf_add_to_total(struct lf_wait_total* total, const struct lf_wait* wait, __u64 end) {
-  const struct lf_retries* earlier = lf_blame_settings.over ? 0 : lf_earlier_tries(wait, total->tid);
+LF_INLINE int lf_is_wanted(__u64 length) {
+  return length >= lf_blame_settings.over || lf_blame_settings.sums_short_waits;
+}
+
+// A retry adds to the wait that its earlier tries began. A total that `is_one_wait` has all of that.
+LF_INLINE void lf_add_to_total(struct lf_wait_total* total, const struct lf_wait* wait, __u64 end,
+                               int is_one_wait) {
+  const struct lf_retries* earlier = is_one_wait ? 0 : lf_earlier_tries(wait, total->tid);
   const __u64 whole = end - lf_start_of_wait(wait, total->tid),
               length = earlier ? end - earlier->timed_out : whole;
   if (!earlier) total->count++;
@@ -129,6 +126,20 @@ LF_INLINE void lf_report_total(const struct lf_wait_total* total) {
   lf_submit(report);
 }
 
+__noinline int lf_report_long_wait(struct lf_wait* wait, __u64 task, __u32 tid, __u64 now) {
+  if (!wait) return 0;
+  struct lf_wait_total* report = lf_try_reserve(sizeof *report);
+  if (!report) {
+    __sync_fetch_and_add(&lf_control.lost_wait_ns, now - lf_start_of_wait(wait, tid));
+    return 0;
+  }
+  lf_start_total(report, wait, task, tid);
+  report->slot = LF_NO_SLOT;
+  lf_add_to_total(report, wait, now, 1);
+  lf_submit(report);
+  return 0;
+}
+
 // The program on contention_end writes one half of a CPU's slots, and that on sched_switch the other. The
 // kernel never runs either twice on one CPU. A reader copies a slot, and trusts the copy if the serial was
 // even and has not changed.
@@ -136,13 +147,16 @@ __noinline int lf_count_wait(struct lf_wait* wait, __u64 task, __u32 tid, __u64 
   struct lf_wait_totals* totals = lf_totals_here();
   if (!wait || !totals) return 0;
   totals->times.in_waits += now - wait->since;
-  if (!wait->is_timed || now - lf_start_of_wait(wait, tid) < lf_blame_settings.over) return 0;
+  const __u64 length = now - lf_start_of_wait(wait, tid);
+  if (!wait->is_timed || !lf_is_wanted(length)) return 0;
+  if (lf_blame_settings.over && length >= lf_blame_settings.over)
+    return lf_report_long_wait(wait, task, tid, now);
 
   const __u64 half = wait->is_unreported ? LF_TOTALS / 2 : 0;
   const __u64 slot = lf_within(half + lf_hash(wait->lock.address + tid, LF_TOTAL_BITS - 1), LF_TOTALS);
   struct lf_wait_total* total = &totals->slots[slot];
-  if (lf_blame_settings.over || !lf_continues(total, wait, task, tid)) {
-    if (total->total != 0 && !lf_blame_settings.over) lf_report_total(total);
+  if (!lf_continues(total, wait, task, tid)) {
+    if (total->total != 0) lf_report_total(total);
     total->serial++;
     lf_order_stores();
     total->slot = bpf_get_smp_processor_id() * LF_TOTALS + slot;
@@ -150,7 +164,6 @@ __noinline int lf_count_wait(struct lf_wait* wait, __u64 task, __u32 tid, __u64 
     lf_order_stores();
     total->serial++;
   }
-  lf_add_to_total(total, wait, now);
-  if (lf_blame_settings.over) lf_report_total(total);
+  lf_add_to_total(total, wait, now, 0);
   return 0;
 }

@@ -161,6 +161,11 @@ __noinline int lf_search_waits(struct lf_sample* sample, __u32 index, __u64 addr
        level++) {
     if (lf_test_wait(sample, index, &cpu->spins[level], address) == LF_TRUE) return LF_TRUE;
   }
+  if (lf_looks_for_spins() && cpu && sample->spins &&
+      LF_IS(lf_key_class(cpu->spun_for), lf_lock_at(index)->tracked) &&
+      (!address || lf_key_address(cpu->spun_for) == address) &&
+      lf_test_candidate(sample, index, cpu->spun_for, 0) == LF_TRUE)
+    return LF_TRUE;
   struct lf_wait* wait = lf_sleeping_wait_of(tid);
   if (wait) return lf_test_wait(sample, index, wait, address);
   // The task may wait all the same, if its set in the table was full.
@@ -195,8 +200,19 @@ __noinline int lf_search_contended_sets(struct lf_sample* sample, __u32 index, _
   return sum;
 }
 
+// An entry may be old, but then its lock has no waiter or another owner.
+__noinline int lf_search_spun_rwsems(struct lf_sample* sample, __u32 index) {
+  if (!lf_looks_for_spins() || !LF_IS(LF_RWSEM_WRITE, lf_lock_at(index)->contended)) return 0;
+  for (__u32 i = 0; i < 1 << LF_SPUN_BITS; i++) {
+    const __u64 lock = lf_shared.spun_rwsems[i];
+    if (lock && lf_test_candidate(sample, index, lf_key(LF_RWSEM_WRITE, lock), 0) == LF_TRUE) return 1;
+  }
+  return 0;
+}
+
 __noinline int lf_search_contended(struct lf_sample* sample, __u32 index) {
   if (!LF_USES(relations, LF_BLOCKING)) return LF_FALSE;
+  if (lf_search_spun_rwsems(sample, index)) return LF_TRUE;
   __u32 sum = 0;
   for (__u32 word = 0; word < LF_CONTENDED_SETS / 64; word++) {
     if (sum > LF_MAX_SETS_SEARCHED) return LF_UNKNOWN;

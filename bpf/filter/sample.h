@@ -7,7 +7,8 @@
 #include "bpf/abi/program.h"
 #include "bpf/kernel/activity.h"
 #include "bpf/kernel/machine.h"
-#include "bpf/kernel/tasks.h"
+#include "bpf/kernel/spins.h"
+#include "bpf/track/state.h"
 
 const volatile struct lf_program lf_program SEC(LF_PROGRAM_SECTION) = {};
 
@@ -119,6 +120,21 @@ LF_INLINE void lf_describe_data(const struct bpf_perf_event_data_kern* context, 
   sample->own_rcu_levels = is_clock ? 1 : is_pmu ? LF_RCU_LEVELS_OF_PMU : 2;
 }
 
+LF_INLINE int lf_looks_for_spins(void) { return lf_watches.spins.functions[LF_OSQ_LOCK].begin != 0; }
+
+// Returns whether the task spins for a lock.
+__noinline int lf_note_spin(__u64 registers) {
+  struct lf_cpu* cpu = lf_looks_for_spins() ? lf_this_cpu() : 0;
+  if (!cpu) return 0;
+  const __u32 lock_class = lf_class_spun_for(&lf_watches.spins, registers);
+  const __u64 lock = lf_lock_spun_for(lock_class, registers);
+  if (!lock) return 0;
+  cpu->spun_for = lf_key(lock_class, lock);
+  __u64* known = &lf_shared.spun_rwsems[lf_hash(lock, LF_SPUN_BITS)];
+  if (lock_class == LF_RWSEM_WRITE && *known != lock) *known = lock;
+  return 1;
+}
+
 // All of a sample from a perf_event program's context.
 LF_INLINE void lf_describe_overflow(struct bpf_perf_event_data* context, struct lf_sample* sample) {
   const __u32 wanted = lf_program.words;
@@ -127,6 +143,8 @@ LF_INLINE void lf_describe_overflow(struct bpf_perf_event_data* context, struct 
   if (wanted & LF_BIT(LF_ADDR)) sample->words[LF_ADDR] = context->addr;
   if (lf_program.classes || lf_program.needs_event_type)
     sample->in_user_mode = LF_IS_USER_MODE(context->regs);
+  if (lf_looks_for_spins() && !LF_IS_USER_MODE(context->regs))
+    sample->spins = lf_note_spin(lf_registers_of(context)) != 0;
   if (!lf_machine.prepares_samples) {
     if ((wanted & LF_DATA_WORDS) || lf_program.needs_event_type) lf_describe_data((void*)context, sample, 0);
     if (wanted & LF_BIT(LF_PID_TID)) sample->words[LF_PID_TID] = lf_current_pid_tid();

@@ -80,6 +80,8 @@ struct cfs_rq {
 struct rq {
   struct cfs_rq cfs;
   __u64 clock, clock_task;
+  unsigned int nr_running;
+  struct list_head cfs_tasks;
   struct raw_spinlock {
   } __lock;
 };
@@ -306,6 +308,14 @@ struct kthread {
   } * data;
 };
 
+struct net {
+  struct list_head exit_list;
+  struct ns_common {
+    void* ops;
+    unsigned int inum;
+  } ns;
+};
+
 struct scan_control {
   struct mem_cgroup* target_mem_cgroup;
   struct reclaim_state {
@@ -325,6 +335,7 @@ struct task_struct {
     unsigned char sched_delayed;
     __u64 exec_start, sum_exec_runtime;
     struct sched_entity* parent;
+    struct list_head group_node;
   } se;
   _Bool throttled;
   void* blocked_on;
@@ -339,6 +350,9 @@ struct task_struct {
   void *reclaim_state, *capture_control;
   struct files_struct* files;
   struct nameidata* nameidata;
+  struct nsproxy {
+    struct net* net_ns;
+  } * nsproxy;
   struct pid* thread_pid;
   char comm[16];
   struct cred {

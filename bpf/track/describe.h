@@ -7,6 +7,7 @@
 #include "bpf/kernel/activity.h"
 #include "bpf/kernel/throttles.h"
 #include "bpf/track/target.h"
+#include "bpf/track/unreported/sleeper.h"
 
 __noinline int lf_identify(struct lf_task_id* id, __u64 task) {
   if (!id) return 0;
@@ -34,6 +35,21 @@ LF_INLINE void lf_describe_peer(struct lf_cause_objects* objects, const struct s
     bpf_core_read(objects->peer_address, 16, &sock->skc_v6_daddr);
 }
 
+// cleanup_net() keeps a list of them on its stack, close to where that starts. 0 if there is none.
+__noinline __u32 lf_net_namespace_on_stack(__u64 task) {
+  enum { WORDS = 96 };
+  const __u64 end = lf_user_registers_of(task);
+  const void* of_any = LF_OF_TASK(task, nsproxy, net_ns, ns.ops);
+  for (__u64 place = end - sizeof place, i = 0; i < WORDS; i++, place -= sizeof place) {
+    const __u64 link = lf_word_or_zero(0, place);
+    if (!lf_is_kernel_address(link) || lf_word_or_zero(0, link + LF_OFFSET(list_head, prev)) != place)
+      continue;
+    const struct net* space = (void*)(link - LF_OFFSET(net, exit_list));
+    if (BPF_CORE_READ(space, ns.ops) == of_any) return BPF_CORE_READ(space, ns.inum);
+  }
+  return 0;
+}
+
 // All of `stack` but its frames.
 __noinline int lf_describe_activity(struct lf_frames* stack, __u64 task, int is_off_cpu) {
   enum { BLOCK_DEVICES = 0x62646576, SOCKETS = 0x534f434b };  // The magic numbers of their file systems.
@@ -45,6 +61,9 @@ __noinline int lf_describe_activity(struct lf_frames* stack, __u64 task, int is_
   if (stack->activity.flags & LF_IN_CGROUP_RECLAIM)
     objects->reclaimed_cgroup = (__u64)lf_reclaim_target((__u64)LF_OF_TASK(task, reclaim_state));
   objects->own_cgroups = (__u64)LF_OF_TASK(task, cgroups);
+  if ((stack->activity.flags & LF_IN_KERNEL_THREAD) && lf_wait_functions.cleanup_net &&
+      lf_work_function_of(task) == lf_wait_functions.cleanup_net)
+    objects->net_namespace = lf_net_namespace_on_stack(task);
   if (is_off_cpu) lf_find_throttles(&objects->throttles, task);
   if (!is_off_cpu || !(stack->activity.flags & LF_IN_SYSCALL)) return 0;
 

@@ -18,6 +18,10 @@ const volatile __u64 lf_least_off_cpu_ns = 0;
 const volatile __u64 lf_knows_ages = 0;
 // The functions in which a signal can end a wait for a lock or a FUSE server. Modules change them.
 struct lf_code_range lf_waiting_code[LF_CODE_RANGES] = {};
+// Those in which a task sleeps for a lock at all.
+struct lf_code_range lf_lock_code[LF_LOCK_CODE_RANGES] = {};
+// In eight scans, for a task to be a frequent waiter. 0 if none is wanted.
+const volatile __u32 lf_least_sightings = 0;
 
 enum lf_sleep_kind { LF_IDLE, LF_MAY_BE_WAIT, LF_MAY_BE_RETRY };
 
@@ -71,14 +75,18 @@ __noinline int lf_kind_of_sleep(__u64 task, __u32 state) {
                                                 : LF_MAY_BE_WAIT;
 }
 
+__noinline int lf_is_in_target(__u64 task) {
+  // No hook follows forks, and a number may have gone to another task.
+  if (!lf_target.is_system_wide) lf_set_followed(lf_tid_of(task), lf_is_task_named(task));
+  return lf_is_target(task, lf_tid_of(task));
+}
+
 __noinline int lf_report_if_of_interest(__u64 task, __u32 index, __u64 last_run, __u32 kind) {
   const __u64 switches = lf_switch_count(task), off_cpu_ns = lf_knows_ages ? lf_time_off_cpu(task) : 0;
   const __u32 state = lf_state_of(task);
   const int is_brief = off_cpu_ns != 0 && off_cpu_ns < lf_least_off_cpu_ns && kind != LF_MAY_BE_RETRY;
   if (state != LF_RUNNING && (is_brief || state != LF_SLEEPING)) return 0;
-  // No hook follows forks, and a number may have gone to another task.
-  if (!lf_target.is_system_wide) lf_set_followed(lf_tid_of(task), lf_is_task_named(task));
-  if (!lf_is_target(task, lf_tid_of(task))) return 0;
+  if (!lf_is_in_target(task)) return 0;
   lf_batch.found[lf_within(lf_batch.found_count++, LF_SCAN_BATCH)] =
       (struct lf_scanned_task){task,
                                LF_OF_TASK(task, start_time),
@@ -92,6 +100,34 @@ __noinline int lf_report_if_of_interest(__u64 task, __u32 index, __u64 last_run,
                                lf_user_pid(task),
                                LF_OF_TASK(task, thread_info.cpu),
                                lf_is_kernel_thread(task)};
+  return 0;
+}
+
+// Most waits are over before user space could look, so this goes by what is quick to read.
+__noinline int lf_seems_to_wait_for_lock(__u64 task) {
+  struct pt_regs registers;
+  if (lf_is_on_cpu(task) || lf_is_in_iowait(task) || LF_UNREADABLE(registers, lf_user_registers_of(task)))
+    return 0;
+  const struct lf_futex_call call = {LF_ARGUMENTS_IN(registers), 0, 0};
+  if (LF_SYSCALL_IN(registers) == LF_SYS_FUTEX && lf_may_wait_for_lock(&call)) return 1;
+  if (LF_SYSCALL_IN(registers) == LF_SYS_FLOCK || LF_SYSCALL_IN(registers) == LF_SYS_FCNTL) return 1;
+  if (LF_UNREADABLE(lf_stack_words, lf_saved_stack_pointer(task))) return 0;
+  for (int i = 0; i < LF_LOCK_CODE_RANGES; i++) {
+    if (lf_is_any_word_in(lf_lock_code[i].start, lf_lock_code[i].size)) return 1;
+  }
+  return 0;
+}
+
+__noinline int lf_note_sighting(__u32 index, __u64 last_run) {
+  struct lf_listed_task* listed = &lf_batch.listed[lf_within(index, LF_SCAN_BATCH)];
+  if (!lf_least_sightings || listed->sighted_run == last_run || !lf_seems_to_wait_for_lock(listed->task))
+    return 0;
+  const __u16 scans = lf_batch.scan - listed->sighted_in;
+  listed->sightings = (scans < 8 ? listed->sightings << scans : 0) | 1;
+  listed->sighted_in = lf_batch.scan;
+  listed->sighted_run = last_run;
+  if ((__u32)__builtin_popcount(listed->sightings) >= lf_least_sightings && lf_is_in_target(listed->task))
+    lf_batch.frequent_waiters[lf_within(lf_batch.frequent_count++, LF_FREQUENT_WAITERS)] = listed->tid;
   return 0;
 }
 
@@ -112,6 +148,7 @@ __noinline int lf_scan_task(__u32 index) {
   const __u64 last_run = LF_OF_TASK(task, se.exec_start);
   const __u32 state = LF_OF_TASK(task, __state);
   const __u32 kind = state == 0 ? LF_MAY_BE_WAIT : lf_kind_of_sleep(task, state);
+  if (kind != LF_IDLE) lf_note_sighting(index, last_run);
   if (kind != LF_IDLE) return lf_report_if_of_interest(task, index, last_run, kind);
   if (!lf_is_on_cpu(task) && !(state & LF_TASK_DEAD)) listed->idle_at = last_run;
   return 0;
@@ -137,7 +174,7 @@ SEC("iter/task")
 int lf_list_tasks(struct bpf_iter__task* context) {
   if (!context->task) return 0;
   const __u64 task = lf_address_of(context->task);
-  const struct lf_listed_task listed = {task, 0, lf_user_tid(task), 0};
+  const struct lf_listed_task listed = {.task = task, .tid = lf_user_tid(task)};
   bpf_seq_write(context->meta->seq, &listed, sizeof listed);
   return 0;
 }

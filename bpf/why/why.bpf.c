@@ -38,6 +38,7 @@ LF_INLINE void lf_view(__u64 task) {
   view->is_stopped = is_frozen || (view->kernel_state & (LF_TASK_STOPPED | LF_TASK_TRACED | LF_TASK_FROZEN));
   lf_find_old_unreported_wait(&view->unreported, task);
   static struct lf_stack_top top;
+  view->cpu = LF_OF_TASK(task, thread_info.cpu);
   view->runtime = lf_runtime_of(task);
   view->channel.object = view->channel.end = 0;
   if (view->state == LF_SLEEPING) lf_find_sleepers_channel(&view->channel, &top, task);

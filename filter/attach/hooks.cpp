@@ -33,7 +33,7 @@ Copies copies_for(const kallsyms::LockFunction& function, const Tracking& tracki
 }
 
 /// Hooks that end holds come first, so that no hold is left behind as they are attached or removed.
-std::vector<Hook> select_hooks(const Tracking& tracking) {
+std::vector<Hook> select_hooks(const Tracking& tracking, unsigned classes = ~0U) {
   const lf_watches& watches = tracking.watches;
   const kallsyms::Types* types = tracking.machine->kernel().try_types();
   std::vector<Hook> hooks;
@@ -42,7 +42,7 @@ std::vector<Hook> select_hooks(const Tracking& tracking) {
   };
   if (tracking.keeps_task_rows()) add_single("lf_task_freed", "sched_process_free", false);
   for (const auto& function : kallsyms::lock_functions()) {
-    if (!function.has_hook() || !LF_IS(function.lock_class, watches.classes)) continue;
+    if (!function.has_hook() || !LF_IS(function.lock_class, watches.classes & classes)) continue;
     if (types && !types->find_function(function.name)) continue;
     const bool on_return =
         function.action == LF_ENTER && LF_IS(function.lock_class, watches.timed & ~LF_CALL_CLASSES);
@@ -92,16 +92,31 @@ std::vector<std::string> Hooks::attach_points(const Tracking& tracking) {
 Hooks::Hooks(const Tracker& tracker)
     : Hooks(tracker, open_skeleton<hooks_bpf>("the lock hooks", tracker.machine().kernel().try_types())) {}
 
+Hooks::Hooks(const Tracker& tracker, unsigned classes) {
+  const auto skeleton = std::make_shared<SkeletonPtr<hooks_bpf>>(
+      open_skeleton<hooks_bpf>("the lock hooks", tracker.machine().kernel().try_types()));
+  object_ = (*skeleton)->obj;
+  skeleton_ = skeleton;
+  load_ = [skeleton] { load_skeleton(*skeleton, "the lock hooks"); };
+  choose_programs(tracker, classes);
+}
+
+void Hooks::load_and_attach() {
+  load_();
+  attach_programs();
+}
+
 bpf_program* Hooks::program(const std::string& name) const {
   return bpf_object__find_program_by_name(object_, name.c_str());
 }
 
-void Hooks::choose_programs(const Tracker& tracker) {
+void Hooks::choose_programs(const Tracker& tracker, unsigned classes) {
   const Tracking& tracking = tracker.tracking();
-  const std::vector<Hook> hooks = select_hooks(tracking);
+  const std::vector<Hook> hooks = select_hooks(tracking, classes);
   const bool has_two_copies = std::ranges::count(hooks, Copies::two_if_preemptible, &Hook::copies) > 0 &&
                               tracker.machine().is_preemptible();
   for (const Hook& hook : hooks) {
+    points_.push_back(hook.point);
     auto& programs = copies_.emplace_back();
     const int count =
         hook.copies == Copies::two || (hook.copies == Copies::two_if_preemptible && has_two_copies) ? 2 : 1;
@@ -128,17 +143,20 @@ void Hooks::set_wait_functions(const Tracker& tracker, lf_wait_functions& functi
   if (tracker.tracking().watches.unreported_classes != 0) functions = wait_functions_of(tracker.machine());
 }
 
-void Hooks::attach(const Tracker& tracker) {
-  const Tracking& tracking = tracker.tracking();
-  const std::vector<Hook> hooks = select_hooks(tracking);
-  for (std::size_t i = 0; i < hooks.size(); ++i) {
+void Hooks::attach_programs() {
+  for (std::size_t i = 0; i < copies_.size(); ++i) {
     for (const bpf_program* copy : copies_[i]) {
       if (links_.emplace_back(bpf_program__attach(copy))) continue;
-      const Error cause = errno_error("cannot hook {}", hooks[i].point);
+      const Error cause = errno_error("cannot hook {}", points_[i]);
       throw Error(errno == EMFILE ? cause.kind() : ErrorKind::unsupported, cause.what(),
                   errno == EMFILE ? cause.hint() : "named mutexes and named rwsems' writers need no hooks");
     }
   }
+}
+
+void Hooks::attach(const Tracker& tracker) {
+  const Tracking& tracking = tracker.tracking();
+  attach_programs();
   // This fails for an offline CPU, whose first switch will do.
   for (unsigned cpu = 0; LF_IS(LF_PERCPU_READ, tracking.watches.classes) && cpu < possible_cpus(); ++cpu)
     run_by_hand(program("lf_percpu_start"), {}, cpu);

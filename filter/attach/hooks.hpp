@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "bpf/abi/unreported.h"
@@ -17,12 +18,16 @@ class Hooks {
   /// The same from an opened object of the caller's that includes bpf/track/hooks.h. It is loaded here.
   template <class Skeleton>
   Hooks(const Tracker& tracker, SkeletonPtr<Skeleton> skeleton) : object_(skeleton->obj) {
-    choose_programs(tracker);
+    choose_programs(tracker, ~0U);
     load_skeleton(skeleton, "the lock hooks");
     set_wait_functions(tracker, skeleton->bss->lf_wait_functions);
     skeleton_ = std::move(skeleton);
     attach(tracker);
   }
+  /// Only those on some of the tracker's classes, which must be of locks that spin. Nothing is loaded yet.
+  Hooks(const Tracker& tracker, unsigned classes);
+  /// For those. It touches nothing else, so another thread may call it.
+  void load_and_attach();
   Hooks(const Hooks&) = delete;
   Hooks& operator=(const Hooks&) = delete;
   ~Hooks();
@@ -35,13 +40,16 @@ class Hooks {
 
  private:
   bpf_program* program(const std::string& name) const;
-  void choose_programs(const Tracker& tracker);
+  void choose_programs(const Tracker& tracker, unsigned classes);
+  void attach_programs();
   static void set_wait_functions(const Tracker& tracker, lf_wait_functions& functions);
   void attach(const Tracker& tracker);
 
   bpf_object* object_;
   std::shared_ptr<void> skeleton_;
+  std::function<void()> load_;
   std::vector<std::vector<bpf_program*>> copies_;
+  std::vector<std::string> points_;  ///< One for each of those.
   std::vector<LinkPtr> links_;
 };
 

@@ -9,6 +9,7 @@
 #include "bpf/abi/tracking.h"
 #include "filter/attach/bpf_support.hpp"
 #include "filter/attach/user_memory.hpp"
+#include "filter/compile/requirements.hpp"
 
 namespace lockfilter {
 namespace {
@@ -80,35 +81,6 @@ std::optional<OldWait> OldWaitSearch::find(const Sleeper& sleeper) {
     return wait;
   }
   return find_wait_for_readers(sleeper);
-}
-
-std::optional<OldWait> OldWaitSearch::find_spinning(const Sleeper& runner, unsigned cpu) const {
-  struct Kind {
-    std::string_view function, type;
-    lf_class lock_class;
-    unsigned flags;
-  };
-  static constexpr std::array<Kind, 2> kinds{
-      {{"__mutex_lock", "mutex", LF_MUTEX, LF_WAIT_MUTEX},
-       {"rwsem_down_write", "rw_semaphore", LF_RWSEM_WRITE, LF_WAIT_WRITES}}};
-  std::optional<OldWait> wait = structs_.types.is_realtime() ? find_on_rt_mutex(runner) : std::nullopt;
-  for (const Kind& kind : kinds) {
-    if (wait || !functions_.mentions(runner.words, kind.function)) continue;
-    // Spinners queue by CPU, and the lock names the last. Its owner is a task, which has a pointer to its
-    // stack.
-    const auto lock = std::ranges::find_if(runner.words, [&](Address word) {
-      if (!could_be_lock_or_task(word) || structs_.read<unsigned>(word, kind.type, "osq.tail") != cpu + 1)
-        return false;
-      const Address owner = structs_.read(word, kind.type, "owner") & ~Address{LF_OWNER_FLAGS};
-      const Address stack = structs_.read(owner, "task_struct", "stack");
-      return owner != runner.task && lf_is_kernel_address(stack) && stack % LF_PAGE_SIZE == 0 &&
-             !is_on_stack(word, runner.task);
-    });
-    if (lock != runner.words.end())
-      wait = OldWait{runner.task, runner.switches, *lock, kind.flags, {*lock, kind.lock_class}};
-  }
-  if (wait) wait->is_spinning = true;
-  return wait;
 }
 
 std::optional<OldWait> OldWaitSearch::find_in(const Queue& queue, const Sleeper& sleeper) {
@@ -207,8 +179,8 @@ lf_wait_functions wait_functions_of(const LiveMachine& machine) {
           functions.address_of("autoremove_wake_function"),
           extent_of("percpu_down_write"),
           extent_of("__percpu_down_read"),
-          extent_of("rwsem_spin_on_owner"),
-          extent_of("osq_lock")};
+          functions.empty() ? lf_spin_code{} : spin_code_in(machine.kernel().symbols()),
+          functions.address_of("cleanup_net")};
 }
 
 bool classify_futex(lf_unreported_wait& wait, Address mm, const UserMemory& memory) {

@@ -23,8 +23,8 @@ struct OldWait {
   lf_lock_id lock{};          ///< On PREEMPT_RT, that address may be of the rt-mutex inside this.
   std::vector<__u64> frames;  ///< Roughly its stack, leaf first.
   lf_unreported_wait unreported{};
-  std::uint64_t since = 0;   ///< By CLOCK_MONOTONIC. It may have begun earlier.
-  bool is_spinning = false;  ///< For a lock that can sleep, while its owner runs.
+  std::uint64_t since = 0;  ///< By CLOCK_MONOTONIC. It may have begun earlier.
+  bool is_spinning = false;
 };
 
 /// The function that a waiter sleeps in still needs the lock's address, so that is on its stack. The lock's
@@ -43,14 +43,13 @@ class OldWaitSearch {
   };
 
   std::optional<OldWait> find(const Sleeper& sleeper);
-  /// The lock that a task spins for on `cpu`. Words on its stack may be left from earlier calls.
-  std::optional<OldWait> find_spinning(const Sleeper& runner, unsigned cpu) const;
+  /// It also finds a task that spins for one.
+  std::optional<OldWait> find_on_rt_mutex(const Sleeper& sleeper) const;
 
  private:
   struct Queue;
 
   std::optional<OldWait> find_in(const Queue& queue, const Sleeper& sleeper);
-  std::optional<OldWait> find_on_rt_mutex(const Sleeper& sleeper) const;
   std::optional<OldWait> find_wait_for_readers(const Sleeper& sleeper) const;
   OldWait wait_of(const Sleeper& sleeper, lf_lock_id lock, unsigned flags) const;
   bool sleeps_in(const Sleeper& sleeper, std::string_view prefix) const;

@@ -45,7 +45,8 @@ Tracker::Tracker(std::shared_ptr<const Tracking> tracking, Own own)
   for (std::size_t i = 0; i < std::min<std::size_t>(early_keys.size(), LF_MAX_EARLY); ++i)
     shared_view_.as<lf_shared>()->early[i].key = early_keys[i];
   if (!tracking_->modules.empty()) machine_.memory();  // For warnings(), when loading BPF may have to wait.
-  if (own != Own::hooks && tracking_->needs_hooks()) hooks_ = std::make_unique<Hooks>(*this);
+  if (own != Own::hooks && tracking_->needs_hooks() && tracking_->deferred_classes == 0)
+    hooks_ = std::make_unique<Hooks>(*this);
 }
 
 void Tracker::prepare(bpf_object* object) const {

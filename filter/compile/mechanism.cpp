@@ -53,7 +53,7 @@ class LockPlanner {
       if (test_.relation == Relation::blocking && plan_.needs.off_cpu) time_first_waiters(classes);
     }
     if (realtime() && test_.lock.form == LockForm::kind) check_waits_tell_the_kind(classes);
-    if (test_.relation != Relation::held) warn_of_unreported_waits(classes);
+    if (test_.relation != Relation::held) look_for_spinners(classes);
     if (lock_.where.place == LF_IN_MM && lock_.relation != LF_WAITING && lock_.contended == 0)
       lock_.where.place = LF_ANYWHERE;
     if (lock_.where.place == LF_IN_MM) require(plan_, Feature::mm_owner);
@@ -334,14 +334,17 @@ class LockPlanner {
         formatted("name the lock, or use {}", waits ? "lock_waiting(any)" : "lock_blocking(any)"));
   }
 
-  void warn_of_unreported_waits(unsigned classes) {
-    const bool by_tracepoint = test_.relation == Relation::waiting;
-    if (test_.lock.form == LockForm::any) return;
-    if (by_tracepoint && LF_IS(LF_SPIN, classes))
-      plan_.warn(predicate_.text + " misses a spinlock's first waiter");
-    warn_of_unqueued_spinlocks(plan_, classes, predicate_.text);
-    if (by_tracepoint && LF_IS(LF_RWSEM_WRITE, classes) && !realtime()) {
-      plan_.warn(predicate_.text + " misses writers while they spin, before they sleep");
+  /// No tracepoint reports a spinlock's first waiter, or a writer that spins for an rwsem.
+  void look_for_spinners(unsigned classes) {
+    const bool waits = test_.relation == Relation::waiting;
+    if (!waits && test_.lock.form != LockForm::any)
+      warn_of_unqueued_spinlocks(plan_, classes, predicate_.text);
+    const unsigned spun_for = (waits ? LF_CPU_CLASSES : 0) | (realtime() ? 0 : LF_BIT(LF_RWSEM_WRITE));
+    if (((waits ? classes : lock_.contended) & spun_for) == 0) return;
+    if (const kallsyms::SymbolTable* symbols = plan_.machine->kernel().try_symbols()) {
+      plan_.watches.spins = spin_code_in(*symbols);
+    } else if (test_.lock.form != LockForm::any) {
+      plan_.warn(predicate_.text + " misses some waiters while they spin, as the kernel hides its addresses");
     }
   }
 

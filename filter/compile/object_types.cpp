@@ -35,6 +35,7 @@ const std::vector<ObjectType>& object_types() {
                          "xc_log->l_mp->m_super", {}, "xfs"},
     {"xfs_ail",          {{"ail_log->l_ailp", ""}, {"ail_log->l_mp->m_ail", ""}},
                          "ail_log->l_mp->m_super", {}, "xfs"},
+    {"ovl_inode",        {has_inode, {"*vfs_inode.i_sb->s_magic", "0x794c7630"}}, "vfs_inode", {}, "overlay"},
     {"btrfs_inode",      {has_inode, {"root->fs_info->sb", "vfs_inode.i_sb"}}, "vfs_inode", {}, "btrfs"},
     {"btrfs_fs_info",    {{"sb->s_fs_info", ""}, {"tree_root->fs_info", ""}}, "sb", {}, "btrfs"},
     {.name = "extent_buffer", .subject = "fs_info->sb", .module = "btrfs", .array = LF_IN_SLAB_CACHE,

@@ -52,6 +52,19 @@ void require(const Tracking& tracking, Feature feature) {
   if (types && !has(*types, feature)) refuse_lacking(facts_of(feature).name);
 }
 
+lf_spin_code spin_code_in(const kallsyms::SymbolTable& symbols) {
+  lf_spin_code code{};
+  for (const kallsyms::Symbol& symbol : symbols.all()) {
+    // A kernel with no paravirtual spinlocks has only this one.
+    const std::string_view name =
+        symbol.name == "queued_spin_lock_slowpath" ? spin_functions[LF_SPIN_LOCK_SLOWPATH] : symbol.name;
+    const auto* known = std::ranges::find(spin_functions, name);
+    if (known != spin_functions.end())
+      code.functions[known - spin_functions.begin()] = {symbol.address, symbol.size};
+  }
+  return code;
+}
+
 void warn_of_unqueued_spinlocks(Tracking& tracking, unsigned classes, const std::string& subject) {
   if (LF_IS(LF_SPIN, classes) && !tracking.machine->queues_spinlock_waiters())
     tracking.warn(subject + " misses all spinlock waiters in a guest without paravirtual spinlocks");

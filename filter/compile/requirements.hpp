@@ -13,6 +13,14 @@ void require(const Tracking& tracking, kallsyms::Feature feature);
 std::optional<std::string> hook_obstacle(const Tracking& tracking, lf_class lock_class);
 
 /// If `classes` have spinlocks, and this machine may not queue their waiters. `subject` starts the warning.
+/// In the order of lf_spin_function.
+inline constexpr std::array<std::string_view, LF_SPIN_FUNCTIONS> spin_functions{
+    "rwsem_spin_on_owner",           "osq_lock",
+    "mutex_spin_on_owner",           "queued_read_lock_slowpath",
+    "queued_write_lock_slowpath",    "native_queued_spin_lock_slowpath",
+    "__pv_queued_spin_lock_slowpath"};
+lf_spin_code spin_code_in(const kallsyms::SymbolTable& symbols);
+
 void warn_of_unqueued_spinlocks(Tracking& tracking, unsigned classes, const std::string& subject);
 
 void locate_preempt_count(Tracking& tracking);

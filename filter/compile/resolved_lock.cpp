@@ -101,7 +101,22 @@ void resolve_inode(const LockName& name, Tracking& tracking, ResolvedLock& resol
   resolved.lock.address = where.address;
 }
 
+/// FUNCTION::VARIABLE is written as TYPE::MEMBER is. Returns whether it is that.
+bool resolve_in_function(const LockName& name, Tracking& tracking, ResolvedLock& resolved) {
+  const kallsyms::KernelView& kernel = tracking.machine->kernel();
+  const bool is_type = std::ranges::count(object_types(), name.owner, &ObjectType::name) > 0 ||
+                       (kernel.try_types() && kernel.try_types()->find_struct(name.owner));
+  const std::vector<Address> found = is_type || !kernel.try_symbols()
+                                         ? std::vector<Address>{}
+                                         : kallsyms::locks_inside(name.owner, name.name, kernel);
+  if (found.size() != 1) return false;
+  resolve_static({.form = LockForm::address, .number = found.front(), .kind = name.kind}, tracking, resolved);
+  resolved.lock.name = canonical(name);
+  return true;
+}
+
 void resolve_member(const LockName& name, Tracking& tracking, ResolvedLock& resolved) {
+  if (resolve_in_function(name, tracking, resolved)) return;
   KnownType type = find_owner(name, [&] { return KnownType::named(name.owner, *tracking.machine); });
   resolve_members(name, *type.types, type.id, resolved);
   if (resolved.where.hop_count != 0) {

@@ -16,6 +16,8 @@ struct Tracking {
 
   lf_machine facts{};
   lf_watches watches{};
+  unsigned deferred_classes =
+      0;  ///< If any, these are all that is watched, and the caller hooks them when it needs to.
   std::vector<std::uint64_t> early_keys;  ///< For lf_shared.early.
 
   std::vector<std::pair<std::string, Machine::Module>> modules;

@@ -41,7 +41,7 @@ const Signs outer_waits{
   {Cause::journal,        {"jbd2_log_wait_commit", "jbd2_complete_transaction", "wait_transaction_", "add_transaction_credits",
                            "__jbd2_log_wait_for_space", "jbd2_journal_lock_updates", "jbd2_journal_wait_updates",
                            "do_get_write_access", "xfs_log_force", "xlog_force", "xlog_cil_force", "xlog_grant_head_wait",
-                           "xlog_wait_on_iclog", "wait_current_trans", "wait_for_commit", "wait_log_commit"}},
+                           "xlog_wait_on_iclog", "xlog_state_get_iclog_space", "wait_current_trans", "wait_for_commit", "wait_log_commit"}},
   {Cause::other,          {"fuse_dev_", "io_cqring_wait"}},  // Idle, though the next rows would take them.
   {Cause::fuse,           {"fuse_", "__fuse_", "request_wait_answer"}},
   {Cause::network,        {"rpc_", "__rpc_", "nfs_", "nfs4_", "cifs_", "ceph_", "p9_client_"}},
@@ -54,6 +54,7 @@ const Signs inner_waits{
   {Cause::disk,    {"io_schedule", "submit_bio_wait", "blk_", "blkdev_", "__bio_queue_enter", "rq_qos_wait", "__wait_on_buffer",
                     "__iomap_dio_rw", "inode_dio_wait", "xfs_buf_iowait", "wb_wait_for_completion", "btrfs_start_ordered_extent",
                     "xfs_buf_read", "_xfs_buf_read", "__xfs_buf_submit", "xfs_bwrite", "xfs_buf_delwri_submit"}},
+  {Cause::journal, {"__reserve_bytes", "reserve_bytes", "handle_reserve_ticket", "wait_reserve_ticket"}},
   {Cause::rcu,     {"synchronize_rcu", "synchronize_srcu", "__synchronize_srcu", "synchronize_net", "rcu_barrier",
                     "__wait_rcu_gp", "rcu_sync_enter", "exp_funnel_lock"}},
   {Cause::work,    {"flush_work", "__flush_work", "__cancel_work", "cancel_work_sync", "kthread_flush_work"}},
@@ -82,6 +83,11 @@ Calls top_of(Calls kernel) {
 Cause cause_of_sleep(const lf_activity& activity, Calls kernel) {
   if (const auto cause = anywhere(outer_waits, kernel)) return *cause;
   if (is_in_page_fault(kernel)) return Cause::page_fault;
+  // A commit of btrfs waits there for the tasks that have a handle. All else that it waits for has a
+  // function.
+  const auto innermost = std::ranges::find_if_not(kernel, is_scheduler);
+  if (innermost != kernel.end() && whole_function(*innermost) == "btrfs_commit_transaction")
+    return Cause::journal;
   for (const std::string_view& function : top_of(kernel)) {
     if (const auto cause = anywhere(inner_waits, {&function, 1})) return *cause;
   }

@@ -1,7 +1,12 @@
 #include "profile/report/operations.hpp"
 
+#include <linux/btrfs.h>
+#include <linux/dm-ioctl.h>
+#include <linux/fiemap.h>
 #include <linux/fs.h>
+#include <linux/if_tun.h>
 #include <linux/loop.h>
+#include <linux/perf_event.h>
 #include <linux/sockios.h>
 #include <sys/ioctl.h>
 
@@ -63,14 +68,60 @@ std::string netlink_type_on(Calls kernel) {
 std::string ioctl_name(std::uint32_t request) {
 #define NAMED(request) \
   { request, #request }
-  static const std::map<std::uint32_t, std::string_view> names{
-      NAMED(SIOCGIFCONF),   NAMED(SIOCGIFFLAGS),    NAMED(SIOCSIFFLAGS), NAMED(SIOCGIFADDR),
-      NAMED(SIOCSIFADDR),   NAMED(SIOCSIFMTU),      NAMED(SIOCSIFNAME),  NAMED(SIOCETHTOOL),
-      NAMED(SIOCBRADDIF),   NAMED(SIOCBRDELIF),     NAMED(FIONREAD),     NAMED(FIFREEZE),
-      NAMED(FITHAW),        NAMED(FITRIM),          NAMED(FICLONE),      NAMED(FICLONERANGE),
-      NAMED(FIDEDUPERANGE), NAMED(FS_IOC_SETFLAGS), NAMED(BLKRRPART),    NAMED(BLKFLSBUF),
-      NAMED(BLKDISCARD),    NAMED(BLKZEROOUT),      NAMED(LOOP_SET_FD),  NAMED(LOOP_CLR_FD),
-      NAMED(LOOP_CONFIGURE)};
+  static const std::map<std::uint32_t, std::string_view> names{NAMED(SIOCGIFCONF),
+                                                               NAMED(SIOCGIFFLAGS),
+                                                               NAMED(SIOCSIFFLAGS),
+                                                               NAMED(SIOCGIFADDR),
+                                                               NAMED(SIOCSIFADDR),
+                                                               NAMED(SIOCSIFMTU),
+                                                               NAMED(SIOCSIFNAME),
+                                                               NAMED(SIOCETHTOOL),
+                                                               NAMED(SIOCBRADDIF),
+                                                               NAMED(SIOCBRDELIF),
+                                                               NAMED(FIONREAD),
+                                                               NAMED(FIFREEZE),
+                                                               NAMED(FITHAW),
+                                                               NAMED(FITRIM),
+                                                               NAMED(FICLONE),
+                                                               NAMED(FICLONERANGE),
+                                                               NAMED(FIDEDUPERANGE),
+                                                               NAMED(FS_IOC_SETFLAGS),
+                                                               NAMED(BLKRRPART),
+                                                               NAMED(BLKFLSBUF),
+                                                               NAMED(BLKDISCARD),
+                                                               NAMED(BLKZEROOUT),
+                                                               NAMED(LOOP_SET_FD),
+                                                               NAMED(LOOP_CLR_FD),
+                                                               NAMED(LOOP_CONFIGURE),
+                                                               NAMED(FS_IOC_FIEMAP),
+                                                               NAMED(FS_IOC_FSSETXATTR),
+                                                               NAMED(BLKSECDISCARD),
+                                                               NAMED(BTRFS_IOC_SNAP_CREATE),
+                                                               NAMED(BTRFS_IOC_SNAP_CREATE_V2),
+                                                               NAMED(BTRFS_IOC_SNAP_DESTROY),
+                                                               NAMED(BTRFS_IOC_SNAP_DESTROY_V2),
+                                                               NAMED(BTRFS_IOC_SUBVOL_CREATE),
+                                                               NAMED(BTRFS_IOC_SUBVOL_CREATE_V2),
+                                                               NAMED(BTRFS_IOC_SYNC),
+                                                               NAMED(BTRFS_IOC_WAIT_SYNC),
+                                                               NAMED(BTRFS_IOC_DEFRAG_RANGE),
+                                                               NAMED(BTRFS_IOC_BALANCE_V2),
+                                                               NAMED(BTRFS_IOC_SCRUB),
+                                                               NAMED(BTRFS_IOC_RESIZE),
+                                                               NAMED(BTRFS_IOC_SEND),
+                                                               NAMED(BTRFS_IOC_QUOTA_CTL),
+                                                               NAMED(BTRFS_IOC_QUOTA_RESCAN_WAIT),
+                                                               NAMED(DM_DEV_CREATE),
+                                                               NAMED(DM_DEV_REMOVE),
+                                                               NAMED(DM_DEV_SUSPEND),
+                                                               NAMED(DM_TABLE_LOAD),
+                                                               NAMED(TUNSETIFF),
+                                                               NAMED(SIOCBRADDBR),
+                                                               NAMED(SIOCBRDELBR),
+                                                               NAMED(SIOCSIFHWADDR),
+                                                               NAMED(SIOCGIFINDEX),
+                                                               NAMED(PERF_EVENT_IOC_ENABLE),
+                                                               NAMED(PERF_EVENT_IOC_SET_BPF)};
 #undef NAMED
   const auto name = names.find(request);
   return name != names.end() ? std::string(name->second) : hex(request);

@@ -40,6 +40,7 @@ struct Holding {
   std::optional<std::uint64_t> sleep;
   SleepKindPtr kind;  ///< If it sleeps for something else than `awaited`, and has a clock.
   bool is_unseen = false;
+  std::uint32_t last_of_readers = 0;  ///< As in a Link.
 
   auto operator<=>(const Holding&) const = default;  // NOLINT(*nullptr): it means the 0 in <=>.
 };

@@ -53,6 +53,7 @@ Attributor::Attributor(KernelFacts& kernel, bool one_by_one, Accounts::Limits li
                        SleepAccounts::Options sleeps)
     : kernel_(kernel),
       one_by_one_(one_by_one),
+      over_(sleeps.over),
       locks_(kernel),
       stacks_(kernel),
       accounts_(limits),
@@ -63,12 +64,10 @@ void Attributor::add(const Message& report) {
   std::visit([this](const auto& each) { take(each); }, report);
 }
 
-void Attributor::add_reading(const lf_wait_total& reading) {
-  if (!one_by_one_) enter(reading, false);
-}
+void Attributor::add_reading(const lf_wait_total& reading) { enter(reading, false); }
 
 void Attributor::take(const lf_wait_total& total) {
-  if (!one_by_one_) return enter(total, true);
+  if (!one_by_one_ || total.longest < over_) return enter(total, true);
   if (is_idle(total)) return enter_waits(accounts_, total, false);
   kernel_.cgroup_path(total.waiter.cgroup);
   if (const auto earlier = timed_out_.extract(total.tid);
@@ -101,7 +100,44 @@ void Attributor::enter(const lf_wait_total& reading, bool is_done) {
   const auto growth = totals_.growth_of(reading, is_done);
   if (!growth) return;
   kernel_.cgroup_path(growth->waiter.cgroup);
-  enter_waits(accounts_, *growth, false);
+  one_by_one_ ? add_short_waits(*growth) : enter_waits(accounts_, *growth, false);
+}
+
+void Attributor::add_short_waits(const lf_wait_total& waits) {
+  constexpr std::size_t max_sums = 20'000;
+  const std::tuple key(waits.tid, lock_of(waits), waits.operation.syscall, waits.reads != 0);
+  if (is_idle(waits) || (short_waits_.size() >= max_sums && !short_waits_.contains(key))) return;
+  const auto [known, is_new] = short_waits_.try_emplace(key, waits);
+  if (is_new) return;
+  lf_wait_total& sum = known->second;
+  sum.count += waits.count;
+  sum.total += waits.total;
+  sum.longest = std::max(sum.longest, waits.longest);
+}
+
+std::vector<lf_wait_total> Attributor::take_short_waits() {
+  return transformed(std::exchange(short_waits_, {}), [](const auto& entry) { return entry.second; });
+}
+
+void Attributor::take(const lf_cpu_use& use) {
+  kernel_.cgroup_path(use.user.cgroup);
+  usage_.add(use);
+}
+
+void Attributor::note_device(const Stack& stack, double ns) {
+  if (!stack || stack->objects.device.empty()) return;
+  const Activity& activity = wakers_.activity_of(stack);
+  if (activity.cause == Cause::disk || activity.cause == Cause::dirty_throttle ||
+      activity.cause == Cause::journal)
+    device_waits_[activity.cause_object] += ns;
+}
+
+std::set<std::string> Attributor::take_slow_devices() {
+  std::set<std::string> devices;
+  std::erase_if(device_waits_, [&](const auto& entry) {
+    return entry.second >= stuck_after_ns && devices.insert(entry.first).second;
+  });
+  return devices;
 }
 
 void Attributor::enter_waits(Accounts& accounts, const lf_wait_total& waits, bool is_unfinished) const {
@@ -173,6 +209,7 @@ Wakers::Interval Attributor::remember(const ReportedSleep& sleep) {
 void Attributor::count(const ReportedSleep& sleep, const Wakers::Interval& interval) {
   if (!sleep.is_target || !interval.holding.kind) return;
   causes_.insert(interval.holding.kind->cause);
+  note_device(interval.holding.stack, interval.woken - interval.left);
   sleeps_.add(interval);
 }
 
@@ -237,6 +274,7 @@ void Attributor::enter(Attribution attribution) {
   if (attribution.weight.samples == 0) return;
   set_handoff_apart(attribution);
   timeline_.add(attribution);
+  if (attribution.holder.state == LF_SLEEPING) note_device(attribution.holder.stack, attribution.weight.span);
   if (one_by_one_) return;
   const bool goes_on = attribution.holder.awaited || wakers_.may_extend(attribution.holder);
   if (!goes_on || attribution.weight.waiting == 0) return enter_in(accounts_, attribution);
@@ -301,6 +339,13 @@ LongWait Attributor::explain(const lf_wait_total& wait, const Timeline& pending)
   return explained;
 }
 
+LongWait Attributor::without_holders(const lf_wait_total& wait) const {
+  LongWait bare{lock_of(wait), wait.end};
+  bare.account.add(wait);
+  bare.account.description = locks_.description_of(wait.lock.address, wait.end);
+  return bare;
+}
+
 std::vector<LongWait> Attributor::take_long_waits() {
   std::vector<LongWait> waits;
   for (const auto& [wait, total] : sleeps_.take_long_waits())
@@ -353,6 +398,7 @@ Times Attributor::times(std::vector<lf_times> parts, Accounts& accounts, const R
     times.lock_ns += total.total;
     times.other_ns -= std::min<std::uint64_t>(total.total, times.other_ns);
   }
+  times.cpu_users = usage_.users_behind_target(kernel_);
   times.sleeps = sleeps_.sleeps(times.other_ns, kernel_, run);
   for (const Sleep& sleep : times.sleeps) times.idle_ns += sleep.is_idle == true ? sleep.ns : 0;
   return times;

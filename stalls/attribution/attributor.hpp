@@ -12,7 +12,7 @@ namespace lockfilter::stalls {
 
 /// What the kernel sends. An lf_wait_total here is the last reading of its slot.
 using Message = std::variant<lf_wait_total, lf_lock_sample, lf_release, lf_off_cpu_interval, lf_running_stack,
-                             lf_waiter_stack, ReportedSleep, lf_wake_up>;
+                             lf_waiter_stack, ReportedSleep, lf_wake_up, lf_cpu_use>;
 
 /// Joins the kernel's reports into an account for each lock. It does no I/O, so reports can be replayed to
 /// it.
@@ -44,6 +44,9 @@ class Attributor {
 
   /// It names the holders that have yet to let go. May be null.
   void use(std::shared_ptr<const Snapshot> snapshot) { snapshot_ = std::move(snapshot); }
+  Usage& usage() { return usage_; }
+  /// The devices that the target and its holders have waited for at some length, since the last call.
+  std::set<std::string> take_slow_devices();
 
   /// Whether a long wait has timed out, and may yet go on with a retry.
   bool awaits_retries() const { return !timed_out_.empty(); }
@@ -56,8 +59,11 @@ class Attributor {
   std::vector<LongWait> take_long_waits();
   /// The same waits as take_long_waits(), for a caller that enters and explains them itself.
   std::vector<lf_wait_total> take_ended() { return std::exchange(ended_, {}); }
+  /// The waits that were not long, since the last call: a sum for each task, lock and system call.
+  std::vector<lf_wait_total> take_short_waits();
   /// Waits that go on, as if they ended now.
   std::vector<LongWait> explain(const std::vector<lf_wait_total>& unfinished) const;
+  LongWait without_holders(const lf_wait_total& wait) const;
   /// The accounts as they stand with those. It changes nothing, so it can be asked at any time.
   Accounts accounts_with(const std::vector<lf_wait_total>& unfinished) const;
 
@@ -106,6 +112,9 @@ class Attributor {
   void take(const lf_waiter_stack& stack) { locks_.describe(stack); }
   void take(const ReportedSleep& sleep) { count(sleep, remember(sleep)); }
   void take(const lf_wake_up& wake_up) { wakers_.add(wake_up); }
+  void take(const lf_cpu_use& use);
+  void note_device(const Stack& stack, double ns);
+  void add_short_waits(const lf_wait_total& waits);
   Wakers::Interval remember(const ReportedSleep& sleep);
   void count(const ReportedSleep& sleep, const Wakers::Interval& interval);
 
@@ -122,6 +131,7 @@ class Attributor {
 
   KernelFacts& kernel_;
   bool one_by_one_;
+  std::uint64_t over_;
   Locks locks_;
   Stacks stacks_;
   Totals totals_;
@@ -135,7 +145,10 @@ class Attributor {
   std::vector<Attribution> unfollowed_;  ///< Of holders that waited, and not yet in the accounts.
   std::vector<lf_wait_total> ended_;
   std::map<std::uint32_t, lf_wait_total> timed_out_;  ///< By thread ID.
+  std::map<std::tuple<std::uint32_t, LockId, std::uint16_t, bool>, lf_wait_total> short_waits_;
   std::shared_ptr<const Snapshot> snapshot_;
+  Usage usage_;
+  std::map<std::string, double> device_waits_;
   std::uint64_t last_unnamed_sample_ = 0;
 };
 

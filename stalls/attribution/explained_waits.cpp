@@ -9,7 +9,8 @@
 namespace lockfilter::stalls {
 namespace {
 
-constexpr std::size_t few_parts = 4, explanations_for_a_lock = 64, max_links_of_a_wait = 16;
+constexpr std::size_t few_parts = 4, explanations_for_a_lock = 64, max_links_of_a_wait = 16,
+                      max_with_lanes = 16;
 /// Samples leave gaps, as timers are late.
 constexpr std::uint64_t widest_gap_ns = 3'000'000;
 
@@ -112,6 +113,28 @@ std::vector<SampledPart> parts_to_explain(std::span<const lf_wait_total> waits, 
   return all;
 }
 
+Explanation explanation_of(const LongWait& wait, const lf_wait_total& seen, bool with_lanes,
+                           const Attributor& attributor, KernelFacts& kernel, const Run& run) {
+  LockBlame lock = describe(wait.lock, wait.account, kernel, run);
+  Chain chain = main_chain_of(lock).value_or(Chain{{lock.link_of(lock.victims.front())}});
+  lock.chains = {};  // A sum derives its own.
+  return {std::move(lock),
+          std::move(chain),
+          seen.total,
+          with_lanes ? lanes_of(attributor.holdings_during(seen), kernel) : std::vector<Lane>{},
+          seen.end - seen.total,
+          seen.end};
+}
+
+ExplainedWait explained_by(const std::shared_ptr<const Explanation>& explanation, const lf_wait_total& wait,
+                           KernelFacts& kernel, const Run& run) {
+  Account own;
+  own.add(wait);
+  const Victim victim = victims_of(own, kernel, run).front();
+  return {victim.task, victim.requests.front(), wait.end - wait.total, wait.end, explanation,
+          false,       explanation->from,       explanation->until};
+}
+
 }  // namespace
 
 Explanation Explanation::without_holders() const {
@@ -129,6 +152,7 @@ Explanation Explanation::without_holders() const {
 }
 
 std::uint64_t ExplainedWait::explained_ns() const {
+  if (sum) return sum->waited_ns;
   const std::uint64_t first = std::max(seen_from, began),
                       seen = std::max(std::min(seen_until, ended), first) - first;
   return std::min(length(), std::max(2 * seen, widest_gap_ns));
@@ -151,31 +175,59 @@ std::vector<Stretch> joined(std::vector<Stretch> stretches) {
 
 std::vector<ExplainedWait> explain_each(std::span<const lf_wait_total> waits, const Attributor& attributor,
                                         KernelFacts& kernel, const Run& run) {
-  constexpr std::size_t max_with_lanes = 16;
   const std::vector<SampledPart> parts = parts_to_explain(waits, attributor, run.started);
   const auto seen = transformed(parts, &SampledPart::seen);
   const std::vector<LongWait> accounts = attributor.explain(seen);
 
   std::vector<ExplainedWait> explained;
   for (std::size_t i = 0; i < parts.size(); ++i) {
-    LockBlame lock = describe(accounts[i].lock, accounts[i].account, kernel, run);
-    Chain chain = main_chain_of(lock).value_or(Chain{{lock.link_of(lock.victims.front())}});
-    lock.chains = {};  // A sum derives its own.
-    const Explanation found{
-        std::move(lock),
-        std::move(chain),
-        seen[i].total,
-        i < max_with_lanes ? lanes_of(attributor.holdings_during(seen[i]), kernel) : std::vector<Lane>{},
-        seen[i].end - seen[i].total,
-        seen[i].end};
+    const Explanation found =
+        explanation_of(accounts[i], seen[i], i < max_with_lanes, attributor, kernel, run);
     const auto explanation =
         std::make_shared<const Explanation>(parts[i].is_explained ? found : found.without_holders());
     for (const lf_wait_total* wait : parts[i].waits) {
-      Account own;
-      own.add(*wait);
-      const Victim victim = victims_of(own, kernel, run).front();
-      explained.push_back({victim.task, victim.requests.front(), wait->end - wait->total, wait->end,
-                           explanation, false, explanation->from, explanation->until});
+      explained.push_back(explained_by(explanation, *wait, kernel, run));
+    }
+  }
+  return explained;
+}
+
+std::vector<ExplainedWait> explain_sums(std::span<const lf_wait_total> sums, std::uint64_t begin,
+                                        std::uint64_t end, const Attributor& attributor, KernelFacts& kernel,
+                                        const Run& run) {
+  constexpr std::size_t max_explained = 16;
+  struct OfLock {
+    std::vector<const lf_wait_total*> sums;
+    std::uint64_t waited_ns = 0;
+  };
+  std::map<LockId, OfLock> by_lock;
+  for (const lf_wait_total& sum : sums) {
+    OfLock& lock = by_lock[attributor.lock_of(sum)];
+    lock.sums.push_back(&sum);
+    lock.waited_ns += sum.total;
+  }
+  std::vector<OfLock> locks = transformed(by_lock, [](const auto& entry) { return entry.second; });
+  std::ranges::stable_sort(locks, std::greater{}, &OfLock::waited_ns);
+
+  std::vector<ExplainedWait> explained;
+  for (std::size_t i = 0; i < locks.size(); ++i) {
+    lf_wait_total seen = *locks[i].sums.front();
+    seen.end = end;
+    seen.total = end - begin;
+    seen.unsampled = 0;
+    LongWait wait = i < max_explained ? attributor.explain({seen}).front() : attributor.without_holders(seen);
+    // The lock has samples only for the time in which it had waiters.
+    double sampled_ns = 0;
+    for (const auto& [holder, share] : wait.account.sampled) sampled_ns += share.ns;
+    const std::uint64_t least_ns = std::ranges::max(locks[i].sums, {}, &lf_wait_total::total)->total;
+    wait.account.wait_ns = std::clamp<std::uint64_t>(
+        sampled_ns, std::max<std::uint64_t>(std::min<std::uint64_t>(least_ns, seen.total), 1), seen.total);
+    const auto explanation =
+        std::make_shared<const Explanation>(explanation_of(wait, seen, i == 0, attributor, kernel, run));
+    for (const lf_wait_total* sum : locks[i].sums) {
+      ExplainedWait& added = explained.emplace_back(explained_by(explanation, *sum, kernel, run));
+      std::tie(added.began, added.ended, added.is_over) = std::tuple(begin, end, true);
+      added.sum = ExplainedWait::Sum{sum->count, sum->total, sum->longest};
     }
   }
   return explained;

@@ -25,6 +25,12 @@ struct Explanation {
 };
 
 struct ExplainedWait {
+  /// Several waits of one task for one lock, which lie between `began` and `ended`.
+  struct Sum {
+    std::uint64_t count = 0, waited_ns = 0, longest_ns = 0;
+    std::uint64_t next_by = 0;  ///< In a storm: if that goes on, another sum will have come by then.
+  };
+
   Task victim;
   Request request;
   std::uint64_t began = 0, ended = 0;  ///< If it goes on, it has lasted until then.
@@ -33,7 +39,10 @@ struct ExplainedWait {
   /// All the time for which its holder has been seen, by this explanation or by earlier ones.
   std::uint64_t seen_from = 0, seen_until = 0;
 
-  std::uint64_t length() const { return ended - began; }
+  std::optional<Sum> sum;
+
+  std::uint64_t length() const { return sum ? sum->waited_ns : ended - began; }
+  Sum as_sum() const { return sum.value_or(Sum{1, length(), length()}); }
   /// The part that its explanation may stand for. As in Account::divide(), that is at most twice what was
   /// seen.
   std::uint64_t explained_ns() const;
@@ -43,6 +52,11 @@ struct ExplainedWait {
 /// time.
 std::vector<ExplainedWait> explain_each(std::span<const lf_wait_total> waits, const Attributor& attributor,
                                         KernelFacts& kernel, const Run& run);
+
+/// Each total is a sum of the waits that have ended between those two times.
+std::vector<ExplainedWait> explain_sums(std::span<const lf_wait_total> sums, std::uint64_t begin,
+                                        std::uint64_t end, const Attributor& attributor, KernelFacts& kernel,
+                                        const Run& run);
 
 /// The waits of those of `began` that a snapshot at the time `now` has found blocked. Its keys are thread
 /// IDs.

@@ -10,6 +10,7 @@ struct Run {
   std::uint64_t started = 0;
   bool selects_locks = false;                ///< Whether --lock was given.
   std::shared_ptr<const Snapshot> snapshot;  ///< From its end, if anything was stuck then.
+  const Usage* usage = nullptr;
 };
 
 std::vector<Victim> victims_of(const Account& account, KernelFacts& kernel, const Run& run);

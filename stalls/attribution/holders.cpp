@@ -22,8 +22,8 @@ bool is_idle_worker(const Link& link) {
 
 class Holders {
  public:
-  Holders(LockBlame& blame, KernelFacts& kernel, const Run& run)
-      : blame_(blame), kernel_(kernel), run_(run) {}
+  Holders(LockBlame& blame, KernelFacts& kernel, const Run& run, std::string journal)
+      : blame_(blame), kernel_(kernel), run_(run), journal_(std::move(journal)) {}
 
   void add(const HoldingChain& holder, Share share) {
     const auto ns = static_cast<std::uint64_t>(share.ns);
@@ -71,6 +71,7 @@ class Holders {
       link.wait_for(name(holding.awaited->lock, holding.awaited->object, kernel_), holding.awaited->reads);
     if (holding.kind) holding.kind->describe(link);
     link.is_unseen = holding.is_unseen;
+    link.last_of_readers = holding.last_of_readers;
     return link;
   }
 
@@ -90,9 +91,21 @@ class Holders {
   /// Traces can differ in what turns out not to matter, such as the device of a task that only waits for a
   /// CPU.
   void add(Chain chain, bool is_handoff) {
+    for (std::size_t i = 0; i < chain.links.size(); ++i) {
+      Link& link = chain.links[i];
+      // The journal's own thread has no system call that would tell its device.
+      const std::string& journal = i == 0 ? journal_
+                                   : chain.links[i - 1].cause == Cause::journal
+                                       ? chain.links[i - 1].cause_object
+                                       : std::string();
+      if ((link.cause == Cause::disk || link.cause == Cause::journal) && link.cause_object.empty())
+        link.cause_object = journal;
+      if (run_.usage) run_.usage->name_users(link, kernel_);
+    }
     const Holder first{chain.links.front()};
     Holder& holder = distinct_.try_emplace(first.row_key(), first).first->second;
     holder.blamed_ns += chain.wait_ns;
+    holder.last_of_readers = std::max(holder.last_of_readers, first.last_of_readers);
     if (first.evidence == LF_BY_STACK && waiter_in_snapshot())
       blame_.suspects = waiter_in_snapshot()->link.suspects;
     if (is_handoff && chain.links.size() == 1) holder.handoff_ns += chain.wait_ns;
@@ -149,14 +162,15 @@ class Holders {
   LockBlame& blame_;
   KernelFacts& kernel_;
   const Run& run_;
+  const std::string journal_;
   std::map<std::string, Holder> distinct_;
 };
 
 }  // namespace
 
 void add_holders(LockBlame& blame, const std::map<HoldingChain, Share>& shares, KernelFacts& kernel,
-                 const Run& run) {
-  Holders holders(blame, kernel, run);
+                 const Run& run, const std::string& journal) {
+  Holders holders(blame, kernel, run, journal);
   for (const auto& [holder, share] : shares) holders.add(holder, share);
   holders.finish();
 }

@@ -12,18 +12,24 @@ constexpr std::size_t max_summed_locks = 20, max_summed_holders = 100, max_summe
 class LockSum {
  public:
   void add(const ExplainedWait& wait, const LockBlame& seen) {
-    if (sum_.waits++ == 0 || !sum_.lock.object) sum_.lock = seen.lock;
+    if (victims_.empty() || !sum_.lock.object) sum_.lock = seen.lock;
+    sum_.waits += wait.as_sum().count;
     if (!seen.waited_in.empty())
       std::tie(sum_.slab_cache, sum_.waited_in) = std::tie(seen.slab_cache, seen.waited_in);
     if (seen.suspects) sum_.suspects = seen.suspects;
     sum_.unfinished_waits += wait.is_over ? 0 : 1;
     sum_.wait_ns += wait.length();
-    sum_.longest_ns = std::max(sum_.longest_ns, wait.length());
+    sum_.longest_ns = std::max(sum_.longest_ns, wait.as_sum().longest_ns);
     explained_ns_[&seen] += wait.explained_ns();
 
     Victim& victim = victims_.try_emplace(wait.victim.identity(), Victim{wait.victim}).first->second;
     victim.wait_ns += wait.length();
-    victim.requests.emplace_back(wait.request).wait_ns = wait.length();
+    auto request = std::ranges::find_if(victim.requests, [&](const Request& each) {
+      return each.operation == wait.request.operation && each.reads == wait.request.reads;
+    });
+    if (request == victim.requests.end())
+      request = victim.requests.insert(request, {wait.request.operation, wait.request.reads});
+    request->wait_ns += wait.length();
   }
 
   LockBlame finish() {

@@ -201,7 +201,10 @@ std::vector<Sleep> SleepAccounts::sleeps(std::uint64_t other_ns, KernelFacts& ke
   for (auto& [key, each] : distinct) {
     auto& [sleep, account] = each;
     LockBlame blame;
-    if (!account.sampled.empty()) add_holders(blame, account.divide(), kernel, run);
+    if (!account.sampled.empty())
+      add_holders(blame, account.divide(), kernel, run,
+                  sleep.cause == Cause::journal ? sleep.cause_object : "");
+    if (run.usage) run.usage->name_users(sleep, kernel);
     sleep.wakers = std::move(blame.holders);
     if (!still_blocked.contains(&sleep)) sleep.derive_chains();
     sleeps.push_back(std::move(sleep));

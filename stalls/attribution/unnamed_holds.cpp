@@ -19,6 +19,16 @@ Attribution UnnamedHolds::Hold::unknown(LockId lock, unsigned finding) const {
   return attribution;
 }
 
+std::uint32_t UnnamedHolds::Hold::unnamed_readers() const {
+  std::uint32_t most = 0;
+  std::size_t shared = 0;
+  for (const Instant& instant : instants) {
+    most = std::max(most, instant.readers);
+    shared += instant.readers > instant.holders ? 1 : 0;
+  }
+  return 4 * shared > instants.size() ? most : 0;
+}
+
 void UnnamedHolds::Hold::halve_instants() {
   for (std::size_t i = 0; i + 1 < instants.size(); i += 2) {
     Instant merged = instants[i + 1];
@@ -47,7 +57,8 @@ std::vector<Attribution> UnnamedHolds::add(LockId lock, const lf_lock_sample& sa
   }
   if (hold.instants.size() == max_instants) hold.halve_instants();
   const std::uint32_t holders = std::max(sample.holders, 1U);
-  hold.instants.push_back({Weight::of(sample), holders, holders});
+  hold.instants.push_back(
+      {Weight::of(sample), holders, holders, std::max<std::uint32_t>(sample.readers, holders)});
   return given_up;
 }
 
@@ -84,6 +95,7 @@ std::vector<Attribution> UnnamedHolds::release(LockId lock, const lf_release& re
   if (!hold.releasers.insert(release.tid).second && !release.is_last) return {};
 
   const TaskId holder = TaskId::of(release.holder);
+  const std::uint32_t last_of_readers = hold.unnamed_readers();
   std::map<Holding, Weight> weights;
   for (auto entry = hold.running.lower_bound({release.tid, nullptr});
        entry != hold.running.end() && entry->first.first == release.tid; entry = hold.running.erase(entry))
@@ -105,7 +117,8 @@ std::vector<Attribution> UnnamedHolds::release(LockId lock, const lf_release& re
   std::vector<Attribution> attributions;
   attributions.reserve(weights.size());
   for (const auto& [holding, weight] : weights)
-    attributions.push_back({lock, {holding}, LF_BY_RELEASE, weight});
+    attributions.emplace_back(Attribution{lock, {holding}, LF_BY_RELEASE, weight}).holder.last_of_readers =
+        last_of_readers;
   return attributions;
 }
 

@@ -39,7 +39,8 @@ class UnnamedHolds {
   struct Instant {
     Weight weight;
     std::uint32_t holders,
-        unnamed;  ///< How many held the lock then, and how many of those have yet to let go.
+        unnamed;            ///< How many held the lock then, and how many of those have yet to let go.
+    std::uint32_t readers;  ///< Before 7.3, only the last of them counts as a holder.
   };
   struct Hold {
     std::uint64_t since = 0;
@@ -48,6 +49,8 @@ class UnnamedHolds {
     std::set<std::uint32_t> releasers;
 
     Attribution unknown(LockId lock, unsigned finding = LF_UNKNOWN_HOLDER) const;
+    /// How many held it, if for much of the time that was more than will be named. Otherwise 0.
+    std::uint32_t unnamed_readers() const;
     void halve_instants();
   };
   struct Interval {

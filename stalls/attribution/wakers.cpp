@@ -327,7 +327,7 @@ bool Wakers::may_extend(const Holding& holding) const {
   if (holding.state != LF_SLEEPING || holding.awaited || !holding.stack || history_.is_empty()) return false;
   const Cause cause = activity_of(holding.stack).cause;
   return cause == Cause::pipe || cause == Cause::peer || cause == Cause::network || cause == Cause::child ||
-         cause == Cause::other;
+         cause == Cause::journal || cause == Cause::work || cause == Cause::other;
 }
 
 bool Wakers::awaits_end(const Attribution& attribution) const {

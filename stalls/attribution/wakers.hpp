@@ -53,6 +53,8 @@ class Wakers {
   /// It names those who are to end the waits that no task has ended, and holders that wake nobody.
   void add(const Snapshot& snapshot);
 
+  /// Of a task that sleeps with that stack.
+  const Activity& activity_of(const Stack& stack) const;
   /// For a sleep that goes on.
   SleepKindPtr kind_of(const lf_sleep& sleep, const Stack& stack) { return kind_of(sleep, stack, nullptr); }
   /// With the lock that a snapshot has found it to be for.
@@ -90,7 +92,6 @@ class Wakers {
   };
 
   static Identity identity_of(const TaskId& task) { return {task.tid, task.started}; }
-  const Activity& activity_of(const Stack& stack) const;
   SleepKindPtr intern(SleepKind kind) const;
   SleepKindPtr kind_of(const lf_sleep& sleep, const Stack& stack, const WakerFacts* waker);
   std::shared_ptr<Wait> wait_of(const Interval& interval) const;

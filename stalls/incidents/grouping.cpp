@@ -1,19 +1,14 @@
 #include "stalls/incidents/grouping.hpp"
 
 #include <algorithm>
-#include <set>
 
 #include "base/vectors.hpp"
 #include "stalls/model/root.hpp"
-#include "stalls/model/trees.hpp"
-#include "stalls/output/chain_text.hpp"
 
 namespace lockfilter::stalls {
 namespace {
 
-constexpr std::uint64_t second_ns = 1'000'000'000;
-constexpr std::size_t max_waits_in_an_incident = 20'000, max_explanations = 32, max_own_explanations = 1000;
-constexpr std::size_t max_victims_lanes = 4, max_holders_lanes = 16, max_stretches = 500;
+constexpr std::size_t max_explanations = 32, max_own_explanations = 1000;
 
 bool is_same_lock(const Explanation& one, const Explanation& other) {
   if (!one.lock || !other.lock) return false;
@@ -69,78 +64,34 @@ bool names_one_holder(const Explanation& explanation) {
                              [&](const Holder& each) { return each.task.is(*explanation.chain.holder()); });
 }
 
-bool may_be_standby(const Chain& chain) {
-  const std::vector<Link>& links = chain.links;
-  const Link& last = links.back();
-  const bool is_holder_stalled =
-      chain.is_cycle() ||
-      (links.size() > 1 &&
-       (last.is_stopped ||
-        (links[1].waits_for && links[1].cause != Cause::child && links[1].cause != Cause::pipe &&
-         links[1].cause != Cause::peer && links[1].off_cpu_ns.value_or(stuck_after_ns) >= stuck_after_ns)));
-  // So is a program whose pager waits for a key.
-  const bool awaits_person = std::ranges::count(last.functions(), "n_tty_read") > 0;
-  const std::string kind = links.front().waits_for.value_or(WaitsFor{}).kind;
-  return (kind == "flock" && !is_holder_stalled) || (kind == "peer" && awaits_person);
-}
-
-Chain root_chain_of(const Report& findings, const ExplainedWait& longest) {
-  const std::vector<Tree> trees = trees_of(findings);
-  if (!trees.empty() && trees.front().chain) return *trees.front().chain;
-  return longest.explanation->chain;
-}
-
-std::vector<Lane> lanes_of(const std::vector<const ExplainedWait*>& longest_first, const Chain& chain) {
-  std::vector<Lane> lanes;
-  const auto add = [&](const Lane& more, std::size_t max_lanes) {
-    const auto lane = std::ranges::find_if(lanes, [&](const Lane& each) { return each.task.is(more.task); });
-    if (lane != lanes.end()) {
-      lane->stretches.insert(lane->stretches.end(), more.stretches.begin(), more.stretches.end());
-    } else if (lanes.size() < max_lanes) {
-      lanes.push_back(more);
-    }
-  };
-  std::set<std::pair<std::uint32_t, std::uint64_t>> holders;
-  for (const Link& link : std::span(chain.links).subspan(1)) holders.insert(link.task.identity());
-  add({chain.links.front().task}, 1);
-  for (const ExplainedWait* wait : longest_first) {
-    if (!holders.contains(wait->victim.identity())) add({wait->victim}, max_victims_lanes);
-  }
-  for (const Link& link : chain.links) add({link.task}, max_victims_lanes + max_holders_lanes);
-
-  std::set<const Explanation*> added;
-  for (const ExplainedWait* wait : longest_first) {
-    add({wait->victim, {{wait->began, wait->ended, wait->explanation->lock ? "waiting" : "sleeping"}}}, 0);
-    if (!added.insert(wait->explanation.get()).second) continue;
-    for (const Lane& lane : wait->explanation->holders) add(lane, max_victims_lanes + max_holders_lanes);
-  }
-  for (Lane& lane : lanes) {
-    lane.stretches = joined(std::move(lane.stretches));
-    lane.stretches.resize(std::min(lane.stretches.size(), max_stretches));
-  }
-  return lanes;
-}
-
-std::string class_awaited_by(const Link& victim) {
-  if (!victim.waits_for) return "sleep";
-  if (!victim.waits_for->lock) return victim.waits_for->kind;
-  const NamedLock& lock = *victim.waits_for->lock;
-  if (lock.id.process != 0) return "mmap_lock";
-  // What follows a variable's name is an index, an offset or a CPU.
-  if (!lock.static_name.empty()) return lock.static_name.substr(0, lock.static_name.find_first_of("[+@ "));
-  return lock.object ? lock.object->lock_class : victim.waits_for->kind;
-}
-
 }  // namespace
 
 bool Incidents::belongs_in(const Group& group, const ExplainedWait& wait) const {
   const std::uint64_t gap = over_ns_ / 5;
-  return (group.open_waits > 0 || wait.began <= group.ended + gap) && wait.ended + gap >= group.began &&
-         std::ranges::any_of(group.explanations,
-                             [&](const auto& known) { return has_same_root(*known, *wait.explanation); });
+  const bool is_at_its_time =
+      (group.open_waits > 0 || wait.began <= std::max(group.ended + gap, group.storm_until)) &&
+      wait.ended + gap >= group.began;
+  return is_at_its_time && ((wait.sum && group.in_storm.contains(wait.victim.identity())) ||
+                            std::ranges::any_of(group.explanations, [&](const auto& known) {
+                              return has_same_root(*known, *wait.explanation);
+                            }));
+}
+
+Incidents::Groups::iterator Incidents::group_for(const ExplainedWait& wait) {
+  const auto group = std::ranges::find_if(groups_, [&](const Group& each) { return belongs_in(each, wait); });
+  return group != groups_.end() ? group : groups_.emplace(groups_.end());
+}
+
+void Incidents::add_to_storm(const ExplainedWait& sum) {
+  const auto group = group_for(sum);
+  group->storm_until = std::max(group->storm_until, sum.as_sum().next_by);
+  if (group->in_storm.size() < Stall::max_waits) group->in_storm.insert(sum.victim.identity());
+  group->add_ended(sum);
+  note(group, sum);
 }
 
 void Incidents::add(ExplainedWait wait) {
+  if (wait.sum) return add_to_storm(wait);
   const std::uint32_t tid = wait.victim.tid;
   if (const auto known = open_.find(tid);
       known != open_.end() &&
@@ -154,9 +105,8 @@ void Incidents::add(ExplainedWait wait) {
     return note(place.group, wait);
   }
 
-  auto group = std::ranges::find_if(groups_, [&](const Group& each) { return belongs_in(each, wait); });
-  if (group == groups_.end()) group = groups_.emplace(groups_.end());
-  if (group->waits.size() < max_waits_in_an_incident) {
+  const auto group = group_for(wait);
+  if (group->waits.size() < Stall::max_waits) {
     keep(group, wait);
   } else if (wait.is_over) {
     ++group->waits_left_out;
@@ -210,6 +160,8 @@ void Incidents::absorb(Groups::iterator group, Groups::iterator other) {
   }
   group->waits.splice(group->waits.end(), other->waits);
   group->open_waits += other->open_waits;
+  group->storm_until = std::max(group->storm_until, other->storm_until);
+  group->in_storm.merge(other->in_storm);
   group->began = std::min(group->began, other->began);
   group->ended = std::max(group->ended, other->ended);
   group->explanations.push_back(other->explanations.back());
@@ -247,55 +199,25 @@ void Incidents::add_warning(const std::string& warning) {
   }
 }
 
-IncidentVersion Incidents::version_of(Group& group, bool is_over) {
-  std::vector<const ExplainedWait*> waits;
-  std::set<std::pair<std::uint32_t, std::uint64_t>> victims;
-  for (const ExplainedWait& wait : group.waits) {
-    waits.push_back(&wait);
-    victims.insert(wait.victim.identity());
-  }
-  std::ranges::stable_sort(waits, std::greater{}, &ExplainedWait::length);
-  const bool is_first = group.number == 0;
-  if (is_first) group.number = ++numbers_;
-
-  Report report = report_of(waits);
-  report.command = Report::Command::watch;
-  report.duration_ns = group.ended - group.began;
-  report.losses = group.losses;
-  report.losses.untimed_waits += group.waits_left_out;
-  report.warnings = group.warnings;
-  const Chain chain = root_chain_of(report, *waits.front());
-  report.incident = {.is_ongoing = !is_over,
-                     .lock_class = class_awaited_by(chain.links.front()),
-                     .summary = cause_text(chain),
-                     .cause = std::string(name_of(chain.cause().cause)),
-                     .cause_object = chain.cause().cause_object,
-                     .root = chain.holder() ? std::optional(chain.links.back().task) : std::nullopt,
-                     .root_evidence = chain.has_guess() ? LF_BY_STACK : chain.links.back().evidence,
-                     .victims = victims.size(),
-                     .lanes = lanes_of(waits, chain)};
-  for (Lane& lane : report.incident.lanes) {
-    for (Stretch& stretch : lane.stretches) {
-      for (std::uint64_t* time : {&stretch.begin, &stretch.end})
-        *time = std::clamp(*time, group.began, group.ended) - group.began;
-    }
-  }
-  return {group.number, is_first, victims.size() == 1 && may_be_standby(chain), group.began,
-          std::move(report)};
-}
-
 std::vector<IncidentVersion> Incidents::take_due(std::uint64_t now, bool is_last_call) {
   std::vector<IncidentVersion> due;
   for (auto group = groups_.begin(); group != groups_.end();) {
     // A wait that began just before the end is known to be long only that much later.
-    const bool is_over = group->open_waits == 0 && (is_last_call || now >= group->ended + over_ns_ * 3 / 2);
+    const bool is_over =
+        group->open_waits == 0 &&
+        (is_last_call || now >= std::max(group->ended + over_ns_ * 3 / 2, group->storm_until));
     const std::uint64_t length = group->ended - group->began;
-    if (is_over || is_last_call || (length >= second_ns && now >= group->next_version)) {
-      due.push_back(version_of(*group, is_over));
+    const bool is_due = is_over || is_last_call || (length >= second_ns && now >= group->next_version);
+    if (is_due && group->number == 0) group->number = repeats_.begin(*group);
+    if (is_over) {
+      repeats_.end(group->number, std::move(*group));
+    } else if (is_due) {
+      due.push_back(repeats_.version_with(group->number, *group, now));
       group->next_version = now + std::clamp(length / 2, second_ns, 60 * second_ns);
     }
     group = is_over ? groups_.erase(group) : std::next(group);
   }
+  std::ranges::move(repeats_.take_due(now, is_last_call), std::back_inserter(due));
   return due;
 }
 

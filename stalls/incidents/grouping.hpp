@@ -1,26 +1,15 @@
-// An incident is the long waits that have one root and go on at one time.
 #pragma once
 
-#include <list>
+#include <set>
 
-#include "stalls/attribution/explained_waits.hpp"
+#include "stalls/incidents/repeats.hpp"
 
 namespace lockfilter::stalls {
 
-/// An incident as it stands at one time.
-struct IncidentVersion {
-  std::uint64_t number = 0;  ///< The same for each of its versions.
-  bool is_first = true;
-  /// Whether it is a lone waiter for a file lock whose holder is not stalled. That may be meant to last.
-  bool is_standby = false;
-  std::uint64_t began = 0;  ///< By CLOCK_MONOTONIC.
-  Report report;            ///< It lacks what is known only as it is saved, such as its ID and its host.
-};
-
-/// Groups long waits into incidents, and says when one is worth saving.
+/// Groups waits into stalls, and says when an incident is worth saving.
 class Incidents {
  public:
-  explicit Incidents(std::uint64_t over_ns) : over_ns_(over_ns) {}
+  explicit Incidents(std::uint64_t over_ns) : over_ns_(over_ns), repeats_(over_ns) {}
 
   /// It replaces what is known of the same wait, unless that tells more.
   void add(ExplainedWait wait);
@@ -40,15 +29,12 @@ class Incidents {
   std::size_t count() const { return groups_.size(); }
 
  private:
-  struct Group {
-    std::uint64_t number = 0;  ///< 0 until its first version.
-    std::uint64_t began = UINT64_MAX, ended = 0, next_version = 0;
-    std::list<ExplainedWait> waits;
-    std::size_t open_waits = 0, waits_left_out = 0;
+  struct Group : Stall {
+    std::uint64_t number = 0;  ///< Of its incident. 0 until that is known.
+    std::uint64_t next_version = 0;
+    std::size_t open_waits = 0, own_explanations = 0;
     std::vector<std::shared_ptr<const Explanation>> explanations;  ///< The latest few.
-    Losses losses;
-    std::vector<std::string> warnings;
-    std::size_t own_explanations = 0;
+    std::set<std::pair<std::uint32_t, std::uint64_t>> in_storm;    ///< Whatever lock they wait for.
   };
   using Groups = std::list<Group>;
 
@@ -61,12 +47,13 @@ class Incidents {
   void keep(Groups::iterator group, const ExplainedWait& wait);
   void note(Groups::iterator group, const ExplainedWait& wait);
   void absorb(Groups::iterator group, Groups::iterator other);
-  IncidentVersion version_of(Group& group, bool is_over);
+  Groups::iterator group_for(const ExplainedWait& wait);
+  void add_to_storm(const ExplainedWait& sum);
 
   std::uint64_t over_ns_;
   Groups groups_;
   std::map<std::uint32_t, Place> open_;  ///< By thread ID.
-  std::uint64_t numbers_ = 0;
+  Repeats repeats_;
 };
 
 }  // namespace lockfilter::stalls

@@ -18,7 +18,8 @@ std::string_view first_value(std::string_view text, std::string_view key) {
 
 Heading heading_of(std::string_view text) {
   return {.started = parse_rfc_3339(std::string(first_value(text, "started"))).value_or(WallTime{}),
-          .duration_ns = parse_unsigned(first_value(text, "duration_ns")).value_or(0),
+          .duration_ns = parse_unsigned(first_value(text, "longest_stall_ns"))
+                             .value_or(parse_unsigned(first_value(text, "duration_ns")).value_or(0)),
           .removed_before = parse_unsigned(first_value(text, "removed_before")).value_or(0),
           .is_ongoing = first_value(text, "ongoing") == "true",
           .host = std::string(first_value(text, "host"))};

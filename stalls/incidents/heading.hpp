@@ -14,7 +14,8 @@ struct Heading {
   static constexpr std::size_t max_bytes = 16 << 10;
 
   WallTime started;
-  std::uint64_t duration_ns = 0, removed_before = 0;
+  std::uint64_t duration_ns = 0;  ///< Of its longest stall.
+  std::uint64_t removed_before = 0;
   bool is_ongoing = false;
   std::string host;
 };

@@ -1,9 +1,11 @@
 #include "stalls/incidents/metrics.hpp"
 
+#include <algorithm>
+
 namespace lockfilter::stalls::incidents {
 namespace {
 
-constexpr std::size_t max_series = 100;
+constexpr std::size_t max_series = 100, max_neighbours = 200;
 
 std::string label(std::string_view name, std::string_view value) {
   std::string text = formatted("{}=\"", name);
@@ -58,23 +60,30 @@ void add_health(Exposition& out, const Health& health) {
 
 void Metrics::add(const IncidentVersion& version) {
   const Incident& incident = version.report.incident;
-  if (version.is_first) {
-    Labels labels{incident.lock_class, incident.cause};
-    if (series_.size() >= max_series && !series_.contains(labels)) labels.first = "other";
-    ++series_[labels].stalls;
-    under_way_[version.number] = {std::move(labels)};
-  }
-  UnderWay& known = under_way_.at(version.number);
+  Labels labels{incident.lock_class, incident.cause};
+  if (series_.size() >= max_series && !series_.contains(labels)) labels.first = "other";
+  UnderWay& known = under_way_.try_emplace(version.number, UnderWay{std::move(labels)}).first->second;
   Series& series = series_[known.labels];
+  series.stalls += version.new_stalls;
   series.hangs -= known.is_hang ? 1 : 0;
-  known.is_hang = incident.is_ongoing && !version.is_standby;
+  known.is_hang = version.is_hang;
+  known.is_storm = incident.is_storm;
   series.hangs += known.is_hang ? 1 : 0;
-  if (incident.is_ongoing) return;
-  under_way_.erase(version.number);
-  const double seconds = version.report.duration_ns / 1e9;
-  ++series.ended;
-  series.seconds += seconds;
-  for (std::size_t i = 0; i < bounds.size(); ++i) series.at_most[i] += seconds <= bounds[i] ? 1 : 0;
+  if (!incident.is_ongoing) under_way_.erase(version.number);
+
+  for (const auto& [victim, waited_ns] : version.waited_ns) {
+    Neighbours neighbours{victim, version.root_place, incident.cause};
+    if (stalled_seconds_.size() >= max_neighbours && !stalled_seconds_.contains(neighbours))
+      neighbours = {"other", "other", incident.cause};
+    stalled_seconds_[neighbours] += waited_ns / 1e9;
+  }
+  if (incident.is_storm) return;
+  for (const std::uint64_t length_ns : version.ended_lengths) {
+    const double seconds = length_ns / 1e9;
+    ++series.ended;
+    series.seconds += seconds;
+    for (std::size_t i = 0; i < bounds.size(); ++i) series.at_most[i] += seconds <= bounds[i] ? 1 : 0;
+  }
 }
 
 std::string Metrics::text(const Health& health) const {
@@ -82,12 +91,12 @@ std::string Metrics::text(const Health& health) const {
     return formatted("{},{}", label("class", labels.first), label("cause", labels.second));
   };
   Exposition out;
-  out.begin("stalls_total", "counter", "Incidents, by what was waited for and by the cause at the root.");
+  out.begin("stalls_total", "counter", "Stalls, by what was waited for and by the cause at the root.");
   for (const auto& [labels, series] : series_) out.add(series.stalls, text_of(labels));
   out.begin("stalls_in_progress", "gauge",
-            "Incidents, other than standbys, that have lasted a second and go on.");
+            "Stalls, other than standbys and storms, that have lasted a second and go on.");
   for (const auto& [labels, series] : series_) out.add(series.hangs, text_of(labels));
-  out.begin("stall_seconds", "histogram", "The lengths of the incidents that have ended.");
+  out.begin("stall_seconds", "histogram", "The lengths of the stalls that have ended, other than storms.");
   for (const auto& [labels, series] : series_) {
     const std::string own = text_of(labels);
     for (std::size_t i = 0; i < bounds.size(); ++i)
@@ -95,6 +104,15 @@ std::string Metrics::text(const Health& health) const {
     out.add(series.ended, own + ",le=\"+Inf\"", "_bucket");
     out.add(series.seconds, own, "_sum");
     out.add(series.ended, own, "_count");
+  }
+  out.begin("storms_in_progress", "gauge", "Storms of short waits that go on.");
+  out.add(std::ranges::count_if(under_way_, [](const auto& entry) { return entry.second.is_storm; }));
+  out.begin("stalled_seconds_total", "counter",
+            "The waiting in stalls, by the container or cgroup of the victims and of the root.");
+  for (const auto& [neighbours, seconds] : stalled_seconds_) {
+    const auto& [victim, root, cause] = neighbours;
+    out.add(seconds, formatted("{},{},{}", label("victim", victim.empty() ? "unknown" : victim),
+                               label("root", root.empty() ? "unknown" : root), label("cause", cause)));
   }
   add_health(out, health);
   return out.text;

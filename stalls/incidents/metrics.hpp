@@ -22,7 +22,7 @@ struct Health {
 
 class Metrics {
  public:
-  /// Takes each version of an incident. The first is counted, and the last is timed.
+  /// Takes each version of an incident.
   void add(const IncidentVersion& version);
   std::string text(const Health& health) const;
 
@@ -37,10 +37,13 @@ class Metrics {
 
   struct UnderWay {
     Labels labels;
-    bool is_hang = false;  ///< A standby is not.
+    bool is_hang = false, is_storm = false;
   };
 
+  using Neighbours = std::array<std::string, 3>;  ///< The victim, the root and the cause.
+
   std::map<Labels, Series> series_;
+  std::map<Neighbours, double> stalled_seconds_;
   std::map<std::uint64_t, UnderWay> under_way_;  ///< By number.
 };
 

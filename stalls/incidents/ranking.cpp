@@ -24,11 +24,11 @@ std::vector<Rank> ranking_of(std::span<const Saved> incidents) {
   std::map<std::string, Rank> ranks;
   for (const Saved& each : incidents) {
     Rank& rank = ranks[each.incident.kind()];
-    ++rank.count;
-    rank.total_ns += each.duration_ns;
+    rank.count += each.incident.repeats;
+    rank.total_ns += each.incident.stalled_ns;
     rank.hosts.insert(each.incident.host);
     rank.latest = &each;
-    if (!rank.longest || each.duration_ns > rank.longest->duration_ns) rank.longest = &each;
+    if (!rank.longest || each.incident.longest_ns > rank.longest->incident.longest_ns) rank.longest = &each;
   }
   std::vector<Rank> ranking = transformed(ranks, [](const auto& entry) { return entry.second; });
   std::ranges::stable_sort(ranking, std::greater{}, &Rank::total_ns);
@@ -67,8 +67,8 @@ std::string ranking_text(std::span<const Saved> incidents, std::size_t max_rows)
       {"stalled", "count", "longest", "class", "root", "cause", "hosts"}};
   for (const Rank& rank : std::span(ranking).first(std::min(ranking.size(), max_rows))) {
     const Incident& incident = rank.longest->incident;
-    rows.push_back({format_time(rank.total_ns), std::to_string(rank.count),
-                    format_time(rank.longest->duration_ns), incident.lock_class,
+    rows.push_back({format_time(rank.total_ns), std::to_string(rank.count), format_time(incident.longest_ns),
+                    incident.lock_class,
                     incident.root ? hedged(without_cpu(incident.root->comm), incident.root_is_guess()) : "-",
                     incident.cause, first_few({rank.hosts.begin(), rank.hosts.end()}, ", ")});
   }
@@ -93,7 +93,7 @@ std::string ranking_json(std::span<const Saved> incidents, const std::vector<std
                                {"cause", incident.cause},
                                {"count", rank.count},
                                {"total_ns", rank.total_ns},
-                               {"longest_ns", rank.longest->duration_ns},
+                               {"longest_ns", incident.longest_ns},
                                {"hosts", rank.hosts},
                                {"latest", rank.latest->incident.started},
                                {"longest_file", printable(rank.longest->file)}});
@@ -107,6 +107,8 @@ std::string ranking_json(std::span<const Saved> incidents, const std::vector<std
                                  {"kernel", incident.kernel},
                                  {"duration_ns", each.duration_ns},
                                  {"ongoing", incident.is_ongoing},
+                                 {"trigger", trigger_names[incident.is_storm ? 1 : 0]},
+                                 {"repeats", incident.repeats},
                                  {"victim_count", incident.victims},
                                  {"class", incident.lock_class},
                                  {"root", or_null(each.root())},

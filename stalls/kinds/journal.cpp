@@ -11,7 +11,6 @@ class JournalFinder : public Finder {
   using Finder::Finder;
 
   bool suits(const Sleeper& sleeper) const override {
-    // XFS and btrfs have journals too.
     return sleeper.is_blocked() &&
            (sleeper.is_in("jbd2_") ||
             (sleeper.activity.cause == Cause::journal &&
@@ -32,7 +31,7 @@ class JournalFinder : public Finder {
         continue;
       const std::string device = table_.names.block_device_at(jbd2->read(journal, "journal_s", "j_fs_dev"));
       const bool awaits_handles = queue == "j_wait_updates" || queue == "j_wait_reserved";
-      WaitsFor what = WaitsFor::commit_of(device);
+      WaitsFor what = WaitsFor::journal_of(device, sleeper.activity);
       if (awaits_handles) what.role = "has a handle on " + what.text;
       return Wait{.what = what,
                   .cause = Cause::journal,

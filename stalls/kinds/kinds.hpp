@@ -15,6 +15,7 @@ struct Sleeper {
   const lf_task_view& view;
   const Activity& activity;
   std::span<const __u64> words;
+  const OldWait* spin = nullptr;  ///< If it does not sleep after all, but spins for a lock.
 
   /// Whether a function on its stack has a name that starts so. The scheduler's and the locks' own are not
   /// there.
@@ -34,6 +35,7 @@ struct Clues {
   std::optional<std::uint64_t> holders;
   /// For what a device holds more often than a task: only a task that is blocked in turn will do.
   bool needs_blocked_task = false;
+  bool spins = false;  ///< Then its holder is on a CPU.
 };
 
 /// What is known of the tasks that the kernel's own structs lead to.
@@ -105,22 +107,29 @@ std::unique_ptr<Finder> make_finder(TaskTable& table) {
   return std::make_unique<Kind>(table);
 }
 
-extern const WaitKind unreported_kind, locks_kind, fuse_kind, lookup_kind, journal_kind, work_kind, rcu_kind,
-    vfork_kind, storage_kind, runtimes_kind, sqlite_kind, peers_kind;
+extern const WaitKind unreported_kind, locks_kind, fuse_kind, lookup_kind, journal_kind, btrfs_kind,
+    xfs_log_kind, work_kind, rcu_kind, vfork_kind, storage_kind, runtimes_kind, sqlite_kind, peers_kind;
 /// A sleeper's kind is the first whose finder knows it.
-inline constexpr std::array wait_kinds{&unreported_kind, &locks_kind,    &fuse_kind,   &lookup_kind,
-                                       &journal_kind,    &work_kind,     &rcu_kind,    &vfork_kind,
-                                       &storage_kind,    &runtimes_kind, &sqlite_kind, &peers_kind};
+inline constexpr std::array wait_kinds{
+    &unreported_kind, &locks_kind, &fuse_kind,  &lookup_kind,  &journal_kind,  &btrfs_kind,  &xfs_log_kind,
+    &work_kind,       &rcu_kind,   &vfork_kind, &storage_kind, &runtimes_kind, &sqlite_kind, &peers_kind};
+
+extern const kernel::Reader disk_users_reader;
 
 /// The members that each kind of wait reads, and those that they share.
 inline std::vector<const kernel::Reader*> all_readers() {
-  std::vector readers{&kernel::user_memory_reader, &kernel::paths_reader, &kernel::objects_reader};
+  std::vector readers{&kernel::user_memory_reader, &kernel::paths_reader, &kernel::objects_reader,
+                      &disk_users_reader};
   for (const WaitKind* kind : wait_kinds) readers.push_back(&kind->reader);
   return readers;
 }
 
 /// What TaskTable::tasks_with() reads.
 inline const std::string open_file_members = "task_struct.files files_struct.fdt fdtable.max_fds fdtable.fd ";
+
+/// What TaskTable::worker_of() reads.
+inline const std::string worker_members =
+    "task_struct.worker_private kthread.data worker.task worker.current_work ";
 
 /// What FileLocks reads.
 inline const std::string file_lock_members =

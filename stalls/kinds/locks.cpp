@@ -16,7 +16,9 @@ class LockFinder : public Finder {
 
   std::optional<Wait> find(const Sleeper& sleeper) override {
     const lf_task_view& task = sleeper.view;
-    const auto found = search_.find({task.task, task.switches, addresses_in(task.stack), sleeper.words});
+    const auto found =
+        sleeper.spin ? *sleeper.spin
+                     : search_.find({task.task, task.switches, addresses_in(task.stack), sleeper.words});
     if (!found) return std::nullopt;
     const bool reads = (found->flags & LF_WAIT_READS) != 0;
     const Address writer = found->lock.lock_class == LF_PERCPU_WRITE
@@ -29,6 +31,8 @@ class LockFinder : public Finder {
     wait = {.what = WaitsFor::of(name_of(*found, task)), .reads = reads};
     if (found->lock.lock_class == LF_PERCPU_WRITE) {
       find_percpu_holders(wait, writer, task.task);
+    } else if (LF_IS(found->lock.lock_class, LF_CPU_CLASSES)) {
+      wait.clues = Clues{.held = found->lock.address, .holders = 1, .spins = true};
     } else if (const auto view = table_.kernel_reader.lock(found->lock); view && view->owner != 0) {
       wait.holders = {view->owner};
     } else if (is_held_for_io(*wait.what.lock)) {

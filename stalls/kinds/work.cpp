@@ -37,13 +37,8 @@ class WorkFinder : public Finder {
     if (workers_) return *workers_;
     workers_.emplace();
     for (const lf_task_view& task : table_.tasks) {
-      const Address worker =
-          task.mm == 0
-              ? structs_.read(structs_.read(task.task, "task_struct", "worker_private"), "kthread", "data")
-              : 0;
-      if (structs_.read(worker, "worker", "task") != task.task ||
-          structs_.read(worker, "worker", "current_work") == 0)
-        continue;
+      const Address worker = table_.worker_of(task);
+      if (structs_.read(worker, "worker", "current_work") == 0) continue;
       (*workers_)[worker + structs_.types.offset_of("worker", "scheduled")] = {
           task.task, structs_.read(worker, "worker", "current_pwq"),
           structs_.read(worker, "worker", "current_func")};
@@ -82,6 +77,17 @@ class WorkFinder : public Finder {
     for (const auto& [head, worker] : workers()) {
       if (worker.queue == queue) wait.holders.push_back(worker.task);
     }
+    if (!wait.holders.empty()) return wait;
+
+    // A worker has been woken for it, or keeps the pool busy with another queue's item.
+    wait = wait_for_item(function, "has yet to run ");
+    wait.certainty = Certainty::one_of;
+    for (const lf_task_view& task : table_.tasks) {
+      const Address pool =
+          task.state != LF_SLEEPING ? structs_.read(table_.worker_of(task), "worker", "pool") : 0;
+      if (pool != 0 && pool == structs_.read(queue, "pool_workqueue", "pool"))
+        wait.holders.push_back(task.task);
+    }
     return wait;
   }
 
@@ -112,10 +118,11 @@ class WorkFinder : public Finder {
 
 const WaitKind work_kind{
     {"waits for work items",
-     "wq_barrier.work.func wq_barrier.work.entry wq_barrier.work.data wq_barrier.task "
-     "task_struct.worker_private kthread.data worker.task worker.current_work worker.current_pwq "
-     "worker.current_func worker.scheduled list_head.prev work_struct.entry work_struct.func "
-     "pool_workqueue.wq workqueue_struct.first_flusher workqueue_struct.name"},
+     worker_members +
+         "wq_barrier.work.func wq_barrier.work.entry wq_barrier.work.data wq_barrier.task "
+         "worker.pool pool_workqueue.pool worker.current_pwq "
+         "worker.current_func worker.scheduled list_head.prev work_struct.entry work_struct.func "
+         "pool_workqueue.wq workqueue_struct.first_flusher workqueue_struct.name"},
     make_finder<WorkFinder>};
 
 }  // namespace lockfilter::stalls::snapshot

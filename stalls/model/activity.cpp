@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/vectors.hpp"
+#include "stalls/model/user_waits.hpp"
 
 namespace lockfilter::stalls {
 namespace {
@@ -22,11 +23,6 @@ std::string object_of(const Activity& activity, const Trace& trace) {
     case Cause::network: return objects.peer.empty() && objects.device.empty() ? objects.mount : objects.peer;
     default: return {};
   }
-}
-
-bool passes_through(const Activity& activity, std::string_view part) {
-  return std::ranges::any_of(
-      activity.stack, [&](const Frame& frame) { return frame.function.find(part) != std::string::npos; });
 }
 
 /// The io.max behind a wait for a disk, if its cgroup has requests queued in the same direction and for that
@@ -49,8 +45,8 @@ void add_limit(Activity& activity, const CauseObjects& objects) {
   if (cause == Cause::cpu_quota) activity.set_cause(cause, objects.cpu);
   if (cause == Cause::cgroup_reclaim) activity.set_cause(cause, objects.memory);
   if (cause == Cause::io_limit) {
-    const bool is_latency = passes_through(activity, "iolatency") ||
-                            (!passes_through(activity, "ioc_rqos") && !objects.io_latency.file.empty());
+    const bool is_latency = activity.passes_through({"iolatency"}) ||
+                            (!activity.passes_through({"ioc_rqos"}) && !objects.io_latency.file.empty());
     activity.set_cause(cause, is_latency ? objects.io_latency : objects.io_cost);
   }
   const bool waits_for_io =
@@ -76,6 +72,15 @@ std::vector<std::string_view> Activity::functions() const {
   return transformed<std::string_view>(stack, &Frame::function);
 }
 
+bool Activity::passes_through(std::initializer_list<std::string_view> parts) const {
+  return std::ranges::any_of(stack, [&](const Frame& frame) { return has_any_of(frame.function, parts); });
+}
+
+bool Activity::sleeps_in(std::initializer_list<std::string_view> parts) const {
+  const auto innermost = std::ranges::find_if_not(stack, report::is_scheduler, &Frame::function);
+  return innermost != stack.end() && has_any_of(innermost->function, parts);
+}
+
 std::string Activity::key() const {
   return formatted("{}{}{}{}{}{}{}{}{}", operation.text(), '\0', name_of(cause), '\0', cause_object, '\0',
                    join(functions(), "\n"), '\0', join(user_stack, "\n"));
@@ -89,6 +94,8 @@ Activity explain(State state, const Stack& stack, KernelFacts& kernel) {
                     .words = trace.activity};
   for (const Address frame : trace.frames) activity.stack.push_back({frame, function_at(frame, kernel)});
   activity.operation = report::operation_of(trace.activity, activity.functions());
+  if (trace.objects.net_namespace != 0)
+    activity.operation.detail = formatted("net:[{}]", trace.objects.net_namespace);
   activity.cause = report::cause_of(state, trace.activity, activity.functions());
   activity.cause_object = object_of(activity, trace);
   add_limit(activity, trace.objects);

@@ -29,6 +29,10 @@ struct Activity {
 
   void set_cause(Cause throttled_by, const Limit& by_limit);
   std::vector<std::string_view> functions() const;
+  /// Whether a function on its stack has one of these in its name.
+  bool passes_through(std::initializer_list<std::string_view> parts) const;
+  /// The same for the innermost outside the scheduler.
+  bool sleeps_in(std::initializer_list<std::string_view> parts) const;
   /// A text that is equal for two activities which would print alike.
   std::string key() const;
 };

@@ -37,9 +37,13 @@ WaitsFor WaitsFor::of(const NamedLock& lock) {
           lock};
 }
 
-WaitsFor WaitsFor::commit_of(const std::string& device) {
+WaitsFor WaitsFor::journal_of(const std::string& device, const Activity& waiter) {
   const std::string text = device.empty() ? "the journal" : "the journal of " + printable(device);
-  return {"journal", device, text, "commits " + text};
+  const std::string_view role = waiter.sleeps_in({"_updates", "commit_transaction"}) ? "has a handle on "
+                                : waiter.sleeps_in({"reserve_", "grant_head_wait", "wait_for_space"})
+                                    ? "frees space in "
+                                    : "commits ";
+  return {"journal", device, text, formatted("{}{}", role, text)};
 }
 
 WaitsFor WaitsFor::fuse_server_of(const std::string& mount) {
@@ -59,6 +63,12 @@ void Link::wait_for(const NamedLock& lock, bool to_read) {
   cause = is_frozen ? Cause::frozen : Cause::lock;
   cause_object = is_frozen ? lock.object->name : lock.label();
   limit = {};
+}
+
+const User* Link::main_user() const {
+  constexpr unsigned least_percent = 25;
+  if (users.empty() || users.front().percent < least_percent) return nullptr;
+  return users.front().pid == task.pid ? nullptr : &users.front();
 }
 
 void Link::wait_without_holder(Cause why) {

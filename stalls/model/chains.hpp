@@ -44,7 +44,7 @@ struct WaitsFor {
 
   static WaitsFor of(const NamedLock& lock);
   /// The device and the mount are empty if they are not known.
-  static WaitsFor commit_of(const std::string& device);
+  static WaitsFor journal_of(const std::string& device, const Activity& waiter);
   static WaitsFor fuse_server_of(const std::string& mount);
 };
 
@@ -57,6 +57,15 @@ struct Suspects {
   bool fit_the_count() const { return count > 0 && count <= holders.value_or(0); }
 };
 
+/// The processes of one name and cgroup, with their share of a CPU, of a disk's queue or of its dirty pages.
+struct User {
+  std::string comm;                  ///< Empty if only a cgroup or a file is known.
+  std::optional<std::uint32_t> pid;  ///< Nothing if there are several.
+  std::string cgroup, container, file;
+  unsigned percent = 0;
+};
+using Users = std::vector<User>;  ///< The largest share first.
+
 struct Link : Activity {
   Task task;
   State state = State::running;
@@ -67,6 +76,12 @@ struct Link : Activity {
   bool is_stopped = false;
   bool is_unseen = false;  ///< It is known to have ended a wait, but not what it did until then.
   bool reads = false;      ///< Of the lock that it waits for.
+  Users users;             ///< Of what its cause names.
+  /// If not 0, that many readers held the lock. It was the last of them to let go, and is blamed for all.
+  std::uint32_t last_of_readers = 0;
+
+  /// The first of its users, unless that has little or is its own process.
+  const User* main_user() const;
 
   /// Sets the cause to match.
   void wait_for(const NamedLock& lock, bool to_read);

@@ -19,6 +19,7 @@ using ObjectPtr = std::shared_ptr<const kernel::LockObject>;
 /// The names for an lf_cause_objects.
 struct CauseObjects {
   std::string device, mount, peer;
+  std::uint32_t net_namespace = 0;
   Limit cpu, memory, reads, writes;
   Limit io_cost, io_latency;  ///< Only for a task that sleeps in their code.
 };

@@ -45,8 +45,8 @@ Chain from_victim(Link victim, Chain path) {
 }  // namespace
 
 std::string Holder::row_key() const {
-  return formatted("{} {} {}{}{}{}{}{}{}{}", task.tid, task.started, task.comm, '\0', task.cgroup_id,
-                   has_state() ? name_of(state) : "", name_of(evidence),
+  return formatted("{} {} {} {}{}{}{}{}{}{}{}", last_of_readers > 0, task.tid, task.started, task.comm, '\0',
+                   task.cgroup_id, has_state() ? name_of(state) : "", name_of(evidence),
                    awaited_lock() ? awaited_lock()->text() : awaited_text(), '\0', key());
 }
 

@@ -87,6 +87,7 @@ struct Sleep : Link {
 struct Times {
   std::uint64_t running_ns = 0, runnable_ns = 0, lock_ns = 0, other_ns = 0;
   std::uint64_t idle_ns = 0;  ///< A part of other_ns.
+  Users cpu_users;            ///< Who had the CPUs during runnable_ns.
   std::vector<Sleep> sleeps;  ///< They add up to other_ns, largest first.
 
   /// With no sleeps yet.
@@ -120,10 +121,16 @@ struct Lane {
   std::vector<Stretch> stretches;
 };
 
+/// By Incident::is_storm.
+inline constexpr std::string_view trigger_names[] = {"wait", "share"};
+
 /// What watch adds to a report.
 struct Incident {
   std::string id, started, host, kernel;
   bool is_ongoing = false;
+  bool is_storm = false;      ///< Whether its waits are short, and count for their share of a task's time.
+  std::uint64_t repeats = 1;  ///< How many stalls it has,
+  std::uint64_t stalled_ns = 0, longest_ns = 0;  ///< and how long those were, without the time between.
   /// What the main chain's victim waited for, in words that are the same on every machine: "inode::i_rwsem",
   /// "mmap_lock", "journal".
   std::string lock_class;

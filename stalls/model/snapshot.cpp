@@ -43,7 +43,8 @@ class Ends {
 std::string key_of_top(const Snapshot& snapshot, std::size_t top) {
   const Snapshot::Entry& entry = snapshot.entries[top];
   const Link& link = entry.link;
-  if (!entry.next.empty() || (!entry.is_victim && !link.waits_for)) return formatted("task {}", top);
+  const bool has_no_object = !link.waits_for || entry.is_in_ordinary_sleep || link.cause == Cause::no_cpu;
+  if (!entry.next.empty() || (!entry.is_victim && has_no_object)) return formatted("task {}", top);
   if (link.cause == Cause::lock && link.awaited_lock())
     return formatted("lock {}", link.awaited_lock()->id.address);
   if (std::string resource = resource_key(link); !resource.empty()) return resource;

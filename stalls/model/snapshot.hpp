@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "stalls/model/chains.hpp"
+#include "stalls/model/usage.hpp"
 
 namespace lockfilter::stalls {
 
@@ -30,6 +30,7 @@ struct Snapshot {
   std::size_t brief_waits = 0;  ///< The target's tasks that were blocked, but ran again.
   std::uint64_t taken_at = 0;   ///< By CLOCK_MONOTONIC. Its ages are as of then.
   std::vector<std::string> warnings;
+  Usage usage;  ///< Of the CPUs and disks that its entries wait for.
 
   /// An entry that waits for the lock at that address. Null if none does.
   const Entry* waiter_for(Address lock) const;

@@ -70,7 +70,9 @@ std::string plight_of(const Link& link) {
     case Cause::work: return "waits for a work item";
     case Cause::child: return "waits for a child";
     case Cause::timer: return "sleeps on a timer";
-    case Cause::lock: return "waits for " + (link.waits_for ? link.waits_for->text : "a lock");
+    case Cause::lock:
+      return (link.state == State::running ? "spins for " : "waits for ") +
+             (link.waits_for ? link.waits_for->text : "a lock");
     case Cause::owner_exited:
     case Cause::forked:
     case Cause::other: break;
@@ -78,27 +80,65 @@ std::string plight_of(const Link& link) {
   return "sleeps" + with(" in ", innermost_function(link));
 }
 
-/// What a link does to the one before it, which waits for `held`.
-std::string deed_of(const Link& link, const WaitsFor& held) {
-  static const std::map<std::string_view, std::string_view> verbs{
+/// What a holder does to the file, the mount or the namespace that it holds a lock for. Empty if no word
+/// fits.
+std::string operators_words(const Link& link, const NamedLock& lock) {
+  static const std::map<std::string_view, std::string_view> on_files{
       {"getdents64", "lists"},    {"read", "reads"},           {"pread64", "reads"},
       {"write", "writes to"},     {"writev", "writes to"},     {"pwrite64", "writes to"},
       {"ftruncate", "truncates"}, {"fsync", "syncs"},          {"fallocate", "allocates space for"},
       {"unlink", "deletes from"}, {"unlinkat", "deletes from"}};
-  const bool is_guess = link.evidence == LF_BY_STACK;
-  std::string role = (is_guess ? "probably " : "") + (held.role.empty() ? "holds up the waiter" : held.role);
-  if (!held.lock || link.task.one_of_threads != 0 || link.cause == Cause::idle) return role;
-  const auto verb = verbs.find(link.operation.name);
-  const ObjectPtr& object = held.lock->object;
-  if (!is_guess && verb != verbs.end() && object && object->lock_class == "inode::i_rwsem" &&
-      !object->name.empty())
-    return formatted("{} {}", verb->second, printable(object->name));
-  const bool is_users_lock = held.lock->is_in_user_space();
+  const auto& [call, detail] = link.operation;
+  if (detail.starts_with("net:["))
+    return formatted("tears down the network namespace {} under {}", printable(detail), name_of(lock));
+  if (!lock.object || lock.object->name.empty()) return {};
+  const std::string& lock_class = lock.object->lock_class;
+  std::string_view verb;
+  if (lock_class == "ovl_inode::lock" && link.passes_through({"ovl_copy_up"})) {
+    verb = "copies up";
+  } else if (lock_class == "super_block::s_umount") {
+    if (call == "umount2" || call == "umount") verb = "unmounts";
+    if (call == "sync" || call == "syncfs" || link.passes_through({"ovl_sync_fs"})) verb = "syncs";
+  } else if ((lock_class.find("inode") != std::string::npos || lock_class.starts_with("address_space")) &&
+             (detail.starts_with("FICLONE") || link.passes_through({"clone_file_range", "reflink_remap"}))) {
+    verb = "reflinks";
+  } else if (lock_class == "inode::i_rwsem" && link.evidence != LF_BY_STACK && on_files.contains(call)) {
+    verb = on_files.at(call);
+  }
+  return verb.empty() ? "" : formatted("{} {}", verb, printable(lock.object->name));
+}
+
+/// What a link does to the one before it, which waits for `held`.
+std::string deed_of(const Link& link, const WaitsFor& held) {
+  const std::string doubt = link.evidence == LF_BY_STACK ? "probably " : "";
+  std::string role = doubt + (held.role.empty() ? "holds up the waiter" : held.role);
+  if (link.task.one_of_threads != 0 || link.cause == Cause::idle) return role;
+  const std::string request = link.operation.name == "ioctl" && !link.operation.detail.empty()
+                                  ? link.operation.detail
+                                  : link.operation.text();
+  if (!held.lock) return role + with(" in ", link.operation.detail.empty() ? "" : request);
   if (held.lock->id.kind == LockKind::runtime) return role + with(" in ", link.user_function);
-  return role + with(" in ", is_users_lock && !link.user_function.empty() ? link.user_function
-                             : link.operation.detail.empty() || link.operation.name != "ioctl"
-                                 ? link.operation.name
-                                 : link.operation.detail);
+  const std::string words = operators_words(link, *held.lock);
+  return formatted(
+      "{}{}",
+      !words.empty() ? doubt + words
+                     : role + with(" in ", held.lock->is_in_user_space() && !link.user_function.empty()
+                                               ? link.user_function
+                                               : request),
+      link.last_of_readers > 0 ? formatted(", as the last of {} readers", link.last_of_readers) : "");
+}
+
+/// "; dd[12] (cgroup /batch) fills 97% of its queue"
+std::string use_text(const Link& link) {
+  const User* user = link.main_user();
+  if (!user) return {};
+  if (link.cause == Cause::no_cpu)
+    return formatted("; {} has had {}% of that CPU", name_of(*user), user->percent);
+  if (link.cause == Cause::dirty_throttle)
+    return formatted("; {} has dirtied {}% of them{}", name_of(*user), user->percent,
+                     with(", in ", user->file));
+  return formatted("; {} fills {}% of the disk's queue{}", name_of(*user), user->percent,
+                   with(", with ", user->file));
 }
 
 std::string cycle_text(const Chain& chain) {
@@ -159,6 +199,28 @@ report::Part part_of(const Link& link, std::uint64_t weight) {
   return part;
 }
 
+std::string name_of(const User& user) {
+  const std::string place = !user.container.empty() ? printable(user.container)
+                            : user.cgroup != "/"    ? with("cgroup ", user.cgroup)
+                                                    : "";
+  return formatted("{}{}{}", user.comm.empty() ? "some process" : printable(user.comm),
+                   user.pid ? formatted("[{}]", *user.pid) : "",
+                   place.empty() ? "" : formatted(" ({})", place));
+}
+
+std::vector<report::Branch> branches_by_user(const Link& link, std::uint64_t weight) {
+  const std::string_view verb = link.cause == Cause::dirty_throttle ? "dirtied by" : "used by";
+  std::vector<report::Branch> branches;
+  std::uint64_t left = weight;
+  for (const User& user : link.users) {
+    branches.push_back(
+        {formatted("{} {}{}", verb, name_of(user), with("  ", user.file)), weight / 100 * user.percent});
+    left -= branches.back().weight;
+  }
+  if (left > 0) branches.push_back({formatted("{} others", verb), left});
+  return branches;
+}
+
 std::string text_of(const Suspects& suspects) {
   constexpr std::size_t max_named = 4;
   const std::string count = suspects.holders ? " for " + plural(*suspects.holders, "holder") : "";
@@ -180,10 +242,12 @@ std::string cause_text(const Chain& chain) {
   if (root.cause == Cause::frozen && !root.cause_object.empty())
     return formatted("{}the file system at {} is frozen", doubt, printable(root.cause_object));
 
-  const std::string name = printable(root.task.comm);
-  const std::string unknown =
-      root.cause == Cause::lock && root.waits_for ? ", whose holder is not known" : "";
-  if (chain.links.size() == 1) return formatted("{} {}{}", name, plight_of(root), unknown);
+  const std::string name =
+      formatted("{}{}", printable(root.task.comm),
+                root.task.container.empty() ? "" : formatted(" ({})", printable(root.task.container)));
+  const std::string ending =
+      root.cause == Cause::lock && root.waits_for ? ", whose holder is not known" : use_text(root);
+  if (chain.links.size() == 1) return formatted("{} {}{}", name, plight_of(root), ending);
   const Link& waiter = chain.links.end()[-2];
   if (root.task.one_of_threads != 0 && !root.is_stopped)
     return formatted("{}one of the {} of {} {}", doubt, threads_of(root.task), name,
@@ -193,7 +257,7 @@ std::string cause_text(const Chain& chain) {
   // A lock's holder has its function in its deed.
   const bool tells_place = waiter.awaited_lock() || root.cause == Cause::idle || !has_named_function(root);
   return formatted("{}{} {}, and {}{}{}", doubt, name, deed_of(root, waiter.waits_for.value_or(WaitsFor{})),
-                   plight_of(root), tells_place ? "" : with(", in ", root.user_function), unknown);
+                   plight_of(root), tells_place ? "" : with(", in ", root.user_function), ending);
 }
 
 }  // namespace lockfilter::stalls

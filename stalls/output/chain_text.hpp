@@ -28,6 +28,12 @@ inline bool has_named_function(const Activity& activity) {
 report::Part part_of(const Activity& activity, std::uint64_t weight);
 report::Part part_of(const Link& link, std::uint64_t weight);
 
+/// "dd[12] (cgroup /batch)"
+std::string name_of(const User& user);
+/// Divides the time of a link that has a main user. Each part has a row, such as "used by dd[12] (cgroup
+/// /batch)".
+std::vector<report::Branch> branches_by_user(const Link& link, std::uint64_t weight);
+
 /// "the only suspect, for 1 holder", or "3 suspects for 1 holder: a[1], b[2], c[3]"
 std::string text_of(const Suspects& suspects);
 

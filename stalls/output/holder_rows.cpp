@@ -19,10 +19,14 @@ class HolderParts {
   void add(const Holder& holder) {
     std::uint64_t left = holder.blamed_ns - holder.handoff_ns;
     for (const Chain& chain : holder.chains) {
-      add(chain);
+      for (const report::Branch& part : parts_of(chain.links.back(), chain.wait_ns)) add(chain, part);
       left -= chain.wait_ns;
     }
-    if (left > 0) firsts_.push_back(&add(holder, left, 0));
+    for (const report::Branch& branch : parts_of(holder, left)) {
+      report::Part& part = add(holder, branch.weight, 0);
+      if (!branch.text.empty()) part.next = &add_row(branch.text, branch.weight);
+      firsts_.push_back(&part);
+    }
     if (holder.handoff_ns == 0) return;
     report::Part& part = add(holder, holder.handoff_ns, 0);
     part.next = &add_row(std::string(handoff), holder.handoff_ns);
@@ -35,9 +39,21 @@ class HolderParts {
       for (const auto& [link, part] : links) tasks.push_back(&link->task);
       const std::vector<std::string> who = rows_of(tasks, rows_by);
       std::map<std::string, std::set<std::string>> waiting_operations;
+      std::map<std::string, std::uint32_t> readers;
+      std::vector<std::string> namespaces;
+      for (std::size_t i = 0; i < who.size(); ++i) {
+        const Link& link = *links[i].first;
+        readers[who[i]] = std::max(readers[who[i]], link.last_of_readers);
+        if (link.operation.detail.starts_with("net:["))
+          add_once(namespaces, printable(link.operation.detail));
+      }
       for (std::size_t i = 0; i < who.size(); ++i) {
         const auto& [link, part] = links[i];
         part->who.insert(0, who[i]);
+        if (link->last_of_readers > 0) part->who += formatted("  (the last of {} readers)", readers[who[i]]);
+        // A worker may tear down one after another.
+        if (!namespaces.empty() && link->operation.name == "cleanup_net")
+          part->operation = "cleanup_net " + first_few(namespaces, ", ");
         if (part->next && !part->operation.empty())
           waiting_operations[part->who + part->cause].insert(part->operation);
       }
@@ -51,6 +67,12 @@ class HolderParts {
   }
 
  private:
+  /// The time of a link that ends a chain. A part with a text gets that as one more row.
+  static std::vector<report::Branch> parts_of(const Link& last, std::uint64_t weight) {
+    if (weight == 0) return {};
+    return last.main_user() ? branches_by_user(last, weight) : std::vector<report::Branch>{{"", weight}};
+  }
+
   report::Part& add_row(std::string text, std::uint64_t weight) {
     return parts_.emplace_back(report::Part{.who = std::move(text), .weight = weight});
   }
@@ -62,7 +84,7 @@ class HolderParts {
     return part;
   }
 
-  void add(const Chain& chain) {
+  void add(const Chain& chain, const report::Branch& part_of_it) {
     const std::size_t count = chain.links.size(), skipped = count > max_links ? count - (max_links - 1) : 0;
     const report::Part** place = &firsts_.emplace_back();
     const auto append = [&place](report::Part& part) { *std::exchange(place, &part.next) = &part; };
@@ -72,17 +94,18 @@ class HolderParts {
             std::ranges::count(std::span(chain.links).subspan(i, skipped), LF_BY_STACK, &Link::evidence) > 0;
         append(add_row(formatted("... {} more links{} ...", skipped + chain.omitted_links,
                                  has_suspect ? ", with a suspect" : ""),
-                       chain.wait_ns));
+                       part_of_it.weight));
         i += skipped;
       }
       const bool follows_guess =
           std::ranges::count(std::span(chain.links).first(i), LF_BY_STACK, &Link::evidence) > 0;
-      append(add(chain.links[i], chain.wait_ns, i, follows_guess));
+      append(add(chain.links[i], part_of_it.weight, i, follows_guess));
     }
+    if (!part_of_it.text.empty()) append(add_row(part_of_it.text, part_of_it.weight));
     if (chain.is_cycle()) {
       const bool is_guess = chain.has_guess() || chain.links.front().evidence == LF_BY_STACK;
       append(add_row(formatted("{}a deadlock: that leads back to a task above", is_guess ? "probably " : ""),
-                     chain.wait_ns));
+                     part_of_it.weight));
     }
   }
 

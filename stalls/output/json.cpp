@@ -41,8 +41,29 @@ void state_key(Codec& json, Link& link) {
                    : static_cast<State>(Codec::index_of("state", state, perfdata::state_names));
 }
 
+void users_key(Codec& json, const char* key, Users& users) {
+  if (json.is_null(key, users.empty())) return;
+  json.list(key, users, [](Codec& keys, User& user) {
+    keys.text_or_null("comm", user.comm);
+    keys.count("pid", user.pid);
+    keys.text_or_null("cgroup", user.cgroup);
+    keys.text_or_null("container", user.container);
+    keys.text_or_null("file", user.file);
+    keys.count("percent", user.percent);
+  });
+  std::uint64_t all = 0;
+  for (const User& user : users) all += user.percent;
+  if (all > 100) throw Codec::damaged("its users have more than 100%");
+}
+
+void readers_key(Codec& json, Link& link) {
+  if (!json.is_null("last_of_readers", link.last_of_readers == 0))
+    json.count("last_of_readers", link.last_of_readers);
+}
+
 void stack_keys(Codec& json, Link& link) {
   activity_keys(json, link);
+  users_key(json, "users", link.users);
   if (!json.is_null("user_stack", link.user_stack.empty())) json.texts("user_stack", link.user_stack);
 }
 
@@ -100,6 +121,7 @@ void chain_keys(Codec& json, Chain& chain) {
     if (!keys.is_null("evidence", &link == chain.links.data()))
       keys.choice("evidence", link.evidence, evidence_names);
     keys.count("off_cpu_ns", link.off_cpu_ns);
+    readers_key(keys, link);
     stack_keys(keys, link);
     keys.object("waits_for", !link.waits_for, [&](Codec& inner) { waits_for_keys(inner, link); });
   });
@@ -117,6 +139,7 @@ void holder_keys(Codec& json, Holder& holder) {
   json.text_or_null("waiting_for", awaited);
   json.choice("evidence", holder.evidence, evidence_names);
   json.count("blamed_ns", holder.blamed_ns);
+  readers_key(json, holder);
   stack_keys(json, holder);
   if (!json.reads() || awaited.empty()) return;
   holder.waits_for = WaitsFor::of({.static_name = awaited});
@@ -222,6 +245,8 @@ void blame_keys(Codec& json, Report& report) {
     keys.count("idle_ns", idle_ns);
     times.idle_ns = idle_ns.value_or(0);
   });
+  Users nobody;
+  users_key(json, "cpu_users", report.times ? report.times->cpu_users : nobody);
   std::vector<Sleep> none;
   json.list("sleeps", report.times ? report.times->sleeps : none, sleep_keys);
   chains_key(json, report);
@@ -269,7 +294,15 @@ void incident_keys(Codec& json, Report& report) {
   json.count("dropped_before", incident.dropped_before);
   json.count("removed_before", removed_before);
   incident.removed_before = removed_before.value_or(0);
+  const bool is_one_stall = json.reads() && !json.has("repeats");  // As in 0.2.
+  if (!is_one_stall) {
+    json.choice("trigger", incident.is_storm, trigger_names);
+    json.count("repeats", incident.repeats);
+    json.count("stalled_ns", incident.stalled_ns);
+    json.count("longest_stall_ns", incident.longest_ns);
+  }
   blame_keys(json, report);
+  if (is_one_stall) incident.stalled_ns = incident.longest_ns = report.duration_ns;
   json.list("timeline", incident.lanes, [](Codec& lane_keys, Lane& lane) {
     task_keys(lane_keys, lane.task);
     lane_keys.list("states", lane.stretches, [](Codec& keys, Stretch& stretch) {

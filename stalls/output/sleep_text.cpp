@@ -40,7 +40,7 @@ bool SleepText::Group::has_tree() const {
       first().cause == Cause::peer || first().cause == Cause::pipe || first().cause == Cause::network;
   return (is_for_other_end && first().waits_for && first().is_idle == false) ||
          std::ranges::any_of(sleeps, [](const Sleep* sleep) {
-           return sleep->is_idle ? !sleep->chains.empty() : !sleep->wakers.empty();
+           return sleep->is_idle ? !sleep->chains.empty() || sleep->main_user() : !sleep->wakers.empty();
          });
 }
 
@@ -72,7 +72,9 @@ std::string SleepText::tree_text(const Group& group) const {
   for (const Sleep* sleep : group.sleeps) {
     std::uint64_t left = sleep->ns;
     for (const Holder& waker : sleep->wakers) left -= std::min(left, wakers.emplace_back(waker).blamed_ns);
-    if (left > 0) unnamed[without_waker(*sleep)] += left;
+    if (left > 0 && !sleep->main_user()) unnamed[without_waker(*sleep)] += left;
+    if (left == 0 || !sleep->main_user()) continue;
+    for (const report::Branch& part : branches_by_user(*sleep, left)) unnamed[part.text] += part.weight;
   }
   const Sleep& first = group.first();
   if (!first.is_idle && first.waits_for && first.waits_for->kind == "condition") {
@@ -135,6 +137,23 @@ std::string SleepText::idle_text() const {
   return formatted("idle  {}: {}\n\n", format_time(times_.idle_ns), heaviest(weights));
 }
 
+std::optional<Link> SleepText::wait_for_cpu() const {
+  Link link{{.cause = Cause::no_cpu},
+            {circumstances_.title.empty() ? "the target" : circumstances_.title},
+            State::preempted};
+  link.users = times_.cpu_users;
+  const bool is_stall =
+      times_.runnable_ns >= std::max(duration_ns_ / 2, 2 * times_.running_ns) && link.main_user();
+  return is_stall ? std::optional(std::move(link)) : std::nullopt;
+}
+
+std::string SleepText::cpu_text() const {
+  const std::optional<Link> link = wait_for_cpu();
+  return link ? formatted("waited {} for a CPU\n{}\n", format_time(times_.runnable_ns),
+                          tree_of(branches_by_user(*link, times_.runnable_ns), times_.runnable_ns))
+              : "";
+}
+
 std::string SleepText::text(bool is_beside_locks) const {
   constexpr std::size_t max_trees = 3, rows = 12, rows_beside_locks = 5;
   std::string text;
@@ -147,11 +166,15 @@ std::string SleepText::text(bool is_beside_locks) const {
     shown.insert(group.sleeps.begin(), group.sleeps.end());
   }
   std::erase_if(others, [&](const Sleep* sleep) { return sleep->is_idle == true || shown.contains(sleep); });
-  return text + others_text(others, is_beside_locks ? rows_beside_locks : rows) + idle_text();
+  return text + cpu_text() + others_text(others, is_beside_locks ? rows_beside_locks : rows) + idle_text();
 }
 
 std::optional<Chain> SleepText::main_chain() const {
-  if (groups_.empty() || !groups_.front().first().is_idle) return std::nullopt;
+  const bool has_stall = !groups_.empty() && groups_.front().first().is_idle.has_value();
+  if (const std::optional<Link> link = wait_for_cpu();
+      link && (!has_stall || groups_.front().ns < times_.runnable_ns))
+    return Chain{.links = {*link}, .wait_ns = times_.runnable_ns};
+  if (!has_stall) return std::nullopt;
   const Group& group = groups_.front();
   std::vector<Chain> chains;
   for (const Sleep* sleep : group.sleeps)

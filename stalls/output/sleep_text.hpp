@@ -29,6 +29,9 @@ class SleepText {
   std::string tree_text(const Group& group) const;
   std::string others_text(const std::vector<const Sleep*>& sleeps, std::size_t rows) const;
   std::string idle_text() const;
+  /// The whole target as one link, if it spends most of its time queued behind other processes.
+  std::optional<Link> wait_for_cpu() const;
+  std::string cpu_text() const;
 
   const Times& times_;
   std::uint64_t duration_ns_;

@@ -79,6 +79,7 @@ class TreeText {
     std::vector<std::string> words{report::rows_of(tasks).front(), printable(longest.operation.text())};
     if (longest.off_cpu_ns) {
       const std::string_view state = longest.is_stopped                 ? "stopped"
+                                     : longest.state == State::running  ? "spinning"
                                      : longest.state == State::sleeping ? "asleep"
                                                                         : name_of(longest.state);
       words.push_back(formatted("{}{}{}", state, row.size() > 1 ? " for up to " : " for ",
@@ -94,6 +95,12 @@ class TreeText {
     const report::Branch cause = report::by_cause({&part}, {0, text_columns}).front();
     add_line(4, cause.text);
     if (!cause.user_frames.empty()) add_line(6, "from " + cause.user_frames);
+    if (longest.main_user()) {
+      constexpr std::size_t most = 3;
+      const std::vector<report::Branch> uses = branches_by_user(longest, 100);
+      for (const report::Branch& use : std::span(uses).first(std::min(longest.users.size(), most)))
+        add_line(6, formatted("{}% {}", use.weight, use.text));
+    }
     if (root_.chain.is_cycle()) {
       const Task& holder = link(snapshot_.entries[row.front()].next.front()).task;
       add_line(4, formatted("waits for {}[{}]{}, below", printable(holder.comm), holder.pid,

@@ -192,11 +192,14 @@ std::vector<const Stuck*> other_stuck(const Report& findings, const std::vector<
 std::string incident_text(const Report& findings, const Circumstances& circumstances) {
   const Incident& incident = findings.incident;
   const std::vector<Tree> trees = trees_of(findings);
-  std::string text =
-      formatted("{}  {}  Linux {}\n{} stalled for {}{}\n\n{}", incident.started, incident.host,
-                incident.kernel, plural(incident.victims, "task"), format_time(findings.duration_ns),
-                incident.is_ongoing ? ", and it had not ended when this was saved" : "",
-                locks_text(findings, trees, circumstances));
+  std::string text = formatted(
+      "{}  {}  Linux {}\n{} {} {}{}\n\n{}", incident.started, incident.host, incident.kernel,
+      plural(incident.victims, "task"), incident.is_storm ? "lost time to a storm of short waits" : "stalled",
+      incident.repeats > 1 ? formatted("{} times in {}, for up to {}", incident.repeats,
+                                       format_time(findings.duration_ns), format_time(incident.longest_ns))
+                           : "for " + format_time(findings.duration_ns),
+      incident.is_ongoing ? ", and it had not ended when this was saved" : "",
+      locks_text(findings, trees, circumstances));
   for (const Stuck* stuck : other_stuck(findings, trees)) {
     text +=
         formatted("{}  waited {} in {}\n{}\n", stuck->chain.links.front().awaited_text(),

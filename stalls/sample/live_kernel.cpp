@@ -30,7 +30,7 @@ ObjectPtr LiveKernel::object_around(const kernel::WaiterSample& waiter_sample, O
 
 CauseObjects LiveKernel::name(const lf_cause_objects& objects) {
   kernel::ObjectNames& names = objects_.names();
-  CauseObjects named;
+  CauseObjects named{.net_namespace = static_cast<std::uint32_t>(objects.net_namespace)};
   kernel::Limits& limits = names.limits();
   named.cpu = limits.cpu_max(objects.throttles.cpu);
   named.reads = limits.io_max(objects.throttles.io[kernel::Limits::reads], kernel::Limits::reads);

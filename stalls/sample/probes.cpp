@@ -91,11 +91,52 @@ void Probes::attach() {
   const auto& programs = skeleton_->progs;
   for (const bpf_program* hook : hooks_) links_.push_back(attach_hook(hook));
   if (bpf_program__autoload(programs.lf_find_named)) run_iterator(programs.lf_find_named);
-  timers_.emplace(bpf_program__fd(programs.lf_blame_tick), skeleton_->rodata->lf_blame_settings.period);
+  if (!timers_) attach_timers();
+}
+
+void Probes::attach_timers() {
+  timers_.emplace(bpf_program__fd(skeleton_->progs.lf_blame_tick), selection->settings.period,
+                  selection->settings.slow_period);
+  if (options.stays_loaded) start_counting();
+}
+
+void Probes::start_counting() {
+  skeleton_->bss->lf_wait_functions = *wait_functions_;
+  std::atomic_ref(skeleton_->bss->lf_control.started) = kernel::monotonic_time();
+}
+
+void Probes::tend_slow_timers() {
+  constexpr std::uint64_t between_hotplug_checks_ns = 2'000'000'000, longest_kept_ns = 10'000'000'000;
+  const std::uint64_t now = kernel::monotonic_time();
+  if (now >= next_hotplug_check_) {
+    next_hotplug_check_ = now + between_hotplug_checks_ns;
+    timers_->follow_hotplug();
+  }
+  const bool may_spin = now < control().spun_at + 2 * selection->settings.slow_period;
+  if (control().long_spin_at != long_spin_at_ || (may_spin && now < control().started + longest_kept_ns))
+    return;
+  has_spin_to_tell_ = false;
+  drain();
+  start_counting();
+}
+
+bool Probes::has_found_long_spin() {
+  const std::uint64_t latest = control().long_spin_at;
+  const bool is_new = latest > std::exchange(long_spin_at_, latest);
+  has_spin_to_tell_ |= is_new;
+  return is_new;
+}
+
+std::uint32_t Probes::take_frequent_spinner() {
+  return std::atomic_ref(skeleton_->bss->lf_control.frequent_spinner).exchange(0);
+}
+
+void Probes::set_named(unsigned classes, bool are_named) {
+  __u64& named = skeleton_->bss->lf_control.named_spinning_classes;
+  named = are_named ? named | classes : named & ~__u64{classes};
 }
 
 void Probes::detach() {
-  timers_.reset();
   links_.clear();
   receiver_ = nullptr;
   failure_ = nullptr;
@@ -103,6 +144,7 @@ void Probes::detach() {
   clear_arrays(skeleton_->obj);
   drain();
   missed_before_ = missed_runs();
+  start_counting();
 }
 
 Probes::~Probes() = default;
@@ -112,10 +154,13 @@ const lf_blame_control& Probes::control() const { return skeleton_->bss->lf_cont
 void Probes::start(UserStacks& user_stacks, Receiver receiver) {
   user_stacks_ = &user_stacks;
   receiver_ = std::move(receiver);
-  skeleton_->bss->lf_wait_functions = wait_functions_of(tracker_.machine());
+  if (!wait_functions_) find_wait_functions();
+  set_named(selection->watches.classes & ~selection->deferred_classes, true);
+  if (selection->settings.has_contended_release && machine->queues_spinlock_waiters())
+    set_named(LF_BIT(LF_SPIN), true);
   skeleton_->bss->lf_control.instant_bits = std::bit_width(selection->settings.period);
   sleeps_counted_since_ = std::chrono::steady_clock::now();
-  std::atomic_ref(skeleton_->bss->lf_control.started) = kernel::monotonic_time();
+  if (!std::exchange(has_spin_to_tell_, false) && !has_found_long_spin()) start_counting();
   if (selection->settings.accounts_for_time) run_iterator(skeleton_->progs.lf_start_clocks);
   for (const OldWait& wait : find_old_waits(tracker_.tracking(), skeleton_->progs.lf_find_sleepers))
     add(wait);
@@ -270,6 +315,7 @@ std::optional<Message> Probes::parse(std::string_view bytes) {
       ++sleeps_;
       return sleep;
     }
+    case LF_CPU_USE: return as<lf_cpu_use>(bytes);
     case LF_WAKE_UP: return as<lf_wake_up>(bytes);
     default: return std::nullopt;
   }

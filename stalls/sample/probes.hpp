@@ -29,9 +29,25 @@ class Probes {
   Probes& operator=(const Probes&) = delete;
   ~Probes();
 
-  // These two can wait for a lock. They touch nothing outside this, so another thread may call them.
+  // These three can wait for a lock. They touch nothing outside this, so another thread may call them.
   void attach();
-  void detach();  ///< It also empties the tables, for the next time.
+  /// For watch, which keeps the slow timers throughout. They find spinners, whose reports stay in the ring.
+  void attach_timers();
+  void detach();  ///< All but the timers. It also empties the tables, for the next time.
+
+  // For a caller that has only the timers attached:
+  /// Call it once before attach_timers().
+  void find_wait_functions() { wait_functions_ = wait_functions_of(*machine); }
+  /// Drops what has been reported, unless a spin may be going on. Call it now and then.
+  void tend_slow_timers();
+  /// Whether a spin has lasted half of Options::over since the last call.
+  bool has_found_long_spin();
+  /// A thread that the timers have often found spinning since the last call, or 0.
+  std::uint32_t take_frequent_spinner();
+  void slow_timers_down() { timers_->set_fast(false); }
+
+  /// Says whether hooks name the holders of those classes of spinning lock.
+  void set_named(unsigned classes, bool are_named);
 
   /// Counts the waits that begin from now on, and those that have begun.
   void start(UserStacks& user_stacks, Receiver receiver);
@@ -84,6 +100,7 @@ class Probes {
   Message with_user_stack(std::string_view bytes) const;
   std::span<lf_wait_totals> cpus() const;
   std::uint64_t missed_runs() const;
+  void start_counting();
 
   Tracker tracker_;
   kernel::FollowedTarget target_;
@@ -99,6 +116,9 @@ class Probes {
   std::optional<kernel::Timers> timers_;
   std::chrono::steady_clock::time_point waits_seen_at_, sleeps_counted_since_;
   std::size_t sleeps_ = 0;
+  std::optional<lf_wait_functions> wait_functions_;
+  std::uint64_t long_spin_at_ = 0, next_hotplug_check_ = 0;
+  bool has_spin_to_tell_ = false;
 };
 
 }  // namespace lockfilter::stalls::sample

@@ -12,6 +12,7 @@ namespace {
 
 using kallsyms::Feature;
 
+constexpr __u64 slow_period_ns = 20'000'000, slowest_period_ns = 100'000'000;
 constexpr std::string_view around_lock = "lock_waiting(";
 
 grammar::LockName parse_lock(const std::string& text) {
@@ -38,6 +39,16 @@ void hook_holders(const ResolvedLock& lock, lf_class lock_class, Selection& sele
                 lock.lock.name, *obstacle));
 }
 
+void defer_hooks(Selection& selection) {
+  for (const lf_class lock_class : {LF_SPIN, LF_RWLOCK_READ, LF_RWLOCK_WRITE}) {
+    if ((lock_class == LF_SPIN && selection.settings.has_contended_release) ||
+        hook_obstacle(selection, lock_class))
+      continue;
+    selection.watch(lock_class, {.place = LF_ANYWHERE});
+  }
+  selection.deferred_classes = selection.watches.classes;
+}
+
 void select_lock(const std::string& text, Selection& selection) {
   if (std::ranges::count(user_lock_classes(), text) > 0) return selection.user_classes.push_back(text);
   const grammar::LockName name = parse_lock(text);
@@ -57,7 +68,6 @@ void select_lock(const std::string& text, Selection& selection) {
   settings.places |= LF_BIT(lock.where.place);
   if (name.form == grammar::LockForm::any || (classes & LF_UNREPORTED_CLASSES) != 0) return;
 
-  warn_of_unqueued_spinlocks(selection, classes, "--lock " + text);
   // No hook can tell the readers of a percpu-rwsem on another CPU.
   const unsigned hooked = classes & ~LF_OWNED_CLASSES & ~LF_BIT(LF_PERCPU_READ);
   for (int lock_class = LF_MUTEX; lock_class < LF_CLASSES; ++lock_class) {
@@ -90,6 +100,10 @@ std::shared_ptr<const Selection> select_waits(const Options& options,
   selection->wants_any_futex = true;
   selection->settings = {
       .period = 1'000'000'000 / options.frequency,
+      .slow_period = std::max(1'000'000'000ULL / options.frequency,
+                              options.stays_loaded ? std::clamp<__u64>(options.over.count() / 4,
+                                                                       slow_period_ns, slowest_period_ns)
+                                                   : slow_period_ns),
       .over = static_cast<__u64>(options.over.count()),
       .cpu_count = possible_cpus(),
       .has_contended_release = has(selection->machine->kernel().types(), Feature::contended_release),
@@ -97,8 +111,11 @@ std::shared_ptr<const Selection> select_waits(const Options& options,
           !options.stays_loaded && (!options.target.is_system_wide() || !options.target.cgroups.empty()),
       .follows_wakers = !options.stays_loaded,
       .wants_user_stacks = options.user_stacks,
-      .times_spins = !options.stays_loaded && !selection->machine->kernel().is_realtime(),
-      .dates_old_waits = options.stays_loaded};
+      .times_spins = !selection->machine->kernel().is_realtime(),
+      .stays_loaded = options.stays_loaded,
+      .sums_short_waits = options.share > 0};
+  if (options.locks.empty() && !options.stays_loaded && selection->settings.times_spins)
+    defer_hooks(*selection);
   std::size_t start = 0;
   for (const std::string& lock : options.locks) {
     try {

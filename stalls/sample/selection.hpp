@@ -18,6 +18,7 @@ struct Options {
   bool user_stacks = false;
   /// For watch: little memory, no account of the target's time, and a wait that has begun counts whole.
   bool stays_loaded = false;
+  double share = 0;  ///< If not 0, waits that are shorter than `over` are added up too.
 };
 
 /// What the kernel's side has to be told: which waits count, and which holds to hook.

@@ -136,19 +136,23 @@ void Session::collect_now() {
   if (attributor_.awaits_retries() && !options_.stays_loaded) unfinished_waits(now);
   if (attributor_.wants_stacks()) probes_->fetch_stacks();
   if (settings_.follows_wakers) probes_->tend_instants();
-  if (settings_.accounts_for_time) follow_long_sleeps();
+  if (const auto warning = spinlock_hooks_.tend(now)) warn(*warning);
+  if (settings_.follows_wakers) follow_long_sleeps();
 }
 
 void Session::follow_long_sleeps() {
-  wants_snapshot_ |= long_sleeps_.look();
-  if (!wants_snapshot_ || !takes_snapshots_ || !snapshots_.is_due() || kernel_->functions().empty()) return;
+  if (settings_.accounts_for_time) wants_snapshot_ |= long_sleeps_.look();
+  slow_devices_.merge(take_slow_devices());
+  if ((!wants_snapshot_ && slow_devices_.empty()) || !takes_snapshots_ || !snapshots_.is_due() ||
+      kernel_->functions().empty())
+    return;
   wants_snapshot_ = false;
   try {
     load_reader();
     snapshots_.run([this] {
       const auto snapshot = take_snapshot(snapshot::Delay::none);
       attributor_.add(*snapshot);
-      long_sleeps_.follow(*snapshot);
+      if (settings_.accounts_for_time) long_sleeps_.follow(*snapshot);
     });
   } catch (const Error& error) {
     takes_snapshots_ = false;
@@ -174,9 +178,15 @@ void Session::load_reader() {
 
 std::shared_ptr<const Snapshot> Session::take_snapshot(snapshot::Delay delay) {
   load_reader();
-  snapshot::TaskTable table(*probes_->machine, *reader_, *kernel_, kernel_->object_names(), delay);
+  snapshot::TaskTable table(
+      *probes_->machine, *reader_, *kernel_, kernel_->object_names(), delay,
+      {.bytes_moved = std::move(earlier_snapshot_.bytes_moved), .taken_at = earlier_snapshot_.taken_at});
+  table.devices = std::exchange(slow_devices_, {});
   table.has_named_target = settings_.accounts_for_time != 0;
-  return std::make_shared<const Snapshot>(snapshot::take_snapshot(table));
+  auto taken = std::make_shared<const Snapshot>(snapshot::take_snapshot(table));
+  earlier_snapshot_ = std::move(table.for_next_snapshot);
+  add_usage(*taken);
+  return taken;
 }
 
 /// Samples follow a chain only to holders that name themselves in time, and to wakers that have woken. For
@@ -218,11 +228,12 @@ void Session::stop() {
     kernel::await_readable({}, 5ms);
     probes_->drain();
   }
+  slow_devices_.merge(take_slow_devices());
   try {
     if (needs_last_snapshot(open) && !kernel_->functions().empty()) {
       use(take_snapshot(snapshot::Delay::for_repeats));
       attributor_.add(*snapshot_);
-    } else if (reader_) {
+    } else if (reader_ || (!slow_devices_.empty() && !kernel_->functions().empty())) {
       attributor_.add(*take_snapshot(snapshot::Delay::none));
     }
   } catch (const Error& error) {
@@ -298,8 +309,18 @@ std::vector<ExplainedWait> Session::explain(std::span<const lf_wait_total> long_
                                             std::shared_ptr<const Snapshot> snapshot) {
   use(std::move(snapshot));
   probes_->fetch_stacks();
-  return explain_each(long_waits, attributor_, *kernel_,
-                      {probes_->control().started, /*selects_locks=*/true, snapshot_});
+  return explain_each(long_waits, attributor_, *kernel_, run());
+}
+
+std::vector<lf_wait_total> Session::take_short_waits() {
+  drain_with_totals();
+  return attributor_.take_short_waits();
+}
+
+std::vector<ExplainedWait> Session::explain_sums(std::span<const lf_wait_total> sums, std::uint64_t begin,
+                                                 std::uint64_t end) {
+  if (!sums.empty()) probes_->fetch_stacks();
+  return stalls::explain_sums(sums, begin, end, attributor_, *kernel_, run());
 }
 
 }  // namespace lockfilter::stalls::sample

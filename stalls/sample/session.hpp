@@ -7,6 +7,7 @@
 #include "stalls/attribution/explained_waits.hpp"
 #include "stalls/sample/live_kernel.hpp"
 #include "stalls/sample/long_sleeps.hpp"
+#include "stalls/sample/spinlock_hooks.hpp"
 #include "stalls/snapshot/builder.hpp"
 
 namespace lockfilter::stalls::sample {
@@ -42,6 +43,14 @@ class Session {
   std::vector<ExplainedWait> explain(std::span<const lf_wait_total> long_waits,
                                      std::shared_ptr<const Snapshot> snapshot);
 
+  /// The shorter waits since the last call.
+  std::vector<lf_wait_total> take_short_waits();
+  std::vector<ExplainedWait> explain_sums(std::span<const lf_wait_total> sums, std::uint64_t begin,
+                                          std::uint64_t end);
+  /// The devices whose users the next snapshot is to find.
+  std::set<std::string> take_slow_devices() { return attributor_.take_slow_devices(); }
+  void add_usage(const Snapshot& snapshot) { attributor_.usage().add(snapshot.usage); }
+
   /// Whether this kernel allows the function hooks that --lock may need.
   bool can_hook() const { return !probes_->machine->hook_refusal(); }
   void warn(std::string warning) { warnings_.push_back(std::move(warning)); }
@@ -60,7 +69,10 @@ class Session {
   void follow_long_sleeps();
   bool needs_last_snapshot(std::span<const ReportedSleep> open);
   bool is_narrowed() const { return !options_.locks.empty() || options_.over.count() > 0; }
-  Run run() const { return {probes_->control().started, !options_.locks.empty(), snapshot_}; }
+  Run run() {
+    return {probes_->control().started, !options_.locks.empty() || options_.stays_loaded, snapshot_,
+            &attributor_.usage()};
+  }
 
   const std::shared_ptr<Probes> probes_;
   const std::shared_ptr<LiveKernel> kernel_;
@@ -71,6 +83,9 @@ class Session {
       *kernel_, options_.over.count() > 0, {}, {!options_.target.threads.empty(), settings_.over}};
   LongSleeps long_sleeps_{*probes_, attributor_, kernel_->user_stacks()};
   std::shared_ptr<snapshot::BpfReader> reader_;  ///< Null until a snapshot is needed.
+  snapshot::EarlierSnapshot earlier_snapshot_;
+  std::set<std::string> slow_devices_;
+  SpinlockHooks spinlock_hooks_{probes_};
   Pace snapshots_;
   bool wants_snapshot_ = false, takes_snapshots_ = true;
 

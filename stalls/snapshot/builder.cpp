@@ -4,6 +4,7 @@
 
 #include "stalls/kinds/kinds.hpp"
 #include "stalls/snapshot/confirmation.hpp"
+#include "stalls/snapshot/disk_users.hpp"
 #include "stalls/snapshot/suspects.hpp"
 
 namespace lockfilter::stalls::snapshot {
@@ -47,6 +48,7 @@ class Builder {
     }
     confirm_snapshot(snapshot_, views_, retried, table_);
     for (const lf_task_view* task : maybe_idle) settle_idleness(entry_of(*task));
+    add_users();
     snapshot_.warnings = table_.warnings;
     return std::move(snapshot_);
   }
@@ -59,6 +61,7 @@ class Builder {
 
   /// Null if no finder knows it, as for a task that is idle.
   Wait* wait_of(const lf_task_view& task) {
+    if (task.state == LF_RUNNING) return spin_of(task);
     if (task.state != LF_SLEEPING || task.is_stopped || (task.kernel_state & LF_TASK_NOLOAD) != 0)
       return nullptr;
     const auto [known, is_new] = waits_.try_emplace(task.task);
@@ -71,6 +74,34 @@ class Builder {
         return (known->second = std::make_unique<Wait>(std::move(*wait))).get();
     }
     return nullptr;
+  }
+
+  /// It takes two looks to tell that a spin lasts.
+  Wait* spin_of(const lf_task_view& task) {
+    const auto [known, is_new] = waits_.try_emplace(task.task);
+    if (!is_new || table_.delay == Delay::none || is_ours(task)) return known->second.get();
+    const std::optional<OldWait> spin = table_.spinners.find(runner_of(task));
+    if (!spin || !table_.structs_for(locks_kind.reader)) return nullptr;
+    Finder& finder =
+        *std::ranges::find(finders_, &locks_kind, [](const auto& each) { return each.first; })->second;
+    if (auto wait = finder.find({task, table_.activity_of(task), {}, &*spin}))
+      known->second = std::make_unique<Wait>(std::move(*wait));
+    return known->second.get();
+  }
+
+  void add_users() {
+    std::set<std::string> devices = table_.devices;
+    for (const Snapshot::Entry& entry : snapshot_.entries) {
+      const Cause cause = entry.link.cause;
+      if (entry.next.empty() &&
+          (cause == Cause::disk || cause == Cause::dirty_throttle || cause == Cause::journal))
+        devices.insert(entry.link.cause_object);
+    }
+    if (!table_.devices.empty() || std::ranges::any_of(snapshot_.entries, &Snapshot::Entry::is_victim))
+      add_disk_users(devices, table_, snapshot_.usage);
+    for (Snapshot::Entry& entry : snapshot_.entries) {
+      if (entry.next.empty()) snapshot_.usage.name_users(entry.link, table_.kernel);
+    }
   }
 
   bool is_stuck(const lf_task_view& task) {
@@ -262,6 +293,7 @@ class Builder {
     }
     entry.link.wait_for(*wait->what.lock, wait->reads);
     if (wait->cause != Cause::other) entry.link.wait_without_holder(wait->cause);
+    if (views_[index]->state == LF_RUNNING) name_operation(index);
     if (entry.next.empty()) return;
     // The registers of a task that runs may be from an earlier call, unless it holds a lock of the kernel's.
     wait->what.lock->is_in_user_space() ? add_user_stack(entry.next.front())

@@ -16,7 +16,9 @@ class Confirmation {
     for (std::size_t index = 0; index < tasks.size(); ++index) {
       const Entry& entry = snapshot.entries[index];
       if (entry.link.task.one_of_threads != 0) continue;
-      if (tasks[index]->state != LF_SLEEPING) {
+      if (tasks[index]->state == LF_RUNNING && entry.link.awaited_lock()) {
+        spinners_[index] = user_time_of(*tasks[index]);
+      } else if (tasks[index]->state != LF_SLEEPING) {
         runners_[index] = reading_of(table.kernel_reader.task_at(tasks[index]->task));
       } else if (retried.contains(index)) {
         if (const auto attempt = table.retries.retry_of(*tasks[index])) attempts_[index] = *attempt;
@@ -34,6 +36,7 @@ class Confirmation {
     poll_attempts();
     snapshot_.taken_at = now();
     for (const auto& [index, first] : runners_) settle_cpu_use(index, first);
+    add_cpu_users();
     for (std::size_t index = 0; index < tasks_.size(); ++index) confirm(index);
   }
 
@@ -76,7 +79,7 @@ class Confirmation {
     for (std::size_t index = 0; index < tasks_.size(); ++index) {
       if (!snapshot_.entries[index].is_victim) continue;
       has_stuck |= tasks_[index]->off_cpu_ns >= stuck_after_ns;
-      if (table_.delay == Delay::until_stuck || attempts_.contains(index))
+      if (table_.delay == Delay::until_stuck || attempts_.contains(index) || spinners_.contains(index))
         shortest_ns = std::min<std::uint64_t>(shortest_ns, tasks_[index]->off_cpu_ns);
     }
     const std::uint64_t until_stuck = stuck_after_ns - shortest_ns;
@@ -120,14 +123,60 @@ class Confirmation {
       link.set_cause(Cause::cpu_quota, table_.names.limits().cpu_max(use.throttled_group));
   }
 
+  /// What the other tasks of its CPU have had since the first look.
+  void add_cpu_users() {
+    constexpr std::size_t max_queues = 16;
+    std::map<Address, std::vector<const Link*>> queued;
+    for (const auto& [index, first] : runners_) {
+      if (snapshot_.entries[index].link.cause == Cause::no_cpu && queued.size() < max_queues)
+        queued[tasks_[index]->runqueue].push_back(&snapshot_.entries[index].link);
+    }
+    for (const lf_task_view& task : table_.tasks) {
+      const auto waiters = queued.find(task.runqueue);
+      if (waiters == queued.end() || (task.state == LF_SLEEPING && task.off_cpu_ns >= stuck_after_ns))
+        continue;
+      const std::pair key(task.task, task.id.started);
+      const lf_task_view latest = table_.kernel_reader.task_at(task.task);
+      table_.for_next_snapshot.runtimes[key] = latest.runtime_ns;
+      const auto earlier = table_.earlier.runtimes.find(key);
+      const bool has_earlier = earlier != table_.earlier.runtimes.end();
+      if (latest.id.started != task.id.started || latest.runqueue != task.runqueue ||
+          now() - (has_earlier ? table_.earlier.taken_at : table_.taken_at) < stuck_after_ns)
+        continue;
+      for (const Link* waiter : waiters->second) {
+        if (waiter->task.identity() != std::pair<std::uint32_t, std::uint64_t>(task.id.tid, task.id.started))
+          snapshot_.usage.add_cpu(waiter->task.tid, waiter->task.started, TaskId::of(task.id),
+                                  latest.runtime_ns - (has_earlier ? earlier->second : task.runtime_ns));
+      }
+    }
+  }
+
+  std::uint64_t user_time_of(const lf_task_view& task) const {
+    return table_.structs.read(task.task, "task_struct", "utime");
+  }
+
+  /// In the same system call, as far as can be told, and for the same lock.
+  bool spins_on(std::size_t index) const {
+    const lf_task_view& task = *tasks_[index];
+    const std::optional<OldWait> spin = table_.spinners.find(runner_of(task));
+    return spin && spin->lock.address == snapshot_.entries[index].link.awaited_lock()->id.address &&
+           user_time_of(task) == spinners_.at(index) &&
+           table_.kernel_reader.task_at(task.task).switches == task.switches;
+  }
+
   void confirm(std::size_t index) {
     Entry& entry = snapshot_.entries[index];
     Link& link = entry.link;
     const std::uint64_t elapsed_ns = snapshot_.taken_at - table_.taken_at;
-    const bool has_stayed = attempts_.contains(index) || table_.kernel_reader.is_still_asleep(*tasks_[index]);
+    const bool has_stayed =
+        spinners_.contains(index)
+            ? spins_on(index)
+            : attempts_.contains(index) || table_.kernel_reader.is_still_asleep(*tasks_[index]);
     if (!has_stayed) entry.next.clear();
+    if (!has_stayed && spinners_.contains(index))
+      link = {table_.activity_of(*tasks_[index]), link.task, link.state};
     if (!has_stayed && link.has_no_holder()) link.wait_for(NamedLock(*link.waits_for->lock), link.reads);
-    if (has_stayed && (link.off_cpu_ns || attempts_.contains(index)))
+    if (has_stayed && (link.off_cpu_ns || attempts_.contains(index) || spinners_.contains(index)))
       link.off_cpu_ns = link.off_cpu_ns.value_or(0) + elapsed_ns;
     if (!entry.is_victim || (has_stayed && tasks_[index]->off_cpu_ns + elapsed_ns >= stuck_after_ns)) return;
     entry.is_victim = false;
@@ -137,8 +186,9 @@ class Confirmation {
   Snapshot& snapshot_;
   std::span<const lf_task_view* const> tasks_;
   TaskTable& table_;
-  std::map<std::size_t, Attempt> attempts_;  ///< By entry, as is the next.
+  std::map<std::size_t, Attempt> attempts_;  ///< By entry, as are the next two.
   std::map<std::size_t, CpuReading> runners_;
+  std::map<std::size_t, std::uint64_t> spinners_;  ///< With their time in user mode.
 };
 
 }  // namespace

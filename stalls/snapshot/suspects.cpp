@@ -71,6 +71,14 @@ Address StackSearch::last_mention(const kallsyms::Function& function, Address ad
 
 std::vector<const lf_task_view*> StackSearch::suspects(const Clues& clues) {
   constexpr unsigned is_latest = 1, has_it = 2, is_blocked = 4, uses_it = 8;
+  if (clues.spins) {
+    Tasks runners;
+    for (const lf_task_view& task : table_.tasks) {
+      if (task.state == LF_RUNNING && table_.spinners.has_at_hand(runner_of(task), clues.held))
+        runners.push_back(&task);
+    }
+    return runners;
+  }
   if (!mentions_) read_stacks();
   std::map<const lf_task_view*, unsigned> signs;
   for (const Address clue : {clues.held, clues.object}) {

@@ -16,6 +16,7 @@ TaskTable::TaskTable(const LiveMachine& live, const KernelReader& loaded, Kernel
       earlier(std::move(before)),
       stacks_(facts) {
   for (const lf_task_view& task : tasks) by_address_[task.task] = &task;
+  for_next_snapshot.taken_at = taken_at;
 }
 
 const lf_task_view* TaskTable::task_at(Address task) {
@@ -31,6 +32,13 @@ const lf_task_view* TaskTable::task_at(Address task) {
 std::vector<__u64> TaskTable::words_of(const lf_task_view& task) const {
   meanwhile();
   return words_between(structs.memory, task.stack_start, task.stack_end);
+}
+
+Address TaskTable::worker_of(const lf_task_view& task) const {
+  const Address worker =
+      task.mm == 0 ? structs.read(structs.read(task.task, "task_struct", "worker_private"), "kthread", "data")
+                   : 0;
+  return structs.read(worker, "worker", "task") == task.task ? worker : 0;
 }
 
 std::vector<__u64> words_between(const kallsyms::Memory& memory, Address start, Address end) {

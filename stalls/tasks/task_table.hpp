@@ -4,6 +4,7 @@
 #include <functional>
 #include <unordered_map>
 
+#include "filter/attach/spinners.hpp"
 #include "kernel/members.hpp"
 #include "kernel/object_names.hpp"
 #include "stalls/model/chains.hpp"
@@ -21,6 +22,10 @@ std::vector<__u64> words_between(const kallsyms::Memory& memory, Address start, 
 /// Whether any of `words` is in a function whose name starts with `prefix`.
 bool mentions(const kallsyms::Functions& functions, std::span<const __u64> words, std::string_view prefix);
 
+inline SpinnerSearch::Runner runner_of(const lf_task_view& task) {
+  return {task.task, task.switches, task.cpu, task.stack_end};
+}
+
 /// How long a snapshot may take.
 enum class Delay {
   none,         ///< A task that has not been blocked for long is not stuck.
@@ -37,8 +42,11 @@ struct EarlierSnapshot {
     std::uint64_t started, switches;  ///< Of that waiter, whom an unlock would have woken.
   };
 
-  std::map<Address, ExitedOwner> exited_owners;                          ///< By the futex's key.
-  std::map<std::pair<Address, std::uint64_t>, CpuReading> cpu_readings;  ///< By task, with its start.
+  std::map<Address, ExitedOwner> exited_owners;  ///< By the futex's key.
+  std::map<std::pair<Address, std::uint64_t>, CpuReading>
+      cpu_readings;  ///< By task, with its start, as are the next two.
+  std::map<std::pair<Address, std::uint64_t>, std::uint64_t> runtimes, bytes_moved;
+  std::uint64_t taken_at = 0;
 };
 
 /// The machine's tasks as one pass has found them, and the means to read and name what they wait for.
@@ -51,6 +59,12 @@ class TaskTable {
   const lf_task_view* task_at(Address task);
   /// The words of its kernel stack, innermost first.
   std::vector<__u64> words_of(const lf_task_view& task) const;
+  /// The outer part of the stack of a task that runs.
+  std::vector<__u64> outer_words_of(const lf_task_view& task) const {
+    return spinners.words_of(runner_of(task));
+  }
+  /// Its struct worker, or 0 if it is none of the kernel's workers.
+  Address worker_of(const lf_task_view& task) const;
   const Activity& activity_of(const lf_task_view& task);
   /// The same with its user stack. It must be asleep.
   Activity with_user_stack(const lf_task_view& task);
@@ -71,6 +85,7 @@ class TaskTable {
   KernelFacts& kernel;
   kernel::ObjectNames& names;
   const StructReader structs;
+  const SpinnerSearch spinners{machine};
   const Delay delay;
   const Retries retries;
   const std::vector<lf_task_view> tasks;
@@ -79,6 +94,7 @@ class TaskTable {
   EarlierSnapshot for_next_snapshot;
   /// Whether the user has picked the tasks out, and so wants to hear of waits that may be idle too.
   bool has_named_target = false;
+  std::set<std::string> devices;  ///< Those whose users are wanted, even if no task waits for them now.
   std::vector<std::string> warnings;
   /// Called as each stack is read, for work that cannot wait until the snapshot is done.
   std::function<void()> meanwhile = [] {};

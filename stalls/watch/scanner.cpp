@@ -140,11 +140,10 @@ bool TaskScanner::is_runtime_lock(const lf_task_view& task) {
 }
 
 std::optional<OldWait> TaskScanner::spin_of(const lf_scanned_task& task) const {
-  constexpr Address deepest_spin = 4096;
-  const std::vector<__u64> words =
-      snapshot::words_between(machine_.memory(), task.stack_end - deepest_spin, task.stack_end);
-  return OldWaitSearch(machine_.kernel().types(), machine_.memory(), machine_.functions())
-      .find_spinning({task.task, task.switches, {}, words}, task.cpu);
+  // The timers find those that spin for an rwsem or a spinlock, and know when they began.
+  std::optional<OldWait> spin =
+      SpinnerSearch(machine_).find({task.task, task.switches, task.cpu, task.stack_end});
+  return spin && (spin->flags & (LF_WAIT_MUTEX | LF_WAIT_RT)) != 0 ? spin : std::nullopt;
 }
 
 bool TaskScanner::still_waits(Waiter& waiter) const {

@@ -13,7 +13,7 @@ namespace {
 
 /// From the first to the last of the functions in which a signal can end a wait for a lock.
 lf_code_range interruptible_lock_code(const LiveMachine& machine) {
-  constexpr std::array prefixes{"__mutex_lock", "__down", "rwsem_down_read", "rt_mutex_slowlock",
+  constexpr std::array prefixes{"__mutex_lock", "__down", "rwsem_down_", "rt_mutex_slowlock",
                                 "__rt_mutex_slowlock"};
   Address start = 0, end = 0;
   for (const kallsyms::Symbol& symbol : machine.kernel().symbols().all()) {
@@ -28,11 +28,14 @@ lf_code_range interruptible_lock_code(const LiveMachine& machine) {
 
 }  // namespace
 
-TaskList::TaskList(const LiveMachine& machine, const kernel::FollowedTarget& target, std::uint64_t least_ns)
+TaskList::TaskList(const LiveMachine& machine, const kernel::FollowedTarget& target, std::uint64_t least_ns,
+                   double share)
     : skeleton_(open_skeleton<scan_bpf>("the scan", machine.kernel().try_types())) {
   target.prepare(skeleton_->obj);
   skeleton_->rodata->lf_least_off_cpu_ns = least_ns;
   skeleton_->rodata->lf_knows_ages = has(machine.kernel().types(), kallsyms::Feature::group_scheduling);
+  // Of eight scans. Chance is to pass a task over less often than it picks one in vain.
+  skeleton_->rodata->lf_least_sightings = share > 0 ? std::max(2U, static_cast<unsigned>(share * 6)) : 0;
   load_skeleton(skeleton_, "the scan");
   use_symbols_of(machine);
 }
@@ -40,8 +43,10 @@ TaskList::TaskList(const LiveMachine& machine, const kernel::FollowedTarget& tar
 void TaskList::use_symbols_of(const LiveMachine& machine) {
   const std::span ranges(skeleton_->bss->lf_waiting_code);
   std::ranges::fill(ranges, lf_code_range{});
-  ranges.back() = interruptible_lock_code(machine);
+  skeleton_->bss->lf_lock_code[0] = ranges.back() = interruptible_lock_code(machine);
   for (const kallsyms::Symbol& symbol : machine.kernel().symbols().all()) {
+    if (symbol.name == "percpu_rwsem_wait") skeleton_->bss->lf_lock_code[1] = {symbol.address, symbol.size};
+    if (symbol.name == "__lock_sock") skeleton_->bss->lf_lock_code[2] = {symbol.address, symbol.size};
     const auto known = std::ranges::find(fuse_waits, symbol.name.substr(0, symbol.name.find('.')));
     if (known != fuse_waits.end() && symbol.is_function && !symbol.name.ends_with(".cold"))
       ranges[known - fuse_waits.begin()] = {symbol.address, symbol.size};
@@ -72,6 +77,8 @@ std::vector<lf_scanned_task> TaskList::scan() {
   add_new_tasks();
   std::vector<lf_scanned_task> found;
   lf_scan_batch& batch = skeleton_->bss->lf_batch;
+  ++batch.scan;
+  batch.frequent_count = 0;
   for (std::size_t done = 0; done < tasks_.size(); done += LF_SCAN_BATCH) {
     const std::size_t count = std::min<std::size_t>(tasks_.size() - done, LF_SCAN_BATCH);
     std::copy_n(&tasks_[done], count, batch.listed);
@@ -80,6 +87,9 @@ std::vector<lf_scanned_task> TaskList::scan() {
     for (const lf_scanned_task& task : std::span(batch.found, batch.found_count))
       found.emplace_back(task).index += done;
   }
+  frequent_waiters_.assign(
+      batch.frequent_waiters,
+      batch.frequent_waiters + std::min<__u32>(batch.frequent_count, LF_FREQUENT_WAITERS));
   return found;
 }
 

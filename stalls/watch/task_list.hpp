@@ -18,11 +18,15 @@ inline constexpr std::array<std::string_view, LF_CODE_RANGES - 1> fuse_waits{
 /// The tasks of our PID namespace. New ones are found by their numbers, which the kernel gives out in order.
 class TaskList {
  public:
-  TaskList(const LiveMachine& machine, const kernel::FollowedTarget& target, std::uint64_t least_ns);
+  TaskList(const LiveMachine& machine, const kernel::FollowedTarget& target, std::uint64_t least_ns,
+           double share);
   ~TaskList();
 
   /// The target's tasks that run, and those that have slept for `least_ns` in a way that may be a wait.
   std::vector<lf_scanned_task> scan();
+  /// The threads that the latest scans have found in new waits for locks about as often as `share` would have
+  /// it.
+  const std::vector<std::uint32_t>& frequent_waiters() const { return frequent_waiters_; }
   /// Passes over a task of the latest scan until it has run again.
   void set_idle(const lf_scanned_task& task) { tasks_.at(task.index).idle_at = task.last_run; }
   /// Call it when the kernel's symbols have changed.
@@ -33,6 +37,7 @@ class TaskList {
 
   SkeletonPtr<scan_bpf> skeleton_;
   std::vector<lf_listed_task> tasks_;
+  std::vector<std::uint32_t> frequent_waiters_;
   std::uint32_t next_number_ = 0;
   unsigned scans_until_listing_ = 0;
 };

@@ -32,6 +32,9 @@ std::uint64_t least_sleep(std::uint64_t over_ns) { return over_ns - between_scan
 /// While there is a wait to follow.
 std::uint64_t between_steps(std::uint64_t over_ns) { return std::min(over_ns / 10, 50 * millisecond); }
 
+/// Our helper threads are there to get stuck.
+bool is_ours(const lf_wait_total& wait) { return wait.waiter.pid == static_cast<std::uint32_t>(::getpid()); }
+
 const LiveMachine& with_addresses(const LiveMachine& machine) {
   snapshot::require_addresses(machine);
   return machine;
@@ -46,16 +49,16 @@ Watcher::Watcher(const sample::Options& options)
       first_kernel_(std::in_place, machine_),
       target_(options.target, machine_),
       kernel_reader_(machine_.kernel().types(), target_),
-      tasks_(machine_, target_, least_sleep(over_ns_)),
+      tasks_(machine_, target_, least_sleep(over_ns_), options.share),
       scanner_(machine_, kernel_reader_, least_sleep(over_ns_),
                [this]() -> KernelFacts& { return *kernel(); }),
       hooks_(probes_),
       incidents_(over_ns_),
+      storms_(options.share),
       warnings_(probes_->selection->warnings) {
   kernel_reader_.load();
   kernel_reader_.use(wait_functions_of(machine_));
-  // A lack of privilege for the timers is to show now, and not in the first stall.
-  HelperThread().try_call([] { return kernel::Hotplug().first_cpus(); });
+  hooks_.attach_timers();
   first_kernel_->list_static_locks();  // There is no time for that in a stall.
   for (std::string& warning : machine_.warnings()) add_once(warnings_, std::move(warning));
   if (machine_.pid_namespace().address != 0)
@@ -120,6 +123,7 @@ std::vector<IncidentVersion> Watcher::step() {
     if (const std::uint64_t now = monotonic_time(); now >= next_scan_) {
       next_scan_ = std::max(next_scan_ + between_scans(over_ns_), now + between_scans(over_ns_) / 2);
       for (const lf_scanned_task& idle : scanner_.update(tasks_.scan())) tasks_.set_idle(idle);
+      for (const std::uint32_t tid : tasks_.frequent_waiters()) storms_.suspect(tid, now);
       ++health_.scans;
     }
     if (scanner_.has_missed_futex()) warn(std::string(snapshot::unreadable_futex));
@@ -143,8 +147,10 @@ void Watcher::follow(std::uint64_t now) {
     take_in_waits(true);
     sleep();
   }
+  listen_to_timers(now);
   if (needs_hooks(now)) keeps_hooks_until_ = now + hooks_outlive_need_by;
-  const bool keeps_hooks = now < keeps_hooks_until_;
+  const bool keeps_hooks =
+      now < keeps_hooks_until_ || storms_.wants_hooks(now) || (has_spin_to_tell_ && !session_);
   if (!session_ && now >= next_wake_ && keeps_hooks) wake(now);
   if (session_) {
     adopt_spinners();
@@ -164,6 +170,29 @@ void Watcher::follow(std::uint64_t now) {
   }
 }
 
+void Watcher::listen_to_timers(std::uint64_t now) {
+  if (!session_ && !hooks_.has_only_timers()) return;
+  if (const std::uint32_t tid = probes_->take_frequent_spinner()) storms_.suspect(tid, now);
+  if (probes_->has_found_long_spin()) {
+    keeps_hooks_until_ = now + hooks_outlive_need_by;
+    has_spin_to_tell_ = !session_;
+  }
+  if (!session_ && !has_spin_to_tell_) probes_->tend_slow_timers();
+}
+
+void Watcher::measure_storms(bool is_last_time) {
+  const std::uint64_t now = monotonic_time(), length = now - measured_until_;
+  if (probes_->options.share == 0 ||
+      length < (is_last_time ? StormMeter::window_ns / 2 : StormMeter::window_ns))
+    return;
+  std::vector<lf_wait_total> sums = session_->take_short_waits();
+  std::erase_if(sums, is_ours);
+  sums = storms_.worth_explaining(std::move(sums), length);
+  const std::uint64_t begin = std::exchange(measured_until_, now);
+  for (ExplainedWait& sum : storms_.add(session_->explain_sums(sums, begin, now), begin, now))
+    incidents_.add(std::move(sum));
+}
+
 void Watcher::wake(std::uint64_t now) {
   wants_hooks_ = true;
   modules_.check();
@@ -173,15 +202,27 @@ void Watcher::wake(std::uint64_t now) {
   adopted_spinners_at_ = 0;
   losses_so_far_ = {};
   session_.emplace(probes_, kernel()).start();
+  measured_until_ = monotonic_time();
+  has_spin_to_tell_ = false;
 }
 
-/// The tracepoints miss those that began earlier, and an rwsem's at any time.
+/// The tracepoints miss those that began earlier.
 void Watcher::adopt_spinners() {
   for (auto& [tid, waiter] : scanner_.waiters()) {
     if (waiter.spin && waiter.found > adopted_spinners_at_ && scanner_.still_waits(waiter))
       probes_->add(*waiter.spin);
   }
   adopted_spinners_at_ = monotonic_time();
+}
+
+void Watcher::take_snapshot() {
+  snapshot::TaskTable table(machine_, kernel_reader_, *kernel(), kernel()->object_names(),
+                            snapshot::Delay::none, std::move(earlier_snapshot_));
+  if (session_) table.meanwhile = [this] { probes_->drain(); };
+  table.devices = std::exchange(slow_devices_, {});
+  snapshot_ = std::make_shared<const Snapshot>(snapshot::take_snapshot(table));
+  earlier_snapshot_ = std::move(table.for_next_snapshot);
+  if (session_) session_->add_usage(*snapshot_);
 }
 
 void Watcher::update_snapshot(std::uint64_t now) {
@@ -197,13 +238,11 @@ void Watcher::update_snapshot(std::uint64_t now) {
     is_due |= is_followed(waiter, now) ? !waiter.is_in_snapshot || now >= snapshot_taken_at_ + second
                                        : now >= next_snapshot_of_hangs_;
   }
+  if (session_) slow_devices_.merge(session_->take_slow_devices());
+  is_due |= !slow_devices_.empty() && now >= snapshot_taken_at_ + second && incidents_.count() > 0;
   if (!is_due || now < next_snapshot_) return;
 
-  snapshot::TaskTable table(machine_, kernel_reader_, *kernel(), kernel()->object_names(),
-                            snapshot::Delay::none, std::move(earlier_snapshot_));
-  if (session_) table.meanwhile = [this] { probes_->drain(); };
-  snapshot_ = std::make_shared<const Snapshot>(take_snapshot(table));
-  earlier_snapshot_ = std::move(table.for_next_snapshot);
+  take_snapshot();
   // What the snapshot has found of a task that has run since is of another wait.
   std::erase_if(began, [&](const auto& entry) { return !scanner_.still_waits(waiters.at(entry.first)); });
   for (ExplainedWait& wait : explain_each(began, *snapshot_, now)) {
@@ -244,6 +283,7 @@ void Watcher::take_in_waits(bool is_last_time) {
     if (now >= next_explanation_) next_explanation_ = now + second / 2;
     add(ended, true);
     add(unfinished, false);
+    measure_storms(is_last_time);
 
     const Losses losses = probes_->losses();
     incidents_.add_losses(losses - losses_so_far_);
@@ -261,10 +301,7 @@ void Watcher::take_in_waits(bool is_last_time) {
 }
 
 void Watcher::add(std::vector<lf_wait_total> long_waits, bool are_over) {
-  // Our helper threads are there to get stuck.
-  std::erase_if(long_waits, [own = static_cast<std::uint32_t>(::getpid())](const lf_wait_total& wait) {
-    return wait.waiter.pid == own;
-  });
+  std::erase_if(long_waits, is_ours);
   if (long_waits.empty() || !session_) return;
   for (ExplainedWait& wait : session_->explain(long_waits, snapshot_)) {
     wait.is_over = are_over;
@@ -275,6 +312,8 @@ void Watcher::add(std::vector<lf_wait_total> long_waits, bool are_over) {
 void Watcher::sleep() {
   session_.reset();
   if (std::exchange(wants_hooks_, false)) hooks_.detach();
+  has_spin_to_tell_ = false;
+  slow_devices_.clear();
   snapshot_.reset();
   kernel_.reset();
   ::malloc_trim(0);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "stalls/incidents/grouping.hpp"
+#include "stalls/incidents/storm_meter.hpp"
 #include "stalls/sample/live_kernel.hpp"
 #include "stalls/sample/session.hpp"
 #include "stalls/tasks/task_table.hpp"
@@ -41,6 +42,9 @@ class Watcher {
   void follow(std::uint64_t now);
   void wake(std::uint64_t now);
   void adopt_spinners();
+  void listen_to_timers(std::uint64_t now);
+  void measure_storms(bool is_last_time);
+  void take_snapshot();
   void update_snapshot(std::uint64_t now);
   void take_in_waits(bool is_last_time);
   void add(std::vector<lf_wait_total> long_waits, bool are_over);
@@ -61,6 +65,7 @@ class Watcher {
   TaskScanner scanner_;
   Hooks hooks_;
   Incidents incidents_;
+  StormMeter storms_;
   snapshot::EarlierSnapshot earlier_snapshot_;
 
   // Only while there is a wait to follow:
@@ -68,11 +73,13 @@ class Watcher {
   std::shared_ptr<const Snapshot> snapshot_;
   std::optional<sample::Session> session_;
   Losses losses_so_far_;
+  std::set<std::string> slow_devices_;
   bool wants_hooks_ = false;
+  bool has_spin_to_tell_ = false;  ///< The ring has its reports, which only a session takes in.
 
   std::uint64_t next_scan_ = 0, next_snapshot_ = 0, next_explanation_ = 0, next_wake_ = 0, woke_at_ = 0,
                 snapshot_taken_at_ = 0, adopted_spinners_at_ = 0, keeps_hooks_until_ = 0,
-                next_snapshot_of_hangs_ = 0, next_module_check_ = 0;
+                next_snapshot_of_hangs_ = 0, next_module_check_ = 0, measured_until_ = 0;
   Health health_;
   std::vector<std::string> warnings_;
   std::set<std::string> past_warnings_;

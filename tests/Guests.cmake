@@ -120,6 +120,12 @@ lockfilter_boot(guest@6.12 6.12 QUICK SUITES
   "why_test=*Deadlock*:*Hotplug*"
   "record_guest_test=Record.Keeps*:Record.Drops*:Guest.*CgroupMutex*:Manual.*")
 
+lockfilter_boot(guest@6.1-resources 6.1 SUITES
+  "resources_test=GuestUsers.*:GuestJournals.*:GuestOverlay.*:GuestWords.*")
+
+lockfilter_boot(guest@7.3-resources 7.3 SUITES
+  "resources_test=GuestUsers.Dd*:GuestJournals.*:GuestWords.*Namespace*")
+
 lockfilter_boot(guest@6.12-more 6.12 SUITES
   "trust_test=*StuckMeanwhile*/cpu_hotplug_lock:GuestFuse.ARecording*"
   "blame_test=*.AScraper*:GuestFilters.*-GuestFilters.See*"
@@ -134,12 +140,17 @@ lockfilter_boot(guest@6.18 6.18 NO_MODULE SUITES
 
 lockfilter_boot(guest@6.12-parallel 6.12+preempt=full CPUS 2 SUITES
   "held_test=Held.Mutexes:Held.ANamedRwsem:Blocking.*:UnderLoad.Preemption*"
-  "blame_test=${tasklist}:*/Readers:GuestProgram.Fio*:Spinners.*"
+  "blame_test=${tasklist}:*/Readers:GuestProgram.Fio*"
+  "resources_test=Spinners.*"
   "record_guest_test=GuestHolds.Begin*")
+
+lockfilter_boot(guest@6.1-parallel 6.1 CPUS 2 SUITES
+  "resources_test=GuestSpinners.*")
 
 lockfilter_boot(guest@7.3-8-cpus 7.3 CPUS 8 SUITES
   "held_test=Held.Percpu*:UnderLoad.Preemption*:UnderLoad.Attaching*"
   "blame_test=GuestFutexes.*"
+  "resources_test=GuestWithManyCpus.*:GuestSpinners.Inotify*:GuestSpinners.Watch*"
   "trust_test=GuestWithManyCpus.*")
 
 lockfilter_boot(guest@6.12-icount 6.12 ICOUNT SUITES

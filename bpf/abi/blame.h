@@ -57,6 +57,7 @@ struct lf_blame_control {
   __u64 lost_wait_ns, lost_reports, unclocked_switches;
   // User space sets the classes of spinning lock whose holders hooks or releases name by now.
   __u64 named_spinning_classes;
+  __u64 spinlocks_show_waiters;                  // Not in a guest that does not queue them.
   __u64 spinlock_waiting_ns, rwlock_waiting_ns;  // As ticks have seen it.
   // For watch: when a tick last found a spin, and one that had lasted half of `over`; and who spins often.
   __u64 spun_at, long_spin_at, frequent_spinner;

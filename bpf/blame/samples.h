@@ -105,15 +105,23 @@ LF_INLINE __u64 lf_ownerless_holders(const struct lf_lock_id* lock) {
   return lf_is_named_by_release(lock->lock_class);
 }
 
+// A spinner stays in the table until its CPU's next tick, and whoever holds the lock by then delays nobody.
+LF_INLINE int lf_may_have_old_spinner(const struct lf_tick* tick) {
+  return lf_hold_at(tick->entry)->spun_for + 2 * (tick->elapsed < lf_blame_settings.slow_period
+                                                      ? tick->elapsed
+                                                      : lf_blame_settings.slow_period) >
+         tick->time;
+}
+
 LF_INLINE int lf_sample_sleeping_lock(struct lf_tick* tick) {
   const struct lf_lock_id* lock = &tick->sample.lock;
   const __u32 lock_class = lock->lock_class % 32;
   const __u64 span = tick->sample.span;
-  // A spinner stays in the table until its CPU's next tick, and whoever holds the lock by then delays nobody.
-  if (lock_class == LF_RWSEM_WRITE &&
-      lf_hold_at(tick->entry)->spun_for + 2 * lf_blame_settings.period > tick->time &&
-      lf_has_waiters(LF_RWSEM_WRITE, lock->address) == LF_FALSE)
-    return 0;
+  if (lock_class == LF_RWSEM_WRITE && lf_may_have_old_spinner(tick) &&
+      lf_half_word_at(lock->address + LF_OFFSET(rw_semaphore, osq)) == 0) {
+    if (tick->sample.waiters <= 1 && lf_has_waiters(LF_RWSEM_WRITE, lock->address) == LF_FALSE) return 0;
+    if (tick->sample.waiters > 1) tick->sample.waiters--;
+  }
   __u64 owner = LF_IS(lock_class, LF_OWNED_CLASSES) ? lf_owner(lock_class, lock->address) : 0;
   if (LF_IS(lock_class, LF_USER_LOCK_CLASSES)) {
     owner = lf_noted_owner(tick->entry, tick->sample.held_since);
@@ -165,7 +173,11 @@ __noinline int lf_sample_spinning_lock(struct lf_tick* tick) {
   const int is_named = LF_IS(lock_class, lf_control.named_spinning_classes);
   if (is_named && !LF_IS(lock_class, lf_watches.classes)) return 0;  // Its releases tell.
   const __u64 readers = lock_class == LF_SPIN ? 0 : lf_holders(LF_RWLOCK_READ, lock->address);
-  if (readers == 0 && lf_holders(LF_SPIN, lock->address) == 0) return lf_send_once(tick, LF_HANDOFF, span);
+  const int is_free = readers == 0 && lf_holders(LF_SPIN, lock->address) == 0;
+  if (lf_may_have_old_spinner(tick) && (is_free || (lf_control.spinlocks_show_waiters &&
+                                                    lf_has_waiters(lock_class, lock->address) == LF_FALSE)))
+    return 0;
+  if (is_free) return lf_send_once(tick, LF_HANDOFF, span);
   // Without hooks, the holder is most likely a task that runs in the kernel and works on that object.
   if (is_named
           ? !(lf_watches.classes & LF_CPU_CLASSES) || !lf_this_cpu_holds(lock->address)

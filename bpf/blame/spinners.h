@@ -53,7 +53,40 @@ LF_INLINE void lf_begin_spin(void* context, struct lf_spin* spin, __u32 lock_cla
   lf_start_total(&spin->total, wait, task, tid);
   spin->total.slot = LF_NO_SLOT;
   spin->since = wait->since;
+  spin->owner = 0;
   spin->address = address;
+}
+
+// The owner's own CPU samples it only at its next tick, by when a short spin is long over.
+__noinline int lf_sample_running_owner(struct lf_spin* spin, __u64 now) {
+  const struct lf_wait* wait = spin && spin->address ? lf_wait_of_spin(spin) : 0;
+  const __u64 owner = wait && wait->is_timed && wait->lock.lock_class == LF_RWSEM_WRITE
+                          ? lf_owner(LF_RWSEM_WRITE, wait->address)
+                          : 0;
+  if (!wait || !lf_is_kernel_address(owner) || owner == LF_NO_ANSWER || owner == spin->owner) return 0;
+  spin->owner = owner;
+  struct lf_lock_sample* sample = lf_reserve_within(LF_FOR_SAMPLES, sizeof *sample);
+  if (!sample) return 0;
+  *sample =
+      (struct lf_lock_sample){LF_LOCK_SAMPLE, LF_RUNNING,           LF_BY_OWNER,  .tid = lf_tid_of(owner),
+                              .time = now,    .span = spin->period, .waiters = 1, .lock = wait->lock};
+  lf_identify(&sample->holder, owner);
+  lf_submit(sample);
+  struct lf_running_stack* stack = lf_reserve_within(LF_FOR_KERNEL_STACKS, sizeof *stack);
+  if (!stack) return 0;
+  stack->report = LF_RUNNING_STACK;
+  stack->tid = lf_tid_of(owner);
+  stack->time = now;
+  stack->complete_since = stack->stack.depth = 0;
+  lf_describe_activity(&stack->stack, owner, 0);
+  lf_submit(stack);
+  return 0;
+}
+
+// While watch has only its timers, no hook follows forks.
+__noinline int lf_follow_spinner(void) {
+  if (lf_blame_settings.stays_loaded && !lf_target.is_system_wide) lf_follow_if_named(bpf_get_current_task());
+  return 0;
 }
 
 // Tells watch of a task that several of this CPU's latest ticks have found spinning, for whatever lock.
@@ -91,6 +124,7 @@ static __noinline void lf_time_spin(void* context, struct lf_blame_cpu* cpu, int
       in_kernel && tid ? lf_class_spun_for(&lf_wait_functions.spins, cpu->registers) : LF_NO_CLASS;
   const __u64 address = lf_lock_spun_for(lock_class, cpu->registers);
   spin->is_spinning = lock_class != LF_NO_CLASS;
+  if (spin->is_spinning) lf_follow_spinner();
   if (lf_blame_settings.stays_loaded) lf_note_spinner(spin, lock_class != LF_NO_CLASS ? tid : 0);
   if (spin->address && (spin->address != address || spin->total.tid != tid)) lf_end_spin(spin);
   // A late tick stands for more time, but hardly for more than a slow one.
@@ -99,6 +133,7 @@ static __noinline void lf_time_spin(void* context, struct lf_blame_cpu* cpu, int
   if (address && !lf_sleeping_wait_of(tid) && !lf_spinning_wait_of(tid))
     lf_begin_spin(context, spin, lock_class, address, now);
   lf_extend_spin(spin, now);
+  lf_sample_running_owner(spin, now);
 }
 
 // Leaves a task's spin for an rwsem in the table, as a wait that the tracepoints will end.

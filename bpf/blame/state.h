@@ -31,6 +31,7 @@ struct lf_spin {
   __u64 address;       // Of the lock, or 0 if there is no such task.
   __u64 since;         // When its wait began, which tells that wait from a later one.
   __u64 seen, period;  // By the latest tick, which came that long after the one before.
+  __u64 owner;         // The latest that its ticks have sampled.
   __u32 sighted;       // The task of `sightings`,
   __u8 sightings;      // which has a bit for each of the latest ticks.
   __u8 is_spinning;    // At this tick, even if its lock is not known.

@@ -194,7 +194,7 @@ struct file {
 
 struct file_lock {
   void *fl_blocker, *fl_owner, *fl_file;
-  struct list_head fl_list, fl_blocked_requests;
+  struct list_head fl_list, fl_blocked_requests, fl_blocked_member;
   unsigned int fl_flags, fl_pid;
   unsigned char fl_type;
   struct wait_queue_head fl_wait;
@@ -203,7 +203,7 @@ struct file_lock {
 // 6.9 moved those members here.
 struct file_lock_core {
   void *flc_blocker, *flc_owner, *flc_file;
-  struct list_head flc_list, flc_blocked_requests;
+  struct list_head flc_list, flc_blocked_requests, flc_blocked_member;
   unsigned int flc_flags, flc_pid;
   unsigned char flc_type;
   struct wait_queue_head flc_wait;

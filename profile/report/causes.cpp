@@ -53,7 +53,8 @@ const Signs outer_waits{
 const Signs inner_waits{
   {Cause::disk,    {"io_schedule", "submit_bio_wait", "blk_", "blkdev_", "__bio_queue_enter", "rq_qos_wait", "__wait_on_buffer",
                     "__iomap_dio_rw", "inode_dio_wait", "xfs_buf_iowait", "wb_wait_for_completion", "btrfs_start_ordered_extent",
-                    "xfs_buf_read", "_xfs_buf_read", "__xfs_buf_submit", "xfs_bwrite", "xfs_buf_delwri_submit"}},
+                    "xfs_buf_read", "_xfs_buf_read", "__xfs_buf_submit", "xfs_bwrite", "xfs_buf_delwri_submit",
+                    "btrfs_wait_ordered_"}},
   {Cause::journal, {"__reserve_bytes", "reserve_bytes", "handle_reserve_ticket", "wait_reserve_ticket"}},
   {Cause::rcu,     {"synchronize_rcu", "synchronize_srcu", "__synchronize_srcu", "synchronize_net", "rcu_barrier",
                     "__wait_rcu_gp", "rcu_sync_enter", "exp_funnel_lock"}},

@@ -196,7 +196,7 @@ void Attributor::take(const lf_off_cpu_interval& interval) {
 }
 
 void Attributor::take(const lf_running_stack& stack) {
-  const Stack interned = stacks_.intern(stack.stack);
+  const Stack interned = stacks_.intern(stack.stack, /*is_current=*/true);
   supply_stack(stack.tid, true, stack.time, interned);
   if (stack.complete_since != 0) wakers_.add(stack, interned);
 }

@@ -25,6 +25,12 @@ std::string object_of(const Activity& activity, const Trace& trace) {
   }
 }
 
+bool is_tracer(std::string_view function) {
+  return (function.starts_with("bpf_prog_") && function.find("_lf_") != std::string_view::npos) ||
+         function.starts_with("bpf_trace_run") || function.starts_with("__bpf_trace_") ||
+         function.starts_with("__traceiter_");
+}
+
 /// The io.max behind a wait for a disk, if its cgroup has requests queued in the same direction and for that
 /// disk.
 const Limit* io_max_behind(const Activity& activity, const CauseObjects& objects) {
@@ -93,6 +99,9 @@ Activity explain(State state, const Stack& stack, KernelFacts& kernel) {
                     .user_function = kernel.user_function(trace.user_stack),
                     .words = trace.activity};
   for (const Address frame : trace.frames) activity.stack.push_back({frame, function_at(frame, kernel)});
+  // A stack that a tracepoint has taken starts in our own program.
+  activity.stack.erase(activity.stack.begin(),
+                       std::ranges::find_if_not(activity.stack, is_tracer, &Frame::function));
   activity.operation = report::operation_of(trace.activity, activity.functions());
   if (trace.objects.net_namespace != 0)
     activity.operation.detail = formatted("net:[{}]", trace.objects.net_namespace);

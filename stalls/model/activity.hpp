@@ -33,6 +33,11 @@ struct Activity {
   bool passes_through(std::initializer_list<std::string_view> parts) const;
   /// The same for the innermost outside the scheduler.
   bool sleeps_in(std::initializer_list<std::string_view> parts) const;
+  /// Whether it waits for a part of XFS's log that the disk has been given already.
+  bool awaits_log_write() const {
+    return cause == Cause::journal &&
+           sleeps_in({"xlog_wait_on_iclog", "xlog_force_", "xfs_log_force", "xlog_state_get_iclog"});
+  }
   /// A text that is equal for two activities which would print alike.
   std::string key() const;
 };

@@ -68,7 +68,10 @@ void Link::wait_for(const NamedLock& lock, bool to_read) {
 const User* Link::main_user() const {
   constexpr unsigned least_percent = 25;
   if (users.empty() || users.front().percent < least_percent) return nullptr;
-  return users.front().pid == task.pid ? nullptr : &users.front();
+  const User& first = users.front();
+  const bool is_own =
+      first.pid == task.pid || (first.comm == task.comm && first.cgroup == task.cgroup && !first.pid);
+  return is_own ? nullptr : &first;
 }
 
 void Link::wait_without_holder(Cause why) {

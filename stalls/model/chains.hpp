@@ -80,7 +80,7 @@ struct Link : Activity {
   /// If not 0, that many readers held the lock. It was the last of them to let go, and is blamed for all.
   std::uint32_t last_of_readers = 0;
 
-  /// The first of its users, unless that has little or is its own process.
+  /// The first of its users, unless that has little or is its own process or their like.
   const User* main_user() const;
 
   /// Sets the cause to match.

@@ -138,9 +138,7 @@ SleepKind kind_of_sleep(const Activity& activity, std::uint32_t kernel_state, co
     kind.is_followed = kind.cause == Cause::journal || kind.cause == Cause::fuse ||
                        kind.cause == Cause::work || kind.cause == Cause::child || kind.cause == Cause::lock;
     if (kind.cause == Cause::journal) kind.what = WaitsFor::journal_of(kind.cause_object, activity);
-    // XFS has handed that buffer to the disk already.
-    if (activity.sleeps_in({"xlog_wait_on_iclog", "xlog_force_", "xfs_log_force", "xlog_state_get_iclog"}))
-      kind.is_followed = false;
+    if (activity.awaits_log_write()) kind.is_followed = false;
     if (kind.cause == Cause::fuse) kind.what = WaitsFor::fuse_server_of(kind.cause_object);
     if (kind.cause == Cause::work) kind.what = {"work", "", "a work item", "runs that work item"};
     return kind;

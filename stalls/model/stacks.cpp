@@ -24,9 +24,11 @@ std::span<const __u64> addresses_in(const lf_frames& frames) {
   return {frames.addresses, std::min<std::size_t>(frames.depth, LF_BLAME_FRAMES)};
 }
 
-Stack Stacks::intern(const lf_frames& frames) {
+Stack Stacks::intern(const lf_frames& frames, bool is_current) {
   const std::span addresses = addresses_in(frames);
-  if (addresses.empty() && frames.user_stack == 0) return nullptr;
+  if (addresses.empty() && frames.user_stack == 0 &&
+      !(is_current && (frames.activity.flags & LF_IN_SYSCALL) != 0))
+    return nullptr;
   std::vector<Address> starts(offsetof(lf_frames, addresses) / sizeof(Address));
   bool needs_cgroups = false;
   for (const Address address : addresses) {

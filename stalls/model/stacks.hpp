@@ -28,7 +28,8 @@ class Stacks {
  public:
   explicit Stacks(KernelFacts& kernel) : kernel_(kernel) {}
 
-  Stack intern(const lf_frames& frames);
+  /// With no frames it is null, unless its other facts are known to be current.
+  Stack intern(const lf_frames& frames, bool is_current = false);
   /// For want of room.
   std::uint64_t dropped() const { return dropped_; }
 

@@ -56,7 +56,7 @@ void Usage::add(const Usage& other) {
   }
 }
 
-Users Usage::users_of(const std::string& resource, KernelFacts& kernel) const {
+Users Usage::users_of(const std::string& resource, KernelFacts& kernel, double least) const {
   struct Sum {
     User user;
     double amount = 0, largest = 0;
@@ -80,6 +80,7 @@ Users Usage::users_of(const std::string& resource, KernelFacts& kernel) const {
   }
 
   Users users;
+  if (all < least) return users;
   for (auto& [name, sum] : by_name) {
     if (sum.pids.size() > 1) sum.user.comm = name.first;
     if (sum.pids.size() > 1 || sum.user.comm.empty()) sum.user.pid.reset();
@@ -95,7 +96,7 @@ Users Usage::users_of(const std::string& resource, KernelFacts& kernel) const {
 void Usage::name_users(Link& link, KernelFacts& kernel) const {
   const Cause cause = link.cause;
   if (cause == Cause::no_cpu) {
-    link.users = users_of(cpu_of(link.task.tid, link.task.started), kernel);
+    link.users = users_of(cpu_of(link.task.tid, link.task.started), kernel, few_samples_ns);
     if (!link.users.empty() && !link.waits_for) link.waits_for = WaitsFor{"cpu", "", "a CPU", "has that CPU"};
   } else if (cause == Cause::disk || cause == Cause::dirty_throttle || cause == Cause::journal) {
     link.users = users_of(disk_of(cause, link.cause_object), kernel);

@@ -28,13 +28,14 @@ class Usage {
   /// Gives a link the users of what it waits for, if any are known.
   void name_users(Link& link, KernelFacts& kernel) const;
   /// The other processes that had the CPUs for which the target's tasks were queued.
-  Users users_behind_target(KernelFacts& kernel) const { return users_of(of_target, kernel); }
+  Users users_behind_target(KernelFacts& kernel) const { return users_of(of_target, kernel, few_samples_ns); }
 
  private:
+  static constexpr double few_samples_ns = 50e6;  ///< Less tells no shares.
   static constexpr const char* of_target = "target";
 
   void add(const std::string& resource, Consumer user, double amount);
-  Users users_of(const std::string& resource, KernelFacts& kernel) const;
+  Users users_of(const std::string& resource, KernelFacts& kernel, double least = 0) const;
 
   std::map<std::string, std::map<Consumer, double>> amounts_;  ///< By resource.
   std::size_t entries_ = 0;

@@ -34,6 +34,8 @@ std::string limit_text(const Limit& limit, std::string_view otherwise) {
 std::string plight_of(const Link& link) {
   const std::string& object = link.cause_object;
   if (link.is_stopped) return "is stopped";
+  if (link.awaits_log_write())
+    return formatted("waits for the disk{} to take the journal", with(" ", object));
   if (link.waits_for && link.cause != Cause::frozen && link.cause != Cause::io_limit &&
       link.state == State::sleeping) {
     // The disk matters more than the folio or the buffer on it.
@@ -173,7 +175,8 @@ std::string heaviest(const std::map<std::string, std::uint64_t>& weights,
 
 report::Part part_of(const Activity& activity, std::uint64_t weight) {
   const bool is_in_own_code =
-      activity.operation.name.empty() && activity.stack.empty() && !activity.user_stack.empty();
+      activity.operation.name.empty() && !activity.user_stack.empty() &&
+      (activity.stack.empty() || report::is_scheduler(activity.stack.back().function));
   // glibc 2.41 makes blocking system calls in local functions, which have no names without its debug symbols.
   const auto is_unnamed_stub = [&](const std::string& frame) {
     return !activity.operation.name.empty() && frame.starts_with("libc.so.6+");

@@ -156,7 +156,8 @@ void Probes::start(UserStacks& user_stacks, Receiver receiver) {
   receiver_ = std::move(receiver);
   if (!wait_functions_) find_wait_functions();
   set_named(selection->watches.classes & ~selection->deferred_classes, true);
-  if (selection->settings.has_contended_release && machine->queues_spinlock_waiters())
+  skeleton_->bss->lf_control.spinlocks_show_waiters = machine->queues_spinlock_waiters() ? 1 : 0;
+  if (selection->settings.has_contended_release && control().spinlocks_show_waiters != 0)
     set_named(LF_BIT(LF_SPIN), true);
   skeleton_->bss->lf_control.instant_bits = std::bit_width(selection->settings.period);
   sleeps_counted_since_ = std::chrono::steady_clock::now();

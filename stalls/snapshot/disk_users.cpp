@@ -40,6 +40,12 @@ class DiskUsers {
     find_processes();
     for (const auto& [mapping, file] : files_) add_pages(file);
     add_requests();
+    // A few small requests fill no queue. Then the disk is slow by itself.
+    constexpr double least_bytes = 64 << 10;
+    double all = 0;
+    for (const auto& [user, bytes] : queued_) all += bytes;
+    if (all < least_bytes) return;
+    for (const auto& [user, bytes] : queued_) usage_.add_bytes(Cause::disk, device_, user, bytes);
   }
 
  private:
@@ -189,7 +195,7 @@ class DiskUsers {
     constexpr double worth_a_name = 256 << 10;
     if (file.dirty_bytes >= worth_a_name)
       user.file = table_.names.name_of("struct inode", file.inode, structs_).text;
-    usage_.add_bytes(Cause::disk, device_, user, file.queued_bytes);
+    queued_.emplace_back(user, file.queued_bytes);
     usage_.add_bytes(Cause::dirty_throttle, device_, user, file.dirty_bytes);
   }
 
@@ -214,7 +220,7 @@ class DiskUsers {
     for (const lf_task_view& task : table_.tasks) {
       const double bytes = lf_is_blocked(task.kernel_state) ? bytes_awaited_by(task) : 0;
       if (bytes == 0) continue;
-      usage_.add_bytes(Cause::disk, device_, {TaskId::of(task.id)}, bytes);
+      queued_.emplace_back(Usage::Consumer{TaskId::of(task.id)}, bytes);
       std::erase(direct_, &task);
     }
     const auto moved_by = [this](const lf_task_view* task) {
@@ -232,8 +238,8 @@ class DiskUsers {
       const double part =
           has_earlier ? std::min(1.0, 1.0 * stuck_after_ns / (table_.taken_at - table_.earlier.taken_at)) : 1;
       const std::uint64_t first = has_earlier ? earlier->second : before[i];
-      usage_.add_bytes(Cause::disk, device_, {TaskId::of(direct_[i]->id)},
-                       part * (moved - std::min(first, moved)));
+      queued_.emplace_back(Usage::Consumer{TaskId::of(direct_[i]->id)},
+                           part * (moved - std::min(first, moved)));
     }
   }
 
@@ -241,6 +247,7 @@ class DiskUsers {
   TaskTable& table_;
   const StructReader& structs_;
   Usage& usage_;
+  std::vector<std::pair<Usage::Consumer, double>> queued_;
   Address disk_ = 0;
   std::set<Address> super_blocks_;
   std::map<Address, File> files_;  ///< By mapping.

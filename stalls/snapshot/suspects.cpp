@@ -1,5 +1,7 @@
 #include "stalls/snapshot/suspects.hpp"
 
+#include <unistd.h>
+
 #include "arch/instruction.hpp"
 #include "arch/kernel.hpp"
 
@@ -72,12 +74,16 @@ Address StackSearch::last_mention(const kallsyms::Function& function, Address ad
 std::vector<const lf_task_view*> StackSearch::suspects(const Clues& clues) {
   constexpr unsigned is_latest = 1, has_it = 2, is_blocked = 4, uses_it = 8;
   if (clues.spins) {
-    Tasks runners;
+    Tasks in_kernel, at_it;
     for (const lf_task_view& task : table_.tasks) {
-      if (task.state == LF_RUNNING && table_.spinners.has_at_hand(runner_of(task), clues.held))
-        runners.push_back(&task);
+      if (task.state != LF_RUNNING || task.id.pid == static_cast<std::uint32_t>(::getpid()) ||
+          table_.spinners.find(runner_of(task)))
+        continue;
+      if (table_.spinners.has_at_hand(runner_of(task), clues.held)) at_it.push_back(&task);
+      if ((task.stack.activity.flags & (LF_IN_SYSCALL | LF_IN_KERNEL_THREAD)) != 0)
+        in_kernel.push_back(&task);
     }
-    return runners;
+    return at_it.empty() ? in_kernel : at_it;
   }
   if (!mentions_) read_stacks();
   std::map<const lf_task_view*, unsigned> signs;

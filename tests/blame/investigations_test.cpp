@@ -126,11 +126,19 @@ TEST(Investigation, TheHolderSleptBeforeWeStartedAndNeverWakes) {
 
 TEST(GuestInvestigation, AScannerReadsUnderTasklistLock) {
   const Stall stall({"tasklist"});
-  const Blame untracked({"-p", stall.victim()}, for_many_steps(stall));
-  EXPECT_EQ(untracked.lock().at("name"), "tasklist_lock") << untracked;
-  EXPECT_EQ(untracked.lock().at("kind"), "rwlock");
-  EXPECT_EQ(untracked.lock().at("needs_tracking"), true);
-  EXPECT_EQ(untracked.share("scanner", "do_wait"), 0) << untracked;
+  // It attaches hooks by itself, which takes a while.
+  const Blame unasked({"-p", stall.victim()}, [&](const Process& running) {
+    const std::string descriptors = formatted("/proc/{}/fdinfo", children_of(running.pid()).at(0));
+    const auto hooks = [&] {
+      return run({"sh", "-c", "cat $0/* | grep -c 'attach_type:.2[45]'", descriptors}).out;
+    };
+    ASSERT_TRUE(eventually([&] { return hooks() != "0\n"; }));
+    for (int i = 0; i < 2; ++i) for_many_steps(stall)(running);
+  });
+  EXPECT_EQ(unasked.lock().at("name"), "tasklist_lock") << unasked;
+  EXPECT_EQ(unasked.lock().at("kind"), "rwlock");
+  EXPECT_EQ(unasked.holder().at("comm"), "scanner") << unasked;
+  EXPECT_EQ(unasked.holder().at("evidence"), "hook");
 
   const Blame blame({"-p", stall.victim(), "--lock", "tasklist_lock"}, for_many_steps(stall));
   EXPECT_EQ(blame.json.at("lock_count"), 1) << blame;

@@ -139,11 +139,9 @@ TEST(Waiting, AGracePeriodWaitIsTheWriteMode) {
   EXPECT_EQ(switches.during([] { act("repeat=3 task.nap"); }).size(), 0);
 }
 
-TEST(Waiting, WhatTheKernelCannotReportIsRefusedOrWarnedOf) {
+TEST(Waiting, WhatTheKernelCannotReportIsRefused) {
   EXPECT_THAT(refusal_of([] { compile("lock_waiting(srcu_a)", guest_kernel()); }),
               Says("exit 4", "no contention", ":W"));
-  EXPECT_THAT(compile("lock_waiting(raw_a)", guest_kernel()).warnings(),
-              testing::Contains(Says("first waiter")));
 }
 
 }  // namespace

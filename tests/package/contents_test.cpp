@@ -38,6 +38,7 @@ TEST(NativePackages, BothBringEverything) {
                    "lib/cmake/lockfilter/lockfilter-config.cmake",
                    "lib/pkgconfig/lockfilter.pc",
                    "lib/systemd/system/lockfilter-watch.service",
+                   "share/lockfilter/lockfilter.dashboard.json",
                    "share/lockfilter/lockfilter.rules.yml",
                    "share/bash-completion/completions/lockfilter",
                    "share/doc/lockfilter/docs/tutorial.md"};

@@ -22,6 +22,7 @@ Disk::Disk(const std::string& type, int delay_ms, const std::string& mount_optio
     truncate -s "$2M" "$0/image"
     case $1 in
       ext4) mkfs.ext4 -q -E lazy_itable_init=1,lazy_journal_init=1,nodiscard,assume_storage_prezeroed=1 "$0/image" ;;
+      btrfs) mkfs.btrfs -q -K "$0/image" ;;
       xfs) mkfs.xfs -q "$0/image" ;;
     esac >&2
     mkdir "$0/disk"

@@ -9,7 +9,7 @@ namespace lockfilter::test {
 /// In a guest, a new file system on a disk in memory, mounted for as long as this lives.
 class Disk {
  public:
-  /// `type` is "ext4" or "xfs". Each request to the disk takes `delay_ms`.
+  /// `type` is "ext4", "xfs" or "btrfs". Each request to the disk takes `delay_ms`.
   explicit Disk(const std::string& type, int delay_ms = 0, const std::string& mount_options = "rw");
   Disk(const Disk&) = delete;
   Disk& operator=(const Disk&) = delete;

@@ -112,7 +112,7 @@ void load_module(const std::string& name, const std::string& parameters) {
     load() {
       local file other
       [ ! -e "/sys/module/${1//-/_}" ] || return 0
-      file=$(echo "$GUEST_KERNEL"/modules/{crypto,lib,lib/crc,fs,fs/{"$1",overlayfs,nfs,nfs_common,netfs,fscache},net/{sunrpc,sunrpc/auth_gss,dns_resolver},drivers/{block,block/"$1",md,net}}/"$1".ko* | tr ' ' '\n' | grep -vF '*' | sort -u)
+      file=$(echo "$GUEST_KERNEL"/modules/{crypto,lib,lib/{crc,crypto,zstd,raid6,raid/xor,raid/raid6},fs,fs/{"$1",overlayfs,nfs,nfs_common,netfs,fscache},net/{sunrpc,sunrpc/auth_gss,dns_resolver},drivers/{block,block/"$1",md,net}}/"$1".ko* | tr ' ' '\n' | grep -vF '*' | sort -u)
       [ -n "$file" ] || return 0 # It is built in.
       for other in $(modinfo -F depends "$file" | tr , ' '); do load "$other"; done
       insmod "$file" $2

@@ -199,7 +199,6 @@ TEST(GuestWithModule, ASyscallsTracepointIsNoRcuTraceReader) {
   EXPECT_EQ(sampler.during(calls).size(), 5);
 }
 
-// It takes three CPUs, since the kernel reports no spinlock's first waiter.
 TEST(GuestWithManyCpus, BlameNamesASpinlocksHolder) {
   const auto hold_for_long = [](const Process&) {
     const std::string briefly = "repeat=200 spin_a.take spin_a.drop";
@@ -219,7 +218,6 @@ TEST(GuestWithManyCpus, BlameNamesASpinlocksHolder) {
   EXPECT_EQ(blame.holder().at("tid"), ::gettid()) << blame;
   EXPECT_EQ(blame.holder().at("evidence"), "hook");
   EXPECT_TRUE(passes_through(blame.holder(), "truth_state_1")) << blame;
-  EXPECT_THAT(blame.outcome.err, testing::Not(Says("spinlock waiters")));
 }
 
 // Each compiler lays the stack out in its own way, so this runs for both.

@@ -1,6 +1,7 @@
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
+#include "base/vectors.hpp"
 #include "tests/watch/scene.hpp"
 
 namespace lockfilter::test {
@@ -9,7 +10,7 @@ namespace {
 using testing::ContainsRegex;
 using testing::ElementsAre;
 
-TEST(NativeWatch, SleepsWithNothingAttachedBeforeAndAfterAStall) {
+TEST(NativeWatch, SleepsWithNoHooksBeforeAndAfterAStall) {
   const Scratch scratch;
   const Cued cued({"mutex", "1500"});
   Watch watch(scratch.path("new"), {"-p", cued.id()});
@@ -17,7 +18,7 @@ TEST(NativeWatch, SleepsWithNothingAttachedBeforeAndAfterAStall) {
   EXPECT_EQ(watch.count_of("socket"), 0);
 
   cued.signal(SIGUSR1);
-  EXPECT_TRUE(eventually([&] { return watch.count_of("perf_event") > 0; }));
+  EXPECT_TRUE(eventually([&] { return !watch.is_asleep(); }));
   const Json incident = await_incident(scratch.path("new"), {{"/ongoing", false}});
   EXPECT_TRUE(eventually([&] { return watch.is_asleep(); }));
 
@@ -46,7 +47,8 @@ TEST(NativeWatch, SleepsWithNothingAttachedBeforeAndAfterAStall) {
 TEST(NativeWatch, PassesOverShortWaitsIdleThreadsAndOtherProcesses) {
   const Scratch scratch;
   const Cued watched({"futex", "300", "3", "0", "50"}), other({"futex", "2500"});
-  Watch watch(scratch.path("dir"), {"-p", watched.id(), "--over", "2s", "--metrics", scratch.path("m.prom")});
+  Watch watch(scratch.path("dir"),
+              {"-p", watched.id(), "--over", "2s", "--share", "off", "--metrics", scratch.path("m.prom")});
   other.signal(SIGUSR1);
   watched.stall(3);
   ASSERT_TRUE(eventually([&] { return split(other.out(), '\n').size() == 2; }));
@@ -65,7 +67,7 @@ TEST(NativeWatch, AHangIsOneIncidentThatIsUpdatedAndOutlivesSigkill) {
   EXPECT_EQ(first.at("locks").at(0).at("unfinished_waits"), 40);
 
   // Even though it goes on.
-  EXPECT_TRUE(eventually([&] { return watch.count_of("perf_event") == 0; }));
+  EXPECT_TRUE(eventually([&] { return watch.is_asleep(); }));
   const Json::number_unsigned_t at_rest = incidents_in(scratch.path("dir")).at(0).at("duration_ns");
   EXPECT_GT(at_rest, first.at("duration_ns"));
   EXPECT_TRUE(
@@ -89,24 +91,25 @@ TEST(NativeWatch, AChainIsOneIncident) {
   EXPECT_EQ(incidents_in(scratch.path("dir")).size(), 1);
 }
 
-TEST(NativeWatch, AStormIsCountedWholeAndSavedInPart) {
+TEST(NativeWatch, AFloodIsCountedWholeAndSavedInPart) {
   const Scratch scratch;
-  const Cued cued({"futex", "100", "50", "30"});
+  // The stalls of each process have a root of their own.
+  std::list<Cued> processes;
+  for (int i = 0; i < 60; ++i) processes.emplace_back(Words{"futex", "500"});
   const std::string metrics = scratch.path("m.prom");
-  Watch watch(scratch.path("dir"), {"-p", cued.id(), "--over", "20ms", "--metrics", metrics});
-  for (int round = 0; round < 5 && metric_in(metrics, "lockfilter_rate_limited_incidents_total") == 0;
-       ++round)
-    cued.stall(50);
+  Watch watch(scratch.path("dir"),
+              {"-p", join(transformed(processes, &Cued::id), ","), "--over", "100ms", "--metrics", metrics});
+  for (const Cued& each : processes) each.signal(SIGUSR1);
+  ASSERT_TRUE(eventually([&] { return metric_in(metrics, "lockfilter_rate_limited_incidents_total") > 0; }));
   const Outcome outcome = watch.stop();
 
   const double dropped = metric_in(metrics, "lockfilter_rate_limited_incidents_total");
   const std::size_t saved = incidents_in(scratch.path("dir")).size();
-  EXPECT_GT(dropped, 0);
   EXPECT_GE(saved, 30);
   EXPECT_EQ(
       std::stod(must_run({"awk", "/^lockfilter_stalls_total/ { sum += $2 } END { print sum }", metrics})),
       saved + dropped);
-  EXPECT_THAT(outcome.err, Says("a storm", formatted("{} incident", static_cast<int>(dropped))));
+  EXPECT_THAT(outcome.err, Says("a flood", formatted("{} incident", static_cast<int>(dropped))));
 }
 
 TEST(NativeWatch, StallsInQuickSuccessionAreSampledToo) {
@@ -158,6 +161,7 @@ TEST(NativeWatch, RefusesWhatCannotWork) {
       {{"--dir", scratch.path("no/such")}, "No such file"},
       {{"--dir", theirs}, "belongs to user 4242"},
       {{"--dir", good, "--over", "1ms"}, "less than 10ms"},
+      {{"--dir", good, "--share", "0.5"}, "'0.5' is not a share"},
       {{"--dir", good, "--max-size", "1.5X"}, "'1.5X' is not a size"},
       {{"--dir", good, "--max-size", "99999999999999G"}, "is not a size"},
       {{"--dir", good, "--metrics", theirs}, "no regular file"}};

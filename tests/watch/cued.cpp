@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/uio.h>
+#include <sys/wait.h>
 
 #include <chrono>
 #include <csignal>
@@ -34,6 +35,8 @@ struct Lock {
   std::function<void()> touch;
   bool has_running_holder = false;
 };
+
+milliseconds asked_length;
 
 Lock pipe_mutex() {
   static const lockfilter::Clog clog;
@@ -89,6 +92,32 @@ Lock file_position() {
   return {hold, [] { ::lseek(file.get(), 0, SEEK_SET); }, true};
 }
 
+/// A fork holds mmap_lock while it copies the page tables. The heap grows until that takes long enough, up
+/// to 1.4 GiB.
+Lock mmap_lock() {
+  const auto hold = [](milliseconds length) {
+    lockfilter::pin_to_cpu(0);
+    static std::size_t heap = 0;
+    constexpr std::size_t step = 64 << 20, largest = std::size_t{1400} << 20;
+    while (true) {
+      const Clock::time_point start = Clock::now();
+      const pid_t child = ::fork();
+      if (child == 0) ::_exit(0);
+      const bool is_enough = Clock::now() - start >= length || heap >= largest;
+      ::waitpid(child, nullptr, 0);
+      if (is_enough || ::gettid() != ::getpid()) return;
+      void* more = ::mmap(nullptr, step, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+      ::madvise(more, step, MADV_NOHUGEPAGE);
+      ::madvise(more, step, MADV_POPULATE_WRITE);
+      heap += step;
+    }
+  };
+  hold(asked_length * 3 / 2);
+  lockfilter::pin_to_cpu(1);
+  return {hold, [] { ::munmap(::mmap(nullptr, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 4096); },
+          true};
+}
+
 Clock::duration stall(const Lock& lock, milliseconds length) {
   // The head start only has to let the holder take the lock.
   const milliseconds head_start = std::min(length / 4, milliseconds{20});
@@ -114,11 +143,9 @@ Clock::duration stall(const Lock& lock, milliseconds length) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  const std::map<std::string, Lock (*)()> kinds{{"mutex", pipe_mutex},
-                                                {"futex", pthread_mutex},
-                                                {"busy", busy_pthread_mutex},
-                                                {"flock", file_lock},
-                                                {"spin", file_position}};
+  const std::map<std::string, Lock (*)()> kinds{{"mutex", pipe_mutex},        {"futex", pthread_mutex},
+                                                {"busy", busy_pthread_mutex}, {"flock", file_lock},
+                                                {"spin", file_position},      {"fork", mmap_lock}};
   if (argc < 3 || !kinds.contains(argv[1])) return 2;
   const auto number = [&](int index, int usual) { return index < argc ? std::atoi(argv[index]) : usual; };
   sigset_t cue;
@@ -128,6 +155,7 @@ int main(int argc, char** argv) {
   ::prctl(PR_SET_NAME, "victim");
   static std::counting_semaphore<> never{0};
   for (int i = 0; i < number(5, 0); ++i) std::thread([] { never.acquire(); }).detach();
+  asked_length = milliseconds{number(2, 0)};
   const Lock lock = kinds.at(argv[1])();
   std::cout << "ready\n" << std::flush;
 
@@ -136,8 +164,7 @@ int main(int argc, char** argv) {
   while (::sigwaitinfo(&cue, nullptr) > 0 || errno == EINTR) {
     for (int i = 0; i < number(3, 1); ++i) {
       std::this_thread::sleep_for(microseconds{pause(random)});
-      std::cout << std::chrono::nanoseconds(stall(lock, milliseconds{number(2, 0)})).count() << '\n'
-                << std::flush;
+      std::cout << std::chrono::nanoseconds(stall(lock, asked_length)).count() << '\n' << std::flush;
     }
   }
 }

@@ -1,5 +1,6 @@
 // Which waits make one incident, and when that is saved. Times are in milliseconds.
 #include "stalls/incidents/grouping.hpp"
+#include "stalls/incidents/storm_meter.hpp"
 #include "tests/waits/replay.hpp"
 
 namespace lockfilter::stalls {
@@ -56,8 +57,67 @@ TEST_F(Grouping, TheClassOfAStaticLockIsItsVariable) {
 TEST_F(Grouping, AnotherRootOrAnotherTimeIsAnotherIncident) {
   incidents.add(explained(victim, mutex, 1000, 1400, a));
   incidents.add(explained(c, other_mutex, 1000, 1400, b));
-  incidents.add(explained(victim, mutex, 1500, 1800, a));
-  EXPECT_EQ(due_at(3000).size(), 3);
+  incidents.add(explained(victim, mutex, 11'500, 11'800, a));
+  EXPECT_EQ(due_at(13'000).size(), 3);
+}
+
+TEST_F(Grouping, RepeatsWithinTenSecondsAreOneIncidentThatCountsEachOnce) {
+  std::uint64_t stalls = 0, waited_ns = 0;
+  IncidentVersion last;
+  for (std::uint64_t begin = 1000; begin < 2'000'000; begin += 5000) {
+    incidents.add(explained(victim, mutex, begin, begin + 4, a));
+    last = due_at(begin + 1000).at(0);
+    stalls += last.new_stalls;
+    waited_ns += last.waited_ns.at("/");
+  }
+  const Incident& incident = last.report.incident;
+  EXPECT_EQ(std::tuple(last.number, stalls, incident.repeats, waited_ns), std::tuple(1, 400, 400, 1600 * ms));
+  EXPECT_EQ(std::tuple(incident.stalled_ns, incident.longest_ns), std::tuple(1600 * ms, 4 * ms));
+  EXPECT_EQ(last.report.locks.at(0).waits, 400);
+  EXPECT_EQ(blamed(last.report.locks.at(0)), (Blamed{{"a sleeping in read by owner", 1600}}));
+}
+
+class Storms : public Grouping {
+ protected:
+  /// Runs watch until then, while the victim loses that share of its time. Returns for how long it had hooks.
+  std::uint64_t run_until(std::uint64_t end, double share) {
+    std::uint64_t hooked = 0;
+    for (; now < end; now += 500) {
+      if (share > 0.3) meter.suspect(victim, now * ms);
+      if (meter.wants_hooks(now * ms)) {
+        hooked += 500;
+        std::vector<ExplainedWait> sums(share > 0 ? 1 : 0, explained(victim, mutex, now + 490, now + 500, a));
+        for (ExplainedWait& each : sums)
+          each.sum = {100, static_cast<std::uint64_t>(share * 500 * ms), 5 * ms};
+        for (ExplainedWait& each : meter.add(sums, now * ms, (now + 500) * ms)) incidents.add(each);
+      }
+      std::ranges::move(due_at(now + 500), std::back_inserter(versions));
+    }
+    return hooked;
+  }
+
+  StormMeter meter{0.5};
+  std::uint64_t now = 10'000;
+  std::vector<IncidentVersion> versions;
+};
+
+TEST_F(Storms, OneIsOneIncidentForAsLongAsItLastsAndIsMeasuredOnlyNowAndThen) {
+  EXPECT_LT(run_until(610'000, 0.8), 130'000);
+  run_until(640'000, 0);
+  for (const IncidentVersion& version : versions)
+    EXPECT_TRUE(version.number == 1 && !version.is_hang && version.report.incident.is_storm);
+  const Report& last = versions.back().report;
+  EXPECT_FALSE(last.incident.is_ongoing);
+  EXPECT_NEAR(last.duration_ns, 600'000 * ms, 5000 * ms);
+  EXPECT_NEAR(last.wait_ns, 0.8 * last.duration_ns, 1000 * ms);
+  EXPECT_EQ(run_until(700'000, 0), 0);
+}
+
+TEST_F(Storms, ATaskBelowTheShareIsNoneAndIsSeldomMeasuredAgain) {
+  EXPECT_LT(run_until(610'000, 0.4), 30'000);
+  EXPECT_TRUE(versions.empty());
+  run_until(645'000, 0.6);
+  EXPECT_FALSE(versions.empty());
 }
 
 TEST_F(Grouping, ARootThatComesToLightLateJoinsTwo) {
@@ -133,7 +193,7 @@ TEST_F(Grouping, AHangIsSavedEverLessOftenAndKeepsItsBestExplanation) {
   for (std::uint64_t time = 500; time <= 10'000; time += 500) {
     incidents.extend(victim, time * ms);
     for (const IncidentVersion& incident : due_at(time)) {
-      EXPECT_EQ(incident.is_first, versions.empty());
+      EXPECT_EQ(incident.new_stalls, versions.empty() ? 1 : 0);
       EXPECT_TRUE(incident.report.incident.is_ongoing);
       versions.push_back(incident.report.duration_ns / ms);
     }

@@ -48,7 +48,7 @@ TEST(NativeBacklog, StacksThatFillTheRingDoNotCrowdOutTheEndOfAWait) {
   const Watch watch(scratch.path("dir"), {"-p", cued.id()});
   const pid_t worker = children_of(watch.pid()).at(0);
   std::future<double> length = std::async(std::launch::async, [&] { return cued.stall(); });
-  ASSERT_TRUE(eventually([&] { return watch.count_of("perf_event") > 0; }));
+  ASSERT_TRUE(eventually([&] { return !watch.is_asleep(); }));
   await_incident(scratch.path("dir"), {{"/root/comm", "holder"}});
   ::kill(worker, SIGSTOP);
   length.wait();

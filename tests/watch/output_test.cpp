@@ -42,12 +42,11 @@ TEST(RateLimit, AdmitsABurstAndThenOneInEachInterval) {
 }
 
 IncidentVersion stall_on(const std::string& lock_class, std::uint64_t number, bool is_first, bool is_over) {
-  return {number,
-          is_first,
-          false,
-          0,
-          {.duration_ns = 2'000'000'000,
-           .incident = {.is_ongoing = !is_over, .lock_class = lock_class, .cause = "lock"}}};
+  return {.number = number,
+          .is_hang = !is_over,
+          .report = {.incident = {.is_ongoing = !is_over, .lock_class = lock_class, .cause = "lock"}},
+          .new_stalls = is_first ? 1U : 0U,
+          .ended_lengths = std::vector<std::uint64_t>(is_over ? 1 : 0, 2'000'000'000)};
 }
 
 TEST(Metrics, CountAHangOnceAndTimeItWhenItEnds) {
@@ -68,12 +67,25 @@ TEST(Metrics, TakeAStandbyForAHangOnlyWhileItsHolderIsStalled) {
   bool is_first = true;
   for (const bool is_standby : {true, false, true}) {
     IncidentVersion incident = stall_on("flock", 1, std::exchange(is_first, false), false);
-    incident.is_standby = is_standby;
+    incident.is_hang = !is_standby;
     metrics.add(incident);
     EXPECT_THAT(metrics.text({}),
                 Says(R"(stalls_total{class="flock",cause="lock"} 1)",
                      formatted("{}{}", R"(in_progress{class="flock",cause="lock"} )", is_standby ? 0 : 1)));
   }
+}
+
+TEST(Metrics, SayWhoStalledWhomInABoundedNumberOfSeries) {
+  Metrics metrics;
+  for (int i = 0; i < 1000; ++i) {
+    IncidentVersion incident = stall_on("futex", i + 1, true, true);
+    incident.waited_ns = {{formatted("pod a/{}", i / 2), 1'500'000'000}};
+    incident.root_place = "/\"batch\"";
+    metrics.add(incident);
+  }
+  EXPECT_THAT(metrics.text({}),
+              Says(R"(stalled_seconds_total{victim="pod a/0",root="/\"batch\"",cause="lock"} 3)",
+                   R"(stalled_seconds_total{victim="other",root="other",cause="lock"} 900)"));
 }
 
 TEST(Metrics, CountRemovals) {

@@ -51,6 +51,17 @@ TEST(NativePrometheus, TheShippedRuleFiresAtTheFirstStall) {
   EXPECT_THAT(query("count(ALERTS)"), Says("=> 1 @"));
   EXPECT_THAT(query("node_textfile_scrape_error"), Says("=> 0 @"));
 
+  // The first stall counts too, though its series begins with it.
+  ASSERT_TRUE(eventually([&] { return !query("root:lockfilter_stalled_seconds:rate5m").empty(); }));
+  EXPECT_THAT(query("300 * victim:lockfilter_stalled_seconds:rate5m > bool 0.7"), Says("victim=", "=> 1 @"));
+  const Json dashboard =
+      Json::parse(read_file(LOCKFILTER_SOURCE_DIR "/tools/packaging/lockfilter.dashboard.json"));
+  for (const Json& panel : dashboard.at("panels")) {
+    std::string expression = panel.at("targets").at(0).at("expr");
+    expression.replace(expression.find("$instance"), 9, ".*");
+    EXPECT_THAT(query(expression), Says(" => ")) << panel.at("title");
+  }
+
   const Outcome checked = run({"sh", "-c", "$0 check metrics <$1 && $0 check rules $2", programs + "promtool",
                                scratch.path("lockfilter.prom"), rules});
   EXPECT_EQ(checked.status, 0) << checked;

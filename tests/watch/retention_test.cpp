@@ -1,15 +1,18 @@
+#include "base/vectors.hpp"
 #include "tests/watch/scene.hpp"
 
 namespace lockfilter::test {
 namespace {
 
-TEST(NativeRetention, AStormCostsNeitherItsOnsetNorAnotherRunsFiles) {
+TEST(NativeRetention, AFloodCostsNeitherItsOnsetNorAnotherRunsFiles) {
   const Scratch scratch;
   const std::string folder = scratch.path("dir"), metrics = scratch.path("m.prom");
-  const Cued onset({"futex", "2000"}), storm({"futex", "200", "12", "100"});
+  const Cued onset({"futex", "2000"});
+  std::list<Cued> flood;
+  for (int i = 0; i < 12; ++i) flood.emplace_back(Words{"futex", "200"});
   Watch other(folder, {"-p", onset.id()});
-  Watch small(folder, {"-p", formatted("{},{}", onset.id(), storm.id()), "--over", "50ms", "--max-size",
-                       "32K", "--metrics", metrics});
+  Watch small(folder, {"-p", formatted("{},{}", onset.id(), join(transformed(flood, &Cued::id), ",")),
+                       "--over", "50ms", "--max-size", "32K", "--metrics", metrics});
   const auto onsets = [&] {
     return std::ranges::count_if(incidents_in(folder), [](const Json& incident) {
       return incident.at("duration_ns") > 1'500'000'000 && incident.at("ongoing") == false;
@@ -17,7 +20,7 @@ TEST(NativeRetention, AStormCostsNeitherItsOnsetNorAnotherRunsFiles) {
   };
   onset.stall();
   ASSERT_TRUE(eventually([&] { return onsets() == 2; }));
-  storm.stall(12);
+  for (const Cued& each : flood) each.stall();
   small.stop();
   other.stop();
   EXPECT_EQ(onsets(), 2);

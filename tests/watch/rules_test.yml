@@ -140,3 +140,18 @@ tests:
       - expr: count_over_time(ALERTS{alertname="LockHang",alertstate="firing"}[1h])
         eval_time: 9m
         exp_samples: []
+
+  - name: the first stall of a neighbour counts whole, and an old one that a missed scrape hid does not
+    interval: 1m
+    input_series:
+      - {series: 'lockfilter_heartbeat_timestamp_seconds{instance="a"}', values: 0+60x14 stale 960+60x24}
+      - {series: 'lockfilter_start_time_seconds{instance="a"}', values: -9000x14 stale -9000x24}
+      - {series: 'lockfilter_stalled_seconds_total{instance="a",victim="web",root="old",cause="disk"}', values: 90x14 stale 90x24}
+      - {series: 'lockfilter_stalled_seconds_total{instance="a",victim="web",root="new",cause="disk"}', values: _x29 30x11}
+    promql_expr_test:
+      - expr: victim:lockfilter_stalled_seconds:rate5m * 300
+        eval_time: 20m
+        exp_samples: [{labels: '{instance="a",victim="web"}', value: 0}]
+      - expr: root:lockfilter_stalled_seconds:rate5m * 300 > 0
+        eval_time: 31m
+        exp_samples: [{labels: '{instance="a",root="new"}', value: 30}]

@@ -84,7 +84,7 @@ class Watch : public Process {
           return std::filesystem::read_symlink(entry, closed).native().find(kind) != std::string::npos;
         });
   }
-  bool is_asleep() const { return count_of("bpf_link") + count_of("perf_event") == 0; }
+  bool is_asleep() const { return count_of("bpf_link") == 0; }
 
   Outcome stop() {
     signal(SIGTERM);

@@ -15,7 +15,7 @@ install(DIRECTORY ${docs} TYPE DOC)
 install(FILES ../../examples/own_event.cpp ../../examples/per_cpu.c DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples)
 install(FILES completion.bash RENAME lockfilter DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
 install(FILES completion.zsh RENAME _lockfilter DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/site-functions COMPONENT zsh)
-install(FILES lockfilter.rules.yml DESTINATION ${CMAKE_INSTALL_DATADIR}/lockfilter)
+install(FILES lockfilter.dashboard.json lockfilter.rules.yml DESTINATION ${CMAKE_INSTALL_DATADIR}/lockfilter)
 # Nothing enables it. systemd looks for the command in /usr/local/bin and /usr/bin.
 install(FILES lockfilter-watch.service DESTINATION lib/systemd/system)
 

@@ -1,5 +1,20 @@
-# Alert rules for the metrics of lockfilter watch. List this file under rule_files in prometheus.yml.
+# Recording and alert rules for the metrics of lockfilter watch. List this file under rule_files in prometheus.yml.
 groups:
+  - name: lockfilter-records
+    rules:
+      # How many tasks are stalled on average. A series starts at its first stall, which rate() alone would miss.
+      - record: victim_root_cause:lockfilter_stalled_seconds:rate5m
+        expr: |
+          (
+            (lockfilter_stalled_seconds_total unless lockfilter_stalled_seconds_total offset 5m) / 300
+            and ignoring (victim, root, cause)
+              (lockfilter_heartbeat_timestamp_seconds offset 5m or time() - lockfilter_start_time_seconds < 300)
+          )
+          or rate(lockfilter_stalled_seconds_total[5m])
+      - record: victim:lockfilter_stalled_seconds:rate5m
+        expr: sum without (root, cause) (victim_root_cause:lockfilter_stalled_seconds:rate5m)
+      - record: root:lockfilter_stalled_seconds:rate5m
+        expr: sum without (victim, cause) (victim_root_cause:lockfilter_stalled_seconds:rate5m)
   - name: lockfilter
     rules:
       - alert: LockStall

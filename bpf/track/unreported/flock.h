@@ -12,12 +12,17 @@ LF_INLINE __u64 lf_file_locks_of(const struct file* file) {
 // Each request has a queue of its own. It may be behind another request, so its blocker is followed to the
 // end.
 __noinline int lf_waits_for_file_lock(struct lf_unreported_wait* wait, __u64 head) {
-  enum { LONGEST_QUEUE = 16 };
+  enum { LONGEST_QUEUE = 16, FLAG_BITS = 16 };
   if (!wait || !lf_looks_for(LF_FLOCK_CLASSES)) return 0;
   const __u64 request = head - LF_OFFSET(wait_queue_head, head) - LF_FILE_LOCK_AT(wait);
   const __u32 flags = lf_half_word_at(request + LF_FILE_LOCK_AT(flags));
   __u64 blocker = lf_word_or_zero(0, request + LF_FILE_LOCK_AT(blocker));
   if (!lf_is_kernel_address(blocker) || !(flags & (LF_FL_POSIX | LF_FL_FLOCK | LF_FL_LEASE | LF_FL_DELEG)))
+    return 0;
+  // Any other queue's neighbours in memory can pass for those two, as a FUSE request's do.
+  const __u64 member = request + LF_FILE_LOCK_AT(blocked_member), next = lf_word_or_zero(0, member);
+  if (flags >> FLAG_BITS != 0 || next == member ||
+      lf_word_or_zero(0, next + LF_OFFSET(list_head, prev)) != member)
     return 0;
   for (int i = 0; i < LONGEST_QUEUE && blocker; i++) {
     wait->blocker = blocker;
@@ -26,7 +31,7 @@ __noinline int lf_waits_for_file_lock(struct lf_unreported_wait* wait, __u64 hea
   // Whoever breaks a lease has yet to open the file.
   const int has_file = (flags & (LF_FL_POSIX | LF_FL_FLOCK)) != 0;
   const __u64 file = lf_word_or_zero(0, (has_file ? request : wait->blocker) + LF_FILE_LOCK_AT(file));
-  if (!lf_is_kernel_address(file)) return 0;
+  if (!lf_is_kernel_address(lf_word_or_zero(0, lf_file_locks_of((void*)file)))) return 0;
   wait->address = lf_file_locks_of((void*)file);
   wait->lock_class = lf_is_shared_file_lock(request) ? LF_FLOCK_READ : LF_FLOCK_WRITE;
   if (lf_is_granted(wait->blocker)) wait->owner = lf_half_word_at(wait->blocker + LF_FILE_LOCK_AT(pid));

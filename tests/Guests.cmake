@@ -150,7 +150,7 @@ lockfilter_boot(guest@6.1-parallel 6.1 CPUS 2 SUITES
 lockfilter_boot(guest@7.3-8-cpus 7.3 CPUS 8 SUITES
   "held_test=Held.Percpu*:UnderLoad.Preemption*:UnderLoad.Attaching*"
   "blame_test=GuestFutexes.*"
-  "resources_test=GuestWithManyCpus.*:GuestSpinners.Inotify*:GuestSpinners.Watch*"
+  "resources_test=GuestWithManyCpus.*:GuestSpinners.Inotify*:GuestSpinners.Watch*:GuestSpinners.*Forks"
   "trust_test=GuestWithManyCpus.*")
 
 lockfilter_boot(guest@6.12-icount 6.12 ICOUNT SUITES

@@ -103,7 +103,12 @@ int lf_blame_tick(struct bpf_perf_event_data* context) {
   if (cpu->off_cpu_holder) lf_note_throttles(cpu->off_cpu_holder);
   lf_tick_for_wakers(now);
   if (lf_control.started) lf_sample_cpu_user(now);
-  if (cpu->wants_stack) lf_report_running_stack(context, now, cpu->wants_stack);
+  if (cpu->wants_stack & LF_KEEPS_IT) {
+    lf_take_own_stack(context, &cpu->kept_stack);
+    cpu->kept_at = now;
+    cpu->kept_task = cpu->running;
+  }
+  if (cpu->wants_stack & ~LF_KEEPS_IT) lf_report_running_stack(context, now, cpu->wants_stack & ~LF_KEEPS_IT);
   return 0;
 }
 

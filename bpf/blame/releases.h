@@ -149,7 +149,9 @@ LF_INLINE void lf_sample_spinlock_release(void* context, __u32 entry, const stru
                                     .waiters = waiters, .lock = contended->lock};
   lf_identify(&sample->holder, bpf_get_current_task());
   lf_submit(sample);
-  lf_report_running_stack(context, now, LF_HOLDS);
+  // A tick tells what it did with the lock. Here it only lets go, and the kernel often cannot unwind that.
+  const int has_tick = cpu->kept_at > since && cpu->kept_task == bpf_get_current_task();
+  lf_report_running_stack(context, now, LF_HOLDS | (has_tick ? LF_KEEPS_IT : 0));
 }
 
 // lock:contended_release gives only an address. Unlike a wake-up, it comes for each of an rwsem's readers.

@@ -162,7 +162,7 @@ __noinline int lf_sample_grace_period(struct lf_tick* tick) {
 
 // A timer cannot fire while interrupts are off, so what no holder explains here stays unknown.
 __noinline int lf_sample_spinning_lock(struct lf_tick* tick) {
-  const struct lf_blame_cpu* cpu = lf_here();
+  struct lf_blame_cpu* cpu = lf_here();
   if (!tick || !cpu) return 0;
   const struct lf_lock_id* lock = &tick->sample.lock;
   const __u64 span = tick->sample.span;
@@ -171,7 +171,11 @@ __noinline int lf_sample_spinning_lock(struct lf_tick* tick) {
     *(lock_class == LF_SPIN ? &lf_control.spinlock_waiting_ns : &lf_control.rwlock_waiting_ns) +=
         span * tick->sample.waiters;
   const int is_named = LF_IS(lock_class, lf_control.named_spinning_classes);
-  if (is_named && !LF_IS(lock_class, lf_watches.classes)) return 0;  // Its releases tell.
+  if (is_named &&
+      !LF_IS(lock_class, lf_watches.classes)) {  // Its release will tell whether this task holds it.
+    if (tick->in_kernel && !cpu->spin.is_spinning) cpu->wants_stack |= LF_KEEPS_IT;
+    return 0;
+  }
   const __u64 readers = lock_class == LF_SPIN ? 0 : lf_holders(LF_RWLOCK_READ, lock->address);
   const int is_free = readers == 0 && lf_holders(LF_SPIN, lock->address) == 0;
   if (lf_may_have_old_spinner(tick) && (is_free || (lf_control.spinlocks_show_waiters &&

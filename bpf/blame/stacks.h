@@ -60,7 +60,7 @@ LF_INLINE void* lf_reserve_with_user_stack(const __u64 size, __u64 task, int is_
   return report;
 }
 
-// `reasons` are of lf_stack_wanted.
+// `reasons` are of lf_stack_wanted. With LF_KEEPS_IT, it is the stack that was kept.
 LF_INLINE void lf_report_running_stack(void* context, __u64 time, __u32 reasons) {
   const int has_room =
       lf_has_room_for_user_stack((reasons & LF_HOLDS) || lf_blame_settings.wants_user_stacks);
@@ -74,6 +74,10 @@ LF_INLINE void lf_report_running_stack(void* context, __u64 time, __u32 reasons)
   report->report = LF_RUNNING_STACK;
   report->tid = bpf_get_current_pid_tgid();
   report->time = time;
-  lf_take_own_stack(context, &report->stack);
+  if (cpu && (reasons & LF_KEEPS_IT)) {
+    bpf_probe_read_kernel(&report->stack, sizeof report->stack, &cpu->kept_stack);
+  } else {
+    lf_take_own_stack(context, &report->stack);
+  }
   lf_submit(report);
 }

@@ -23,18 +23,20 @@ struct lf_budget {
   __u64 since, spent;
 };
 
-// Why a tick reports the current task's stack. Several may be set.
-enum lf_stack_wanted { LF_MAY_HOLD = 1, LF_HOLDS = 2, LF_MAY_WAKE = 4 };
+// Why a tick reports the current task's stack, or only keeps it. Several may be set.
+enum lf_stack_wanted { LF_MAY_HOLD = 1, LF_HOLDS = 2, LF_MAY_WAKE = 4, LF_KEEPS_IT = 8 };
 
 // The task that this CPU's ticks find spinning. See spinners.h.
 struct lf_spin {
-  __u64 address;       // Of the lock, or 0 if there is no such task.
-  __u64 since;         // When its wait began, which tells that wait from a later one.
-  __u64 seen, period;  // By the latest tick, which came that long after the one before.
-  __u64 owner;         // The latest that its ticks have sampled.
-  __u32 sighted;       // The task of `sightings`,
-  __u8 sightings;      // which has a bit for each of the latest ticks.
-  __u8 is_spinning;    // At this tick, even if its lock is not known.
+  __u64 address;                   // Of the lock, or 0 if there is no such task.
+  __u64 since;                     // When its wait began, which tells that wait from a later one.
+  __u64 seen, period;              // By the latest tick, which came that long after the one before.
+  __u64 owner;                     // The latest that its ticks have found.
+  struct lf_lock_sample of_owner;  // Its time is 0 unless it is yet to be reported.
+  struct lf_activity owners_activity;
+  __u32 sighted;     // The task of `sightings`,
+  __u8 sightings;    // which has a bit for each of the latest ticks.
+  __u8 is_spinning;  // At this tick, even if its lock is not known.
   struct lf_wait_total total;
 };
 
@@ -46,6 +48,9 @@ struct lf_blame_cpu {
   struct lf_budget off_cpu, sleeps, waiter_samples, holders_stacks, sleepers_stacks;
   __u64 throttled_group, throttled_at;  // The latest that a task with a clock has left this CPU for.
   __u64 registers;                      // Of the latest tick.
+  // The stack that a tick has kept while a spinlock had waiters, with that tick's time and task.
+  struct lf_frames kept_stack;
+  __u64 kept_at, kept_task;
   __u64 use_sampled_at;
   struct lf_cpu_use use;
   __u64 is_reporting;

@@ -28,7 +28,7 @@ std::string object_of(const Activity& activity, const Trace& trace) {
 bool is_tracer(std::string_view function) {
   return (function.starts_with("bpf_prog_") && function.find("_lf_") != std::string_view::npos) ||
          function.starts_with("bpf_trace_run") || function.starts_with("__bpf_trace_") ||
-         function.starts_with("__traceiter_");
+         function.starts_with("__traceiter_") || function.ends_with("_unlock_traced");
 }
 
 /// The io.max behind a wait for a disk, if its cgroup has requests queued in the same direction and for that

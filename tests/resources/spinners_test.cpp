@@ -3,6 +3,7 @@
 #include <sys/inotify.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 
 #include <atomic>
 
@@ -96,12 +97,12 @@ TEST(GuestSpinners, InotifyWalksADirectorysNegativeDentries) {
     ::usleep(1000);
   }));
 
-  const Blame blame = blame_of(app, "8s");
+  const Blame blame = blame_of(app, "6s");
   EXPECT_THAT(text_of(blame),
               Says("cause: watcher holds dentry::d_lockref.lock of " + folder + " in inotify_"));
   EXPECT_EQ(blame.lock().at("kind"), "spinlock");
   EXPECT_GT(blame.lock().at("wait_ns").get<double>(), 0.3 * blame.json.at("duration_ns").get<double>());
-  EXPECT_GT(blame.share("watcher"), 0.7) << blame;
+  EXPECT_GT(blame.share("watcher", "fsnotify") + blame.share("watcher", "__fsnotify"), 0.5) << blame;
 }
 
 TEST(GuestSpinners, WatchFindsALongSpinForASpinlockWithItsSlowTimers) {
@@ -187,22 +188,44 @@ TEST(GuestWithManyCpus, WhyListsSpinnersWithTheirHolder) {
   }
 }
 
-TEST(GuestWithManyCpus, ManyProcessesExecAtOnce) {
-  // Each exec maps this one file.
+/// Nearly all but the handoff: a waiter sleeps whenever blame needs one of the two CPUs, and is slow to wake.
+double least_share_of_holders(const Blame& blame) {
+  const double handoff =
+      blame.lock().at("handoff_ns").get<double>() / blame.lock().at("wait_ns").get<double>();
+  return std::max(0.9 - handoff, 0.25);
+}
+
+TEST(GuestSpinners, ProcessesThatShareALibraryExecAtOnce) {
   const Scratch scratch;
-  const std::string program = scratch.path("busybox");
-  must_run({"cp", "/bin/busybox", program});
-  std::list<Process> shells;
-  std::optional<Blame> blame;
-  blame.emplace(Words{"-a", "--lock", formatted("inode(\"{}\")->i_data.i_mmap_rwsem", program)},
-                [&](const Process&) {
-                  for (int i = 0; i < 4; ++i)
-                    shells.emplace_back(Words{program, "sh", "-c", "while :; do $0 true; done", program});
-                  ::sleep(6);
-                  shells.clear();
-                });
-  text_of(*blame);
-  EXPECT_GT(blame->share_with({{"comm", "busybox"}, {"evidence", "owner"}}), 0.2) << *blame;
+  const std::string library = scratch.write("library", "x");
+  const auto exec_on = [&](int cpu) {
+    return [&, cpu]() -> int {
+      pin_to_cpu(cpu);
+      ::prctl(PR_SET_NAME, "launcher");
+      // Each mapping takes the lock. Two CPUs need many, to meet there as often as a large machine's do.
+      const int file = ::open(library.c_str(), O_RDONLY);
+      for (int i = 0; i < 2000; ++i) std::ignore = ::mmap(nullptr, 1, PROT_READ, MAP_PRIVATE, file, 0);
+      while (true) {
+        if (::fork() == 0) ::_exit(::execl("/bin/busybox", "true", nullptr));
+        ::wait(nullptr);
+      }
+    };
+  };
+  std::optional<Process> first, second;
+  const Blame blame({"-a"}, [&](const Process&) {
+    first.emplace(exec_on(0));
+    second.emplace(exec_on(1));
+    ::sleep(4);
+    first.reset();
+    second.reset();
+  });
+  text_of(blame);
+  EXPECT_EQ(blame.lock().at("label"), formatted("inode(\"{}\")->i_data.i_mmap_rwsem", library));
+  // A child gives its mappings up after it has taken the new program's name.
+  EXPECT_GT(blame.share_with({{"comm", "launcher"}, {"evidence", "owner"}}) +
+                blame.share_with({{"comm", "busybox"}, {"evidence", "owner"}}),
+            least_share_of_holders(blame))
+      << blame;
 }
 
 TEST(GuestSpinners, ThousandsOfShortSpinsHaveHoldersToo) {
@@ -212,10 +235,7 @@ TEST(GuestSpinners, ThousandsOfShortSpinsHaveHoldersToo) {
   const Blame blame({"-t", std::to_string(waiter.tid()), "--duration", "2s"});
   text_of(blame);
   EXPECT_EQ(blame.lock().at("name"), "truth:rwsem_a");
-  // The waiter also sleeps whenever blame itself needs one of the two CPUs, and is then slow to wake.
-  const double handoff =
-      blame.lock().at("handoff_ns").get<double>() / blame.lock().at("wait_ns").get<double>();
-  EXPECT_GT(blame.share_with({{"tid", holder.tid()}, {"evidence", "owner"}}), std::max(0.9 - handoff, 0.25))
+  EXPECT_GT(blame.share_with({{"tid", holder.tid()}, {"evidence", "owner"}}), least_share_of_holders(blame))
       << blame;
 }
 

@@ -92,30 +92,29 @@ Lock file_position() {
   return {hold, [] { ::lseek(file.get(), 0, SEEK_SET); }, true};
 }
 
-/// A fork holds mmap_lock while it copies the page tables. The heap grows until that takes long enough, up
-/// to 1.4 GiB.
+Clock::duration time_of_fork() {
+  const Clock::time_point start = Clock::now();
+  const pid_t child = ::fork();
+  if (child == 0) ::_exit(0);
+  const Clock::duration length = Clock::now() - start;
+  ::waitpid(child, nullptr, 0);
+  return length;
+}
+
+/// A fork holds mmap_lock while it copies the mappings. They grow until that takes long enough, up to 1.4
+/// GiB.
 Lock mmap_lock() {
-  const auto hold = [](milliseconds length) {
-    lockfilter::pin_to_cpu(0);
-    static std::size_t heap = 0;
-    constexpr std::size_t step = 64 << 20, largest = std::size_t{1400} << 20;
-    while (true) {
-      const Clock::time_point start = Clock::now();
-      const pid_t child = ::fork();
-      if (child == 0) ::_exit(0);
-      const bool is_enough = Clock::now() - start >= length || heap >= largest;
-      ::waitpid(child, nullptr, 0);
-      if (is_enough || ::gettid() != ::getpid()) return;
-      void* more = ::mmap(nullptr, step, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-      ::madvise(more, step, MADV_NOHUGEPAGE);
-      ::madvise(more, step, MADV_POPULATE_WRITE);
-      heap += step;
+  constexpr std::size_t size = 24 << 10, at_once = 5000, most = 60'000;
+  for (std::size_t count = 0; count < most && std::min(time_of_fork(), time_of_fork()) < asked_length;) {
+    for (const std::size_t end = count + at_once; count < end; ++count) {
+      // Neighbours that are alike would be merged.
+      std::ignore = ::mmap(nullptr, size, PROT_WRITE | (count % 2 == 0 ? PROT_READ : 0),
+                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
     }
-  };
-  hold(asked_length * 3 / 2);
+  }
   lockfilter::pin_to_cpu(1);
-  return {hold, [] { ::munmap(::mmap(nullptr, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 4096); },
-          true};
+  return {[](milliseconds) { lockfilter::pin_to_cpu(0), time_of_fork(); },
+          [] { ::munmap(::mmap(nullptr, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 4096); }, true};
 }
 
 Clock::duration stall(const Lock& lock, milliseconds length) {

@@ -5,7 +5,7 @@
 #include "stalls/incidents/background_writer.hpp"
 #include "stalls/incidents/files.hpp"
 #include "stalls/incidents/metrics.hpp"
-#include "stalls/incidents/storms.hpp"
+#include "stalls/incidents/floods.hpp"
 #include "stalls/watch/watcher.hpp"
 
 namespace lockfilter::cli {

@@ -13,7 +13,7 @@
 
 #include "base/errors.hpp"
 #include "base/file.hpp"
-#include "stalls/incidents/storms.hpp"
+#include "stalls/incidents/floods.hpp"
 
 namespace lockfilter::stalls::incidents {
 namespace {

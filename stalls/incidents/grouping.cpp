@@ -124,7 +124,7 @@ void Incidents::keep(Groups::iterator group, const ExplainedWait& wait) {
       std::ranges::count(group->explanations, wait.explanation) > 0)
     return;
 
-  // A storm of waits must not fill memory with explanations. One that names the same lock, holder and root
+  // A flood of waits must not fill memory with explanations. One that names the same lock, holder and root
   // serves as well. Failing that, the later waits go without.
   const Explanation& own = *wait.explanation;
   const auto alike = std::ranges::find_if(group->waits, [&](const ExplainedWait& each) {

@@ -45,7 +45,7 @@ void add_health(Exposition& out, const Health& health) {
   single("errors_total", "Failures to scan or to follow a wait.", health.errors);
   single("unwritten_incidents", "Incidents that wait in memory for the disk.", health.unwritten);
   single("write_errors_total", "Failed tries to save an incident.", health.failed_writes);
-  single("rate_limited_incidents_total", "Incidents that were counted but not saved, in a storm.",
+  single("rate_limited_incidents_total", "Incidents that were counted but not saved, in a flood.",
          health.over_rate);
   single("removed_incidents_total", "Incidents that were removed, to stay within --max-size.",
          health.removed);

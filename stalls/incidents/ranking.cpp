@@ -47,7 +47,7 @@ std::string missing_text(std::span<const Saved> incidents) {
     return formatted("{}{}", count, count == 1 ? " more was" : " more were");
   };
   std::vector<std::string> parts;
-  if (dropped > 0) parts.push_back(more(dropped) + " not saved, in storms");
+  if (dropped > 0) parts.push_back(more(dropped) + " not saved, in floods");
   if (removed > 0) parts.push_back(more(removed) + " removed, to stay within --max-size");
   return join(parts, "; ");
 }

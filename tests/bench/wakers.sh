@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # What following wakers costs PostgreSQL and memcached at full load, beside perf sched record. Then the tests' table
-# of stalls, and their calm servers for a minute each. It needs what "./dev test --full runtimes_test" has fetched.
+# of stalls, and their calm servers for a minute each.
 set -euo pipefail
+source tests/bench/postgres.bash
 lockfilter=${1:-$PWD/build/lockfilter}
 scratch=$(mktemp -d)
 trap 'jobs -p | xargs -r kill -QUIT 2>/dev/null; wait; rm -rf "$scratch"' EXIT
@@ -41,15 +42,8 @@ throughput() { # NAME PID
   done
 }
 
-cp -r build/postgres/usr/{lib,share} "$scratch"
-chown -R 65534 "$scratch"
-bin=$(echo "$scratch"/lib/postgresql/*/bin)
-as_nobody=(setpriv --reuid=65534 --regid=65534 --clear-groups env --chdir=/)
-"${as_nobody[@]}" "$bin/initdb" --no-sync --username=test --auth=trust --locale=C "$scratch/data" >/dev/null
-"${as_nobody[@]}" "$bin/postgres" -D "$scratch/data" -h 127.0.0.1 -p 54329 -k '' -c synchronous_commit=off -c autovacuum=off 2>/dev/null &
-server=$!
-until "$bin/pgbench" -h 127.0.0.1 -p 54329 -U test --initialize --scale=10 --quiet postgres 2>/dev/null; do sleep 0.2; done
-"$bin/pgbench" -h 127.0.0.1 -p 54329 -U test -n -c 8 -j 2 -T 10000 postgres &>/dev/null &
+start_postgres "$scratch"
+"${pgbench[@]}" -n -c 8 -j 2 -T 10000 &>/dev/null &
 load=$!
 sleep 2
 throughput pgbench $server
@@ -66,4 +60,11 @@ throughput memcached $server
 kill $load $server
 
 [[ -z ${ONLY_COST:-} ]] || exit 0
-CALM_SECONDS=60 build/tests/wakers/wakers_test | grep -E '^(the culprit has|\[ +(OK|FAILED) )'
+for _ in {1..5}; do
+  build/tests/wakers/wakers_test --gtest_filter='*/Wakers.*:*Held*:*TakenByWith:*Safepoint:Sqlite.*:Musl.*:Postgres.*-*Calm' || true
+done | awk '
+  /^the culprit has/ { share = $4 + 0 }
+  /^\[ RUN/ { name = $4; share = -1 }
+  /^\[ +(OK|FAILED) .* ms\)$/ && share >= 0 { right[name] += $2 == "OK"; if (!runs[name]++ || share < least[name]) least[name] = share }
+  END { for (name in runs) print name ": right in " right[name] " of " runs[name] ", with at least " least[name] "%" }' | sort
+CALM_SECONDS=60 build/tests/wakers/wakers_test --gtest_filter='*Calm*' | grep -E '^\[ +(OK|FAILED) '

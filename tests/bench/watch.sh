@@ -72,7 +72,7 @@ memory() { # OVER MILLISECONDS COUNT ROUNDS
   start lockfilter watch --dir incidents -p $cued --over "$1" --metrics metrics
   for _ in $(seq "$4"); do
     stall "$3"
-    echo "  ${GUEST_NAME:-host}: after $(awk '/^lockfilter_stalls_total/ { sum += $2 } END { print sum }' metrics) incidents: $(resident)"
+    echo "  ${GUEST_NAME:-host}: after $(awk '/^lockfilter_stalls_total/ { sum += $2 } END { print sum }' metrics) stalls: $(resident)"
   done
   stop $tool $cued
 }
@@ -83,8 +83,22 @@ catches() { # KIND
   stall 20
   stop $tool $cued
   jq -rs --arg kind "$1" --slurpfile lengths <(tail -n +2 lengths) '
-    "  \($kind): \($lengths | map(select(. >= 375e6)) | length) stalls of 375 ms or more; \(length) incidents, " +
-    "\(map(select(.root.comm == "holder")) | length) with the right root, \(map(select(.locks[0].samples > 0)) | length) with samples"' incidents/*
+    def stalls: map(.repeats) | add;
+    "  \($kind): \($lengths | map(select(. >= 375e6)) | length) stalls of 375 ms or more; \(stalls) caught, " +
+    "\(map(select(.root.comm == "holder")) | stalls) with the right root"' incidents/*
+}
+
+# Each storm has a process of its own, and is 4 s of waits.
+storms() { # KIND MILLISECONDS
+  local caught=0
+  for _ in {1..10}; do
+    start_stalls "$1" "$2" $((4000 / $2)) $(($2 / 15))
+    start lockfilter watch --dir incidents -p $cued
+    stall $((4000 / $2))
+    stop $tool $cued
+    if cat incidents/* | jq -es 'length == 1 and .[0].trigger == "share" and .[0].root.comm == "holder"' >/dev/null; then ((++caught)); fi
+  done
+  echo "  $1, in waits of $2 ms: $caught of 10 are one incident, with the right root"
 }
 
 if [[ -n ${GUEST_NAME:-} ]]; then
@@ -107,4 +121,7 @@ idle_cost
 echo "MiB resident, of watch and of its supervisor:"
 memory 20ms 45 250 4
 echo "20 stalls of 400 ms, at random times:"
-for kind in mutex futex flock spin; do catches $kind; done
+for kind in mutex futex flock busy spin; do catches $kind; done
+echo "Storms:"
+storms futex 150
+storms mutex 15

@@ -84,7 +84,7 @@ TEST_F(Folders, KeepAFirstStallThatIsAlsoTheLongestAndCountTheRest) {
   EXPECT_EQ(removals_told(), 59);
 }
 
-TEST_F(Folders, KeepTheFirstAndTheLongestOfEachStormAcrossARestart) {
+TEST_F(Folders, KeepTheFirstAndTheLongestOfEachFloodAcrossARestart) {
   {
     Folder folder = with_room_for(8);
     for (int number = 1; number <= 30; ++number)
@@ -98,7 +98,7 @@ TEST_F(Folders, KeepTheFirstAndTheLongestOfEachStormAcrossARestart) {
   EXPECT_EQ(removals_told(), 52);
 }
 
-TEST_F(Folders, LeaveHalfOfTheirRoomToTheLatestStorm) {
+TEST_F(Folders, LeaveHalfOfTheirRoomToTheLatestFlood) {
   Folder folder = with_room_for(9);
   for (int number = 1; number <= 20; ++number) save(folder, {number, number * hour});
   for (int number = 21; number <= 60; ++number) save(folder, {number, 21 * hour + number});

@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "stalls/incidents/metrics.hpp"
-#include "stalls/incidents/storms.hpp"
+#include "stalls/incidents/floods.hpp"
 #include "tests/support/errors.hpp"
 
 namespace lockfilter::stalls::incidents {
@@ -10,7 +10,7 @@ namespace {
 using test::Says;
 using testing::ElementsAre;
 
-TEST(Admission, LetsTheOnsetAndTheLongestOfEachStormPastTheRateLimit) {
+TEST(Admission, LetsTheOnsetAndTheLongestOfEachFloodPastTheRateLimit) {
   constexpr std::uint64_t ms = 1'000'000;
   Admission admission;
   std::uint64_t now = 1000 * ms;
@@ -23,7 +23,7 @@ TEST(Admission, LetsTheOnsetAndTheLongestOfEachStormPastTheRateLimit) {
   EXPECT_EQ(admitted_of(100, "rtnl_mutex", 250 * ms), 1);
   EXPECT_EQ(admitted_of(100, "futex", 900 * ms), 1);
 
-  // The first storm goes on, and keeps the limit spent. The second pauses and begins anew.
+  // The first flood goes on, and keeps the limit spent. The second pauses and begins anew.
   EXPECT_EQ(admitted_of(100'000, "futex", 250 * ms), 50);
   EXPECT_EQ(admitted_of(100, "rtnl_mutex", 250 * ms), 1);
 

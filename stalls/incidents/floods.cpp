@@ -1,4 +1,4 @@
-#include "stalls/incidents/storms.hpp"
+#include "stalls/incidents/floods.hpp"
 
 #include <algorithm>
 #include <numeric>
@@ -6,13 +6,13 @@
 namespace lockfilter::stalls::incidents {
 namespace {
 
-constexpr std::uint64_t pause_between_storms_ns = 60'000'000'000;
+constexpr std::uint64_t pause_between_floods_ns = 60'000'000'000;
 
 struct Peaks {
   std::size_t first = 0, longest = 0;
 };
 
-/// Of each storm, by the index of its latest file.
+/// Of each flood, by the index of its latest file.
 std::map<std::size_t, Peaks> peaks_of(std::span<const Stored> files) {
   // A hang is saved last when it ends, so only the numbers tell which incident began first.
   std::vector<std::size_t> order(files.size());
@@ -20,10 +20,10 @@ std::map<std::size_t, Peaks> peaks_of(std::span<const Stored> files) {
   std::ranges::sort(order, {}, [&](std::size_t i) { return std::pair(files[i].id.run, files[i].id.number); });
   const auto follows = [](const Stored& next, const Stored& previous) {
     const std::uint64_t apart_ns = std::chrono::abs(next.started - previous.started).count();
-    return next.id.run == previous.id.run && apart_ns < previous.duration_ns + pause_between_storms_ns;
+    return next.id.run == previous.id.run && apart_ns < previous.duration_ns + pause_between_floods_ns;
   };
 
-  std::map<std::size_t, Peaks> storms;
+  std::map<std::size_t, Peaks> floods;
   for (auto each = order.begin(); each != order.end();) {
     Peaks peaks{*each, *each};
     std::size_t latest = *each;
@@ -31,12 +31,12 @@ std::map<std::size_t, Peaks> peaks_of(std::span<const Stored> files) {
       if (files[*each].duration_ns > files[peaks.longest].duration_ns) peaks.longest = *each;
       latest = std::max(latest, *each);
     }
-    storms[latest] = peaks;
+    floods[latest] = peaks;
   }
-  return storms;
+  return floods;
 }
 
-/// The most valuable first. Earlier storms get half of the room at most, or they would in the end fill it.
+/// The most valuable first. Earlier floods get half of the room at most, or they would in the end fill it.
 std::vector<std::size_t> to_spare(std::span<const Stored> files, std::uint64_t room) {
   std::vector<std::size_t> spared;
   std::vector<bool> is_spared(files.size());
@@ -54,11 +54,11 @@ std::vector<std::size_t> to_spare(std::span<const Stored> files, std::uint64_t r
     if (files[i].duration_ns >= files[longest].duration_ns) longest = i;
   }
   spare(longest);
-  const std::map<std::size_t, Peaks> storms = peaks_of(files);
-  for (auto storm = storms.rbegin(); storm != storms.rend(); ++storm) {
-    if (storm != storms.rbegin() && bytes >= room / 2) break;
-    spare(storm->second.first);
-    spare(storm->second.longest);
+  const std::map<std::size_t, Peaks> floods = peaks_of(files);
+  for (auto flood = floods.rbegin(); flood != floods.rend(); ++flood) {
+    if (flood != floods.rbegin() && bytes >= room / 2) break;
+    spare(flood->second.first);
+    spare(flood->second.longest);
   }
   return spared;
 }
@@ -66,15 +66,15 @@ std::vector<std::size_t> to_spare(std::span<const Stored> files, std::uint64_t r
 }  // namespace
 
 bool Admission::admits(const std::string& kind, std::uint64_t length_ns, std::uint64_t now) {
-  std::erase_if(storms_,
-                [&](const auto& entry) { return now >= entry.second.last_seen + pause_between_storms_ns; });
-  const auto known = storms_.find(kind);
-  if (known != storms_.end()) known->second.last_seen = now;
-  const std::uint64_t longest_ns = known != storms_.end() ? known->second.longest_admitted_ns : 0;
+  std::erase_if(floods_,
+                [&](const auto& entry) { return now >= entry.second.last_seen + pause_between_floods_ns; });
+  const auto known = floods_.find(kind);
+  if (known != floods_.end()) known->second.last_seen = now;
+  const std::uint64_t longest_ns = known != floods_.end() ? known->second.longest_admitted_ns : 0;
   // It must be longer by a margin, or lengths that creep up would use the allowance for a new kind.
   const bool stands_out = length_ns > longest_ns + longest_ns / 10;
   if (!for_any_.admits(now) && !(stands_out && for_first_and_longest_.admits(now))) return false;
-  storms_[kind] = {now, std::max(longest_ns, length_ns)};
+  floods_[kind] = {now, std::max(longest_ns, length_ns)};
   return true;
 }
 

@@ -1,4 +1,4 @@
-// A storm is a series of incidents with no long pause. Its first tells how it began, and its longest how bad
+// A flood is a series of incidents with no long pause. Its first tells how it began, and its longest how bad
 // it was, so those two are the last to be given up.
 #pragma once
 
@@ -30,17 +30,17 @@ class RateLimit {
 /// Says which incidents are saved, when they come too fast to save all.
 class Admission {
  public:
-  /// Incidents of one `kind` have the same class, root and cause. Each kind has storms of its own.
+  /// Incidents of one `kind` have the same class, root and cause. Each kind has floods of its own.
   bool admits(const std::string& kind, std::uint64_t length_ns, std::uint64_t now);
 
  private:
   static constexpr std::uint64_t burst = 30, interval_ns = 2'000'000'000;
-  struct Storm {
+  struct Flood {
     std::uint64_t last_seen = 0, longest_admitted_ns = 0;
   };
 
   RateLimit for_any_{burst, interval_ns}, for_first_and_longest_{burst, interval_ns};
-  std::map<std::string, Storm> storms_;  ///< By kind.
+  std::map<std::string, Flood> floods_;  ///< By kind.
 };
 
 /// An incident in a folder.

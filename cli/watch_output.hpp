@@ -4,8 +4,8 @@
 #include "cli/output.hpp"
 #include "stalls/incidents/background_writer.hpp"
 #include "stalls/incidents/files.hpp"
-#include "stalls/incidents/metrics.hpp"
 #include "stalls/incidents/floods.hpp"
+#include "stalls/incidents/metrics.hpp"
 #include "stalls/watch/watcher.hpp"
 
 namespace lockfilter::cli {

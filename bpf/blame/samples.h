@@ -118,7 +118,7 @@ LF_INLINE int lf_sample_sleeping_lock(struct lf_tick* tick) {
   const __u32 lock_class = lock->lock_class % 32;
   const __u64 span = tick->sample.span;
   if (lock_class == LF_RWSEM_WRITE && lf_may_have_old_spinner(tick) &&
-      lf_half_word_at(lock->address + LF_OFFSET(rw_semaphore, osq)) == 0) {
+      LF_LAST_SPINNER(rw_semaphore, lock->address) == 0) {
     if (tick->sample.waiters <= 1 && lf_has_waiters(LF_RWSEM_WRITE, lock->address) == LF_FALSE) return 0;
     if (tick->sample.waiters > 1) tick->sample.waiters--;
   }

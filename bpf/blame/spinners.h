@@ -127,6 +127,11 @@ __noinline int lf_extend_spin(struct lf_spin* spin, __u64 now) {
   return 0;
 }
 
+// Then a tick tells nothing of what the task does.
+__noinline int lf_has_interrupted_softirq(void) {
+  return lf_machine.hardirq_shift && lf_context(1) == LF_IN_SOFTIRQ;
+}
+
 // Begins, extends or ends this CPU's spin, by what its tick has interrupted.
 // It is not inlined, since the sampling of holders needs all of the stack that Linux 6.1 allows.
 static __noinline void lf_time_spin(void* context, struct lf_blame_cpu* cpu, int in_kernel, __u64 now) {
@@ -139,7 +144,9 @@ static __noinline void lf_time_spin(void* context, struct lf_blame_cpu* cpu, int
   spin->is_spinning = lock_class != LF_NO_CLASS;
   if (spin->is_spinning) lf_follow_spinner();
   if (lf_blame_settings.stays_loaded) lf_note_spinner(spin, lock_class != LF_NO_CLASS ? tid : 0);
-  if (spin->address && (spin->address != address || spin->total.tid != tid)) lf_end_spin(spin);
+  if (spin->address &&
+      (spin->total.tid != tid || (spin->address != address && !lf_has_interrupted_softirq())))
+    lf_end_spin(spin);
   // A late tick stands for more time, but hardly for more than a slow one.
   spin->period = now - cpu->tick.time < lf_blame_settings.slow_period ? now - cpu->tick.time
                                                                       : lf_blame_settings.slow_period;

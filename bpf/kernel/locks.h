@@ -62,6 +62,9 @@ LF_INLINE __u32 lf_list_has_entries(__u64 head) {
   return next == LF_NO_ANSWER ? LF_UNKNOWN : lf_any_bit(next ^ head, ~0ULL);
 }
 
+// One more than the CPU of a mutex's or an rwsem's last spinner, or 0. PREEMPT_RT has no such queue.
+#define LF_LAST_SPINNER(type, lock) (LF_HAS(type, osq) ? lf_half_word_at((lock) + LF_OFFSET(type, osq)) : 0)
+
 // Whether another task waits, spinning or asleep, for a lock that is held in this class.
 LF_INLINE __u32 lf_has_waiters(__u32 lock_class, __u64 lock) {
   if (lock_class == LF_SPIN) return lf_any_bit(lf_half_word_at(lock), ~(__u64)LF_LOCKED_BYTE);
@@ -86,10 +89,10 @@ LF_INLINE __u32 lf_has_waiters(__u32 lock_class, __u64 lock) {
   }
   if (lock_class == LF_MUTEX) {
     return lf_or(lf_any_bit(lf_word_at(lock + LF_OFFSET(mutex, owner)), LF_MUTEX_WAITERS),
-                 lf_any_bit(lf_half_word_at(lock + LF_OFFSET(mutex, osq)), ~0ULL));
+                 lf_any_bit(LF_LAST_SPINNER(mutex, lock), ~0ULL));
   }
   return lf_or(lf_any_bit(lf_word_at(lock + LF_OFFSET(rw_semaphore, count)), LF_RWSEM_WAITERS),
-               lf_any_bit(lf_half_word_at(lock + LF_OFFSET(rw_semaphore, osq)), ~0ULL));
+               lf_any_bit(LF_LAST_SPINNER(rw_semaphore, lock), ~0ULL));
 }
 
 // At lock:contended_release, which on PREEMPT_RT comes before a reader has been counted out.

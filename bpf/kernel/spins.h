@@ -35,8 +35,7 @@ LF_INLINE __u32 lf_class_spun_for(const volatile struct lf_spin_code* code, __u6
 // Whether it is an rwsem that has spinners, and a writer that is running on another CPU.
 __noinline int lf_is_rwsem_spun_for(__u64 lock) {
   if (!lf_is_kernel_address(lock) || lock % sizeof lock != 0) return 0;
-  if (lf_holders(LF_RWSEM_READ, lock) != 0 ||
-      lf_half_word_at(lock + LF_OFFSET(rw_semaphore, osq)) - 1 >= LF_MAX_CPUS)
+  if (lf_holders(LF_RWSEM_READ, lock) != 0 || LF_LAST_SPINNER(rw_semaphore, lock) - 1 >= LF_MAX_CPUS)
     return 0;
   const __u64 owner = lf_owner(LF_RWSEM_WRITE, lock);
   const __u64 stack = lf_is_kernel_address(owner) ? (__u64)LF_OF_TASK(owner, stack) : 0;

@@ -67,7 +67,7 @@ bool names_one_holder(const Explanation& explanation) {
 }  // namespace
 
 bool Incidents::belongs_in(const Group& group, const ExplainedWait& wait) const {
-  const std::uint64_t gap = over_ns_ / 5;
+  const std::uint64_t gap = gap_within_stall(over_ns_);
   const bool is_at_its_time =
       (group.open_waits > 0 || wait.began <= std::max(group.ended + gap, group.storm_until)) &&
       wait.ended + gap >= group.began;

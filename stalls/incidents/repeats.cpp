@@ -66,8 +66,11 @@ std::uint64_t Repeats::begin(const Stall& stall) {
   series.lock_class = own.first.incident.lock_class;
   series.is_storm = is_storm;
   series.has_open_stall = true;
-  ++series.stalls;
-  ++series.news.new_stalls;
+  // A waiter that has to ask again has two waits, of which the second can be explained late.
+  const bool goes_on = series.stalls > 0 && stall.began <= series.ended.ended + gap_within_stall(over_ns_);
+  series.earlier_part_ns = goes_on ? series.earlier_part_ns : 0;
+  series.stalls += goes_on ? 0 : 1;
+  series.news.new_stalls += goes_on ? 0 : 1;
   return found->first;
 }
 
@@ -82,9 +85,11 @@ void Repeats::end(std::uint64_t number, Stall stall) {
   const std::uint64_t length = stall.ended - stall.began;
   series.is_storm |= stall.storm_until != 0;
   series.has_open_stall = false;
+  series.has_untold_end = true;
   series.stalled_ns += length;
-  series.longest_ns = std::max(series.longest_ns, length);
-  series.news.ended_lengths.push_back(length);
+  if (series.earlier_part_ns == 0) series.news.ended_lengths.push_back(length);
+  series.earlier_part_ns += length;
+  series.longest_ns = std::max(series.longest_ns, series.earlier_part_ns);
   // A version that calls it a hang is not left standing.
   if (length >= second_ns) series.next_version = 0;
   series.ended.add(std::move(stall));
@@ -102,7 +107,7 @@ IncidentVersion Repeats::version_of(std::uint64_t number, Series& series, const 
   incident.is_storm = series.is_storm;
   incident.repeats = series.stalls;
   incident.stalled_ns = series.stalled_ns + open_ns;
-  incident.longest_ns = std::max(series.longest_ns, open_ns);
+  incident.longest_ns = std::max(series.longest_ns, series.earlier_part_ns + open_ns);
 
   const auto is_stuck = [](const ExplainedWait& wait) { return !wait.is_over && wait.length() >= second_ns; };
   version.number = number;
@@ -120,6 +125,7 @@ IncidentVersion Repeats::version_of(std::uint64_t number, Series& series, const 
   }
   series.lock_class = incident.lock_class;
   series.next_version = now + second_ns;
+  series.has_untold_end = false;
   return version;
 }
 
@@ -129,13 +135,12 @@ std::vector<IncidentVersion> Repeats::take_due(std::uint64_t now, bool is_last_c
   for (auto entry = series_.begin(); entry != series_.end();) {
     auto& [number, series] = *entry;
     const bool is_crowded = series_.size() > max_remembered;
-    if (!series.has_open_stall && !series.news.ended_lengths.empty() &&
+    if (!series.has_open_stall && series.has_untold_end &&
         (is_last_call || is_crowded || now >= series.next_version))
       due.push_back(version_of(number, series, nullptr, now));
     // A repeat is known only some time after it has begun.
     const bool has_expired = now >= series.ended.ended + longest_pause_ns + 4 * std::max(second_ns, over_ns_);
-    const bool is_done =
-        !series.has_open_stall && series.news.ended_lengths.empty() && (has_expired || is_crowded);
+    const bool is_done = !series.has_open_stall && !series.has_untold_end && (has_expired || is_crowded);
     entry = is_done ? series_.erase(entry) : std::next(entry);
   }
   return due;

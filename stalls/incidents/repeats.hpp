@@ -41,8 +41,9 @@ class Repeats {
     Stall ended;
     Chain chain;
     std::string lock_class;
-    bool is_storm = false, has_open_stall = false;
+    bool is_storm = false, has_open_stall = false, has_untold_end = false;
     std::uint64_t stalls = 0, stalled_ns = 0, longest_ns = 0, next_version = 0;
+    std::uint64_t earlier_part_ns = 0;  ///< What has ended of the latest stall.
     IncidentVersion news;
     std::map<std::string, std::uint64_t> told_ns;
   };

@@ -7,6 +7,9 @@
 
 namespace lockfilter::stalls {
 
+/// Waits that are no further apart are one stall.
+constexpr std::uint64_t gap_within_stall(std::uint64_t over_ns) { return over_ns / 5; }
+
 inline constexpr std::uint64_t second_ns = 1'000'000'000;
 
 struct Stall {

@@ -41,7 +41,7 @@ TEST(GuestCauses, WhoCompletesXfsReadsOfMetadataHeldNoBuffer) {
 }
 
 // It holds its source's lock as a reader, so nothing names it while it runs.
-TEST(GuestCauses, AReflinkIsBusyOnItsCpuInFiclone) {
+TEST(GuestCauses, AReflinkIsBusyOnItsCpu) {
   const Scratch scratch;
   const Disk disk("xfs");
   const Fd source{::open(disk.path("source").c_str(), O_RDWR | O_CREAT, 0600)},
@@ -72,7 +72,7 @@ TEST(GuestCauses, AReflinkIsBusyOnItsCpuInFiclone) {
       await_incident(scratch.path("dir"), {{"/root/comm", "cloner"}, {"/chains/0/links/0/comm", "victim"}});
   EXPECT_EQ(incident.at("cause"), "cpu") << incident;
   EXPECT_THAT(incident.at("summary").get<std::string>(),
-              testing::HasSubstr("in FICLONE, and is busy on a CPU"));
+              testing::ContainsRegex("cloner (probably )?reflinks .*source, and is busy on a CPU"));
 }
 
 // There is no rpc.mountd here, so this fills the caches that the kernel would ask it about.

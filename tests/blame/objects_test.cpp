@@ -60,6 +60,7 @@ class GuestObjects : public testing::Test {
 
 TEST_F(GuestObjects, OfFilesAreNamedByTheirPathsOnAnyFileSystem) {
   const Disk ext4("ext4"), xfs("xfs");
+  load_module("overlay");
   for (const std::string& mount : {ext4.path(), xfs.path(), std::string("/dev/shm")}) {
     const std::string folder = mount + "/spool", path = folder + "/a\n\xff";
     ::mkdir(folder.c_str(), 0700);

@@ -154,7 +154,7 @@ TEST(GuestProgram, CrunStartsContainersWhileAVictimUsesRtnl) {
 
   EXPECT_EQ(blame.lock().at("name"), "rtnl_mutex") << blame;
   EXPECT_GT(blame.share_with({{"operation", "cleanup_net"}}), 0.3) << blame;
-  EXPECT_THAT(printed, ContainsRegex("%  kworker[^\n]*( cleanup_net\n|\n +[0-9]+%  cleanup_net\n)"));
+  EXPECT_THAT(printed, ContainsRegex("%  kworker[^\n]*( cleanup_net|\n +[0-9]+%  cleanup_net)[ \n]"));
   const std::size_t first = printed.find("%  crun");
   EXPECT_TRUE(first == std::string::npos || printed.find("%  crun", first + 1) == std::string::npos);
 }

@@ -77,6 +77,15 @@ TEST_F(Grouping, RepeatsWithinTenSecondsAreOneIncidentThatCountsEachOnce) {
   EXPECT_EQ(blamed(last.report.locks.at(0)), (Blamed{{"a sleeping in read by owner", 1600}}));
 }
 
+TEST_F(Grouping, AWaitThatGoesOnFromTheLastIsNoRepeatHoweverLateItIsExplained) {
+  incidents.add(explained(victim, mutex, 1000, 1300, a));
+  EXPECT_EQ(due_at(2000).at(0).new_stalls, 1);
+  incidents.add(explained(victim, mutex, 1301, 1801, a));
+  const IncidentVersion last = due_at(4000).at(0);
+  EXPECT_EQ(std::tuple(last.new_stalls, last.report.incident.repeats, last.report.incident.longest_ns),
+            std::tuple(0, 1, 800 * ms));
+}
+
 class Storms : public Grouping {
  protected:
   /// Runs watch until then, while the victim loses that share of its time. Returns for how long it had hooks.

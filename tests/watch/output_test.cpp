@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
-#include "stalls/incidents/metrics.hpp"
 #include "stalls/incidents/floods.hpp"
+#include "stalls/incidents/metrics.hpp"
 #include "tests/support/errors.hpp"
 
 namespace lockfilter::stalls::incidents {

@@ -100,6 +100,7 @@ int lf_blame_tick(struct bpf_perf_event_data* context) {
   cpu->running = bpf_get_current_task();
   cpu->wants_stack = cpu->off_cpu_holder = 0;
   lf_sample_contended_locks(&cpu->tick, now, in_kernel);
+  lf_sample_spun_owners(&cpu->tick);
   if (cpu->off_cpu_holder) lf_note_throttles(cpu->off_cpu_holder);
   lf_tick_for_wakers(now);
   if (lf_control.started) lf_sample_cpu_user(now);

@@ -105,12 +105,14 @@ LF_INLINE __u64 lf_ownerless_holders(const struct lf_lock_id* lock) {
   return lf_is_named_by_release(lock->lock_class);
 }
 
+// A late tick stands for more time, but hardly for more than a slow one.
+LF_INLINE __u64 lf_span_of_tick(__u64 elapsed) {
+  return elapsed < lf_blame_settings.slow_period ? elapsed : lf_blame_settings.slow_period;
+}
+
 // A spinner stays in the table until its CPU's next tick, and whoever holds the lock by then delays nobody.
 LF_INLINE int lf_may_have_old_spinner(const struct lf_tick* tick) {
-  return lf_hold_at(tick->entry)->spun_for + 2 * (tick->elapsed < lf_blame_settings.slow_period
-                                                      ? tick->elapsed
-                                                      : lf_blame_settings.slow_period) >
-         tick->time;
+  return lf_hold_at(tick->entry)->spun_for + 2 * lf_span_of_tick(tick->elapsed) > tick->time;
 }
 
 LF_INLINE int lf_sample_sleeping_lock(struct lf_tick* tick) {

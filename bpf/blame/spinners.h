@@ -7,6 +7,7 @@
 // up spinning and queues for that same rwsem, the tracepoints take the wait over.
 #pragma once
 
+#include "bpf/blame/spun_owners.h"
 #include "bpf/blame/totals.h"
 #include "bpf/kernel/spins.h"
 #include "bpf/track/unreported/sleeper.h"
@@ -20,27 +21,6 @@ LF_INLINE struct lf_wait* lf_spinning_wait_of(__u32 tid) {
 LF_INLINE struct lf_wait* lf_wait_of_spin(const struct lf_spin* spin) {
   return spin->total.lock.lock_class == LF_RWSEM_WRITE ? lf_sleeping_wait_of(spin->total.tid)
                                                        : lf_spinning_wait_of(spin->total.tid);
-}
-
-// With its system call, but no frames, which only its own CPU can take.
-__noinline int lf_report_noted_owner(struct lf_spin* spin) {
-  struct lf_lock_sample* sample =
-      spin && spin->of_owner.time ? lf_reserve_within(LF_FOR_SAMPLES, sizeof *sample) : 0;
-  if (!sample) return 0;
-  *sample = spin->of_owner;
-  lf_submit(sample);
-  struct lf_running_stack* stack = lf_reserve_within(LF_FOR_KERNEL_STACKS, sizeof *stack);
-  if (stack) {
-    stack->report = LF_RUNNING_STACK;
-    stack->tid = spin->of_owner.tid;
-    stack->time = spin->of_owner.time;
-    stack->stack.activity = spin->owners_activity;
-    stack->stack.objects = (struct lf_cause_objects){};
-    stack->complete_since = stack->stack.depth = stack->stack.user_stack = 0;
-    lf_submit(stack);
-  }
-  spin->of_owner.time = 0;
-  return 0;
 }
 
 // Ends this CPU's spin, if it has one. A tick can interrupt the other callers, hence the exchange.
@@ -77,23 +57,6 @@ LF_INLINE void lf_begin_spin(void* context, struct lf_spin* spin, __u32 lock_cla
   spin->since = wait->since;
   spin->owner = spin->of_owner.time = 0;
   spin->address = address;
-}
-
-// The owner's own CPU samples it only at its next tick, by when a short spin is long over. So the spinner's
-// tick notes the owner, for the case that its next one does not find the same.
-__noinline int lf_note_running_owner(struct lf_spin* spin, __u64 now) {
-  const struct lf_wait* wait = spin && spin->address ? lf_wait_of_spin(spin) : 0;
-  if (!wait || !wait->is_timed || wait->lock.lock_class != LF_RWSEM_WRITE) return 0;
-  const __u64 owner = lf_owner(LF_RWSEM_WRITE, wait->address);
-  if (owner == spin->owner) spin->of_owner.time = 0;
-  if (owner == spin->owner || !lf_is_kernel_address(owner) || owner == LF_NO_ANSWER) return 0;
-  lf_report_noted_owner(spin);
-  spin->owner = owner;
-  spin->of_owner =
-      (struct lf_lock_sample){LF_LOCK_SAMPLE, LF_RUNNING,           LF_BY_OWNER,  .tid = lf_tid_of(owner),
-                              .time = now,    .span = spin->period, .waiters = 1, .lock = wait->lock};
-  lf_identify(&spin->of_owner.holder, owner);
-  return lf_read_activity(&spin->owners_activity, owner);
 }
 
 // While watch has only its timers, no hook follows forks.
@@ -147,13 +110,11 @@ static __noinline void lf_time_spin(void* context, struct lf_blame_cpu* cpu, int
   if (spin->address &&
       (spin->total.tid != tid || (spin->address != address && !lf_has_interrupted_softirq())))
     lf_end_spin(spin);
-  // A late tick stands for more time, but hardly for more than a slow one.
-  spin->period = now - cpu->tick.time < lf_blame_settings.slow_period ? now - cpu->tick.time
-                                                                      : lf_blame_settings.slow_period;
+  spin->period = lf_span_of_tick(now - cpu->tick.time);
   if (address && !lf_sleeping_wait_of(tid) && !lf_spinning_wait_of(tid))
     lf_begin_spin(context, spin, lock_class, address, now);
   lf_extend_spin(spin, now);
-  lf_note_running_owner(spin, now);
+  if (spin->address) lf_note_running_owner(spin, lf_wait_of_spin(spin), now);
 }
 
 // Leaves a task's spin for an rwsem in the table, as a wait that the tracepoints will end.

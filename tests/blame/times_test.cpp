@@ -135,16 +135,17 @@ void expect_callers_of_holders(bool shares_a_cpu) {
   std::map<std::string, double> all, with_caller;
   for (const Json& lock : blame.json.at("locks")) {
     for (const Json& holder : lock.at("holders")) {
-      const std::string who =
-          formatted("{} {}", holder.at("comm").get<std::string>(), holder.at("state").get<std::string>());
-      all[who] += holder.at("blamed_ns").get<double>();
       const bool is_writer = holder.at("comm") == "writer";
+      // Whether the second spins or sleeps depends on how many CPUs there are.
+      const std::string comm = holder.at("comm"), state = holder.at("state"),
+                        who = is_writer || shares_a_cpu ? formatted("{} {}", comm, state) : comm;
+      all[who] += holder.at("blamed_ns").get<double>();
       if (is_called_from(holder, is_writer ? "write_the_bulk" : "write_one_byte"))
         with_caller[who] += holder.at("blamed_ns").get<double>();
       EXPECT_FALSE(is_called_from(holder, is_writer ? "write_one_byte" : "write_the_bulk")) << holder;
     }
   }
-  for (const char* who : {"writer running", shares_a_cpu ? "middle sleeping" : "middle running"})
+  for (const char* who : {"writer running", shares_a_cpu ? "middle sleeping" : "middle"})
     EXPECT_GT(with_caller[who], 0.9 * all[who]) << who << Json(all) << blame;
 }
 

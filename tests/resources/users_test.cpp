@@ -93,7 +93,7 @@ TEST(GuestUsers, DdInAnotherContainerFillsTheDisksQueue) {
 
 TEST(GuestUsers, DdInAnotherContainerDirtiesThePages) {
   // The journal has nothing to do meanwhile, so the only wait is for the pages.
-  const Disk disk("ext4", 0, "noinit_itable,commit=600");
+  const Disk disk("ext4", 0, "commit=600");
   const Container noisy('b');
   must_run({"dd", "if=/dev/zero", "of=" + disk.path("app.log"), "bs=1M", "count=4", "conv=fsync"});
   const Fd log{::open(disk.path("app.log").c_str(), O_WRONLY | O_CLOEXEC)};

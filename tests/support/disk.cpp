@@ -31,7 +31,9 @@ Disk::Disk(const std::string& type, int delay_ms, const std::string& mount_optio
   must_run({"dmsetup", "--noudevsync", "create", name_, "--table", table(0)});
   device_ =
       formatted("dm-{}", trim(must_run({"dmsetup", "info", "-c", "--noheadings", "-o", "minor", name_})));
-  must_run({"mount", "-t", type, "-o", mount_options, "/dev/" + device_, path()});
+  // Or ext4lazyinit would take s_umount and read the disk, at a random time in the first seconds.
+  const std::string quiet = type == "ext4" ? ",noinit_itable,no_prefetch_block_bitmaps" : "";
+  must_run({"mount", "-t", type, "-o", mount_options + quiet, "/dev/" + device_, path()});
   if (delay_ms > 0) set_delay(delay_ms);
 }
 

@@ -62,9 +62,9 @@ class GuestFreeze : public testing::Test {
  protected:
   GuestFreeze() {
     load_module("loop");
-    const Outcome mounted =
-        run_script(scratch.path(),
-                   "mkdir frozen && truncate -s 8M disk && mkfs.ext4 -q disk && mount -o loop disk frozen");
+    const Outcome mounted = run_script(scratch.path(),
+                                       "mkdir frozen && truncate -s 8M disk && mkfs.ext4 -q disk && "
+                                       "mount -o loop,noinit_itable,no_prefetch_block_bitmaps disk frozen");
     if (mounted.status != 0) throw std::runtime_error(mounted.err);
     mount = open_for_reading(folder);
   }

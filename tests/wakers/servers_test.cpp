@@ -92,9 +92,11 @@ TEST_F(Postgres, ARowThatAnIdleTransactionHasLockedLeadsToItsBackendAndItsClient
   const std::string psql = std::to_string(waiter.process.pid());
   const auto is_holder = [&](const Json& link) { return link.at("pid") == holder.backend; };
 
+  // The backend is followed only from the first snapshot, and what it did before is lost if it wakes in that
+  // moment to look for a deadlock. So the run must be long beside a snapshot.
   for (const Json& chain :
        {chain_of(Why({"-p", psql}), "psql"),
-        expect_culprit(Blame({"-p", psql, "--duration", "500ms"}), is_named("psql"), is_holder)}) {
+        expect_culprit(Blame({"-p", psql, "--duration", "2s"}), is_named("psql"), is_holder)}) {
     EXPECT_THAT(tids_in(chain), ElementsAre(waiter.process.pid(), waiter.backend, holder.backend));
     EXPECT_EQ(waits_for(chain, 0).at("object"), "127.0.0.1:" + port);
     EXPECT_EQ(waits_for(chain, 1).at("class"), "postgres::lock");

@@ -113,6 +113,8 @@ static __noinline void lf_time_spin(void* context, struct lf_blame_cpu* cpu, int
   spin->period = lf_span_of_tick(now - cpu->tick.time);
   if (address && !lf_sleeping_wait_of(tid) && !lf_spinning_wait_of(tid))
     lf_begin_spin(context, spin, lock_class, address, now);
+  const struct lf_wait* spinning = lf_spinning_wait_of(tid);
+  if (spinning && spinning->is_timed) __sync_fetch_and_add(&lf_control.interrupted_spin_ns, spin->period);
   lf_extend_spin(spin, now);
   if (spin->address) lf_note_running_owner(spin, lf_wait_of_spin(spin), now);
 }

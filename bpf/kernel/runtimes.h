@@ -43,7 +43,7 @@ __noinline __u64 lf_gil_owner(__u64 direct_map, __u64 waiter) {
 __noinline int lf_runtime_of(__u64 task) {
   __u32 name = 0;
   bpf_probe_read_kernel(&name, sizeof name, LF_OF_TASK(task, mm, exe_file, f_path.dentry, d_name.name));
-#define LF_STARTS(text) (name == (text[0] | text[1] << 8 | text[2] << 16 | (__u32)text[3] << 24))
+#define LF_STARTS(text) (name == ((text)[0] | (text)[1] << 8 | (text)[2] << 16 | (__u32)(text)[3] << 24))
   if (LF_STARTS("python") || LF_STARTS("uwsgi")) return LF_PYTHON;
   if (LF_STARTS("java") || LF_STARTS("jsvc")) return LF_JAVA;
   return LF_STARTS("postgres") ? LF_POSTGRES : LF_NO_RUNTIME;

@@ -28,6 +28,12 @@ double busy_share(const Account& account) {
   return all > 0 ? busy / all : 0;
 }
 
+/// A sleep that is for no lock has no release, only a waker.
+void add_as_wakers(Account& sum, const Account& part, double scale) {
+  for (const auto& [holder, share] : part.sampled)
+    sum.add(holder, {share.ns * scale, share.evidence == LF_BY_RELEASE ? LF_BY_WAKE : share.evidence});
+}
+
 }  // namespace
 
 void SleepAccounts::add(const Wakers::Interval& sleep) {
@@ -192,9 +198,7 @@ std::vector<Sleep> SleepAccounts::sleeps(std::uint64_t other_ns, KernelFacts& ke
     if (key.is_open && key.kind->is_blocked) still_blocked.insert(&sum);
     sum.ns = account.wait_ns += ns;
     sum.longest_ns = std::max<std::uint64_t>(sum.longest_ns, found.total.longest);
-    for (const auto& [holder, share] : found.account.sampled)
-      account.add(holder, {share.ns * ns / found.total.total,
-                           share.evidence == LF_BY_RELEASE ? LF_BY_WAKE : share.evidence});
+    add_as_wakers(account, found.account, 1.0 * ns / found.total.total);
   }
 
   std::vector<Sleep> sleeps;

@@ -279,10 +279,22 @@ Holding Wakers::holding_in(const Interval& interval, std::uint64_t time) const {
   return holding;
 }
 
-Wakers::Links Wakers::behind(const Interval& sleep, std::uint64_t instant) const {
-  Links links;
+/// A waker with no sleep at that instant was on a CPU, provided that its sleep would have been reported.
+Holding Wakers::holding_without_sleep(const Waker& waker, std::uint64_t instant, const Wait& within) const {
   const bool is_sampled = instant > forgotten_until_ &&
                           std::countr_zero(instant) >= static_cast<int>(instant_bits_since(instant));
+  if (is_sampled && instant >= waker.complete_since && waker.task.one_of_threads == 0) {
+    const RunningSample* sample = sample_near(waker.task, false, instant, within);
+    return {LF_RUNNING, waker.task, {}, sample ? sample->stack : nullptr};
+  }
+  Holding holding{LF_SLEEPING, waker.task};
+  holding.is_unseen = waker.task.one_of_threads == 0;
+  if (instant >= waker.asleep_since) holding.sleep = waker.switches;
+  return holding;
+}
+
+Wakers::Links Wakers::behind(const Interval& sleep, std::uint64_t instant) const {
+  Links links;
   for (const Interval* last = &sleep; last && links.size() < longest_chain;) {
     const Waker* waker = holder_of(*last, instant);
     if (!waker) break;
@@ -299,18 +311,9 @@ Wakers::Links Wakers::behind(const Interval& sleep, std::uint64_t instant) const
 
     const Wait& wait = *last->wait;
     const Interval* away = interval_at(waker->task, instant);
-    Holding holding{LF_SLEEPING, waker->task};
     // A GIL's owner may have got it only during the try.
     if (last->owner && away && instant <= away->woken && is_same_lock(away->holding, last->holding)) break;
-    if (away) {
-      holding = holding_in(*away, instant);
-    } else if (is_sampled && instant >= waker->complete_since && waker->task.one_of_threads == 0) {
-      const RunningSample* sample = sample_near(waker->task, false, instant, wait);
-      holding = {LF_RUNNING, waker->task, {}, sample ? sample->stack : nullptr};
-    } else {
-      holding.is_unseen = waker->task.one_of_threads == 0;
-      if (instant >= waker->asleep_since) holding.sleep = waker->switches;
-    }
+    const Holding holding = away ? holding_in(*away, instant) : holding_without_sleep(*waker, instant, wait);
     links.emplace_back(holding, waker->evidence);
     last = away && holding.state == LF_SLEEPING && (!holding.kind || holding.kind->cause != Cause::idle)
                ? away

@@ -103,6 +103,7 @@ class Wakers {
   const RunningSample* sample_near(const TaskId& task, bool of_others, std::uint64_t time,
                                    const Wait& within) const;
   Holding holding_in(const Interval& interval, std::uint64_t time) const;
+  Holding holding_without_sleep(const Waker& waker, std::uint64_t instant, const Wait& within) const;
 
   static constexpr std::size_t max_intervals = 100'000, max_running = 30'000, max_named = 30'000;
   KernelFacts& kernel_;

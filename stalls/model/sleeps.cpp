@@ -77,6 +77,19 @@ void add_user_wait(SleepKind& kind, const TaskId& task) {
   if (!wait.lock_class.empty()) kind.what = WaitsFor::of(runtime_lock(wait.lock_class, task));
 }
 
+SleepKind kind_of_blocked_sleep(const Activity& activity) {
+  SleepKind kind{.cause = activity.cause, .cause_object = activity.cause_object};
+  kind.is_blocked = true;
+  // Whoever completes an I/O or frees a page has held nobody up.
+  kind.is_followed = !activity.awaits_log_write() &&
+                     (kind.cause == Cause::journal || kind.cause == Cause::fuse ||
+                      kind.cause == Cause::work || kind.cause == Cause::child || kind.cause == Cause::lock);
+  if (kind.cause == Cause::journal) kind.what = WaitsFor::journal_of(kind.cause_object, activity);
+  if (kind.cause == Cause::fuse) kind.what = WaitsFor::fuse_server_of(kind.cause_object);
+  if (kind.cause == Cause::work) kind.what = {"work", "", "a work item", "runs that work item"};
+  return kind;
+}
+
 bool is_any_of(std::string_view word, std::initializer_list<std::string_view> words) {
   return std::ranges::count(words, word) > 0;
 }
@@ -132,17 +145,8 @@ SleepKind kind_of_sleep(const Activity& activity, std::uint32_t kernel_state, co
   const bool polls = call.find("poll") != std::string::npos || call.find("select") != std::string::npos;
   const bool is_ordinary = kind.cause == Cause::pipe || kind.cause == Cause::peer ||
                            kind.cause == Cause::network || kind.cause == Cause::other;
-  if (lf_is_blocked(kernel_state) || kind.cause == Cause::fuse || kind.cause == Cause::lock) {
-    kind.is_blocked = true;
-    // Whoever completes an I/O or frees a page has held nobody up.
-    kind.is_followed = kind.cause == Cause::journal || kind.cause == Cause::fuse ||
-                       kind.cause == Cause::work || kind.cause == Cause::child || kind.cause == Cause::lock;
-    if (kind.cause == Cause::journal) kind.what = WaitsFor::journal_of(kind.cause_object, activity);
-    if (activity.awaits_log_write()) kind.is_followed = false;
-    if (kind.cause == Cause::fuse) kind.what = WaitsFor::fuse_server_of(kind.cause_object);
-    if (kind.cause == Cause::work) kind.what = {"work", "", "a work item", "runs that work item"};
-    return kind;
-  }
+  if (lf_is_blocked(kernel_state) || kind.cause == Cause::fuse || kind.cause == Cause::lock)
+    return kind_of_blocked_sleep(activity);
   if ((kernel_state & (LF_TASK_STOPPED | LF_TASK_TRACED | LF_TASK_FROZEN)) != 0) return kind;
 
   kind.user_wait = user_wait_of(activity);

@@ -24,4 +24,19 @@ std::vector<std::string> warnings_about(const Losses& losses, std::string_view a
   return warnings;
 }
 
+std::vector<std::string> warnings_about_spinners(const Report& report, std::uint64_t interrupted_ns,
+                                                 std::uint64_t period_ns) {
+  // With fewer, the timers may have missed the spinning by chance.
+  constexpr std::uint64_t least_periods = 50;
+  if (report.locks.empty()) return {};
+  const LockBlame& worst = report.locks.front();
+  if (worst.lock.id.kind != LockKind::spinlock || worst.wait_ns < least_periods * period_ns ||
+      interrupted_ns >= worst.wait_ns / 2)
+    return {};
+  return {
+      formatted("tasks spin for {} with interrupts off, where the first in line cannot be seen; "
+                "they may have waited longer than is shown",
+                worst.lock.label())};
+}
+
 }  // namespace lockfilter::stalls

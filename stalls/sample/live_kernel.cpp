@@ -66,9 +66,9 @@ bool LiveKernel::check_for_go(std::uint32_t pid, std::uint64_t started) {
   constexpr std::size_t max_remembered = 10'000;
   if (runs_go_.size() >= max_remembered) runs_go_.clear();
   const auto [known, is_new] = runs_go_.try_emplace({pid, started});
-  if (is_new && (known->second = variables_.runs_go(static_cast<int>(pid))) &&
-      go_processes_.size() < max_remembered)
-    add_once(go_processes_, std::to_string(pid));
+  if (!is_new) return known->second;
+  known->second = variables_.runs_go(static_cast<int>(pid));
+  if (known->second && go_processes_.size() < max_remembered) add_once(go_processes_, std::to_string(pid));
   return known->second;
 }
 

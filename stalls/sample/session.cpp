@@ -241,8 +241,10 @@ void Session::stop() {
   }
   attributor_.finish(open);
   const std::array readers{&kernel::paths_reader, &kernel::objects_reader};
+  const Report found = findings(1);
   for (const auto& more :
-       {warnings_about(findings(0).losses, "lower -F, or choose locks with --lock"),
+       {warnings_about(found.losses, "lower -F, or choose locks with --lock"),
+        warnings_about_spinners(found, probes_->control().interrupted_spin_ns, settings_.period),
         warnings_about(readers, *probes_->machine), probes_->tracker().warnings(), kernel_->warnings(),
         snapshot_ ? snapshot_->warnings : std::vector<std::string>{}}) {
     for (const std::string& warning : more) add_once(warnings_, warning);

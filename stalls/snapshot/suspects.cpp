@@ -71,20 +71,21 @@ Address StackSearch::last_mention(const kallsyms::Function& function, Address ad
   return known->second = places.empty() ? 0 : places.back();
 }
 
+std::vector<const lf_task_view*> StackSearch::running_suspects(Address lock) {
+  Tasks in_kernel, at_it;
+  for (const lf_task_view& task : table_.tasks) {
+    if (task.state != LF_RUNNING || task.id.pid == static_cast<std::uint32_t>(::getpid()) ||
+        table_.spinners.find(runner_of(task)))
+      continue;
+    if (table_.spinners.has_at_hand(runner_of(task), lock)) at_it.push_back(&task);
+    if ((task.stack.activity.flags & (LF_IN_SYSCALL | LF_IN_KERNEL_THREAD)) != 0) in_kernel.push_back(&task);
+  }
+  return at_it.empty() ? in_kernel : at_it;
+}
+
 std::vector<const lf_task_view*> StackSearch::suspects(const Clues& clues) {
   constexpr unsigned is_latest = 1, has_it = 2, is_blocked = 4, uses_it = 8;
-  if (clues.spins) {
-    Tasks in_kernel, at_it;
-    for (const lf_task_view& task : table_.tasks) {
-      if (task.state != LF_RUNNING || task.id.pid == static_cast<std::uint32_t>(::getpid()) ||
-          table_.spinners.find(runner_of(task)))
-        continue;
-      if (table_.spinners.has_at_hand(runner_of(task), clues.held)) at_it.push_back(&task);
-      if ((task.stack.activity.flags & (LF_IN_SYSCALL | LF_IN_KERNEL_THREAD)) != 0)
-        in_kernel.push_back(&task);
-    }
-    return at_it.empty() ? in_kernel : at_it;
-  }
+  if (clues.spins) return running_suspects(clues.held);
   if (!mentions_) read_stacks();
   std::map<const lf_task_view*, unsigned> signs;
   for (const Address clue : {clues.held, clues.object}) {

@@ -22,6 +22,8 @@ class StackSearch {
   };
 
   bool could_hold_lock(const lf_task_view& task);
+  /// For a lock that spins, whose holder must be on a CPU.
+  std::vector<const lf_task_view*> running_suspects(Address lock);
   void read_stacks();
   /// The last place at which that function may mention the address, or 0.
   Address last_mention(const kallsyms::Function& function, Address address);

@@ -188,6 +188,20 @@ TEST(GuestWithManyCpus, WhyListsSpinnersWithTheirHolder) {
   }
 }
 
+// Only the second waiter in line fires a tracepoint.
+TEST(GuestWithManyCpus, BlameSaysWhenItCannotSeeTheFirstSpinner) {
+  guest_kernel();
+  for (const std::string lock : {"irq_a", "spin_a"}) {
+    const std::string script = formatted("{0}.take delay=5000 {0}.drop", lock);
+    const Hammer first(script, 1), second(script, 2), third(script, 3);
+    const Blame blame({"-p", std::to_string(::getpid()), "--duration", "1s"});
+    EXPECT_EQ(blame.lock().at("name"), "truth:" + lock) << blame;
+    EXPECT_EQ(blame.outcome.err.find("the first in line cannot be seen") != std::string::npos,
+              lock == "irq_a")
+        << blame;
+  }
+}
+
 /// Nearly all but the handoff: a waiter sleeps whenever blame needs one of the two CPUs, and is slow to wake.
 double least_share_of_holders(const Blame& blame) {
   const double handoff =

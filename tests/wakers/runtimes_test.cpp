@@ -12,9 +12,14 @@ const char* const python_scenes =
 def start(name, step):
     def loop():
         ctypes.CDLL(None).prctl(15, name.encode())
+        is_named.set()
+        time.sleep(0.02)
         while True:
             step()
-    threading.Timer(0.02, loop).start()
+    # The next thread may keep the GIL for ever.
+    is_named = threading.Event()
+    threading.Thread(target=loop).start()
+    is_named.wait()
 
 def ask():
     time.sleep(0.005)
@@ -69,9 +74,8 @@ Words python(const Words& arguments) { return Words{"/usr/bin/python3", "-c", py
 
 // The serial collector is the one whose compiled loops have no safepoints.
 Words java(const Words& arguments) {
-  return Words{"java",  "-XX:+UseSerialGC", "-XX:-UsePerfData", "-cp", LOCKFILTER_BINARY_DIR "/tests/wakers",
-               "Stalls"} +
-         arguments;
+  const std::string classes = LOCKFILTER_BINARY_DIR "/tests/wakers";
+  return Words{"java", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-cp", classes, "Stalls"} + arguments;
 }
 
 void expect_lock(const Json& chain, const std::string& lock_class) {

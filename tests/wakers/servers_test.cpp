@@ -13,9 +13,10 @@ class Postgres : public testing::Test {
   static void SetUpTestSuite() {
     scratch = std::make_unique<Scratch>();
     port = std::to_string(free_ports(1).front());
+    const std::string unpacked = LOCKFILTER_BINARY_DIR "/postgres/usr";
     must_run({"sh", "-ec",
-              "cp -r $0/lib $0/share $1; cd $1; ln -s lib/postgresql/*/bin bin; chown -R 65534 .",
-              LOCKFILTER_BINARY_DIR "/postgres/usr", scratch->path()});
+              "cp -r $0/lib $0/share $1; cd $1; ln -s lib/postgresql/*/bin bin; chown -R 65534 .", unpacked,
+              scratch->path()});
     const Outcome made = run(as_nobody(
         {"initdb", "--no-sync", "--username=test", "--auth=trust", "--locale=C", scratch->path("data")}));
     ASSERT_EQ(made.status, 0) << made;
@@ -189,8 +190,8 @@ void expect_calm_under(const Process& server, std::uint16_t port, const std::str
 
 TEST(Memcached, UnderLightLoadItIsCalm) {
   const std::uint16_t port = free_ports(1).front();
-  const Process server(Words{LOCKFILTER_BINARY_DIR "/memcached/usr/bin/memcached", "-u", "root", "-l",
-                             "127.0.0.1", "-p", std::to_string(port)});
+  const std::string program = LOCKFILTER_BINARY_DIR "/memcached/usr/bin/memcached";
+  const Process server(Words{program, "-u", "root", "-l", "127.0.0.1", "-p", std::to_string(port)});
   expect_calm_under(server, port, "set key 0 0 1\r\nx\r\n");
 }
 

@@ -47,7 +47,7 @@ void name(const char* text) { ::prctl(PR_SET_NAME, text); }
   }
 }
 
-void start_thread(const char* text, std::function<void()> step) {
+void start_thread(const char* text, const std::function<void()>& step) {
   std::thread([=] {
     name(text);
     forever(step);

@@ -90,5 +90,8 @@ __noinline int lf_note_running_owner(struct lf_spin* spin, const struct lf_wait*
       (struct lf_lock_sample){LF_LOCK_SAMPLE, LF_RUNNING,           LF_BY_OWNER,  .tid = lf_tid_of(owner),
                               .time = now,    .span = spin->period, .waiters = 1, .lock = wait->lock};
   lf_identify(&spin->of_owner.holder, owner);
-  return lf_read_activity(&spin->owners_activity, owner);
+  lf_read_activity(&spin->owners_activity, owner);
+  // If it has let go meanwhile, that may be of its next system call.
+  if (lf_owner(LF_RWSEM_WRITE, wait->address) != owner) spin->owners_activity = (struct lf_activity){};
+  return 0;
 }

@@ -209,14 +209,14 @@ double least_share_of_holders(const Blame& blame) {
   return std::max(0.9 - handoff, 0.25);
 }
 
-TEST(GuestSpinners, ProcessesThatShareALibraryExecAtOnce) {
+TEST(GuestWithManyCpus, ProcessesThatShareALibraryExecAtOnce) {
   const Scratch scratch;
   const std::string library = scratch.write("library", "x");
   const auto exec_on = [&](int cpu) {
     return [&, cpu]() -> int {
       pin_to_cpu(cpu);
       ::prctl(PR_SET_NAME, "launcher");
-      // Each mapping takes the lock. Two CPUs need many, to meet there as often as a large machine's do.
+      // Each mapping takes the lock. Four CPUs need many, to meet there as often as a large machine's do.
       const int file = ::open(library.c_str(), O_RDONLY);
       for (int i = 0; i < 2000; ++i) std::ignore = ::mmap(nullptr, 1, PROT_READ, MAP_PRIVATE, file, 0);
       while (true) {
@@ -225,16 +225,15 @@ TEST(GuestSpinners, ProcessesThatShareALibraryExecAtOnce) {
       }
     };
   };
-  std::optional<Process> first, second;
-  const Blame blame({"-a"}, [&](const Process&) {
-    first.emplace(exec_on(0));
-    second.emplace(exec_on(1));
+  Blame blame({"-a"}, [&](const Process&) {
+    const Process first(exec_on(1)), second(exec_on(2)), third(exec_on(3)), fourth(exec_on(4));
     ::sleep(4);
-    first.reset();
-    second.reset();
   });
-  text_of(blame);
-  EXPECT_EQ(blame.lock().at("label"), formatted("inode(\"{}\")->i_data.i_mmap_rwsem", library));
+  // The allocator's and the scheduler's spinlocks are waited for about as much.
+  const std::string label = formatted("inode(\"{}\")->i_data.i_mmap_rwsem", library);
+  std::erase_if(blame.json.at("locks").get_ref<Json::array_t&>(),
+                [&](const Json& lock) { return lock.at("label") != label; });
+  ASSERT_EQ(blame.json.at("locks").size(), 1U) << blame;
   // A child gives its mappings up after it has taken the new program's name.
   EXPECT_GT(blame.share_with({{"comm", "launcher"}, {"evidence", "owner"}}) +
                 blame.share_with({{"comm", "busybox"}, {"evidence", "owner"}}),

@@ -1,6 +1,7 @@
 #include "stalls/model/sleeps.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstring>
 
@@ -142,7 +143,7 @@ SleepKind kind_of_sleep(const Activity& activity, std::uint32_t kernel_state, co
                         const lf_channel& channel, const WakerFacts* waker) {
   SleepKind kind{.cause = activity.cause, .cause_object = activity.cause_object};
   const std::string& call = activity.operation.name;
-  const bool polls = call.find("poll") != std::string::npos || call.find("select") != std::string::npos;
+  const bool polls = has_any_of(call, std::array<std::string_view, 2>{"poll", "select"});
   const bool is_ordinary = kind.cause == Cause::pipe || kind.cause == Cause::peer ||
                            kind.cause == Cause::network || kind.cause == Cause::other;
   if (lf_is_blocked(kernel_state) || kind.cause == Cause::fuse || kind.cause == Cause::lock)

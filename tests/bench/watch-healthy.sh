@@ -7,7 +7,9 @@ seconds=${1:-600} scratch=$(mktemp -d)
 trap 'jobs -p | xargs -r kill -QUIT 2>/dev/null; wait; rm -rf "$scratch"' EXIT
 
 start_postgres "$scratch"
-cat >"$scratch/nginx.conf" <<EOF
+# nginx makes itself the owner of its folder, which would lock PostgreSQL out.
+mkdir "$scratch/nginx"
+cat >"$scratch/nginx/nginx.conf" <<EOF
 daemon off; user root; worker_processes 2; pid nginx.pid; events {}
 http {
   access_log access.log;
@@ -15,7 +17,7 @@ http {
   server { listen 127.0.0.1:54331; root $PWD; }
 }
 EOF
-build/nginx/usr/sbin/nginx -p "$scratch" -e stderr -c nginx.conf &
+build/nginx/usr/sbin/nginx -p "$scratch/nginx" -e stderr -c nginx.conf &
 cmake -G Ninja -B "$scratch/build" >/dev/null
 
 keep_building() {

@@ -148,7 +148,8 @@ __noinline int lf_scan_task(__u32 index) {
   const __u64 last_run = LF_OF_TASK(task, se.exec_start);
   const __u32 state = LF_OF_TASK(task, __state);
   const __u32 kind = state == 0 ? LF_MAY_BE_WAIT : lf_kind_of_sleep(task, state);
-  if (kind != LF_IDLE) lf_note_sighting(index, last_run);
+  // A kernel that is not fully preemptible often preempts a task just as it asks for a lock that is free.
+  if (kind != LF_IDLE && state != 0) lf_note_sighting(index, last_run);
   if (kind != LF_IDLE) return lf_report_if_of_interest(task, index, last_run, kind);
   if (!lf_is_on_cpu(task) && !(state & LF_TASK_DEAD)) listed->idle_at = last_run;
   return 0;

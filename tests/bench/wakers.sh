@@ -32,7 +32,7 @@ throughput() { # NAME PID
   local tool before with after
   for tool in ${TOOLS:-blame perf}; do
     after=$(rate)
-    for _ in $(seq "${ROUNDS:-21}"); do
+    for _ in $(seq "${ROUNDS:-15}"); do
       before=$after with=$(rate_with "$tool" "$2") after=$(rate)
       echo "[$before, $with, $after]"
     done | jq -rs --arg name "$1" --arg tool "$tool" '

@@ -77,14 +77,14 @@ memory() { # OVER MILLISECONDS COUNT ROUNDS
   stop $tool $cued
 }
 
-catches() { # KIND
-  start_stalls "$1" 400 20 400 1000
-  start lockfilter watch --dir incidents -p $cued
+catches() { # KIND MILLISECONDS [OPTION...]
+  start_stalls "$1" "$2" 20 400 1000
+  start lockfilter watch --dir incidents -p $cued "${@:3}"
   stall 20
   stop $tool $cued
   jq -rs --arg kind "$1" --slurpfile lengths <(tail -n +2 lengths) '
     def stalls: map(.repeats) | add;
-    "  \($kind): \($lengths | map(select(. >= 375e6)) | length) stalls of 375 ms or more; \(stalls) caught, " +
+    "  \($kind): 20 stalls of \($lengths | map(. / 1e6 | round) | "\(min) to \(max)") ms; \(stalls) caught, " +
     "\(map(select(.root.comm == "holder")) | stalls) with the right root"' incidents/*
 }
 
@@ -120,8 +120,10 @@ echo "With 1,000 idle threads:"
 idle_cost
 echo "MiB resident, of watch and of its supervisor:"
 memory 20ms 45 250 4
-echo "20 stalls of 400 ms, at random times:"
-for kind in mutex futex flock busy spin; do catches $kind; done
+echo "Stalls at random times:"
+for kind in mutex futex flock busy; do catches $kind 400; done
+# Its holder is in one read, which is of at most 2 GiB, and a fast machine needs only 250 ms for that.
+catches spin 160 --over 100ms
 echo "Storms:"
 storms futex 150
 storms mutex 15

@@ -2,6 +2,8 @@
 #include <sys/utsname.h>
 
 #include "base/vectors.hpp"
+#include "examples/clog.hpp"
+#include "examples/pin_to_cpu.hpp"
 #include "tests/watch/scene.hpp"
 
 namespace lockfilter::test {
@@ -55,6 +57,20 @@ TEST(NativeWatch, PassesOverShortWaitsIdleThreadsAndOtherProcesses) {
   watch.stop();
   EXPECT_THAT(incidents_in(scratch.path("dir")), testing::IsEmpty());
   EXPECT_GT(metric_in(scratch.path("m.prom"), "lockfilter_sweeps_total"), 1);
+  EXPECT_EQ(metric_in(scratch.path("m.prom"), "lockfilter_wakeups_total"), 0);
+}
+
+// Debian's kernels preempt only at chosen places, and taking a mutex is one.
+TEST(GuestWatch, SleepsOnBesideATaskThatItPreemptsAtAFreeLock) {
+  const Scratch scratch;
+  const Clog clog;
+  pin_to_cpu(0);
+  const AtEnd unpin{[] { pin_to_cpu(-1); }};
+  const Process busy(looping("busy", [&] { clog.touch(); }));
+  Watch watch(scratch.path("dir"), {"-p", std::to_string(busy.pid()), "--metrics", scratch.path("m.prom")});
+  ::sleep(4);
+  watch.stop();
+  EXPECT_GT(metric_in(scratch.path("m.prom"), "lockfilter_sweeps_total"), 16);
   EXPECT_EQ(metric_in(scratch.path("m.prom"), "lockfilter_wakeups_total"), 0);
 }
 

@@ -1,8 +1,8 @@
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
 #include "base/vectors.hpp"
-#include "examples/clog.hpp"
 #include "examples/pin_to_cpu.hpp"
 #include "tests/watch/scene.hpp"
 
@@ -63,10 +63,14 @@ TEST(NativeWatch, PassesOverShortWaitsIdleThreadsAndOtherProcesses) {
 // Debian's kernels preempt only at chosen places, and taking a mutex is one.
 TEST(GuestWatch, SleepsOnBesideATaskThatItPreemptsAtAFreeLock) {
   const Scratch scratch;
-  const Clog clog;
   pin_to_cpu(0);
   const AtEnd unpin{[] { pin_to_cpu(-1); }};
-  const Process busy(looping("busy", [&] { clog.touch(); }));
+  const Process busy([] {
+    std::array<int, 2> ends{};
+    std::ignore = ::pipe(ends.data());
+    for (int unread = 0; ::ioctl(ends[0], FIONREAD, &unread) == 0;) continue;
+    return 1;
+  });
   Watch watch(scratch.path("dir"), {"-p", std::to_string(busy.pid()), "--metrics", scratch.path("m.prom")});
   ::sleep(4);
   watch.stop();

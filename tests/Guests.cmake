@@ -58,6 +58,8 @@ set(causes "GuestProgram.*:Guest*Reclaim.*")
 set(looks "GuestStalls.*:GuestOldReaders.*:*FindsEvery*")
 # Of wakers_test.
 set(wakers "GuestPeers.*:Peers.*:*/relayed:*Stay*/poll")
+# Of resources_test. With one host thread, a task seems to run on while its CPU awaits its turn.
+set(starved "GuestUsers.AHolderIsQueued*")
 # Of unreported_test. The host runs all but the first.
 set(unreported "GuestObjectLocks.*:*Futexes*/normal:*Futexes*/pi:*Futexes*/shared:*Deadlock.*:*FileLocks.Have*/posix:*FileLocks.AFilter*/flock")
 
@@ -121,7 +123,7 @@ lockfilter_boot(guest@6.12 6.12 QUICK SUITES
   "record_guest_test=Record.Keeps*:Record.Drops*:Guest.*CgroupMutex*:Manual.*")
 
 lockfilter_boot(guest@6.1-resources 6.1 SUITES
-  "resources_test=GuestUsers.*:GuestJournals.*:GuestOverlay.*:GuestWords.*")
+  "resources_test=GuestUsers.*:GuestJournals.*:GuestOverlay.*:GuestWords.*-${starved}")
 
 lockfilter_boot(guest@7.3-resources 7.3 SUITES
   "resources_test=GuestUsers.Dd*:GuestJournals.*:GuestWords.*Namespace*")
@@ -145,7 +147,7 @@ lockfilter_boot(guest@6.12-parallel 6.12+preempt=full CPUS 2 SUITES
   "record_guest_test=GuestHolds.Begin*")
 
 lockfilter_boot(guest@6.1-parallel 6.1 CPUS 2 SUITES
-  "resources_test=GuestSpinners.*")
+  "resources_test=GuestSpinners.*:${starved}")
 
 lockfilter_boot(guest@7.3-8-cpus 7.3 CPUS 8 SUITES
   "held_test=Held.Percpu*:UnderLoad.Preemption*:UnderLoad.Attaching*"

@@ -256,7 +256,8 @@ void Probes::tend_instants() {
   if (excess > 1)
     bits = std::max<__u64>(
         bits, std::min<__u64>(bits + std::bit_width(static_cast<std::uint64_t>(excess)), most_bits));
-  if (excess < 0.25 && bits > std::bit_width(selection->settings.period)) --bits;
+  const __u64 least_bits = std::bit_width(selection->settings.period);
+  if (excess < 0.25 && bits > least_bits) --bits;
 }
 
 std::vector<lf_wait_total> Probes::read_totals() const {

@@ -93,8 +93,13 @@ class Confirmation {
   }
 
   CpuReading reading_of(const lf_task_view& task) const {
-    return {now(), task.runtime_ns, static_cast<lf_task_state>(task.state), task.stack.objects.throttles.cpu,
-            table_.names.limits().throttled_periods(task.task)};
+    return {now(),
+            task.runtime_ns,
+            static_cast<lf_task_state>(task.state),
+            task.stack.objects.throttles.cpu,
+            table_.names.limits().throttled_periods(task.task),
+            task.switches,
+            table_.structs.read(task.task, "task_struct", "nvcsw")};
   }
 
   void settle_cpu_use(std::size_t index, const CpuReading& at_start) {

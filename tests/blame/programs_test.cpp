@@ -53,10 +53,9 @@ TEST(GuestProgram, FioWritesDirectlyToAFileThatALoggerAppendsTo) {
       << blame;
   // The last of the readers to let go is named, and the disk's fixed delay can make that the same one each
   // time.
-  EXPECT_THAT(
-      text_of_blame({"-p", std::to_string(logger.pid()), "--duration", "2s"}),
-      ContainsRegex(
-          "to write in write\n +[0-9]+%  fio.[0-9]+.( \\([2-4] threads\\))?  pwrite64\n +[0-9]+%  disk dm-"));
+  EXPECT_THAT(text_of_blame({"-p", std::to_string(logger.pid()), "--duration", "2s"}),
+              ContainsRegex("to write in write\n +[0-9]+%  fio.[0-9]+.( \\([2-4] threads\\))?(  .the last of "
+                            "[2-4] readers.)?  pwrite64\n +[0-9]+%  disk dm-"));
 
   // Both look up the file's blocks with the lock, but fio's threads only as readers.
   const Recording recording({formatted("lock_held(inode(\"{}\")->i_rwsem):W", path), "-a", "-g", "-e",

@@ -15,6 +15,10 @@ TEST(NativeReadings, TellHowATaskThatCanRunSpentMostOfItsTime) {
   using Use = decltype(use({}));
   EXPECT_EQ(use({100, 90, LF_PREEMPTED}), Use(LF_RUNNING, 0));
   EXPECT_EQ(use({100, 10, LF_PREEMPTED}), Use(LF_PREEMPTED, 0));
+  EXPECT_EQ(use({100, 10, LF_RUNNING}), Use(LF_PREEMPTED, 0));
+  EXPECT_EQ(use({100, 10, LF_RUNNING, 0, {}, 1, 1}),
+            Use(LF_SLEEPING, 0));  // It has slept, for who knows how long.
+  EXPECT_EQ(cpu_use_between({0, 0, LF_RUNNING}, {100, 0, LF_RUNNING}, {LF_SLEEPING}).state, LF_RUNNING);
   EXPECT_EQ(use({100, 20, LF_RUNNING, 0, {{1, 5}, {2, 6}}}), Use(LF_THROTTLED, 2));
 }
 

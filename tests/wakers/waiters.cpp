@@ -217,10 +217,14 @@ void child() {
 
 void future() {
   be_client([] {
-    std::async(std::launch::async, [] {
+    // Not std::async, whose future joins the thread instead with GCC 14.
+    std::packaged_task<void()> task([] {
       name("culprit");
       dawdle();
-    }).get();
+    });
+    std::future<void> answer = task.get_future();
+    std::thread(std::move(task)).detach();
+    answer.get();
   });
 }
 

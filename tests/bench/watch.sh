@@ -77,14 +77,14 @@ memory() { # OVER MILLISECONDS COUNT ROUNDS
   stop $tool $cued
 }
 
-catches() { # KIND MILLISECONDS [OPTION...]
+catches() { # KIND MILLISECONDS OVER_MILLISECONDS
   start_stalls "$1" "$2" 20 400 1000
-  start lockfilter watch --dir incidents -p $cued "${@:3}"
+  start lockfilter watch --dir incidents -p $cued --over "$3ms"
   stall 20
   stop $tool $cued
-  jq -rs --arg kind "$1" --slurpfile lengths <(tail -n +2 lengths) '
+  jq -rs --arg kind "$1" --argjson over "$3" --slurpfile lengths <(tail -n +2 lengths) '
     def stalls: map(.repeats) | add;
-    "  \($kind): 20 stalls of \($lengths | map(. / 1e6 | round) | "\(min) to \(max)") ms; \(stalls) caught, " +
+    "  \($kind): \($lengths | map(. / 1e6 | round | select(. > $over)) | "\(length) stalls of \(min) to \(max)") ms; \(stalls) caught, " +
     "\(map(select(.root.comm == "holder")) | stalls) with the right root"' incidents/*
 }
 
@@ -121,9 +121,9 @@ idle_cost
 echo "MiB resident, of watch and of its supervisor:"
 memory 20ms 45 250 4
 echo "Stalls at random times:"
-for kind in mutex futex flock busy; do catches $kind 400; done
+for kind in mutex futex flock busy; do catches $kind 400 250; done
 # Its holder is in one read, which is of at most 2 GiB, and a fast machine needs only 250 ms for that.
-catches spin 160 --over 100ms
+catches spin 180 100
 echo "Storms:"
 storms futex 150
 storms mutex 15

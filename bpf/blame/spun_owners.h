@@ -2,7 +2,7 @@
 // Samples the owner of an rwsem before its spinner's tick has put the wait in the table.
 //
 // A spin often lasts no longer than a period, so the owner's own tick would mostly come too late. For an
-// rwsem that was spun for a moment ago, that tick asks the rwsem itself whether the same task spins again.
+// rwsem that was spun for a moment ago, that tick asks the rwsem itself whether the same two meet again.
 // For any other, the spinner's tick notes the owner, but without frames, which only its own CPU can take.
 #pragma once
 
@@ -16,7 +16,10 @@ enum {
 
 struct lf_recent_spin {
   struct lf_lock_id lock;
-  __u64 task, seen;
+  __u64 task;
+  // The address may have gone to another lock since, so only a task that has held this one is charged.
+  __u64 owner;
+  __u64 seen;
 };
 
 static struct lf_recent_spin lf_recent_spins[LF_RECENT_SPINS];
@@ -27,13 +30,13 @@ LF_INLINE int lf_is_recent(const struct lf_recent_spin* recent, __u64 now) {
 
 // Remembers that the current task spins. Returns whether the owner's ticks have been looking for that
 // already.
-LF_INLINE int lf_remember_spin(const struct lf_lock_id* lock, __u64 now) {
+LF_INLINE int lf_remember_spin(const struct lf_lock_id* lock, __u64 owner, __u64 now) {
   struct lf_recent_spin* recent =
       &lf_recent_spins[lf_within(lf_hash(lock->address, LF_RECENT_SPIN_BITS), LF_RECENT_SPINS)];
   const __u64 task = bpf_get_current_task();
-  const int is_known =
-      recent->lock.address == lock->address && recent->task == task && lf_is_recent(recent, now);
-  *recent = (struct lf_recent_spin){*lock, task, now};
+  const int is_known = recent->lock.address == lock->address && recent->task == task &&
+                       recent->owner == owner && lf_is_recent(recent, now);
+  *recent = (struct lf_recent_spin){*lock, task, owner, now};
   return is_known;
 }
 
@@ -41,7 +44,8 @@ __noinline int lf_sample_owner_if_spun_for(struct lf_tick* tick, __u32 index) {
   const struct lf_recent_spin recent = lf_recent_spins[lf_within(index, LF_RECENT_SPINS)];
   if (!tick || !lf_is_recent(&recent, tick->time)) return 0;
   const __u64 owner = lf_owner(LF_RWSEM_WRITE, recent.lock.address);
-  if (owner != bpf_get_current_task() || lf_find_contended(recent.lock.address) >= 0) return 0;
+  if (owner != bpf_get_current_task() || owner != recent.owner || lf_find_contended(recent.lock.address) >= 0)
+    return 0;
   // The queue of spinners counts CPUs from 1.
   if (LF_LAST_SPINNER(rw_semaphore, recent.lock.address) != LF_OF_TASK(recent.task, thread_info.cpu) + 1 ||
       lf_state_of(recent.task) != LF_RUNNING)
@@ -81,7 +85,7 @@ __noinline int lf_note_running_owner(struct lf_spin* spin, const struct lf_wait*
   if (!spin || !wait || !wait->is_timed || wait->lock.lock_class != LF_RWSEM_WRITE) return 0;
   const __u64 owner = lf_owner(LF_RWSEM_WRITE, wait->address);
   if (owner == spin->owner) spin->of_owner.time = 0;
-  if (lf_remember_spin(&wait->lock, now) || owner == spin->owner || !lf_is_kernel_address(owner) ||
+  if (lf_remember_spin(&wait->lock, owner, now) || owner == spin->owner || !lf_is_kernel_address(owner) ||
       owner == LF_NO_ANSWER)
     return 0;
   lf_report_noted_owner(spin);

@@ -20,8 +20,9 @@ struct lf_hold {
   __u64 file_lock;
   __u32 owner_number, descriptor;
   __u32 traits;
-  __u64 spun_for;      // When a tick last found a writer spinning for it.
-  __u64 unidentified;  // The lock's address, while nobody has checked which object it is in. Else 0.
+  __u64 spun_for;       // When a tick last found a writer spinning for it.
+  __u64 unidentified;   // The lock's address, while nobody has checked which object it is in. Else 0.
+  __u64 checked_since;  // When the latest run of waiters began whose object has been checked.
 };
 
 static struct lf_hold lf_holds[LF_CONTENDED_ENTRIES];

@@ -28,6 +28,18 @@ LF_INLINE int lf_has_other_waiters(const struct lf_wait* wait) {
   return set && (set->words[lf_within(entry, LF_WAYS)] & LF_MAX_WAITERS) > 1;
 }
 
+// A futex has no object, and an mmap_lock is known by its process.
+LF_INLINE int lf_may_change_object(const struct lf_lock_id* lock) {
+  return !lf_is_static_address(lock->address) && !LF_IS(lock->lock_class % 32, LF_FUTEX_CLASSES) &&
+         !lock->process;
+}
+
+// Notes that the present run of waiters has been reported, or has left that to a tick.
+LF_INLINE void lf_note_check(__u32 entry) {
+  const struct lf_contended* contended = entry < LF_CONTENDED_ENTRIES ? lf_contended_at(entry) : 0;
+  if (contended) lf_hold_at(entry)->checked_since = contended->since;
+}
+
 // It has no waiter and no stack yet.
 LF_INLINE struct lf_waiter_stack* lf_start_waiter_sample(const struct lf_lock_id* lock, __u64 address,
                                                          __u64 now) {
@@ -57,17 +69,18 @@ LF_INLINE struct lf_waiter_stack* lf_start_waiter_sample_if_due(const struct lf_
   struct lf_latest_waiter* last = lf_latest_waiter_of(key);
   const __s64 age = last->address == key + program ? (__s64)(now - last->reported) : LONGEST_NS;
   const int is_first = !lf_has_other_waiters(wait), may_be_new = is_first && !lf_is_static_address(key);
-  // A futex has no object, and an mmap_lock is known by its process.
-  const int needs_check = may_be_new && !(wait->classes & LF_FUTEX_CLASSES) && !wait->lock.process;
+  const int needs_check = is_first && lf_may_change_object(&wait->lock);
   const int is_due = age >= LONGEST_NS || (needs_check && age >= SHORTEST_NS &&
                                            lf_can_afford(&cpu->waiter_samples, now, REPEATS_IN_A_PERIOD));
   if (is_first && wait->entry - 1U < LF_CONTENDED_ENTRIES)
     lf_hold_at(wait->entry - 1U)->unidentified = needs_check && !is_due ? address : 0;
+  if (is_first && !is_due) lf_note_check(wait->entry - 1U);
   if (!is_due) return 0;
   *last = (struct lf_latest_waiter){key + program, now};
 
   struct lf_waiter_stack* report = lf_start_waiter_sample(&wait->lock, address, now);
   if (!report) return 0;
+  if (is_first) lf_note_check(wait->entry - 1U);
   report->may_be_new = may_be_new;
   lf_identify(&report->waiter, task);
   return report;
@@ -85,12 +98,18 @@ LF_INLINE void lf_sample_own_wait_if_due(void* context, const struct lf_wait* wa
 __noinline int lf_identify_sampled_lock(struct lf_tick* tick) {
   if (!tick) return 0;
   struct lf_hold* hold = lf_hold_at(tick->entry);
-  const __u64 address = *(volatile __u64*)&hold->unidentified;
+  const struct lf_contended* contended = lf_contended_at(tick->entry);
+  const struct lf_lock_id* lock = &tick->sample.lock;
+  // A tick can come after the first waiter has been counted, and before it has got to its check.
+  const int is_early = contended && *(volatile __u64*)&hold->checked_since != contended->since &&
+                       lf_may_change_object(lock) && !LF_IS(lock->lock_class % 32, LF_FLOCK_CLASSES);
+  const __u64 address = is_early ? lock->address : *(volatile __u64*)&hold->unidentified;
   struct lf_waiter_stack* report =
       address ? lf_start_waiter_sample(&tick->sample.lock, address, tick->time) : 0;
   if (!report) return 0;
   lf_submit(report);
   lf_latest_waiter_of(tick->sample.lock.address)->reported = tick->time;
   hold->unidentified = 0;
+  lf_note_check(tick->entry);
   return 0;
 }

@@ -76,12 +76,17 @@ TEST(GuestInvestigation, IpAddsAndDeletesUnderRtnlMutex) {
   EXPECT_LT(blame.unknown_share(), 0.05) << blame;
 }
 
-void expect_scraper(const Stall& stall, const Blame& blame) {
+/// Returns the scraper's largest entry. It has one for each stack, so another task's can be larger.
+Json expect_scraper(const Stall& stall, const Blame& blame) {
   EXPECT_EQ(blame.lock().at("name"), "mmap_lock@" + stall.victim()) << blame;
   EXPECT_EQ(blame.lock().at("kind"), "rwsem");
-  EXPECT_EQ(blame.holder().at("comm"), "scraper") << blame;
-  EXPECT_EQ(blame.holder().at("evidence"), "release") << blame;
   EXPECT_GT(blame.share("scraper", "smaps_pte_range"), 2 * blame.share("peeker")) << blame;
+  for (const Json& holder : blame.lock().at("holders")) {
+    if (holder.at("comm") != "scraper") continue;
+    EXPECT_EQ(holder.at("evidence"), "release") << blame;
+    return holder;
+  }
+  throw std::runtime_error("the scraper is no holder: " + blame.json.dump());
 }
 
 TEST(Investigation, AScraperReadsUnderMmapLock) {
@@ -102,9 +107,9 @@ TEST(GuestInvestigation, TheScraperIsThrottled) {
   const State state = runs_on ? State::running : State::throttled;
   const Stall stall({"throttled"});
   const Blame blame({"-p", stall.victim()}, for_waits(stall, 10));
-  expect_scraper(stall, blame);
-  EXPECT_EQ(blame.holder().at("state"), name_of(state)) << blame;
-  EXPECT_EQ(blame.holder().at("cgroup"), "/mon");
+  const Json scraper = expect_scraper(stall, blame);
+  EXPECT_EQ(scraper.at("state"), name_of(state)) << blame;
+  EXPECT_EQ(scraper.at("cgroup"), "/mon");
   expect_recorded(formatted("lock_blocking(mmap_lock@{})", stall.pid()), for_waits(stall, 6), "scraper",
                   state, "smaps_pte_range");
 }

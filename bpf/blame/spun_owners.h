@@ -42,9 +42,9 @@ LF_INLINE int lf_remember_spin(const struct lf_lock_id* lock, __u64 owner, __u64
 
 __noinline int lf_sample_owner_if_spun_for(struct lf_tick* tick, __u32 index) {
   const struct lf_recent_spin recent = lf_recent_spins[lf_within(index, LF_RECENT_SPINS)];
-  if (!tick || !lf_is_recent(&recent, tick->time)) return 0;
-  const __u64 owner = lf_owner(LF_RWSEM_WRITE, recent.lock.address);
-  if (owner != bpf_get_current_task() || owner != recent.owner || lf_find_contended(recent.lock.address) >= 0)
+  const __u64 owner = bpf_get_current_task();
+  if (!tick || !lf_is_recent(&recent, tick->time) || recent.owner != owner) return 0;
+  if (lf_owner(LF_RWSEM_WRITE, recent.lock.address) != owner || lf_find_contended(recent.lock.address) >= 0)
     return 0;
   // The queue of spinners counts CPUs from 1.
   if (LF_LAST_SPINNER(rw_semaphore, recent.lock.address) != LF_OF_TASK(recent.task, thread_info.cpu) + 1 ||

@@ -99,7 +99,7 @@ class Confirmation {
             task.stack.objects.throttles.cpu,
             table_.names.limits().throttled_periods(task.task),
             task.switches,
-            table_.structs.read(task.task, "task_struct", "nvcsw")};
+            table_.retries.voluntary_switches_of(task)};
   }
 
   void settle_cpu_use(std::size_t index, const CpuReading& at_start) {

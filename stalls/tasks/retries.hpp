@@ -51,11 +51,11 @@ class Retries {
   };
   /// Looks at these tasks repeatedly, for as long as a pause between two attempts can be.
   std::map<Address, Caught> catch_in_attempts(std::set<Address> tasks) const;
+  std::uint64_t voluntary_switches_of(const lf_task_view& task) const;
 
  private:
   void add_stacks(std::map<Address, Caught>& caught) const;
   std::uint64_t call_of(const lf_task_view& task) const;
-  std::uint64_t voluntary_switches_of(const lf_task_view& task) const;
   std::optional<Attempt> attempt_of(const lf_task_view& task, Attempt::Kind kind) const;
   std::uint64_t deadline_of(const lf_futex_call& call, const lf_task_view& task,
                             const Attempt& attempt) const;

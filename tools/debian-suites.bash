@@ -15,14 +15,15 @@ debian_mirror() {
     { echo "apt knows no mirror of Debian 12 or 13; try apt-get update" >&2 && return 1; }
 }
 
-# Gives this shell's apt commands package lists of their own, at most an hour old.
+# Gives this shell's apt commands package lists of their own, at most an hour old when ./dev started. They stay as
+# they are until it ends, or a guest could boot a newer kernel than the one that its module was built for.
 use_own_package_lists() {
-  local folder=$cache/apt mirror security
+  local folder=$cache/apt oldest=$((${LOCKFILTER_STARTED:-$EPOCHSECONDS} - 3600)) mirror security
   mkdir -p "$folder/lists/partial"
   export APT_CONFIG=$folder/apt.conf
   (
     flock 9
-    [[ ! -e $folder/updated || -n $(find "$folder/updated" -mmin +60) ]] || exit 0
+    [[ ! -e $folder/updated || $(date -r "$folder/updated" +%s) -lt $oldest ]] || exit 0
     mirror=$(debian_mirror) || exit
     security=$(mirror_of 'bookworm-security|trixie-security')
     printf 'deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] %s %s main\n' "$mirror" bookworm \

@@ -30,18 +30,20 @@ struct {
   std::mutex mutex;
 } statistics;
 
+static int steps_before_sleep = 200'000;
+
 // The tests find these by name.
 extern "C" {
 [[gnu::noinline]] void compute(int steps) {
   for (volatile int i = 0; i < steps;) i = i + 1;
 }
 [[gnu::noinline]] void with_lock(int microseconds) {
-  compute(200'000);
+  compute(steps_before_sleep);
   ::usleep(microseconds);
   compute(1);
 }
 [[gnu::noinline]] void without_lock(int microseconds) {
-  compute(200'000);
+  compute(steps_before_sleep);
   ::usleep(microseconds);
   compute(1);
 }
@@ -214,6 +216,9 @@ int main(int argc, char** argv) {
       {"deadlock", deadlock},
       {"alone",
        [] {
+         // It is sampled while it runs, so it has to run for a good part of its time on the fastest
+         // processor.
+         steps_before_sleep = 2'000'000;
          start("holder", holding([] { ::pthread_mutex_lock(&cache_mutex); },
                                  [] { ::pthread_mutex_unlock(&cache_mutex); }, 500, 500));
        }},

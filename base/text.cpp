@@ -1,6 +1,8 @@
 #include "base/text.hpp"
 
 #include <cxxabi.h>
+#define HAVE_DECL_BASENAME 1  // Or libiberty declares it in a way that glibc does not.
+#include <libiberty/demangle.h>
 #include <algorithm>
 #include <charconv>
 #include <cstdlib>
@@ -84,15 +86,12 @@ std::size_t columns_of(std::string_view utf8) {
 
 std::string demangled(const std::string& symbol) {
   std::string name = symbol.substr(0, symbol.find('@'));  // Without a version.
-  if (!name.starts_with("_Z")) return name;
+  if (!name.starts_with("_Z") && !name.starts_with("_R")) return name;
+  // Rust's older names are valid in C++ too, but have a hash and escapes there.
+  char* const of_rust = ::rust_demangle(name.c_str(), DMGL_NO_OPTS);
   const std::unique_ptr<char, void (*)(void*)> plain(
-      abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), std::free);
-  if (plain) name = plain.get();
-  // Rust ends each name with a hash.
-  constexpr std::size_t digits = 16, suffix = digits + 3;
-  const bool has_hash = name.size() > suffix && name.compare(name.size() - suffix, 3, "::h") == 0 &&
-                        parse_unsigned(name.substr(name.size() - digits), 16);
-  return has_hash ? name.erase(name.size() - suffix) : name;
+      of_rust ? of_rust : abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), std::free);
+  return plain ? plain.get() : name;
 }
 
 std::string shell_word(std::string_view text) {

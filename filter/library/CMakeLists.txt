@@ -5,7 +5,7 @@ add_library(lockfilter::lockfilter ALIAS lockfilter)
 foreach(part base arch grammar kallsyms compile attach)
   target_sources(lockfilter PRIVATE $<TARGET_OBJECTS:lockfilter_${part}>)
 endforeach()
-target_link_libraries(lockfilter PRIVATE lockfilter_settings PkgConfig::libbpf PkgConfig::libelf)
+target_link_libraries(lockfilter PRIVATE lockfilter_settings PkgConfig::libbpf PkgConfig::libelf ${LOCKFILTER_LIBIBERTY})
 target_link_options(lockfilter PRIVATE LINKER:--version-script=${exports},--no-undefined-version)
 target_include_directories(lockfilter INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)

@@ -7,6 +7,13 @@
 namespace lockfilter {
 namespace {
 
+TEST(Demangled, ReadsCppAndBothKindsOfRust) {
+  EXPECT_EQ(demangled("_ZN5cache7refreshEi@@V1"), "cache::refresh(int)");
+  EXPECT_EQ(demangled("_ZN5cache12Map$LT$K$GT$3get17h0123456789abcdefE"), "cache::Map<K>::get");
+  EXPECT_EQ(demangled("_RNvCs1234_5cache7refresh"), "cache::refresh");
+  EXPECT_EQ(demangled("_Restore"), "_Restore");
+}
+
 TEST(Printable, KeepsValidText) { EXPECT_EQ(printable("kworker/0:1 é 锁 🔒"), "kworker/0:1 é 锁 🔒"); }
 
 TEST(Printable, EscapesControlsAndInvalidBytes) {

@@ -13,7 +13,7 @@ add_executable(lockfilter_static no_dlopen.c $<TARGET_OBJECTS:lockfilter_cli> ${
 if(libelf_VERSION VERSION_EQUAL 0.192)
   target_sources(lockfilter_static PRIVATE elfutils_trees.c)
 endif()
-target_link_libraries(lockfilter_static PRIVATE lockfilter_settings ${all_STATIC_LIBRARIES})
+target_link_libraries(lockfilter_static PRIVATE lockfilter_settings ${all_STATIC_LIBRARIES} ${LOCKFILTER_LIBIBERTY})
 target_link_options(lockfilter_static PRIVATE -static-pie LINKER:--wrap=dlopen)
 set_target_properties(lockfilter_static PROPERTIES OUTPUT_NAME lockfilter LINKER_LANGUAGE CXX UNITY_BUILD OFF)
 install(TARGETS lockfilter_static COMPONENT tarball EXCLUDE_FROM_ALL)
@@ -23,8 +23,8 @@ foreach(soname libbpf.so.1 libelf.so.1)
   install(FILES ${file} RENAME ${soname} DESTINATION ${CMAKE_INSTALL_LIBDIR}/lockfilter
     COMPONENT tarball EXCLUDE_FROM_ALL)
 endforeach()
-foreach(package libbpf-dev libbz2-dev libc6-dev libcli11-dev libdw-dev libfmt-dev liblzma-dev libprotozero-dev
-                libstdc++6 libtraceevent-dev libzstd-dev nlohmann-json3-dev tao-pegtl-dev zlib1g-dev)
+foreach(package libbpf-dev libbz2-dev libc6-dev libcli11-dev libdw-dev libfmt-dev libiberty-dev liblzma-dev
+                libprotozero-dev libstdc++6 libtraceevent-dev libzstd-dev nlohmann-json3-dev tao-pegtl-dev zlib1g-dev)
   file(REAL_PATH /usr/share/doc/${package}/copyright file)
   install(FILES ${file} RENAME ${package} DESTINATION ${CMAKE_INSTALL_DOCDIR}/licences
     COMPONENT tarball EXCLUDE_FROM_ALL)

@@ -121,9 +121,7 @@ idle_cost
 echo "MiB resident, of watch and of its supervisor:"
 memory 20ms 45 250 4
 echo "Stalls at random times:"
-for kind in mutex futex flock busy; do catches $kind 400 250; done
-# Its holder is in one read, which is of at most 2 GiB, and a fast machine needs only 250 ms for that.
-catches spin 180 100
+for kind in mutex futex flock busy spin; do catches $kind 400 250; done
 echo "Storms:"
 storms futex 150
 storms mutex 15

@@ -71,25 +71,30 @@ Lock file_lock() {
   return {hold, [] { hold({}); }};
 }
 
-/// Its holder runs, on another CPU, so that its waiter spins. Each read is sized by the speed of the one
-/// before.
+/// Its holder runs, on another CPU, so that its waiter spins. It reads memory in which each page faults, and
+/// each read is sized by the speed of the one before.
 Lock file_position() {
-  static const Fd file{::open("/proc/self/pagemap", O_RDONLY)};
-  static std::vector<char> buffer(2 << 20);
+  constexpr std::size_t pieces = 1024, largest_piece = 2 << 20, size = pieces * largest_piece;
+  static const Fd file{::open("/proc/self/mem", O_RDONLY)};
+  static std::vector<char> buffer(largest_piece);
   static double bytes_a_second = 1e8;
-  const auto hold = [](milliseconds length) {
+  static void* const zeros = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  ::madvise(zeros, size, MADV_NOHUGEPAGE);
+  const auto rewind = [] { ::lseek(file.get(), reinterpret_cast<off_t>(zeros), SEEK_SET); };
+  const auto hold = [rewind](milliseconds length) {
     lockfilter::pin_to_cpu(0);
-    constexpr std::size_t pieces = 1024;
-    const auto piece = static_cast<std::size_t>(bytes_a_second * length.count() / 1e3 / pieces) / 8 * 8;
+    const auto piece = static_cast<std::size_t>(bytes_a_second * length.count() / 1e3 / pieces);
     const std::vector<iovec> places(pieces, {buffer.data(), std::min(piece, buffer.size())});
+    rewind();
     const Clock::time_point start = Clock::now();
     const ssize_t bytes = ::readv(file.get(), places.data(), pieces);
     bytes_a_second = bytes / std::chrono::duration<double>(Clock::now() - start).count();
+    ::madvise(zeros, size, MADV_DONTNEED);
   };
   hold(milliseconds{50});
   hold(milliseconds{50});
   lockfilter::pin_to_cpu(1);
-  return {hold, [] { ::lseek(file.get(), 0, SEEK_SET); }, true};
+  return {hold, rewind, true};
 }
 
 Clock::duration time_of_fork() {

@@ -34,7 +34,6 @@ TEST(NativeSpinners, AWaiterThatSpinsBehindARunningHolderIsCaught) {
   const Scratch scratch;
   const Cued cued({"spin", "600"});
   const Watch watch(scratch.path("dir"), {"-p", cued.id(), "--over", "50ms"});
-  // The hold is one read of at most 2 GiB, which a fast machine makes in under 300 ms.
   ASSERT_TRUE(eventually([&] { return cued.stall() > 150e6; }));
   const Json incident = await_incident(
       scratch.path("dir"), {{"/class", "file::f_pos_lock"}, {"/root/comm", "holder"}, {"/ongoing", false}});

@@ -24,6 +24,7 @@ struct task_struct___x86 {
 enum { LF_RCU_LEVELS_OF_PMU = 2 };
 
 #define LF_IP_IN(registers) ((registers).rip)
+#define LF_SP_IN(registers) ((registers).rsp)
 #define LF_SYSCALL_IN(registers) ((registers).orig_rax)
 #define LF_IS_USER_MODE(registers) (((registers).cs & 3) != 0)
 

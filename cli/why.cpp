@@ -3,7 +3,6 @@
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
 #include "cli/supervisor.hpp"
-#include "filter/attach/old_waits.hpp"
 #include "stalls/output/chain_text.hpp"
 #include "stalls/output/json.hpp"
 #include "stalls/output/text.hpp"
@@ -34,7 +33,7 @@ class WhyCommand : public Command {
     stalls::snapshot::BpfReader kernel_reader(machine->kernel().types(), followed);
     kernel_reader.load();
     stalls::snapshot::require_addresses(*machine);
-    kernel_reader.use(wait_functions_of(*machine));
+    kernel_reader.use_addresses_of(*machine);
 
     stalls::sample::LiveKernel kernel(*machine);
     stalls::snapshot::TaskTable table(*machine, kernel_reader, kernel, kernel.object_names(),

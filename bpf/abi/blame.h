@@ -60,6 +60,7 @@ struct lf_blame_control {
   __u64 spinlocks_show_waiters;                  // Not in a guest that does not queue them.
   __u64 spinlock_waiting_ns, rwlock_waiting_ns;  // As ticks have seen it.
   __u64 interrupted_spin_ns;  // The part of the target's waits for spinning locks that ticks could interrupt.
+  __u64 contended_irq_off_ns;  // For which the target spun for or held a spinlock that others spun for.
   // For watch: when a tick last found a spin, and one that had lasted half of `over`; and who spins often.
   __u64 spun_at, long_spin_at, frequent_spinner;
   // The keys of futexes that user space has found to be no locks.

@@ -14,6 +14,7 @@ struct lf_code_range {
 struct lf_listed_task {
   __u64 task;         // 0 if it has yet to be looked up, or has gone.
   __u64 idle_at;      // When it had last run as it was found idle, by the scheduler's clock. Or 0.
+  __u64 idle_place;   // A user stack pointer with which its sleeps on a timer are idle. Or 0.
   __u32 tid;          // As the user knows it.
   __u8 misses;        // For how many scans no task has had that number.
   __u8 sightings;     // A bit for each scan that has found it in a new wait for a lock. The lowest is
@@ -26,6 +27,7 @@ struct lf_scanned_task {
   __u64 task, started, switches;
   __u64 off_cpu_ns;  // 0 if that is not known.
   __u64 last_run;    // For its idle_at.
+  __u64 idle_place;  // User space sets it.
   __u32 index;       // In the list.
   __u32 is_on_cpu;   // There it may be spinning.
   __u64 stack_end;

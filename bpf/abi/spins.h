@@ -27,6 +27,7 @@ enum lf_spin_function {
 // All 0 if the kernel hides its addresses.
 struct lf_spin_code {
   struct lf_function functions[LF_SPIN_FUNCTIONS];
+  struct lf_function unlock_irq, unlock_irqrestore;
 };
 
 LF_INLINE enum lf_class lf_class_of_spin_function(int function) {

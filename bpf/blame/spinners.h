@@ -95,6 +95,13 @@ __noinline int lf_has_interrupted_softirq(void) {
   return lf_machine.hardirq_shift && lf_context(1) == LF_IN_SOFTIRQ;
 }
 
+__noinline int lf_note_hidden_spin(__u64 registers, __u64 period) {
+  if (lf_has_passed_on_irq_lock(&lf_wait_functions.spins, registers) &&
+      lf_is_target(bpf_get_current_task(), bpf_get_current_pid_tgid()))
+    __sync_fetch_and_add(&lf_control.contended_irq_off_ns, period);
+  return 0;
+}
+
 // Begins, extends or ends this CPU's spin, by what its tick has interrupted.
 // It is not inlined, since the sampling of holders needs all of the stack that Linux 6.1 allows.
 static __noinline void lf_time_spin(void* context, struct lf_blame_cpu* cpu, int in_kernel, __u64 now) {
@@ -115,6 +122,7 @@ static __noinline void lf_time_spin(void* context, struct lf_blame_cpu* cpu, int
     lf_begin_spin(context, spin, lock_class, address, now);
   const struct lf_wait* spinning = lf_spinning_wait_of(tid);
   if (spinning && spinning->is_timed) __sync_fetch_and_add(&lf_control.interrupted_spin_ns, spin->period);
+  if (in_kernel) lf_note_hidden_spin(cpu->registers, spin->period);
   lf_extend_spin(spin, now);
   if (spin->address) lf_note_running_owner(spin, lf_wait_of_spin(spin), now);
 }

@@ -32,6 +32,15 @@ LF_INLINE __u32 lf_class_spun_for(const volatile struct lf_spin_code* code, __u6
   return LF_NO_CLASS;
 }
 
+// A tick that is due while interrupts are off comes as the spinlock is let go. If another CPU has that at
+// once, it has been spinning.
+LF_INLINE int lf_has_passed_on_irq_lock(const volatile struct lf_spin_code* code, __u64 registers) {
+  const __u64 here = lf_word_at(registers + LF_USER_IP_AT) + 1;
+  if (!lf_returns_to(here, &code->unlock_irq) && !lf_returns_to(here, &code->unlock_irqrestore)) return 0;
+  const __u64 word = lf_half_word_at(lf_word_at(registers + lf_argument_at(0, 0)));
+  return word != 0 && word != LF_NO_ANSWER;
+}
+
 // Whether it is an rwsem that has spinners, and a writer that is running on another CPU.
 __noinline int lf_is_rwsem_spun_for(__u64 lock) {
   if (!lf_is_kernel_address(lock) || lock % sizeof lock != 0) return 0;

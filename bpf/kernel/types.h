@@ -369,6 +369,7 @@ struct task_struct {
     struct sigpending shared_pending;
     int nr_threads;
   } * signal;
+  void* sighand;
   struct sigpending pending;
   sigset_t___ours blocked;
   void *bpf_ctx, *clear_child_tid;
@@ -376,6 +377,14 @@ struct task_struct {
   int trc_reader_nesting;
   int softirq_disable_cnt;
   unsigned short migration_disabled;
+};
+
+struct sighand_struct {
+  struct k_sigaction {
+    struct sigaction___ours {
+      void* sa_handler;
+    } sa;
+  } action[1];
 };
 
 struct bpf_iter__task {

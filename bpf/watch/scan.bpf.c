@@ -13,6 +13,7 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 struct lf_scan_batch lf_batch = {};
 
+const volatile __u64 lf_direct_map = 0;
 const volatile __u64 lf_least_off_cpu_ns = 0;
 // If not, every sleeper is reported, and user space times it from then.
 const volatile __u64 lf_knows_ages = 0;
@@ -50,7 +51,13 @@ __noinline int lf_waits_to_write(__u64 task) {
   return channel.end != LF_NO_CHANNEL && channel.writes;
 }
 
-__noinline int lf_kind_of_sleep(__u64 task, __u32 state) {
+__noinline int lf_is_in_target(__u64 task) {
+  // No hook follows forks, and a number may have gone to another task.
+  if (!lf_target.is_system_wide) lf_set_followed(lf_tid_of(task), lf_is_task_named(task));
+  return lf_is_target(task, lf_tid_of(task));
+}
+
+__noinline int lf_kind_of_sleep(__u64 task, __u32 state, __u64 idle_place) {
   if (!(state & LF_TASK_INTERRUPTIBLE)) {
     if (!lf_is_blocked(state)) return LF_IDLE;
     // That is how dirty throttling pauses.
@@ -61,7 +68,11 @@ __noinline int lf_kind_of_sleep(__u64 task, __u32 state) {
   const __u64 syscall = LF_SYSCALL_IN(registers);
   if ((lf_is_writing_syscall(syscall) || lf_is_polling_syscall(syscall)) && lf_waits_to_write(task))
     return LF_MAY_BE_WAIT;
-  if (lf_is_epoll_syscall(syscall)) return lf_runtime_of(task) == LF_POSTGRES ? LF_MAY_BE_WAIT : LF_IDLE;
+  if (lf_is_epoll_syscall(syscall))
+    return lf_runtime_of(lf_direct_map, task) == LF_POSTGRES ? LF_MAY_BE_WAIT : LF_IDLE;
+  // SQLite sleeps between its tries.
+  if (lf_is_timer_syscall(syscall))
+    return LF_SP_IN(registers) != idle_place && lf_is_in_target(task) ? LF_MAY_BE_RETRY : LF_IDLE;
   if (lf_is_idling_syscall(syscall)) return LF_IDLE;
   if (syscall != LF_SYS_FUTEX)
     return lf_may_be_unreported_wait(state, syscall) || lf_has_waiting_code_on_stack(task) ? LF_MAY_BE_WAIT
@@ -69,16 +80,10 @@ __noinline int lf_kind_of_sleep(__u64 task, __u32 state) {
   const struct lf_futex_call call = {LF_ARGUMENTS_IN(registers), 0, 0};
   if (lf_may_wait_for_lock(&call)) return call.timeout ? LF_MAY_BE_RETRY : LF_MAY_BE_WAIT;
   // The GIL's timeout stays short. That of a Java monitor soon grows to a second.
-  const __u32 runtime = lf_runtime_of(task);
+  const __u32 runtime = lf_runtime_of(lf_direct_map, task);
   return runtime == LF_NO_RUNTIME               ? LF_IDLE
          : runtime == LF_PYTHON && call.timeout ? LF_MAY_BE_RETRY
                                                 : LF_MAY_BE_WAIT;
-}
-
-__noinline int lf_is_in_target(__u64 task) {
-  // No hook follows forks, and a number may have gone to another task.
-  if (!lf_target.is_system_wide) lf_set_followed(lf_tid_of(task), lf_is_task_named(task));
-  return lf_is_target(task, lf_tid_of(task));
 }
 
 __noinline int lf_report_if_of_interest(__u64 task, __u32 index, __u64 last_run, __u32 kind) {
@@ -93,6 +98,7 @@ __noinline int lf_report_if_of_interest(__u64 task, __u32 index, __u64 last_run,
                                switches,
                                off_cpu_ns,
                                last_run,
+                               0,
                                index,
                                state == LF_RUNNING,
                                lf_user_registers_of(task),
@@ -110,6 +116,7 @@ __noinline int lf_seems_to_wait_for_lock(__u64 task) {
     return 0;
   const struct lf_futex_call call = {LF_ARGUMENTS_IN(registers), 0, 0};
   if (LF_SYSCALL_IN(registers) == LF_SYS_FUTEX && lf_may_wait_for_lock(&call)) return 1;
+  if (lf_is_timer_syscall(LF_SYSCALL_IN(registers))) return 0;
   if (LF_SYSCALL_IN(registers) == LF_SYS_FLOCK || LF_SYSCALL_IN(registers) == LF_SYS_FCNTL) return 1;
   if (LF_UNREADABLE(lf_stack_words, lf_saved_stack_pointer(task))) return 0;
   for (int i = 0; i < LF_LOCK_CODE_RANGES; i++) {
@@ -147,7 +154,7 @@ __noinline int lf_scan_task(__u32 index) {
   // In this order, a task that runs meanwhile is looked at again.
   const __u64 last_run = LF_OF_TASK(task, se.exec_start);
   const __u32 state = LF_OF_TASK(task, __state);
-  const __u32 kind = state == 0 ? LF_MAY_BE_WAIT : lf_kind_of_sleep(task, state);
+  const __u32 kind = state == 0 ? LF_MAY_BE_WAIT : lf_kind_of_sleep(task, state, listed->idle_place);
   // A kernel that is not fully preemptible often preempts a task just as it asks for a lock that is free.
   if (kind != LF_IDLE && state != 0) lf_note_sighting(index, last_run);
   if (kind != LF_IDLE) return lf_report_if_of_interest(task, index, last_run, kind);

@@ -10,6 +10,8 @@
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
+__u64 lf_direct_map = 0;
+
 // Only one program runs at a time.
 struct lf_task_view lf_task_view = {};
 struct lf_lock_view lf_lock_view = {};
@@ -39,7 +41,7 @@ LF_INLINE void lf_view(__u64 task) {
   lf_find_old_unreported_wait(&view->unreported, task);
   static struct lf_stack_top top;
   view->cpu = LF_OF_TASK(task, thread_info.cpu);
-  view->runtime = lf_runtime_of(task);
+  view->runtime = lf_runtime_of(lf_direct_map, task);
   view->channel.object = view->channel.end = 0;
   if (view->state == LF_SLEEPING) lf_find_sleepers_channel(&view->channel, &top, task);
   lf_identify(&view->id, task);

@@ -61,6 +61,8 @@ lf_spin_code spin_code_in(const kallsyms::SymbolTable& symbols) {
     const auto* known = std::ranges::find(spin_functions, name);
     if (known != spin_functions.end())
       code.functions[known - spin_functions.begin()] = {symbol.address, symbol.size};
+    if (name == "_raw_spin_unlock_irq") code.unlock_irq = {symbol.address, symbol.size};
+    if (name == "_raw_spin_unlock_irqrestore") code.unlock_irqrestore = {symbol.address, symbol.size};
   }
   return code;
 }

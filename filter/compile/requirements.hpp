@@ -12,7 +12,6 @@ void require(const Tracking& tracking, kallsyms::Feature feature);
 /// Why the functions of that class cannot be hooked, if they cannot.
 std::optional<std::string> hook_obstacle(const Tracking& tracking, lf_class lock_class);
 
-/// If `classes` have spinlocks, and this machine may not queue their waiters. `subject` starts the warning.
 /// In the order of lf_spin_function.
 inline constexpr std::array<std::string_view, LF_SPIN_FUNCTIONS> spin_functions{
     "rwsem_spin_on_owner",           "osq_lock",
@@ -21,6 +20,7 @@ inline constexpr std::array<std::string_view, LF_SPIN_FUNCTIONS> spin_functions{
     "__pv_queued_spin_lock_slowpath"};
 lf_spin_code spin_code_in(const kallsyms::SymbolTable& symbols);
 
+/// If `classes` have spinlocks, and this machine may not queue their waiters. `subject` starts the warning.
 void warn_of_unqueued_spinlocks(Tracking& tracking, unsigned classes, const std::string& subject);
 
 void locate_preempt_count(Tracking& tracking);

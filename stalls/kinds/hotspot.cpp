@@ -83,6 +83,18 @@ Tasks HotSpot::monitor_owner(const lf_task_view& waiter) const {
   });
 }
 
+Tasks HotSpot::safepoint_suspects() const {
+  constexpr std::uint32_t thread_in_java = 8;
+  Tasks suspects = threads_that([this](Address thread) {
+    return static_cast<std::uint32_t>(read(thread, {"JavaThread::_thread_state"})) == thread_in_java;
+  });
+  for (const lf_task_view& task : table_.tasks) {
+    if (suspects.empty() && task.mm == mm_ && std::string_view(task.id.comm) == "VM Thread")
+      suspects.push_back(&task);
+  }
+  return suspects;
+}
+
 Address HotSpot::object_of(Address thread) const {
   return table_.machine.user_memory().word(mm_, read(thread, {"JavaThread::_threadObj"}));
 }

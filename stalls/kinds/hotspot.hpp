@@ -12,6 +12,9 @@ class HotSpot {
   Tasks monitor_owner(const lf_task_view& waiter) const;
   /// Of the ReentrantLock or the like that a thread has parked for.
   Tasks lock_owner(const lf_task_view& waiter) const;
+  /// The threads that run Java's code, and so have yet to reach a safepoint. If none does, the JVM's own
+  /// thread, which works in one.
+  Tasks safepoint_suspects() const;
   /// Whether the object that it has parked for can be read, whatever that is.
   bool has_blocker(const lf_task_view& waiter) const { return blocker_of(waiter) != 0; }
 

@@ -11,7 +11,7 @@ void OtherEnds::list_ends() {
   constexpr std::uint32_t for_reading = 1, for_writing = 2;
   if (std::exchange(is_listed_, true)) return;
   for (const auto& [files, threads] : table_.by_files()) {
-    for (const Address file : table_.open_files(files)) {
+    for (const Address file : open_files(structs_, files)) {
       const auto type =
           structs_.read<std::uint16_t>(structs_.read(file, "file", "f_inode"), "inode", "i_mode");
       if (!S_ISFIFO(type) && !S_ISSOCK(type)) continue;

@@ -1,6 +1,10 @@
 // Waits for a database of SQLite's. It tries a POSIX lock and sleeps on a timer, so it is in no queue.
+#include "stalls/kinds/sqlite.hpp"
+
+#include "filter/attach/user_memory.hpp"
 #include "stalls/kinds/file_locks.hpp"
 #include "stalls/kinds/kinds.hpp"
+#include "stalls/model/user_context.hpp"
 
 namespace lockfilter::stalls::snapshot {
 namespace {
@@ -43,7 +47,7 @@ class SqliteFinder : public Finder {
   std::vector<Obstacle> obstacles_of(Address files) {
     constexpr std::uint64_t pending_byte = 1 << 30, lock_bytes = 512, wal_writers_byte = 120;
     std::vector<Obstacle> writers, readers;
-    for (const Address file : table_.open_files(files)) {
+    for (const Address file : open_files(structs_, files)) {
       const Address inode = structs_.read(file, "file", "f_inode"),
                     place = inode + structs_.types.offset_of("inode", "i_flctx");
       std::vector<Obstacle> its_readers;
@@ -63,6 +67,24 @@ class SqliteFinder : public Finder {
 };
 
 }  // namespace
+
+bool may_poll_database(const LiveMachine& machine, const lf_task_view& task, const lf_user_context& context) {
+  constexpr std::uint64_t millisecond = 1'000'000, longest_sleep = 100 * millisecond;
+  // Beyond that, unwinding is quicker, as its result is remembered.
+  constexpr std::size_t max_files = 1000;
+  const bool names_clock = report::operation_of(task.stack.activity, {}).name == "clock_nanosleep";
+  const std::vector<Address> time =
+      machine.user_memory().words(task.mm, argument_in(context, names_clock ? 2 : 0), 2);
+  if (time.size() == 2 && (time[0] != 0 || time[1] > longest_sleep || time[1] % millisecond != 0))
+    return false;
+
+  // An inode keeps its list of locks from the first that anyone asks for.
+  const StructReader structs{machine.kernel().types(), machine.memory()};
+  const std::vector<Address> files = open_files(structs, structs.read(task.task, "task_struct", "files"));
+  return files.size() > max_files || std::ranges::any_of(files, [&](Address file) {
+           return structs.read(structs.read(file, "file", "f_inode"), "inode", "i_flctx") != 0;
+         });
+}
 
 const WaitKind sqlite_kind{
     {"waits for SQLite's databases",

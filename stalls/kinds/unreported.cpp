@@ -3,7 +3,7 @@
 #include "filter/attach/user_memory.hpp"
 #include "kallsyms/lock_classes.hpp"
 #include "stalls/kinds/file_locks.hpp"
-#include "stalls/kinds/runtime_owners.hpp"
+#include "stalls/kinds/threads.hpp"
 
 namespace lockfilter::stalls::snapshot {
 namespace {
@@ -41,6 +41,7 @@ class UnreportedFinder : public Finder {
       if (found.owner == 0 && lock.object->lock_class == "glibc::stdio")
         wait.holders = addresses_of(threads_among(
             table_, sleeper.view, memory_.words(sleeper.view.mm, found.user_address + sizeof(Address), 1)));
+      if (lock.object->lock_class == kernel::once_class) add_initializer(wait, found.address, sleeper.view);
     } else if (lock.id.kind == LockKind::vma) {
       wait.clues = Clues{.held = vma_of(sleeper)};
     } else {
@@ -75,6 +76,13 @@ class UnreportedFinder : public Finder {
           EarlierSnapshot::ExitedOwner{found.owner, waiter.task, waiter.id.started, waiter.switches});
   }
 
+  void add_initializer(Wait& wait, Address key, const lf_task_view& waiter) {
+    const auto [known, is_new] = initializers_.try_emplace(key);
+    if (is_new) known->second = addresses_of(initializer_suspects(table_, waiter));
+    wait.holders = known->second;
+    wait.certainty = Certainty::guess;
+  }
+
   /// The tasks that have the mutex mapped, and its owner's number in their own PID namespace. Nothing if that
   /// cannot be told.
   const std::optional<std::vector<Address>>& sharers_with_number(const lf_unreported_wait& found,
@@ -103,6 +111,7 @@ class UnreportedFinder : public Finder {
   FileLocks file_locks_{table_};
   std::map<std::pair<Address, std::uint64_t>, NamedLock> locks_;  ///< By address and range.
   std::map<std::pair<Address, std::uint32_t>, std::optional<std::vector<Address>>> sharers_;
+  std::map<Address, std::vector<Address>> initializers_;  ///< By the futex's key.
 };
 
 }  // namespace

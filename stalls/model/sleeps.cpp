@@ -71,8 +71,9 @@ void add_user_wait(SleepKind& kind, const TaskId& task) {
   kind.awaits_request = wait.meaning == Meaning::idle;
   if (!kind.is_followed || wait.meaning == Meaning::other_threads) kind.idleness = Idleness::idle;
   if (wait.meaning == Meaning::lock_or_idle) kind.idleness = Idleness::likely_idle;
-  if (wait.meaning == Meaning::stall || wait.meaning == Meaning::lock_or_idle) kind.what = condition;
-  kind.may_await_news = wait.meaning == Meaning::stall;
+  if (wait.meaning == Meaning::future || wait.meaning == Meaning::lock_or_idle) kind.what = condition;
+  if (wait.meaning == Meaning::stall) kind.what = {"condition", "", "a lock", "holds that lock"};
+  kind.may_await_news = wait.meaning == Meaning::future;
   if (wait.meaning == Meaning::other_threads)
     kind.what = {"condition", "", "the other threads to stop", "keeps the JVM from a safepoint"};
   if (!wait.lock_class.empty()) kind.what = WaitsFor::of(runtime_lock(wait.lock_class, task));

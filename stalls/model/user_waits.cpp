@@ -26,7 +26,7 @@ const std::vector<UserWait> user_waits{
   {"postgres::lock",   lock,          Call::poll,  {"ProcSleep"}},
   {"",                 idle,          Call::poll,  {"secure_read"}},
   {"",                 polled_lock,   Call::timer, {"sqlite3VdbeExec", "sqlite3BtreeBeginTrans", "sqlite3_step", "sqliteDefaultBusyCallback", "libsqlite3."}},
-  {"",                 stall,         Call::futex, {"_M_futex_wait_until", "_Async_state"}},
+  {"",                 future,        Call::futex, {"_M_futex_wait_until", "_Async_state"}},
   {"",                 stall,         Call::futex, {"parking_lot::raw_mutex", "parking_lot::raw_rwlock"}},
 };
 
@@ -60,6 +60,20 @@ bool has_any_of(std::string_view function, std::span<const std::string_view> par
   const std::string_view name = without_parameters(function);
   return std::ranges::any_of(
       parts, [&](std::string_view part) { return name.find(part) != std::string_view::npos; });
+}
+
+std::string_view lambda_in(std::string_view function) {
+  const std::size_t lambda = function.find("{lambda");
+  if (lambda == std::string_view::npos) return {};
+  // It is an argument of a template, and the function that it is in has brackets of its own.
+  std::size_t begin = lambda;
+  for (int depth = 0; begin > 0; --begin) {
+    const char before = function[begin - 1];
+    if (depth == 0 && (before == '<' || before == '(' || before == ' ')) break;
+    depth += (before == ')' || before == '>') - (before == '(' || before == '<');
+  }
+  const std::string_view name = function.substr(begin, function.find('}', lambda) + 1 - begin);
+  return name.starts_with("std::") ? "" : name;
 }
 
 const UserWait* user_wait_of(const Activity& activity) {

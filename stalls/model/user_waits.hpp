@@ -13,7 +13,8 @@ struct UserWait {
     lock_or_idle,  ///< Threads that wait for work sleep there too, at any depth.
     polled_lock,   ///< It sleeps on a timer between tries of a file lock.
     timer,
-    stall,          ///< For something with no class.
+    stall,          ///< For a lock with no class.
+    future,         ///< For a result. A main thread may await the program's end so.
     idle,           ///< For a client's request.
     other_threads,  ///< For every thread that runs to stop, which none of them tells it.
   };
@@ -43,6 +44,9 @@ std::vector<std::string_view> user_lock_classes();
 
 /// A runtime's lock is known only by its class and its process.
 NamedLock runtime_lock(std::string_view lock_class, const TaskId& waiter);
+
+/// The program's own lambda that a function of the C++ library was made for, or nothing.
+std::string_view lambda_in(std::string_view function);
 
 /// Whether the name of a function, without its parameters, has any of these in it.
 bool has_any_of(std::string_view function, std::span<const std::string_view> parts);

@@ -24,19 +24,21 @@ std::vector<std::string> warnings_about(const Losses& losses, std::string_view a
   return warnings;
 }
 
-std::vector<std::string> warnings_about_spinners(const Report& report, std::uint64_t interrupted_ns,
+std::vector<std::string> warnings_about_spinners(const Report& report, const lf_blame_control& control,
                                                  std::uint64_t period_ns) {
   // With fewer, the timers may have missed the spinning by chance.
-  constexpr std::uint64_t least_periods = 50;
-  if (report.locks.empty()) return {};
-  const LockBlame& worst = report.locks.front();
-  if (worst.lock.id.kind != LockKind::spinlock || worst.wait_ns < least_periods * period_ns ||
-      interrupted_ns >= worst.wait_ns / 2)
+  constexpr std::uint64_t least_periods = 50, least_part_of_run = 10;
+  const LockBlame* worst = report.locks.empty() ? nullptr : &report.locks.front();
+  const bool has_queue = worst && worst->lock.id.kind == LockKind::spinlock &&
+                         worst->wait_ns >= least_periods * period_ns &&
+                         control.interrupted_spin_ns < worst->wait_ns / 2;
+  if (!has_queue && control.contended_irq_off_ns <
+                        std::max(least_periods * period_ns, report.duration_ns / least_part_of_run))
     return {};
   return {
       formatted("tasks spin for {} with interrupts off, where the first in line cannot be seen; "
                 "they may have waited longer than is shown",
-                worst.lock.label())};
+                has_queue ? worst->lock.label() : "a spinlock")};
 }
 
 }  // namespace lockfilter::stalls

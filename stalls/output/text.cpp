@@ -133,7 +133,7 @@ std::string times_text(const Times& times, std::uint64_t duration_ns, const Circ
       report::apportion({times.running_ns, times.runnable_ns, times.lock_ns, times.other_ns}, 100);
   const long threads = std::lround(1.0 * times.total_ns() / std::max<std::uint64_t>(duration_ns, 1));
   const std::string start =
-      formatted("{}{}  {}", printable(circumstances.title),
+      formatted("{}{}  {}", circumstances.title.empty() ? "the target" : printable(circumstances.title),
                 threads > 1 ? formatted(" ({} threads)", threads) : "", format_time(duration_ns));
   if (times.total_ns() == 0) return start + ": it had no tasks\n\n";
   const long idle = shares[3] > 0 ? std::lround(100.0 * times.idle_ns / times.other_ns) : 0;

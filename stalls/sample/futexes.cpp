@@ -106,6 +106,7 @@ ObjectPtr Futexes::describe(const kernel::WaiterSample& waiter_sample, ObjectPtr
   const bool is_once =
       futex.lock_class == LF_FUTEX_UNSURE && waits_for_once(call, functions) && !lf_is_like_rusts(&call);
   if (is_once) object.lock_class = kernel::once_class;
+  if (is_once) object.name = demangled(object.name);
   if (const std::string_view own = is_once ? "" : glibc_class_of(stacks_.frames_in_glibc(stack));
       !own.empty()) {
     object.lock_class = own;

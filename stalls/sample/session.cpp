@@ -173,7 +173,7 @@ void Session::load_reader() {
       });
   if (!reader) throw Error(ErrorKind::failure, "loading BPF waits for a lock");
   reader_ = *reader;
-  reader_->use(wait_functions_of(machine));
+  reader_->use_addresses_of(machine);
 }
 
 std::shared_ptr<const Snapshot> Session::take_snapshot(snapshot::Delay delay) {
@@ -244,7 +244,7 @@ void Session::stop() {
   const Report found = findings(1);
   for (const auto& more :
        {warnings_about(found.losses, "lower -F, or choose locks with --lock"),
-        warnings_about_spinners(found, probes_->control().interrupted_spin_ns, settings_.period),
+        warnings_about_spinners(found, probes_->control(), settings_.period),
         warnings_about(readers, *probes_->machine), probes_->tracker().warnings(), kernel_->warnings(),
         snapshot_ ? snapshot_->warnings : std::vector<std::string>{}}) {
     for (const std::string& warning : more) add_once(warnings_, warning);

@@ -7,6 +7,7 @@
 #include "base/vectors.hpp"
 #include "profile/perfdata/format.hpp"
 #include "profile/record/callchains.hpp"
+#include "stalls/model/user_waits.hpp"
 
 namespace lockfilter::stalls::sample {
 namespace {
@@ -155,9 +156,8 @@ std::vector<std::string> UserStacks::frames_in_glibc(std::uint32_t number) const
 
 std::string UserStacks::function_of(std::uint32_t number) const {
   constexpr std::array namespaces{
-      "std::", "core::", "__gthread", "<std::", "pthread_", "__pthread_", "__lll_", "__futex_"};
+      "std::", "core::", "__gthread", "<std::", "<core::", "pthread_", "__pthread_", "__lll_", "__futex_"};
   if (number == 0) return {};
-  std::string first_in_program;
   for (const report::Frame* frame : *stacks_.at(number - 1)) {
     if (is_in_glibc(*frame) || is_in_any_of(*frame, {"libstdc++", "libc++", "libstd-", "ld-musl", "[vdso]",
                                                      "libjvm", "python", "libpython"}))
@@ -168,9 +168,11 @@ std::string UserStacks::function_of(std::uint32_t number) const {
       continue;
     if (std::ranges::none_of(namespaces, [&](const char* name) { return frame->function.starts_with(name); }))
       return frame->function;
-    if (first_in_program.empty()) first_in_program = frame->function;
+    // The compiler may have inlined a lambda into the library's function that calls it.
+    if (const std::string_view lambda = lambda_in(frame->function); !lambda.empty())
+      return std::string(lambda);
   }
-  return first_in_program;
+  return {};
 }
 
 std::vector<std::string> UserStacks::warnings() {

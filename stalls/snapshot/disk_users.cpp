@@ -155,7 +155,7 @@ class DiskUsers {
     constexpr std::uint32_t for_writing = 2;
     for (const auto& [files, threads] : table_.by_files()) {
       bool has_direct_here = false, has_direct_elsewhere = false;
-      for (const Address open : table_.open_files(files)) {
+      for (const Address open : open_files(table_.structs, files)) {
         const Address mapping = structs_.read(open, "file", "f_mapping");
         if ((structs_.read<std::uint32_t>(open, "file", "f_flags") & O_DIRECT) != 0)
           (is_on_disk(mapping) ? has_direct_here : has_direct_elsewhere) = true;

@@ -1,6 +1,8 @@
 #include "stalls/tasks/kernel_reader.hpp"
 
 #include "base/errors.hpp"
+#include "filter/attach/old_waits.hpp"
+#include "filter/attach/user_memory.hpp"
 // The skeleton uses the types of the headers above.
 #include <why.skel.h>
 
@@ -18,8 +20,9 @@ BpfReader::~BpfReader() = default;
 
 void BpfReader::load() { load_skeleton(skeleton_, programs_name); }
 
-void BpfReader::use(const lf_wait_functions& wait_functions) const {
-  skeleton_->bss->lf_wait_functions = wait_functions;
+void BpfReader::use_addresses_of(const LiveMachine& machine) const {
+  skeleton_->bss->lf_wait_functions = wait_functions_of(machine);
+  skeleton_->bss->lf_direct_map = machine.user_memory().direct_map();
 }
 
 std::vector<lf_task_view> BpfReader::tasks() const {

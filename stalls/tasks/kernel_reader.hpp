@@ -43,7 +43,7 @@ class BpfReader : public KernelReader {
   ~BpfReader() override;
   void load();
   /// Without them, it finds few of the waits that the kernel does not report.
-  void use(const lf_wait_functions& wait_functions) const;
+  void use_addresses_of(const LiveMachine& machine) const;
 
   std::vector<lf_task_view> tasks() const override;
   lf_task_view task_at(Address task) const override;

@@ -82,7 +82,7 @@ const std::map<Address, Tasks>& TaskTable::by_files() {
   return by_files_;
 }
 
-std::vector<Address> TaskTable::open_files(Address files) const {
+std::vector<Address> open_files(const StructReader& structs, Address files) {
   constexpr std::uint32_t max_descriptors = 1 << 20;
   const Address table = structs.read(files, "files_struct", "fdt");
   std::vector<Address> open(
@@ -97,7 +97,7 @@ std::vector<Address> TaskTable::open_files(Address files) const {
 Tasks TaskTable::tasks_with(const std::function<bool(Address file)>& is_wanted) {
   Tasks found;
   for (const auto& [files, sharers] : by_files()) {
-    if (std::ranges::any_of(open_files(files), is_wanted))
+    if (std::ranges::any_of(open_files(structs, files), is_wanted))
       found.insert(found.end(), sharers.begin(), sharers.end());
   }
   return found;

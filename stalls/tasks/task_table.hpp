@@ -22,6 +22,9 @@ std::vector<__u64> words_between(const kallsyms::Memory& memory, Address start, 
 /// Whether any of `words` is in a function whose name starts with `prefix`.
 bool mentions(const kallsyms::Functions& functions, std::span<const __u64> words, std::string_view prefix);
 
+/// Those in a files_struct.
+std::vector<Address> open_files(const StructReader& structs, Address files);
+
 inline SpinnerSearch::Runner runner_of(const lf_task_view& task) {
   return {task.task, task.switches, task.cpu, task.stack_end};
 }
@@ -68,9 +71,8 @@ class TaskTable {
   const Activity& activity_of(const lf_task_view& task);
   /// The same with its user stack. It must be asleep.
   Activity with_user_stack(const lf_task_view& task);
-  /// The tasks that share each files_struct, and the files in one of those.
+  /// The tasks that share each files_struct.
   const std::map<Address, Tasks>& by_files();
-  std::vector<Address> open_files(Address files) const;
   /// Every thread of the processes that have such a file open.
   Tasks tasks_with(const std::function<bool(Address file)>& is_wanted);
   /// For the structs of a part of the kernel that may be built in. Nothing if it is not there at all.

@@ -4,6 +4,7 @@
 
 #include "filter/attach/user_memory.hpp"
 #include "stalls/kinds/kinds.hpp"
+#include "stalls/kinds/sqlite.hpp"
 #include "stalls/model/user_context.hpp"
 
 namespace lockfilter::stalls::watch {
@@ -37,7 +38,7 @@ std::vector<lf_scanned_task> TaskScanner::update(std::span<const lf_scanned_task
     }
     Waiter waiter = classify(task, now, search);
     if (waiter.kind == Waiter::Kind::idle) {
-      idle.push_back(task);
+      idle.push_back(waiter.task);
     } else if (known && waiter.spin && known.mapped().spin->address == waiter.spin->address) {
       waiters_.insert(std::move(known));
     } else if (waiter.kind != Waiter::Kind::unknown) {
@@ -59,14 +60,30 @@ Waiter TaskScanner::classify(const lf_scanned_task& task, std::uint64_t now, Old
 
   const lf_task_view view = kernel_reader_.task_at(task.task);
   if (view.switches != task.switches) return {};
-  waiter.kind = view.is_stopped ? Waiter::Kind::idle : kind_of_sleep(view, search);
-  if (waiter.kind == Waiter::Kind::idle && !view.is_stopped && is_runtime_lock(view))
-    waiter.kind = Waiter::Kind::runtime_lock;
-  if (waiter.kind == Waiter::Kind::idle) return waiter;
-  const bool is_futex = report::operation_of(view.stack.activity, {}).name == "futex";
-  waiter.attempt = waiter.kind == Waiter::Kind::runtime_lock && is_futex ? retries_.retry_of(view)
-                                                                         : retries_.attempt_of(view);
+  const std::string call = report::operation_of(view.stack.activity, {}).name;
+  if (view.is_stopped) {
+    waiter.kind = Waiter::Kind::idle;
+  } else if (call.ends_with("nanosleep") && !lf_is_blocked(view.kernel_state)) {
+    classify_timer(view, waiter);
+  } else {
+    waiter.kind = kind_of_sleep(view, search);
+    if (waiter.kind == Waiter::Kind::idle && view.runtime != LF_NO_RUNTIME && is_runtime_lock(view))
+      waiter.kind = Waiter::Kind::runtime_lock;
+  }
+  if (waiter.kind == Waiter::Kind::idle || waiter.kind == Waiter::Kind::unknown) return waiter;
+  const bool is_retried = waiter.kind == Waiter::Kind::runtime_lock && !call.starts_with("epoll_");
+  waiter.attempt = is_retried ? retries_.retry_of(view) : retries_.attempt_of(view);
   return waiter.attempt || task.off_cpu_ns == 0 || task.off_cpu_ns >= least_ns_ ? waiter : Waiter{};
+}
+
+void TaskScanner::classify_timer(const lf_task_view& task, Waiter& waiter) {
+  const lf_user_context context = kernel_reader_.user_context(task);
+  if (snapshot::may_poll_database(machine_, task, context) && is_runtime_lock(task)) {
+    waiter.kind = Waiter::Kind::runtime_lock;
+  } else if (kernel_reader_.is_still_asleep(task)) {
+    waiter.kind = Waiter::Kind::idle;
+    waiter.task.idle_place = stack_pointer_in(context);
+  }
 }
 
 Waiter::Kind TaskScanner::kind_of_sleep(const lf_task_view& task, OldWaitSearch& search) {
@@ -131,12 +148,13 @@ bool TaskScanner::is_lock(const lf_unreported_wait& futex, const lf_task_view& t
 }
 
 bool TaskScanner::is_runtime_lock(const lf_task_view& task) {
-  return task.runtime != LF_NO_RUNTIME && verdict_on_place(task, UINT32_MAX, [&](std::uint32_t stack) {
-           const UserWait* wait = user_wait_of({.operation = report::operation_of(task.stack.activity, {}),
-                                                .user_stack = kernel_().user_stack(stack)});
-           // Programs also use a python::lock to wait for an event.
-           return wait && wait->meaning == UserWait::Meaning::lock && wait->lock_class != "python::lock";
-         });
+  return verdict_on_place(task, UINT32_MAX, [&](std::uint32_t stack) {
+    const UserWait* wait = user_wait_of({.operation = report::operation_of(task.stack.activity, {}),
+                                         .user_stack = kernel_().user_stack(stack)});
+    // Programs also use a python::lock to wait for an event.
+    return wait && (wait->meaning == UserWait::Meaning::polled_lock ||
+                    (wait->meaning == UserWait::Meaning::lock && wait->lock_class != "python::lock"));
+  });
 }
 
 std::optional<OldWait> TaskScanner::spin_of(const lf_scanned_task& task) const {

@@ -47,6 +47,7 @@ class TaskScanner {
 
  private:
   Waiter classify(const lf_scanned_task& task, std::uint64_t now, OldWaitSearch& search);
+  void classify_timer(const lf_task_view& task, Waiter& waiter);
   Waiter::Kind kind_of_sleep(const lf_task_view& task, OldWaitSearch& search);
   bool is_lock(const lf_unreported_wait& futex, const lf_task_view& task);
   bool is_runtime_lock(const lf_task_view& task);

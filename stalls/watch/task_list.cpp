@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/errors.hpp"
+#include "filter/attach/user_memory.hpp"
 #include "kallsyms/features.hpp"
 // The skeleton uses the types of the headers above.
 #include <scan.skel.h>
@@ -32,6 +33,7 @@ TaskList::TaskList(const LiveMachine& machine, const kernel::FollowedTarget& tar
                    double share)
     : skeleton_(open_skeleton<scan_bpf>("the scan", machine.kernel().try_types())) {
   target.prepare(skeleton_->obj);
+  skeleton_->rodata->lf_direct_map = machine.user_memory().direct_map();
   skeleton_->rodata->lf_least_off_cpu_ns = least_ns;
   skeleton_->rodata->lf_knows_ages = has(machine.kernel().types(), kallsyms::Feature::group_scheduling);
   // Of eight scans. Chance is to pass a task over less often than it picks one in vain.
@@ -55,6 +57,12 @@ void TaskList::use_symbols_of(const LiveMachine& machine) {
 }
 
 TaskList::~TaskList() = default;
+
+void TaskList::set_idle(const lf_scanned_task& task) {
+  lf_listed_task& listed = tasks_.at(task.index);
+  listed.idle_at = task.last_run;
+  if (task.idle_place != 0) listed.idle_place = task.idle_place;
+}
 
 void TaskList::add_new_tasks() {
   // A task that is restored from a checkpoint chooses its own number.

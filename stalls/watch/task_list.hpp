@@ -27,8 +27,8 @@ class TaskList {
   /// The threads that the latest scans have found in new waits for locks about as often as `share` would have
   /// it.
   const std::vector<std::uint32_t>& frequent_waiters() const { return frequent_waiters_; }
-  /// Passes over a task of the latest scan until it has run again.
-  void set_idle(const lf_scanned_task& task) { tasks_.at(task.index).idle_at = task.last_run; }
+  /// Passes over a task of the latest scan until it has run again, and whenever it is in its idle_place.
+  void set_idle(const lf_scanned_task& task);
   /// Call it when the kernel's symbols have changed.
   void use_symbols_of(const LiveMachine& machine);
 

@@ -57,7 +57,7 @@ Watcher::Watcher(const sample::Options& options)
       storms_(options.share),
       warnings_(probes_->selection->warnings) {
   kernel_reader_.load();
-  kernel_reader_.use(wait_functions_of(machine_));
+  kernel_reader_.use_addresses_of(machine_);
   hooks_.attach_timers();
   first_kernel_->list_static_locks();  // There is no time for that in a stall.
   for (std::string& warning : machine_.warnings()) add_once(warnings_, std::move(warning));

@@ -193,12 +193,17 @@ TEST(GuestWithManyCpus, BlameSaysWhenItCannotSeeTheFirstSpinner) {
   guest_kernel();
   for (const std::string lock : {"irq_a", "spin_a"}) {
     const std::string script = formatted("{0}.take delay=5000 {0}.drop", lock);
-    const Hammer first(script, 1), second(script, 2), third(script, 3);
-    const Blame blame({"-p", std::to_string(::getpid()), "--duration", "1s"});
-    EXPECT_EQ(blame.lock().at("name"), "truth:" + lock) << blame;
-    EXPECT_EQ(blame.outcome.err.find("the first in line cannot be seen") != std::string::npos,
-              lock == "irq_a")
-        << blame;
+    const auto checked_blame = [&] {
+      Blame blame({"-p", std::to_string(::getpid()), "--duration", "1s"});
+      EXPECT_EQ(blame.outcome.err.find("the first in line cannot be seen") != std::string::npos,
+                lock == "irq_a")
+          << blame;
+      return blame;
+    };
+    const Hammer first(script, 1), second(script, 2);
+    checked_blame();
+    const Hammer third(script, 3);
+    EXPECT_EQ(checked_blame().lock().at("name"), "truth:" + lock);
   }
 }
 

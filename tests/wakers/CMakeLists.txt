@@ -9,8 +9,7 @@ lockfilter_add_test(wakers_test wakers_test --gtest_filter=${quick} PROPERTIES L
 lockfilter_add_test(wakers_test-long wakers_test --gtest_filter=Of/*-${quick} PROPERTIES LABELS long RESOURCE_LOCK waits COST 1500)
 
 # Only for "./dev test --full", which installs the compilers.
-lockfilter_add_test(runtime_programs sh -ec "javac -d . $0/Stalls.java; musl-gcc -O1 -o musl_mutex $0/musl_mutex.c" ${CMAKE_CURRENT_SOURCE_DIR}
-  PROPERTIES FIXTURES_SETUP runtime_programs COST 2000)
+lockfilter_add_test(runtime_programs ${CMAKE_CURRENT_SOURCE_DIR}/build-programs PROPERTIES FIXTURES_SETUP runtime_programs COST 2000)
 lockfilter_add_test(postgres ${PROJECT_SOURCE_DIR}/tools/fetch-program "postgresql-(client-)?[0-9]+" ${PROJECT_BINARY_DIR}/postgres
   PROPERTIES FIXTURES_SETUP postgres COST 2000)
 lockfilter_add_test(memcached ${PROJECT_SOURCE_DIR}/tools/fetch-program memcached ${PROJECT_BINARY_DIR}/memcached

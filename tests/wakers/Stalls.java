@@ -54,6 +54,14 @@ public class Stalls {
     return sum;
   }
 
+  static long countToSquareOf(int end) {
+    long sum = result;
+    for (int i = 0; i < end; i++) {
+      for (int j = 0; j < end; j++) sum = sum * 31 + (sum >>> 7) + j;
+    }
+    return sum;
+  }
+
   public static void main(String[] words) {
     long hold = words.length > 1 ? 1_000_000 : 50;
     switch (words[0]) {
@@ -71,7 +79,14 @@ public class Stalls {
       }
       case "safepoint" -> {
         for (int i = 0; i < 100_000; i++) result = countTo(1000);
-        start("culprit", () -> result = countTo(150_000_000));
+        for (int i = 0; i < 100_000; i++) result = countToSquareOf(30);
+        Thread main = Thread.currentThread();
+        start("culprit", () -> {
+          // Nothing can be printed once that safepoint is asked for.
+          if (words.length > 1 && main.isAlive()) return;
+          nap(words.length > 1 ? 100 : 0);
+          result = words.length > 1 ? countToSquareOf(1_000_000) : countTo(150_000_000);
+        });
         start("client", () -> Thread.getAllStackTraces());
       }
       default -> {

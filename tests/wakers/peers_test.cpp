@@ -67,7 +67,9 @@ TEST_P(WaitsThatStay, LeadToTheCulpritToo) {
 INSTANTIATE_TEST_SUITE_P(Of, WaitsThatStay,
                          testing::Values(Scene{"full-pipe", "peer"}, Scene{"empty-pipe", "peer"},
                                          Scene{"full-socket", "peer"}, Scene{"unix", "peer"},
-                                         Scene{"poll", "peer"}, relayed, Scene{"child", "child"}, stdio),
+                                         Scene{"poll", "peer"}, relayed, Scene{"child", "child"}, stdio,
+                                         Scene{"once", "glibc::once"}, Scene{"static", "glibc::once"},
+                                         Scene{"loader", "glibc::loader"}),
                          name_of);
 
 TEST(NativePeers, TheTextGoesFromTheWaitToItsCause) {
@@ -87,6 +89,22 @@ TEST(NativePeers, AWaitThatMayBeIdleIsStatedAndAccusesNobody) {
     EXPECT_THAT(text_from(command),
                 testing::AllOf(ContainsRegex("data from a pipe[^\n]*, and may be idle\n[^\n]*culprit"),
                                testing::Not(testing::HasSubstr("cause:"))));
+}
+
+TEST(NativePeers, AFutureThatStaysIsStatedThoughItNamesNobody) {
+  const Ready program({waiters_path, "future", "stays"});
+  await_long_sleep(program.pid());
+  const Json chain = chain_of(Why({"-p", program.id()}));
+  EXPECT_THAT(names_in(chain), ElementsAre("client"));
+  EXPECT_EQ(waits_for(chain).at("kind"), "condition");
+  EXPECT_EQ(chain.at("may_be_idle"), true);
+}
+
+TEST(NativePeers, TheCauseNamesALambdaAndNotTheLibrarysWrapper) {
+  const Ready program({waiters_path, "malloc"});
+  EXPECT_THAT(text_from({"blame", "-p", program.id(), "--duration", "500ms"}),
+              testing::HasSubstr("cause: culprit holds glibc::malloc of main_arena in (anonymous "
+                                 "namespace)::arena()::{lambda()#1},"));
 }
 
 TEST(NativePeers, NoSleepOfAThreadThatIsNamedIsIdle) {

@@ -6,6 +6,8 @@ namespace {
 
 using testing::ElementsAre;
 
+const std::string programs = LOCKFILTER_BINARY_DIR "/tests/wakers";
+
 const char* const python_scenes =
     R"(import concurrent.futures, ctypes, os, queue, sqlite3, sys, threading, time
 
@@ -63,6 +65,13 @@ if scene == "pool":
 elif scene in ("with", "acquire"):
     start("culprit", lambda: hold(0.05))
     start("client", acquire if scene == "acquire" else lambda: hold(0))
+elif scene in ("Lock", "RLock"):
+    lock = getattr(threading, scene)()
+    start("bystander", lambda: (hold(0), time.sleep(1000)))
+    time.sleep(0.2)
+    start("culprit", lambda: hold(1000))
+    time.sleep(0.2)
+    start("client", acquire if scene == "RLock" else lambda: hold(0))
 elif scene == "sqlite":
     start(sys.argv[2], lambda: write(sys.argv[3], float(sys.argv[4])))
 else:
@@ -74,8 +83,7 @@ Words python(const Words& arguments) { return Words{"/usr/bin/python3", "-c", py
 
 // The serial collector is the one whose compiled loops have no safepoints.
 Words java(const Words& arguments) {
-  const std::string classes = LOCKFILTER_BINARY_DIR "/tests/wakers";
-  return Words{"java", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-cp", classes, "Stalls"} + arguments;
+  return Words{"java", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-cp", programs, "Stalls"} + arguments;
 }
 
 void expect_lock(const Json& chain, const std::string& lock_class) {
@@ -103,13 +111,14 @@ Json await_chain(const Ready& program) {
   return chain_of(*why);
 }
 
-void expect_hang(const Words& command, const std::string& lock_class, bool is_watched) {
+void expect_hang(const Words& command, const std::string& lock_class, bool is_watched,
+                 const std::string& evidence = "owner") {
   const Scratch scratch;
   const Ready program(command);
   Watch watch(scratch.path("dir"), {"-p", program.id()});
   const Json chain = await_chain(program);
   EXPECT_EQ(names_in(chain).back(), "culprit");
-  EXPECT_EQ(chain.at("links").back().at("evidence"), "owner");
+  EXPECT_EQ(chain.at("links").back().at("evidence"), evidence);
   expect_lock(chain, lock_class);
   expect_lock(expect_culprit(Blame({"-p", program.id(), "--duration", "500ms"})), lock_class);
   if (is_watched) await_incident(scratch.path("dir"), {{"/class", lock_class}, {"/root/comm", "culprit"}});
@@ -122,6 +131,22 @@ TEST(Python, TheGilIsHeldInBytecode) { expect_holder(python({"bytecode"}), "pyth
 TEST(Python, TheGilIsHeldInOneCall) { expect_holder(python({"call", "5000000"}), "python::gil"); }
 
 TEST(Python, TheGilIsNeverLetGo) { expect_hang(python({"call", "1000000000000"}), "python::gil", true); }
+
+TEST(Python, TheGilIsFoundInsideAnotherProgram) {
+  Words command = python({"call", "1000000000000"});
+  command.front() = programs + "/embedder";
+  expect_hang(command, "python::gil", true);
+}
+
+TEST(Python, ALockThatStaysLeadsToTheThreadThatIsInItsWith) {
+  expect_hang(python({"Lock"}), "python::lock", false, "stack");
+}
+
+TEST(Python, AnRLockNamesItsOwnerHoweverItIsAskedFor) {
+  const Json chain = await_chain(Ready(python({"RLock"})));
+  EXPECT_THAT(names_in(chain), ElementsAre("client", "culprit"));
+  EXPECT_EQ(chain.at("links").back().at("evidence"), "owner");
+}
 
 TEST(Python, ALockIsTakenByWith) { expect_holder(python({"with"}), "python::lock"); }
 
@@ -151,6 +176,7 @@ TEST(Sqlite, ASecondWriterWaitsForTheFileAndItsHolder) {
   const Ready first(python({"sqlite", "culprit", scratch.path("db"), "1000"}));
   await_long_sleep(first.pid(), "culprit");
   const Ready second(python({"sqlite", "client", scratch.path("db"), "0"}));
+  const Watch watch(scratch.path("dir"), {"-p", second.id()});
   const auto is_first = [&](const Json& link) { return link.at("pid") == first.pid(); };
   for (const Json& chain :
        {await_chain(second),
@@ -159,17 +185,37 @@ TEST(Sqlite, ASecondWriterWaitsForTheFileAndItsHolder) {
     EXPECT_EQ(waits_for(chain).at("kind"), "flock");
     EXPECT_EQ(waits_for(chain).at("object"), scratch.path("db"));
   }
+  await_incident(scratch.path("dir"), {{"/class", "flock"}, {"/root/pid", first.pid()}, {"/repeats", 1}});
+}
+
+TEST(Sqlite, AWriterThatSleepsOnItsOwnIsIdle) {
+  const Scratch scratch;
+  expect_calm(Ready(python({"sqlite", "writer", scratch.path("db"), "0.05"})).pid());
 }
 
 TEST(Java, AMonitorIsHeld) { expect_holder(java({"monitor"}), "java::monitor"); }
 
 TEST(Java, AMonitorIsNeverLetGo) { expect_hang(java({"monitor", "stays"}), "java::monitor", true); }
 
+TEST(Java, AMonitorIsFoundWhateverTheLaunchersName) {
+  const Scratch scratch;
+  must_run({"sh", "-ec",
+            "cd $0; jdk=$(realpath $(command -v java)); mkdir bin; cp $jdk bin/shop; ln -s ${jdk%/bin/*}/lib",
+            scratch.path()});
+  Words command = java({"monitor", "stays"});
+  command.front() = scratch.path("bin/shop");
+  expect_hang(command, "java::monitor", true);
+}
+
 TEST(Java, AReentrantLockIsHeld) { expect_holder(java({"lock"}), "java::lock"); }
 
 TEST(Java, AReentrantLockIsNeverLetGo) { expect_hang(java({"lock", "stays"}), "java::lock", false); }
 
 TEST(Java, ALoopDelaysASafepoint) { expect_holder(java({"safepoint"}), "java::safepoint", "4s"); }
+
+TEST(Java, ASafepointThatNeverBeginsLeadsToTheThreadThatRuns) {
+  expect_hang(java({"safepoint", "stays"}), "java::safepoint", true, "stack");
+}
 
 TEST(Java, TwoMonitorsMakeADeadlock) {
   const Ready program(java({"deadlock"}));
@@ -194,8 +240,21 @@ TEST(Java, APerfMapNamesTheHoldersMethod) {
 TEST(Java, ACalmPoolIsIdle) { expect_calm(Ready(java({"pool"})).pid()); }
 
 TEST(Musl, AMutexIsNamedByItsRelease) {
-  const Ready program({LOCKFILTER_BINARY_DIR "/tests/wakers/musl_mutex"});
+  const Ready program({programs + "/musl_mutex"});
   EXPECT_EQ(waits_for(expect_culprit(Blame({"-p", program.id(), "--duration", "1s"}))).at("kind"), "futex");
+}
+
+// That program has Rust's newer kind of mangled names.
+TEST(ParkingLot, AMutexIsNamedByItsReleaseAndOneThatStaysIsStuck) {
+  const std::string program = programs + "/release/parked";
+  {
+    const Ready stalling({program});
+    const Json chain = expect_culprit(Blame({"-p", stalling.id(), "--duration", "1s"}));
+    EXPECT_THAT(chain.at("links").back().at("user_stack"), testing::Contains("parked::refresh_cache"));
+  }
+  const Json chain = await_chain(Ready({program, "stays"}));
+  EXPECT_THAT(names_in(chain), ElementsAre("client"));
+  EXPECT_EQ(chain.at("may_be_idle"), false);
 }
 
 TEST(Go, ItsLocksAreSaidToBeUnseen) {

@@ -1,4 +1,6 @@
 // Debian's PostgreSQL, nginx and memcached, which these tests start and stop.
+#include <sys/syscall.h>
+
 #include "tests/support/servers.hpp"
 #include "tests/wakers/scene.hpp"
 
@@ -150,6 +152,30 @@ TEST_F(Postgres, WalWriteLeadsToTheBackendsThatFlush) {
   std::cout << formatted("the culprit has {:.0f}% of the wait\n",
                          100 * share_in(blame, "postgres", "XLogFlush"));
   EXPECT_GT(share_in(blame, "postgres", "XLogFlush"), 0.8) << blame;
+}
+
+TEST_F(Postgres, AWalWriteThatStaysLeadsToTheBackendThatHasIt) {
+  const std::string commit = "insert into pgbench_history values (0);";
+  std::string commits = "set commit_delay = 100000; set commit_siblings = 0;\n";
+  for (int i = 0; i < 1000; ++i) commits += commit + '\n';
+  const Connection flusher(commits);
+  const AtEnd resume{[&] { ::kill(flusher.backend, SIGCONT); }};
+  const std::string folder = formatted("/proc/{}", flusher.backend);
+  // Its only sleep on a timer is the one with the lock.
+  ASSERT_TRUE(eventually([&] {
+    ::kill(flusher.backend, SIGCONT);
+    ::usleep(20'000);
+    ::kill(flusher.backend, SIGSTOP);
+    eventually([&] { return status_value(folder, "State").value_or("").starts_with('T'); });
+    const std::string call = read_file(folder + "/syscall");
+    return std::stoi(call) == SYS_clock_nanosleep || std::stoi(call) == SYS_pselect6;
+  }));
+  const Connection waiter(commit);
+  await_long_sleep(waiter.backend, "postgres");
+  const Json chain = Why({"-p", std::to_string(waiter.backend)}).of(waiter.backend);
+  EXPECT_THAT(tids_in(chain), ElementsAre(waiter.backend, flusher.backend));
+  EXPECT_EQ(waits_for(chain).at("class"), "postgres::lwlock");
+  EXPECT_EQ(chain.at("links").back().at("evidence"), "stack");
 }
 
 // A commit that waits for a slow disk is a true stall, so these do not.

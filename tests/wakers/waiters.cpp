@@ -258,6 +258,19 @@ void once() {
   });
 }
 
+[[gnu::noinline]] int setting() {
+  static const int value = (dawdle(), ::getpid());
+  return value;
+}
+
+/// It can only stay, since a static is initialized once.
+void initialized_static() {
+  start_thread("bystander", [] { ::sleep(1000); });
+  start_thread("culprit", setting);
+  ::usleep(100'000);
+  be_client(setting);
+}
+
 /// mallinfo2() walks the free chunks with the arena's lock.
 void arena() {
   ::mallopt(M_ARENA_MAX, 1);
@@ -339,6 +352,7 @@ int main(int count, char** words) {
       {"future", future},
       {"stdio", stdio},
       {"once", once},
+      {"static", initialized_static},
       {"malloc", arena},
       {"loader", loader},
       {"pool", pool}};

@@ -1,6 +1,7 @@
-#include "stalls/kinds/runtime_owners.hpp"
+#include "stalls/kinds/postgres.hpp"
 
-#include "stalls/tasks/gil.hpp"
+#include "filter/attach/user_memory.hpp"
+#include "stalls/kinds/threads.hpp"
 
 namespace lockfilter::stalls::snapshot {
 namespace {
@@ -78,28 +79,8 @@ class LockManager {
   const Tasks& backends_;
 };
 
-}  // namespace
-
-Tasks threads_among(const TaskTable& table, const lf_task_view& waiter, std::span<const Address> pthreads) {
-  Tasks threads;
-  for (const lf_task_view& task : table.tasks) {
-    if (task.mm != waiter.mm || task.task == waiter.task) continue;
-    const Address cleared = table.structs.read(task.task, "task_struct", "clear_child_tid");
-    if (std::ranges::any_of(pthreads, [&](Address each) { return lf_is_pthread_of(each, cleared); }))
-      threads.push_back(&task);
-  }
-  return threads;
-}
-
-Tasks gil_owner(TaskTable& table, const lf_task_view& waiter) {
-  const UserMemory& memory = table.machine.user_memory();
-  const auto gil = gil_awaited_in(table.kernel_reader.user_context(waiter), memory);
-  return gil ? threads_among(table, waiter, memory.words(waiter.mm, gil->holder, LF_THREAD_STATE_WORDS))
-             : Tasks{};
-}
-
-Tasks postgres_lock_owners(TaskTable& table, const lf_task_view& waiter) {
-  const UserMemory& memory = table.machine.user_memory();
+/// The processes of its server, starting with itself.
+Tasks backends_with(const TaskTable& table, const lf_task_view& waiter) {
   const auto parent_of = [&](const lf_task_view& task) {
     return table.structs.read(task.task, "task_struct", "real_parent");
   };
@@ -108,6 +89,14 @@ Tasks postgres_lock_owners(TaskTable& table, const lf_task_view& waiter) {
     if (task.runtime == waiter.runtime && task.task != waiter.task && parent_of(task) == parent_of(waiter))
       backends.push_back(&task);
   }
+  return backends;
+}
+
+}  // namespace
+
+Tasks postgres_lock_owners(TaskTable& table, const lf_task_view& waiter) {
+  const UserMemory& memory = table.machine.user_memory();
+  const Tasks backends = backends_with(table, waiter);
   // All are forks of one process, so each has the variable at the same address.
   const Address variable = table.kernel.variable_in(table.kernel_reader.user_context(waiter), "MyProc");
   const LockManager locks(memory, backends);
@@ -117,6 +106,18 @@ Tasks postgres_lock_owners(TaskTable& table, const lf_task_view& waiter) {
   std::erase_if(owners,
                 [&](const lf_task_view* task) { return !holders.contains(memory.word(task->mm, variable)); });
   return owners;
+}
+
+/// A process puts off its interrupts for as long as it has an LWLock.
+Tasks lwlock_suspects(TaskTable& table, const lf_task_view& waiter) {
+  const Address count =
+      table.kernel.variable_in(table.kernel_reader.user_context(waiter), "InterruptHoldoffCount");
+  Tasks suspects = backends_with(table, waiter);
+  std::erase_if(suspects, [&](const lf_task_view* task) {
+    return static_cast<std::uint32_t>(table.machine.user_memory().word(task->mm, count)) == 0 ||
+           futex_awaited_by(table, *task) != 0;
+  });
+  return suspects;
 }
 
 }  // namespace lockfilter::stalls::snapshot

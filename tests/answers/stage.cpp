@@ -107,7 +107,7 @@ std::string Plot::answer() const {
   if (twist == "exited") return "owner-exited";
   if (twist == "forked") return twist;
   if (twist == "deadlock") return "cycle";
-  if (kind == "read" || kind == "preferring" || kind == "once" || kind == "static") return "";
+  if (kind == "read" || kind == "preferring") return "";
   if (twist == "chain") return "R";
   const bool is_of_file = kind == "flock" || kind == "ofd" || kind == "posix" || kind == "lease";
   return is_of_file && (twist == "thread" || twist == "threaded") ? "P" : "H";

@@ -1,6 +1,7 @@
 #include "kallsyms/call_sites.hpp"
 
 #include <algorithm>
+#include <array>
 #include <unordered_map>
 #include <utility>
 
@@ -12,8 +13,6 @@ using namespace arch;
 constexpr Address page_size = LF_PAGE_SIZE;
 /// Text is read in batches, so that memory use does not grow with the kernel.
 constexpr Address batch_size = 256 << 10;
-/// How many instructions an address is followed for.
-constexpr std::size_t longest_trail = 400;
 
 Address end_of(const Symbol& function) {
   // The last function of a module has no symbol after it to end it.
@@ -81,7 +80,7 @@ void CallSiteScanner::each_batch(const Visit& visit) const {
     for (; last != functions_.end() && (*last)->address - begin < batch_size; ++last) {
       end = std::max(end, end_of(**last));
     }
-    if (end > begin && lf_is_static_address(begin)) {
+    if (end > begin && lf_is_kernel_address(begin)) {
       const auto bytes = read(begin, end);
       visit(std::span(first, last), Code{bytes, begin, memory_.relocation()});
     }
@@ -101,7 +100,7 @@ Findings CallSiteScanner::around(Address begin, Address end) const {
   Findings findings;
   each_batch([&](std::span<const Symbol* const> functions, const Code& batch) {
     const Symbol* scanned = nullptr;
-    for (const Address place : possible_mentions(batch, begin, end)) {
+    for (const Address place : processor_.possible_mentions(batch, begin, end)) {
       const Symbol* function = std::ranges::upper_bound(functions, place, {}, &Symbol::address)[-1];
       if (std::exchange(scanned, function) != function) scan(*function, part_of(batch, *function), findings);
     }
@@ -118,49 +117,75 @@ Findings CallSiteScanner::in(const Symbol& function) const {
 }
 
 void CallSiteScanner::scan(const Symbol& function, const Code& code, Findings& findings) const {
-  for (std::size_t offset = 0; const auto instruction = decode(code, offset);) {
+  for (std::size_t offset = 0; const auto instruction = processor_.decode(code, offset);) {
     offset += instruction->length;
-    if (instruction->mentioned != 0) findings.mentioned.push_back(instruction->mentioned);
+    if (instruction->mentioned != 0 && !instruction->is_only_a_page)
+      findings.mentioned.push_back(instruction->mentioned);
     if (instruction->dereferences) findings.dereferenced.push_back(instruction->mentioned);
     if (instruction->loaded != 0) follow(function, code, offset, *instruction, findings);
   }
 }
 
-/// Follows the address that `load` put in a register down every path, until no register holds it.
+/// Follows the address that `load` put in a register down every path, until no register holds it. The same
+/// goes for each address that comes of adding a constant to it.
 void CallSiteScanner::follow(const Symbol& function, const Code& code, std::size_t offset,
                              const Instruction& load, Findings& findings) const {
-  std::vector<std::pair<std::size_t, Registers>> pending{{offset, load.loaded}};
-  std::set<std::pair<std::size_t, Registers>> branches_taken;
-  for (std::size_t steps = 0; !pending.empty() && steps < longest_trail; ++steps) {
-    auto [at, holders] = pending.back();
+  struct Trail {
+    std::size_t offset;
+    Registers holders;
+    Address value;
+
+    auto operator<=>(const Trail&) const = default;  // NOLINT(*nullptr): it means the 0 in <=>.
+  };
+  std::vector<Trail> pending{{offset, load.loaded, load.mentioned}};
+  std::set<Trail> branches_taken;
+  std::set<std::size_t> sums;  // Each is made once, or a loop would lead past the end of its array.
+  for (std::size_t steps = 0; !pending.empty() && steps < processor_.longest_trail; ++steps) {
+    auto [at, holders, value] = pending.back();
     pending.pop_back();
-    const auto instruction = decode(code, at);
+    const auto instruction = processor_.decode(code, at);
     if (!instruction || instruction->flow == Flow::stop) continue;
 
     const bool stays_inside = instruction->target - code.address < code.bytes.size();
-    if (const LockFunction* callee = stays_inside ? nullptr : lock_function_at(instruction->target)) {
-      if ((holders & argument_register(callee->action == LF_USE_SECOND)) != 0) {
-        findings.locks[load.mentioned].push_back({callee, &function});
+    const bool passes_it =
+        (holders & (processor_.argument_register(0) | processor_.argument_register(1))) != 0;
+    if (const LockFunction* callee =
+            stays_inside || !passes_it ? nullptr : lock_function_called(function, instruction->target)) {
+      if ((holders & processor_.argument_register(callee->action == LF_USE_SECOND)) != 0) {
+        findings.locks[value].push_back({callee, &function});
       }
     } else if (ubsan_handlers_.contains(instruction->target)) {
       // With CONFIG_UBSAN, as in Debian's 6.18, the compiler's descriptions of its checks lie among the
       // variables.
-      if ((holders & argument_register(0)) != 0) findings.unnamed.push_back(load.mentioned);
+      if ((holders & processor_.argument_register(0)) != 0) findings.unnamed.push_back(value);
     } else if (instruction->flow == Flow::branch || instruction->flow == Flow::jump) {
-      const std::pair branch{instruction->target - code.address, holders};
+      const Trail branch{instruction->target - code.address, holders, value};
       if (branches_taken.insert(branch).second) pending.emplace_back(branch);
     }
-    const Registers copies = (holders & instruction->copied_from) != 0 ? instruction->copied_to : 0;
-    holders = (holders & ~instruction->overwritten) | copies;
+    const Address sum = value + instruction->added;
+    const bool is_copied = (holders & instruction->copied_from) != 0;
+    if ((holders & instruction->accesses) != 0) {
+      findings.mentioned.push_back(sum);
+      findings.dereferenced.push_back(sum);
+    }
+    holders =
+        (holders & ~instruction->overwritten) | (is_copied && sum == value ? instruction->copied_to : 0);
     if (holders != 0 && instruction->flow != Flow::jump)
-      pending.emplace_back(at + instruction->length, holders);
+      pending.push_back({at + instruction->length, holders, value});
+    if (is_copied && sum != value && sums.insert(at).second) {
+      findings.mentioned.push_back(sum);
+      pending.push_back({at + instruction->length, instruction->copied_to, sum});
+    }
   }
 }
 
-const LockFunction* CallSiteScanner::lock_function_at(Address target) const {
+const LockFunction* CallSiteScanner::lock_function_called(const Symbol& caller, Address target) const {
   if (target == 0) return nullptr;
+  if (std::array<std::uint8_t, 16> bytes{}; !caller.module.empty() && memory_.read(target, bytes)) {
+    if (const Address beyond = processor_.target_of_veneer({bytes, target})) target = beyond;
+  }
   const auto found = lock_functions_.lower_bound(target);
-  return found != lock_functions_.end() && enters(target, found->first) ? found->second : nullptr;
+  return found != lock_functions_.end() && processor_.enters(target, found->first) ? found->second : nullptr;
 }
 
 }  // namespace lockfilter::kallsyms

@@ -52,9 +52,10 @@ class CallSiteScanner {
   void scan(const Symbol& function, const Code& code, Findings& findings) const;
   void follow(const Symbol& function, const Code& code, std::size_t offset, const Instruction& load,
               Findings& findings) const;
-  const LockFunction* lock_function_at(Address target) const;
+  const LockFunction* lock_function_called(const Symbol& caller, Address target) const;
 
   const Memory& memory_;
+  const arch::Processor& processor_ = memory_.processor();
   std::vector<const Symbol*> functions_;
   std::map<Address, const LockFunction*> lock_functions_;
   std::set<Address> ubsan_handlers_;

@@ -38,8 +38,7 @@ EvidenceByAddress gather_evidence(const KernelView& kernel, const Findings& find
 
   for (auto& [address, typed] : percpu_rwsems_by_counter(kernel)) locks[address] = std::move(typed);
   for (const Symbol& symbol : symbols.all()) {
-    if (symbol.is_function || !lf_is_static_address(symbol.address) || locks.contains(symbol.address))
-      continue;
+    if (symbol.is_function || !kernel.is_static(symbol.address) || locks.contains(symbol.address)) continue;
     const auto guess = evidence_from_name(symbol, findings, kernel);
     // Of several names for one address, the list shows only one, and another's suffix is no help to that.
     if (guess && symbols.containing(symbol.address) == &symbol) locks[symbol.address] = {*guess};
@@ -49,7 +48,7 @@ EvidenceByAddress gather_evidence(const KernelView& kernel, const Findings& find
   std::erase_if(locks, [&](const auto& entry) {
     const Symbol* home = symbols.containing(entry.first);
     const bool is_per_cpu = home && types && types->find_per_cpu_variable(home->name);
-    return !lf_is_static_address(entry.first) || entry.first % 4 != 0 || is_per_cpu ||
+    return !kernel.is_static(entry.first) || entry.first % 4 != 0 || is_per_cpu ||
            symbols.function_around(entry.first) != nullptr;
   });
   return locks;

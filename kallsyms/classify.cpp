@@ -101,7 +101,7 @@ Place locate_address(const LockName& name, const KernelView& kernel) {
   const Address address = *name.number;
   if (!lf_is_kernel_address(address))
     refuse(hex(address) + " is not a kernel address", "those start with 0xff");
-  if (!lf_is_static_address(address) || (name.kind && !kernel.try_symbols())) return {address};
+  if (!kernel.is_static(address) || (name.kind && !kernel.try_symbols())) return {address};
   if (const Symbol* function = kernel.symbols().function_around(address)) {
     refuse(formatted("{} is in the function {}, not a lock", hex(address), function->name),
            "lockfilter locks lists them");
@@ -156,12 +156,12 @@ StaticLock resolve_static_lock(const LockName& name, const KernelView& kernel,
   std::vector<Evidence> known;
   if (const auto typed = at_start ? evidence_from_types(*variable, kernel) : std::nullopt) {
     known = {*typed};
-  } else if (lf_is_static_address(address) && kernel.try_scanner()) {
+  } else if (kernel.is_static(address) && kernel.try_scanner()) {
     const Address extent = at_start ? std::clamp<Address>(variable->size, 1, inspected_bytes) : 1;
     findings = kernel.scanner().around(address, address + extent);
     known = evidence_from_calls(findings.locks[address], kernel.is_realtime());
     note_interrupts(findings.locks[address], result);
-  } else if (lf_is_static_address(address) && !name.kind) {
+  } else if (kernel.is_static(address) && !name.kind) {
     warnings.push_back(warn_of_no_call_sites(kernel));
   }
 
@@ -175,7 +175,7 @@ StaticLock resolve_static_lock(const LockName& name, const KernelView& kernel,
         formatted("{} is taken for a {} only because {}", subject, to_string(guess->kind), guess->detail));
   }
   if (known.empty()) {
-    const bool unread = lf_is_static_address(address) && !kernel.try_scanner();
+    const bool unread = kernel.is_static(address) && !kernel.try_scanner();
     refuse(formatted("{} is not known to be a lock{}", subject,
                      unread ? ", and " + kernel.why_no_scanner() : ""),
            state_it);

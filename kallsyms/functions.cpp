@@ -41,7 +41,8 @@ Functions Functions::loaded() {
       std::make_shared<const SymbolTable>(SymbolTable::parse(text, path, /*with_generated_code=*/true)));
 }
 
-std::optional<Function> Functions::find(Address address) const {
+std::optional<Function> Functions::find(Address word) const {
+  const Address address = lf_code_address(word);
   const Symbol* symbol = symbols_ ? symbols_->containing(address) : nullptr;
   if (symbol == nullptr || !symbol->is_function || address - symbol->address >= max_function_size)
     return std::nullopt;

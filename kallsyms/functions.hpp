@@ -27,18 +27,19 @@ class Functions {
   static Functions loaded();
 
   bool empty() const { return !symbols_; }
-  std::optional<Function> find(Address address) const;
+  /// This and the tests below also take a return address as a stack has it.
+  std::optional<Function> find(Address word) const;
   /// Empty if it is in none.
   std::string_view name_at(Address address) const { return find(address).value_or(Function{}).name; }
   /// 0 if there is none. It takes a pass over all of them.
   Address address_of(std::string_view name) const;
 
   bool is_in_scheduler(Address address) const {
-    return address >= scheduler_start_ && address < scheduler_end_;
+    return lf_code_address(address) - scheduler_start_ < scheduler_end_ - scheduler_start_;
   }
   /// Whether it is in the scheduler or in the code of a lock.
   bool is_waiting_code(Address address) const {
-    return is_in_scheduler(address) || (address >= locks_start_ && address < locks_end_);
+    return is_in_scheduler(address) || lf_code_address(address) - locks_start_ < locks_end_ - locks_start_;
   }
   /// Whether any of `words` is in such code, in a function whose name starts with `prefix`.
   bool mentions(std::span<const __u64> words, std::string_view prefix) const;

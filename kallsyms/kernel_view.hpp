@@ -42,6 +42,10 @@ class KernelView {
     symbols_.value.reset();
   }
 
+  /// Whether it is in the kernel's image or in a module. With no symbols, whether it may be.
+  bool is_static(Address address) const {
+    return try_symbols() ? symbols().is_static(address) : lf_may_be_static_address(address) != 0;
+  }
   /// Whether it is PREEMPT_RT.
   bool is_realtime() const;
 

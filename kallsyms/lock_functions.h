@@ -132,6 +132,9 @@ enum lf_action {
   X(_raw_spin_unlock_irq,             SPIN,            DROP,         0, 1) \
   X(_raw_spin_unlock_irq_enable,      SPIN,            DROP,         0, 0) \
   X(_raw_spin_unlock_irqrestore,      SPIN,            DROP,         0, 1) \
+  X(queued_spin_lock_slowpath,        SPIN,            USE,          0, 0) \
+  X(queued_read_lock_slowpath,        RWLOCK_READ,     USE,          0, 0) \
+  X(queued_write_lock_slowpath,       RWLOCK_WRITE,    USE,          0, 0) \
   X(_raw_read_lock,                   RWLOCK_READ,     TAKE,         0, 1) \
   X(_raw_read_lock_bh,                RWLOCK_READ,     TAKE,         0, 1) \
   X(_raw_read_lock_irq,               RWLOCK_READ,     TAKE,         1, 1) \

@@ -4,7 +4,7 @@
 #include <optional>
 #include <span>
 
-#include "arch/addresses.h"
+#include "arch/instruction.hpp"
 
 namespace lockfilter::kallsyms {
 
@@ -20,6 +20,8 @@ class Memory {
 
   /// What to add to an absolute address in the code. KASLR relocates live text, but not a file's.
   virtual Address relocation() const { return 0; }
+
+  virtual const arch::Processor& processor() const { return arch::processor; }
 
   template <class T>
   std::optional<T> value_at(Address address) const {

@@ -81,7 +81,7 @@ std::string_view without_lto_suffix(std::string_view name) {
 }
 
 bool is_function_prefix(std::string_view name) {
-  return name.starts_with("__pfx_") || name.starts_with("__cfi_");
+  return name.starts_with("__pfx_") || name.starts_with("__cfi_") || name.starts_with('$');
 }
 
 SymbolTable::SymbolTable(std::vector<Symbol> symbols, std::vector<std::shared_ptr<const void>> storage)
@@ -104,6 +104,10 @@ SymbolTable::SymbolTable(std::vector<Symbol> symbols, std::vector<std::shared_pt
       symbol.is_function &= symbol.address >= init_text->address && symbol.address < init_text_end->address;
     }
   }
+  const auto first_function = std::ranges::find_if(symbols_, [](const Symbol& symbol) {
+    return symbol.is_function && symbol.module.empty() && lf_is_kernel_address(symbol.address);
+  });
+  if (first_function != symbols_.end()) text_ = first_function->address;
   lists_variables_ = std::ranges::any_of(symbols_, [](const Symbol& symbol) {
     return !symbol.is_function && !symbol.name.starts_with('_') && symbol.module.empty();
   });
@@ -190,7 +194,7 @@ SymbolTable SymbolTable::with_variables_of(const SymbolTable& other, Address sli
                        [](const Symbol& symbol) { return symbol.is_function || !symbol.module.empty(); });
   for (Symbol symbol : other.symbols_) {
     if (symbol.is_function || !symbol.module.empty()) continue;
-    if (lf_is_static_address(symbol.address)) symbol.address += slide;  // Not per-CPU offsets.
+    if (lf_is_kernel_address(symbol.address)) symbol.address += slide;  // Not per-CPU offsets.
     symbols.push_back(symbol);
   }
   auto storage = storage_;

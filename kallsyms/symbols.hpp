@@ -41,6 +41,9 @@ class SymbolTable {
   /// Null unless the address is surely code.
   const Symbol* function_around(Address address) const;
 
+  /// In the kernel's image or in a module, and not on its heap.
+  bool is_static(Address address) const { return lf_is_near_image(address, text_); }
+
   bool addresses_hidden() const { return symbols_.back().address == 0; }
   /// False without CONFIG_KALLSYMS_ALL.
   bool lists_variables() const { return lists_variables_; }
@@ -53,13 +56,14 @@ class SymbolTable {
  private:
   std::vector<Symbol> symbols_;
   std::vector<std::shared_ptr<const void>> storage_;
+  Address text_ = 0;
   bool lists_variables_ = false;
 };
 
 /// Clang's LTO renames a static symbol that another file comes to use: "name.llvm.1234".
 std::string_view without_lto_suffix(std::string_view name);
 
-/// Padding and check values that the compiler puts before functions.
+/// Padding and check values that the compiler puts before functions, and arm64's marks of code and data.
 bool is_function_prefix(std::string_view name);
 
 }  // namespace lockfilter::kallsyms

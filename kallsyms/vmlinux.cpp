@@ -5,7 +5,6 @@
 #include <array>
 #include <cstring>
 
-#include "arch/kernel.hpp"
 #include "base/errors.hpp"
 #include "base/file.hpp"
 #include "kallsyms/elf_symbols.hpp"
@@ -49,7 +48,8 @@ Vmlinux::Vmlinux(std::string path) : path_(std::move(path)) {
   GElf_Ehdr elf_header{};
   if (bytes == nullptr || gelf_getehdr(elf_.get(), &elf_header) == nullptr) reject("is truncated");
   file_ = {bytes, size};
-  if (elf_header.e_machine != arch::elf_machine) reject(formatted("is not for {}", arch::name));
+  processor_ = arch::processor_for(elf_header.e_machine);
+  if (processor_ == nullptr) reject("is not for x86-64 or arm64");
 
   GElf_Shdr header{};
   const auto is_cut = [size](const GElf_Shdr& section) {
@@ -59,7 +59,7 @@ Vmlinux::Vmlinux(std::string path) : path_(std::move(path)) {
       find_section(elf_.get(), header, is_cut)) {
     reject("is truncated");
   }
-  const auto is_kernel_text = [](const GElf_Shdr& section) { return lf_is_static_address(section.sh_addr); };
+  const auto is_kernel_text = [](const GElf_Shdr& section) { return lf_is_kernel_address(section.sh_addr); };
   if (!find_section(elf_.get(), header, is_kernel_text)) reject("is not a Linux kernel");
   text_address_ = header.sh_addr;
 }

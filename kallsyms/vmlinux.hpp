@@ -10,7 +10,7 @@ struct Elf;
 
 namespace lockfilter::kallsyms {
 
-/// An uncompressed x86-64 kernel image.
+/// An uncompressed kernel image, for either processor.
 class Vmlinux : public Memory {
  public:
   explicit Vmlinux(std::string path);
@@ -26,11 +26,13 @@ class Vmlinux : public Memory {
   void move_by(Address slide) { slide_ = slide; }
   bool read(Address address, std::span<std::uint8_t> bytes) const override;
   Address relocation() const override { return slide_; }
+  const arch::Processor& processor() const override { return *processor_; }
 
  private:
   std::string path_;
   std::shared_ptr<Elf> elf_;
   std::string_view file_;
+  const arch::Processor* processor_ = nullptr;
   Address text_address_ = 0;
   Address slide_ = 0;
 };

@@ -1,5 +1,6 @@
 #include "kernel/checks.hpp"
 
+#include "arch/kernel.hpp"
 #include "base/errors.hpp"
 #include "base/perf_event_open.hpp"
 #include "base/privilege.hpp"
@@ -49,6 +50,9 @@ std::vector<Trial> all_trials(const Kernel& kernel, std::span<const Reader* cons
     if (!machine.user_memory().can_read())
       throw unsupported_error("this kernel does not let BPF read processes' pages", std::string(see_doctor));
   };
+  const kallsyms::Types* types = machine.kernel().try_types();
+  const bool has_spinlock_functions =
+      !types || types->find_function("_raw_spin_lock_irqsave") || types->is_realtime();
   // For what BTF tells. Where `filter` needs it, that has to compile too.
   const auto feature = [&](std::string name, Feature wanted, const char* filter = nullptr) {
     const kallsyms::FeatureFacts& facts = facts_of(wanted);
@@ -64,7 +68,9 @@ std::vector<Trial> all_trials(const Kernel& kernel, std::span<const Reader* cons
        [&kernel] { Filter(compile("lock_held(mmap_lock):W", kernel)); }},
       {"perf events", "record and blame",
        [] { open_own_event(PERF_TYPE_SOFTWARE, "perf events", "it needs CONFIG_PERF_EVENTS"); }},
-      {"PMU", "samples where interrupts are off",
+      {"PMU",
+       arch::pmu_interrupt_is_nmi ? "samples where interrupts are off"
+                                  : "hardware events, but no samples where interrupts are off",
        [] {
          open_own_event(PERF_TYPE_HARDWARE, "hardware counters", "cpu-clock does for all but such spinlocks");
        }},
@@ -77,7 +83,10 @@ std::vector<Trial> all_trials(const Kernel& kernel, std::span<const Reader* cons
       feature("contention", Feature::contention_tracepoints, "lock_waiting(any)"),
       feature("releases", Feature::contended_release),
       feature("mmap_lock readers", Feature::mmap_lock_tracepoints, "lock_held(mmap_lock@any)"),
-      {"function hooks", "readers, spinlocks, semaphores, srcu, kinds", allows_hooks},
+      {"function hooks",
+       has_spinlock_functions ? "readers, spinlocks, semaphores, srcu, kinds"
+                              : "readers, semaphores, srcu, kinds; spinlocks are inlined",
+       allows_hooks},
       {"slab caches", "&dentry", compiles("lock_held(&dentry)")},
       {"struct members", "following each kind of wait to its holder", has_members},
       {"user memory", "the owners of mutexes that are already waited for", reads_user_memory},

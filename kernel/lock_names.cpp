@@ -25,7 +25,7 @@ const std::vector<Lock>& LockNames::static_locks_at(Address address) {
 
 NamedLock LockNames::name(LockId lock) {
   if (lock.kind == LockKind::rcu) return {lock, "rcu"};
-  if (!lf_is_static_address(lock.address)) return {lock};
+  if (!machine_.kernel().is_static(lock.address)) return {lock};
   // On PREEMPT_RT the kernel's code knows better than a waiter's stack, from which a tail call drops a frame.
   const auto is_rt_mutex = [this](LockKind kind) {
     return machine_.kernel().is_realtime() &&

@@ -1,13 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
-// All that BPF programs know about x86-64, besides its addresses.
+// What BPF programs know about x86-64.
 #pragma once
-
-#include <linux/bpf.h>
-#include <linux/bpf_perf_event.h>
-// clang-format off
-#include <bpf/bpf_helpers.h>
-#include <bpf/bpf_core_read.h>
-// clang-format on
 
 #include "base/inline.h"
 
@@ -22,10 +15,9 @@ struct task_struct___x86 {
 
 // The PMU's samples are NMIs, which perf dispatches in an RCU read section besides the one around BPF.
 enum { LF_RCU_LEVELS_OF_PMU = 2 };
+enum { LF_NUMBERS_SYSCALLS_AS_ARM64 = 0 };
 
 #define LF_IP_IN(registers) ((registers).rip)
-#define LF_SP_IN(registers) ((registers).rsp)
-#define LF_SYSCALL_IN(registers) ((registers).orig_rax)
 #define LF_IS_USER_MODE(registers) (((registers).cs & 3) != 0)
 
 // Where a task's user registers keep these. The number is -1 after a fault or an interrupt.
@@ -33,14 +25,28 @@ enum {
   LF_SYSCALL_NUMBER_AT = __builtin_offsetof(struct pt_regs, orig_rax),
   LF_USER_IP_AT = __builtin_offsetof(struct pt_regs, rip),
   LF_USER_SP_AT = __builtin_offsetof(struct pt_regs, rsp),
+  LF_FUNCTIONS_ARGUMENT_AT = __builtin_offsetof(struct pt_regs, rdi),  // The first, of interrupted code.
 };
+// Where they keep an argument of a system call.
 LF_INLINE __u64 lf_argument_at(int second, int is_32_bit) {
   if (is_32_bit)
     return second ? __builtin_offsetof(struct pt_regs, rcx) : __builtin_offsetof(struct pt_regs, rbx);
   return second ? __builtin_offsetof(struct pt_regs, rsi) : __builtin_offsetof(struct pt_regs, rdi);
 }
-// The first four of a 64-bit system call.
-#define LF_ARGUMENTS_IN(registers) (registers).rdi, (registers).rsi, (registers).rdx, (registers).r10
+
+// From the struct pt_regs at that address. Returns whether it could.
+LF_INLINE int lf_read_system_call(struct lf_system_call* call, __u64 registers) {
+  // Only the part that has them, to spare BPF's stack.
+  struct {
+    __u64 r10, r9, r8, rax, rcx, rdx, rsi, rdi, orig_rax, rip, cs, flags, rsp;
+  } saved;
+  if (bpf_probe_read_kernel(&saved, sizeof saved,
+                            (void*)(registers + __builtin_offsetof(struct pt_regs, r10))) != 0)
+    return 0;
+  *call = (struct lf_system_call){saved.orig_rax, saved.rsp, {saved.rdi, saved.rsi, saved.rdx, saved.r10}};
+  return 1;
+}
+
 enum { LF_SYS_FCNTL = 72, LF_SYS_FLOCK = 73, LF_SYS_FUTEX = 202 };
 // poll, select, pselect6 and ppoll.
 LF_INLINE int lf_is_polling_syscall(__u64 n) { return n == 7 || n == 23 || n == 270 || n == 271; }
@@ -79,9 +85,27 @@ LF_INLINE __u64 lf_saved_stack_pointer(__u64 task) {
   return BPF_CORE_READ((struct task_struct___x86*)task, thread.sp);
 }
 
+// Where interrupted code has its return address, if it is in a function that has no frame. 0 if unknown.
+LF_INLINE __u64 lf_place_of_return_address(__u64 registers) {
+  __u64 stack_pointer;
+  bpf_probe_read_kernel(&stack_pointer, sizeof stack_pointer, (void*)(registers + LF_USER_SP_AT));
+  return stack_pointer;
+}
+
+// In the kernel's image or in a module, and not on its heap.
+LF_INLINE int lf_is_static_address(__u64 address) { return lf_may_be_static_address(address); }
+
+// What this CPU adds to the address of a per-CPU variable. It is one itself, at `offset` from the run queue.
+LF_INLINE int lf_read_cpu_offset(__u64* cpu_offset, __u64 runqueue, __s64 offset) {
+  return bpf_probe_read_kernel(cpu_offset, sizeof *cpu_offset, (void*)(runqueue + offset)) == 0;
+}
+
 // The preempt count is a per-CPU variable, which lies at `offset` from the CPU's run queue.
 LF_INLINE __u64 lf_place_of_preempt_count(__u64 runqueue, __s64 offset) { return runqueue + offset; }
 
 // Another CPU that sees a store after this also sees those before it. x86 reorders neither stores nor loads
-// among themselves, so only the compiler has to be held back, and readers need nothing.
+// among themselves, so only the compiler has to be held back.
 LF_INLINE void lf_order_stores(void) { asm volatile("" ::: "memory"); }
+
+// For the reader that has seen such a store, before it reads what came earlier.
+LF_INLINE void lf_order_loads(void) {}

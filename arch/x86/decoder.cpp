@@ -1,13 +1,15 @@
 // Decodes as much of x86-64 as it takes to follow an address from register to register. Capstone and
 // Zydis do far more, and would each add a dependency to the library, which decodes megabytes to compile one
 // filter.
+#include <elf.h>
+
 #include <algorithm>
 #include <array>
 #include <cstring>
 
 #include "arch/instruction.hpp"
 
-namespace lockfilter::arch {
+namespace lockfilter::arch::x86 {
 namespace {
 
 enum : Registers {
@@ -203,7 +205,7 @@ Registers overwritten_by(const Encoding& e) {
 }
 
 void note_data(const Encoding& e, Address next, Address relocation, Instruction& instruction) {
-  const auto is_static = [](std::int64_t value) { return lf_is_static_address(value) && value < -(1 << 24); };
+  const auto is_static = [](std::int64_t value) { return value >= INT32_MIN && value < -(1 << 24); };
   const bool plain = e.map == 0 && e.wide();
   if (e.relative) {
     instruction.mentioned = next + e.displacement;
@@ -222,8 +224,6 @@ void note_data(const Encoding& e, Address next, Address relocation, Instruction&
     instruction.copied_to = to_reg ? e.reg : e.rm;
   }
 }
-
-}  // namespace
 
 std::optional<Instruction> decode(const Code& code, std::size_t offset) {
   if (offset >= code.bytes.size()) return std::nullopt;
@@ -264,4 +264,13 @@ std::vector<Address> possible_mentions(const Code& code, Address begin, Address 
   return places;
 }
 
-}  // namespace lockfilter::arch
+/// Its calls reach all of the kernel.
+Address target_of_veneer(const Code& /*code*/) { return 0; }
+
+}  // namespace
+
+const Processor processor{
+    "x86-64", EM_X86_64,       5, 400, decode, argument_register, possible_mentions, possible_mentions,
+    enters,   target_of_veneer};
+
+}  // namespace lockfilter::arch::x86

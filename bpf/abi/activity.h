@@ -13,6 +13,7 @@ enum lf_activity_flag {
   LF_IN_GLOBAL_RECLAIM = 32,
   LF_IN_CGROUP_RECLAIM = 64,
   LF_IN_COMPACTION = 128,
+  LF_IN_ARM64_SYSCALL = 256,  // Its number is arm64's, wherever the recording is read.
 };
 
 struct lf_activity {

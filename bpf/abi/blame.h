@@ -250,7 +250,7 @@ struct lf_futex_sample {
   __u16 size;  // 0 if the waiter's memory was out of reach.
   __u16 traits;
   struct lf_user_context context;
-  __u8 stack[1280];
+  __u8 stack[LF_BYTES_AROUND_LOCK - 48 - sizeof(struct lf_user_context)];
 };
 
 // A holder that has not come back to a CPU.

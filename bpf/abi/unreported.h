@@ -21,6 +21,12 @@ struct lf_futex_call {
   __u64 space, bias;
 };
 
+LF_INLINE struct lf_futex_call lf_futex_call_of(const __u64* arguments) {
+  const struct lf_futex_call call = {
+      arguments[0], (__u32)arguments[1], (__u32)arguments[2], arguments[3], 0, 0};
+  return call;
+}
+
 enum lf_wait_trait {
   LF_HAS_TIMEOUT = 1,
   LF_IN_SHARED_MEMORY = 2,

@@ -26,6 +26,6 @@ int lf_on_tracepoint(void* context) { return lf_on_trace_event(bpf_get_attach_co
 
 // At a uprobe the task is in its own code, so every such level is the kernel's way to us.
 SEC("?kprobe")
-int lf_on_probe(struct pt_regs* registers) {
+int lf_on_probe(bpf_user_pt_regs_t* registers) {
   return lf_on_trace_event(LF_IS_USER_MODE(*registers) ? 0xff : 0);
 }

@@ -49,6 +49,11 @@ LF_INLINE enum lf_reclaim lf_reclaim_of(__u64 task) {
   return lf_reclaim_target(state) ? LF_CGROUP_RECLAIM : LF_GLOBAL_RECLAIM;
 }
 
+enum {
+  LF_IN_NATIVE_SYSCALL =
+      LF_ACTIVITY_IS_KNOWN | LF_IN_SYSCALL | LF_NUMBERS_SYSCALLS_AS_ARM64 * LF_IN_ARM64_SYSCALL
+};
+
 // Only the flags of the system call, and its number.
 LF_INLINE struct lf_activity lf_operation_of(__u64 task) {
   if (lf_is_kernel_thread(task))
@@ -56,7 +61,7 @@ LF_INLINE struct lf_activity lf_operation_of(__u64 task) {
   const __u32 number = lf_syscall_of(task);
   if (number == LF_NO_SYSCALL) return (struct lf_activity){LF_ACTIVITY_IS_KNOWN, 0, 0};
   const __u32 width = lf_is_in_32_bit_syscall(task) ? LF_IN_32_BIT_SYSCALL : 0;
-  return (struct lf_activity){LF_ACTIVITY_IS_KNOWN | LF_IN_SYSCALL | width, number, 0};
+  return (struct lf_activity){LF_IN_NATIVE_SYSCALL | width, number, 0};
 }
 
 LF_INLINE __u32 lf_syscall_argument(__u64 task, const struct lf_activity* activity, int second) {

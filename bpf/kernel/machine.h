@@ -37,7 +37,9 @@ LF_INLINE int lf_context(__u32 own_hardirqs) {
 LF_INLINE __u64 lf_percpu_readers(__u32 which) {
   const __u64 counters =
       lf_word_at(lf_machine.percpu_locks[which] + LF_OFFSET(percpu_rw_semaphore, read_count));
-  const __u64 cpu_offset = lf_word_at(lf_this_runqueue() + lf_machine.cpu_offset_offset);
-  if (counters == LF_NO_ANSWER || cpu_offset == LF_NO_ANSWER) return LF_NO_ANSWER;
+  __u64 cpu_offset;
+  if (counters == LF_NO_ANSWER ||
+      !lf_read_cpu_offset(&cpu_offset, lf_this_runqueue(), lf_machine.cpu_offset_offset))
+    return LF_NO_ANSWER;
   return lf_half_word_at(counters + cpu_offset);
 }

@@ -4,7 +4,6 @@
 
 #include "bpf/abi/gil.h"
 #include "bpf/abi/target.h"
-#include "bpf/abi/unreported.h"
 #include "bpf/abi/why.h"
 #include "bpf/kernel/activity.h"
 #include "bpf/kernel/user_memory.h"
@@ -58,13 +57,6 @@ LF_INLINE int lf_has_handlers_of_hotspot(__u64 task) {
   return handler > IGNORES && handler == lf_handler_of(task, SEGV) && handler != lf_handler_of(task, USR2);
 }
 
-LF_INLINE int lf_seems_to_await_gil(__u64 direct_map, __u64 task) {
-  struct pt_regs registers;
-  if (LF_UNREADABLE(registers, lf_user_registers_of(task))) return 0;
-  const struct lf_futex_call call = {LF_ARGUMENTS_IN(registers), 0, 0};
-  return LF_SYSCALL_IN(registers) == LF_SYS_FUTEX && call.timeout && lf_gil_holder(direct_map, task);
-}
-
 // Only a user stack tells a runtime's lock from idling, and a machine has too many sleepers to unwind them
 // all. So why and watch pick those out by the name of their program, or by signs of a runtime inside another.
 __noinline int lf_runtime_of(__u64 direct_map, __u64 task) {
@@ -74,6 +66,6 @@ __noinline int lf_runtime_of(__u64 direct_map, __u64 task) {
   if (LF_STARTS("python") || LF_STARTS("uwsgi")) return LF_PYTHON;
   if (LF_STARTS("postgres")) return LF_POSTGRES;
   if (LF_STARTS("java") || lf_has_handlers_of_hotspot(task)) return LF_JAVA;
-  return lf_seems_to_await_gil(direct_map, task) ? LF_PYTHON : LF_NO_RUNTIME;
+  return lf_syscall_of(task) == LF_SYS_FUTEX && lf_gil_holder(direct_map, task) ? LF_PYTHON : LF_NO_RUNTIME;
 #undef LF_STARTS
 }

@@ -24,7 +24,7 @@ LF_INLINE __u64 lf_word_at_hand(__u64 registers, __u64 stack, __u32 index) {
 LF_INLINE __u32 lf_class_spun_for(const volatile struct lf_spin_code* code, __u64 registers) {
   // The sample may have come in a small function that the loop calls.
   const __u64 here = lf_word_at(registers + LF_USER_IP_AT) + 1,
-              caller = lf_word_at(lf_word_at(registers + LF_USER_SP_AT));
+              caller = lf_code_address(lf_word_at(lf_place_of_return_address(registers)));
   for (int i = 0; i < LF_SPIN_FUNCTIONS; i++) {
     if (lf_returns_to(here, &code->functions[i]) || lf_returns_to(caller, &code->functions[i]))
       return lf_class_of_spin_function(i);
@@ -37,7 +37,7 @@ LF_INLINE __u32 lf_class_spun_for(const volatile struct lf_spin_code* code, __u6
 LF_INLINE int lf_has_passed_on_irq_lock(const volatile struct lf_spin_code* code, __u64 registers) {
   const __u64 here = lf_word_at(registers + LF_USER_IP_AT) + 1;
   if (!lf_returns_to(here, &code->unlock_irq) && !lf_returns_to(here, &code->unlock_irqrestore)) return 0;
-  const __u64 word = lf_half_word_at(lf_word_at(registers + lf_argument_at(0, 0)));
+  const __u64 word = lf_half_word_at(lf_word_at(registers + LF_FUNCTIONS_ARGUMENT_AT));
   return word != 0 && word != LF_NO_ANSWER;
 }
 
@@ -63,7 +63,7 @@ __noinline int lf_is_spun_for(__u32 lock_class, __u64 lock) {
 __noinline __u64 lf_lock_spun_for(__u32 lock_class, __u64 registers) {
   if (lock_class == LF_NO_CLASS || lock_class == LF_MUTEX) return 0;
   // A spinlock's first waiter still has its argument. Where none is queued, the lock shows no waiter.
-  const __u64 argument = lf_word_at(registers + lf_argument_at(0, 0));
+  const __u64 argument = lf_word_at(registers + LF_FUNCTIONS_ARGUMENT_AT);
   if (lf_is_spun_for(lock_class, argument) ||
       (lock_class == LF_SPIN && lf_is_kernel_address(argument) && lf_half_word_at(argument) == 1))
     return argument;

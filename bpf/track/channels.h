@@ -63,7 +63,7 @@ __noinline int lf_describe_channel(struct lf_channel* channel, __u64 address, in
 // That of the descriptor which a task reads or writes. It may be the current one.
 __noinline int lf_find_used_channel(struct lf_channel* channel, __u64 task) {
   const struct lf_activity call = lf_operation_of(task);
-  const __u32 syscall = call.flags == (LF_ACTIVITY_IS_KNOWN | LF_IN_SYSCALL) ? call.syscall : LF_NO_SYSCALL;
+  const __u32 syscall = call.flags == LF_IN_NATIVE_SYSCALL ? call.syscall : LF_NO_SYSCALL;
   const int writes = lf_is_writing_syscall(syscall);
   const struct file* file =
       writes || lf_is_reading_syscall(syscall) ? lf_file_of(task, lf_syscall_argument(task, &call, 0)) : 0;

@@ -29,7 +29,9 @@ LF_INLINE struct lf_wait* lf_sleeping_wait_of(__u32 tid) {
   const int way = lf_way_of(set, tid);
   if (!set || way < 0) return 0;
   struct lf_wait* wait = &set->waits[lf_within(way, LF_WAYS)];
-  return wait->address ? wait : 0;
+  if (!wait->address) return 0;
+  lf_order_loads();  // The address publishes the rest.
+  return wait;
 }
 
 LF_INLINE struct lf_contended_set* lf_contended_set_at(__u32 index) {

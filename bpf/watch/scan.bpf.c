@@ -30,7 +30,7 @@ static __u64 lf_stack_words[LF_STACK_WORDS];
 
 __noinline int lf_is_any_word_in(__u64 start, __u64 size) {
   for (int i = 0; size && i < LF_STACK_WORDS; i++) {
-    if (lf_stack_words[i] - start < size) return 1;
+    if (lf_code_address(lf_stack_words[i]) - start < size) return 1;
   }
   return 0;
 }
@@ -63,21 +63,21 @@ __noinline int lf_kind_of_sleep(__u64 task, __u32 state, __u64 idle_place) {
     // That is how dirty throttling pauses.
     return (state & LF_TASK_WAKEKILL) && lf_is_in_iowait(task) ? LF_MAY_BE_RETRY : LF_MAY_BE_WAIT;
   }
-  struct pt_regs registers;
-  if (LF_UNREADABLE(registers, lf_user_registers_of(task))) return LF_IDLE;
-  const __u64 syscall = LF_SYSCALL_IN(registers);
+  struct lf_system_call made;
+  if (!lf_read_system_call(&made, lf_user_registers_of(task))) return LF_IDLE;
+  const __u64 syscall = made.number;
   if ((lf_is_writing_syscall(syscall) || lf_is_polling_syscall(syscall)) && lf_waits_to_write(task))
     return LF_MAY_BE_WAIT;
   if (lf_is_epoll_syscall(syscall))
     return lf_runtime_of(lf_direct_map, task) == LF_POSTGRES ? LF_MAY_BE_WAIT : LF_IDLE;
   // SQLite sleeps between its tries.
   if (lf_is_timer_syscall(syscall))
-    return LF_SP_IN(registers) != idle_place && lf_is_in_target(task) ? LF_MAY_BE_RETRY : LF_IDLE;
+    return made.stack_pointer != idle_place && lf_is_in_target(task) ? LF_MAY_BE_RETRY : LF_IDLE;
   if (lf_is_idling_syscall(syscall)) return LF_IDLE;
   if (syscall != LF_SYS_FUTEX)
     return lf_may_be_unreported_wait(state, syscall) || lf_has_waiting_code_on_stack(task) ? LF_MAY_BE_WAIT
                                                                                            : LF_IDLE;
-  const struct lf_futex_call call = {LF_ARGUMENTS_IN(registers), 0, 0};
+  const struct lf_futex_call call = lf_futex_call_of(made.arguments);
   if (lf_may_wait_for_lock(&call)) return call.timeout ? LF_MAY_BE_RETRY : LF_MAY_BE_WAIT;
   // The GIL's timeout stays short. That of a Java monitor soon grows to a second.
   const __u32 runtime = lf_runtime_of(lf_direct_map, task);
@@ -111,13 +111,13 @@ __noinline int lf_report_if_of_interest(__u64 task, __u32 index, __u64 last_run,
 
 // Most waits are over before user space could look, so this goes by what is quick to read.
 __noinline int lf_seems_to_wait_for_lock(__u64 task) {
-  struct pt_regs registers;
-  if (lf_is_on_cpu(task) || lf_is_in_iowait(task) || LF_UNREADABLE(registers, lf_user_registers_of(task)))
+  struct lf_system_call made;
+  if (lf_is_on_cpu(task) || lf_is_in_iowait(task) || !lf_read_system_call(&made, lf_user_registers_of(task)))
     return 0;
-  const struct lf_futex_call call = {LF_ARGUMENTS_IN(registers), 0, 0};
-  if (LF_SYSCALL_IN(registers) == LF_SYS_FUTEX && lf_may_wait_for_lock(&call)) return 1;
-  if (lf_is_timer_syscall(LF_SYSCALL_IN(registers))) return 0;
-  if (LF_SYSCALL_IN(registers) == LF_SYS_FLOCK || LF_SYSCALL_IN(registers) == LF_SYS_FCNTL) return 1;
+  const struct lf_futex_call call = lf_futex_call_of(made.arguments);
+  if (made.number == LF_SYS_FUTEX && lf_may_wait_for_lock(&call)) return 1;
+  if (lf_is_timer_syscall(made.number)) return 0;
+  if (made.number == LF_SYS_FLOCK || made.number == LF_SYS_FCNTL) return 1;
   if (LF_UNREADABLE(lf_stack_words, lf_saved_stack_pointer(task))) return 0;
   for (int i = 0; i < LF_LOCK_CODE_RANGES; i++) {
     if (lf_is_any_word_in(lf_lock_code[i].start, lf_lock_code[i].size)) return 1;

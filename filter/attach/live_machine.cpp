@@ -3,6 +3,7 @@
 #include <bpf/bpf.h>
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -77,6 +78,11 @@ int try_loading_hook(kallsyms::Types::Id function) {
 Kernel Kernel::running(const std::string& system_map) { return Kernel(LiveMachine::open(system_map)); }
 
 std::shared_ptr<const LiveMachine> LiveMachine::open(const std::string& system_map) {
+  if (const long size = ::sysconf(_SC_PAGESIZE); size != LF_PAGE_SIZE) {
+    throw unsupported_error(
+        formatted("this kernel has pages of {} KiB, and lockfilter knows only those of 4", size >> 10),
+        "boot a kernel that has CONFIG_ARM64_4K_PAGES");
+  }
   auto machine = std::make_shared<LiveMachine>(system_map);
   if (!system_map.empty()) machine->kernel().symbols();  // A wrong file is an error, needed or not.
   return machine;
@@ -171,7 +177,7 @@ bool LiveMachine::queues_spinlock_waiters() const {
   const kallsyms::Symbol* key =
       kernel().try_symbols() ? kernel().symbols().unique("virt_spin_lock_key") : nullptr;
   if (key && try_memory()) return memory().value_at<int>(key->address) == 0;
-  return !arch::is_under_hypervisor();
+  return !arch::may_not_queue_spinners();
 }
 
 std::optional<bool> LiveMachine::is_fast_srcu(Address lock) const {
@@ -195,6 +201,9 @@ std::optional<std::string> LiveMachine::hook_refusal() const {
   }
   if (const int code = try_loading_hook(kernel().types().find_function("mutex_unlock").value_or(0))) {
     refusal = system_error(code, "this kernel refuses fentry programs").what();
+  } else if (!kernel().types().find_function("register_ftrace_direct")) {
+    // As on arm64 before 6.4. Trying to attach one could wait for a lock that is stuck.
+    refusal = "this kernel loads fentry programs, but lacks the direct calls of ftrace that attach them";
   }
   return refusal;
 }

@@ -42,8 +42,9 @@ bool OldWaitSearch::sleeps_in(const Sleeper& sleeper, std::string_view prefix) c
 OldWait OldWaitSearch::wait_of(const Sleeper& sleeper, lf_lock_id lock, unsigned flags) const {
   OldWait wait{sleeper.task, sleeper.switches, lock.address, flags, lock};
   // The unwinder leaves out the frames of the lock's own code, but for a few.
-  std::ranges::copy_if(sleeper.words, std::back_inserter(wait.frames),
-                       [this](Address word) { return functions_.is_waiting_code(word); });
+  for (const Address word : sleeper.words) {
+    if (functions_.is_waiting_code(word)) wait.frames.push_back(lf_code_address(word));
+  }
   std::ranges::copy_if(sleeper.callers, std::back_inserter(wait.frames),
                        [this](Address frame) { return !is_lock_code(name_at(frame)); });
   return wait;
@@ -54,9 +55,9 @@ OldWait OldWaitSearch::wait_of(const Sleeper& sleeper, lf_lock_id lock, unsigned
 std::string_view OldWaitSearch::lock_function_of(const Sleeper& sleeper) const {
   const auto caller =
       std::ranges::find_if(sleeper.callers, [this](Address frame) { return !is_lock_code(name_at(frame)); });
-  std::array<std::uint8_t, arch::call_length> code{};
+  std::vector<std::uint8_t> code(arch::processor.call_length);
   if (caller == sleeper.callers.end() || !structs_.memory.read(*caller - code.size(), code)) return {};
-  const auto call = arch::decode({code, *caller - code.size()}, 0);
+  const auto call = arch::processor.decode({code, *caller - code.size()}, 0);
   return call && call->flow == arch::Flow::call ? name_at(call->target) : "";
 }
 

@@ -1,16 +1,20 @@
 #include "filter/attach/slab_caches.hpp"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <map>
 
 #include "arch/kernel.hpp"
 #include "base/errors.hpp"
+#include "base/privilege.hpp"
 #include "base/suggest.hpp"
 #include "base/vectors.hpp"
 #include "bpf/abi/page_heads.h"
+#include "filter/attach/user_memory.hpp"
 
 namespace lockfilter {
 namespace {
@@ -41,14 +45,34 @@ std::string sysfs_link(const std::string& name) {
   return {target.data(), static_cast<std::size_t>(std::max<ssize_t>(length, 0))};
 }
 
+/// For a kernel that has these addresses in no variable. A pipe that is lent a page of ours points to its
+/// descriptor, and our page tables lead to the page itself.
+Machine::SlabCache measured_layout(const LiveMachine& machine) {
+  std::array<int, 2> ends{};
+  if (::pipe2(ends.data(), O_CLOEXEC) != 0) throw errno_error("cannot make a pipe");
+  const Fd reader{ends[0]}, writer{ends[1]};
+  const iovec lent{ends.data(), 1};
+  if (::vmsplice(writer.get(), &lent, 1, 0) != 1) throw errno_error("cannot lend a page to a pipe");
+  const Address buffer = machine.read(machine.object_behind(writer.get()), "pipe_inode_info", "bufs");
+  const Address page = machine.read(buffer, "pipe_buffer", "page");
+  const UserMemory& memory = machine.user_memory();
+  const Address place = memory.place_of(machine.read(machine.memory().current_task(), "task_struct", "mm"),
+                                        std::bit_cast<Address>(lent.iov_base));
+  if (place == 0 || page == 0)
+    throw unsupported_error("the kernel's map of all memory cannot be found", std::string(see_doctor));
+  const kallsyms::Types& types = machine.kernel().types();
+  const Address frame = (place - memory.direct_map()) >> LF_PAGE_SHIFT;
+  return {0, memory.direct_map(), page - frame * types.size_of(*types.find_struct("page"))};
+}
+
 /// Only where the direct map and the pages' descriptors are.
 Machine::SlabCache memory_layout(const LiveMachine& machine) {
   const auto value_of = [&](std::string_view name) {
     return machine.memory().word_at(address_of(machine, name));
   };
-  Machine::SlabCache layout{0, value_of(arch::direct_map_base), value_of(arch::vmemmap_base)};
   compound_info_offset(machine);
-  return layout;
+  if (arch::direct_map_base.empty()) return measured_layout(machine);
+  return {0, value_of(arch::direct_map_base), value_of(arch::vmemmap_base)};
 }
 
 }  // namespace

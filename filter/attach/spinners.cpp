@@ -2,14 +2,15 @@
 
 #include <algorithm>
 
-#include "arch/interrupts.hpp"
+#include "arch/kernel.hpp"
+#include "arch/user_code.hpp"
 #include "filter/compile/requirements.hpp"
 
 namespace lockfilter {
 namespace {
 
 constexpr Address deepest_spin = 4096;
-constexpr std::size_t words_at_hand = 48;
+constexpr std::size_t words_at_hand = LF_SAVED_REGISTERS + 27;
 
 }  // namespace
 
@@ -80,7 +81,7 @@ std::optional<OldWait> SpinnerSearch::find_spinning_lock(const Runner& runner,
     return (is_rwlock ? lf_is_contended_rwlock(word) : lf_is_contended_spinlock(word)) != 0;
   };
   // A spinlock's first waiter still has its argument. Where none is queued, the lock shows no waiter.
-  Address lock = registers[arch::saved_arguments[0]];
+  Address lock = registers[arch::saved_function_argument];
   if (!is_contended(lock) && (is_rwlock || static_cast<__u32>(structs_.word_at(lock)) != 1)) {
     const std::span own = registers.first(LF_SAVED_REGISTERS);
     const auto found = std::ranges::find_if(own, is_contended);

@@ -51,23 +51,28 @@ Address UserMemory::word(Address mm, Address address) const {
   return one.empty() ? 0 : one.front();
 }
 
+Address UserMemory::place_through(Address direct_map, Address top, Address address) const {
+  lf_page_walk walk = lf_start_page_walk(top, direct_map, address);
+  while (!walk.is_done) lf_continue_page_walk(&walk, structs_.word_at(walk.place));
+  return walk.place;
+}
+
+Address UserMemory::place_of(Address mm, Address address) const {
+  return can_read() ? place_through(direct_map_, structs_.read(mm, "mm_struct", "pgd"), address) : 0;
+}
+
 std::string UserMemory::read_through(Address direct_map, Address mm, Address address,
                                      std::size_t size) const {
   const Address top = structs_.read(mm, "mm_struct", "pgd");
-  const auto place_of = [&](Address byte) {
-    lf_page_walk walk = lf_start_page_walk(top, direct_map, byte);
-    while (!walk.is_done) lf_continue_page_walk(&walk, structs_.word_at(walk.place));
-    return walk.place;
-  };
   std::string bytes(size, '\0');
   std::size_t done = 0;
   while (done < size) {
     const Address next = address + done;
     const std::size_t part = std::min<std::size_t>(size - done, LF_PAGE_SIZE - next % LF_PAGE_SIZE);
-    const auto place = place_of(next);
+    const auto place = place_through(direct_map, top, next);
     // The page may have gone to another use while it was read.
     if (place == 0 || !structs_.memory.read(place, {reinterpret_cast<std::uint8_t*>(&bytes[done]), part}) ||
-        place_of(next) != place)
+        place_through(direct_map, top, next) != place)
       break;
     done += part;
   }

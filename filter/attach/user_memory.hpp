@@ -33,6 +33,8 @@ class UserMemory {
   std::vector<Address> words(Address mm, Address address, std::size_t count) const;
   /// 0 if it cannot be read.
   Address word(Address mm, Address address) const;
+  /// Where the direct map has that byte, or 0.
+  Address place_of(Address mm, Address address) const;
 
   /// The executable ones, in order of address.
   std::vector<UserMapping> code_of(Address mm) const;
@@ -41,6 +43,7 @@ class UserMemory {
   bool maps_inode(Address mm, Address inode) const;
 
  private:
+  Address place_through(Address direct_map, Address top, Address address) const;
   std::string read_through(Address direct_map, Address mm, Address address, std::size_t size) const;
   Address find_direct_map(Address own_mm) const;
   std::vector<Address> areas_of(Address mm) const;

@@ -4,6 +4,7 @@
 #include <climits>
 #include <ctime>
 
+#include "arch/kernel.hpp"
 #include "base/errors.hpp"
 #include "filter/compile/analysis.hpp"
 
@@ -40,8 +41,10 @@ void check_field(const Plan& plan, const Predicate& predicate, const perf_event_
   }
 }
 
-std::vector<std::string> check_clock(const Plan& plan) {
-  const std::string remedy = "use a PMU event such as cycles, or a tracepoint";
+/// For an event whose samples are ordinary interrupts.
+std::vector<std::string> check_interrupt(const Plan& plan, std::string_view event) {
+  const std::string remedy =
+      arch::pmu_interrupt_is_nmi ? "use a PMU event such as cycles, or a tracepoint" : "use a tracepoint";
   const auto decides = [&](unsigned outcome) {
     return can_reach(plan, outcome, Observer::ideal) && !can_reach(plan, outcome, Observer::clock);
   };
@@ -49,12 +52,12 @@ std::vector<std::string> check_clock(const Plan& plan) {
   for (const Predicate& predicate : plan.predicates) {
     if (predicate.value_to_a_clock) {
       const std::string cause =
-          formatted("a clock event cannot see {}, as it never samples with interrupts off", predicate.text);
+          formatted("{} cannot see {}, as it never samples with interrupts off", event, predicate.text);
       if (decides(LF_ACCEPT) || decides(LF_REJECT)) throw usage_error(cause, remedy, predicate.span);
       warnings.push_back(formatted("{}; {}", cause, remedy));
     } else if (predicate.partly_hidden_from_clocks) {
       warnings.push_back(
-          formatted("a clock event misses {} wherever interrupts are off; {}", predicate.text, remedy));
+          formatted("{} misses {} wherever interrupts are off; {}", event, predicate.text, remedy));
     }
   }
   return warnings;
@@ -150,7 +153,11 @@ std::vector<std::string> check_event(const Plan& plan, const perf_event_attr& ev
     if (predicate.field) check_field(plan, predicate, event, is_trace_event);
   }
   const bool is_clock = event.type == PERF_TYPE_SOFTWARE && event.config <= PERF_COUNT_SW_TASK_CLOCK;
-  std::vector<std::string> warnings = is_clock ? check_clock(plan) : std::vector<std::string>{};
+  const bool is_pmus =
+      !is_trace_event && event.type != PERF_TYPE_SOFTWARE && event.type != PERF_TYPE_BREAKPOINT;
+  std::vector<std::string> warnings;
+  if (is_clock) warnings = check_interrupt(plan, "a clock event");
+  if (is_pmus && !arch::pmu_interrupt_is_nmi) warnings = check_interrupt(plan, "this processor's PMU");
   if (tests_locks(plan) && event.exclude_kernel && !is_trace_event) {
     warnings.emplace_back("the event excludes the kernel, which is where locks are held");
   }

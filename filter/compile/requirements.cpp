@@ -86,20 +86,33 @@ std::optional<std::string> hook_obstacle(const Tracking& tracking, lf_class lock
 
 void locate_preempt_count(Tracking& tracking) {
   const kallsyms::Types& types = tracking.machine->kernel().types();
+  // Counted interrupt disabling put eight more bits below the hardirq count.
+  const bool counts_disabling = types.find_per_cpu_variable("local_interrupt_disable_state").has_value();
+  tracking.facts.hardirq_shift = counts_disabling ? 24 : 16;
+  if (arch::preempt_count.empty()) return;  // It is in the task.
   auto count = types.find_per_cpu_variable(arch::preempt_count);
   if (const auto hot = types.find_per_cpu_variable(arch::hot_variables); hot && !count) {
     count = types.member(hot->type, "preempt_count");
     if (count) count->offset += hot->offset;
   }
   tracking.facts.preempt_count_offset = offset_from_runqueue(tracking, count);
-  // Counted interrupt disabling put eight more bits below the hardirq count.
-  const bool counts_disabling = types.find_per_cpu_variable("local_interrupt_disable_state").has_value();
-  tracking.facts.hardirq_shift = counts_disabling || types.size_of(count->type) == 8 ? 24 : 16;
+  if (types.size_of(count->type) == 8) tracking.facts.hardirq_shift = 24;
 }
 
 void locate_cpu_offset(Tracking& tracking) {
-  const auto variable = tracking.machine->kernel().types().find_per_cpu_variable(arch::per_cpu_offset);
-  tracking.facts.cpu_offset_offset = offset_from_runqueue(tracking, variable);
+  const kallsyms::KernelView& kernel = tracking.machine->kernel();
+  if (!arch::per_cpu_offset.empty()) {
+    tracking.facts.cpu_offset_offset =
+        offset_from_runqueue(tracking, kernel.types().find_per_cpu_variable(arch::per_cpu_offset));
+    return;
+  }
+  require(tracking, Feature::group_scheduling);
+  const kallsyms::Symbol* runqueues = kernel.symbols().unique("runqueues");
+  if (runqueues == nullptr) {
+    throw unsupported_error("the readers of a percpu-rwsem cannot be found without the kernel's variables",
+                            "give this kernel's System.map or vmlinux with --system-map");
+  }
+  tracking.facts.cpu_offset_offset = static_cast<std::int64_t>(0 - runqueues->address);
 }
 
 void locate_grace_periods(Tracking& tracking) {

@@ -12,15 +12,15 @@ namespace {
 using arch::perf_registers;
 
 constexpr std::uint64_t register_mask = [] {
-  std::uint64_t mask = 1 << arch::perf_mode_register;
-  for (const int number : perf_registers) mask |= 1 << number;
+  std::uint64_t mask = 1ULL << arch::perf_mode_register;
+  for (const int number : perf_registers) mask |= 1ULL << number;
   return mask;
 }();
 
 /// A sample has those of the mask, in order.
 std::uint64_t register_in(std::string_view registers, int number) {
   std::uint64_t value = 0;
-  std::memcpy(&value, &registers[std::popcount(register_mask & ((1U << number) - 1)) * sizeof value],
+  std::memcpy(&value, &registers[std::popcount(register_mask & ((1ULL << number) - 1)) * sizeof value],
               sizeof value);
   return value;
 }
@@ -50,7 +50,7 @@ std::optional<unwind::Snapshot> snapshot_of(const perfdata::Sample& sample) {
   if (registers.size() != std::popcount(register_mask) * sizeof(std::uint64_t)) return std::nullopt;
   // Threads that the kernel starts within a process, such as io_uring's, have no user code.
   if (register_in(registers, perf_registers[arch::program_counter]) == 0) return std::nullopt;
-  if (arch::is_32_bit_mode(register_in(registers, arch::perf_mode_register))) return std::nullopt;
+  if (arch::is_32_bit_sample(register_in(registers, arch::perf_mode_register))) return std::nullopt;
   unwind::Snapshot snapshot{.stack = sample.user_stack};
   for (std::size_t i = 0; i < perf_registers.size(); ++i)
     snapshot.registers[i] = register_in(registers, perf_registers[i]);

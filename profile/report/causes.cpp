@@ -99,7 +99,8 @@ Cause cause_of_sleep(const lf_activity& activity, Calls kernel) {
 
 bool is_in_page_fault(Calls kernel) {
   return std::ranges::any_of(kernel, [](std::string_view function) {
-    return function.ends_with("handle_mm_fault") || function.ends_with("exc_page_fault");
+    return function.ends_with("handle_mm_fault") || function.ends_with("exc_page_fault") ||
+           function == "do_mem_abort";
   });
 }
 

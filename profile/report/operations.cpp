@@ -20,8 +20,9 @@
 namespace lockfilter::report {
 namespace {
 
-constexpr std::array<std::string_view, 6> syscall_prefixes{"__x64_sys_",  "__se_sys_",          "__do_sys_",
-                                                           "__ia32_sys_", "__ia32_compat_sys_", "ksys_"};
+constexpr std::array<std::string_view, 8> syscall_prefixes{
+    "__arm64_sys_", "__arm64_compat_sys_", "__x64_sys_",         "__se_sys_",
+    "__do_sys_",    "__ia32_sys_",         "__ia32_compat_sys_", "ksys_"};
 
 /// The function that the innermost of `callers` has called.
 std::string_view callee_of(Calls kernel, std::initializer_list<std::string_view> callers) {
@@ -132,7 +133,8 @@ std::string ioctl_name(std::uint32_t request) {
 Operation operation_of(const lf_activity& activity, Calls kernel) {
   Operation operation{.detail = activity.ioctl != 0 ? ioctl_name(activity.ioctl) : netlink_type_on(kernel)};
   if ((activity.flags & LF_IN_SYSCALL) != 0) {
-    const auto& names = arch::syscall_names((activity.flags & LF_IN_32_BIT_SYSCALL) != 0);
+    const auto& names = arch::syscall_names((activity.flags & LF_IN_ARM64_SYSCALL) != 0,
+                                            (activity.flags & LF_IN_32_BIT_SYSCALL) != 0);
     const auto name = names.find(activity.syscall);
     operation.name =
         name != names.end() ? std::string(name->second) : formatted("syscall {}", activity.syscall);
@@ -144,8 +146,9 @@ Operation operation_of(const lf_activity& activity, Calls kernel) {
     operation.name = callee_of(kernel, {"process_one_work", "process_scheduled_works", "kthread_worker_fn",
                                         "smpboot_thread_fn", "kthread"});
   }
-  if (operation.name.empty() && !kernel.empty() && kernel.back().ends_with("exc_page_fault"))
-    operation.name = "fault";
+  const bool has_faulted = (!kernel.empty() && kernel.back().ends_with("exc_page_fault")) ||
+                           std::ranges::count(kernel, "el0_da") + std::ranges::count(kernel, "el0_ia") > 0;
+  if (operation.name.empty() && has_faulted) operation.name = "fault";
   return operation;
 }
 
@@ -160,19 +163,31 @@ bool works_on_descriptor(std::string_view syscall) {
 }
 
 bool is_scheduler(std::string_view function) {
-  constexpr std::array prefixes{
-      "__schedule",         "schedule",          "preempt_schedule",    "__cond_resched",
-      "irqentry_exit",      "raw_irqentry",      "asm_sysvec_",         "asm_common_interrupt",
-      "finish_task_switch", "__wait_for_common", "wait_for_completion", "__wait_rcu_gp"};
+  constexpr std::array prefixes{"__schedule",          "schedule",
+                                "preempt_schedule",    "__cond_resched",
+                                "irqentry_exit",       "raw_irqentry",
+                                "asm_sysvec_",         "asm_common_interrupt",
+                                "finish_task_switch",  "__wait_for_common",
+                                "wait_for_completion", "__wait_rcu_gp",
+                                "__switch_to",         "arm64_preempt_schedule",
+                                "el1_interrupt",       "el1h_64_irq",
+                                "el0_interrupt",       "el0t_64_irq",
+                                "__el0_irq_handler"};
   return std::ranges::any_of(prefixes, [&](const char* prefix) { return function.starts_with(prefix); });
 }
 
 Calls without_start_up(Calls calls, bool in_kernel) {
-  constexpr std::size_t most = 4;
+  const std::size_t most = in_kernel ? 6 : 4;
   constexpr std::array of_kernel{"entry_SYSCALL_64_after_hwframe",
                                  "entry_SYSCALL_64",
                                  "do_syscall_64",
                                  "x64_sys_call",
+                                 "el0t_64_sync",
+                                 "el0t_64_sync_handler",
+                                 "el0_svc",
+                                 "do_el0_svc",
+                                 "el0_svc_common.constprop.0",
+                                 "invoke_syscall",
                                  "ret_from_fork",
                                  "ret_from_fork_asm",
                                  "kthread",
@@ -182,6 +197,7 @@ Calls without_start_up(Calls calls, bool in_kernel) {
                                "__libc_start_main_impl",
                                "__libc_start_call_main",
                                "start_thread",
+                               "thread_start",
                                "clone",
                                "clone3",
                                "__clone",

@@ -70,8 +70,9 @@ std::optional<FrameRule> Binary::conventional_rule(std::uint64_t offset) const {
   if (!layout.plt.contains(offset) && !layout.plt_sec.contains(offset) && !layout.plt_got.contains(offset))
     return std::nullopt;
 
-  const int pushed = layout.plt.contains(offset) ? arch::words_pushed_in_plt(offset - layout.plt.offset) : 0;
-  return FrameRule{.cfa = Recovery::value(reg::sp, 8 + 8 * pushed),
+  const int used = arch::stack_used_in_plt(offset - layout.plt.offset, layout.plt.contains(offset));
+  return FrameRule{.cfa = Recovery::value(reg::sp, used),
+                   .pc = return_address_at_entry,
                    .fp = Recovery::value(reg::fp),
                    .source = RuleSource::convention};
 }

@@ -4,7 +4,7 @@
 #include <fcntl.h>
 #include <gelf.h>
 
-#include "arch/kernel.hpp"
+#include "arch/instruction.hpp"
 #include "base/errors.hpp"
 #include "profile/perfdata/format.hpp"
 
@@ -46,7 +46,7 @@ BinaryFile::BinaryFile(Fd file)
   if (const ssize_t length = dwelf_elf_gnu_build_id(elf_.get(), &id); length > 0)
     layout_.build_id.assign(static_cast<const char*>(id),
                             std::min<std::size_t>(length, perfdata::max_build_id_size));
-  if (header.e_machine != arch::elf_machine || header.e_ident[EI_CLASS] != ELFCLASS64) return;
+  if (header.e_machine != arch::processor.elf_machine || header.e_ident[EI_CLASS] != ELFCLASS64) return;
 
   GElf_Phdr segment;
   for (int i = 0; gelf_getphdr(elf_.get(), i, &segment); ++i) {

@@ -23,7 +23,7 @@ class BinaryFile {
     bool contains(std::uint64_t file_offset) const { return file_offset - offset < size; }
   };
 
-  /// A file that is not x86-64 ELF has no segments.
+  /// A file that is not 64-bit ELF for this processor has no segments.
   struct Layout {
     std::string build_id;  ///< Raw bytes, and as many of them as a recording holds. Empty if it has none.
     std::vector<Segment> code;

@@ -121,6 +121,15 @@ std::optional<Recovery> recover(Dwarf_Frame* frame, std::uint64_t address, std::
   return Reducer{address}.reduce({operations, count}, true);
 }
 
+/// The table then calls the return address undefined. One that only stays in its register is another matter.
+bool is_outermost(Dwarf_Frame* frame) {
+  std::array<Dwarf_Op, 3> storage;
+  Dwarf_Op* operations = nullptr;
+  std::size_t count = 0;
+  return dwarf_frame_register(frame, reg::return_address, storage.data(), &operations, &count) == 0 &&
+         count == 0 && (operations != nullptr || reg::return_address == reg::pc);
+}
+
 }  // namespace
 
 EhFrame::EhFrame(Elf* elf) : table_(dwarf_getcfi_elf(elf), dwarf_cfi_end) {}
@@ -128,17 +137,18 @@ EhFrame::EhFrame(Elf* elf) : table_(dwarf_getcfi_elf(elf), dwarf_cfi_end) {}
 std::optional<FrameRule> EhFrame::rule_at(std::uint64_t address) const {
   const DwarfFrame frame = dwarf_frame_at(table_.get(), address);
   bool signal = false;
-  if (!frame || dwarf_frame_info(frame.get(), nullptr, nullptr, &signal) != reg::pc) return std::nullopt;
+  if (!frame || dwarf_frame_info(frame.get(), nullptr, nullptr, &signal) != reg::return_address)
+    return std::nullopt;
 
   Dwarf_Op* operations = nullptr;
   std::size_t count = 0;
   if (dwarf_frame_cfa(frame.get(), &operations, &count) != 0) return std::nullopt;
   const auto cfa = Reducer{address}.reduce({operations, count}, false);
-  const auto pc = recover(frame.get(), address, reg::pc);
+  const auto pc = recover(frame.get(), address, reg::return_address);
   const auto sp = recover(frame.get(), address, reg::sp);
   const auto fp = recover(frame.get(), address, reg::fp);
   if (!cfa || cfa->base == reg::cfa || !pc || !sp || !fp) return std::nullopt;
-  return FrameRule{*cfa, *pc, *sp, *fp, RuleSource::eh_frame, *pc == Recovery::value(reg::pc), signal};
+  return FrameRule{*cfa, *pc, *sp, *fp, RuleSource::eh_frame, is_outermost(frame.get()), signal};
 }
 
 std::optional<Recovery> EhFrame::recovery_at(std::uint64_t address, std::uint8_t number) const {

@@ -11,6 +11,7 @@ namespace reg {
 inline constexpr std::uint8_t fp = arch::frame_pointer;
 inline constexpr std::uint8_t sp = arch::stack_pointer;
 inline constexpr std::uint8_t pc = arch::program_counter;
+inline constexpr std::uint8_t return_address = arch::return_address;
 inline constexpr std::uint8_t count = arch::register_count;
 /// Not a register: the canonical frame address, which is the stack pointer before the call.
 inline constexpr std::uint8_t cfa = count;
@@ -34,6 +35,11 @@ struct Recovery {
 
 enum class RuleSource : std::uint8_t { frame_pointer, sframe, eh_frame, convention };
 
+/// Where the return address is at a function's first instruction.
+inline constexpr Recovery return_address_at_entry =
+    reg::return_address == reg::pc ? Recovery::stored_at(reg::cfa, arch::return_address_offset)
+                                   : Recovery::value(reg::return_address);
+
 /// How to get from a frame to its caller's. The default suits a function that keeps a frame pointer.
 struct FrameRule {
   Recovery cfa = Recovery::value(reg::fp, -arch::saved_frame_pointer_offset);
@@ -44,8 +50,13 @@ struct FrameRule {
   bool outermost = false;
   bool signal = false;  ///< The "caller" was interrupted, and made no call.
 
+  bool has_frame_record() const {
+    return fp == Recovery::stored_at(reg::cfa, fp.offset) &&
+           pc == Recovery::stored_at(reg::cfa, fp.offset + 8);
+  }
   bool keeps_frame_pointer() const {
     constexpr FrameRule usual;
+    if (!arch::frame_record_ends_frame) return has_frame_record() && !outermost;
     return cfa == usual.cfa && pc == usual.pc && fp == usual.fp && !outermost;
   }
 };

@@ -4,7 +4,7 @@
 #include <limits>
 #include <string_view>
 
-#include "arch/kernel.hpp"
+#include "arch/instruction.hpp"
 #include "base/text.hpp"
 #include "profile/perfdata/bytes.hpp"
 
@@ -67,7 +67,7 @@ void read_flexible(Cursor& words, std::size_t word_size, Recovery& recovery) {
 }
 
 FrameRule rule_of(const Row& row, bool flexible) {
-  FrameRule rule{.fp = Recovery::value(reg::fp), .source = RuleSource::sframe};
+  FrameRule rule{.pc = return_address_at_entry, .fp = Recovery::value(reg::fp), .source = RuleSource::sframe};
   Cursor words{row.words};
   if (words.rest().empty()) {
     rule.outermost = true;
@@ -76,6 +76,10 @@ FrameRule rule_of(const Row& row, bool flexible) {
     if (rule.cfa.base == reg::cfa) throw malformed("it defines a frame address by itself");
   } else {
     rule.cfa = Recovery::value(row.cfa_base, read_signed(words, row.word_size));
+    // Where a call does not push the return address, the row says where it has been saved. 0 is nowhere.
+    const bool tells_return_address = !return_address_at_entry.load && !words.rest().empty();
+    if (const std::int32_t offset = tells_return_address ? read_signed(words, row.word_size) : 0)
+      rule.pc = Recovery::stored_at(reg::cfa, offset);
     if (!words.rest().empty()) rule.fp = Recovery::stored_at(reg::cfa, read_signed(words, row.word_size));
   }
   return rule;
@@ -126,8 +130,8 @@ std::size_t SFrame::read_table(std::size_t offset) {
   const auto header = cursor_at(section_, offset).get<Header>();
   if (header.magic != sframe_magic) throw malformed("it has no table at offset {}", offset);
   if (header.version < 1 || header.version > 3) throw malformed("its version is {}", header.version);
-  if (header.abi != arch::sframe_abi || header.fixed_return_offset != arch::return_address_offset)
-    throw malformed("it is not for {}", arch::name);
+  if (header.abi != arch::sframe_abi || header.fixed_return_offset != return_address_at_entry.offset)
+    throw malformed("it is not for {}", arch::processor.name);
   const std::size_t end = offset + header.end();
   if (end > section_.size()) throw malformed("a table is longer than the section");
 

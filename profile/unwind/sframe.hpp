@@ -9,7 +9,7 @@
 
 namespace lockfilter::unwind {
 
-/// An x86-64 .sframe section, of version 1, 2 or 3, with one table or several.
+/// A .sframe section for this processor, of version 1, 2 or 3, with one table or several.
 class SFrame {
  public:
   /// `address` is where the file places the section. Checks all of it, and throws if it is malformed.

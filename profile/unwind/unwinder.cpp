@@ -50,8 +50,12 @@ class Walk {
     // A signal handler returns to the start of this frame's code, which never called it.
     frame.interrupted |= rule.signal;
 
-    frame.cfa = compute(rule.cfa, frame);
-    const std::uint64_t pc = compute(rule.pc, frame);
+    // A frame pointer may not have told where the callee's frame ended, and so not this one's stack pointer.
+    const bool lacks_stack_pointer = !arch::frame_record_ends_frame && !is_leaf(frame) &&
+                                     (&frame - 1)->source == RuleSource::frame_pointer;
+    frame.cfa =
+        lacks_stack_pointer && rule.has_frame_record() ? frame.fp - rule.fp.offset : compute(rule.cfa, frame);
+    const std::uint64_t pc = arch::without_signature(compute(rule.pc, frame));
     const std::uint64_t sp = compute(rule.sp, frame);
     const std::uint64_t fp = restore(reg::fp, rule.fp, frame);
     if (ending_ != Ending::complete || pc == 0) return false;
@@ -122,7 +126,7 @@ class Walk {
     for (; link != top_->fp && next < snapshot_.frame_pointer_chain.size(); ++next) link = load(link);
 
     for (; next < snapshot_.frame_pointer_chain.size() && rule_of(*top_).keeps_frame_pointer(); ++next) {
-      if (!push(snapshot_.frame_pointer_chain[next], 0, 0, false)) return;
+      if (!push(arch::without_signature(snapshot_.frame_pointer_chain[next]), 0, 0, false)) return;
     }
     if (rule_of(*top_).outermost) ending_ = Ending::complete;
   }

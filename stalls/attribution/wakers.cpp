@@ -24,8 +24,9 @@ Ending ending_of(const lf_wake_up& wake_up, const kallsyms::Functions& functions
                                [&](Address frame) { return has_any_of(functions.name_at(frame), parts); });
   };
   if (!passes({"net_rx_action", "netif_receive_skb"})) return Ending::timer;
-  const bool is_senders = wake_up.channel.own_port != 0 && passes({"process_backlog"}) &&
-                          !passes({"irq_exit", "asm_sysvec", "common_interrupt"});
+  const bool is_senders =
+      wake_up.channel.own_port != 0 && passes({"process_backlog"}) &&
+      !passes({"irq_exit", "asm_sysvec", "common_interrupt", "el1_interrupt", "el0_interrupt"});
   return is_senders ? Ending::task : Ending::packet;
 }
 

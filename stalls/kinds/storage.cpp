@@ -49,7 +49,7 @@ class StorageFinder : public Finder {
     }
     std::map<Address, Address> by_disk;
     for (const Address word : std::set<Address>(sleeper.words.begin(), sleeper.words.end())) {
-      if (lf_is_static_address(word)) continue;
+      if (lf_may_be_static_address(word)) continue;
       const Address disk = structs_.read(word, "request_queue", "disk");
       const Address whole =
           structs_.read(disk, "gendisk", "queue") == word ? structs_.read(disk, "gendisk", "part0") : 0;

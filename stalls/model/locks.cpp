@@ -81,7 +81,7 @@ void Locks::describe(const lf_waiter_stack& waiter_sample) {
   seen.object = searches ? object_in(waiter_sample, seen, latest.object) : latest.object;
   seen.searched_at = searches ? std::max<std::uint64_t>(waiter_sample.time, 1) : latest.searched_at;
   const bool is_known_object = seen.object && is_same(seen.object, latest.object);
-  if (!lf_is_static_address(address) && !is_known_object && waiter_sample.lock.lock_class < LF_CLASSES)
+  if (!lf_may_be_static_address(address) && !is_known_object && waiter_sample.lock.lock_class < LF_CLASSES)
     seen.slab_cache = kernel_.slab_cache_at(address);
 
   // No cache at all may only mean that the object was freed before we looked.

@@ -63,8 +63,8 @@ bool Futexes::is_lock(const lf_futex_sample& futex, std::uint32_t stack,
       places.subspan(1, std::min<std::size_t>(places.size() - 1, 2)), [&](Address place) {
         const std::string code = machine_.user_memory().read(futex.context.mm, place - near, 2 * near);
         return (call.value == LF_FUTEX_CONTENDED &&
-                arch::swaps_in_two(std::string_view(code).substr(0, near))) ||
-               (is_like_rwlock && arch::masks_30_bits(code));
+                arch::is_like_rusts_mutex(std::string_view(code).substr(0, near))) ||
+               (is_like_rwlock && arch::is_like_rusts_rwlock(code));
       });
 }
 

@@ -14,13 +14,15 @@ std::vector<bool> words_in_use(std::span<const __u64> words, std::span<const __u
   std::vector<bool> is_in_use(words.size());
   auto from = words.begin();
   for (const Address frame : frames) {
-    const auto slot = std::find(from, words.end(), frame);
+    const auto slot = std::ranges::find(from, words.end(), frame, lf_code_address);
     if (slot == words.end()) continue;
-    const auto saved =
+    const auto first =
         from == words.begin()
             ? from
-            : std::max(from, slot - std::min<std::ptrdiff_t>(arch::callee_saved_registers, slot - from));
-    std::fill(is_in_use.begin() + (saved - words.begin()), is_in_use.begin() + (slot - words.begin()), true);
+            : slot - std::min<std::ptrdiff_t>(arch::words_saved_below_return_address, slot - from);
+    const auto last =
+        slot + std::min<std::ptrdiff_t>(arch::words_saved_above_return_address + 1, words.end() - slot);
+    std::fill(is_in_use.begin() + (first - words.begin()), is_in_use.begin() + (last - words.begin()), true);
     from = slot + 1;
   }
   return is_in_use;
@@ -67,7 +69,8 @@ Address StackSearch::last_mention(const kallsyms::Function& function, Address ad
   const auto [known, is_new] = last_mentions_.try_emplace({function.address, address});
   std::vector<std::uint8_t> code(is_new ? function.size : 0);
   if (!is_new || !table_.structs.memory.read(function.address, code)) return known->second;
-  const std::vector<Address> places = arch::possible_mentions({code, function.address}, address, address + 1);
+  const std::vector<Address> places =
+      arch::processor.likely_mentions({code, function.address}, address, address + 1);
   return known->second = places.empty() ? 0 : places.back();
 }
 
@@ -93,7 +96,8 @@ std::vector<const lf_task_view*> StackSearch::suspects(const Clues& clues) {
          mention != mentions_->end() && mention->word == clue; ++mention)
       signs[&table_.tasks[mention->task]] |= has_it | (mention->is_in_use ? uses_it : 0);
   }
-  for (const lf_task_view* task : lf_is_static_address(clues.held) ? candidates_ : decltype(candidates_){}) {
+  for (const lf_task_view* task :
+       lf_may_be_static_address(clues.held) ? candidates_ : decltype(candidates_){}) {
     for (const Address frame : addresses_in(task->stack)) {
       const auto function = table_.kernel.functions().find(frame);
       // A mention after the call that it is in is most likely where it will let go.

@@ -52,7 +52,7 @@ std::vector<__u64> words_between(const kallsyms::Memory& memory, Address start, 
 
 bool mentions(const kallsyms::Functions& functions, std::span<const __u64> words, std::string_view prefix) {
   return std::ranges::any_of(words, [&](Address word) {
-    return lf_is_static_address(word) && functions.name_at(word).starts_with(prefix);
+    return lf_may_be_static_address(lf_code_address(word)) && functions.name_at(word).starts_with(prefix);
   });
 }
 
@@ -124,7 +124,7 @@ std::optional<StructReader> TaskTable::structs_for(const kernel::Reader& reader)
 }
 
 std::string_view TaskTable::function_starting_at(Address address) const {
-  const auto function = lf_is_static_address(address) ? kernel.functions().find(address) : std::nullopt;
+  const auto function = lf_may_be_static_address(address) ? kernel.functions().find(address) : std::nullopt;
   return function && function->address == address ? function->name : "";
 }
 

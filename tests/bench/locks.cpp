@@ -59,7 +59,7 @@ class DwarfLocks {
       std::size_t count = 0;
       if (tag == DW_TAG_variable &&
           dwarf_getlocation(dwarf_attr(&die, DW_AT_location, &location), &operations, &count) == 0 &&
-          count == 1 && operations->atom == DW_OP_addr && lf_is_static_address(operations->number)) {
+          count == 1 && operations->atom == DW_OP_addr && lf_is_kernel_address(operations->number)) {
         note(type_of(die), operations->number, variables);
       }
     });

@@ -260,7 +260,7 @@ TEST(GuestMixedLoad, NearlyAllWaitingOnTheHeapHasAClassAndNoneAWrongOne) {
   std::map<std::string, double> by_class;
   for (const Json& lock : blame.json.at("locks")) {
     const Address address = std::stoull(lock.at("address").get<std::string>(), nullptr, 16);
-    if (lf_is_static_address(address) || lock.at("kind") == "folio") continue;  // Neither is on the heap.
+    if (lf_may_be_static_address(address) || lock.at("kind") == "folio") continue;  // Neither is on the heap.
     const double wait_ns = lock.at("wait_ns");
     all += wait_ns;
     by_class[lock.at("class").is_null() ? "none, in " + lock.at("waited_in").dump()

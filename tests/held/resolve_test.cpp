@@ -171,7 +171,7 @@ TEST(Resolve, WithoutVariablesOnlyWellKnownLocksHaveNamesUnlessThereIsAMap) {
   const Address slide = symbols.unique("_stext")->address - 0xffff'ffff'8100'0000;
   std::string map;
   for (const kallsyms::Symbol& symbol : symbols.all()) {
-    if (!symbol.module.empty() || !lf_is_static_address(symbol.address)) continue;
+    if (!symbol.module.empty() || !lf_may_be_static_address(symbol.address)) continue;
     map.append(hex(symbol.address - slide), 2)
         .append(symbol.is_function ? " T " : " D ")
         .append(symbol.name) += '\n';

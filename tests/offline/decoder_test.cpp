@@ -21,11 +21,11 @@ TEST(Decoder, AgreesWithObjdumpOnLengthsAndTargets) {
       bytes.push_back(parse_unsigned(byte, 16).value());
     const auto address = parse_unsigned(trim(columns[0].substr(0, columns[0].size() - 1)), 16).value();
 
-    const auto instruction = arch::decode({bytes, address}, 0);
+    const auto instruction = arch::x86::processor.decode({bytes, address}, 0);
     ASSERT_TRUE(instruction && instruction->length == bytes.size()) << line;
     for (const arch::Address named : {instruction->target, instruction->mentioned}) {
       ASSERT_TRUE(named == 0 || line.find(hex(named).substr(2)) != std::string::npos ||
-                  lf_is_static_address(named))
+                  lf_may_be_static_address(named))
           << line;
     }
     ASSERT_EQ(instruction->flow == arch::Flow::call, columns[2].find("call ") != std::string::npos) << line;

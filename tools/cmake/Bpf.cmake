@@ -1,10 +1,18 @@
 find_program(LOCKFILTER_CLANG NAMES clang clang-14 REQUIRED)
 find_program(LOCKFILTER_BPFTOOL bpftool PATHS /usr/sbin REQUIRED)
 
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  set(bpf_target arm64)
+else()
+  set(bpf_target x86)
+endif()
 set(LOCKFILTER_BPF_FLAGS
-  -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Wall -Wextra -D__TARGET_ARCH_x86
+  -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Wall -Wextra -D__TARGET_ARCH_${bpf_target}
   -fdebug-prefix-map=${PROJECT_SOURCE_DIR}/= -fdebug-compilation-dir=.
-  -I${PROJECT_SOURCE_DIR} -idirafter /usr/include/${CMAKE_LIBRARY_ARCHITECTURE})
+  -I${PROJECT_SOURCE_DIR} -idirafter ${CMAKE_SYSROOT}/usr/include/${CMAKE_LIBRARY_ARCHITECTURE})
+if(CMAKE_SYSROOT)
+  list(APPEND LOCKFILTER_BPF_FLAGS --sysroot=${CMAKE_SYSROOT})
+endif()
 if(LOCKFILTER_WERROR)
   list(APPEND LOCKFILTER_BPF_FLAGS -Werror)
 endif()

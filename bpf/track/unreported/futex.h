@@ -26,10 +26,10 @@ __noinline int lf_find_shared_futex(struct lf_futex_call* call, struct lf_stack_
 // Only the current task's memory can be read here. For any other, user space completes the wait.
 __noinline int lf_waits_for_futex(struct lf_unreported_wait* wait, struct lf_stack_top* top) {
   if (!wait || !top || !lf_looks_for(LF_FUTEX_CLASSES)) return 0;
-  struct pt_regs registers;
-  if (LF_UNREADABLE(registers, lf_user_registers_of(top->task))) return 0;
+  struct lf_system_call made;
+  if (!lf_read_system_call(&made, lf_user_registers_of(top->task))) return 0;
   struct lf_futex_call* call = &wait->futex;
-  *call = (struct lf_futex_call){LF_ARGUMENTS_IN(registers), 0, 0};
+  *call = lf_futex_call_of(made.arguments);
   if (!lf_may_wait_for_lock(call)) return 0;
   call->space = (__u64)LF_OF_TASK(top->task, mm);
   if (!(call->operation & LF_FUTEX_PRIVATE)) lf_find_shared_futex(call, top);

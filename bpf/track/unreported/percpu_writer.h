@@ -12,7 +12,7 @@ enum { LF_SCHEDULER_WORDS = 80 };
 __noinline int lf_may_return_to_percpu_writer(const struct lf_stack_top* top) {
   const struct lf_function function = lf_wait_functions.percpu_down_write;
   for (__u32 i = 0; top && i < LF_SCHEDULER_WORDS; i++) {
-    if (top->words[i] - function.begin < function.size) return 1;
+    if (lf_code_address(top->words[i]) - function.begin < function.size) return 1;
   }
   return 0;
 }

@@ -7,6 +7,7 @@
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <sys/wait.h>
@@ -39,6 +40,9 @@ void name(const char* text) { ::prctl(PR_SET_NAME, text); }
   ::usleep(50'000);
   while (stays) ::sleep(1000);
 }
+
+/// A culprit that computes is to have a CPU, whatever else the machine runs. Or its cause would be no-cpu.
+void outrank_others() { ::setpriority(PRIO_PROCESS, ::gettid(), -20); }
 
 [[gnu::noinline]] void compute() {
   const auto end = std::chrono::steady_clock::now() + std::chrono::milliseconds(50);
@@ -278,6 +282,7 @@ void arena() {
   for (void*& chunk : chunks) chunk = std::malloc(150);
   for (std::size_t i = 0; i < chunks.size(); i += 2) std::free(chunks[i]);
   start_thread("culprit", [] {
+    outrank_others();
     ::mallinfo2();
     ::usleep(200);
   });
@@ -344,7 +349,7 @@ int main(int count, char** words) {
       {"pair", socket_pair},
       {"unix", [] { be_client_of(serve("culprit", connected(AF_UNIX), dawdle)); }},
       {"tcp", [] { be_client_of(serve("culprit", connected(AF_INET), dawdle)); }},
-      {"busy", [] { be_client_of(serve("culprit", connected(AF_INET), compute)); }},
+      {"busy", [] { be_client_of(serve("culprit", connected(AF_INET), compute, outrank_others)); }},
       {"poll", polled},
       {"epoll", epolled},
       {"relayed", relayed},

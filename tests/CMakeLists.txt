@@ -77,4 +77,10 @@ endif()
 lockfilter_add_test(demo sh -c "examples/demo.sh $0 2>&1" ${PROJECT_BINARY_DIR}
   PROPERTIES LABELS native RESOURCE_LOCK waits WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
   PASS_REGULAR_EXPRESSION "%  scraper.*cause: backup.*cause: sleeper.*mmap_lock.*cmake.*for the flame graph")
-include(Guests.cmake)
+
+include(Boot.cmake)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  include(Arm64Guests.cmake)
+else()
+  include(Guests.cmake)
+endif()

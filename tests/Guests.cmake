@@ -1,48 +1,5 @@
 # What runs in which guest. Emulation is slow, so each kernel runs what could differ on it, in as few boots as can be.
 
-# lockfilter_boot(NAME KERNEL [QUICK] [NO_MODULE] [ICOUNT] [CPUS N] [COMMAND PATH] SUITES PROGRAM=FILTER...), longest first.
-# QUICK makes it part of plain "./dev test". With ICOUNT, the clock counts instructions.
-# CPUS run in parallel. COMMAND is another build of lockfilter.
-set(boot_cost 1000)
-function(lockfilter_boot name kernel)
-  cmake_parse_arguments(PARSE_ARGV 2 arg "QUICK;NO_MODULE;ICOUNT" "CPUS;COMMAND" "SUITES")
-  list(TRANSFORM arg_SUITES REPLACE "^([a-z_]+)=" "$<TARGET_FILE:\\1>=")
-  string(REGEX REPLACE "[+].*" "" series ${kernel})
-  set(label guest)
-  if(arg_QUICK)
-    set(label quick)
-  elseif(arg_COMMAND)
-    set(label debian13)
-  endif()
-  math(EXPR boot_cost "${boot_cost} - 10")
-  set(boot_cost ${boot_cost} PARENT_SCOPE)
-  set(properties LABELS ${label} COST ${boot_cost})
-  if(NOT arg_NO_MODULE)
-    if(NOT TEST module@${series})
-      lockfilter_add_test(module@${series} ${CMAKE_CURRENT_SOURCE_DIR}/module/build ${PROJECT_BINARY_DIR}/module ${series}
-        PROPERTIES FIXTURES_SETUP module@${series} COST 2000)
-    endif()
-    list(APPEND fixtures module@${series})
-  endif()
-  if(arg_SUITES MATCHES "GuestProgram[.][*]")
-    list(APPEND fixtures nginx)
-  endif()
-  if(arg_COMMAND)
-    set(launcher env LOCKFILTER_COMMAND=${arg_COMMAND})
-  endif()
-  if(arg_CPUS)
-    list(APPEND properties PROCESSORS 2)
-  endif()
-  if(arg_ICOUNT)
-    set(clock GUEST_ICOUNT=1)
-  endif()
-  lockfilter_add_test(${name} env GUEST_CPUS=${arg_CPUS} GUEST_TIMEOUT=1400 ${clock} ${PROJECT_SOURCE_DIR}/tools/guest ${kernel}
-    ${launcher} ${CMAKE_CURRENT_SOURCE_DIR}/run-suites ${arg_SUITES} PROPERTIES ${properties})
-  if(TEST ${name})
-    set_property(TEST ${name} PROPERTY FIXTURES_REQUIRED ${fixtures})
-  endif()
-endfunction()
-
 lockfilter_add_test(nginx ${PROJECT_SOURCE_DIR}/tools/fetch-program nginx ${PROJECT_BINARY_DIR}/nginx
   PROPERTIES FIXTURES_SETUP nginx COST 2000)
 
@@ -74,7 +31,7 @@ lockfilter_boot(guest@6.1 6.1 SUITES
   "held_test=*-Counted*:*BeingKilled:UnderLoad.Preemption*"
   "kernel_test=*"
   ${package_suite}
-  "record_guest_test=*-Counted*"
+  "record_guest_test=*-Counted*:*Pmu*"
   "safety_test=Guest*")
 
 lockfilter_boot(guest@6.1-trust 6.1 SUITES

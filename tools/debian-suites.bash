@@ -17,8 +17,9 @@ debian_mirror() {
 
 # Gives this shell's apt commands package lists of their own, at most an hour old when ./dev started. They stay as
 # they are until it ends, or a guest could boot a newer kernel than the one that its module was built for.
-use_own_package_lists() {
-  local folder=$cache/apt oldest=$((${LOCKFILTER_STARTED:-$EPOCHSECONDS} - 3600)) mirror security
+use_own_package_lists() { # [ARCHITECTURE]
+  local architecture=${1:-amd64}
+  local folder=$cache/apt-$architecture oldest=$((${LOCKFILTER_STARTED:-$EPOCHSECONDS} - 3600)) mirror security
   mkdir -p "$folder/lists/partial"
   export APT_CONFIG=$folder/apt.conf
   (
@@ -30,7 +31,7 @@ use_own_package_lists() {
       "${security:-$mirror-security}" bookworm-security "$mirror" trixie-backports >"$folder/sources.list"
     printf 'Dir::%s "%s";\n' Etc::SourceList "$folder/sources.list" Etc::SourceParts - State::Lists "$folder/lists" \
       State::status /dev/null Cache "$folder" >"$APT_CONFIG"
-    echo 'APT::Sandbox::User "root";' >>"$APT_CONFIG"
+    printf 'APT::%s;\n' 'Sandbox::User "root"' "Architecture \"$architecture\"" "Architectures \"$architecture\"" >>"$APT_CONFIG"
     apt-get -qq update --error-on=any >&2 && apt-cache gencaches >/dev/null && touch "$folder/updated"
   ) 9>"$folder/lock"
 }

@@ -1,15 +1,19 @@
 #!/usr/bin/env bash
 # How many static locks lockfilter knows, by DWARF, and what finding one costs.
+# usage: locks.sh [KERNEL...]; one for arm64 takes the build of "./dev test --arch arm64".
 set -euo pipefail
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
-for kernel in 6.1 6.12-rt 6.12; do
+(($# > 0)) || set -- 6.1 6.12-rt 6.12
+for kernel; do
+  build=$PWD/build
+  [[ $kernel != arm64-* ]] || build+=/arm64
   echo "$kernel, live, with KASLR"
   vmlinux=$(tools/fetch-kernel "$kernel" debug)/vmlinux
   # shellcheck disable=SC2016 # the guest's shell expands it
   GUEST_SHARE=$scratch tools/guest "$kernel" sh -c 'cat /proc/kallsyms >kallsyms && "$0" locks --format json >locks.json' \
-    "$PWD/build/lockfilter"
+    "$build/lockfilter"
   build/tests/bench/locks_bench "$vmlinux" "$scratch/kallsyms" "$scratch/locks.json"
 done
 

@@ -2,9 +2,12 @@
 
 #include <linux/hw_breakpoint.h>
 #include <sys/prctl.h>
+#include <sys/sysinfo.h>
 
 #include <algorithm>
+#include <list>
 
+#include "arch/host.hpp"
 #include "base/text.hpp"
 #include "tests/held/truth.hpp"
 
@@ -18,6 +21,17 @@ std::string bundle(const std::vector<std::string>& filters) {
     choices.push_back(formatted("comm == F{} && !({})", i, filters[i]));
   }
   return join(choices, " || ");
+}
+
+std::vector<int> looks_during(const std::function<void()>& scenario, std::list<Sampler>& samplers) {
+  std::ranges::for_each(samplers, &Sampler::enable);
+  scenario();
+  std::ranges::for_each(samplers, &Sampler::disable);
+  std::vector<int> looks;
+  for (Sampler& sampler : samplers) {
+    for (const auto& sample : sampler.take()) looks.push_back(state_at(sample.ip).value());
+  }
+  return looks;
 }
 
 }  // namespace
@@ -36,18 +50,26 @@ Judge::Judge(std::vector<std::string> filters, const Kernel* kernel)
 std::string Judge::verdicts(const std::string& filter, const std::function<void()>& scenario) {
   const std::size_t index = std::ranges::find(filters_, filter) - filters_.begin();
   if (index == filters_.size()) return "not one of the judge's filters";
-  Sampler sampler(watchpoint());
-  const Attachment attachment = filter_.attach(sampler.fd());
+  std::list<Sampler> samplers;
+  // On arm64, a watchpoint in the kernel belongs to a CPU and not to a thread.
+  for (int cpu = 0; arch::is_arm64 && cpu < ::get_nprocs(); ++cpu)
+    samplers.emplace_back(watchpoint(), -1, cpu);
+  if (samplers.empty()) samplers.emplace_back(watchpoint());
+  std::vector<Attachment> attachments;
+  for (const Sampler& sampler : samplers) attachments.push_back(filter_.attach(sampler.fd()));
 
   std::string verdicts;
   for (const char verdict : {'T', 'F'}) {
     ::prctl(PR_SET_NAME, formatted("{}{}", verdict, index).c_str());
     const std::uint64_t seen_before = filter_.counters().seen;
-    const auto kept = sampler.during(scenario);
-    verdicts.resize(filter_.counters().seen - seen_before, '?');
-    for (const auto& sample : kept) {
-      char& letter = verdicts.at(state_at(sample.ip).value());
-      letter = letter == '?' ? verdict : '!';
+    const std::vector<int> looks = looks_during(scenario, samplers);
+    // There it also fires before the write, and so once more if an interrupt comes between. That leaves the
+    // looks uncounted, and an undecided one at the end goes missing.
+    if (!arch::is_arm64) verdicts.resize(filter_.counters().seen - seen_before, '?');
+    for (const std::size_t look : looks) {
+      if (arch::is_arm64 && look >= verdicts.size()) verdicts.resize(look + 1, '?');
+      char& letter = verdicts.at(look);
+      letter = letter == '?' || (arch::is_arm64 && letter == verdict) ? verdict : '!';
     }
   }
   ::prctl(PR_SET_NAME, "held_test");

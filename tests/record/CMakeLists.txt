@@ -12,6 +12,6 @@ add_dependencies(record_targets_test record_workload)
 
 lockfilter_test(record_test SOURCES cycles_test.cpp holds_test.cpp host_test.cpp USES record_targets_test tests_by_place
   NATIVE)
-lockfilter_test(record_guest_test SOURCES holds_guest_test.cpp guest_test.cpp manual_test.cpp
+lockfilter_test(record_guest_test SOURCES holds_guest_test.cpp guest_test.cpp manual_test.cpp pmu_test.cpp
   USES record_targets_test truth_support)
 add_dependencies(record_guest_test stalls)

@@ -6,6 +6,7 @@
 #include <map>
 #include <string>
 
+#include "arch/host.hpp"
 #include "examples/pin_to_cpu.hpp"
 #include "profile/report/profile.hpp"
 #include "tests/support/process.hpp"
@@ -21,7 +22,7 @@ using RowTest = std::function<bool(const report::Row&)>;
 bool calls(const report::Row& row, std::string_view prefix);
 RowTest in(std::string_view prefix);
 /// For a sample in a system call. The kernel cannot unwind its stack from some places, such as a retpoline.
-inline const RowTest has_whole_kernel_stack = in("entry_SYSCALL");
+inline const RowTest has_whole_kernel_stack = in(arch::is_arm64 ? "el0t_64_sync" : "entry_SYSCALL");
 
 /// A run of lockfilter record, and what its file holds.
 struct Recording {

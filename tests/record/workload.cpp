@@ -9,6 +9,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -28,8 +29,16 @@ constexpr std::size_t page_size = 4096;
 
 /// It makes the system call itself, since libc keeps no frame pointers.
 [[gnu::noinline]] void flip(void* memory, std::size_t size, long protection) {
-  long number = 10;  // mprotect
+#ifdef __aarch64__
+  asm volatile("mov x0, %0; mov x1, %1; mov x2, %2; mov x8, %3; svc 0"
+               :
+               : "r"(memory), "r"(size), "r"(protection), "i"(SYS_mprotect)
+               : "x0", "x1", "x2", "x8", "memory");
+  asm volatile("" ::: "x30");  // Or this function, which calls none, would have no frame.
+#else
+  long number = SYS_mprotect;
   asm volatile("syscall" : "+a"(number) : "D"(memory), "S"(size), "d"(protection) : "rcx", "r11", "memory");
+#endif
 }
 
 [[gnu::noinline]] void protect(long rounds, long spins) {

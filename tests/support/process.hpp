@@ -16,6 +16,11 @@ namespace lockfilter::test {
 
 using Words = std::vector<std::string>;
 
+inline Words operator+(Words words, const Words& more) {
+  words.insert(words.end(), more.begin(), more.end());
+  return words;
+}
+
 /// LOCKFILTER_COMMAND puts another build under test.
 inline const std::string lockfilter_path = std::getenv("LOCKFILTER_COMMAND")
                                                ? std::getenv("LOCKFILTER_COMMAND")

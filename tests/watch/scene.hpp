@@ -11,11 +11,6 @@
 
 namespace lockfilter::test {
 
-inline Words operator+(Words words, const Words& more) {
-  words.insert(words.end(), more.begin(), more.end());
-  return words;
-}
-
 /// The earliest first.
 inline std::vector<Json> incidents_in(const std::string& folder) {
   std::map<std::string, Json> by_name;

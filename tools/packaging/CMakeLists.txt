@@ -2,7 +2,7 @@
 find_program(LOCKFILTER_LOWDOWN lowdown REQUIRED)
 set(docs ${PROJECT_SOURCE_DIR}/docs)
 add_custom_command(OUTPUT lockfilter.1 lockfilter.7
-  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/make-manual $<TARGET_FILE:lockfilter_cli> ${docs}
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/make-manual ${docs} ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:lockfilter_cli>
   DEPENDS lockfilter_cli make-manual ${docs}/commands.md ${docs}/language.md ${docs}/locks.md ${docs}/mechanisms.md
   VERBATIM)
 add_custom_target(lockfilter_manual ALL DEPENDS lockfilter.1 lockfilter.7)

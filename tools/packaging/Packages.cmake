@@ -19,20 +19,20 @@ set_target_properties(lockfilter_static PROPERTIES OUTPUT_NAME lockfilter LINKER
 install(TARGETS lockfilter_static COMPONENT tarball EXCLUDE_FROM_ALL)
 
 foreach(soname libbpf.so.1 libelf.so.1)
-  file(REAL_PATH /usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}/${soname} file)
+  file(REAL_PATH ${CMAKE_SYSROOT}/usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}/${soname} file)
   install(FILES ${file} RENAME ${soname} DESTINATION ${CMAKE_INSTALL_LIBDIR}/lockfilter
     COMPONENT tarball EXCLUDE_FROM_ALL)
 endforeach()
 foreach(package libbpf-dev libbz2-dev libc6-dev libcli11-dev libdw-dev libfmt-dev libiberty-dev liblzma-dev
                 libprotozero-dev libstdc++6 libtraceevent-dev libzstd-dev nlohmann-json3-dev tao-pegtl-dev zlib1g-dev)
-  file(REAL_PATH /usr/share/doc/${package}/copyright file)
+  file(REAL_PATH ${CMAKE_SYSROOT}/usr/share/doc/${package}/copyright file)
   install(FILES ${file} RENAME ${package} DESTINATION ${CMAKE_INSTALL_DOCDIR}/licences
     COMPONENT tarball EXCLUDE_FROM_ALL)
 endforeach()
 
 set(CPACK_GENERATOR DEB TGZ)
 set(CPACK_PROJECT_CONFIG_FILE ${CMAKE_CURRENT_LIST_DIR}/options.cmake)
-set(CPACK_PACKAGE_FILE_NAME lockfilter-${PROJECT_VERSION}-linux-x86_64)
+set(CPACK_PACKAGE_FILE_NAME lockfilter-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
 set(CPACK_STRIP_FILES ON)
 set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
   OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
@@ -44,7 +44,14 @@ set(CPACK_DEBIAN_PACKAGE_MAINTAINER "The lockfilter project")
 set(CPACK_DEBIAN_PACKAGE_DESCRIPTION
   "Finds which kernel locks cost waiting, who held them and what they were doing,\nand filters perf samples by the locks that are held.")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libdebuginfod1, linux-perf")
-set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+if(CMAKE_CROSSCOMPILING)
+  # dpkg-shlibdeps knows only the libraries that are installed. These are Debian 12's.
+  set(CPACK_DEBIAN_PACKAGE_ARCHITECTURE arm64)
+  set(CPACK_DEBIAN_PACKAGE_DEPENDS
+    "libbpf1 (>= 1:1.1), libc6 (>= 2.36), libdw1, libelf1, libgcc-s1, libstdc++6 (>= 12), libtraceevent1, libzstd1, zlib1g")
+else()
+  set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+endif()
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
 include(CPack)

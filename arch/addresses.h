@@ -4,6 +4,12 @@
 
 #include "base/inline.h"
 
+struct lf_address_space {
+  __u32 page_shift;
+  __u32 address_bits;  // Of a process that has not asked for more.
+};
+#define LF_ADDRESS_SPACE_SECTION ".rodata.addresses"
+
 #if defined(__aarch64__) || defined(__TARGET_ARCH_arm64)
 #define LF_ON_ARM64
 #include "arch/arm64/addresses.h"
@@ -15,8 +21,9 @@
 
 #define LF_LOWEST_KERNEL_ADDRESS 0xff00000000000000ULL
 
-// A kernel with larger pages is refused.
-enum { LF_PAGE_SHIFT = 12, LF_PAGE_SIZE = 1 << LF_PAGE_SHIFT };
+#define LF_PAGE_SHIFT (lf_kernels_address_space().page_shift)
+#define LF_PAGE_SIZE (1ULL << LF_PAGE_SHIFT)
+enum { LF_SMALLEST_PAGE_SIZE = 4096 };
 
 LF_INLINE int lf_is_kernel_address(__u64 address) { return address >= LF_LOWEST_KERNEL_ADDRESS; }
 

@@ -13,8 +13,8 @@
 
 namespace {
 
-constexpr std::size_t page = 4096;
-constexpr std::size_t ring_bytes = 64 * page;
+const std::size_t page = getpagesize();
+const std::size_t ring_bytes = 64 * page;
 
 /// mprotect holds mmap_lock for writing while it changes every page.
 void work() {

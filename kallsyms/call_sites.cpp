@@ -10,7 +10,7 @@ namespace {
 
 using namespace arch;
 
-constexpr Address page_size = LF_PAGE_SIZE;
+constexpr Address page_size = LF_SMALLEST_PAGE_SIZE;
 /// Text is read in batches, so that memory use does not grow with the kernel.
 constexpr Address batch_size = 256 << 10;
 

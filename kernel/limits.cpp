@@ -170,7 +170,7 @@ Limit Limits::io_latency(Address own) {
 }
 
 Limit Limits::memory(Address group) {
-  constexpr std::uint64_t no_limit_in_pages = INT64_MAX / LF_PAGE_SIZE;
+  const std::uint64_t no_limit_in_pages = INT64_MAX / LF_PAGE_SIZE;
   if (group == 0) return {};
   const std::uint64_t high = structs_.read(group, "mem_cgroup", "memory.high"),
                       most = structs_.read(group, "mem_cgroup", "memory.max"),

@@ -1,6 +1,7 @@
 # What "./dev test --arch arm64" builds and runs.
 add_custom_target(arm64_tests)
-add_dependencies(arm64_tests blame_test held_test record_guest_test unreported_test wakers_test watch_test why_test)
+add_dependencies(arm64_tests answers_test blame_test held_test kernel_test library_test record_guest_test resources_test
+  stacks_test trust_test unreported_test wakers_test watch_test why_test)
 
 # These need no module.
 set(in_user_space

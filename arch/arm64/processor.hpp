@@ -8,6 +8,8 @@
 #include <span>
 #include <string_view>
 
+#include "arch/addresses.h"
+
 namespace lockfilter::arch::arm64 {
 
 inline constexpr std::string_view direct_map_base, vmemmap_base;
@@ -56,7 +58,9 @@ inline constexpr int perf_mode_register = stack_pointer;
 constexpr bool is_32_bit_sample(std::uint64_t value) { return value >> 32 == 0; }
 
 inline constexpr bool frame_record_ends_frame = false;
-constexpr std::uint64_t without_signature(std::uint64_t address) { return address & 0xffff'ffff'ffff; }
+inline std::uint64_t without_signature(std::uint64_t address) {
+  return address & ~(~0ULL << lf_kernels_address_space().address_bits);
+}
 
 inline constexpr std::uint8_t sframe_abi = 2;
 inline constexpr std::uint8_t plt_entry_size = 16;

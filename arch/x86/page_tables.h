@@ -6,6 +6,9 @@
 
 enum { LF_ENTRY_IS_PRESENT = 1, LF_ENTRY_IS_HUGE = 1 << 7, LF_ENTRY_HAS_NO_ACCESS = 1 << 8 };
 
+// KASLR moves the direct map in steps of this.
+enum { LF_DIRECT_MAP_ALIGNMENT = 1 << 30 };
+
 // Only with five levels does the direct map start this low.
 LF_INLINE int lf_has_five_levels(__u64 direct_map) { return direct_map < 0xffff800000000000; }
 

@@ -204,13 +204,17 @@ int lf_find_unfinished(struct bpf_iter__task* context) {
   const struct lf_wait* wait = lf_sleeping_wait_of(visited->pid);
   if (!wait && cpu && cpu->spinning_tid == (__u32)visited->pid && cpu->spins[0].address)
     wait = &cpu->spins[0];
+  lf_order_loads();  // That spin is another CPU's, and its address publishes the rest.
   const __u64 end = lf_control.stopped ? lf_control.stopped : bpf_ktime_get_ns();
   if (!wait || !wait->is_timed || lf_start_of_wait(wait, visited->pid) + lf_blame_settings.over >= end)
     return 0;
   lf_start_total(&total, wait, lf_address_of(visited), visited->pid);
   lf_add_to_total(&total, wait, end, lf_blame_settings.over != 0);
   const struct lf_late_end* late = lf_late_end_of(total.tid);
-  if (late->tid == total.tid) total.operation = late->operation;
+  if (late->tid == total.tid) {
+    lf_order_loads();
+    total.operation = late->operation;
+  }
   bpf_seq_write(context->meta->seq, &total, sizeof total);
   return 0;
 }

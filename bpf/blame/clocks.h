@@ -73,6 +73,7 @@ __noinline int lf_start_clock(__u64 task, __u32 tid, __u64 since, __u32 state) {
 LF_INLINE void lf_stop_clock(__u32 tid) {
   struct lf_clock_set* set = lf_clock_set_of(tid);
   const int way = lf_way_of_clock(set, tid);
+  lf_order_stores();  // Or one of ours could land in the clock of the next task to take the way.
   if (set && way >= 0) set->tids[lf_within(way, LF_WAYS)] = 0;
 }
 

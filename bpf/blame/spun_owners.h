@@ -22,6 +22,7 @@ struct lf_recent_spin {
   __u64 seen;
 };
 
+// It has no barrier. A reader may get a torn entry, so it checks each member against the lock itself.
 static struct lf_recent_spin lf_recent_spins[LF_RECENT_SPINS];
 
 LF_INLINE int lf_is_recent(const struct lf_recent_spin* recent, __u64 now) {

@@ -38,7 +38,7 @@ LF_INLINE void lf_copy_user_stack(struct lf_user_stack* stack, __u64 task, const
   stack->size = 0;
   for (__u64 chunk = 0; chunk < chunks; chunk++, place += LF_USER_CHUNK) {
     const __u64 address = start + chunk * LF_USER_CHUNK;
-    if (!is_current && (chunk == 0 || address % LF_PAGE_SIZE == 0))
+    if (!is_current && (chunk == 0 || address % LF_SMALLEST_PAGE_SIZE == 0))
       place = lf_translate(lf_blame_settings.direct_map, task, address);
     if ((is_current ? bpf_probe_read_user(stack->bytes[chunk], LF_USER_CHUNK, (void*)address)
                     : bpf_probe_read_kernel(stack->bytes[chunk], LF_USER_CHUNK, (void*)place)) != 0)

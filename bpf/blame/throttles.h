@@ -37,6 +37,7 @@ __noinline int lf_note_throttles(__u64 task) {
     return 0;
   }
   lf_find_throttles(&note->throttles, task);
+  lf_order_stores();  // These two publish it, for the CPU that the task comes back to.
   note->tid = tid;
   note->switches = switches;
   return 0;
@@ -46,6 +47,7 @@ __noinline int lf_note_throttles(__u64 task) {
 LF_INLINE void lf_take_off_cpu_stack(struct task_struct* task, struct lf_frames* stack) {
   lf_take_stack_of(task, stack);
   if (!lf_has_noted_throttles(task->pid, task->nvcsw + task->nivcsw)) return;
+  lf_order_loads();
   const struct lf_throttles* noted = &lf_noted_throttles_of(task->pid)->throttles;
   struct lf_throttles* found = &stack->objects.throttles;
   if (!found->cpu) found->cpu = noted->cpu;

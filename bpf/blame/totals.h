@@ -97,7 +97,8 @@ LF_INLINE void lf_add_to_total(struct lf_wait_total* total, const struct lf_wait
   total->end = end;
 }
 
-// A task whose wait ends after the stop goes on to other system calls before that wait is listed.
+// A task whose wait ends after the stop goes on to other system calls before that wait is listed. The
+// `tid` publishes the operation.
 struct lf_late_end {
   __u64 tid;
   struct lf_activity operation;

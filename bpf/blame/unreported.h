@@ -46,8 +46,9 @@ LF_INLINE int lf_has_noted_owner(const struct lf_hold* hold, __u64 held_since) {
 // cannot. Else 0.
 __noinline __u64 lf_noted_owner(__u32 entry, __u64 held_since) {
   const struct lf_hold* hold = lf_hold_at(entry);
-  const __u64 owner = hold->owner, lock = hold->file_lock;
   if (!lf_has_noted_owner(hold, held_since)) return 0;
+  lf_order_loads();
+  const __u64 owner = hold->owner, lock = hold->file_lock;
   if (!lf_is_kernel_address(owner) || owner == LF_NO_ANSWER) return owner;
   const int is_alive = LF_OF_TASK(owner, start_time) == hold->owner_started && LF_OF_TASK(owner, mm);
   // In shared memory, its release may have woken a task that we do not follow.
@@ -85,6 +86,7 @@ __noinline __u64 lf_note_owner(struct lf_wait* wait, __u64 waiter, const struct 
   hold->owner = owner;
   hold->owner_number = found->owner;
   hold->traits = found->traits;
+  lf_order_stores();  // Or a tick could take the owner of an earlier hold for this one's.
   hold->owner_seen = now;
   return is_task ? owner : 0;
 }

@@ -40,7 +40,9 @@ LF_INLINE int lf_other_copy_did_it(struct lf_row* row, const int lock_class, con
   return did_it;
 }
 
-// An interrupt here gives back any slot that it takes, so plain stores are enough.
+// An interrupt here gives back any slot that it takes, so plain stores are enough. Another CPU may see the
+// key with an older epoch, which only makes it doubt a hold that has just begun. A slot is cleared before its
+// lock is released, and the lock's own barrier shows that to the next holder.
 LF_INLINE void lf_fill_slot(struct lf_slot* slot, __u64 key, __u64 epoch) {
   *(volatile __u64*)&slot->epoch = epoch;
   *(volatile __u64*)&slot->key = key;
@@ -100,6 +102,7 @@ __noinline int lf_note_non_owner_release(__u64 key) {
   if (hand_counted) __sync_fetch_and_add(&release->holders, -1);
   const __u64 now = lf_begin_epoch();
   if (release->key != key) release->voided = 0;
+  lf_order_stores();  // Or another lock's voiding could seem to be this one's.
   release->key = key;
   release->doubted = now;
   if (holders <= 1) release->voided = now;

@@ -40,7 +40,9 @@ LF_INLINE struct lf_non_owner_release* lf_non_owner_release_of(__u64 key) {
 LF_INLINE __u32 lf_not_released_by_another(__u64 key, __u64 epoch) {
   const struct lf_non_owner_release* release = lf_non_owner_release_of(key);
   if (release->doubted <= epoch) return LF_TRUE;
-  return release->key == key && release->voided > epoch ? LF_FALSE : LF_UNKNOWN;
+  if (release->key != key) return LF_UNKNOWN;
+  lf_order_loads();
+  return release->voided > epoch ? LF_FALSE : LF_UNKNOWN;
 }
 
 // A recorded hold counts only while the lock's own words agree: a free lock ends a hold, but a busy one

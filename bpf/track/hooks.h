@@ -245,7 +245,7 @@ int lf_task_freed(const __u64* arguments) {
   struct lf_row* row = found >= 0 ? lf_row_at(found) : 0;
   if (!row) return 0;
   __builtin_memset(&row->task + 1, 0, sizeof *row - sizeof row->task);
-  lf_order_stores();
+  lf_order_stores();  // The next task to claim the row must find it empty.
   row->task = 0;
   return 0;
 }

@@ -5,7 +5,9 @@
 // The table allocates nothing and takes no lock, since it changes while tasks wait for locks. A wait is
 // written by its own task, or for it while it sleeps, and read by anyone. It is filled in first, and its
 // address, which publishes it, comes last and goes first. Tasks compete only for a free way, and for a lock's
-// count of waiters, each with one compare-and-swap.
+// count of waiters, each with one compare-and-swap, which is a full barrier. The rest of a contended lock's
+// entry needs none: a reader checks its address against the count's word, and the other members only weigh a
+// sample.
 //
 // To begin a wait: lf_open_wait(), then perhaps lf_join_contended(), then lf_publish_wait().
 // To end it: lf_wait_that_ends(), then lf_close_wait().
@@ -98,7 +100,7 @@ LF_INLINE void lf_abandon_wait(struct lf_wait* wait) {
 LF_INLINE void lf_close_wait(struct lf_wait* wait, __u32 tid) {
   lf_withdraw_wait(wait);
   struct lf_wait_set* set = wait->classes & LF_CPU_CLASSES ? 0 : lf_wait_set_of(tid);
-  lf_order_stores();
+  lf_order_stores();  // Or one of ours could land in the wait of the next task to take the way.
   if (set) set->tids[lf_within(wait->way, LF_WAYS)] = 0;
 }
 

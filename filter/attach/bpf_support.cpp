@@ -11,6 +11,7 @@
 #include <numeric>
 #include <span>
 
+#include "arch/addresses.h"
 #include "base/errors.hpp"
 #include "base/file.hpp"
 #include "base/privilege.hpp"
@@ -93,8 +94,9 @@ Fd open_object(const OpenObject& open, const kallsyms::Types* types, std::string
   bpf_object_open_opts options{.sz = sizeof options};
   // /proc may be that of a PID namespace which we are not in.
   if (::access(path.c_str(), R_OK) == 0) options.btf_custom_path = path.c_str();
-  const bpf_object* object = open(&options);
+  bpf_object* object = open(&options);
   if (object == nullptr) throw load_error(errno, what);
+  set_constants(object, LF_ADDRESS_SPACE_SECTION, lf_kernels_address_space());
   if (options.btf_custom_path != nullptr)
     write_all(file.get(), relocation_types(types->raw(), bpf_object__btf(object)), "the kernel's types");
   return file;

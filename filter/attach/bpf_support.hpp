@@ -42,7 +42,7 @@ using LinkPtr = std::unique_ptr<bpf_link, LinkDeleter>;
 /// Explains a failure to load BPF by what this process and this kernel lack. `code` is an errno value.
 Error load_error(int code, std::string_view what);
 
-using OpenObject = std::function<const bpf_object*(const bpf_object_open_opts*)>;
+using OpenObject = std::function<bpf_object*(const bpf_object_open_opts*)>;
 /// Returns the file from which libbpf will read the kernel's types.
 Fd open_object(const OpenObject& open, const kallsyms::Types* types, std::string_view what);
 

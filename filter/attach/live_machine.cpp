@@ -78,11 +78,6 @@ int try_loading_hook(kallsyms::Types::Id function) {
 Kernel Kernel::running(const std::string& system_map) { return Kernel(LiveMachine::open(system_map)); }
 
 std::shared_ptr<const LiveMachine> LiveMachine::open(const std::string& system_map) {
-  if (const long size = ::sysconf(_SC_PAGESIZE); size != LF_PAGE_SIZE) {
-    throw unsupported_error(
-        formatted("this kernel has pages of {} KiB, and lockfilter knows only those of 4", size >> 10),
-        "boot a kernel that has CONFIG_ARM64_4K_PAGES");
-  }
   auto machine = std::make_shared<LiveMachine>(system_map);
   if (!system_map.empty()) machine->kernel().symbols();  // A wrong file is an error, needed or not.
   return machine;

@@ -64,7 +64,7 @@ std::optional<OldWait> SpinnerSearch::find_sleeping_lock(const Runner& runner, s
       // The owner is a task, which has a pointer to its stack.
       const Address owner = structs_.read(word, kind.type, "owner") & ~Address{LF_OWNER_FLAGS};
       const Address stack = structs_.read(owner, "task_struct", "stack");
-      return owner != runner.task && lf_is_kernel_address(stack) && stack % LF_PAGE_SIZE == 0;
+      return owner != runner.task && lf_is_kernel_address(stack) && stack % LF_SMALLEST_PAGE_SIZE == 0;
     });
     if (lock != words.end())
       return OldWait{runner.task, runner.switches, *lock, kind.flags, {*lock, kind.lock_class}};

@@ -17,7 +17,6 @@
 namespace lockfilter::record {
 namespace {
 
-constexpr std::size_t page_size = LF_PAGE_SIZE;
 /// What anyone may lock in memory for each CPU, by default.
 constexpr std::size_t modest_ring_size = 512 << 10;
 
@@ -59,7 +58,7 @@ perf_event_attr attr_of(Rings::Source source, bool user_stacks, std::uint32_t co
 
 Mapping map_ring(const Fd& event, std::size_t size) {
   try {
-    return {event.get(), page_size + size, PROT_READ | PROT_WRITE,
+    return {event.get(), LF_PAGE_SIZE + size, PROT_READ | PROT_WRITE,
             formatted("a ring buffer of {} KiB", size >> 10)};
   } catch (const Error& error) {
     throw Error(error.kind(), error.what(), "ask for a smaller one with -m, or raise ulimit -l");
@@ -75,7 +74,7 @@ std::chrono::system_clock::time_point wall_time_of(std::uint64_t monotonic_ns) {
 Rings::Rings(const std::vector<int>& cpus, bool user_stacks, std::uint32_t copy_size,
              std::optional<std::size_t> bytes_each) {
   const std::size_t usual = usual_ring_size(cpus.size(), copy_size > 0);
-  size_ = std::bit_ceil(std::max(bytes_each.value_or(usual), page_size));
+  size_ = std::bit_ceil(std::max<std::size_t>(bytes_each.value_or(usual), LF_PAGE_SIZE));
   if (size_ < 4 * copy_size) {
     throw usage_error(
         formatted("a ring buffer of {} KiB is too small for copies of user stacks", size_ >> 10),
@@ -133,7 +132,7 @@ std::string_view Rings::tidied(std::string_view record) {
 
 void Rings::empty(const Ring& ring) {
   auto* control = ring.memory.as<perf_event_mmap_page>();
-  const std::string_view data(ring.memory.as<char>() + page_size, ring.memory.size() - page_size);
+  const std::string_view data(ring.memory.as<char>() + LF_PAGE_SIZE, ring.memory.size() - LF_PAGE_SIZE);
   const std::uint64_t head = std::atomic_ref(control->data_head).load(std::memory_order_acquire);
   for (std::uint64_t tail = control->data_tail; tail != head;) {
     const std::string_view to_end = data.substr(tail % data.size());

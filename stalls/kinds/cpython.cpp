@@ -11,7 +11,7 @@ enum ObjectWord { references, semaphore_of_lock = 2, owner_of_rlock = 3, self_of
 enum StateWord { previous_state, next_state, state_words = 48 };
 
 bool may_be_pointer(Address word) {
-  return word % sizeof word == 0 && word >= LF_PAGE_SIZE && !lf_is_kernel_address(word);
+  return word % sizeof word == 0 && word >= LF_SMALLEST_PAGE_SIZE && !lf_is_kernel_address(word);
 }
 
 }  // namespace
@@ -30,7 +30,7 @@ PythonLock::PythonLock(TaskTable& table, const lf_task_view& waiter)
   std::vector<Address> candidates = words(stack_pointer_in(context), innermost_words);
   std::ranges::copy(context.registers, std::back_inserter(candidates));
   for (const Address word : candidates) {
-    const bool is_on_stack = word - stack_pointer_in(context) < LF_PAGE_SIZE;
+    const bool is_on_stack = word - stack_pointer_in(context) < LF_SMALLEST_PAGE_SIZE;
     if (!may_be_pointer(word) || is_on_stack || !at_hand_.insert(word).second || object_ != 0) continue;
     const std::vector<Address> object = words(word, object_words);
     if (object.size() == object_words && object[semaphore_of_lock] == semaphore_) object_ = word;

@@ -24,7 +24,6 @@ const kernel::Reader disk_users_reader{
 
 namespace {
 
-constexpr std::uint64_t page_size = LF_PAGE_SIZE;
 
 /// The marks of a file's page cache.
 enum Mark { dirty, writeback };
@@ -122,8 +121,8 @@ class DiskUsers {
         structs_.read(mapping, "address_space", "host") != inode)
       return;
     const Address root = structs_.read(mapping, "address_space", "i_pages.xa_head");
-    const double queued = pages_under(root, writeback) * page_size;
-    files_[mapping] = {inode, pages_under(root, dirty) * page_size + queued, queued};
+    const double queued = pages_under(root, writeback) * LF_PAGE_SIZE;
+    files_[mapping] = {inode, pages_under(root, dirty) * LF_PAGE_SIZE + queued, queued};
   }
 
   void find_files() {
@@ -212,7 +211,7 @@ class DiskUsers {
         call == "read" || call == "pread64" ||
         ((call == "write" || call == "pwrite64") && std::ranges::count(direct_, &task) > 0);
     return has_length ? std::min(argument_in(table_.kernel_reader.user_context(task), 2), largest)
-                      : page_size;
+                      : LF_PAGE_SIZE;
   }
 
   /// A task that does not wait for its direct I/O shows that only by its counters.

@@ -2,7 +2,7 @@ lockfilter_executable(staged SOURCES staged.cpp)
 
 # Stripped, as such programs mostly are.
 add_custom_command(OUTPUT rust_locks DEPENDS rust_locks.rs VERBATIM
-  COMMAND ${LOCKFILTER_RUSTC} -C opt-level=2 -C strip=symbols -o rust_locks ${CMAKE_CURRENT_SOURCE_DIR}/rust_locks.rs)
+  COMMAND ${rustc} -C opt-level=2 -C strip=symbols -o rust_locks ${CMAKE_CURRENT_SOURCE_DIR}/rust_locks.rs)
 add_custom_target(rust_locks_program DEPENDS rust_locks)
 
 lockfilter_test(answers_test

@@ -131,6 +131,32 @@ TEST_F(GuestLimits, IoCostGivesAHolderItsCgroupsShareOfTheDisk) {
     expect_limit(chain, "io-limit", "io.cost", "weight=30", "/pod/ctr");
 }
 
+// No kernel of Debian's has io.latency. The disk must be slow: null_blk.irqmode=2 and its completion_nsec.
+TEST_F(GuestLimits, IoLatencyHoldsAHolderBackForASiblingThatMissesItsTarget) {
+  const auto read_for_ever = [] {
+    alignas(4096) std::array<char, 4096> block{};
+    for (const int disk = ::open("/dev/nullb0", O_RDONLY | O_DIRECT);;)
+      std::ignore = ::pread(disk, block.data(), block.size(), 0);
+    return 0;
+  };
+  must_run({"mkdir", "/sys/fs/cgroup/db"});
+  const AtEnd remove{[] { run({"rmdir", "/sys/fs/cgroup/db"}); }};
+  const std::string device(trim(read_file("/sys/block/nullb0/dev")));
+  write_setting("/sys/fs/cgroup/io.cost.qos", device + " enable=0");
+  write_setting("/sys/fs/cgroup/db/io.latency", device + " target=500");
+  const Caller db("db", [&] { return write_setting("/sys/fs/cgroup/db/cgroup.procs", "0"), read_for_ever(); });
+  const Caller app("app", waiting_behind([&] {
+                     enter();
+                     for (int i = 0; i < 15; ++i) std::thread(read_for_ever).detach();
+                     read_for_ever();
+                   }));
+  // The kernel halves the siblings' queue step by step, until they have one request in flight.
+  const std::string count = "cat /proc/$0/task/*/stack | grep -c blkcg_iolatency_throttle";
+  ASSERT_TRUE(eventually([&] { return run({"sh", "-c", count, std::to_string(app.pid())}).out == "15\n"; }));
+  expect_limit(Blame({"-p", std::to_string(app.pid()), "--duration", "2s"}).json.at("chains").at(0),
+               "io-limit", "io.latency", "target=500", "/db");
+}
+
 TEST_F(GuestLimits, MemoryHighMakesTheHolderSleep) {
   write_setting("/sys/fs/cgroup/pod/memory.high", "4M");
   Callers callers([] { write_setting("/sys/fs/cgroup/pod/memory.high", "max"); });

@@ -135,7 +135,7 @@ TEST(UserMemory, HasTheBytesAndTheMapThatTheKernelGives) {
   const auto machine = LiveMachine::open("");
   const Address mm = machine->mm_of(::getpid());
   const UserMemory& memory = machine->user_memory();
-  constexpr std::size_t page = LF_PAGE_SIZE;
+  const std::size_t page = LF_PAGE_SIZE;
   // Enough of them for a tree of three levels.
   constexpr std::size_t pages = 1200;
   auto* const bytes = static_cast<char*>(::mmap(nullptr, pages * page, PROT_READ | PROT_WRITE,

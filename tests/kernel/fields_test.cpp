@@ -22,7 +22,7 @@ namespace {
 
 using testing::ElementsAre;
 
-constexpr std::size_t page = 4096;
+const std::size_t page = ::getpagesize();
 
 const Kernel& kernel() {
   static const Kernel running = Kernel::running();

@@ -35,7 +35,7 @@ Owned<lockfilter_filter> loaded(const char* text) {
 
 /// Faults in 13 fresh pages, from 0x20000000 on.
 void fault_pages() {
-  constexpr std::size_t page = 4096;
+  const std::size_t page = ::getpagesize();
   auto* memory = static_cast<char*>(::mmap(reinterpret_cast<void*>(0x20000000), 13 * page, PROT_WRITE,
                                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0));
   for (std::size_t i = 0; i < 13; ++i) memory[i * page] = 1;

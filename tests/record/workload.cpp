@@ -20,7 +20,7 @@
 
 namespace workload {
 
-constexpr std::size_t page_size = 4096;
+const std::size_t page_size = ::getpagesize();
 
 [[gnu::noinline]] void spin(long count, int depth) {
   if (depth > 0) spin(count, depth - 1);
@@ -42,7 +42,7 @@ constexpr std::size_t page_size = 4096;
 }
 
 [[gnu::noinline]] void protect(long rounds, long spins) {
-  constexpr std::size_t size = 4096 * page_size;
+  const std::size_t size = 4096 * page_size;
   ::prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
   void* memory =
       ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
@@ -54,7 +54,7 @@ constexpr std::size_t page_size = 4096;
 }
 
 [[noreturn]] void touch() {
-  constexpr std::size_t size = 64 * page_size;
+  const std::size_t size = 64 * page_size;
   void* memory = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   while (true) {
     for (std::size_t at = 0; at < size; at += page_size) static_cast<volatile char*>(memory)[at] = 1;

@@ -7,8 +7,8 @@
 namespace lockfilter::test {
 namespace {
 
-constexpr std::size_t page_bytes = 4096;
-constexpr std::size_t data_bytes = 256 * page_bytes;
+const std::size_t page_bytes = ::getpagesize();
+constexpr std::size_t data_bytes = 1 << 20;
 
 perf_event_attr with_ip_and_tid(perf_event_attr attr) {
   attr.sample_type |= PERF_SAMPLE_IP | PERF_SAMPLE_TID;

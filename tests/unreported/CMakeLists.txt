@@ -2,9 +2,8 @@ add_executable(mutexes mutexes.cpp)
 target_link_libraries(mutexes PRIVATE lockfilter_settings)
 target_compile_options(mutexes PRIVATE -O1 -g)
 
-find_program(LOCKFILTER_RUSTC rustc HINTS /usr/bin REQUIRED)
 add_custom_command(OUTPUT rust_mutex DEPENDS rust_mutex.rs VERBATIM
-  COMMAND ${LOCKFILTER_RUSTC} -C opt-level=1 -o rust_mutex ${CMAKE_CURRENT_SOURCE_DIR}/rust_mutex.rs)
+  COMMAND ${rustc} -C opt-level=1 -o rust_mutex ${CMAKE_CURRENT_SOURCE_DIR}/rust_mutex.rs)
 add_custom_target(rust_mutex_program DEPENDS rust_mutex)
 
 lockfilter_test(unreported_test

@@ -18,9 +18,8 @@ lockfilter_test(unwind_test
   NATIVE SANITIZED)
 add_dependencies(unwind_test unwind_fixtures)
 
-# Built by gcc whatever the compiler, for its SFrame.
 add_custom_command(OUTPUT stacks DEPENDS ${fixtures}/stacks.c VERBATIM
-  COMMAND gcc -O2 -fno-optimize-sibling-calls -fno-ipa-cp -Wa,--gsframe ${fixtures}/stacks.c -o stacks)
+  COMMAND ${gcc} -O2 -fomit-frame-pointer -fno-optimize-sibling-calls -fno-ipa-cp -Wa,--gsframe ${fixtures}/stacks.c -o stacks)
 add_custom_target(stacks_fixture DEPENDS stacks)
 lockfilter_test(stacks_test SOURCES stacks_test.cpp USES record_support NATIVE)
 lockfilter_test(stacks_guest_test SOURCES stacks_guest_test.cpp USES record_support)

@@ -1,0 +1,19 @@
+# What "./dev test --built-kernel" runs, on the kernel of tools/build-kernel. It shares the lists of Guests.cmake.
+
+lockfilter_boot(guest@6.12-built 6.12-built SUITES
+  "held_test=*-Counted*:*BeingKilled:UnderLoad.Preemption*"
+  "kernel_test=*"
+  "stacks_guest_test=*"
+  "record_guest_test=*-Counted*:*Pmu*")
+
+lockfilter_boot(guest@6.12-built-blame 6.12-built SUITES
+  "blame_test=Guest*:*NeverWakes-${tasklist}:GuestFutexes.*:GuestProgram.*"
+  "unreported_test=${unreported}:GuestTrylock.*"
+  "wakers_test=${wakers}")
+
+lockfilter_boot(guest@6.12-built-why 6.12-built+null_blk.irqmode=2+null_blk.completion_nsec=5000000 SUITES
+  "why_test=*"
+  "watch_test=GuestKinds.*"
+  "answers_test=*-KnownStalls.*:Members.*"
+  "trust_test=${differences}:${worst_locks}"
+  "resources_test=GuestUsers.*:GuestOverlay.*:GuestWords.*-${starved}")

@@ -4,13 +4,15 @@
 #include "base/process.hpp"
 #include "base/text.hpp"
 #include "base/vectors.hpp"
+#include "cli/answers.hpp"
+#include "cli/cgroup_option.hpp"
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
 #include "cli/own_process.hpp"
+#include "cli/progress_line.hpp"
 #include "cli/stop_signals.hpp"
 #include "cli/supervisor.hpp"
 #include "cli/workload.hpp"
-#include "stalls/output/json.hpp"
 #include "stalls/output/text.hpp"
 #include "stalls/sample/recording.hpp"
 #include "stalls/sample/session.hpp"
@@ -35,8 +37,7 @@ class BlameCommand : public Command {
          {"-t,--tid", "TID,...", "Only those of these threads, of which no sleep then counts as idle",
           tasks_into(options_.target.threads, "-t")},
          tree_option(options_.target.has_descendants),
-         {"-G,--cgroup", "PATH,...", "Only those in these cgroups or below them",
-          list_into(options_.target.cgroups, "-G")},
+         cgroup_option(options_.target.cgroups),
          {"--lock", "LOCK", "Only this lock, with hooks if it does not record its holders; may be repeated",
           [this](const std::string& lock) { options_.locks.push_back(lock); }},
          {"--over", "TIME", "Only waits this long, each printed as it ends",
@@ -59,7 +60,7 @@ class BlameCommand : public Command {
          {"-o,--output", "FILE", "Also save a recording, weighted by the waiting caused", &output_},
          system_map_option(options_.system_map),
          duration_option(duration_),
-         format_option(format_)},
+         answer_format_option(format_)},
         true};
   }
 
@@ -69,6 +70,8 @@ class BlameCommand : public Command {
     circumstances_.is_narrowed = !options_.locks.empty() || options_.over.count() > 0;
     point_errors_into(join(options_.locks, " "));
     supervisor.expect_progress(duration_);
+    circumstances_.title = first_few(options_.target.cgroups, ", ");
+    resolve_cgroups(options_.target.cgroups);
     StopSignals signals;
     std::optional<Workload> workload;
     if (!command.empty()) workload.emplace(command, signals, supervisor);
@@ -83,6 +86,7 @@ class BlameCommand : public Command {
     circumstances_.can_hook = session.can_hook();
     describe_target(command, session);
     std::optional<perfdata::Destination> recording = create_recording(session);
+    if (recording) session.user_stacks().keep_addresses();
     const std::size_t early_warnings = session.warnings().size();
     print_warnings(session.warnings());
     HelperThread::start_spares();
@@ -98,7 +102,7 @@ class BlameCommand : public Command {
     print_warnings({session.warnings().begin() + early_warnings, session.warnings().end()});
     print_findings(session);
     if (recording) {
-      stalls::sample::save_recording(std::move(*recording), own_command_line(), session.findings(SIZE_MAX));
+      stalls::sample::save_recording(std::move(*recording), own_command_line(), session.findings(SIZE_MAX), session.user_stacks());
       print_note("for a flame graph: lockfilter report --format html -o blame.html -i " +
                  shell_word(output_));
     } else if (!output_.empty()) {
@@ -121,6 +125,7 @@ class BlameCommand : public Command {
     if (!options_.target.threads.empty() && (everything_ || !options_.target.processes.empty()))
       throw usage_error(formatted("-t cannot be combined with {}", everything_ ? "-a" : "-p"));
     if (output_ == "-") throw usage_error("-o -: standard output is for the findings", "name a file");
+    refuse_binary_on_terminal(format_);
   }
 
   std::string target_words(const std::vector<std::string>& command) const {
@@ -150,8 +155,8 @@ class BlameCommand : public Command {
       names.push_back(
           formatted("{}[{}]", status_value(formatted("/proc/{}", tid), "Name").value_or(""), tid));
     circumstances_.runs_command = target.command.has_value();
-    circumstances_.title = first_few(names.empty() ? target.cgroups : names, ", ") +
-                           (target.has_descendants ? " and its children" : "");
+    if (!names.empty())
+      circumstances_.title = first_few(names, ", ") + (target.has_descendants ? " and its children" : "");
 
     // We may be one of them, and so may the process that supervises us.
     for (const pid_t known : target.processes) children.erase(known);
@@ -177,12 +182,19 @@ class BlameCommand : public Command {
     const int command = workload ? workload->exit_fd() : -1;
     std::vector<int> ends{signals.fd(), command};
     for (const Fd& process : processes) ends.push_back(process.get());
+    ProgressLine progress;
     while (true) {
       const std::set<int> ended = session.collect(ends);
       if (ended.contains(command) || ended.contains(signals.fd())) return ended.contains(command);
       if (std::erase_if(ends, [&](int fd) { return ended.contains(fd); }) > 0 && ends.size() == 2)
         return false;
-      show(session.take_long_waits());
+      std::vector<stalls::LongWaitBlame> long_waits = session.take_long_waits();
+      if (!long_waits.empty()) progress.erase();
+      show(std::move(long_waits));
+      progress.show([&] {
+        return formatted("watching: {:.0f} s{}", progress.seconds(),
+                         duration_ ? formatted(" of {:.0f}", duration_->count() / 1e9) : "");
+      });
     }
   }
 
@@ -209,7 +221,8 @@ class BlameCommand : public Command {
     std::erase_if(findings.locks, [&](const stalls::LockBlame& lock) { return lock.wait_ns < least; });
     if (format_ == "text") return print_data(text_of(findings, circumstances_));
     if (options_.over.count() > 0) findings.long_waits = std::move(long_waits_);
-    print_data(to_json(std::move(findings)));
+    session.add_timeline(findings);
+    print_data(in_format(format_, {&findings}, findings.warnings));
   }
 
   stalls::sample::Options options_;

@@ -3,9 +3,11 @@
 
 #include "base/errors.hpp"
 #include "base/helper_thread.hpp"
+#include "cli/cgroup_option.hpp"
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
 #include "cli/own_process.hpp"
+#include "cli/progress_line.hpp"
 #include "cli/record_summary.hpp"
 #include "cli/stop_signals.hpp"
 #include "cli/supervisor.hpp"
@@ -42,8 +44,7 @@ class Record : public Command {
               tasks_into(target.threads, "-t")},
              {"-C,--cpu", "LIST", "Only these CPUs, such as 0,2-3",
               [&target](const std::string& list) { target.cpus = kernel::parse_cpu_list(list); }},
-             {"-G,--cgroup", "PATH,...", "Only tasks in these cgroups or below them",
-              list_into(target.cgroups, "-G")},
+             cgroup_option(target.cgroups),
              {"-e,--event", "EVENT,...", "What to sample; by default cycles, or cpu-clock without a PMU",
               list_into(options_.events, "-e"), false, record::event_names()},
              {"-F,--freq", "HZ", "Samples a second of a clock or a hardware event; 4000 by default",
@@ -83,6 +84,7 @@ class Record : public Command {
   int run(const std::vector<std::string>& command, Supervisor& supervisor) override {
     check_options(!command.empty());
     supervisor.expect_progress(duration_);
+    resolve_cgroups(options_.target.cgroups);
     StopSignals signals;
     std::optional<Workload> workload;
     if (!command.empty()) {
@@ -137,7 +139,7 @@ class Record : public Command {
     // A command's events end a moment before its status is there to be had.
     while (options_.target.command || !recorder.target_has_gone()) {
       if (const auto stop = recorder.collect(stops)) return *stop;
-      progress.show(recorder);
+      progress.show([&] { return progress_text(recorder.summary()); });
     }
     return -1;
   }

@@ -9,8 +9,6 @@
 namespace lockfilter::cli {
 namespace {
 
-constexpr std::string_view erase_line = "\033[K";
-
 std::string format_size(std::uint64_t bytes) {
   return bytes < 1 << 20 ? formatted("{:.1f} KiB", bytes / 0x1p10) : formatted("{:.1f} MiB", bytes / 0x1p20);
 }
@@ -30,21 +28,9 @@ std::string describe(const record::StackLosses& stacks) {
 
 }  // namespace
 
-ProgressLine::ProgressLine() : enabled_(::isatty(STDERR_FILENO) != 0) {}
-
-ProgressLine::~ProgressLine() {
-  if (enabled_) print_to_stderr(formatted("\r{}", erase_line));
-}
-
-void ProgressLine::show(const record::Recorder& recorder) {
-  const auto now = std::chrono::steady_clock::now();
-  if (!enabled_ || now < next_) return;
-  next_ = now + std::chrono::milliseconds{250};
-  const record::Summary so_far = recorder.summary();
-  // The cursor goes back to the start, so that a workload's output writes over the line.
-  print_to_stderr(formatted("recording: {:.0f} s, {} samples, {} off the CPU, {} lost, {}{}\r",
-                            so_far.duration_ns / 1e9, so_far.samples, so_far.intervals, so_far.lost,
-                            format_size(so_far.bytes), erase_line));
+std::string progress_text(const record::Summary& so_far) {
+  return formatted("recording: {:.0f} s, {} samples, {} off the CPU, {} lost, {}", so_far.duration_ns / 1e9,
+                   so_far.samples, so_far.intervals, so_far.lost, format_size(so_far.bytes));
 }
 
 void print_summary(const record::Summary& summary, const std::string& output) {

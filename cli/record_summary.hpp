@@ -1,6 +1,5 @@
 #pragma once
 
-#include <chrono>
 #include <string>
 
 #include "cli/output.hpp"
@@ -8,21 +7,7 @@
 
 namespace lockfilter::cli {
 
-/// A line on stderr that is rewritten while recording, if that is a terminal, and erased at the end.
-class ProgressLine {
- public:
-  ProgressLine();
-  ProgressLine(const ProgressLine&) = delete;
-  ProgressLine& operator=(const ProgressLine&) = delete;
-  ~ProgressLine();
-
-  void show(const record::Recorder& recorder);
-
- private:
-  bool enabled_;
-  std::chrono::steady_clock::time_point next_;
-};
-
+std::string progress_text(const record::Summary& so_far);
 void print_summary(const record::Summary& summary, const std::string& output);
 Json json_of(const record::Summary& summary);
 

@@ -14,14 +14,15 @@
 #include "base/ownership.hpp"
 #include "base/suggest.hpp"
 #include "base/vectors.hpp"
+#include "cli/answers.hpp"
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
+#include "cli/progress_line.hpp"
 #include "cli/report_json.hpp"
+#include "profile/report/flame_chart.hpp"
 #include "profile/report/formats.hpp"
 #include "stalls/incidents/collection.hpp"
 #include "stalls/incidents/ranking.hpp"
-#include "stalls/output/flame_graph.hpp"
-#include "stalls/output/json.hpp"
 #include "stalls/output/text.hpp"
 
 namespace lockfilter::cli {
@@ -87,7 +88,7 @@ class ReportCommand : public Command {
           "standard input",
           [this](const std::string& path) { inputs_.push_back(path); }},
          {"-o,--output", "FILE", "Write here instead of to standard output", &output_},
-         format_option(format_, {"text", "json", "folded", "pprof", "html"}),
+         answer_format_option(format_),
          {"--by",
           "KEY,...",
           "Group by some of lock,comm,pid,tid,cgroup,operation,cause,state,stack",
@@ -110,24 +111,21 @@ class ReportCommand : public Command {
   int run(const std::vector<std::string>& /*workload*/, Supervisor& /*supervisor*/) override {
     if (inputs_.empty()) inputs_ = {"perf.data"};
     const std::string& path = inputs_.front();
-    stalls::incidents::Collection collection;
+    if (output_ == "-") refuse_binary_on_terminal(format_);
     if (std::error_code unknown;
         inputs_.size() > 1 || (path != "-" && std::filesystem::is_directory(path, unknown))) {
       refuse_options_of_recordings();
-      for (const std::string& each : inputs_) collection.add(each);
-      show(std::move(collection).finish(), false);
+      show(read_all_inputs(), false);
       return 0;
     }
 
-    if (format_ == "pprof" && output_ == "-" && ::isatty(STDOUT_FILENO) != 0) {
-      throw usage_error("the pprof format is binary", "name a file with -o");
-    }
     if (path == "-") outlive_one_interrupt();
     const Fd file = path == "-" ? Fd{} : open_input(path);
     const stalls::incidents::Source source =
         file ? stalls::incidents::Source::peek(file.get(), path)
              : stalls::incidents::Source::peek(STDIN_FILENO, "standard input");
     if (source.is_meant_as_reports()) {
+      stalls::incidents::Collection collection;
       collection.add(source);
       stalls::incidents::Collection::Result found = std::move(collection).finish();
       refuse_options_of_recordings();
@@ -139,9 +137,35 @@ class ReportCommand : public Command {
   }
 
  private:
+  stalls::incidents::Collection::Result read_all_inputs() const {
+    ProgressLine progress;
+    std::uint64_t files = 0;
+    stalls::incidents::Collection collection([&] {
+      ++files;
+      progress.show([&] { return formatted("reading: {} files", files); });
+    });
+    for (const std::string& each : inputs_) collection.add(each);
+    return std::move(collection).finish();
+  }
+
+  report::Profile read_recording(const stalls::incidents::Source& source) {
+    constexpr std::uint64_t samples_between_looks = 256;
+    const bool is_trace = format_ == "trace";
+    ProgressLine progress;
+    std::uint64_t samples = 0;
+    return report::read_profile(source.fd, source.name, naming_, source.start, [&](const report::TimedSample& sample) {
+      if (is_trace) chart_.add(sample);
+      // A recorder at the other end of a pipe shows its own.
+      if (++samples % samples_between_looks == 0 && source.fd != STDIN_FILENO)
+        progress.show([&] { return formatted("reading: {} samples", samples); });
+    });
+  }
+
   void show_recording(const stalls::incidents::Source& source) {
+    if (format_ == "trace" && (!keys_.empty() || !event_.empty()))
+      throw usage_error("a trace has every sample of every task", "leave out --by and --event");
     if (naming_.debuginfod) check_debuginfod();
-    report::Profile profile = report::read_profile(source.fd, source.name, naming_, source.start);
+    report::Profile profile = read_recording(source);
     if (!event_.empty()) keep_only_event(profile, event_);
     struct stat recording {};
     if (::fstat(source.fd, &recording) != 0) throw errno_error("cannot read {}", source.name);
@@ -151,9 +175,9 @@ class ReportCommand : public Command {
   }
 
   void refuse_options_of_recordings() const {
-    if (format_ == "pprof" || !keys_.empty() || !event_.empty() || naming_.lines || naming_.debuginfod)
+    if (!keys_.empty() || !event_.empty() || naming_.lines || naming_.debuginfod)
       throw usage_error(
-          "--by, --event, --lines, --debuginfod and pprof are for recordings, not for the JSON of "
+          "--by, --event, --lines and --debuginfod are for recordings, not for the JSON of "
           "watch, blame or why");
   }
 
@@ -168,11 +192,11 @@ class ReportCommand : public Command {
     const bool is_one = is_from_one_file && saved.size() == 1;
     std::vector<std::string> warnings = found.warnings;
     if (is_one) warnings.insert(warnings.end(), saved.front().warnings.begin(), saved.front().warnings.end());
-    print_data(format_ == "json"     ? ranking_json(saved, warnings)
-               : format_ == "html"   ? page_of(saved, found.warnings)
-               : format_ == "folded" ? stalls::folded(reports_in(saved))
-               : is_one              ? saved_text(saved.front())
-                                     : ranking_text(saved, screen_.rows));
+    print_data(format_ == "json"   ? ranking_json(saved, warnings)
+               : format_ == "html" ? page_of(saved, found.warnings)
+               : format_ != "text" ? in_format(format_, reports_in(saved), warnings)
+               : is_one            ? saved_text(saved.front())
+                                   : ranking_text(saved, screen_.rows));
     print_warnings(warnings);
   }
 
@@ -181,14 +205,11 @@ class ReportCommand : public Command {
     std::vector<std::string> warnings = found.warnings, texts;
     for (const stalls::incidents::Saved& each : found.others)
       warnings.insert(warnings.end(), each.warnings.begin(), each.warnings.end());
-    if (format_ == "folded") {
-      print_data(stalls::folded(reports_in(found.others)));
-    } else if (format_ == "html") {
-      print_data(stalls::flame_graph_of(reports_in(found.others)).page(true, {.event = "waiting"}, warnings));
+    if (format_ == "text") {
+      for (stalls::Report& each : found.others) texts.push_back(saved_text(std::move(each)));
+      print_data(join(texts, "\n"));
     } else {
-      for (stalls::Report& each : found.others)
-        texts.push_back(format_ == "json" ? to_json(std::move(each)) : saved_text(std::move(each)));
-      print_data(join(texts, format_ == "json" ? "" : "\n"));
+      print_data(in_format(format_, reports_in(found.others), warnings));
     }
     print_warnings(warnings);
   }
@@ -252,6 +273,8 @@ class ReportCommand : public Command {
       print_data(folded(only_metric(profile), keys_or("lock,comm,state")));
     } else if (format_ == "html") {
       print_data(html(profile, only_metric(profile), keys_or("lock,comm")));
+    } else if (format_ == "trace") {
+      print_data(std::move(chart_).finish(profile));
     } else if (format_ == "pprof") {
       print_data(pprof(profile, only_metric(profile), keys_or("lock,comm,pid,cgroup,state")));
     } else {
@@ -267,6 +290,7 @@ class ReportCommand : public Command {
   report::Keys keys_;
   report::Screen screen_;
   report::Naming naming_;
+  report::FlameChart chart_;
 };
 
 }  // namespace

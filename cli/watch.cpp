@@ -2,6 +2,7 @@
 #include "base/errors.hpp"
 #include "base/process.hpp"
 #include "base/vectors.hpp"
+#include "cli/cgroup_option.hpp"
 #include "cli/commands.hpp"
 #include "cli/own_process.hpp"
 #include "cli/stop_signals.hpp"
@@ -32,8 +33,7 @@ class WatchCommand : public Command {
          {"--metrics", "FILE", "Keep Prometheus metrics here, for node_exporter", &output_options_.metrics},
          {"-p,--pid", "PID,...", "Only the waits of these processes and their descendants",
           tasks_into(options_.target.processes, "-p")},
-         {"-G,--cgroup", "PATH,...", "Only those in these cgroups or below them",
-          list_into(options_.target.cgroups, "-G")},
+         cgroup_option(options_.target.cgroups),
          system_map_option(options_.system_map),
          duration_option(duration_)}};
   }
@@ -43,6 +43,7 @@ class WatchCommand : public Command {
     // With no hook on fork, a new child cannot be told from an old one.
     options_.target.has_descendants = !options_.target.processes.empty();
     supervisor.expect_progress(duration_);
+    resolve_cgroups(options_.target.cgroups);
     StopSignals signals;
     prepare_for_long_run();
     use_one_heap();

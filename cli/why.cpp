@@ -1,10 +1,11 @@
 // lockfilter why: one snapshot of a machine that is already stuck.
 #include "base/text.hpp"
+#include "cli/answers.hpp"
+#include "cli/cgroup_option.hpp"
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
 #include "cli/supervisor.hpp"
 #include "stalls/output/chain_text.hpp"
-#include "stalls/output/json.hpp"
 #include "stalls/output/text.hpp"
 #include "stalls/sample/live_kernel.hpp"
 #include "stalls/snapshot/builder.hpp"
@@ -20,12 +21,15 @@ class WhyCommand : public Command {
             "lockfilter why",
             {{"-p,--pid", "PID,...", "Only the waits of these processes; by default, those of every task",
               tasks_into(target_.processes, "-p")},
+             cgroup_option(target_.cgroups),
              system_map_option(system_map_),
-             format_option(format_)}};
+             answer_format_option(format_)}};
   }
 
   int run(const std::vector<std::string>& /*workload*/, Supervisor& supervisor) override {
+    refuse_binary_on_terminal(format_);
     supervisor.expect_progress(Duration{});
+    resolve_cgroups(target_.cgroups);
     check_exists(target_);
     const auto machine = LiveMachine::open(system_map_);
     machine->start_reading_symbols();  // That takes as long as loading the programs.
@@ -38,7 +42,7 @@ class WhyCommand : public Command {
     stalls::sample::LiveKernel kernel(*machine);
     stalls::snapshot::TaskTable table(*machine, kernel_reader, kernel, kernel.object_names(),
                                       stalls::snapshot::Delay::until_stuck);
-    table.has_named_target = !target_.is_system_wide();
+    table.has_named_target = has_target();
     for (const pid_t pid : target_.processes) kernel.check_for_go(pid, 0);
     const auto snapshot = std::make_shared<const stalls::Snapshot>(take_snapshot(table));
     supervisor.expect_to_await_streams();
@@ -57,13 +61,15 @@ class WhyCommand : public Command {
   }
 
  private:
-  void print(stalls::Report report, const stalls::Snapshot& snapshot) const {
-    if (format_ == "json") return print_data(to_json(std::move(report)));
+  bool has_target() const { return !target_.is_system_wide() || !target_.cgroups.empty(); }
+
+  void print(const stalls::Report& report, const stalls::Snapshot& snapshot) const {
+    if (format_ != "text") return print_data(in_format(format_, {&report}, report.warnings));
     if (!report.stuck.empty()) return print_data(text_of(report, {}));
     if (!snapshot.warnings.empty())
       return print_data("nothing that could be followed is stuck; see the warnings\n");
     print_data(
-        formatted("{}{}\n", target_.is_system_wide() ? "nothing is stuck" : "nothing is stuck in that target",
+        formatted("{}{}\n", has_target() ? "nothing is stuck in that target" : "nothing is stuck",
                   snapshot.brief_waits > 0
                       ? formatted(": {} waited, but not for long; for such waits, run lockfilter blame",
                                   stalls::plural(snapshot.brief_waits, "task"))

@@ -3,7 +3,7 @@ find_package(ZLIB REQUIRED)
 
 lockfilter_library(lockfilter_stalls FOLDER model attribution USES lockfilter_report)
 
-lockfilter_page(incidents/incidents)
+lockfilter_page(incidents/incidents incidents/incidents.css incidents/incidents.js incidents/lanes.js)
 lockfilter_library(lockfilter_output FOLDER output incidents
   USES lockfilter_stalls nlohmann_json::nlohmann_json ZLIB::ZLIB)
 target_include_directories(lockfilter_output PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

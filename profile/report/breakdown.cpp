@@ -31,6 +31,23 @@ Calls telling_frames(const Part& part, bool in_kernel) {
   return without_start_up(frames, in_kernel);
 }
 
+/// A frame with no name is "FILE+0xOFFSET", or an address. This is all but its number.
+constexpr std::string_view number_mark = "0x";
+std::string_view without_number(std::string_view frame) {
+  const std::size_t mark = frame.starts_with(number_mark) ? 0 : frame.rfind("+0x");
+  return mark == std::string_view::npos ? frame : frame.substr(0, frame.find(number_mark, mark) + number_mark.size());
+}
+
+/// Numbers tell stacks apart, but tell a reader nothing. So a run of such frames in one file becomes one.
+std::vector<std::string_view> with_nameless_merged(Calls frames) {
+  std::vector<std::string_view> merged;
+  for (const std::string_view frame : frames) {
+    const std::string_view start = without_number(frame);
+    if (start == frame || merged.empty() || merged.back() != start) merged.push_back(start);
+  }
+  return merged;
+}
+
 struct Stacked {
   const Part* part;
   Calls frames;
@@ -39,7 +56,7 @@ struct Stacked {
 /// Parts whose outermost frames are these.
 struct CallPath {
   Parts parts;
-  Calls frames;
+  std::vector<std::string_view> frames;
 };
 
 /// For stacks whose outermost `depth` frames are the same.
@@ -50,7 +67,8 @@ void find_paths(const std::vector<Stacked>& stacks, std::size_t depth, double he
     std::uint64_t weight = 0;
   };
   std::map<std::string_view, Callee> callees;
-  CallPath rest{{}, stacks.front().frames.last(depth)};
+  const Calls shared = stacks.front().frames.last(depth);
+  CallPath rest{{}, {shared.begin(), shared.end()}};
   std::uint64_t all = 0;
   for (const Stacked& stack : stacks) {
     all += stack.part->weight;
@@ -74,10 +92,18 @@ void find_paths(const std::vector<Stacked>& stacks, std::size_t depth, double he
 }
 
 std::vector<CallPath> call_paths(const Parts& parts, bool in_kernel, double heavy) {
+  const auto merged = transformed(
+      parts, [&](const Part* part) { return with_nameless_merged(telling_frames(*part, in_kernel)); });
   std::vector<Stacked> stacks;
-  for (const Part* part : parts) stacks.push_back({part, telling_frames(*part, in_kernel)});
+  for (const Part* part : parts) stacks.push_back({part, merged[stacks.size()]});
   std::vector<CallPath> paths;
   find_paths(stacks, 0, heavy, paths);
+  // A row of one stack keeps its numbers, for addr2line.
+  for (CallPath& path : paths) {
+    const Calls first = telling_frames(*path.parts.front(), in_kernel);
+    const auto is_same = [&](const Part* part) { return std::ranges::equal(telling_frames(*part, in_kernel), first); };
+    if (std::ranges::all_of(path.parts, is_same)) path.frames.assign(first.begin(), first.end());
+  }
   return paths;
 }
 
@@ -90,6 +116,7 @@ std::string path_text(Calls frames, bool in_kernel, std::size_t columns) {
     if (in_kernel && std::exchange(previous, function) == function) continue;
     if (!text.empty() && columns_of(text) + 3 + columns_of(function) > columns) break;
     text += text.empty() ? shortened(std::string(function), columns) : formatted(" < {}", function);
+    if (function == number_mark || function.ends_with("+0x")) text += "...";
   }
   return text;
 }

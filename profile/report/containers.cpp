@@ -1,6 +1,7 @@
 #include "profile/report/containers.hpp"
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
 
 #include "base/helper_thread.hpp"
@@ -29,8 +30,13 @@ std::string pod_uid_in(std::string_view folder) {
              : "";
 }
 
-std::string runtime_and_name(std::string_view parent, std::string_view folder) {
-  constexpr std::size_t whole_id = 64, short_id = 12;
+struct Container {
+  std::string_view runtime, name;  ///< Both are empty if there is none.
+  bool is_id = false;
+};
+
+Container container_in(std::string_view parent, std::string_view folder) {
+  constexpr std::size_t whole_id = 64;
   constexpr std::pair<std::string_view, std::string_view> by_id[] = {{"docker-", "docker"},
                                                                      {"libpod-", "podman"},
                                                                      {"crio-", "cri-o"},
@@ -38,21 +44,40 @@ std::string runtime_and_name(std::string_view parent, std::string_view folder) {
                                                                      {"nerdctl-", "nerdctl"}};
   if (folder.ends_with(".scope")) folder.remove_suffix(6);
 
-  if (parent == "docker" && folder.size() == whole_id && is_hex(folder))
-    return formatted("docker {}", folder.substr(0, short_id));
+  if (folder.size() == whole_id && is_hex(folder)) return {parent == "docker" ? parent : "", folder, true};
   for (const auto& [prefix, runtime] : by_id) {
     if (folder.starts_with(prefix) && folder.size() == prefix.size() + whole_id &&
         is_hex(folder.substr(prefix.size())))
-      return formatted("{} {}", runtime, folder.substr(prefix.size(), short_id));
+      return {runtime, folder.substr(prefix.size()), true};
   }
   constexpr std::pair<std::string_view, std::string_view> by_name[] = {
       {"lxc.payload.", "lxc"}, {"crun-", "crun"}, {"runc-", "runc"}};
   for (const auto& [prefix, runtime] : by_name) {
-    if (folder.starts_with(prefix)) return formatted("{} {}", runtime, folder.substr(prefix.size()));
+    if (folder.starts_with(prefix)) return {runtime, folder.substr(prefix.size())};
   }
-  return parent == "machine.slice" && folder.starts_with("machine-")
-             ? formatted("machine {}", folder.substr(8))
-             : "";
+  return parent == "machine.slice" && folder.starts_with("machine-") ? Container{"machine", folder.substr(8)}
+                                                                     : Container{};
+}
+
+std::string runtime_and_name(std::string_view parent, std::string_view folder) {
+  constexpr std::size_t short_id = 12;
+  const auto [runtime, name, is_id] = container_in(parent, folder);
+  return runtime.empty() ? "" : formatted("{} {}", runtime, is_id ? name.substr(0, short_id) : name);
+}
+
+bool is_cgroup_of(std::string_view name, std::string_view parent, std::string_view folder, const PodNames& pods) {
+  if (const std::string uid = pod_uid_in(folder); !uid.empty())
+    return uid == name || (pods.contains(uid) && pods.at(uid) == name);
+  const bool is_unit = std::ranges::any_of(std::array{".service", ".scope", ".slice", ".socket", ".mount", ".swap"},
+                                           [&](const char* type) { return name.ends_with(type); });
+  if (folder == (is_unit ? std::string(name) : formatted("{}.service", name))) return true;
+
+  // kubectl gives an ID with its runtime, as "containerd://ID".
+  if (const std::size_t scheme = name.find("://"); scheme != std::string_view::npos) name.remove_prefix(scheme + 3);
+  constexpr std::size_t shortest_id = 4;
+  const Container container = container_in(parent, folder);
+  return container.is_id ? name.size() >= shortest_id && container.name.starts_with(name)
+                         : !name.empty() && container.name == name;
 }
 
 }  // namespace
@@ -83,6 +108,23 @@ std::string container_of(std::string_view cgroup, const PodNames& pods) {
     parent = folder;
   }
   return container;
+}
+
+std::vector<std::string> cgroups_named(std::string_view name, const std::vector<std::string>& paths,
+                                       const PodNames& pods) {
+  std::vector<std::string> named;
+  for (const std::string& path : paths) {
+    const std::vector<std::string_view> folders = split(path, '/');
+    if (!folders.empty() && is_cgroup_of(name, folders.size() > 1 ? folders.end()[-2] : "", folders.back(), pods))
+      named.push_back(path);
+  }
+  // A container may run units of the same names as the host's.
+  const auto is_inside_container = [](const std::string& path) {
+    return !container_of(path.substr(0, path.rfind('/'))).empty();
+  };
+  if (!std::ranges::all_of(named, is_inside_container)) std::erase_if(named, is_inside_container);
+  std::ranges::sort(named);
+  return named;
 }
 
 }  // namespace lockfilter::report

@@ -2,10 +2,12 @@
 "use strict";
 const find = selector => document.querySelector(selector);
 const states = [["running", "#f6a55f"], ["sleeping", "#8fbcf0"], ["preempted", "#ecd94f"],
-                ["throttled", "#e58fd0"], ["off-CPU", "#b8c0cc"]];
+                ["throttled", "#e58fd0"], ["state not known", "#b8c0cc"]];
 const graph = find("#graph"), search = find("#search"), rowHeight = 20;
 
-let profile, boxes, root, zoomed;
+const hint = "Click a box to zoom in, or use the arrow keys and Enter. Callers are above their callees.";
+
+let profile, boxes, root, zoomed, functions;
 
 const percent = (part, whole) => `${(whole ? 100 * part / whole : 0).toFixed(1)}%`;
 
@@ -34,29 +36,59 @@ function stripes(box) {
   return `linear-gradient(to right, ${stops.join(", ")})`;
 }
 
-function element(tag, text) {
-  return Object.assign(document.createElement(tag), {textContent: text});
+function element(tag, text = "", properties = {}) {
+  return Object.assign(document.createElement(tag), {textContent: text, ...properties});
 }
 
-const matches = box => search.value !== "" && box.name.toLowerCase().includes(search.value.toLowerCase());
+function tableRow(cells) {
+  const row = element("tr");
+  for (const cell of cells) row.insertCell().append(cell);
+  return row;
+}
 
-function matchedWeight() {
-  let weight = 0;
-  for (const pending = [root]; pending.length > 0;) {
-    const box = pending.pop();
-    if (matches(box)) weight += box.total;
-    else for (const child of box.children) pending.push(child);
+const isSought = name => search.value !== "" && name.toLowerCase().includes(search.value.toLowerCase());
+
+// Gives each box the weight of the matches in it and below it. A box comes after its parent.
+function markMatches() {
+  for (const box of boxes) box.matched = 0;
+  for (const box of boxes.toReversed()) {
+    box.isMatch = isSought(box.name);
+    if (box.isMatch) box.matched = box.total;
+    if (box.parent) box.parent.matched += box.matched;
   }
-  return weight;
+}
+
+// The self and total weight of each function. One that calls itself counts once for each stack.
+function sumFunctions() {
+  const sums = new Map();
+  for (const pending = [[root, true]]; pending.length > 0;) {
+    const [box, enters] = pending.pop();
+    const sum = sums.get(box.nameIndex) ?? {box, self: 0, total: 0, depth: 0};
+    sums.set(box.nameIndex, sum);
+    sum.depth += enters ? 1 : -1;
+    if (!enters) continue;
+    sum.self += box.children.reduce((left, child) => left - child.total, box.total);
+    if (sum.depth === 1) sum.total += box.total;
+    pending.push([box, false]);
+    for (const child of box.children) pending.push([child, true]);
+  }
+  return [...sums.values()].filter(sum => sum.box.origin !== "key").sort((a, b) => b.self - a.self || b.total - a.total);
+}
+
+function listFunctions() {
+  const maxRows = 50, share = weight => `${amount(weight)}, ${percent(weight, root.total)}`;
+  const listed = functions.filter(sum => search.value === "" || isSought(sum.box.name)).slice(0, maxRows);
+  find("#functions tbody").replaceChildren(...listed.map(sum => tableRow([share(sum.self), share(sum.total), sum.box.name])));
+  find("#functions").hidden = functions.length === 0;
 }
 
 function draw() {
+  const hadFocus = graph.contains(document.activeElement);
   const drawn = document.createDocumentFragment();
   let rows = 0;
   const place = (box, row, left, width) => {
-    const button = drawn.appendChild(element("button", box.name));
-    button.value = box.id;
-    button.classList.toggle("match", matches(box));
+    const button = drawn.appendChild(element("button", box.name, {value: box.id, tabIndex: box === zoomed ? 0 : -1}));
+    button.classList.toggle("match", box.isMatch);
     button.classList.add(box.origin);
     button.classList.toggle("enters", box.origin === "kernel" && box.parent.origin === "user");
     Object.assign(button.style, {top: `${row * rowHeight}px`, left: `${100 * left}%`, width: `${100 * width}%`,
@@ -68,20 +100,29 @@ function draw() {
   const outer = [];
   for (let box = zoomed.parent; box; box = box.parent) outer.unshift(box);
   outer.forEach((box, row) => place(box, row, 0, 1).classList.add("outer"));
-  const narrowest = 1.5 / graph.clientWidth;
+  const narrowest = 1.5 / graph.clientWidth, narrowestToRead = 20 / graph.clientWidth;
   for (const pending = [[zoomed, outer.length, 0]]; pending.length > 0;) {
     let [box, row, left] = pending.pop();
-    place(box, row, left, box.total / zoomed.total);
+    const button = place(box, row, left, box.total / zoomed.total);
     for (const child of box.children) {
       const width = child.total / zoomed.total;
       if (width >= narrowest) pending.push([child, row + 1, left]);
+      if (width < narrowestToRead && child.matched > 0) button.classList.add("hides-match");
       left += width;
     }
   }
   graph.replaceChildren(drawn);
   graph.style.height = `${rows * rowHeight}px`;
+  if (hadFocus) buttonOf(zoomed).focus({preventScroll: true});
+}
+
+function showSearch() {
+  markMatches();
+  draw();
+  listFunctions();
   graph.classList.toggle("searching", search.value !== "");
-  find("#matched").value = search.value === "" ? "" : `${percent(matchedWeight(), root.total)} matched`;
+  find("#matched").value = search.value === "" ? "" : `${percent(root.matched, root.total)} matched`;
+  if (search.value !== "") find("#functions").open = true;
 }
 
 function zoom(box) {
@@ -89,10 +130,19 @@ function zoom(box) {
   draw();
 }
 
+const buttonOf = box => box && graph.querySelector(`button[value="${box.id}"]`);
+
+// The graph is one stop for Tab. Down leads to the widest callee.
+function neighbour(box, key) {
+  const siblings = box.parent?.children ?? [box], place = siblings.indexOf(box);
+  return {ArrowUp: box.parent, ArrowDown: box.children.find(buttonOf), ArrowLeft: siblings[place - 1],
+          ArrowRight: siblings[place + 1]}[key];
+}
+
 function showFlameGraph(data) {
   profile = data;
   boxes = profile.boxes.map(([, name, ...weights], id) =>
-      ({id, name: profile.names[name][0], origin: ["key", "user", "kernel"][profile.names[name][1]], weights,
+      ({id, nameIndex: name, name: profile.names[name][0], origin: ["key", "user", "kernel"][profile.names[name][1]], weights,
         total: weights.reduce((a, b) => a + b), children: []}));
   root = boxes[0];
   for (const box of boxes.slice(1)) {
@@ -110,7 +160,10 @@ function showFlameGraph(data) {
     sample.className = "user";
     sample.style.background = states[0][1];
   }
-  zoom(root);
+  find("#detail").textContent = hint;
+  functions = sumFunctions();
+  zoomed = root;
+  showSearch();
 }
 
 graph.onclick = ({target}) => { if (target !== graph) zoom(boxes[target.value]); };
@@ -119,11 +172,17 @@ for (const type of ["mouseover", "focusin"]) {
     if (target !== graph) find("#detail").textContent = describe(boxes[target.value]);
   });
 }
+graph.onkeydown = event => {
+  if (!event.key.startsWith("Arrow") || event.altKey) return;
+  event.preventDefault();
+  buttonOf(neighbour(boxes[event.target.value], event.key))?.focus();
+};
 find("#reset").onclick = () => zoom(root);
-search.oninput = window.onresize = draw;
+search.oninput = showSearch;
+window.onresize = () => root && draw();
 document.onkeydown = event => {
-  if (event.key === "Escape") zoom(root);
-  if (event.key === "/" && event.target !== search) {
+  if (event.key === "Escape" && root) zoom(root);
+  if (event.key === "/" && event.target.tagName !== "INPUT") {
     event.preventDefault();
     search.focus();
   }

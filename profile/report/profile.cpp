@@ -61,8 +61,8 @@ std::string describe_unread(std::uint32_t type) {
 /// Takes a recording's records, one overload for each kind.
 class Tally {
  public:
-  Tally(const perfdata::Reader& reader, const Naming& naming)
-      : reader_(reader), symbolizer_(storage_->frames, naming) {
+  Tally(const perfdata::Reader& reader, const Naming& naming, const SampleSink& sink)
+      : reader_(reader), sink_(sink), symbolizer_(storage_->frames, naming) {
     comms_[0] = "swapper";
   }
 
@@ -78,14 +78,18 @@ class Tally {
     // perf does not record why a task was off the CPU.
     if (perfdata::is_ours(event.attr) || !is_off_cpu(event)) row.state = sample.hold.state;
     explain(row, sample.hold.activity);
+    TimedSample timed{row, event.name, sample.time, perfdata::period_is_time(event.attr) || is_off_cpu(event)};
     if (is_hold(event)) {
+      const auto fields = perfdata::Cursor(sample.raw).get<perfdata::HoldFields>();
+      timed.hold_start = fields.start;
       row.state.reset();  // A hold has many of each.
       row.cause = {};
-      holds_.add_hold(row, sample.ip != 0, perfdata::Cursor(sample.raw).get<perfdata::HoldFields>());
+      holds_.add_hold(row, sample.ip != 0, fields);
     } else if (perfdata::period_is_time(event.attr) && std::ranges::any_of(reader_.events(), is_hold)) {
       holds_.add_sample(row, sample.time);
     }
     rows_of_event_[sample.event].add(row);
+    if (sink_) sink_(timed);
   }
   void operator()(const perfdata::Comm& comm) {
     comms_[comm.tid] = storage_->intern(comm.name);
@@ -201,6 +205,7 @@ class Tally {
   }
 
   const perfdata::Reader& reader_;
+  const SampleSink& sink_;
   std::shared_ptr<Storage> storage_ = std::make_shared<Storage>();
   Symbolizer symbolizer_;
   Stack stack_;
@@ -221,13 +226,13 @@ std::string Frame::label() const {
   return line == 0 ? function : formatted("{} ({}:{})", function, source.substr(source.rfind('/') + 1), line);
 }
 
-Profile read_profile(int fd, const std::string& name, Naming naming, std::string_view start) {
+Profile read_profile(int fd, const std::string& name, Naming naming, std::string_view start, const SampleSink& sink) {
   if (struct stat file{}; ::fstat(fd, &file) == 0 && S_ISREG(file.st_mode)) {
     naming.recording_ended =
         std::chrono::seconds{file.st_mtim.tv_sec} + std::chrono::nanoseconds{file.st_mtim.tv_nsec};
   }
   perfdata::Reader reader(fd, name, start);
-  Tally tally(reader, naming);
+  Tally tally(reader, naming, sink);
   reader.read([&tally](const perfdata::Record& record) { std::visit(tally, record); });
   return std::move(tally).finish(name);
 }

@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -97,8 +98,19 @@ struct Naming {
   std::optional<std::chrono::nanoseconds> recording_ended;
 };
 
+/// One sample, as it is read.
+struct TimedSample {
+  const Row& row;
+  std::string_view event;
+  std::uint64_t time = 0;
+  bool is_time = false;  ///< Whether its weight is a length of time, which ends at `time`.
+  std::optional<std::uint64_t> hold_start;
+};
+using SampleSink = std::function<void(const TimedSample&)>;
+
 /// Reads a whole recording. Memory grows with the number of rows and of holds, not of samples.
 /// `start` is the few bytes, if any, that have been read from `fd` already.
-Profile read_profile(int fd, const std::string& name, Naming naming = {}, std::string_view start = {});
+Profile read_profile(int fd, const std::string& name, Naming naming = {}, std::string_view start = {},
+ const SampleSink& sink = {});
 
 }  // namespace lockfilter::report

@@ -366,10 +366,6 @@ std::vector<LongWait> Attributor::explain(const std::vector<lf_wait_total>& unfi
   return waits;
 }
 
-std::vector<Attribution> Attributor::holdings_during(const lf_wait_total& wait) const {
-  return timeline_.holdings(lock_of(wait), start_of(wait), wait.end, pending_by_time());
-}
-
 Accounts Attributor::accounts_with(const std::vector<lf_wait_total>& unfinished) const {
   Accounts accounts = accounts_;
   if (one_by_one_) {

@@ -67,8 +67,11 @@ class Attributor {
   /// The accounts as they stand with those. It changes nothing, so it can be asked at any time.
   Accounts accounts_with(const std::vector<lf_wait_total>& unfinished) const;
 
-  /// Who held a wait's lock meanwhile, and the locks that those waited for.
-  std::vector<Attribution> holdings_during(const lf_wait_total& wait) const;
+  /// Who held a lock between those times, and the locks that those waited for.
+  std::vector<Attribution> holdings_of(LockId lock, std::uint64_t begin, std::uint64_t end) const {
+    return timeline_.holdings(lock, begin, end, pending_by_time());
+  }
+  const std::deque<Wakers::Interval>& intervals_of(const Task& task) const { return wakers_.intervals_of(task); }
   LockId lock_of(const lf_wait_total& waits) const { return locks_.id_of(waits.lock, waits.end); }
   /// Whether they are for a futex that is no lock.
   bool is_idle(const lf_wait_total& waits) const;

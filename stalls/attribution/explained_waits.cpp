@@ -11,24 +11,6 @@ namespace {
 
 constexpr std::size_t few_parts = 4, explanations_for_a_lock = 64, max_links_of_a_wait = 16,
                       max_with_lanes = 16;
-/// Samples leave gaps, as timers are late.
-constexpr std::uint64_t widest_gap_ns = 3'000'000;
-
-std::vector<Lane> lanes_of(const std::vector<Attribution>& holdings, KernelFacts& kernel) {
-  std::vector<Lane> lanes;
-  for (const Attribution& attribution : holdings) {
-    const HoldingChain& holder = attribution.holder;
-    auto lane = std::ranges::find(lanes, std::pair(holder.task.tid, holder.task.started),
-                                  [](const Lane& each) { return each.task.identity(); });
-    if (lane == lanes.end()) lane = lanes.insert(lanes.end(), {describe(holder.task, kernel)});
-    const auto state = static_cast<State>(holder.state);
-    const bool waits = holder.awaited && (state == State::sleeping || state == State::running);
-    lane->stretches.push_back(
-        {attribution.weight.begin, attribution.weight.end, std::string(waits ? "waiting" : name_of(state))});
-  }
-  for (Lane& lane : lanes) lane.stretches = joined(std::move(lane.stretches));
-  return lanes;
-}
 
 /// As if all of it had been as the snapshot has found it.
 LockBlame blame_by_snapshot(const NamedLock& lock, const Chain& chain, std::uint64_t wait_ns) {
@@ -121,7 +103,7 @@ Explanation explanation_of(const LongWait& wait, const lf_wait_total& seen, bool
   return {std::move(lock),
           std::move(chain),
           seen.total,
-          with_lanes ? lanes_of(attributor.holdings_during(seen), kernel) : std::vector<Lane>{},
+          with_lanes ? lanes_of(attributor.holdings_of(attributor.lock_of(seen), seen.end - seen.total, seen.end), kernel) : std::vector<Lane>{},
           seen.end - seen.total,
           seen.end};
 }
@@ -156,21 +138,6 @@ std::uint64_t ExplainedWait::explained_ns() const {
   const std::uint64_t first = std::max(seen_from, began),
                       seen = std::max(std::min(seen_until, ended), first) - first;
   return std::min(length(), std::max(2 * seen, widest_gap_ns));
-}
-
-std::vector<Stretch> joined(std::vector<Stretch> stretches) {
-  std::ranges::stable_sort(stretches, {}, &Stretch::begin);
-  std::vector<Stretch> result;
-  for (Stretch next : stretches) {
-    if (!result.empty()) {
-      Stretch& last = result.back();
-      if (last.state == next.state && next.begin <= last.end + widest_gap_ns)
-        last.end = std::max(last.end, next.end);
-      next.begin = std::max(next.begin, last.end);
-    }
-    if (next.begin < next.end) result.push_back(next);
-  }
-  return result;
 }
 
 std::vector<ExplainedWait> explain_each(std::span<const lf_wait_total> waits, const Attributor& attributor,

@@ -2,14 +2,9 @@
 // from.
 #pragma once
 
-#include "stalls/attribution/findings.hpp"
+#include "stalls/attribution/lanes.hpp"
 
 namespace lockfilter::stalls {
-
-class Attributor;
-
-/// In order, with those joined that touch and are alike.
-std::vector<Stretch> joined(std::vector<Stretch> stretches);
 
 /// Who held up a wait, in the part of it that was seen. It also serves other waits that had all of that part.
 struct Explanation {

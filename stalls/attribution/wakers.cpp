@@ -56,7 +56,7 @@ SleepKindPtr Wakers::intern(SleepKind kind) const {
 
 void Wakers::add(const lf_wake_up& wake_up) {
   if (wake_ups_.size() >= max_remembered) wake_ups_.clear();
-  WakeUp& kept = wake_ups_[wake_up.tid] = {wake_up.switches, ending_of(wake_up, kernel_.functions())};
+  Waking& kept = wake_ups_[wake_up.tid] = {wake_up.switches, ending_of(wake_up, kernel_.functions())};
   kept.has_gil_owner = wake_up.has_gil_owner != 0;
   if (kept.ending != Ending::task && !kept.has_gil_owner) return;
   kernel_.cgroup_path(wake_up.waker.cgroup);
@@ -91,7 +91,7 @@ Wakers::Interval Wakers::add(const ReportedSleep& sleep, Stack stack, std::optio
   const lf_off_cpu_interval& raw = sleep.interval;
   auto wake_up = wake_ups_.extract(raw.tid);
   if (wake_up && wake_up.mapped().switches != raw.switches) wake_up = {};
-  const WakeUp* by_task = wake_up && wake_up.mapped().ending == Ending::task ? &wake_up.mapped() : nullptr;
+  const Waking* by_task = wake_up && wake_up.mapped().ending == Ending::task ? &wake_up.mapped() : nullptr;
   const bool has_slept = raw.state == LF_SLEEPING,
              was_woken = raw.woken >= raw.left && raw.woken <= raw.returned;
   Interval interval{sleep.task,

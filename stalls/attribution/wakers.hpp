@@ -53,6 +53,8 @@ class Wakers {
   /// It names those who are to end the waits that no task has ended, and holders that wake nobody.
   void add(const Snapshot& snapshot);
 
+  /// Those that were sampled, oldest first.
+  const std::deque<Interval>& intervals_of(const Task& task) const { return history_.of(task.identity()); }
   /// Of a task that sleeps with that stack.
   const Activity& activity_of(const Stack& stack) const;
   /// For a sleep that goes on.
@@ -83,7 +85,7 @@ class Wakers {
     std::uint64_t time = 0;
     Stack stack;
   };
-  struct WakeUp {
+  struct Waking {
     std::uint64_t switches = 0;
     Ending ending = Ending::unknown;
     Waker waker;
@@ -107,7 +109,7 @@ class Wakers {
 
   static constexpr std::size_t max_intervals = 100'000, max_running = 30'000, max_named = 30'000;
   KernelFacts& kernel_;
-  std::unordered_map<std::uint32_t, WakeUp> wake_ups_;  ///< By thread ID, until that task's sleep comes.
+  std::unordered_map<std::uint32_t, Waking> wake_ups_;  ///< By thread ID, until that task's sleep comes.
   LatestByKey<Identity, Interval> history_{max_intervals};
   LatestByKey<Identity, RunningSample> running_{max_running};  ///< By process.
   LatestByKey<Identity, Waker> named_{max_named};              ///< By waiter.

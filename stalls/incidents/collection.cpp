@@ -67,6 +67,7 @@ void Collection::add_documents(const Source& source) {
 }
 
 void Collection::add_file(const std::string& path, bool was_asked_for) {
+  on_file_();
   try {
     const Fd file = open_for_reading(path);
     const Source source = Source::peek(file.get(), path);

@@ -21,6 +21,9 @@ class Collection {
     std::vector<struct stat> files;  ///< Those that were meant as reports.
   };
 
+  /// `on_file` is called before each file is read.
+  explicit Collection(std::function<void()> on_file = [] {}) : on_file_(std::move(on_file)) {}
+
   /// A file, or a folder and all below it. "-" is standard input.
   void add(const std::string& path);
   void add(const Source& source);
@@ -35,6 +38,7 @@ class Collection {
   void add_document(std::string_view json, const std::string& file);
   void skip(const std::string& name, const Error& error);
 
+  std::function<void()> on_file_;
   Result result_;
   std::vector<Error> failures_;
   std::vector<std::string> other_files_;

@@ -8,17 +8,11 @@
 #include "profile/report/formats.hpp"
 #include "stalls/output/chain_text.hpp"
 #include "stalls/output/flame_graph.hpp"
+#include "stalls/output/text.hpp"
 
 namespace lockfilter::stalls::incidents {
-namespace {
 
 using report::format_time;
-
-struct Rank {
-  std::uint64_t count = 0, total_ns = 0;
-  std::set<std::string> hosts;
-  const Saved *longest = nullptr, *latest = nullptr;
-};
 
 std::vector<Rank> ranking_of(std::span<const Saved> incidents) {
   std::map<std::string, Rank> ranks;
@@ -34,8 +28,6 @@ std::vector<Rank> ranking_of(std::span<const Saved> incidents) {
   std::ranges::stable_sort(ranking, std::greater{}, &Rank::total_ns);
   return ranking;
 }
-
-}  // namespace
 
 std::string missing_text(std::span<const Saved> incidents) {
   std::uint64_t dropped = 0, removed = 0;
@@ -77,7 +69,7 @@ std::string ranking_text(std::span<const Saved> incidents, std::size_t max_rows)
     text += formatted("and {} (--top 0 shows all)\n", plural(ranking.size() - max_rows, "more row"));
   const Saved& worst = *ranking.front().longest;
   const std::string next = formatted("next: lockfilter report -i {}\n", printable(shell_word(worst.file)));
-  return formatted("{}\n{}cause: {}\n", text, worst.is_whole_file ? next : "", worst.incident.summary);
+  return formatted("{}\n{}{}", text, worst.is_whole_file ? next : "", summary_and_remedy(worst));
 }
 
 std::string ranking_json(std::span<const Saved> incidents, const std::vector<std::string>& warnings) {

@@ -60,16 +60,6 @@ std::vector<Lane> lanes_of(const std::vector<const ExplainedWait*>& longest_firs
   return lanes;
 }
 
-std::string class_awaited_by(const Link& victim) {
-  if (!victim.waits_for) return "sleep";
-  if (!victim.waits_for->lock) return victim.waits_for->kind;
-  const NamedLock& lock = *victim.waits_for->lock;
-  if (lock.id.process != 0) return "mmap_lock";
-  // What follows a variable's name is an index, an offset or a CPU.
-  if (!lock.static_name.empty()) return lock.static_name.substr(0, lock.static_name.find_first_of("[+@ "));
-  return lock.object ? lock.object->lock_class : victim.waits_for->kind;
-}
-
 }  // namespace
 
 void Stall::add_ended(ExplainedWait wait) {
@@ -128,20 +118,15 @@ std::pair<Report, Chain> incident_of(const std::vector<const Stall*>& stalls) {
     for (const std::string& warning : stall->warnings) add_once(report.warnings, warning);
   }
   Chain chain = root_chain_of(report, *waits.front());
-  report.incident = {.lock_class = class_awaited_by(chain.links.front()),
+  report.incident = {.lock_class = chain.links.front().awaited_class(),
                      .summary = cause_text(chain),
                      .cause = std::string(name_of(chain.cause().cause)),
                      .cause_object = chain.cause().cause_object,
                      .root = chain.holder() ? std::optional(chain.links.back().task) : std::nullopt,
                      .root_evidence = chain.has_guess() ? LF_BY_STACK : chain.links.back().evidence,
-                     .victims = victims.size(),
-                     .lanes = lanes_of(waits, chain)};
-  for (Lane& lane : report.incident.lanes) {
-    for (Stretch& stretch : lane.stretches) {
-      for (std::uint64_t* time : {&stretch.begin, &stretch.end})
-        *time = std::clamp(*time, began, ended) - began;
-    }
-  }
+                     .victims = victims.size()};
+  report.lanes = lanes_of(waits, chain);
+  for (Lane& lane : report.lanes) lane.count_from(began, ended);
   return {std::move(report), std::move(chain)};
 }
 

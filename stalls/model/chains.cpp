@@ -55,6 +55,16 @@ bool is_freeze_lock(const NamedLock& lock) {
   return lock.object && lock.object->lock_class.starts_with("super_block::s_writers");
 }
 
+std::string Link::awaited_class() const {
+  if (!waits_for) return "sleep";
+  if (!waits_for->lock) return waits_for->kind;
+  const NamedLock& lock = *waits_for->lock;
+  if (lock.id.process != 0) return "mmap_lock";
+  // What follows a variable's name is an index, an offset or a CPU.
+  if (!lock.static_name.empty()) return lock.static_name.substr(0, lock.static_name.find_first_of("[+@ "));
+  return lock.object ? lock.object->lock_class : waits_for->kind;
+}
+
 void Link::wait_for(const NamedLock& lock, bool to_read) {
   reads = to_read;
   waits_for = WaitsFor::of(lock);

@@ -90,6 +90,8 @@ struct Link : Activity {
   /// Whether `state` means anything.
   bool has_state() const { return task.one_of_threads == 0 && !is_unseen; }
   std::string awaited_text() const { return waits_for ? waits_for->text : "a sleep"; }
+  /// In words that are the same on every machine: "inode::i_rwsem", "mmap_lock", "journal".
+  std::string awaited_class() const;
   /// Null unless it waits for a lock.
   const NamedLock* awaited_lock() const { return waits_for && waits_for->lock ? &*waits_for->lock : nullptr; }
   bool has_no_holder() const {

@@ -124,6 +124,12 @@ void LockBlame::derive_chains() {
   std::ranges::stable_sort(chains, std::greater{}, &Chain::wait_ns);
 }
 
+void Lane::count_from(std::uint64_t began, std::uint64_t ended) {
+  for (Stretch& stretch : stretches) {
+    for (std::uint64_t* time : {&stretch.begin, &stretch.end}) *time = std::clamp(*time, began, ended) - began;
+  }
+}
+
 std::string Incident::kind() const {
   return formatted("{}{}{}{}{}{}", lock_class, '\0', root ? without_cpu(root->comm) : "", '\0', cause,
                    root_is_guess() ? "?" : "");

@@ -119,6 +119,14 @@ struct Stretch {
 struct Lane {
   Task task;
   std::vector<Stretch> stretches;
+
+  /// Cuts them to that interval, and makes its start 0.
+  void count_from(std::uint64_t began, std::uint64_t ended);
+};
+
+struct WakeUp {
+  std::uint64_t time = 0;
+  std::uint32_t from_tid = 0, to_tid = 0;
 };
 
 /// By Incident::is_storm.
@@ -131,14 +139,11 @@ struct Incident {
   bool is_storm = false;      ///< Whether its waits are short, and count for their share of a task's time.
   std::uint64_t repeats = 1;  ///< How many stalls it has,
   std::uint64_t stalled_ns = 0, longest_ns = 0;  ///< and how long those were, without the time between.
-  /// What the main chain's victim waited for, in words that are the same on every machine: "inode::i_rwsem",
-  /// "mmap_lock", "journal".
-  std::string lock_class;
+  std::string lock_class;  ///< Link::awaited_class() of the main chain's victim.
   std::string summary, cause, cause_object;  ///< Of the main chain.
   std::optional<Task> root;                  ///< Nothing if nobody is known to have held that.
   lf_evidence root_evidence = LF_BY_OWNER;
   std::uint64_t victims = 0, dropped_before = 0, removed_before = 0;
-  std::vector<Lane> lanes;  ///< A few victims, and then the holders. Their times count from the start.
 
   bool root_is_guess() const { return root_evidence == LF_BY_STACK; }
   /// A text that is equal for incidents which are ranked together, by class, root's name and cause.
@@ -159,6 +164,9 @@ struct Report {
   std::optional<Times> times;                            ///< Of blame, unless the target is every task.
   std::optional<std::vector<LongWaitBlame>> long_waits;  ///< Of blame with --over.
   Incident incident;                                     ///< Of watch.
+  /// A few victims, and their holders. Times count from the start. A snapshot has none.
+  std::vector<Lane> lanes;
+  std::optional<std::vector<WakeUp>> wake_ups;  ///< Of blame: those among the tasks that have lanes.
   std::vector<std::string> warnings;
 
   /// The chains of the locks, of the sleeps and of the stuck tasks.

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "stalls/output/remedies.hpp"
+
 namespace lockfilter::stalls {
 namespace {
 
@@ -261,6 +263,11 @@ std::string cause_text(const Chain& chain) {
   const bool tells_place = waiter.awaited_lock() || root.cause == Cause::idle || !has_named_function(root);
   return formatted("{}{} {}, and {}{}{}", doubt, name, deed_of(root, waiter.waits_for.value_or(WaitsFor{})),
                    plight_of(root), tells_place ? "" : with(", in ", root.user_function), ending);
+}
+
+std::string remedy_line(const Chain& chain) {
+  const std::string remedy = remedy_for(chain);
+  return remedy.empty() ? "" : formatted("try: {}\n", remedy);
 }
 
 }  // namespace lockfilter::stalls

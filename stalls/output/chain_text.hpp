@@ -39,6 +39,10 @@ std::string text_of(const Suspects& suspects);
 
 /// Such as "backup lists /srv/spool, and waits for the disk vda".
 std::string cause_text(const Chain& chain);
-inline std::string cause_line(const Chain& chain) { return formatted("cause: {}\n", cause_text(chain)); }
+/// "try: ...\n", or nothing if there is no sound advice.
+std::string remedy_line(const Chain& chain);
+inline std::string cause_and_remedy(const Chain& chain) {
+  return formatted("cause: {}\n{}", cause_text(chain), remedy_line(chain));
+}
 
 }  // namespace lockfilter::stalls

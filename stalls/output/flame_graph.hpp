@@ -8,6 +8,8 @@ namespace lockfilter::stalls {
 
 /// Lines of "outer;inner weight".
 std::string folded(std::span<const Report* const> reports);
+/// A gzipped profile.proto.
+std::string pprof(std::span<const Report* const> reports, const std::vector<std::string>& warnings);
 report::FlameGraph flame_graph_of(std::span<const Report* const> reports);
 
 /// The name, marked if it is a guess.

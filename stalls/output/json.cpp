@@ -2,6 +2,7 @@
 
 #include "base/errors.hpp"
 #include "stalls/output/codec.hpp"
+#include "stalls/output/remedies.hpp"
 #include "stalls/output/restore.hpp"
 
 namespace lockfilter::stalls {
@@ -114,6 +115,8 @@ void chain_keys(Codec& json, Chain& chain) {
   json.text_or_null("cause_object", reason.cause_object);
   json.text_or_null("limit", reason.limit.value);
   json.text_or_null("limit_file", reason.limit.file);
+  std::string advice = json.reads() ? "" : remedy_for(chain);  // It follows from the rest.
+  json.text_or_null("advice", advice);
   json.count("omitted_links", chain.omitted_links);
   json.list("links", chain.links, [&](Codec& keys, Link& link) {
     task_keys(keys, link.task);
@@ -230,6 +233,27 @@ void long_wait_keys(Codec& json, LongWaitBlame& wait) {
   wait.blame = std::move(alone.locks.front());
 }
 
+void timeline_key(Codec& json, Report& report) {
+  if (json.reads() && !json.has("timeline")) return;
+  json.list("timeline", report.lanes, [](Codec& lane_keys, Lane& lane) {
+    task_keys(lane_keys, lane.task);
+    lane_keys.list("states", lane.stretches, [](Codec& keys, Stretch& stretch) {
+      keys.count("begin_ns", stretch.begin);
+      keys.count("end_ns", stretch.end);
+      keys.text("state", stretch.state);
+    });
+  });
+}
+
+void wakes_key(Codec& json, Report& report) {
+  if (json.is_null("wakes", !report.wake_ups)) return;
+  json.list("wakes", report.wake_ups ? *report.wake_ups : report.wake_ups.emplace(), [](Codec& keys, WakeUp& wake_up) {
+    keys.count("at_ns", wake_up.time);
+    keys.count("from_tid", wake_up.from_tid);
+    keys.count("to_tid", wake_up.to_tid);
+  });
+}
+
 void blame_keys(Codec& json, Report& report) {
   json.count("duration_ns", report.duration_ns);
   json.count("wait_ns", report.wait_ns);
@@ -260,6 +284,7 @@ void blame_keys(Codec& json, Report& report) {
   });
   if (json.has("long_waits")) report.long_waits.emplace();
   if (report.long_waits) json.list("long_waits", *report.long_waits, long_wait_keys);
+  timeline_key(json, report);
 }
 
 void stuck_keys(Codec& json, Stuck& stuck) {
@@ -303,14 +328,6 @@ void incident_keys(Codec& json, Report& report) {
   }
   blame_keys(json, report);
   if (is_one_stall) incident.stalled_ns = incident.longest_ns = report.duration_ns;
-  json.list("timeline", incident.lanes, [](Codec& lane_keys, Lane& lane) {
-    task_keys(lane_keys, lane.task);
-    lane_keys.list("states", lane.stretches, [](Codec& keys, Stretch& stretch) {
-      keys.count("begin_ns", stretch.begin);
-      keys.count("end_ns", stretch.end);
-      keys.text("state", stretch.state);
-    });
-  });
   if (!has_evidence) restore_root_evidence(report);
 }
 
@@ -333,6 +350,7 @@ void report_keys(Codec& json, Report& report) {
     case Report::Command::why: json.list("chains", report.stuck, stuck_keys); break;
     case Report::Command::watch: incident_keys(json, report); break;
   }
+  wakes_key(json, report);
   json.texts("warnings", report.warnings);
 }
 

@@ -199,7 +199,7 @@ std::string text_of(std::span<const Stuck* const> all) {
       continue;
     }
     blocks.push_back(formatted("{}{} stuck{}\n{}{}", plural(victims, "task"), victims > 1 ? " are" : " is",
-                               length, tree_text(*stuck), cause_line(stuck->chain)));
+                               length, tree_text(*stuck), cause_and_remedy(stuck->chain)));
   }
   if (other_victims > 0) {
     blocks.push_back(formatted("and {} behind {} (--format json shows all)\n",

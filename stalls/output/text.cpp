@@ -205,10 +205,15 @@ std::string incident_text(const Report& findings, const Circumstances& circumsta
         formatted("{}  waited {} in {}\n{}\n", stuck->chain.links.front().awaited_text(),
                   format_time(stuck->chain.wait_ns), plural(stuck->chain.victims, "wait"), tree_text(*stuck));
   }
-  return formatted("{}cause: {}\n", text, incident.summary);
+  return text + summary_and_remedy(findings);
 }
 
-std::string blame_text(const Report& findings, const Circumstances& circumstances) {
+struct BlameText {
+  std::string text;
+  std::optional<Chain> cause;
+};
+
+BlameText blame_text(const Report& findings, const Circumstances& circumstances) {
   const std::vector<Tree> trees = trees_of(findings);
   const bool is_about_locks =
       !findings.locks.empty() && !is_negligible(findings.locks.front(), findings, circumstances);
@@ -233,12 +238,31 @@ std::string blame_text(const Report& findings, const Circumstances& circumstance
     if (next.empty() && !is_about_locks) next = sleeps.next_command();
   }
   if (!next.empty()) text += formatted("next: {}\n", next);
-  if (cause) text += cause_line(*cause);
-  if (stuck.empty()) return text;
-  return formatted("{}{}at the end, {}", text, text.ends_with("\n\n") ? "" : "\n", text_of(stuck));
+  if (cause) text += cause_and_remedy(*cause);
+  if (!stuck.empty()) text += formatted("{}at the end, {}", text.ends_with("\n\n") ? "" : "\n", text_of(stuck));
+  return {std::move(text), std::move(cause)};
 }
 
 }  // namespace
+
+std::optional<Chain> chain_of_cause(const Report& findings) {
+  if (findings.command == Report::Command::watch) {
+    const Chain* chain = findings.chain_to_root();
+    const bool is_it = chain && name_of(chain->cause().cause) == findings.incident.cause;
+    return is_it ? std::optional(*chain) : std::nullopt;
+  }
+  if (findings.command == Report::Command::blame) {
+    const Circumstances circumstances{.is_narrowed = findings.long_waits.has_value(), .is_saved = true};
+    if (std::optional<Chain> cause = blame_text(findings, circumstances).cause) return cause;
+  }
+  const auto stuck = std::ranges::find(findings.stuck, false, [](const Stuck& each) { return each.chain.may_be_idle; });
+  return stuck != findings.stuck.end() ? std::optional(stuck->chain) : std::nullopt;
+}
+
+std::string summary_and_remedy(const Report& incident) {
+  const std::optional<Chain> chain = chain_of_cause(incident);
+  return formatted("cause: {}\n{}", incident.incident.summary, chain ? remedy_line(*chain) : "");
+}
 
 std::string text_of(const Report& findings, const Circumstances& circumstances) {
   if (findings.command == Report::Command::watch) return incident_text(findings, circumstances);
@@ -247,7 +271,7 @@ std::string text_of(const Report& findings, const Circumstances& circumstances) 
   std::string text;
   for (const LongWaitBlame& wait : findings.long_waits.value_or(std::vector<LongWaitBlame>{}))
     text += text_of(wait, circumstances);
-  return text + blame_text(findings, circumstances);
+  return text + blame_text(findings, circumstances).text;
 }
 
 std::string text_of(const LongWaitBlame& wait, const Circumstances& circumstances) {

@@ -7,12 +7,13 @@
 namespace lockfilter::stalls::sample {
 
 void save_recording(perfdata::Destination destination, std::vector<std::string> command_line,
-                    const Report& findings) {
+                    const Report& findings, const UserStacks& user_stacks) {
   perfdata::Writer writer(std::move(destination),
                           {{{"waiting-caused", true}}, true, std::move(command_line)});
   record::KernelFrames kernel_frames;
   kernel_frames.introduce_kernel(writer);
   std::set<std::uint64_t> cgroups;
+  std::map<std::uint32_t, const std::vector<perfdata::Mmap>*> maps_written;
   std::uint64_t time = 0;
 
   const auto write = [&](const LockBlame& lock, const Holder& holder) {
@@ -20,6 +21,16 @@ void save_recording(perfdata::Destination destination, std::vector<std::string> 
     std::vector<std::uint64_t> callchain{PERF_CONTEXT_KERNEL};
     for (const Frame& frame : holder.stack) callchain.push_back(frame.address);
     const Task& task = holder.task;
+    if (const UserStacks::Addresses* user = user_stacks.addresses_of(holder.user_stack)) {
+      callchain.push_back(PERF_CONTEXT_USER);
+      callchain.insert(callchain.end(), user->callchain.begin(), user->callchain.end());
+      if (std::exchange(maps_written[task.pid], user->maps.get()) != user->maps.get()) {
+        for (perfdata::Mmap mmap : *user->maps) {
+          mmap.pid = static_cast<std::int32_t>(task.pid);
+          writer.write(mmap);
+        }
+      }
+    }
     const std::string name = lock.lock.text();
     const perfdata::Sample sample{.pid = static_cast<std::int32_t>(task.pid),
                                   .tid = static_cast<std::int32_t>(task.tid),

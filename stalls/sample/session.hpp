@@ -35,8 +35,13 @@ class Session {
   std::vector<LongWaitBlame> take_long_waits();
   /// At any time: the `count` locks that were waited for most.
   Report findings(std::size_t count, bool with_negligible = true);
+  /// After stop(): adds what the tasks of its chains did, over time.
+  void add_timeline(Report& findings) const {
+    stalls::add_timeline(findings, attributor_, *kernel_, probes_->control().started);
+  }
+  UserStacks& user_stacks() { return kernel_->user_stacks(); }
 
-  // For a caller that keeps its own accounts of long waits, in place of the two above:
+  // For a caller that keeps its own accounts of long waits, in place of those above:
   std::vector<lf_wait_total> take_ended_waits() { return attributor_.take_ended(); }
   std::vector<lf_wait_total> unfinished_waits();
   /// `snapshot`, if there is one, carries the chains on where samples cannot.

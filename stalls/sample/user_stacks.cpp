@@ -88,8 +88,12 @@ void UserStacks::read_maps_if_stale(const lf_user_context& context) {
   if (process.program == context.program && now - process.read_at < std::chrono::seconds{5}) return;
   std::vector<UserMapping> code = machine_.user_memory().code_of(context.mm);
   if (!is_current(context)) code.clear();
-  if (!code.empty() || process.program != context.program) forget(pid);
-  process = {context.program, now};
+  if (!code.empty() || process.program != context.program) {
+    forget(pid);
+    process.maps = keeps_addresses_ ? std::make_shared<std::vector<perfdata::Mmap>>() : nullptr;
+  }
+  process.program = context.program;
+  process.read_at = now;
   std::error_code unknown;
   const bool is_in_container =
       !std::filesystem::equivalent(formatted("/proc/{}/ns/mnt", pid), "/proc/self/ns/mnt", unknown) &&
@@ -106,6 +110,7 @@ void UserStacks::read_maps_if_stale(const lf_user_context& context) {
                         mapping.device_minor,
                         mapping.inode};
     files_.map(mmap);
+    if (process.maps) process.maps->push_back(mmap);
     if (is_in_container && mmap.path.starts_with('/') && !mmap.path.starts_with("//"))
       mmap.path.insert(0, formatted("/proc/{}/root", pid));
     symbolizer_.add(mmap);
@@ -136,7 +141,14 @@ std::uint32_t UserStacks::number_of(const lf_user_context& context, std::string_
   }
   const auto [entry, is_new] = numbers_.try_emplace(std::move(named), stacks_.size() + 1);
   if (is_new) stacks_.push_back(&entry->first);
+  if (const auto& maps = processes_[pid].maps; is_new && maps)
+    addresses_.try_emplace(frames_of(entry->second), Addresses{std::move(chain), maps});
   return entry->second;
+}
+
+const UserStacks::Addresses* UserStacks::addresses_of(const std::vector<std::string>& frames) const {
+  const auto found = addresses_.find(frames);
+  return found != addresses_.end() ? &found->second : nullptr;
 }
 
 std::vector<std::string> UserStacks::frames_of(std::uint32_t number) const {

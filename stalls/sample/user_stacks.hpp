@@ -20,6 +20,12 @@ namespace lockfilter::stalls::sample {
 /// A holder can be any process, so a memory map is read only when a stack of its process comes.
 class UserStacks {
  public:
+  /// What a recording needs to name a stack again.
+  struct Addresses {
+    std::vector<std::uint64_t> callchain;
+    std::shared_ptr<const std::vector<perfdata::Mmap>> maps;
+  };
+
   explicit UserStacks(const LiveMachine& machine) : machine_(machine) {}
 
   std::uint32_t number_of(const lf_user_stack& copy);
@@ -40,12 +46,18 @@ class UserStacks {
   /// Only the innermost ones, up to the first that is not in glibc.
   std::vector<std::string> frames_in_glibc(std::uint32_t number) const;
 
+  /// From now on.
+  void keep_addresses() { keeps_addresses_ = true; }
+  /// Of the first stack that had those frames. Null if they were not kept.
+  const Addresses* addresses_of(const std::vector<std::string>& frames) const;
+
   std::vector<std::string> warnings();
 
  private:
   struct Process {
     std::uint64_t program = 0;
     std::chrono::steady_clock::time_point read_at;
+    std::shared_ptr<std::vector<perfdata::Mmap>> maps;  ///< Only if addresses are kept.
   };
 
   void read_maps_if_stale(const lf_user_context& context);
@@ -58,6 +70,8 @@ class UserStacks {
   std::unordered_map<std::int32_t, Process> processes_;
   std::map<report::Stack, std::uint32_t> numbers_;
   std::vector<const report::Stack*> stacks_;  ///< By number, less 1.
+  bool keeps_addresses_ = false;
+  std::map<std::vector<std::string>, Addresses> addresses_;
   std::vector<std::string> warnings_;
 };
 

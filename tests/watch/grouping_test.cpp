@@ -160,9 +160,9 @@ TEST_F(Grouping, WhatWasSeenStandsForAtMostTwiceItsLength) {
   const IncidentVersion incident = due_at(3000).at(0);
   EXPECT_EQ(blamed(incident.report.locks.at(0)),
             (Blamed{{"a sleeping in read by owner", 200}, {"unknown", 200}}));
-  ASSERT_EQ(incident.report.incident.lanes.size(), 2);
-  EXPECT_EQ(incident.report.incident.lanes[0].stretches.at(0).begin, 0);
-  EXPECT_EQ(incident.report.incident.lanes[1].stretches.at(0).begin, 300 * ms);
+  ASSERT_EQ(incident.report.lanes.size(), 2);
+  EXPECT_EQ(incident.report.lanes[0].stretches.at(0).begin, 0);
+  EXPECT_EQ(incident.report.lanes[1].stretches.at(0).begin, 300 * ms);
 }
 
 TEST_F(Grouping, ThreeHoldersWithOneNumberAreThreeIncidents) {

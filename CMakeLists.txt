@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(lockfilter VERSION 0.2.0 DESCRIPTION "Show what the holders of kernel locks are doing" LANGUAGES C CXX)
+project(lockfilter VERSION 0.3.0 DESCRIPTION "Show what the holders of kernel locks are doing" LANGUAGES C CXX)
 
 option(LOCKFILTER_CLI "Build the lockfilter command" ${PROJECT_IS_TOP_LEVEL})
 option(LOCKFILTER_TESTS "Build the tests and examples" ${PROJECT_IS_TOP_LEVEL})

@@ -102,7 +102,8 @@ class BlameCommand : public Command {
     print_warnings({session.warnings().begin() + early_warnings, session.warnings().end()});
     print_findings(session);
     if (recording) {
-      stalls::sample::save_recording(std::move(*recording), own_command_line(), session.findings(SIZE_MAX), session.user_stacks());
+      stalls::sample::save_recording(std::move(*recording), own_command_line(), session.findings(SIZE_MAX),
+                                     session.user_stacks());
       print_note("for a flame graph: lockfilter report --format html -o blame.html -i " +
                  shell_word(output_));
     } else if (!output_.empty()) {

@@ -19,8 +19,9 @@ std::string cgroup_named(const std::string& name, const CgroupTree& tree) {
   found.erase(std::unique(found.begin(), found.end()), found.end());
   std::erase_if(found, [&](const std::string& path) { return tree.id_at(path) == 0; });
   if (found.empty()) {
-    throw usage_error(formatted("there is no cgroup {}, and no unit, container or pod of that name runs", name),
-                      "give a cgroup's path, a systemd unit, a container's ID, or a pod as NAMESPACE/NAME");
+    throw usage_error(
+        formatted("there is no cgroup {}, and no unit, container or pod of that name runs", name),
+        "give a cgroup's path, a systemd unit, a container's ID, or a pod as NAMESPACE/NAME");
   }
   if (found.size() > 1) {
     throw usage_error(formatted("{} could be any of {}", name, first_few(found, ", ")),

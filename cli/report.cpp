@@ -153,12 +153,13 @@ class ReportCommand : public Command {
     const bool is_trace = format_ == "trace";
     ProgressLine progress;
     std::uint64_t samples = 0;
-    return report::read_profile(source.fd, source.name, naming_, source.start, [&](const report::TimedSample& sample) {
-      if (is_trace) chart_.add(sample);
-      // A recorder at the other end of a pipe shows its own.
-      if (++samples % samples_between_looks == 0 && source.fd != STDIN_FILENO)
-        progress.show([&] { return formatted("reading: {} samples", samples); });
-    });
+    return report::read_profile(source.fd, source.name, naming_, source.start,
+                                [&](const report::TimedSample& sample) {
+                                  if (is_trace) chart_.add(sample);
+                                  // A recorder at the other end of a pipe shows its own.
+                                  if (++samples % samples_between_looks == 0 && source.fd != STDIN_FILENO)
+                                    progress.show([&] { return formatted("reading: {} samples", samples); });
+                                });
   }
 
   void show_recording(const stalls::incidents::Source& source) {

@@ -35,7 +35,7 @@ lockfilter_boot(guest@6.1 6.1 SUITES
   "safety_test=Guest*")
 
 lockfilter_boot(guest@6.1-trust 6.1 SUITES
-  "trust_test=*-GuestWithManyCpus.*")
+  "trust_test=*-GuestWithManyCpus.*:*Guide*")
 
 lockfilter_boot(guest@6.1-blame 6.1 SUITES
   "blame_test=Guest*:*NeverWakes-${tasklist}:GuestFutexes.*:${objects}:${causes}"
@@ -86,7 +86,7 @@ lockfilter_boot(guest@7.3-resources 7.3 SUITES
   "resources_test=GuestUsers.Dd*:GuestJournals.*:GuestWords.*Namespace*")
 
 lockfilter_boot(guest@6.12-more 6.12 SUITES
-  "trust_test=*StuckMeanwhile*/cpu_hotplug_lock:GuestFuse.ARecording*"
+  "trust_test=*StuckMeanwhile*/cpu_hotplug_lock:GuestFuse.ARecording*:*Guide*"
   "blame_test=*.AScraper*:GuestFilters.*-GuestFilters.See*"
   "why_test=*Fuse*")
 

@@ -48,8 +48,8 @@ __noinline int lf_is_rwsem_spun_for(__u64 lock) {
     return 0;
   const __u64 owner = lf_owner(LF_RWSEM_WRITE, lock);
   const __u64 stack = lf_is_kernel_address(owner) ? (__u64)LF_OF_TASK(owner, stack) : 0;
-  return lf_is_kernel_address(stack) && stack % LF_SMALLEST_PAGE_SIZE == 0 && owner != bpf_get_current_task() &&
-         lf_is_on_cpu(owner);
+  return lf_is_kernel_address(stack) && stack % LF_SMALLEST_PAGE_SIZE == 0 &&
+         owner != bpf_get_current_task() && lf_is_on_cpu(owner);
 }
 
 __noinline int lf_is_spun_for(__u32 lock_class, __u64 lock) {

@@ -29,7 +29,7 @@ typedef enum lockfilter_status {
   LOCKFILTER_UNSUPPORTED = 4,  ///< This kernel, or this release, cannot do it.
 } lockfilter_status;
 
-/// Of the library that is loaded, such as "0.2.0".
+/// Of the library that is loaded, such as "0.3.0".
 const char* lockfilter_version(void);
 
 lockfilter_status lockfilter_error_status(const lockfilter_error* error);

@@ -1,7 +1,7 @@
 #pragma once
 
 // How a Hold is stored. Each event that we write poses as a tracepoint, since those are the only
-// events whose fields stock perf can print and sort by. See docs/recording-format.md.
+// events whose fields stock perf can print and sort by. See docs/reference/recording-format.md.
 
 #include <linux/perf_event.h>
 

@@ -35,7 +35,8 @@ Calls telling_frames(const Part& part, bool in_kernel) {
 constexpr std::string_view number_mark = "0x";
 std::string_view without_number(std::string_view frame) {
   const std::size_t mark = frame.starts_with(number_mark) ? 0 : frame.rfind("+0x");
-  return mark == std::string_view::npos ? frame : frame.substr(0, frame.find(number_mark, mark) + number_mark.size());
+  return mark == std::string_view::npos ? frame
+                                        : frame.substr(0, frame.find(number_mark, mark) + number_mark.size());
 }
 
 /// Numbers tell stacks apart, but tell a reader nothing. So a run of such frames in one file becomes one.
@@ -101,7 +102,9 @@ std::vector<CallPath> call_paths(const Parts& parts, bool in_kernel, double heav
   // A row of one stack keeps its numbers, for addr2line.
   for (CallPath& path : paths) {
     const Calls first = telling_frames(*path.parts.front(), in_kernel);
-    const auto is_same = [&](const Part* part) { return std::ranges::equal(telling_frames(*part, in_kernel), first); };
+    const auto is_same = [&](const Part* part) {
+      return std::ranges::equal(telling_frames(*part, in_kernel), first);
+    };
     if (std::ranges::all_of(path.parts, is_same)) path.frames.assign(first.begin(), first.end());
   }
   return paths;

@@ -65,15 +65,18 @@ std::string runtime_and_name(std::string_view parent, std::string_view folder) {
   return runtime.empty() ? "" : formatted("{} {}", runtime, is_id ? name.substr(0, short_id) : name);
 }
 
-bool is_cgroup_of(std::string_view name, std::string_view parent, std::string_view folder, const PodNames& pods) {
+bool is_cgroup_of(std::string_view name, std::string_view parent, std::string_view folder,
+                  const PodNames& pods) {
   if (const std::string uid = pod_uid_in(folder); !uid.empty())
     return uid == name || (pods.contains(uid) && pods.at(uid) == name);
-  const bool is_unit = std::ranges::any_of(std::array{".service", ".scope", ".slice", ".socket", ".mount", ".swap"},
-                                           [&](const char* type) { return name.ends_with(type); });
+  const bool is_unit =
+      std::ranges::any_of(std::array{".service", ".scope", ".slice", ".socket", ".mount", ".swap"},
+                          [&](const char* type) { return name.ends_with(type); });
   if (folder == (is_unit ? std::string(name) : formatted("{}.service", name))) return true;
 
   // kubectl gives an ID with its runtime, as "containerd://ID".
-  if (const std::size_t scheme = name.find("://"); scheme != std::string_view::npos) name.remove_prefix(scheme + 3);
+  if (const std::size_t scheme = name.find("://"); scheme != std::string_view::npos)
+    name.remove_prefix(scheme + 3);
   constexpr std::size_t shortest_id = 4;
   const Container container = container_in(parent, folder);
   return container.is_id ? name.size() >= shortest_id && container.name.starts_with(name)
@@ -115,12 +118,14 @@ std::vector<std::string> cgroups_named(std::string_view name, const std::vector<
   std::vector<std::string> named;
   for (const std::string& path : paths) {
     const std::vector<std::string_view> folders = split(path, '/');
-    if (!folders.empty() && is_cgroup_of(name, folders.size() > 1 ? folders.end()[-2] : "", folders.back(), pods))
+    if (!folders.empty() &&
+        is_cgroup_of(name, folders.size() > 1 ? folders.end()[-2] : "", folders.back(), pods))
       named.push_back(path);
   }
   // A container may run units of the same names as the host's.
   const auto is_inside_container = [](const std::string& path) {
-    return !container_of(path.substr(0, path.rfind('/'))).empty();
+    const bool is_unit = path.ends_with(".service") || path.ends_with(".slice");
+    return is_unit && !container_of(path.substr(0, path.rfind('/'))).empty();
   };
   if (!std::ranges::all_of(named, is_inside_container)) std::erase_if(named, is_inside_container);
   std::ranges::sort(named);

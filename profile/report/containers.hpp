@@ -18,7 +18,7 @@ PodNames read_pod_names(const std::string& folder = "/var/log/pods");
 std::string container_of(std::string_view cgroup, const PodNames& pods = {});
 
 /// Those of `paths` that are the cgroup of a systemd unit, of a container or of a pod with that name. A
-/// container goes by the start of its ID. Those inside containers count only if there is no other.
+/// container goes by the start of its ID. Units inside containers count only if there is no other.
 std::vector<std::string> cgroups_named(std::string_view name, const std::vector<std::string>& paths,
                                        const PodNames& pods);
 

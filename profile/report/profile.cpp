@@ -78,7 +78,8 @@ class Tally {
     // perf does not record why a task was off the CPU.
     if (perfdata::is_ours(event.attr) || !is_off_cpu(event)) row.state = sample.hold.state;
     explain(row, sample.hold.activity);
-    TimedSample timed{row, event.name, sample.time, perfdata::period_is_time(event.attr) || is_off_cpu(event)};
+    TimedSample timed{row, event.name, sample.time,
+                      perfdata::period_is_time(event.attr) || is_off_cpu(event)};
     if (is_hold(event)) {
       const auto fields = perfdata::Cursor(sample.raw).get<perfdata::HoldFields>();
       timed.hold_start = fields.start;
@@ -226,7 +227,8 @@ std::string Frame::label() const {
   return line == 0 ? function : formatted("{} ({}:{})", function, source.substr(source.rfind('/') + 1), line);
 }
 
-Profile read_profile(int fd, const std::string& name, Naming naming, std::string_view start, const SampleSink& sink) {
+Profile read_profile(int fd, const std::string& name, Naming naming, std::string_view start,
+                     const SampleSink& sink) {
   if (struct stat file{}; ::fstat(fd, &file) == 0 && S_ISREG(file.st_mode)) {
     naming.recording_ended =
         std::chrono::seconds{file.st_mtim.tv_sec} + std::chrono::nanoseconds{file.st_mtim.tv_nsec};

@@ -111,6 +111,6 @@ using SampleSink = std::function<void(const TimedSample&)>;
 /// Reads a whole recording. Memory grows with the number of rows and of holds, not of samples.
 /// `start` is the few bytes, if any, that have been read from `fd` already.
 Profile read_profile(int fd, const std::string& name, Naming naming = {}, std::string_view start = {},
- const SampleSink& sink = {});
+                     const SampleSink& sink = {});
 
 }  // namespace lockfilter::report

@@ -15,8 +15,12 @@ double microseconds(std::uint64_t ns) { return ns / 1e3; }
 
 void Trace::add(Track track, std::string_view phase, std::string_view name, std::string_view category,
                 std::uint64_t time, const nlohmann::ordered_json& more) {
-  nlohmann::ordered_json event{{"ph", phase},      {"name", printable(name)}, {"cat", category},
-                               {"pid", track.pid}, {"tid", track.tid},        {"ts", microseconds(time)},
+  nlohmann::ordered_json event{{"ph", phase},
+                               {"name", printable(name)},
+                               {"cat", category},
+                               {"pid", track.pid},
+                               {"tid", track.tid},
+                               {"ts", microseconds(time)},
                                {"args", nlohmann::ordered_json::object()}};
   event.update(more);
   events_.append(events_.empty() ? "\n" : ",\n").append(event.dump());

@@ -71,7 +71,9 @@ class Attributor {
   std::vector<Attribution> holdings_of(LockId lock, std::uint64_t begin, std::uint64_t end) const {
     return timeline_.holdings(lock, begin, end, pending_by_time());
   }
-  const std::deque<Wakers::Interval>& intervals_of(const Task& task) const { return wakers_.intervals_of(task); }
+  const std::deque<Wakers::Interval>& intervals_of(const Task& task) const {
+    return wakers_.intervals_of(task);
+  }
   LockId lock_of(const lf_wait_total& waits) const { return locks_.id_of(waits.lock, waits.end); }
   /// Whether they are for a futex that is no lock.
   bool is_idle(const lf_wait_total& waits) const;

@@ -103,7 +103,10 @@ Explanation explanation_of(const LongWait& wait, const lf_wait_total& seen, bool
   return {std::move(lock),
           std::move(chain),
           seen.total,
-          with_lanes ? lanes_of(attributor.holdings_of(attributor.lock_of(seen), seen.end - seen.total, seen.end), kernel) : std::vector<Lane>{},
+          with_lanes
+              ? lanes_of(attributor.holdings_of(attributor.lock_of(seen), seen.end - seen.total, seen.end),
+                         kernel)
+              : std::vector<Lane>{},
           seen.end - seen.total,
           seen.end};
 }

@@ -127,6 +127,9 @@ function showIncidents() {
   showRanking();
   showList();
   showChosen();
+  // Only now. A list that moved at a click would take the second of a double click for another row.
+  const row = find("#list .chosen");
+  if (row) row.closest(".scroller").scrollTop = row.offsetTop - 100;
 }
 
 find("#warnings").append(...warnings.map(warning => element("li", warning)));

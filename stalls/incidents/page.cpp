@@ -16,8 +16,9 @@ namespace {
 using PageData = nlohmann::ordered_json;
 
 std::string_view role_of(const Task& task, const Report& report, const std::optional<Chain>& main_chain) {
-  const bool is_root = report.incident.root ? report.incident.root->is(task)
-                                            : main_chain && main_chain->holder() && main_chain->links.back().task.is(task);
+  const bool is_root = report.incident.root
+                           ? report.incident.root->is(task)
+                           : main_chain && main_chain->holder() && main_chain->links.back().task.is(task);
   if (is_root) return "root";
   for (const Chain* chain : report.chains()) {
     const auto holders = std::span(chain->links).subspan(1);
@@ -25,8 +26,11 @@ std::string_view role_of(const Task& task, const Report& report, const std::opti
   }
   // An incident lists only its heaviest chains, so a task that did anything but wait is a holder of another.
   const auto lane = std::ranges::find_if(report.lanes, [&](const Lane& each) { return each.task.is(task); });
-  const auto runs = [](const Stretch& stretch) { return stretch.state != "waiting" && stretch.state != "sleeping"; };
-  return report.command == Report::Command::watch && std::ranges::any_of(lane->stretches, runs) ? "holder" : "victim";
+  const auto runs = [](const Stretch& stretch) {
+    return stretch.state != "waiting" && stretch.state != "sleeping";
+  };
+  return report.command == Report::Command::watch && std::ranges::any_of(lane->stretches, runs) ? "holder"
+                                                                                                : "victim";
 }
 
 /// What every report has.
@@ -39,10 +43,11 @@ PageData story_of(const Report& report) {
     PageData stretches = PageData::array();
     for (const auto& [begin, end, state] : lane.stretches) stretches.push_back({begin, end, state});
     const std::uint32_t id = lane.task.tid != 0 ? lane.task.tid : lane.task.pid;
-    lanes.push_back({{"name", hedged(formatted("{}[{}]", printable(lane.task.comm), id), is_guess(lane.task, report))},
-                     {"container", printable(lane.task.container)},
-                     {"role", role_of(lane.task, report, chain)},
-                     {"stretches", std::move(stretches)}});
+    lanes.push_back(
+        {{"name", hedged(formatted("{}[{}]", printable(lane.task.comm), id), is_guess(lane.task, report))},
+         {"container", printable(lane.task.container)},
+         {"role", role_of(lane.task, report, chain)},
+         {"stretches", std::move(stretches)}});
   }
   const Report* const only = &report;
   return {{"summary", report.command == Report::Command::watch ? report.incident.summary
@@ -80,8 +85,11 @@ PageData data_of(const Saved& saved, std::size_t rank) {
 }  // namespace
 
 std::string page_of(std::span<const Saved> incidents, const std::vector<std::string>& warnings) {
-  PageData data{{"ranking", PageData::array()}, {"incidents", PageData::array()}, {"warnings", transformed(warnings, printable)}};
-  if (const std::string missing = missing_text(incidents); !missing.empty()) data["warnings"].push_back(missing);
+  PageData data{{"ranking", PageData::array()},
+                {"incidents", PageData::array()},
+                {"warnings", transformed(warnings, printable)}};
+  if (const std::string missing = missing_text(incidents); !missing.empty())
+    data["warnings"].push_back(missing);
   std::map<std::string, std::size_t> ranks;
   for (const Rank& rank : ranking_of(incidents)) {
     const Incident& incident = rank.longest->incident;
@@ -94,14 +102,16 @@ std::string page_of(std::span<const Saved> incidents, const std::vector<std::str
                                {"cause", incident.cause},
                                {"hosts", rank.hosts.size()}});
   }
-  for (const Saved& each : incidents) data["incidents"].push_back(data_of(each, ranks.at(each.incident.kind())));
+  for (const Saved& each : incidents)
+    data["incidents"].push_back(data_of(each, ranks.at(each.incident.kind())));
   return report::filled_page(incidents_page, data);
 }
 
 std::string page_of(const Report& answer, const std::vector<std::string>& warnings) {
   PageData story = story_of(answer);
   story["command"] = answer.command == Report::Command::why ? "why" : "blame";
-  return report::filled_page(incidents_page, {{"answer", std::move(story)}, {"warnings", transformed(warnings, printable)}});
+  return report::filled_page(incidents_page,
+                             {{"answer", std::move(story)}, {"warnings", transformed(warnings, printable)}});
 }
 
 }  // namespace lockfilter::stalls::incidents

@@ -126,7 +126,8 @@ void LockBlame::derive_chains() {
 
 void Lane::count_from(std::uint64_t began, std::uint64_t ended) {
   for (Stretch& stretch : stretches) {
-    for (std::uint64_t* time : {&stretch.begin, &stretch.end}) *time = std::clamp(*time, began, ended) - began;
+    for (std::uint64_t* time : {&stretch.begin, &stretch.end})
+      *time = std::clamp(*time, began, ended) - began;
   }
 }
 

@@ -139,9 +139,9 @@ struct Incident {
   bool is_storm = false;      ///< Whether its waits are short, and count for their share of a task's time.
   std::uint64_t repeats = 1;  ///< How many stalls it has,
   std::uint64_t stalled_ns = 0, longest_ns = 0;  ///< and how long those were, without the time between.
-  std::string lock_class;  ///< Link::awaited_class() of the main chain's victim.
-  std::string summary, cause, cause_object;  ///< Of the main chain.
-  std::optional<Task> root;                  ///< Nothing if nobody is known to have held that.
+  std::string lock_class;                        ///< Link::awaited_class() of the main chain's victim.
+  std::string summary, cause, cause_object;      ///< Of the main chain.
+  std::optional<Task> root;                      ///< Nothing if nobody is known to have held that.
   lf_evidence root_evidence = LF_BY_OWNER;
   std::uint64_t victims = 0, dropped_before = 0, removed_before = 0;
 

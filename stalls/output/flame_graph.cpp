@@ -104,7 +104,8 @@ std::string pprof(std::span<const Report* const> reports, const std::vector<std:
     metric.rows.push_back({{.state = state, .stack = &*stacks.insert(std::move(stack)).first}, 1, ns});
   });
   report::Profile profile{.warnings = warnings};
-  if (reports.size() == 1 && reports.front()->duration_ns > 0) profile.duration_ns = reports.front()->duration_ns;
+  if (reports.size() == 1 && reports.front()->duration_ns > 0)
+    profile.duration_ns = reports.front()->duration_ns;
   return report::pprof(profile, metric, {report::Key::state});
 }
 

@@ -247,11 +247,12 @@ void timeline_key(Codec& json, Report& report) {
 
 void wakes_key(Codec& json, Report& report) {
   if (json.is_null("wakes", !report.wake_ups)) return;
-  json.list("wakes", report.wake_ups ? *report.wake_ups : report.wake_ups.emplace(), [](Codec& keys, WakeUp& wake_up) {
-    keys.count("at_ns", wake_up.time);
-    keys.count("from_tid", wake_up.from_tid);
-    keys.count("to_tid", wake_up.to_tid);
-  });
+  json.list("wakes", report.wake_ups ? *report.wake_ups : report.wake_ups.emplace(),
+            [](Codec& keys, WakeUp& wake_up) {
+              keys.count("at_ns", wake_up.time);
+              keys.count("from_tid", wake_up.from_tid);
+              keys.count("to_tid", wake_up.to_tid);
+            });
 }
 
 void blame_keys(Codec& json, Report& report) {

@@ -1,4 +1,4 @@
-// The JSON of a report, as docs/blame.md, docs/why.md and docs/watch.md describe it.
+// The JSON of a report, as docs/reference/formats.md describes it.
 #pragma once
 
 #include "stalls/model/report.hpp"

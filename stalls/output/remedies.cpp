@@ -12,8 +12,8 @@ namespace {
 struct Remedy {
   std::string_view causes;
   std::string_view awaited;  ///< A lock's class, variable or kind, or a kind of wait.
-  std::string_view clues;    ///< The root's system call or limit; or with a star, a part of a function's name.
-  std::string_view text;     ///< It applies only if all of its words in capitals have values.
+  std::string_view clues;  ///< The root's system call or limit; or with a star, a part of a function's name.
+  std::string_view text;   ///< It applies only if all of its words in capitals have values.
 };
 
 // In each table the first that applies wins, and so does the first table.
@@ -30,6 +30,7 @@ constexpr Remedy for_limits[] = {
   {"io-limit", "", "io.cost", "raise io.weight of OBJECT"},
   {"io-limit", "", "", "raise io.max of OBJECT, or move the process out of OBJECT"},
   {"cgroup-reclaim", "", "", "raise LIMIT of OBJECT, or have it use less memory"},
+  {"cpu-quota io-limit cgroup-reclaim", "", "", "raise that limit, on the cgroup of ROOT or on one above it"},
   {"reclaim", "", "", "free some memory, or raise vm.watermark_scale_factor so that kswapd starts sooner"},
   {"compaction", "", "", "set /sys/kernel/mm/transparent_hugepage/defrag to defer, or raise vm.compaction_proactiveness"},
   {"no-cpu", "", "", "lower the priority or the cpu.weight of USER, or keep it to other CPUs"},
@@ -76,7 +77,7 @@ constexpr Remedy for_locks[] = {
   {"cpu", "glibc::malloc", "", "raise MALLOC_ARENA_MAX, or have HOLDER allocate and trim less"},
   {"pipe peer", "glibc::stdio", "", "have the reader of that output keep up, or log to a file"},
   {"cpu", "futex flock runtime", "", "have HOLDER compute less while it holds the lock, or split the lock"},
-  {"disk journal page-fault network pipe peer child timer other", "futex flock runtime", "", "have HOLDER let go of the lock before it waits"},
+  {"disk journal page-fault network pipe peer child timer work other", "futex flock runtime", "", "have HOLDER let go of the lock before it waits"},
 };
 
 constexpr Remedy for_causes[] = {
@@ -105,12 +106,14 @@ class Symptoms {
   explicit Symptoms(const Chain& chain)
       : root_(chain.links.back()),
         reason_(chain.cause()),
-        waiter_(chain.holder() && root_.cause != Cause::lock && !chain.is_cycle() ? chain.links.end()[-2] : root_),
-        cause_(chain.is_cycle()                              ? "deadlock"
-               : root_.is_stopped                            ? "stopped"
-               : &reason_ == &root_ && !root_.has_state()    ? ""
-                                                             : name_of(reason_.cause)) {
-    const std::string root = name_with_number(root_.task.comm, root_.task.pid), object = printable(reason_.cause_object);
+        waiter_(chain.holder() && root_.cause != Cause::lock && !chain.is_cycle() ? chain.links.end()[-2]
+                                                                                  : root_),
+        cause_(chain.is_cycle()                           ? "deadlock"
+               : root_.is_stopped                         ? "stopped"
+               : &reason_ == &root_ && !root_.has_state() ? ""
+                                                          : name_of(reason_.cause)) {
+    const std::string root = name_with_number(root_.task.comm, root_.task.pid),
+                      object = printable(reason_.cause_object);
     const User* user = reason_.main_user();
     const NamedLock* lock = waiter_.awaited_lock();
     values_ = {{"ROOT", root},
@@ -125,7 +128,8 @@ class Symptoms {
   /// Empty if it does not apply.
   std::string text_of(const Remedy& remedy) const {
     const auto is_cause = [this](std::string_view cause) { return cause == cause_; };
-    const bool applies = has(remedy.causes, is_cause) && has(remedy.awaited, std::bind_front(&Symptoms::awaits, this)) &&
+    const bool applies = has(remedy.causes, is_cause) &&
+                         has(remedy.awaited, std::bind_front(&Symptoms::awaits, this)) &&
                          has(remedy.clues, std::bind_front(&Symptoms::shows, this));
     return applies ? filled(remedy.text) : "";
   }
@@ -146,7 +150,8 @@ class Symptoms {
   bool shows(std::string_view clue) const {
     if (clue == reason_.limit.file) return true;
     return &waiter_ != &root_ &&
-           (clue.ends_with('*') ? root_.passes_through({clue.substr(0, clue.size() - 1)}) : clue == root_.operation.name);
+           (clue.ends_with('*') ? root_.passes_through({clue.substr(0, clue.size() - 1)})
+                                : clue == root_.operation.name);
   }
 
   std::string filled(std::string_view text) const {
@@ -155,25 +160,29 @@ class Symptoms {
       const std::string_view bare = word.substr(0, word.find_first_of(",;:"));
       const auto value = values_.find(bare);
       if (value != values_.end() && value->second.empty()) return {};
-      words.push_back(value != values_.end() ? formatted("{}{}", value->second, word.substr(bare.size())) : std::string(word));
+      words.push_back(value != values_.end() ? formatted("{}{}", value->second, word.substr(bare.size()))
+                                             : std::string(word));
     }
     return join(words, " ");
   }
 
   const Link &root_, &reason_;
-  const Link& waiter_;  ///< For what the root holds. It is the root if no holder is known of what that awaits.
+  const Link&
+      waiter_;  ///< For what the root holds. It is the root if no holder is known of what that awaits.
   std::string_view cause_;
   Values values_;
 };
 
 std::string in_code(std::string_view list) {
-  return join(transformed(split(list, ' '), [](std::string_view word) { return formatted("`{}`", word); }), ", ");
+  return join(transformed(split(list, ' '), [](std::string_view word) { return formatted("`{}`", word); }),
+              ", ");
 }
 
 std::string table_of(std::span<const Remedy> remedies) {
   std::string table = "| Cause | Waited for | Root is in | Try |\n|---|---|---|---|\n";
   for (const Remedy& each : remedies)
-    table += formatted("| {} | {} | {} | {} |\n", in_code(each.causes), in_code(each.awaited), in_code(each.clues), each.text);
+    table += formatted("| {} | {} | {} | {} |\n", in_code(each.causes), in_code(each.awaited),
+                       in_code(each.clues), each.text);
   return table;
 }
 
@@ -182,17 +191,19 @@ std::string table_of(std::span<const Remedy> remedies) {
 std::string remedy_for(const Chain& chain) {
   if (chain.may_be_idle) return {};
   const Symptoms symptoms(chain);
-  for (const std::span<const Remedy> table : std::initializer_list<std::span<const Remedy>>{for_limits, for_locks, for_causes}) {
+  for (const std::span<const Remedy> table :
+       std::initializer_list<std::span<const Remedy>>{for_limits, for_locks, for_causes}) {
     for (const Remedy& remedy : table) {
-      if (const std::string text = symptoms.text_of(remedy); !text.empty()) return (chain.has_guess() ? "if so, " : "") + text;
+      if (const std::string text = symptoms.text_of(remedy); !text.empty())
+        return (chain.has_guess() ? "if so, " : "") + text;
     }
   }
   return {};
 }
 
 std::string remedies_in_markdown() {
-  return formatted("## Whatever the lock\n\n{}\n## By the lock\n\n{}\n## Otherwise\n\n{}", table_of(for_limits),
-                   table_of(for_locks), table_of(for_causes));
+  return formatted("## Whatever the lock\n\n{}\n## By the lock\n\n{}\n## Otherwise\n\n{}",
+                   table_of(for_limits), table_of(for_locks), table_of(for_causes));
 }
 
 }  // namespace lockfilter::stalls

@@ -239,7 +239,8 @@ BlameText blame_text(const Report& findings, const Circumstances& circumstances)
   }
   if (!next.empty()) text += formatted("next: {}\n", next);
   if (cause) text += cause_and_remedy(*cause);
-  if (!stuck.empty()) text += formatted("{}at the end, {}", text.ends_with("\n\n") ? "" : "\n", text_of(stuck));
+  if (!stuck.empty())
+    text += formatted("{}at the end, {}", text.ends_with("\n\n") ? "" : "\n", text_of(stuck));
   return {std::move(text), std::move(cause)};
 }
 
@@ -255,7 +256,8 @@ std::optional<Chain> chain_of_cause(const Report& findings) {
     const Circumstances circumstances{.is_narrowed = findings.long_waits.has_value(), .is_saved = true};
     if (std::optional<Chain> cause = blame_text(findings, circumstances).cause) return cause;
   }
-  const auto stuck = std::ranges::find(findings.stuck, false, [](const Stuck& each) { return each.chain.may_be_idle; });
+  const auto stuck =
+      std::ranges::find(findings.stuck, false, [](const Stuck& each) { return each.chain.may_be_idle; });
   return stuck != findings.stuck.end() ? std::optional(stuck->chain) : std::nullopt;
 }
 

@@ -10,8 +10,6 @@
 namespace lockfilter::stalls {
 namespace {
 
-using report::Trace;
-
 std::string sentence_of(const Report& report) {
   if (report.command == Report::Command::watch) return report.incident.summary;
   const std::optional<Chain> chain = chain_of_cause(report);
@@ -19,22 +17,24 @@ std::string sentence_of(const Report& report) {
 }
 
 /// With a `process`, all of its tracks go in that one.
-void add_tracks(const Report& report, std::optional<std::int64_t> process, Trace& trace) {
+void add_tracks(const Report& report, std::optional<std::int64_t> process, report::Trace& trace) {
   // Tasks outside our PID namespace all have the number 0, so they get numbers that the kernel never gives.
   std::int64_t spare_number = 1 << 22;
-  std::map<std::uint32_t, Trace::Track> tracks;
+  std::map<std::uint32_t, report::Trace::Track> tracks;
   for (const auto& [task, stretches] : timeline_of(report).lanes) {
     const bool is_own_number = task.tid != 0 && !tracks.contains(task.tid);
-    const Trace::Track track{process.value_or(task.pid), is_own_number ? task.tid : ++spare_number};
+    const report::Trace::Track track{process.value_or(task.pid), is_own_number ? task.tid : ++spare_number};
     if (is_own_number) tracks[task.tid] = track;
     trace.name_thread(track, hedged(task.comm, is_guess(task, report)));
     if (!process && task.pid == task.tid) trace.name_process(task.pid, task.comm);
     for (const auto& [begin, end, state] : stretches) {
-      if (begin < end) trace.add_slice(track, state == "waiting" ? "waiting for a lock" : state, "state", begin, end);
+      if (begin < end)
+        trace.add_slice(track, state == "waiting" ? "waiting for a lock" : state, "state", begin, end);
     }
   }
   for (const auto& [time, waker, sleeper] : report.wake_ups.value_or(std::vector<WakeUp>{})) {
-    if (tracks.contains(waker) && tracks.contains(sleeper)) trace.add_wake_up(tracks[waker], tracks[sleeper], time);
+    if (tracks.contains(waker) && tracks.contains(sleeper))
+      trace.add_wake_up(tracks[waker], tracks[sleeper], time);
   }
 }
 
@@ -63,14 +63,15 @@ Lanes timeline_of(const Report& report) {
 }
 
 std::string trace_of(std::span<const Report* const> reports, const std::vector<std::string>& warnings) {
-  Trace trace;
+  report::Trace trace;
   if (reports.size() == 1) {
     add_tracks(*reports.front(), std::nullopt, trace);
     return trace.json(sentence_of(*reports.front()), warnings);
   }
   std::int64_t process = 0;
   for (const Report* report : reports) {
-    const std::string title = formatted("{} {} {}", report->incident.started, report->incident.host, sentence_of(*report));
+    const std::string title =
+        formatted("{} {} {}", report->incident.started, report->incident.host, sentence_of(*report));
     trace.name_process(++process, trim(title));
     add_tracks(*report, process, trace);
   }

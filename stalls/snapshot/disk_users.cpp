@@ -24,7 +24,6 @@ const kernel::Reader disk_users_reader{
 
 namespace {
 
-
 /// The marks of a file's page cache.
 enum Mark { dirty, writeback };
 

@@ -60,7 +60,8 @@ TEST_F(GuestLimits, CpuMaxIsSetAboveTheHolder) {
   write_setting("/sys/fs/cgroup/pod/cpu.max", "20000 100000");
   for (const Json& chain : chains_of(app)) expect_limit(chain, "cpu-quota", "cpu.max", "20000 100000");
   EXPECT_THAT(text_from({"why"}),
-              testing::EndsWith(", and is throttled by cpu.max (20000 100000) of the cgroup /pod\n"));
+              testing::EndsWith(", and is throttled by cpu.max (20000 100000) of the cgroup /pod\n"
+                                "try: raise cpu.max of /pod, or limit it with cpu.weight instead\n"));
 }
 
 TEST_F(GuestLimits, AHolderWhoseCpuWeTakeToLookIsStillBusyOnIt) {
@@ -144,7 +145,8 @@ TEST_F(GuestLimits, IoLatencyHoldsAHolderBackForASiblingThatMissesItsTarget) {
   const std::string device(trim(read_file("/sys/block/nullb0/dev")));
   write_setting("/sys/fs/cgroup/io.cost.qos", device + " enable=0");
   write_setting("/sys/fs/cgroup/db/io.latency", device + " target=500");
-  const Caller db("db", [&] { return write_setting("/sys/fs/cgroup/db/cgroup.procs", "0"), read_for_ever(); });
+  const Caller db("db",
+                  [&] { return write_setting("/sys/fs/cgroup/db/cgroup.procs", "0"), read_for_ever(); });
   const Caller app("app", waiting_behind([&] {
                      enter();
                      for (int i = 0; i < 15; ++i) std::thread(read_for_ever).detach();

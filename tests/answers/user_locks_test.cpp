@@ -75,7 +75,8 @@ TEST(NativeUserLocks, TheTextSaysWhenNobodyCanLetGoAndWhenOnlyTheProcessIsKnown)
     const Staged stall(plot, 0, scratch.path());
     const std::string pid = std::to_string(stall.waiters().begin()->second);
     for (const Words& command : {Words{"why", "-p", pid}, Words{"blame", "-p", pid, "--duration", "200ms"}})
-      EXPECT_THAT(text_from(command), testing::ContainsRegex("\ncause: " + cause + "\n$"));
+      EXPECT_THAT(text_from(command),
+                  testing::ContainsRegex("\ncause: " + cause + "\n(try: restart W0[^\n]*\n)?$"));
   }
 }
 

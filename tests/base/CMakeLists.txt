@@ -1,4 +1,4 @@
-lockfilter_test(base_test SOURCES helper_thread_test.cpp layering_test.cpp text_test.cpp NATIVE SANITIZED)
+lockfilter_test(base_test SOURCES helper_thread_test.cpp layering_test.cpp manual_test.cpp text_test.cpp NATIVE SANITIZED)
 
 # TSan cannot share a program with ASan, so this has its own copy of the code that runs threads.
 if(LOCKFILTER_SANITIZE)

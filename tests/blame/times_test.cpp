@@ -10,6 +10,7 @@
 #include "examples/pin_to_cpu.hpp"
 #include "tests/blame/scene.hpp"
 #include "tests/record/recording.hpp"
+#include "tests/support/scratch.hpp"
 
 namespace lockfilter::test {
 namespace {
@@ -152,6 +153,25 @@ void expect_callers_of_holders(bool shares_a_cpu) {
 TEST(UserStacks, ComeWithHoldersOnTheCpuAndOffIt) { expect_callers_of_holders(true); }
 
 TEST(NativeUserStacks, ComeWithHoldersThatSpin) { expect_callers_of_holders(false); }
+
+TEST(NativeUserStacks, AreKeptInARecording) {
+  const Scratch scratch;
+  const Stall stall({"stuck"});
+  const Blame blame({"-g", "-p", stall.victim(), "--duration", "200ms", "-o", scratch.path("data")});
+  Words frames = blame.holder().at("user_stack");
+  ASSERT_THAT(frames, testing::Contains("main"));
+  std::ranges::reverse(frames);
+  EXPECT_THAT(must_run({lockfilter_path, "report", "-i", scratch.path("data"), "--format", "folded"}),
+              testing::HasSubstr(";sleeper;sleeping;" + join(frames, ";") + ";"));
+}
+
+TEST(NativeProgress, IsShownOnlyOnATerminalAndThenErased) {
+  const Stall stall({"stuck"});
+  const std::string command = formatted("{} blame -p {} --duration 600ms", lockfilter_path, stall.victim());
+  EXPECT_THAT(must_run({"script", "-qec", command, "/dev/null"}),
+              testing::ContainsRegex("watching: [01] s of 1\033.K\r\r\033.K.*cause: sleeper"));
+  EXPECT_THAT(run({"sh", "-c", command}).err, testing::Not(testing::HasSubstr("\033")));
+}
 
 TEST(UserStacks, ComeWithAHolderThatNeverWakes) {
   const Stall stall({"stuck"});

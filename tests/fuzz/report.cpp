@@ -7,6 +7,7 @@
 #include "stalls/output/flame_graph.hpp"
 #include "stalls/output/json.hpp"
 #include "stalls/output/text.hpp"
+#include "stalls/output/timeline.hpp"
 #include "tests/fuzz/fuzzer.hpp"
 
 namespace lockfilter::test {
@@ -25,9 +26,11 @@ void check(std::string_view input) {
   for (const auto* reports : {&found.incidents, &found.others}) {
     for (const stalls::Report& report : *reports) {
       const stalls::Report* const pointer = &report;
-      text += text_of(report, {.is_saved = true}) + stalls::folded({&pointer, 1}) + to_json(report);
+      text += text_of(report, {.is_saved = true}) + stalls::folded({&pointer, 1}) + to_json(report) +
+              stalls::trace_of({&pointer, 1}, {});
     }
   }
+  for (const stalls::Report& answer : found.others) text += stalls::incidents::page_of(answer, {});
   std::ranges::replace(text, '\n', ' ');
   require(printable(text) == text, "reports are printable");
 }

@@ -24,8 +24,8 @@ std::string table_of_fields() {
 }
 
 TEST(Manual, HasEveryFieldAndLockWord) {
-  const std::string manual = read_file(LOCKFILTER_SOURCE_DIR "/docs/language.md");
-  EXPECT_NE(manual.find(table_of_fields()), std::string::npos) << "docs/language.md needs:\n"
+  const std::string manual = read_file(LOCKFILTER_SOURCE_DIR "/docs/reference/language.md");
+  EXPECT_NE(manual.find(table_of_fields()), std::string::npos) << "docs/reference/language.md needs:\n"
                                                                << table_of_fields();
   for (const LockWord& word : lock_words())
     EXPECT_NE(manual.find(as_code(word.name)), std::string::npos) << word.name;

@@ -41,7 +41,8 @@ TEST(NativePackages, BothBringEverything) {
                    "share/lockfilter/lockfilter.dashboard.json",
                    "share/lockfilter/lockfilter.rules.yml",
                    "share/bash-completion/completions/lockfilter",
-                   "share/doc/lockfilter/docs/tutorial.md"};
+                   "share/doc/lockfilter/docs/guide/tutorial.md",
+                   "libexec/lockfilter/stalls"};
   const auto files = [](const std::string& prefix) {
     const std::string listing = run({"find", prefix, "-xtype", "f", "-printf", "%P\n"}).out;
     const auto paths = split(listing, '\n');

@@ -39,7 +39,7 @@ TEST(Manual, ItsFiltersCompile) {
   std::set<Example> examples;
   find_examples(run_lockfilter({"__manual"}).out, examples);
   find_examples(read_file(LOCKFILTER_SOURCE_DIR "/README.md"), examples);
-  for (const auto& page : std::filesystem::directory_iterator(LOCKFILTER_SOURCE_DIR "/docs")) {
+  for (const auto& page : std::filesystem::recursive_directory_iterator(LOCKFILTER_SOURCE_DIR "/docs")) {
     if (page.path().extension() == ".md") find_examples(read_file(page.path()), examples);
   }
   EXPECT_GE(examples.size(), 12);

@@ -34,6 +34,20 @@ TEST(Rows, JoinThreadsAndShortLivedProcessesUnlessAskedOtherwise) {
   EXPECT_EQ(first_and_fourth(Key::cgroup), "/a; /box1");
 }
 
+TEST(Breakdown, StacksThatDifferOnlyInFramesWithoutNamesShareARow) {
+  const auto part = [](std::vector<std::string_view> user) {
+    return Part{.cause = "cpu", .kernel = {"do_brk"}, .user = std::move(user), .weight = 10};
+  };
+  const auto user_frames_of = [](const std::vector<Part>& parts) {
+    return transformed(by_cause(pointers_to(parts), {}), &Branch::user_frames);
+  };
+  const Part one = part({"malloc", "cmake+0x10", "main"}),
+             other = part({"malloc", "cmake+0x20", "cmake+0x30", "main"});
+  EXPECT_THAT(user_frames_of({one, other}), ElementsAre("malloc < cmake+0x... < main"));
+  EXPECT_THAT(user_frames_of({one, one}), ElementsAre("malloc < cmake+0x10 < main"));
+  EXPECT_EQ(user_frames_of({one, part({"malloc", "libz.so+0x10", "main"})}).size(), 2);
+}
+
 TEST(Breakdown, EachLinesChildrenAddUpToItAsPrinted) {
   std::mt19937 random(13);  // NOLINT(cert-*): a failure has to recur.
   const auto pick = [&](unsigned count) { return std::string_view("abcdefgh").substr(random() % count, 1); };

@@ -102,6 +102,20 @@ TEST_F(Report, ProtocDecodesPprof) {
   EXPECT_THAT(compact, HasSubstr(formatted("function {{ id: 2 name: {} }}", index("rcu_sync_enter"))));
 }
 
+TEST_F(Report, ATraceHasEachThreadsStacksOverTime) {
+  const auto trace = nlohmann::json::parse(report({"--format", "trace"}));
+  Words of_mover;
+  for (const auto& event : trace.at("traceEvents")) {
+    if (event.at("tid") != 10 || event.at("ph") != "X") continue;
+    of_mover.push_back(formatted("{} {:.0f}+{:.0f}", event.at("name").get<std::string>(),
+                                 event.at("ts").get<double>() - 1e6, event.at("dur").get<double>()));
+  }
+  EXPECT_THAT(of_mover, testing::UnorderedElementsAre("cgroup_mutex 1000+7000", "sleeping 1000+6000",
+                                                      "cgroup_procs_write 1000+6000",
+                                                      "rcu_sync_enter 1000+6000", "__schedule 1000+6000",
+                                                      "running 7000+1000", "cgroup_procs_write 7000+1000"));
+}
+
 TEST_F(Report, ThePageZoomsAndSearchesInABrowser) {
   const std::string user = R"(<script>
     const named = name => [...document.querySelectorAll("#graph button")].find(b => b.textContent === name);

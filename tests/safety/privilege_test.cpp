@@ -1,4 +1,5 @@
-// The table of privileges in docs/commands.md, as a user who is not root. The last test cannot be undone.
+// The table of privileges in docs/reference/commands.md, as a user who is not root. The last test cannot be
+// undone.
 #include <fcntl.h>
 #include <sys/stat.h>
 

@@ -25,6 +25,32 @@ TEST(NativeTargets, AListOfProcessesAsPidofOrAPersonWritesIt) {
   EXPECT_EQ(run_lockfilter({"blame", "-p", first, second, "--duration", "10ms"}).status, 0);
 }
 
+TEST(GuestTargets, AUnitAContainerOrAPodStandsForItsCgroupInEachCommand) {
+  const Scratch scratch;
+  const Stall inside({"stuck"}), outside({"stuck"});
+  const std::string uid = "0b1c2d3e-1111-2222-3333-444455556666", id = "3f2a9c" + std::string(58, '1');
+  must_run({"sh", "-ec", R"(mkdir -p /var/log/pods/batch_nightly_$0; cd /sys/fs/cgroup
+                            mkdir -p db.service/pod$0/$1 x/db2.service db2; echo $2 >db.service/pod$0/$1/cgroup.procs)",
+            uid, id, inside.victim()});
+  const auto victims_with = [](const Words& command) {
+    const Json answer = Json::parse(must_run(Words{lockfilter_path} + command + Words{"--format", "json"}));
+    std::vector<pid_t> victims;
+    for (const Json& chain : answer.at("chains")) victims.push_back(chain.at("links").at(0).at("pid"));
+    return victims;
+  };
+  EXPECT_THAT(victims_with({"why", "-G", "batch/nightly"}), testing::ElementsAre(inside.pid()));
+  EXPECT_THAT(victims_with({"blame", "-G", "3f2a9c", "--duration", "200ms"}),
+              testing::ElementsAre(inside.pid()));
+  const Recording recording({"pid > 0", "-G", "db", "--duration", "100ms"});
+  EXPECT_THAT(group_by(recording.rows(), {report::Key::pid}),
+              testing::ElementsAre(testing::Field(&report::Row::pid, inside.pid())));
+  EXPECT_THAT(run_lockfilter({"watch", "-G", "none", "--dir", scratch.path()}).err,
+              Says("no unit, container or pod"));
+
+  write_setting("/sys/fs/cgroup/x/db2.service/cgroup.procs", outside.victim());
+  EXPECT_THAT(victims_with({"why", "-G", "db2"}), testing::IsEmpty()) << "a path wins";
+}
+
 TEST(NativeTargets, BlameAndReportNameAThreadAlike) {
   const Stall stall({"stuck"});
   const Outcome blame = run_lockfilter({"blame", "-p", stall.victim(), "--duration", "100ms"});

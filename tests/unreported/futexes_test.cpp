@@ -82,7 +82,7 @@ TEST(NativeFutexes, TheTextNamesTheMutexTheThreadAndItsFunction) {
       text_from({"blame", "-p", stall.victim(), "--duration", "1s"}),
       ContainsRegex("pthread.cache_mutex.@[0-9]+  futex  waited.*refresher.*from [^\n]*refresh_cache.*"
                     "\ncause: refresher holds pthread.cache_mutex.@[0-9]+ in [^\n]*refresh_cache[^\n]*, and "
-                    "sleeps on a timer\n$"));
+                    "sleeps on a timer\ntry: have refresher.[0-9]+. let go of the lock before it waits\n$"));
 }
 
 TEST(NativeFutexes, ItWorksInAPidNamespaceWithItsOwnRoot) {

@@ -70,7 +70,8 @@ TEST(Roots, ACycleThroughASuspectIsOnlyProbable) {
   Snapshot snapshot = snapshot_of({1, 0});
   EXPECT_THAT(
       text_of(snapshot),
-      testing::EndsWith("cause: a deadlock, in which t1[1] waits for lock0, and t0[0] waits for lock1\n"));
+      testing::EndsWith("cause: a deadlock, in which t1[1] waits for lock0, and t0[0] waits for lock1\n"
+                        "try: end one of its tasks, and have the code take these locks in one order\n"));
   for (Snapshot::Entry& entry : snapshot.entries) entry.link.suspects = std::make_shared<Suspects>();
   EXPECT_THAT(text_of(snapshot), testing::HasSubstr("cause: probably a deadlock"));
 }

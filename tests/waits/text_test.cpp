@@ -63,6 +63,7 @@ TEST_F(Text, NamesTheFileTheOperationsAndTheDevice) {
 
 next: lockfilter record -a -g 'lock_blocking(inode("/srv/spool")->i_rwsem)'
 cause: a lists /srv/spool, and waits for the disk vda
+try: have a[97] list /srv/spool less often, or split that folder up
 )");
 }
 

@@ -119,8 +119,10 @@ TEST_F(WakeUps, APacketFromAnotherMachineNamesItsAddressAndNotTheTaskThatItInter
   packet.stack = frames({"process_backlog", "net_rx_action", "irq_exit_rcu", "write"});
   end(answer(100, 600, 10), packet);
   EXPECT_THAT(text_of(report(), {}),
-              testing::AllOf(HasSubstr("100%  nobody here: a packet from 10.0.0.5:5432 ended it"),
-                             testing::EndsWith("cause: v waits for an answer from 10.0.0.5:5432\n")));
+              testing::AllOf(
+                  HasSubstr("100%  nobody here: a packet from 10.0.0.5:5432 ended it"),
+                  testing::EndsWith("cause: v waits for an answer from 10.0.0.5:5432\n"
+                                    "try: check the server at 10.0.0.5:5432, and the network on the way\n")));
   packet.stack = frames({"process_backlog", "net_rx_action", "write"});
   packet.switches = 700;
   end(answer(700, 800), packet);

@@ -78,7 +78,8 @@ TEST(NativePeers, TheTextGoesFromTheWaitToItsCause) {
       text_from({"blame", "-p", program.id(), "--duration", "1s"}),
       ContainsRegex("\n\nclient.[0-9]+.  waited [^\n]* for an answer from 127.0.0.1:[0-9]+, in [^\n]*\n "
                     "+[0-9]+%  culprit.*"
-                    "\ncause: culprit serves 127.0.0.1:[0-9]+, and sleeps on a timer, in [^\n]*dawdle..\n$"));
+                    "\ncause: culprit serves 127.0.0.1:[0-9]+, and sleeps on a timer, in [^\n]*dawdle..\n"
+                    "try: shorten or remove the sleep in culprit.[0-9]+.\n$"));
 }
 
 TEST(NativePeers, AWaitThatMayBeIdleIsStatedAndAccusesNobody) {

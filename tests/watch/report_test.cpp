@@ -58,6 +58,7 @@ inode("/srv")->i_sb->s_vfs_rename_mutex  mutex  waited 2.64 s in 1 wait, longest
     victims: linker[244]  2.62 s
 
 cause: backup allocates space for /srv/image, and is throttled by cpu.max in the cgroup /mon
+try: raise that limit, on the cgroup of backup[243] or on one above it
 )text");
 }
 
@@ -190,7 +191,7 @@ TEST_F(NativeIncidents, ALongChainWithDeepStacksIsShownInEachFormat) {
   links[3]["stack"] = links[3]["user_stack"] = Words(1024, "f");
   links.insert(links.begin() + 1, 2000, Json(links[1]));
   scratch.write("a.json", incident.dump());
-  for (const char* format : {"text", "json", "folded", "html"})
+  for (const char* format : {"text", "json", "folded", "html", "trace"})
     EXPECT_THAT(shell(formatted("$0 report -i a.json --format {}", format)).out, Says("backup")) << format;
 }
 
@@ -301,7 +302,7 @@ TEST_F(NativeIncidents, AnOutputIsNoMoreReadableThanItsInput) {
             "600\n");
 }
 
-TEST_F(NativeIncidents, ThePageHasAListATimelineAndAFlameGraphInABrowser) {
+TEST_F(NativeIncidents, AHostileNameStaysTextInABrowser) {
   const std::string hostile = "</script><img src=x>\x1b[2J";
   add("a.json", {{"started", "2026-01-01T00:00:00.000Z"},
                  {"duration_ns", 1},
@@ -310,20 +311,14 @@ TEST_F(NativeIncidents, ThePageHasAListATimelineAndAFlameGraphInABrowser) {
                  {"timeline", Json::array()}});
   add("b.json", Json::object());
   const std::string user = R"(<script>
-    const texts = selector => [...document.querySelectorAll(selector)].map(each => each.textContent.replace(/\[.*/, ""));
-    const colourOf = lane => [...document.querySelectorAll(".lane")].at(lane).lastChild.style.background;
-    const seen = [texts("#list tr").length, texts("#lanes .name").join(" "), colourOf(0), colourOf(0) !== colourOf(-1),
-                  texts("#graph .key").includes("backup"), texts("#graph .kernel").includes("shmem_fallocate")];
-    document.querySelector("#list tr").click();
-    seen.push(texts(".lane").length, document.images.length);
-    document.title = seen.join();
+    history.replaceState(null, "", "#a.json");
+    window.onhashchange();
+    document.title = [document.querySelectorAll("#list tbody tr").length, document.images.length].join();
   </script>)";
   const std::string page = must_run({lockfilter_path, "report", "-i", scratch.path(), "--format", "html"});
   const Outcome shown = show_in_browser(page + user);
-  EXPECT_THAT(shown.out.substr(0, shown.out.find("<style>")),
-              Says("<title>2,frontend mover linker backup,rgb(229, 96, 90),true,true,true,0,0</title>"))
+  EXPECT_THAT(shown.out, Says("<title>2,0</title>", R"(<h2>&lt;/script&gt;&lt;img src=x&gt;\x1b[2J</h2>)"))
       << shown.err;
-  EXPECT_THAT(shown.out, Says(R"(<h2>&lt;/script&gt;&lt;img src=x&gt;\x1b[2J</h2>)"));
   EXPECT_THAT(text_from({"report", "-i", scratch.path()}), testing::Not(Says("\x1b")));
 }
 

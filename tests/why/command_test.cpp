@@ -56,9 +56,9 @@ TEST(NativeWhy, AChainOfAThousandEndsInAShortAnswer) {
   EXPECT_LE(std::ranges::count(text, '\n'), 16);
   EXPECT_THAT(text, testing::HasSubstr("... 997 more links"));
   EXPECT_THAT(
-      text,
-      ContainsRegex(
-          "\ncause: sleeper holds pipe_inode_info::mutex [^\n]*in splice, and waits for a local peer\n$"));
+      text, ContainsRegex(
+                "\ncause: sleeper holds pipe_inode_info::mutex [^\n]*in splice, and waits for a local peer\n"
+                "try: have the process at the other end from sleeper[^\n]*\n$"));
 }
 
 TEST(NativeChains, BlameFollowsAWaitThatIsForNoLock) {
@@ -113,9 +113,10 @@ TEST_F(NativeRenames, BlameFollowsHoldersThatComeAndGoAndCountsNoTimeTwice) {
 
   const std::string text = text_from({"blame", "--tree", "-p", stall.victim(), "--duration", "2s"});
   EXPECT_THAT(
-      text, ContainsRegex(
-                "s_vfs_rename_mutex  mutex  waited.*%  mover.*%  linker.*%  backup.*(with the same root.*){2}"
-                "\ncause: backup (allocates space for|truncates) [^\n]*image, and [^\n]*\n$"));
+      text,
+      ContainsRegex(
+          "s_vfs_rename_mutex  mutex  waited.*%  mover.*%  linker.*%  backup.*(with the same root.*){2}"
+          "\ncause: backup (allocates space for|truncates) [^\n]*image, and [^\n]*\n(try: [^\n]*\n)?$"));
 }
 
 }  // namespace

@@ -21,7 +21,7 @@ using testing::ElementsAre;
 void expect_cause_in_text(const std::string& pattern) {
   if (std::string_view(std::getenv("GUEST_NAME")) != "6.1") return;
   for (const Words& command : {Words{"why"}, Words{"blame", "-a", "--duration", "500ms"}})
-    EXPECT_THAT(text_from(command), ContainsRegex("\ncause: " + pattern + "\n$"));
+    EXPECT_THAT(text_from(command), ContainsRegex("\ncause: " + pattern + "\n(try: [^\n]*\n)?$"));
 }
 
 TEST(GuestStalls, ARenameWaitsForARenameForALinkForAThrottledFallocate) {

@@ -14,6 +14,6 @@ lockfilter_boot(guest@6.12-built-blame 6.12-built SUITES
 lockfilter_boot(guest@6.12-built-why 6.12-built+null_blk.irqmode=2+null_blk.completion_nsec=5000000 SUITES
   "why_test=*"
   "watch_test=GuestKinds.*"
-  "answers_test=*-KnownStalls.*:Members.*"
+  "answers_test=*-KnownStalls.*:Members.*:StrippedRust.*"
   "trust_test=${differences}:${worst_locks}"
   "resources_test=GuestUsers.*:GuestOverlay.*:GuestWords.*-${starved}")

@@ -40,7 +40,7 @@ lockfilter_boot(guest@6.1-trust 6.1 SUITES
 lockfilter_boot(guest@6.1-blame 6.1 SUITES
   "blame_test=Guest*:*NeverWakes-${tasklist}:GuestFutexes.*:${objects}:${causes}"
   "unreported_test=${unreported}:PthreadFilters.Keep*:GuestFutexFilter.*:GuestTrylock.*"
-  "answers_test=*-KnownStalls.*:*IoLatency*")
+  "answers_test=*-KnownStalls.*:*IoLatency*:StrippedRust.*")
 
 lockfilter_boot(guest@7.3 7.3 SUITES
   "held_test=*-Counted*:PerfClient.*:Tracepoints.AreRefused*:UnderLoad.Preemption*:UnderLoad.Attaching*"

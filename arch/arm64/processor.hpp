@@ -3,8 +3,10 @@
 
 #include <linux/types.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
+#include <cstring>
 #include <span>
 #include <string_view>
 
@@ -70,7 +72,24 @@ constexpr int stack_used_in_plt(std::uint64_t offset, bool is_lazy) {
   return is_lazy && offset >= 4 && offset < 32 ? 16 : 0;
 }
 
-constexpr bool is_like_rusts_mutex(std::string_view /*code*/) { return false; }
-constexpr bool is_like_rusts_rwlock(std::string_view /*code*/) { return false; }
+/// Whether any instruction has those bits under that mask.
+inline bool has_instruction(std::string_view code, std::uint32_t mask, std::uint32_t bits) {
+  for (std::uint32_t word = 0; code.size() >= sizeof word; code.remove_prefix(sizeof word)) {
+    std::memcpy(&word, code.data(), sizeof word);
+    if ((word & mask) == bits) return true;
+  }
+  return false;
+}
+
+/// Just before its call it moves the number 2 into w1, or if that call is to syscall(), into w3.
+inline bool is_like_rusts_mutex(std::string_view code) {
+  constexpr std::size_t just_before = 32;
+  return has_instruction(code.substr(code.size() - std::min(code.size(), just_before)), ~2U, 0x52800041);
+}
+
+/// A logical instruction of 32 bits has the mask of the low 30 as its operand.
+inline bool is_like_rusts_rwlock(std::string_view code) {
+  return has_instruction(code, 0x9ffffc00, 0x12007400);
+}
 
 }  // namespace lockfilter::arch::arm64

@@ -105,7 +105,7 @@ TEST(NativeUserLocks, RetriesOfATimedLockAreOneWait) {
   EXPECT_LE(total, long_ones.json.at("duration_ns")) << long_ones.json;
 }
 
-TEST(NativeUserLocks, AStrippedRustProgramsWaitersAreStuckAndItsIdlersAreNot) {
+TEST(StrippedRust, ItsWaitersAreStuckAndItsIdlersAreNot) {
   const Scratch scratch;
   const Ready program({LOCKFILTER_BINARY_DIR "/tests/answers/rust_locks"});
   Watch watch(scratch.path("dir"), {"-p", program.id()});

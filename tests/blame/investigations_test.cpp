@@ -1,6 +1,7 @@
 // Stalls whose culprit is known. It must come first in blame, and in a recording of the lock's holders.
 #include <csignal>
 
+#include "arch/host.hpp"
 #include "base/text.hpp"
 #include "filter/compile/internals.hpp"
 #include "profile/report/grouping.hpp"
@@ -123,7 +124,8 @@ TEST(Investigation, TheHolderSleptBeforeWeStartedAndNeverWakes) {
   EXPECT_EQ(blame.lock().at("waited_in"), "pipe_ioctl");
   EXPECT_GT(blame.share("sleeper", "sock_alloc_send_pskb", "sleeping"), 0.99) << blame;
   if (std::getenv("GUEST_NAME") == nullptr) return;
-  EXPECT_THAT(blame.lock().at("slab_cache").dump(), testing::HasSubstr("kmalloc"));
+  const bool lists_variables = !arch::is_arm64 || std::getenv("GUEST_NAME") != std::string("6.1");
+  EXPECT_THAT(blame.lock().at("slab_cache").dump(), testing::HasSubstr(lists_variables ? "kmalloc" : "null"));
   expect_recorded(
       formatted("lock_blocking({})", blame.lock().at("name").get<std::string>()), [](const Process&) {},
       "sleeper", State::sleeping, "sock_alloc_send_pskb");

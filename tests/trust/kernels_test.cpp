@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
+#include "arch/host.hpp"
 #include "base/file.hpp"
 #include "base/process.hpp"
 #include "filter/compile/internals.hpp"
@@ -76,9 +77,17 @@ TEST(Doctor, NeverSendsAUserToDoctor) {
         {"env", formatted("LOCKFILTER_WITHOUT={}", without), lockfilter_path, "doctor", "--format", "json"});
     EXPECT_THAT(outcome.out, testing::Not(Says("doctor")));
     if (std::getenv("GUEST_NAME") == nullptr || *without != 0) continue;
+    const std::string guest = std::getenv("GUEST_NAME");
+    std::set<std::string> lacking;
+    if (guest != "7.3") lacking.insert("releases");
+    if (arch::is_arm64) lacking.insert("RCU readers");
+    if (arch::is_arm64 && guest == "6.1") lacking.insert({"variables", "function hooks", "slab caches"});
     for (const Json& check : Json(Json::parse(outcome.out).at("checks"))) {
-      const bool is_there = check.at("name") != "releases" || std::getenv("GUEST_NAME") == std::string("7.3");
-      EXPECT_TRUE(check.at("ok") == is_there || check.at("name") == "PMU") << check;
+      if (check.at("name") == "PMU") {
+        EXPECT_EQ(check.at("gives").dump().find("no samples") != std::string::npos, arch::is_arm64) << check;
+      } else {
+        EXPECT_EQ(check.at("ok"), !lacking.contains(check.at("name"))) << check;
+      }
     }
   }
 }

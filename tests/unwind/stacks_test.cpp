@@ -2,6 +2,7 @@
 #include <filesystem>
 #include <set>
 
+#include "arch/host.hpp"
 #include "tests/unwind/caller.hpp"
 #include "tests/unwind/stacks.hpp"
 
@@ -96,10 +97,10 @@ TEST(Stacks, EachMethodUsesItsOwnTables) {
   const auto through_program = [](const Row& row) {
     return user_stack(row).starts_with("fault;" + join(Words(30, "deep"), ";") + ";main;");
   };
-  // The program has SFrame, and the C library has not.
+  // The program has SFrame, and the C library has not. On arm64 that has frame pointers, which then serve.
   const Recording sframe = record_faults("sframe,64K", "deep");
   EXPECT_GE(sframe.samples(through_program), 1) << sframe;
-  EXPECT_EQ(sframe.samples(whole_and_through("main;")), 0) << sframe;
+  EXPECT_EQ(sframe.samples(whole_and_through("main;")) > 0, arch::is_arm64) << sframe;
 
   const Recording frame_pointers = record_faults("fp", "deep");
   EXPECT_GE(frame_pointers.samples(in("fault")), 1) << frame_pointers;

@@ -14,6 +14,10 @@ constexpr Address page_size = LF_SMALLEST_PAGE_SIZE;
 /// Text is read in batches, so that memory use does not grow with the kernel.
 constexpr Address batch_size = 256 << 10;
 
+/// What follows a call to one of these belongs to another path.
+constexpr std::string_view functions_that_never_return[] = {"__stack_chk_fail", "panic", "fortify_panic",
+                                                            "__fortify_panic"};
+
 Address end_of(const Symbol& function) {
   // The last function of a module has no symbol after it to end it.
   return function.address + std::min<Address>(function.size > 0 ? function.size : page_size, batch_size);
@@ -50,6 +54,7 @@ CallSiteScanner::CallSiteScanner(const SymbolTable& symbols, const Memory& memor
     if (!symbol.is_function || (is_own && text_end && symbol.address >= text_end->address)) continue;
     if (functions_.empty() || functions_.back()->address != symbol.address) functions_.push_back(&symbol);
     if (symbol.name.starts_with("__ubsan_handle_")) ubsan_handlers_.insert(symbol.address);
+    if (std::ranges::count(functions_that_never_return, symbol.name) > 0) dead_ends_.insert(symbol.address);
     if (const auto found = by_name.find(without_lto_suffix(symbol.name)); is_own && found != by_name.end()) {
       lock_functions_.emplace(symbol.address, found->second);
     }
@@ -144,7 +149,7 @@ void CallSiteScanner::follow(const Symbol& function, const Code& code, std::size
     auto [at, holders, value] = pending.back();
     pending.pop_back();
     const auto instruction = processor_.decode(code, at);
-    if (!instruction || instruction->flow == Flow::stop) continue;
+    if (!instruction || instruction->flow == Flow::stop || dead_ends_.contains(instruction->target)) continue;
 
     const bool stays_inside = instruction->target - code.address < code.bytes.size();
     const bool passes_it =

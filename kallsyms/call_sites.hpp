@@ -58,7 +58,7 @@ class CallSiteScanner {
   const arch::Processor& processor_ = memory_.processor();
   std::vector<const Symbol*> functions_;
   std::map<Address, const LockFunction*> lock_functions_;
-  std::set<Address> ubsan_handlers_;
+  std::set<Address> ubsan_handlers_, dead_ends_;
 };
 
 }  // namespace lockfilter::kallsyms

@@ -92,6 +92,13 @@ LF_INLINE __u64 lf_place_of_return_address(__u64 registers) {
   return stack_pointer;
 }
 
+struct orc_entry___x86 {
+  __s16 sp_offset;
+};
+
+// A hook runs before its function has made a frame. So frame pointers lead past that function's caller.
+LF_INLINE int lf_stacks_of_hooks_lack_caller(void) { return !bpf_core_type_exists(struct orc_entry___x86); }
+
 // In the kernel's image or in a module, and not on its heap.
 LF_INLINE int lf_is_static_address(__u64 address) { return lf_may_be_static_address(address); }
 

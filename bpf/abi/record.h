@@ -52,6 +52,7 @@ struct lf_recording {
 struct lf_stack {
   __u64 hash;  // 0 for a free entry.
   __u64 depth;
+  __u64 caller;  // Of the lock function, if the frames may lack it. Else 0.
   __u64 frames[LF_MAX_FRAMES];
 };
 

@@ -11,10 +11,14 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 // Not the kernel's own map of stacks, which takes a spinlock that these hooks may be running under.
 LF_ARRAY(lf_stacks, struct lf_stack);
 
+// A hook's arguments, its result, a frame pointer, and two return addresses.
+enum { LF_WORDS_ABOVE_HOOK = 10 };
+
 struct lf_hold_scratch {
   __u64 is_in_use;
   struct lf_sample sample;
   struct lf_kept kept;
+  __u64 above_hook[LF_WORDS_ABOVE_HOOK];
   __u64 frames[LF_MAX_FRAMES];
 };
 
@@ -44,11 +48,25 @@ LF_INLINE void lf_give_back(struct lf_hold_scratch* scratch) {
   scratch->is_in_use = 0;
 }
 
+// On the stack, the address at which a hook returns to its function is next to that function's own.
+__noinline __u64 lf_caller_of_hooked(const struct lf_hold_scratch* scratch) {
+  enum { FRAMES_OF_HOOK = 6 };
+  if (!lf_stacks_of_hooks_lack_caller() || !scratch) return 0;
+  for (int word = 0; word < LF_WORDS_ABOVE_HOOK - 1; word++) {
+    for (int frame = 0; frame < FRAMES_OF_HOOK; frame++) {
+      if (scratch->frames[frame] != 0 && scratch->frames[frame] == scratch->above_hook[word])
+        return lf_may_be_static_address(scratch->above_hook[word + 1]) ? scratch->above_hook[word + 1] : 0;
+    }
+  }
+  return 0;
+}
+
 // Returns 1 + the entry that has these frames, or 0 if there is no room.
 __noinline int lf_intern_stack(struct lf_hold_scratch* scratch, __u32 depth) {
   enum { PROBES = 8 };
   if (!lf_settings.takes_stacks_of_holds || !scratch) return 0;
-  __u64 hash = 0;
+  const __u64 caller = lf_caller_of_hooked(scratch);
+  __u64 hash = caller;
   for (__u32 i = 0; i < LF_MAX_FRAMES && i < depth; i++)
     hash = ((hash << 5 | hash >> 59) ^ scratch->frames[i]) * 0x517cc1b727220a95ULL;
   for (__u32 probe = 0; hash != 0 && probe < PROBES; probe++) {
@@ -58,6 +76,7 @@ __noinline int lf_intern_stack(struct lf_hold_scratch* scratch, __u32 depth) {
     if (stack->hash == 0 && __sync_val_compare_and_swap(&stack->hash, 0, hash) == 0) {
       bpf_probe_read_kernel(stack->frames, sizeof stack->frames, scratch->frames);
       stack->depth = depth;
+      stack->caller = caller;
     }
     if (*(volatile __u64*)&stack->hash == hash) return index + 1;
   }
@@ -78,6 +97,8 @@ LF_INLINE __u64 lf_site_of_hold(void* context, __u64 key) {
   if (!recording || (recording->started && !lf_is_followed(bpf_get_current_pid_tgid()))) return 0;
   struct lf_hold_scratch* scratch = lf_is_of_filter(key) ? lf_claim_scratch() : 0;
   if (!scratch) return 0;
+  if (lf_stacks_of_hooks_lack_caller())
+    bpf_probe_read_kernel(scratch->above_hook, sizeof scratch->above_hook, context);
   const long size = bpf_get_stack(context, scratch->frames, sizeof scratch->frames, 0);
   const __u32 stack = size > 0 ? lf_intern_stack(scratch, (__u64)size / sizeof scratch->frames[0]) : 0;
   lf_give_back(scratch);

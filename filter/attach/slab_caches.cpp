@@ -71,6 +71,11 @@ Machine::SlabCache memory_layout(const LiveMachine& machine) {
     return machine.memory().word_at(address_of(machine, name));
   };
   compound_info_offset(machine);
+  const auto tends_vmemmap = [](const kallsyms::Symbol& each) {
+    return each.is_function && each.name.starts_with("vmemmap_");
+  };
+  if (std::ranges::none_of(machine.kernel().symbols().all(), tends_vmemmap))
+    throw unsupported_error("a page's descriptor cannot be found", "that needs CONFIG_SPARSEMEM_VMEMMAP");
   if (arch::direct_map_base.empty()) return measured_layout(machine);
   return {0, value_of(arch::direct_map_base), value_of(arch::vmemmap_base)};
 }

@@ -22,7 +22,10 @@ const std::vector<std::uint64_t>& HoldStacks::frames_of(std::uint64_t stack, con
   std::vector<std::uint64_t>& frames = frames_[stack];
   if (stack == 0 || !frames.empty()) return frames;
   const lf_stack& entry = view_.as<const lf_stack>()[stack - 1];
-  const std::span all(entry.frames, entry.depth);
+  std::vector<std::uint64_t> all(entry.frames, entry.frames + entry.depth);
+  const auto hooked = std::ranges::find_if(all, [&](std::uint64_t at) { return kernel.is_hook_site(at); });
+  if (entry.caller != 0 && all.end() - hooked > 1 && hooked[1] != entry.caller)
+    all.insert(hooked + 1, entry.caller);
   frames.assign(std::ranges::find_if_not(all, [&](std::uint64_t at) { return kernel.is_in_lock_hook(at); }),
                 all.end());
   return frames;

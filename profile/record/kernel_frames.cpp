@@ -8,6 +8,12 @@
 
 namespace lockfilter::record {
 
+bool KernelFrames::is_hook_site(std::uint64_t address) const {
+  constexpr std::uint64_t after_endbr_and_call = 9;
+  const auto function = symbols_.find_known(address);
+  return function && address - function->address <= after_endbr_and_call && is_in_lock_hook(address);
+}
+
 bool KernelFrames::is_in_lock_hook(std::uint64_t address) const {
   const auto function = symbols_.find_known(address);
   // The kernel lists BPF programs and trampolines only with net.core.bpf_jit_kallsyms.

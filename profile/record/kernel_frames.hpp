@@ -15,6 +15,8 @@ class KernelFrames {
   bool is_in_scheduler(std::uint64_t address) const { return symbols_.known().is_in_scheduler(address); }
   /// Whether it is in a lock function, or on the way from there to our hook.
   bool is_in_lock_hook(std::uint64_t address) const;
+  /// Whether it is where a lock function calls its hooks, before it does anything else.
+  bool is_hook_site(std::uint64_t address) const;
 
   /// Says which kernel this is.
   void introduce_kernel(perfdata::Writer& writer) const;

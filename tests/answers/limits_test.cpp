@@ -145,8 +145,7 @@ TEST_F(GuestLimits, IoLatencyHoldsAHolderBackForASiblingThatMissesItsTarget) {
   const std::string device(trim(read_file("/sys/block/nullb0/dev")));
   write_setting("/sys/fs/cgroup/io.cost.qos", device + " enable=0");
   write_setting("/sys/fs/cgroup/db/io.latency", device + " target=500");
-  const Caller db("db",
-                  [&] { return write_setting("/sys/fs/cgroup/db/cgroup.procs", "0"), read_for_ever(); });
+  const Process db([&] { return write_setting("/sys/fs/cgroup/db/cgroup.procs", "0"), read_for_ever(); });
   const Caller app("app", waiting_behind([&] {
                      enter();
                      for (int i = 0; i < 15; ++i) std::thread(read_for_ever).detach();

@@ -71,6 +71,8 @@ class DwarfLocks {
     const char* name = dwarf_diename(&*type);
     if (const auto kind = kinds_.find(name ? name : ""); kind != kinds_.end()) {
       locks[address] = kind->second;
+    } else if (name && name == std::string_view("qspinlock")) {
+      members[address] = "spinlock";  // An arch_spinlock_t, which has call sites only where all are inlined.
     } else if (tag == DW_TAG_structure_type || tag == DW_TAG_union_type) {
       each_child(*type, [&](Dwarf_Die member) {
         Dwarf_Attribute attribute;
@@ -149,10 +151,30 @@ void score(std::string_view method, const KindByAddress& claims, const DwarfLock
       missed.size(), few(missed), inside, no_lock.size(), few(no_lock));
 }
 
+/// Nothing if neither test takes it. A spinlock that is inlined has no function for lock_held to hook.
+std::optional<Lock> resolve(const std::string& name, const Kernel& kernel) {
+  for (const std::string& filter :
+       {formatted("lock_held({}):W", name), formatted("lock_waiting({})", name)}) {
+    try {
+      return compile(filter, kernel).locks().at(0);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::unsupported) fmt::print("  {}: {}\n", filter, error.what());
+    }
+  }
+  return std::nullopt;
+}
+
 void compare_with_dwarf(const KernelFiles& files, const std::string& listing) {
   const kallsyms::SymbolTable booted = kallsyms::read_symbol_list(files.kallsyms);
-  const Address slide = slide_between(booted, kallsyms::Vmlinux(files.vmlinux).symbols(), files.vmlinux);
-  const DwarfLocks truth(files.vmlinux, booted.unique("rt_spin_lock") != nullptr);
+  const kallsyms::Vmlinux vmlinux(files.vmlinux);
+  const kallsyms::SymbolTable& image = vmlinux.symbols();
+  const Address slide = slide_between(booted, image, files.vmlinux);
+  DwarfLocks truth(files.vmlinux, booted.unique("rt_spin_lock") != nullptr);
+  // On arm64, and since 6.15 on x86-64, per-CPU variables have kernel addresses too.
+  std::erase_if(truth.variables, [&](const auto& lock) {
+    return lock.first >= image.unique("__per_cpu_start")->address &&
+           lock.first < image.unique("__per_cpu_end")->address;
+  });
 
   const Kernel kernel = Kernel::from_files(files);
   const auto document = nlohmann::json::parse(read_file(listing));
@@ -162,9 +184,8 @@ void compare_with_dwarf(const KernelFiles& files, const std::string& listing) {
     const Address address = std::stoull(lock["address"].get<std::string>(), nullptr, 16);
     if (!lock["module"].is_null()) continue;
     listed[address] = lock["kind"];
-    const Lock resolved =
-        compile(formatted("lock_held({}):W", lock["name"].get<std::string>()), kernel).locks().at(0);
-    compiled += resolved.address == address && to_string(*resolved.kind) == listed[address];
+    const std::optional<Lock> resolved = resolve(lock["name"], kernel);
+    compiled += resolved && resolved->address == address && to_string(*resolved->kind) == listed[address];
   }
   score("lockfilter", listed, truth, slide, booted);
   score("suffixes", by_suffix(booted), truth, slide, booted);

@@ -43,7 +43,8 @@ void fault_pages() {
 }
 
 TEST(CApi, FiltersEventsUntilTheAttachmentIsFreed) {
-  auto filter = loaded("addr >= 0x20000000 && addr < 0x20003000");
+  auto filter =
+      loaded(("addr >= 0x20000000 && addr < " + std::to_string(0x20000000 + 3 * ::getpagesize())).c_str());
   perf_event_attr faults = software_event(PERF_COUNT_SW_PAGE_FAULTS, 1);
   faults.sample_type = PERF_SAMPLE_ADDR;
   Sampler first(faults), second(faults);

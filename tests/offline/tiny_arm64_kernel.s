@@ -14,7 +14,7 @@
 
 .text
 function _stext
-.irp name, mutex_lock, down_read, queued_spin_lock_slowpath, queued_write_lock_slowpath, printk
+.irp name, mutex_lock, down_read, queued_spin_lock_slowpath, queued_write_lock_slowpath, printk, __stack_chk_fail
 function \name
   ret
 .endr
@@ -58,6 +58,14 @@ function through_pointer
   adrp x0, pointer
   add x0, x0, :lo12:pointer
   ldr x0, [x0]
+  b mutex_lock
+
+// No path leads past the call that never returns.
+function after_dead_end
+  adrp x20, plain
+  add x20, x20, :lo12:plain
+  bl __stack_chk_fail
+  mov x0, x20
   b mutex_lock
 
 function over_an_array

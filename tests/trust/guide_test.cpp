@@ -14,7 +14,8 @@ const std::string prologue = R"sh(set -e
   PATH=$(dirname $0):$PATH; stalls=$1; cd $2
   sudo() { "$@"; }
   start() { mkfifo ready; "$stalls" "$@" >ready & started+=" $!"; read -r <ready; rm ready; }
-  trap 'kill $started 2>/dev/null || true; wait; umount -ql /srv || true' EXIT
+  end() { kill $started; echo max >/sys/fs/cgroup/mon/cpu.max; wait; umount -ql /srv; }
+  trap 'end 2>/dev/null || true' EXIT
   mkdir -p /var/lib /sys/fs/cgroup/system.slice/app.service
   [[ $3 == tutorial ]] || { start throttled; echo $! >/sys/fs/cgroup/system.slice/app.service/cgroup.procs; }
 )sh";
@@ -65,10 +66,10 @@ TEST_P(Guide, EveryCommandWorks) {
   const std::map<std::string, std::string> findings{{"slow-service", "app.service "},
                                                     {"stuck-machine", "scraper"},
                                                     {"leaving-it-on", "incident"},
-                                                    {"filtering-perf", "smaps"},
+                                                    {"filtering-perf", "cpu-quota /mon"},
                                                     {"tutorial", "backup"}};
   EXPECT_THAT(outcome.out,
-              testing::HasSubstr(findings.contains(GetParam()) ? findings.at(GetParam()) : "BTF"));
+              testing::HasSubstr(findings.contains(GetParam()) ? findings.at(GetParam()) : "yes  filters"));
 }
 
 INSTANTIATE_TEST_SUITE_P(Guest, Guide,

@@ -8,7 +8,7 @@ if(LOCKFILTER_SANITIZE)
   target_include_directories(threads_test PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
   target_compile_definitions(threads_test PRIVATE LOCKFILTER_BINARY_DIR="${PROJECT_BINARY_DIR}")
   target_compile_options(threads_test PRIVATE -fsanitize=thread -gline-tables-only)
-  target_link_libraries(threads_test PRIVATE GTest::gmock_main fmt::fmt-header-only -fsanitize=thread)
+  target_link_libraries(threads_test PRIVATE GTest::gmock_main fmt::fmt-header-only ${LOCKFILTER_LIBIBERTY} -fsanitize=thread)
   set_target_properties(threads_test PROPERTIES EXPORT_COMPILE_COMMANDS OFF) # Other targets have these files linted.
   add_dependencies(sanitized_tests threads_test)
   # TSan's memory has fixed addresses, which a kernel with wide randomization may have given away.

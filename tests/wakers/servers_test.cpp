@@ -108,7 +108,8 @@ TEST_F(Postgres, ARowThatAnIdleTransactionHasLockedLeadsToItsBackendAndItsClient
   }
   EXPECT_THAT(text_from({"blame", "--tree", "-p", std::to_string(server->pid()), "--duration", "500ms"}),
               testing::EndsWith(formatted(
-                  "cause: postgres holds postgres::lock, and is idle, waiting for its client psql[{}]\n",
+                  "cause: postgres holds postgres::lock, and is idle, waiting for its client psql[{}]\n"
+                  "try: have that client commit, and set idle_in_transaction_session_timeout\n",
                   holder.process.pid())));
   await_incident(scratch->path("incidents"),
                  {{"/class", "postgres::lock"}, {"/root/pid", holder.backend}, {"/cause", "idle"}});

@@ -119,3 +119,7 @@ lockfilter_boot(guest@6.12-icount 6.12 ICOUNT SUITES
 # "./dev test --full" builds that command first.
 lockfilter_boot(guest@6.1-clang-19 6.1 NO_MODULE COMMAND ${PROJECT_BINARY_DIR}/debian13/tools/packaging/lockfilter SUITES
   "trust_test=GuestPrograms.*")
+
+# It also builds this tree first.
+lockfilter_add_test(guest@arm64 ${CMAKE_CTEST_COMMAND} --test-dir ${PROJECT_BINARY_DIR}/arm64 -L quick --output-on-failure --no-tests=error
+  PROPERTIES LABELS arm64 COST 1000)

@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 
 #include <atomic>
+#include <list>
 
 #include "examples/pin_to_cpu.hpp"
 #include "kallsyms/functions.hpp"
@@ -193,17 +194,20 @@ TEST(GuestWithManyCpus, BlameSaysWhenItCannotSeeTheFirstSpinner) {
   guest_kernel();
   for (const std::string lock : {"irq_a", "spin_a"}) {
     const std::string script = formatted("{0}.take delay=5000 {0}.drop", lock);
-    const auto checked_blame = [&] {
-      Blame blame({"-p", std::to_string(::getpid()), "--duration", "1s"});
+    for (const int spinners : {2, 3}) {
+      // They start last, since blame would take long to load beside them.
+      const Blame blame({"-p", std::to_string(::getpid())}, [&](const Process& /*blame*/) {
+        std::list<Hammer> hammers;
+        for (int cpu = 1; cpu <= spinners; ++cpu) hammers.emplace_back(script, cpu);
+        std::this_thread::sleep_for(std::chrono::seconds{2});
+      });
       EXPECT_EQ(blame.outcome.err.find("the first in line cannot be seen") != std::string::npos,
                 lock == "irq_a")
           << blame;
-      return blame;
-    };
-    const Hammer first(script, 1), second(script, 2);
-    checked_blame();
-    const Hammer third(script, 3);
-    EXPECT_EQ(checked_blame().lock().at("name"), "truth:" + lock);
+      if (spinners == 3) {
+        EXPECT_EQ(blame.lock().at("name"), "truth:" + lock) << blame;
+      }
+    }
   }
 }
 

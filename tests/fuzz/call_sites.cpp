@@ -14,7 +14,9 @@ constexpr Address text_start = 0xffffffff81000000;
 
 class Text : public kallsyms::Memory {
  public:
-  explicit Text(std::string_view code) : code_(code) {}
+  Text(std::string_view code, const arch::Processor& processor) : code_(code), processor_(processor) {}
+
+  const arch::Processor& processor() const override { return processor_; }
 
   bool read(Address address, std::span<std::uint8_t> bytes) const override {
     if (address < text_start || address - text_start + bytes.size() > code_.size()) return false;
@@ -24,14 +26,13 @@ class Text : public kallsyms::Memory {
 
  private:
   std::string_view code_;
+  const arch::Processor& processor_;
 };
 
-}  // namespace
-
-void check(std::string_view input) {
-  const kallsyms::Code code{{reinterpret_cast<const std::uint8_t*>(input.data()), input.size()}, text_start};
+void check_as(const arch::Processor& processor, std::string_view input) {
+  const arch::Code code{{reinterpret_cast<const std::uint8_t*>(input.data()), input.size()}, text_start};
   for (std::size_t offset = 0; offset < input.size(); ++offset) {
-    const auto instruction = decode(code, offset);
+    const auto instruction = processor.decode(code, offset);
     require(!instruction || (instruction->length > 0 && offset + instruction->length <= input.size()),
             "an instruction lies within the code");
   }
@@ -43,15 +44,24 @@ void check(std::string_view input) {
                                        {text_start + callers_start, "caller", "", 0, true},
                                        {text_start + input.size(), "_etext", "", 0, true}},
                                       {});
-  const Text text(input);
+  const Text text(input, processor);
   const kallsyms::CallSiteScanner scanner(symbols, text);
   const kallsyms::Findings all = scanner.everything();
+  // arm64's quick search reaches only as far from a page as a compiler's anchors do.
+  if (&processor == &arch::arm64::processor) return;
   for (const auto& [address, sites] : all.locks) {
     if (address + 1 == 0) continue;
     kallsyms::Findings near = scanner.around(address, address + 1);
     require(near.locks[address].size() == sites.size(),
             "the quick search finds each site of " + hex(address));
   }
+}
+
+}  // namespace
+
+void check(std::string_view input) {
+  check_as(arch::x86::processor, input);
+  check_as(arch::arm64::processor, input);
 }
 
 }  // namespace lockfilter::test

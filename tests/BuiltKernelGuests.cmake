@@ -9,8 +9,9 @@ lockfilter_boot(guest@6.12-built 6.12-built SUITES
   "stacks_guest_test=*"
   "record_guest_test=*-Counted*:*Pmu*")
 
+# Without the multi-generational LRU, 6.12 kills the small cgroup of GuestReclaim and does not swap it out.
 lockfilter_boot(guest@6.12-built-blame 6.12-built SUITES
-  "blame_test=Guest*:*NeverWakes-${tasklist}:GuestFutexes.*:GuestProgram.*"
+  "blame_test=Guest*:*NeverWakes-${tasklist}:GuestFutexes.*:GuestProgram.*:GuestReclaim.*"
   "unreported_test=${unreported}:GuestTrylock.*"
   "wakers_test=${wakers}")
 

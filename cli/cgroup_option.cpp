@@ -11,6 +11,7 @@ std::string cgroup_named(const std::string& name, const CgroupTree& tree) {
   std::unordered_map<std::uint64_t, std::string> by_id;
   tree.list_into(by_id);
   std::vector<std::string> paths;
+  paths.reserve(by_id.size());
   for (auto& [id, path] : by_id) paths.push_back(std::move(path));
   const bool may_be_pod = name.find('/') != std::string::npos;
   std::vector<std::string> found =

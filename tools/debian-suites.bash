@@ -17,8 +17,8 @@ debian_mirror() {
 
 # Gives this shell's apt commands package lists of their own, at most an hour old when ./dev started. They stay as
 # they are until it ends, or a guest could boot a newer kernel than the one that its module was built for.
-use_own_package_lists() { # [ARCHITECTURE]
-  local architecture=${1:-amd64}
+use_own_package_lists() { # ARCHITECTURE
+  local architecture=$1
   local folder=$cache/apt-$architecture oldest=$((${LOCKFILTER_STARTED:-$EPOCHSECONDS} - 3600)) mirror security
   mkdir -p "$folder/lists/partial"
   export APT_CONFIG=$folder/apt.conf

@@ -66,7 +66,7 @@ TEST_P(Guide, EveryCommandWorks) {
   const std::map<std::string, std::string> findings{{"slow-service", "app.service "},
                                                     {"stuck-machine", "scraper"},
                                                     {"leaving-it-on", "incident"},
-                                                    {"filtering-perf", "cpu-quota /mon"},
+                                                    {"filtering-perf", "/mon  read"},
                                                     {"tutorial", "backup"}};
   EXPECT_THAT(outcome.out,
               testing::HasSubstr(findings.contains(GetParam()) ? findings.at(GetParam()) : "yes  filters"));

@@ -24,10 +24,17 @@ std::map<std::string_view, Parts> split_by(const Parts& parts, std::string Part:
   return groups;
 }
 
+/// Since glibc 2.41, each system call that can be cancelled goes through these.
+bool is_cancellation_point(std::string_view function) {
+  return function.starts_with("__syscall_cancel") || function.starts_with("__internal_syscall_cancel");
+}
+
 /// Without the frames that every such stack has.
 Calls telling_frames(const Part& part, bool in_kernel) {
   Calls frames = in_kernel ? part.kernel : part.user;
-  while (in_kernel && frames.size() > 1 && is_scheduler(frames.front())) frames = frames.subspan(1);
+  while (frames.size() > 1 &&
+         (in_kernel ? is_scheduler(frames.front()) : is_cancellation_point(frames.front())))
+    frames = frames.subspan(1);
   return without_start_up(frames, in_kernel);
 }
 

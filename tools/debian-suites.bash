@@ -29,8 +29,10 @@ use_own_package_lists() { # ARCHITECTURE
     security=$(mirror_of 'bookworm-security|trixie-security')
     printf 'deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] %s %s main\n' "$mirror" bookworm \
       "${security:-$mirror-security}" bookworm-security "$mirror" trixie-backports >"$folder/sources.list"
+    # apt takes a lock beside its status file, so two architectures cannot share one.
+    touch "$folder/status"
     printf 'Dir::%s "%s";\n' Etc::SourceList "$folder/sources.list" Etc::SourceParts - State::Lists "$folder/lists" \
-      State::status /dev/null Cache "$folder" >"$APT_CONFIG"
+      State::status "$folder/status" Cache "$folder" >"$APT_CONFIG"
     printf 'APT::%s;\n' 'Sandbox::User "root"' "Architecture \"$architecture\"" "Architectures \"$architecture\"" >>"$APT_CONFIG"
     apt-get -qq update --error-on=any >&2 && apt-cache gencaches >/dev/null && touch "$folder/updated"
   ) 9>"$folder/lock"

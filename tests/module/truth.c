@@ -49,8 +49,9 @@ static atomic_t time_count;
 
 // In the order in which the words began. Reading empties it.
 static int list_times(struct seq_file* out, void* unused __always_unused) {
-  const int count = min_t(int, atomic_xchg(&time_count, 0), ARRAY_SIZE(times));
+  const int count = min_t(int, atomic_read(&time_count), ARRAY_SIZE(times));
   for (int i = 0; i < count; i++) seq_printf(out, "%llu %llu\n", times[i].before, times[i].after);
+  if (!seq_has_overflowed(out)) atomic_set(&time_count, 0);  // Else this is called again, with more room.
   return 0;
 }
 
@@ -84,10 +85,17 @@ static bool parse_word(const char* text, struct word* word, long* repeats) {
   return word->operation != NULL;
 }
 
+// msleep() counts jiffies. Those lag while the CPU that keeps time is held up, and it then returns early.
+static __always_inline void sleep_at_least(unsigned int milliseconds) {
+  const u64 end = ktime_get_ns() + (u64)milliseconds * NSEC_PER_MSEC;
+  msleep(milliseconds);
+  while (ktime_get_ns() < end) msleep(1);
+}
+
 static bool perform(const struct word* word) {
   if (word->action == VISIT) states[word->state](word->spins);
   if (word->action == DELAY) udelay(word->duration);
-  if (word->action == SLEEP) msleep(word->duration);
+  if (word->action == SLEEP) sleep_at_least(word->duration);
   return word->action != OPERATE || word->operation();
 }
 

@@ -76,6 +76,7 @@ TEST(HeldFor, IsUnknownForAHoldFromBeforeWeAttached) {
                         "held_for(rwsem_b) >= 50ms"};
   const std::string take = "mutex_a.take rwsem_a.read rwsem_b.write",
                     drop = "mutex_a.drop rwsem_a.end_read rwsem_b.end_write";
+  guest_kernel();  // Its first call loads the module anew, which would forget the holds.
   act(take);
   Forms forms(filters);
   forms.expect_of_all("sleep=50 look=0", "?");

@@ -30,6 +30,8 @@ struct Instruction {
   Registers copied_to = 0;
   Registers accesses = 0;     ///< It reads or writes where that register points.
   std::int32_t added = 0;     ///< To the address that it copies or accesses.
+  Registers acquires = 0;     ///< It swaps the word at that register, as an inlined spinlock is taken,
+  Registers releases = 0;     ///< or clears the byte there, as one is released.
   Registers overwritten = 0;  ///< May name too many, never too few. Includes what a callee overwrites.
 };
 

@@ -28,7 +28,24 @@ Code part_of(const Code& batch, const Symbol& function) {
           function.address, batch.relocation};
 }
 
-Findings in_order(Findings findings) {
+/// For an instruction of `function` that runs while `holders` have `address`.
+void note_accesses(const Instruction& instruction, Registers holders, Address address, const Symbol& function,
+                   Findings& findings) {
+  if ((holders & instruction.acquires) != 0) findings.acquired[address] = &function;
+  if ((holders & instruction.releases) != 0) findings.released.insert(address);
+  if ((holders & instruction.accesses) == 0) return;
+  findings.mentioned.push_back(address + instruction.added);
+  findings.dereferenced.push_back(address + instruction.added);
+}
+
+Findings completed(Findings findings) {
+  // A spinlock that is only ever tried has no slow path to call.
+  static const LockFunction* const trylock =
+      &*std::ranges::find(lock_functions(), "_raw_spin_trylock", &LockFunction::name);
+  for (const auto& [address, function] : findings.acquired) {
+    if (findings.released.contains(address))
+      findings.locks.try_emplace(address, 1, CallSite{trylock, function, true});
+  }
   std::ranges::sort(findings.mentioned);
   std::ranges::sort(findings.dereferenced);
   std::ranges::sort(findings.unnamed);
@@ -98,7 +115,7 @@ Findings CallSiteScanner::everything() const {
   each_batch([&](std::span<const Symbol* const> functions, const Code& batch) {
     for (const Symbol* function : functions) scan(*function, part_of(batch, *function), findings);
   });
-  return in_order(std::move(findings));
+  return completed(std::move(findings));
 }
 
 Findings CallSiteScanner::around(Address begin, Address end) const {
@@ -110,7 +127,7 @@ Findings CallSiteScanner::around(Address begin, Address end) const {
       if (std::exchange(scanned, function) != function) scan(*function, part_of(batch, *function), findings);
     }
   });
-  return in_order(std::move(findings));
+  return completed(std::move(findings));
 }
 
 Findings CallSiteScanner::in(const Symbol& function) const {
@@ -118,7 +135,7 @@ Findings CallSiteScanner::in(const Symbol& function) const {
   if (end_of(function) < function.address) return findings;
   const auto bytes = read(function.address, end_of(function));
   scan(function, {bytes, function.address, memory_.relocation()}, findings);
-  return in_order(std::move(findings));
+  return completed(std::move(findings));
 }
 
 void CallSiteScanner::scan(const Symbol& function, const Code& code, Findings& findings) const {
@@ -167,12 +184,9 @@ void CallSiteScanner::follow(const Symbol& function, const Code& code, std::size
       const Trail branch{instruction->target - code.address, holders, value};
       if (branches_taken.insert(branch).second) pending.emplace_back(branch);
     }
+    note_accesses(*instruction, holders, value, function, findings);
     const Address sum = value + instruction->added;
     const bool is_copied = (holders & instruction->copied_from) != 0;
-    if ((holders & instruction->accesses) != 0) {
-      findings.mentioned.push_back(sum);
-      findings.dereferenced.push_back(sum);
-    }
     holders =
         (holders & ~instruction->overwritten) | (is_copied && sum == value ? instruction->copied_to : 0);
     if (holders != 0 && instruction->flow != Flow::jump)

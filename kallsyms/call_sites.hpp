@@ -18,6 +18,7 @@ using arch::Instruction;
 struct CallSite {
   const LockFunction* callee;
   const Symbol* caller;
+  bool is_inlined = false;
 };
 
 struct Findings {
@@ -27,6 +28,10 @@ struct Findings {
   std::vector<Address> dereferenced;  ///< Those of them that it reads or writes directly.
 
   std::vector<Address> unnamed;  ///< Those that are surely no part of a variable, though no symbol says so.
+
+  std::map<Address, const Symbol*>
+      acquired;                ///< As an inlined spinlock is, each with a function that does so.
+  std::set<Address> released;  ///< Likewise.
 
   bool mentions(Address begin, Address end) const;
 };

@@ -51,10 +51,11 @@ std::vector<Evidence> evidence_from_calls(const std::vector<CallSite>& sites, bo
   std::stable_partition(telling.begin(), telling.end(),
                         [](const CallSite& site) { return site.callee->acquires(); });
   std::vector<Evidence> evidence;
-  for (const auto& [callee, caller] : telling) {
+  for (const auto& [callee, caller, is_inlined] : telling) {
     const LockKind kind = kind_of(callee->lock_class, realtime);
     if (std::ranges::count(evidence, kind, &Evidence::kind) > 0) continue;
-    evidence.push_back({kind, "call-site", formatted("{} calls {}", caller->name, callee->name)});
+    evidence.push_back({kind, "call-site",
+                        formatted("{} {} {}", caller->name, is_inlined ? "inlines" : "calls", callee->name)});
   }
   return evidence;
 }

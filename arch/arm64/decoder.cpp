@@ -80,6 +80,10 @@ void decode_load_or_store(Word word, Instruction& instruction) {
     const bool is_load = word.field(22, 1) != 0 && status == 0;
     instruction.overwritten = is_load ? word.target() | second : status;
     if (word.matches(0x80a00000, 0x00200000)) instruction.overwritten |= status << 1;  // casp
+    // casa, or ldaxr where the processor lacks that.
+    if (word.matches(0xffe0fc00, 0x88e07c00) || word.matches(0xfffffc00, 0x885ffc00))
+      instruction.acquires = word.base();
+    if (word.matches(0xfffffc1f, 0x089ffc1f)) instruction.releases = word.base();  // stlrb wzr
   } else {
     instruction.overwritten = word.target() | word.base();
   }

@@ -21,10 +21,11 @@ TEST(Arm64Vmlinux, HasLocksBehindPagesAnchorsAndInlinedCode) {
   for (const Lock& lock : arm64_kernel().locks().locks) {
     if (lock.evidence == "call-site") kinds[lock.name] = lock.kind.value();
   }
-  EXPECT_THAT(
-      kinds, testing::ElementsAre(Pair("anchored", LockKind::mutex), Pair("inlined_rwlock", LockKind::rwlock),
-                                  Pair("inlined_spinlock", LockKind::spinlock), Pair("pair", LockKind::mutex),
-                                  Pair("pair+32", LockKind::mutex), Pair("plain", LockKind::rwsem)));
+  EXPECT_THAT(kinds, testing::ElementsAre(
+                         Pair("anchored", LockKind::mutex), Pair("inlined_rwlock", LockKind::rwlock),
+                         Pair("inlined_spinlock", LockKind::spinlock), Pair("only_tried", LockKind::spinlock),
+                         Pair("only_tried_with_lse", LockKind::spinlock), Pair("pair", LockKind::mutex),
+                         Pair("pair+32", LockKind::mutex), Pair("plain", LockKind::rwsem)));
 }
 
 TEST(Arm64Vmlinux, OneLockIsFoundWithoutListingAll) {

@@ -53,6 +53,22 @@ function with_inlined_locks
   add x0, x0, :lo12:inlined_spinlock
   b queued_spin_lock_slowpath
 
+// A counter is swapped too, but not released.
+function with_trylock
+  adrp x22, only_tried
+  add x22, x22, :lo12:only_tried
+  add x2, x22, #4
+  casa w0, w1, [x2]
+  ldaxr w0, [x22]
+  stxr w3, w1, [x22]
+  cbnz w0, 1f
+  bl printk
+  stlrb wzr, [x22]
+1:add x2, x22, #8
+  casa w0, w1, [x2]
+  stlrb wzr, [x2]
+  ret
+
 // What is locked is where the variable points.
 function through_pointer
   adrp x0, pointer
@@ -87,6 +103,9 @@ variable anchored, 32
 variable overwritten, 32
 variable inlined_rwlock, 8
 variable inlined_spinlock, 8
+variable only_tried, 4
+variable counter, 4
+variable only_tried_with_lse, 8
 variable pointer, 8
 variable pair, 64
 variable after_the_pair, 32

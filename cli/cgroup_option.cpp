@@ -40,12 +40,12 @@ Option cgroup_option(std::vector<std::string>& cgroups) {
 }
 
 void resolve_cgroups(std::vector<std::string>& cgroups) {
-  std::shared_ptr<const LiveMachine> machine;
+  const auto is_path = [](const std::string& name) { return name.starts_with('/'); };
+  if (std::ranges::all_of(cgroups, is_path)) return;
+  const auto machine = LiveMachine::open("");
+  const CgroupTree tree(*machine);
   for (std::string& name : cgroups) {
-    if (name.starts_with('/')) continue;
-    if (!machine) machine = LiveMachine::open("");
-    const CgroupTree tree(*machine);
-    if (tree.id_at(name) == 0) name = cgroup_named(name, tree);
+    if (!is_path(name) && tree.id_at(name) == 0) name = cgroup_named(name, tree);
   }
 }
 

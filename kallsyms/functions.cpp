@@ -1,6 +1,7 @@
 #include "kallsyms/functions.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <fstream>
 
 #include "base/file.hpp"
@@ -43,7 +44,13 @@ Functions Functions::loaded() {
 
 std::optional<Function> Functions::find(Address word) const {
   const Address address = lf_code_address(word);
-  const Symbol* symbol = symbols_ ? symbols_->containing(address) : nullptr;
+  const std::atomic_ref recent(recent_[address / 4 % recent_.size()]);
+  const Symbol* symbol = recent.load(std::memory_order_relaxed);
+  if (symbol == nullptr || symbol == &symbols_->all().back() || address < symbol->address ||
+      address >= std::min(symbol->address + symbol->size, symbol[1].address)) {
+    symbol = symbols_ ? symbols_->containing(address) : nullptr;
+    recent.store(symbol, std::memory_order_relaxed);
+  }
   if (symbol == nullptr || !symbol->is_function || address - symbol->address >= max_function_size)
     return std::nullopt;
   return Function{symbol->address, std::min(symbol->size, max_function_size), symbol->name};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -47,6 +48,7 @@ class Functions {
  private:
   std::shared_ptr<const SymbolTable> symbols_;
   Address scheduler_start_, scheduler_end_, locks_start_, locks_end_;
+  mutable std::array<const Symbol*, 251> recent_{};  ///< Stacks have the same few addresses again and again.
 };
 
 }  // namespace lockfilter::kallsyms

@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "base/errors.hpp"
+#include "base/file.hpp"
 #include "base/text.hpp"
 
 namespace lockfilter::kallsyms {
@@ -13,9 +14,9 @@ namespace {
 constexpr Address largest_symbol = 8 << 20;
 
 std::string_view take_word(std::string_view& line) {
-  const auto* end = std::find_if(line.begin(), line.end(), [](char c) { return c == ' ' || c == '\t'; });
-  const std::string_view word(line.begin(), end);
-  line = trim({end, line.end()});
+  std::string_view word = line.substr(0, line.find(' '));
+  word = word.substr(0, word.find('\t'));
+  line = trim(line.substr(word.size()));
   return word;
 }
 
@@ -59,7 +60,7 @@ std::tuple<std::size_t, bool, bool> unlikeliness(const Symbol& symbol) {
 }
 
 /// Points the symbols into a copy of their names alone, which is a third as large as the list.
-std::shared_ptr<const std::string> copy_names(std::vector<Symbol>& symbols) {
+std::shared_ptr<const std::string> copy_names(std::span<Symbol> symbols) {
   std::size_t size = 0;
   for (const Symbol& symbol : symbols) size += symbol.name.size() + symbol.module.size();
   auto names = std::make_shared<std::string>();
@@ -72,6 +73,58 @@ std::shared_ptr<const std::string> copy_names(std::vector<Symbol>& symbols) {
   }
   return names;
 }
+
+/// Takes a list in pieces, so that all of its text need not be in memory at once.
+class Parser {
+ public:
+  Parser(const std::string& origin, bool with_generated_code, std::size_t likely_count)
+      : origin_(origin), with_generated_code_(with_generated_code) {
+    symbols_.reserve(likely_count);
+  }
+
+  void add(std::string_view lines) {
+    const std::size_t count_before = symbols_.size();
+    const char line_end = lines.find('\n') == std::string_view::npos ? '\r' : '\n';
+    while (!lines.empty()) {
+      const std::size_t length = std::min(lines.find(line_end), lines.size());
+      const std::string_view line = trim(lines.substr(0, length));
+      lines.remove_prefix(std::min(length + 1, lines.size()));
+      add_line(line, lines.empty());
+    }
+    names_.push_back(copy_names(std::span(symbols_).subspan(count_before)));
+  }
+
+  SymbolTable finish() {
+    if (symbols_.empty())
+      throw usage_error(origin_ + " lists no symbols", "copy /proc/kallsyms with cat, as root");
+    return {std::move(symbols_), std::move(names_)};
+  }
+
+ private:
+  void add_line(std::string_view line, bool is_last) {
+    ++line_number_;
+    if (line.empty() || line.starts_with('#') || is_undefined(line)) return;
+    if (line.ends_with("-dbg package")) {
+      throw usage_error(origin_ + " is Debian's placeholder, not a System.map",
+                        "the real one comes with linux-image-$(uname -r)-dbg");
+    }
+    const auto symbol = parse_line(line);
+    if (!symbol) {
+      throw usage_error(
+          formatted("{}, line {}: '{}' is not ADDRESS TYPE NAME", origin_, line_number_, line.substr(0, 60)),
+          is_last && line_number_ > 1 ? "the file seems truncated; copy it again"
+                                      : "give a copy of /proc/kallsyms, or a System.map");
+    }
+    if (!is_function_prefix(symbol->name) && (with_generated_code_ || !is_generated_code(*symbol)))
+      symbols_.push_back(*symbol);
+  }
+
+  const std::string& origin_;
+  bool with_generated_code_;
+  std::size_t line_number_ = 0;
+  std::vector<Symbol> symbols_;
+  std::vector<std::shared_ptr<const void>> names_;
+};
 
 }  // namespace
 
@@ -114,34 +167,23 @@ SymbolTable::SymbolTable(std::vector<Symbol> symbols, std::vector<std::shared_pt
 }
 
 SymbolTable SymbolTable::parse(std::string_view text, const std::string& origin, bool with_generated_code) {
-  std::vector<Symbol> symbols;
-  symbols.reserve(text.size() / 36);
-  std::string_view rest = text;
-  const char line_end = rest.find('\n') == std::string_view::npos ? '\r' : '\n';
-  for (std::size_t number = 1; !rest.empty(); ++number) {
-    const std::size_t length = std::min(rest.find(line_end), rest.size());
-    const std::string_view line = trim(rest.substr(0, length));
-    rest.remove_prefix(std::min(length + 1, rest.size()));
-    if (line.empty() || line.starts_with('#') || is_undefined(line)) continue;
-    if (line.ends_with("-dbg package")) {
-      throw usage_error(origin + " is Debian's placeholder, not a System.map",
-                        "the real one comes with linux-image-$(uname -r)-dbg");
-    }
-    const auto symbol = parse_line(line);
-    if (!symbol) {
-      throw usage_error(
-          formatted("{}, line {}: '{}' is not ADDRESS TYPE NAME", origin, number, line.substr(0, 60)),
-          rest.empty() && number > 1 ? "the file seems truncated; copy it again"
-                                     : "give a copy of /proc/kallsyms, or a System.map");
-    }
-    if (!is_function_prefix(symbol->name) && (with_generated_code || !is_generated_code(*symbol)))
-      symbols.push_back(*symbol);
+  Parser parser(origin, with_generated_code, text.size() / 36);
+  parser.add(text);
+  return parser.finish();
+}
+
+SymbolTable SymbolTable::running() {
+  constexpr std::size_t piece_size = 32 << 10, ample_count = 1 << 18;
+  const std::string path = "/proc/kallsyms";
+  const Fd file = open_for_reading(path);
+  Parser parser(path, false, ample_count);
+  std::string text;
+  for (std::string piece; !(piece = read_at_most(file.get(), piece_size, path)).empty();) {
+    const std::size_t whole_lines = text.append(piece).rfind('\n') + 1;
+    parser.add(std::string_view(text).substr(0, whole_lines));
+    text.erase(0, whole_lines);
   }
-  if (symbols.empty()) {
-    throw usage_error(origin + " lists no symbols", "copy /proc/kallsyms with cat, as root");
-  }
-  auto names = copy_names(symbols);
-  return {std::move(symbols), {std::move(names)}};
+  return parser.finish();
 }
 
 std::span<const Symbol> SymbolTable::at(Address address) const {
@@ -170,8 +212,9 @@ const Symbol* SymbolTable::unique(std::string_view name) const {
 const Symbol* SymbolTable::containing(Address address) const {
   const auto after = std::ranges::upper_bound(symbols_, address, {}, &Symbol::address);
   if (after == symbols_.begin()) return nullptr;
-  const auto aliases = at(after[-1].address);
-  const Symbol& best = *std::ranges::min_element(aliases, {}, unlikeliness);
+  auto first = after - 1;
+  while (first != symbols_.begin() && first[-1].address == first->address) --first;
+  const Symbol& best = *std::ranges::min_element(first, after, {}, unlikeliness);
   const bool inside = address == best.address || address - best.address < best.size;
   return inside && (best.is_function || lists_variables_) ? &best : nullptr;
 }

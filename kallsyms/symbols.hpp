@@ -29,6 +29,8 @@ class SymbolTable {
   /// Generated code is that of BPF programs and trampolines, which come and go.
   static SymbolTable parse(std::string_view text, const std::string& origin,
                            bool with_generated_code = false);
+  /// Those of /proc/kallsyms, without generated code.
+  static SymbolTable running();
 
   std::span<const Symbol> all() const { return symbols_; }
   std::span<const Symbol> at(Address address) const;

@@ -2,6 +2,7 @@
 
 #include <bpf/btf.h>
 
+#include <algorithm>
 #include <array>
 #include <span>
 
@@ -57,6 +58,37 @@ void each_member(const btf* types, Types::Id id, std::uint32_t offset, int depth
 
 }  // namespace
 
+/// The types by the hashes of their names. Functions are left out, since they are many and few are asked for.
+class Types::Index {
+ public:
+  /// A module's has only what it adds to `base`.
+  explicit Index(const btf* types, std::shared_ptr<const Index> base = nullptr)
+      : base_(std::move(base)), count_(btf__type_cnt(types)) {
+    for (Id id = base_ ? base_->count_ : 1; id < count_; ++id) {
+      const btf_type& type = type_at(types, id);
+      if (type.name_off != 0 && !btf_is_func(&type))
+        entries_.push_back(hash_of(name_at(types, type.name_off)) << 32 | id);
+    }
+    std::ranges::sort(entries_);
+  }
+
+  /// Those that may have that name.
+  std::vector<Id> candidates(std::string_view name) const {
+    std::vector<Id> ids = base_ ? base_->candidates(name) : std::vector<Id>{};
+    const auto its_hash = [](std::uint64_t entry) { return entry >> 32; };
+    for (const std::uint64_t entry : std::ranges::equal_range(entries_, hash_of(name), {}, its_hash))
+      ids.push_back(static_cast<Id>(entry));
+    return ids;
+  }
+
+ private:
+  static std::uint64_t hash_of(std::string_view name) { return std::hash<std::string_view>{}(name) >> 32; }
+
+  std::shared_ptr<const Index> base_;
+  Id count_;
+  std::vector<std::uint64_t> entries_;  ///< A hash above an ID.
+};
+
 Types::Types(std::string_view bytes, const std::string& origin)
     : btf_(btf__new(bytes.data(), bytes.size()), btf__free) {
   if (!btf_) {
@@ -64,6 +96,7 @@ Types::Types(std::string_view bytes, const std::string& origin)
         origin + (bytes.starts_with("\x9f\xeb") ? " is truncated or damaged BTF" : " is not BTF"),
         "give a copy of /sys/kernel/btf/vmlinux");
   }
+  index_ = std::make_shared<const Index>(btf_.get());
   if (!find_struct("task_struct")) {
     throw usage_error(origin + " is not the BTF of a kernel", "give a copy of /sys/kernel/btf/vmlinux");
   }
@@ -72,28 +105,27 @@ Types::Types(std::string_view bytes, const std::string& origin)
 std::optional<Types> Types::with_module(const std::string& path) const {
   btf* split = btf__parse_raw_split(path.c_str(), btf_.get());
   if (!split) return std::nullopt;
-  return Types(std::shared_ptr<btf>(split, [base = btf_](btf* types) { btf__free(types); }));
+  return Types(std::shared_ptr<btf>(split, [base = btf_](btf* types) { btf__free(types); }),
+               std::make_shared<const Index>(split, index_));
+}
+
+std::vector<Types::Id> Types::named(std::string_view name) const {
+  std::vector<Id> ids = index_->candidates(name);
+  std::erase_if(ids, [&](Id id) { return name_at(btf_.get(), type_at(btf_.get(), id).name_off) != name; });
+  return ids;
 }
 
 std::optional<Types::Id> Types::find(std::string_view name, unsigned kind) const {
-  const auto [entry, is_new] = found_.try_emplace(formatted("{} {}", kind, name));
-  for (Id id = 1, count = btf__type_cnt(btf_.get()); is_new && id < count && !entry->second; ++id) {
-    const btf_type& type = type_at(btf_.get(), id);
-    if (btf_kind(&type) == kind && name_at(btf_.get(), type.name_off) == name) entry->second = id;
+  for (const Id id : named(name)) {
+    if (btf_kind(&type_at(btf_.get(), id)) == kind) return id;
   }
-  return entry->second;
+  return std::nullopt;
 }
 
 Types::Id Types::resolve(Id type) const { return std::max(btf__resolve_type(btf_.get(), type), 0); }
 
-// Many are asked for, so one pass lists them all.
 std::optional<Types::Id> Types::find_struct(std::string_view name) const {
-  for (Id id = 1, count = structs_.empty() ? btf__type_cnt(btf_.get()) : 0; id < count; ++id) {
-    const btf_type& type = type_at(btf_.get(), id);
-    if (btf_is_struct(&type) && type.name_off != 0) structs_.emplace(name_at(btf_.get(), type.name_off), id);
-  }
-  const auto found = structs_.find(name);
-  return found != structs_.end() ? std::optional(found->second) : std::nullopt;
+  return find(name, BTF_KIND_STRUCT);
 }
 
 std::optional<Types::Id> Types::find_typedef(std::string_view name) const {
@@ -101,7 +133,10 @@ std::optional<Types::Id> Types::find_typedef(std::string_view name) const {
 }
 
 std::optional<Types::Id> Types::find_function(std::string_view name) const {
-  return find(name, BTF_KIND_FUNC);
+  const auto [entry, is_new] = functions_.try_emplace(std::string(name));
+  const int id = is_new ? btf__find_by_name_kind(btf_.get(), entry->first.c_str(), BTF_KIND_FUNC) : 0;
+  if (id > 0) entry->second = id;
+  return entry->second;
 }
 
 std::optional<Types::Id> Types::find_tracepoint(std::string_view name) const {
@@ -133,7 +168,7 @@ std::optional<Types::Member> Types::member(Id type, std::string_view name) const
 }
 
 std::optional<Types::Member> Types::member(std::string_view struct_name, std::string_view path) const {
-  const auto [known, is_new] = members_.try_emplace((std::string(struct_name) + '.').append(path));
+  const auto [known, is_new] = members_.try_emplace((member_name_.assign(struct_name) += '.').append(path));
   if (!is_new) return known->second;
   Member place{find_struct(struct_name).value_or(0)};
   for (const std::string_view name : split(path, '.')) {
@@ -194,13 +229,17 @@ std::string Types::describe(Id type) const {
   return suffix;
 }
 
-bool Types::is_realtime() const { return member("mutex", "rtmutex").has_value(); }
+bool Types::is_realtime() const {
+  if (!is_realtime_) is_realtime_ = member("mutex", "rtmutex").has_value();
+  return *is_realtime_;
+}
 
 std::optional<LockKind> Types::lock_kind(Id type) const {
   for (int depth = 0; depth < deepest_nesting; ++depth) {
     const btf_type& candidate = type_at(btf_.get(), type);
+    const std::string_view own_name = name_at(btf_.get(), candidate.name_off);
     for (const auto& [name, kind] : lock_types) {
-      if (name != name_at(btf_.get(), candidate.name_off)) continue;
+      if (name != own_name) continue;
       return kind == LockKind::raw_spinlock && !is_realtime() ? LockKind::spinlock : kind;
     }
     if (!btf_is_typedef(&candidate) && !btf_is_mod(&candidate)) break;
@@ -220,29 +259,32 @@ std::optional<std::size_t> Types::size_of(LockKind kind) const {
 
 std::vector<Types::LockMember> Types::locks_in(Id type) const {
   std::vector<LockMember> locks;
+  std::string path;
   each_member(btf_.get(), type, 0, 0,
-              [&](std::string_view name, Member member) { add_locks(member, std::string(name), 0, locks); });
+              [&](std::string_view name, Member member) { add_locks(member, path = name, 0, locks); });
   return locks;
 }
 
-void Types::add_locks(Member place, const std::string& path, int depth,
-                      std::vector<LockMember>& locks) const {
+/// `path` is that of `place`. What is appended to it is left there.
+void Types::add_locks(Member place, std::string& path, int depth, std::vector<LockMember>& locks) const {
   constexpr std::uint64_t max_elements = 8;
-  if (depth > deepest_nesting) return;
+  const btf_type& type = type_at(btf_.get(), resolve(place.type));
+  if (depth > deepest_nesting || !(btf_is_composite(&type) || btf_is_array(&type))) return;
   if (const auto kind = lock_kind(place.type)) {
     locks.push_back({path, place.offset, *kind});
     if (kind == LockKind::raw_spinlock ||
         (!is_realtime() && (kind == LockKind::spinlock || kind == LockKind::rwlock)))
       return;
   }
-  for (std::uint64_t i = 0; i < max_elements; ++i) {
-    const auto inner = element(place.type, i);
-    if (!inner || is_integer(inner->type) || pointee(inner->type)) break;
-    add_locks({inner->type, place.offset + inner->offset}, formatted("{}[{}]", path, i), depth + 1, locks);
+  const std::size_t length = path.size(), count_before = locks.size();
+  // If the first element has no lock, none has.
+  for (std::uint64_t i = 0; i < max_elements && (i == 0 || locks.size() > count_before); ++i) {
+    if (const auto inner = element(place.type, i))
+      add_locks({inner->type, place.offset + inner->offset}, path.erase(length) += formatted("[{}]", i),
+                depth + 1, locks);
   }
   each_member(btf_.get(), place.type, place.offset, 0, [&](std::string_view name, Member member) {
-    if (!is_integer(member.type) && !pointee(member.type))
-      add_locks(member, formatted("{}.{}", path, name), depth + 1, locks);
+    add_locks(member, (path.erase(length) += '.').append(name), depth + 1, locks);
   });
 }
 

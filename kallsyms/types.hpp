@@ -35,12 +35,14 @@ class Types {
   /// `origin` names the bytes in errors.
   Types(std::string_view bytes, const std::string& origin);
   /// A copy that is quick to make, as for another thread.
-  Types without_caches() const { return Types(btf_); }
+  Types without_caches() const { return {btf_, index_}; }
   /// These, and those of a module, from its file in /sys/kernel/btf. Nothing if that cannot be read.
   std::optional<Types> with_module(const std::string& path) const;
 
   const btf* raw() const { return btf_.get(); }
 
+  /// The types of any kind that have that name, but for functions. Earlier ones come first.
+  std::vector<Id> named(std::string_view name) const;
   std::optional<Id> find_struct(std::string_view name) const;
   std::optional<Id> find_typedef(std::string_view name) const;
   std::optional<Id> find_function(std::string_view name) const;
@@ -75,15 +77,20 @@ class Types {
   std::vector<LockMember> locks_in(Id type) const;
 
  private:
-  explicit Types(std::shared_ptr<btf> types) : btf_(std::move(types)) {}
+  class Index;
 
-  void add_locks(Member place, const std::string& path, int depth, std::vector<LockMember>& locks) const;
+  Types(std::shared_ptr<btf> types, std::shared_ptr<const Index> index)
+      : btf_(std::move(types)), index_(std::move(index)) {}
+
+  void add_locks(Member place, std::string& path, int depth, std::vector<LockMember>& locks) const;
   std::optional<Id> find(std::string_view name, unsigned kind) const;
   Id resolve(Id type) const;
 
   std::shared_ptr<btf> btf_;
-  mutable std::unordered_map<std::string, std::optional<Id>> found_;
-  mutable std::unordered_map<std::string_view, Id> structs_;
+  std::shared_ptr<const Index> index_;
+  mutable std::unordered_map<std::string, std::optional<Id>> functions_;
+  mutable std::optional<bool> is_realtime_;
+  mutable std::string member_name_;  ///< Kept so that a lookup allocates nothing.
   mutable std::unordered_map<std::string, std::optional<Member>> members_;
 };
 

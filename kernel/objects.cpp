@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "bpf/abi/blame.h"
 #include "grammar/syntax.hpp"
 #include "kallsyms/lock_classes.hpp"
 
@@ -196,6 +197,14 @@ std::shared_ptr<const LockObject> Objects::around_unreported(const WaiterSample&
 
 std::shared_ptr<const LockObject> Objects::around(const WaiterSample& waiter_sample,
                                                   std::shared_ptr<const LockObject> before) {
+  // Hundreds of types may be tried, and each read of the kernel's memory is a system call.
+  if (std::array<std::uint8_t, LF_BYTES_AROUND_LOCK> bytes;
+      waiter_sample.bytes.empty() &&
+      machine_.memory().read(waiter_sample.address - bytes.size() / 2, bytes)) {
+    WaiterSample with_bytes = waiter_sample;
+    with_bytes.bytes = bytes;
+    return around(with_bytes, std::move(before));
+  }
   const SampledMemory memory(waiter_sample, machine_.memory());
   const StructReader then{machine_.kernel().types(), memory};
   if (kallsyms::is_unreported(waiter_sample.kind))

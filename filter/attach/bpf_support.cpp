@@ -98,7 +98,7 @@ Fd open_object(const OpenObject& open, const kallsyms::Types* types, std::string
   if (object == nullptr) throw load_error(errno, what);
   set_constants(object, LF_ADDRESS_SPACE_SECTION, lf_kernels_address_space());
   if (options.btf_custom_path != nullptr)
-    write_all(file.get(), relocation_types(types->raw(), bpf_object__btf(object)), "the kernel's types");
+    write_all(file.get(), relocation_types(*types, bpf_object__btf(object)), "the kernel's types");
   return file;
 }
 

@@ -48,8 +48,6 @@ kallsyms::Types read_running_types() {
   return types;
 }
 
-SymbolTable read_kallsyms() { return SymbolTable::parse(read_file("/proc/kallsyms"), "/proc/kallsyms"); }
-
 /// Nothing if there is no such file.
 std::optional<SymbolTable> try_symbol_file(const SymbolTable& booted, const std::string& path,
                                            std::string_view build_id) {
@@ -100,11 +98,11 @@ const LiveMachine& LiveMachine::from(const Machine& machine) {
 
 void LiveMachine::start_reading_symbols() const {
   if (!has_read_symbols_ && !booted_symbols_.valid())
-    booted_symbols_ = std::async(std::launch::async, read_kallsyms);
+    booted_symbols_ = std::async(std::launch::async, SymbolTable::running);
 }
 
 void LiveMachine::start_rereading_symbols() const {
-  if (!booted_symbols_.valid()) booted_symbols_ = std::async(std::launch::async, read_kallsyms);
+  if (!booted_symbols_.valid()) booted_symbols_ = std::async(std::launch::async, SymbolTable::running);
 }
 
 bool LiveMachine::has_new_symbols() const { return booted_symbols_.valid() && is_ready(booted_symbols_); }
@@ -125,7 +123,7 @@ const kallsyms::Functions& LiveMachine::functions() const {
 
 SymbolTable LiveMachine::read_symbols() const {
   has_read_symbols_ = true;
-  SymbolTable booted = booted_symbols_.valid() ? booted_symbols_.get() : read_kallsyms();
+  SymbolTable booted = booted_symbols_.valid() ? booted_symbols_.get() : SymbolTable::running();
   // Hidden addresses are a policy, which no file may get around.
   if (booted.addresses_hidden()) return booted;
   if (turned_off("variables")) booted = booted.functions_only();

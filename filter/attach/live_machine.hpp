@@ -33,6 +33,8 @@ class LiveMachine : public Machine {
   std::uint64_t cgroup_id(const std::string& path) const override;
   SlabCache slab_cache(const std::string& name) const override;
   Address vmemmap() const override;
+  /// Only where the direct map and the pages' descriptors are.
+  const SlabCache& memory_layout() const;
   Pinned inode(const std::string& path, std::span<const __u32> hops) const override;
   const kallsyms::Types* module_types(const std::string& name) const override;
   Variable variable(int pid, const std::string& name) const override;
@@ -92,6 +94,7 @@ class LiveMachine : public Machine {
   mutable std::shared_ptr<const UserMemory> user_memory_;
   mutable std::optional<std::optional<std::string>> hook_refusal_;
   mutable std::map<std::string, std::optional<kallsyms::Types>> module_types_;  ///< Nothing if it got stuck.
+  mutable std::optional<SlabCache> memory_layout_;
   mutable std::vector<std::string> warnings_;
 };
 

@@ -89,11 +89,11 @@ std::optional<OldWait> OldWaitSearch::find_in(const Queue& queue, const Sleeper&
   for (const bool may_read : {false, true}) {
     for (const Address lock : sleeper.words) {
       if (!could_be_lock_or_task(lock)) continue;
-      auto known = waiters_.find({queue.lock_type, lock});
+      auto known = waiters_.find({lock, queue.lock_type});
       if (known == waiters_.end()) {
         std::set<Address> tasks = may_read ? waiters(queue, lock) : std::set<Address>{};
         if (tasks.empty() || is_on_stack(lock, sleeper.task)) continue;
-        known = waiters_.emplace(std::pair(queue.lock_type, lock), std::move(tasks)).first;
+        known = waiters_.emplace(std::pair(lock, queue.lock_type), std::move(tasks)).first;
       }
       if (known->second.contains(sleeper.task))
         return wait_of(sleeper, {lock, queue.lock_class}, queue.flags);

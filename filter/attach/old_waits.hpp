@@ -60,7 +60,7 @@ class OldWaitSearch {
 
   kallsyms::StructReader structs_;
   const kallsyms::Functions& functions_;
-  std::map<std::pair<std::string_view, Address>, std::set<Address>> waiters_;  ///< By type and address.
+  std::map<std::pair<Address, std::string_view>, std::set<Address>> waiters_;  ///< By address and type.
 };
 
 lf_wait_functions wait_functions_of(const LiveMachine& machine);

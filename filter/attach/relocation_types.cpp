@@ -4,20 +4,14 @@
 
 #include <memory>
 #include <unordered_map>
-#include <unordered_set>
 
 #include "base/errors.hpp"
 
 namespace lockfilter {
 namespace {
 
-template <class Visit>
-void each_type_with_a_tag(const btf* types, const Visit& visit) {
-  for (__u32 id = 1, count = btf__type_cnt(types); id < count; ++id) {
-    const btf_type* type = btf__type_by_id(types, id);
-    if (type->name_off != 0 && (btf_is_composite(type) || btf_is_any_enum(type) || btf_is_typedef(type)))
-      visit(id, std::string_view(btf__name_by_offset(types, type->name_off)));
-  }
+bool has_tag(const btf_type* type) {
+  return type->name_off != 0 && (btf_is_composite(type) || btf_is_any_enum(type) || btf_is_typedef(type));
 }
 
 class TypeCopier {
@@ -66,15 +60,17 @@ class TypeCopier {
 
 }  // namespace
 
-std::string relocation_types(const btf* kernel, const btf* program) {
-  std::unordered_set<std::string_view> names;
-  // A suffix such as "___6_1" tells apart the program's versions of one type.
-  each_type_with_a_tag(
-      program, [&](__u32, std::string_view name) { names.insert(name.substr(0, name.find("___", 1))); });
-  TypeCopier copier(kernel);
-  each_type_with_a_tag(kernel, [&](__u32 id, std::string_view name) {
-    if (names.contains(name)) copier.copy(id);
-  });
+std::string relocation_types(const kallsyms::Types& kernel, const btf* program) {
+  TypeCopier copier(kernel.raw());
+  for (__u32 own = 1, count = btf__type_cnt(program); own < count; ++own) {
+    const btf_type* type = btf__type_by_id(program, own);
+    if (!has_tag(type)) continue;
+    // A suffix such as "___6_1" tells apart the program's versions of one type.
+    const std::string_view name = btf__name_by_offset(program, type->name_off);
+    for (const __u32 id : kernel.named(name.substr(0, name.find("___", 1)))) {
+      if (has_tag(btf__type_by_id(kernel.raw(), id))) copier.copy(id);
+    }
+  }
   return copier.bytes();
 }
 

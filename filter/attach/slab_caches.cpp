@@ -65,8 +65,7 @@ Machine::SlabCache measured_layout(const LiveMachine& machine) {
   return {0, memory.direct_map(), page - frame * types.size_of(*types.find_struct("page"))};
 }
 
-/// Only where the direct map and the pages' descriptors are.
-Machine::SlabCache memory_layout(const LiveMachine& machine) {
+Machine::SlabCache find_memory_layout(const LiveMachine& machine) {
   const auto value_of = [&](std::string_view name) {
     return machine.memory().word_at(address_of(machine, name));
   };
@@ -82,10 +81,15 @@ Machine::SlabCache memory_layout(const LiveMachine& machine) {
 
 }  // namespace
 
-Address LiveMachine::vmemmap() const { return memory_layout(*this).vmemmap; }
+const Machine::SlabCache& LiveMachine::memory_layout() const {
+  if (!memory_layout_) memory_layout_ = find_memory_layout(*this);
+  return *memory_layout_;
+}
+
+Address LiveMachine::vmemmap() const { return memory_layout().vmemmap; }
 
 Machine::SlabCache LiveMachine::slab_cache(const std::string& name) const {
-  Machine::SlabCache found = memory_layout(*this);
+  Machine::SlabCache found = memory_layout();
   std::map<std::string, Address> caches;
   for (const Address cache : all_caches(*this)) caches.emplace(name_of(*this, cache), cache);
 
@@ -108,7 +112,7 @@ Machine::SlabCache LiveMachine::slab_cache(const std::string& name) const {
 Slab SlabCaches::slab_at(Address address) try {
   if (is_hidden_) return {};
   if (!layout_) {
-    layout_ = memory_layout(machine_);
+    layout_ = machine_.memory_layout();
     for (const Address cache : all_caches(machine_)) names_[cache] = name_of(machine_, cache);
   }
   const kallsyms::Types& types = machine_.kernel().types();

@@ -20,6 +20,7 @@ class Builder {
 
   Snapshot snapshot() {
     const auto own_pid = static_cast<std::uint32_t>(::getpid());
+    snapshot_.entries.reserve(table_.tasks.size());
     Tasks maybe_idle;
     bool has_stopped_task = false;
     for (const lf_task_view& task : table_.tasks) {

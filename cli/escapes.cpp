@@ -6,12 +6,14 @@
 #include "base/errors.hpp"
 #include "base/process.hpp"
 #include "filter/attach/perf_event.hpp"
+#include "kernel/event_loop.hpp"
 
 namespace lockfilter::cli {
 
 // In the /proc of another PID namespace, the numbers are those of other processes.
-EscapeSearch::EscapeSearch(int command, const ForeignEvents& events)
+EscapeSearch::EscapeSearch(int command, int requests, const ForeignEvents& events)
     : command_(command),
+      requests_(requests),
       events_(events),
       can_search_(proc_folder(open_process(command)) == formatted("/proc/{}", command)) {}
 
@@ -26,6 +28,8 @@ void EscapeSearch::search_if_due() {
 void EscapeSearch::search_below(int pid) const {
   if (known_.contains(pid)) return;  // Below it is the workload, whose events are its own affair.
   if (has_sampling_event(pid)) {
+    // A profiler makes itself known before it opens an event, but we may have yet to read that.
+    if (!kernel::await_readable({requests_}, {}).empty()) return;
     ::kill(pid, SIGTERM);
     throw usage_error(
         formatted("process {} records unfiltered, without our preloaded library", pid),

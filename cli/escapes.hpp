@@ -11,7 +11,7 @@ namespace lockfilter::cli {
 /// This looks for such a one among a command's descendants.
 class EscapeSearch {
  public:
-  EscapeSearch(int command, const ForeignEvents& events);
+  EscapeSearch(int command, int requests, const ForeignEvents& events);
 
   /// The shim calls in before it opens an event, so a process that has it is never mistaken for one without.
   void add_known_profiler(int pid) { known_.insert(pid); }
@@ -23,6 +23,7 @@ class EscapeSearch {
   bool has_sampling_event(int pid) const;
 
   int command_;
+  int requests_;  ///< The descriptor on which the preloaded library sends them.
   const ForeignEvents& events_;
   bool can_search_;
   std::set<int> known_;

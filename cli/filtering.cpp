@@ -112,6 +112,10 @@ bool ForeignEvents::takes_samples(int perf_fd) const {
   return is_sampling_event(PerfEvent(machine_of(*program_), perf_fd).attr());
 }
 
+void ForeignEvents::note_end_of_profiler() {
+  if (attachment_) Internals::detach_lazily(*attachment_);
+}
+
 void ForeignEvents::print_counters() {
   print_warnings(new_warnings());
   const auto [seen, kept, undecided, missed] = filter_->counters();

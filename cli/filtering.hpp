@@ -43,6 +43,8 @@ class ForeignEvents {
   std::size_t count() const { return count_; }
   /// Whether `add()` would have had to filter it.
   bool takes_samples(int perf_fd) const;
+  /// Nothing reads the samples any more, so there is no hurry to stop filtering them.
+  void note_end_of_profiler();
 
   void print_counters();
 

@@ -37,6 +37,7 @@ class RunCommand : public Command {
     supervisor.expect_to_await_streams();
     serve_until_exit(preload, profiler, signals);
     const int status = profiler.wait();
+    events_.note_end_of_profiler();
     if (events_.count() > 0) {
       events_.print_counters();
       return status;
@@ -53,7 +54,7 @@ class RunCommand : public Command {
  private:
   void serve_until_exit(const Preload& preload, const Workload& profiler, StopSignals& signals) {
     constexpr std::chrono::milliseconds between_checks{50};
-    EscapeSearch escapes(profiler.pid(), events_);
+    EscapeSearch escapes(profiler.pid(), preload.fd(), events_);
     std::optional<TaskWatch> ending;
     for (std::set<int> readable; !readable.contains(profiler.exit_fd());) {
       readable = kernel::await_readable({preload.fd(), signals.fd(), profiler.exit_fd()}, between_checks);

@@ -66,7 +66,7 @@ int execvp(const char* file,
   return execvpe(file, argv, environ);
 }
 
-// `event` may be -1.
+// With an `event` of -1 it only makes this process known, and awaits no answer.
 static struct shim_reply ask(const struct perf_event_attr* attributes, int event) {
   struct shim_reply answer = {.answer = SHIM_EXIT};
   int reply[2];
@@ -86,7 +86,9 @@ static struct shim_reply ask(const struct perf_event_attr* attributes, int event
 
   const ssize_t sent = TEMP_FAILURE_RETRY(sendmsg(channel, &message, MSG_NOSIGNAL));
   close(reply[1]);
-  if (sent <= 0 || TEMP_FAILURE_RETRY(recv(reply[0], &answer, sizeof answer, 0)) != sizeof answer)
+  if (sent > 0 && event < 0)
+    answer.answer = SHIM_GO_ON;
+  else if (sent <= 0 || TEMP_FAILURE_RETRY(recv(reply[0], &answer, sizeof answer, 0)) != sizeof answer)
     fputs("lockfilter: cannot filter the event: lockfilter has ended, or our descriptor was closed\n",
           stderr);
   close(reply[0]);

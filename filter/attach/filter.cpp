@@ -127,6 +127,8 @@ Attachment Internals::attachment(std::unique_ptr<AttachmentState> state) {
   return Attachment(std::move(state));
 }
 
+void Internals::detach_lazily(Attachment& attachment) { attachment.state_->may_have_copies = false; }
+
 Attachment::Attachment(std::unique_ptr<State> state) : state_(std::move(state)) {}
 Attachment::Attachment(Attachment&&) noexcept = default;
 Attachment& Attachment::operator=(Attachment&&) noexcept = default;

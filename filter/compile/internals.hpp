@@ -15,6 +15,8 @@ struct Internals {
   static Program program(std::shared_ptr<const Plan> plan) { return Program(std::move(plan)); }
   static const std::shared_ptr<const Plan>& plan(const Program& program) { return program.plan_; }
   static Attachment attachment(std::unique_ptr<AttachmentState> state);
+  /// Its inherited copies then stay filtered for a moment after its end, which spares a grace period.
+  static void detach_lazily(Attachment& attachment);
 };
 
 }  // namespace lockfilter

@@ -20,7 +20,7 @@ class Cursor {
   explicit Cursor(std::string_view bytes) : rest_(bytes) {}
 
   std::string_view take(std::uint64_t count, std::size_t size_of_each = 1) {
-    if (count > rest_.size() / size_of_each) throw Malformed("a record is too short for its fields");
+    if (count > rest_.size() / size_of_each) fall_short();
     const std::string_view taken = rest_.substr(0, count * size_of_each);
     rest_.remove_prefix(taken.size());
     return taken;
@@ -43,6 +43,11 @@ class Cursor {
   std::string_view rest() const { return rest_; }
 
  private:
+  // Apart, so that take() is small enough to be inlined.
+  [[noreturn, gnu::noinline]] static void fall_short() {
+    throw Malformed("a record is too short for its fields");
+  }
+
   std::string_view rest_;
 };
 

@@ -140,9 +140,8 @@ void Rings::empty(const Ring& ring) {
     std::string_view record = to_end.substr(0, size);
     if (record.size() < size) record = wrapped_.assign(record).append(data.substr(0, size - record.size()));
     order_.push(decoder_.time_of(record), tidied(record));
-    tail += size;
+    std::atomic_ref(control->data_tail).store(tail += size, std::memory_order_release);
   }
-  std::atomic_ref(control->data_tail).store(head, std::memory_order_release);
 }
 
 std::uint64_t Rings::drain(std::uint64_t last, const perfdata::Consumer& consume) {
@@ -151,7 +150,13 @@ std::uint64_t Rings::drain(std::uint64_t last, const perfdata::Consumer& consume
   constexpr std::uint64_t release_interval_ns = 20'000'000;
   if (last - released_until_ < release_interval_ns) return released_until_;
   released_until_ = last;
+  // A ring of whole stack copies can fill in a few milliseconds, which is less than a release may take.
+  // Beyond that much in memory, we are too slow for good, and the kernel has to drop samples.
+  constexpr std::size_t records_between_emptyings = 128, most_bytes_held = 64 << 20;
+  std::size_t released = 0;
   order_.release(last, [&](std::string_view bytes) {
+    if (++released % records_between_emptyings == 0 && order_.bytes_held() < most_bytes_held)
+      std::ranges::for_each(rings_, [this](const Ring& ring) { empty(ring); });
     perfdata::Record record = decoder_.decode(bytes);
     if (auto* mmap = std::get_if<perfdata::Mmap>(&record)) mmap->time = wall_time_of(decoder_.time_of(bytes));
     consume(record);

@@ -170,6 +170,20 @@ TEST(TimeOrder, ReleasesInOrderAndKeepsTheRest) {
   EXPECT_EQ(released, "abcde");
 }
 
+TEST(TimeOrder, KeepsWhatIsPushedDuringAReleaseBehindWhatWasLeft) {
+  perfdata::TimeOrder order;
+  std::string released;
+  order.push(1, "a");
+  order.push(5, "b");
+  order.release(1, [&](std::string_view record) {
+    order.push(5, "c");
+    released += record;
+  });
+  EXPECT_EQ(released, "a");
+  order.release(5, [&](std::string_view record) { released += record; });
+  EXPECT_EQ(released, "abc");
+}
+
 TEST(AddressSpaces, AgreeWithATableOfEveryAddress) {
   constexpr std::uint64_t addresses = 40;
   std::mt19937 random(5);

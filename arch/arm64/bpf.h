@@ -97,6 +97,8 @@ LF_INLINE __u64 lf_saved_stack_pointer(__u64 task) {
 // The link register.
 LF_INLINE __u64 lf_place_of_return_address(__u64 registers) { return registers + 30 * sizeof(__u64); }
 
+LF_INLINE int lf_unwinds_by_tables(void) { return 0; }
+
 // The trampoline makes a frame for the function too.
 LF_INLINE int lf_stacks_of_hooks_lack_caller(void) { return 0; }
 

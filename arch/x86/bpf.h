@@ -96,8 +96,10 @@ struct orc_entry___x86 {
   __s16 sp_offset;
 };
 
+LF_INLINE int lf_unwinds_by_tables(void) { return bpf_core_type_exists(struct orc_entry___x86); }
+
 // A hook runs before its function has made a frame. So frame pointers lead past that function's caller.
-LF_INLINE int lf_stacks_of_hooks_lack_caller(void) { return !bpf_core_type_exists(struct orc_entry___x86); }
+LF_INLINE int lf_stacks_of_hooks_lack_caller(void) { return !lf_unwinds_by_tables(); }
 
 // In the kernel's image or in a module, and not on its heap.
 LF_INLINE int lf_is_static_address(__u64 address) { return lf_may_be_static_address(address); }

@@ -65,9 +65,11 @@ __noinline int lf_count_holds(struct lf_row* row) {
 }
 
 // Tells one system call from the next, as far as their user stacks may differ.
+LF_INLINE __u32 lf_mark_of(__u64 user_ip, __u64 user_sp) { return lf_hash(user_ip * 31 + user_sp, 32); }
+
 LF_INLINE __u32 lf_mark_of_call(void) {
   const __u64 registers = lf_user_registers_of(lf_subject());
-  return lf_hash(lf_word_at(registers + LF_USER_IP_AT) * 31 + lf_word_at(registers + LF_USER_SP_AT), 32);
+  return lf_mark_of(lf_word_at(registers + LF_USER_IP_AT), lf_word_at(registers + LF_USER_SP_AT));
 }
 
 // After lf_keeps_hold().

@@ -3,6 +3,7 @@
 // kernel. By then the stack that took the lock is gone, so that waits in a table.
 #define LF_RECORDS_HOLDS
 #include "bpf/record/holds.h"
+#include "bpf/record/known_stacks.h"
 #include "bpf/record/rings.h"
 #include "bpf/track/hooks.h"
 
@@ -19,7 +20,7 @@ struct lf_hold_scratch {
   struct lf_sample sample;
   struct lf_kept kept;
   __u64 above_hook[LF_WORDS_ABOVE_HOOK];
-  __u64 frames[LF_MAX_FRAMES];
+  struct lf_known_stacks known;
 };
 
 // A hook can be interrupted or preempted by another. The kernel warns if more than three programs on a CPU
@@ -50,11 +51,10 @@ LF_INLINE void lf_give_back(struct lf_hold_scratch* scratch) {
 
 // On the stack, the address at which a hook returns to its function is next to that function's own.
 __noinline __u64 lf_caller_of_hooked(const struct lf_hold_scratch* scratch) {
-  enum { FRAMES_OF_HOOK = 6 };
   if (!lf_stacks_of_hooks_lack_caller() || !scratch) return 0;
   for (int word = 0; word < LF_WORDS_ABOVE_HOOK - 1; word++) {
-    for (int frame = 0; frame < FRAMES_OF_HOOK; frame++) {
-      if (scratch->frames[frame] != 0 && scratch->frames[frame] == scratch->above_hook[word])
+    for (int frame = 0; frame < LF_FRAMES_OF_HOOK; frame++) {
+      if (scratch->known.frames[frame] != 0 && scratch->known.frames[frame] == scratch->above_hook[word])
         return lf_may_be_static_address(scratch->above_hook[word + 1]) ? scratch->above_hook[word + 1] : 0;
     }
   }
@@ -68,19 +68,28 @@ __noinline int lf_intern_stack(struct lf_hold_scratch* scratch, __u32 depth) {
   const __u64 caller = lf_caller_of_hooked(scratch);
   __u64 hash = caller;
   for (__u32 i = 0; i < LF_MAX_FRAMES && i < depth; i++)
-    hash = ((hash << 5 | hash >> 59) ^ scratch->frames[i]) * 0x517cc1b727220a95ULL;
+    hash = ((hash << 5 | hash >> 59) ^ scratch->known.frames[i]) * 0x517cc1b727220a95ULL;
   for (__u32 probe = 0; hash != 0 && probe < PROBES; probe++) {
     const __u32 index = lf_hash(hash, LF_STACK_BITS) ^ probe;
     struct lf_stack* stack = bpf_map_lookup_elem(&lf_stacks, &index);
     if (!stack) return 0;
     if (stack->hash == 0 && __sync_val_compare_and_swap(&stack->hash, 0, hash) == 0) {
-      bpf_probe_read_kernel(stack->frames, sizeof stack->frames, scratch->frames);
+      bpf_probe_read_kernel(stack->frames, sizeof stack->frames, scratch->known.frames);
       stack->depth = depth;
       stack->caller = caller;
     }
     if (*(volatile __u64*)&stack->hash == hash) return index + 1;
   }
   return 0;
+}
+
+// The same call of a lock function mostly has the same return addresses and variables just above its hook.
+__noinline int lf_set_of_site(const struct lf_hold_scratch* scratch) {
+  __u64 sum = 0;
+  for (int i = 0; scratch && i < LF_WORDS_ABOVE_HOOK; i++) {
+    if (lf_may_be_static_address(scratch->above_hook[i])) sum += scratch->above_hook[i];
+  }
+  return lf_hash(sum, LF_KNOWN_SET_BITS);
 }
 
 __noinline int lf_is_of_filter(__u64 key) {
@@ -97,12 +106,24 @@ LF_INLINE __u64 lf_site_of_hold(void* context, __u64 key) {
   if (!recording || (recording->started && !lf_is_followed(bpf_get_current_pid_tgid()))) return 0;
   struct lf_hold_scratch* scratch = lf_is_of_filter(key) ? lf_claim_scratch() : 0;
   if (!scratch) return 0;
-  if (lf_stacks_of_hooks_lack_caller())
-    bpf_probe_read_kernel(scratch->above_hook, sizeof scratch->above_hook, context);
-  const long size = bpf_get_stack(context, scratch->frames, sizeof scratch->frames, 0);
-  const __u32 stack = size > 0 ? lf_intern_stack(scratch, (__u64)size / sizeof scratch->frames[0]) : 0;
+  bpf_probe_read_kernel(scratch->above_hook, sizeof scratch->above_hook, context);
+  struct lf_known_stacks* known = &scratch->known;
+  const __u64 start = lf_address_of(context);
+  const __u32 set = lf_unwinds_by_tables() ? lf_set_of_site(scratch) : 0;
+  __u32 stack = lf_unwinds_by_tables() ? lf_recognise_stack(known, set, start) : 0;
+  if (!stack) {
+    const long size = bpf_get_stack(context, known->frames, sizeof known->frames, 0);
+    known->depth = size > 0 ? (__u64)size / sizeof known->frames[0] : 0;
+    stack = size > 0 ? lf_intern_stack(scratch, known->depth) : 0;
+    if (lf_unwinds_by_tables())
+      lf_learn_stack(known, set, stack, start, lf_user_registers_of(bpf_get_current_task()));
+  }
   lf_give_back(scratch);
-  return (__u64)lf_mark_of_call() << 32 | stack;
+  // The verifier knows the type of these, so they take no helper to read.
+  const __u64* registers = (const __u64*)bpf_task_pt_regs(bpf_get_current_task_btf());
+  const __u64 mark =
+      lf_mark_of(registers[LF_USER_IP_AT / sizeof(__u64)], registers[LF_USER_SP_AT / sizeof(__u64)]);
+  return mark << 32 | stack;
 }
 
 LF_INLINE void lf_on_hold_begin(__u64 key, int slot, __u64 site) {

@@ -1,4 +1,7 @@
 // Recorded holds, beside the times that the test module takes of its own.
+#include <fcntl.h>
+#include <sys/uio.h>
+
 #include "base/text.hpp"
 #include "tests/held/truth.hpp"
 #include "tests/record/holds.hpp"
@@ -163,6 +166,33 @@ TEST(GuestHolds, OverKeepsLongHoldsFromTheirFirstSampleAlsoOneThatNeverEnds) {
   const auto open = std::ranges::find(sites, 1U, &report::HoldSite::open);
   ASSERT_NE(open, sites.end());
   EXPECT_EQ(open->stack->front()->function, "mutex_a_killable") << recording;
+}
+
+// The two ways share their innermost frames, by which a stack that was seen before is looked up.
+TEST(GuestHolds, OverAndOverEachHasTheStackThatTookItsLock) {
+  constexpr std::size_t rounds = 400;
+  guest_kernel();
+  const Fd file{::open("/proc/truth", O_WRONLY | O_CLOEXEC)};
+  std::string script = "mutex_a.killable mutex_a.drop";
+  const iovec whole{script.data(), script.size()};
+  const Recording recording(
+      {"lock_held(mutex_a)", "--holds", "-g", "-F", "10", "-p", std::to_string(::getpid())},
+      [&](const Process&) {
+        for (std::size_t round = 0; round < rounds; ++round) {
+          write_all(file.get(), script, script);
+          if (round % 4 != 0) continue;
+          EXPECT_GT(::writev(file.get(), &whole, 1), 0);
+        }
+      });
+  std::map<bool, std::size_t> holds;
+  for (const report::HoldSite& site : recording.profile.metrics.back().sites) {
+    EXPECT_EQ(site.stack->front()->function, "mutex_a_killable") << recording;
+    holds[std::ranges::any_of(*site.stack, [](const report::Frame* frame) {
+      return frame->function.starts_with("do_writev") || frame->function.starts_with("vfs_writev");
+    })] += site.lengths.size();
+  }
+  EXPECT_THAT(holds, testing::ElementsAre(std::pair(false, rounds), std::pair(true, rounds / 4)))
+      << recording;
 }
 
 TEST(GuestHolds, ASleepCountsForJustThePartOfItInWhichTheLengthFits) {

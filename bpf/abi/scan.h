@@ -38,8 +38,9 @@ struct lf_scanned_task {
 struct lf_scan_batch {
   struct lf_listed_task listed[LF_SCAN_BATCH];
   struct lf_scanned_task found[LF_SCAN_BATCH];
-  __u64 found_count;
-  __u32 scan;  // Counts the scans.
+  __u32 found_count;
+  __u32 turns;  // An idle task is looked at in one of so many scans.
+  __u32 scan;   // Counts the scans.
   __u32 frequent_count;
   __u32 frequent_waiters[LF_FREQUENT_WAITERS];  // Tasks that many of the latest scans have found in a wait.
 };

@@ -142,7 +142,9 @@ LF_INLINE __u32 lf_own_level(void) { return LF_OF_TASK(bpf_get_current_task(), t
 
 __noinline int lf_scan_task(__u32 index) {
   struct lf_listed_task* listed = &lf_batch.listed[lf_within(index, LF_SCAN_BATCH)];
-  if (listed->idle_at && LF_OF_TASK(listed->task, se.exec_start) == listed->idle_at) return 0;
+  if (listed->idle_at && ((listed->tid + lf_batch.scan) % lf_batch.turns != 0 ||
+                          LF_OF_TASK(listed->task, se.exec_start) == listed->idle_at))
+    return 0;
   listed->idle_at = 0;
   if (!listed->task || lf_user_tid(listed->task) != listed->tid ||
       (LF_OF_TASK(listed->task, __state) & LF_TASK_DEAD))

@@ -41,4 +41,12 @@ std::vector<std::string> warnings_about_spinners(const Report& report, const lf_
                 has_queue ? worst->lock.label() : "a spinlock")};
 }
 
+// A wait that tells no age, such as a spin or one of retries, counts only from the scan that finds it.
+std::string warning_about_slow_scans(std::uint64_t between_looks_ns, std::uint64_t over_ns) {
+  return formatted(
+      "with this many threads, an idle one is looked at every {}, so only waits of over {} are sure to be "
+      "seen",
+      report::format_time(between_looks_ns), report::format_time(over_ns + between_looks_ns));
+}
+
 }  // namespace lockfilter::stalls

@@ -12,4 +12,7 @@ std::vector<std::string> warnings_about(const Losses& losses, std::string_view a
 std::vector<std::string> warnings_about_spinners(const Report& report, const lf_blame_control& control,
                                                  std::uint64_t period_ns);
 
+/// For watch, when it looks at idle threads less often than it scans.
+std::string warning_about_slow_scans(std::uint64_t between_looks_ns, std::uint64_t over_ns);
+
 }  // namespace lockfilter::stalls

@@ -73,20 +73,35 @@ void TaskList::add_new_tasks() {
   for (std::uint32_t tid = first; are_few && tid != next_number_; ++tid) tasks_.push_back({.tid = tid});
   if (are_few && scans_until_listing_-- > 0) return;
 
-  scans_until_listing_ = between_listings;
-  // A task gets its number before it can be found.
-  std::erase_if(tasks_, [](const lf_listed_task& task) { return task.task != 0; });
-  std::ranges::copy(records_from<lf_listed_task>(skeleton_->progs.lf_list_tasks), std::back_inserter(tasks_));
+  scans_until_listing_ = between_listings * turns();
+  // Looking at a task anew costs far more than passing over it, so only some verdicts are dropped each time.
+  constexpr unsigned listings_for_a_verdict = 8;
+  ++listings_;
+  std::ranges::stable_sort(tasks_, {}, &lf_listed_task::tid);
+  tasks_.erase(std::ranges::unique(tasks_, {}, &lf_listed_task::tid).begin(), tasks_.end());
+  const std::size_t known_count = tasks_.size();
+  for (const lf_listed_task& task : records_from<lf_listed_task>(skeleton_->progs.lf_list_tasks)) {
+    const std::span known(tasks_.data(), known_count);
+    const auto same = std::ranges::lower_bound(known, task.tid, {}, &lf_listed_task::tid);
+    if (same == known.end() || same->tid != task.tid) {
+      tasks_.push_back(task);
+    } else if (same->task != task.task || (task.tid + listings_) % listings_for_a_verdict == 0) {
+      *same = task;
+    }
+  }
 }
 
 std::vector<lf_scanned_task> TaskList::scan() {
-  constexpr unsigned max_misses = 4;
+  constexpr unsigned max_misses = 4, idle_tasks_in_a_turn = 16'000;
+  turns_ = 1 + std::ranges::count_if(tasks_, [](const lf_listed_task& task) { return task.idle_at != 0; }) /
+                   idle_tasks_in_a_turn;
   std::erase_if(tasks_, [](const lf_listed_task& task) { return task.misses > max_misses; });
   add_new_tasks();
   std::vector<lf_scanned_task> found;
   lf_scan_batch& batch = skeleton_->bss->lf_batch;
   ++batch.scan;
   batch.frequent_count = 0;
+  batch.turns = turns();
   for (std::size_t done = 0; done < tasks_.size(); done += LF_SCAN_BATCH) {
     const std::size_t count = std::min<std::size_t>(tasks_.size() - done, LF_SCAN_BATCH);
     std::copy_n(&tasks_[done], count, batch.listed);

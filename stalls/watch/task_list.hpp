@@ -29,6 +29,8 @@ class TaskList {
   const std::vector<std::uint32_t>& frequent_waiters() const { return frequent_waiters_; }
   /// Passes over a task of the latest scan until it has run again, and whenever it is in its idle_place.
   void set_idle(const lf_scanned_task& task);
+  /// A task that is idle is looked at in one of so many scans, which bounds their cost.
+  unsigned turns() const { return turns_; }
   /// Call it when the kernel's symbols have changed.
   void use_symbols_of(const LiveMachine& machine);
 
@@ -39,7 +41,7 @@ class TaskList {
   std::vector<lf_listed_task> tasks_;
   std::vector<std::uint32_t> frequent_waiters_;
   std::uint32_t next_number_ = 0;
-  unsigned scans_until_listing_ = 0;
+  unsigned scans_until_listing_ = 0, listings_ = 0, turns_ = 1;
 };
 
 }  // namespace lockfilter::stalls::watch

@@ -8,6 +8,7 @@
 #include "kernel/clock.hpp"
 #include "kernel/members.hpp"
 #include "stalls/kinds/kinds.hpp"
+#include "stalls/output/loss_text.hpp"
 #include "stalls/snapshot/builder.hpp"
 
 namespace lockfilter::stalls::watch {
@@ -125,6 +126,8 @@ std::vector<IncidentVersion> Watcher::step() {
       for (const lf_scanned_task& idle : scanner_.update(tasks_.scan())) tasks_.set_idle(idle);
       for (const std::uint32_t tid : tasks_.frequent_waiters()) storms_.suspect(tid, now);
       ++health_.scans;
+      if (tasks_.turns() > 1)
+        warn(warning_about_slow_scans(tasks_.turns() * between_scans(over_ns_), over_ns_));
     }
     if (scanner_.has_missed_futex()) warn(std::string(snapshot::unreadable_futex));
     follow_modules(monotonic_time());

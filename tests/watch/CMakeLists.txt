@@ -5,7 +5,7 @@ lockfilter_test(watch_test
     retention_test.cpp survival_test.cpp
   USES blame_support truth_support tests_by_place)
 add_dependencies(watch_test cued stalls)
-set(long NativeWatch.AHang*:*.AFlood*:NativeBacklog.*:*/futex:*/flock)
+set(long NativeWatch.AHang*:*.AFlood*:NativeBacklog.*:NativeCrowd.*:*/futex:*/flock)
 lockfilter_add_test(watch_test watch_test --gtest_filter=-NativePrometheus.*:${long}
   PROPERTIES LABELS native RESOURCE_LOCK waits COST 1)
 lockfilter_add_test(watch_test-long watch_test --gtest_filter=${long} PROPERTIES LABELS long RESOURCE_LOCK waits COST 1)

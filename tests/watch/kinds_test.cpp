@@ -30,6 +30,17 @@ INSTANTIATE_TEST_SUITE_P(Native, NativeKinds,
                                          std::pair("futex", "futex"), std::pair("flock", "flock")),
                          [](const auto& each) { return each.param.first; });
 
+TEST(NativeCrowd, AWaitOfTheLengthThatTheWarningGivesIsCaught) {
+  const Scratch scratch;
+  const Cued cued({"futex", "2100", "1", "0", "17000"});
+  const Watch watch(scratch.path("dir"), {"-p", cued.id(), "--over", "1s"});
+  ASSERT_TRUE(watch.await_err("only waits of over 2.00 s are sure to be seen")) << watch.err();
+  const double length = cued.stall();
+  const Json incident = await_incident(scratch.path("dir"), {{"/ongoing", false}});
+  EXPECT_EQ(incident.at("root").at("comm"), "holder") << incident;
+  EXPECT_NEAR(incident.at("locks").at(0).at("longest_ns"), length, 0.2 * length);
+}
+
 TEST(NativeSpinners, AWaiterThatSpinsBehindARunningHolderIsCaught) {
   const Scratch scratch;
   const Cued cued({"spin", "600"});

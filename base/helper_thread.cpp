@@ -111,8 +111,9 @@ void HelperThread::start_thread() {
 void HelperThread::enqueue(std::function<void()> call) {
   if (abandoned_ == max_abandoned) return never_made_.push_back(std::move(call));
   if (!queue_) start_thread();
-  const std::lock_guard lock(queue_->mutex);
+  std::unique_lock lock(queue_->mutex);
   queue_->calls.push_back(std::move(call));
+  lock.unlock();  // Or the thread would wake only to wait for it, and blame -a would report that.
   queue_->changed.notify_one();
 }
 

@@ -9,6 +9,7 @@
 enum {
   LF_MAX_CGROUPS = 16,
   LF_MAX_TASKS = 1 << 22,  // The largest pid_max.
+  LF_NOTED_TASKS = 1 << 16,
 };
 
 // One bit for each of the kernel's own thread IDs. Bits cannot overflow, and need no lock.

@@ -43,14 +43,26 @@ int lf_blame_release(__u64* arguments) {
   return 0;
 }
 
+// These two are 0 for most of the machine's tasks, whose switches and wake-ups are of no interest.
+LF_INLINE __u64 lf_is_noted_or_in_noted_process(const struct task_struct* task) {
+  return lf_is_noted(task->pid) | lf_is_noted(task->tgid);
+}
+
+LF_INLINE int lf_is_either_accounted_for(const struct task_struct* one, const struct task_struct* other) {
+  return lf_blame_settings.accounts_for_time && (lf_is_followed(one->pid) || lf_is_followed(other->pid));
+}
+
 // This and the next run for every task of the machine, and mostly return at once.
 SEC("tp_btf/sched_waking")
 int lf_blame_waking(__u64* arguments) {
   struct task_struct* woken = (void*)arguments[0];
+  if (!(lf_is_noted_or_in_noted_process(woken) | lf_control.keeps_history) &&
+      !lf_is_either_accounted_for(woken, woken))
+    return 0;
   lf_clock_wake_up(arguments, woken);
   if (lf_control.keeps_history) {
     lf_note_wake_up(woken);
-  } else if (!lf_contains(&lf_unreported_waiters, woken->pid)) {
+  } else if (!lf_unreported_wait_of(woken->pid)) {
     return 0;
   }
   const struct lf_wait* wait = lf_sleeping_wait_of(woken->pid);
@@ -63,14 +75,18 @@ SEC("tp_btf/sched_switch")
 int lf_blame_switch(__u64* arguments) {
   struct task_struct* previous = (void*)arguments[1];
   struct task_struct* next = (void*)arguments[2];
-  lf_end_spin_at_switch();
+  if (!(lf_is_noted_or_in_noted_process(previous) | lf_is_noted_or_in_noted_process(next) |
+        lf_control.keeps_history) &&
+      !LF_HOOKS_SLEEPING_LOCKS && !lf_is_either_accounted_for(previous, next) &&
+      !lf_may_leave_to_wait(arguments))
+    return 0;
+  lf_end_spin_at_switch(previous->pid);
   lf_clock_switch(arguments, previous, next);
-  if (lf_contains(&lf_unreported_waiters, previous->pid))
-    lf_end_unreported_wait(bpf_get_current_task(), previous->pid);
+  if (lf_unreported_wait_of(previous->pid)) lf_end_unreported_wait(bpf_get_current_task(), previous->pid);
   if (LF_HOOKS_SLEEPING_LOCKS) lf_switch_hooked_holders(previous, next);
   lf_begin_unreported_wait(arguments, previous->pid);
 
-  if (lf_control.keeps_history || lf_contains(&lf_off_cpu_holders, next->pid)) {
+  if (lf_control.keeps_history || (lf_is_noted(next->pid) && lf_contains(&lf_off_cpu_holders, next->pid))) {
     const __u64 now = lf_control.keeps_history ? bpf_ktime_get_ns() : 0;
     if (now && previous->pid) {
       const __u32 state = lf_state_on_leaving(arguments);
@@ -81,7 +97,7 @@ int lf_blame_switch(__u64* arguments) {
     if (next->pid) lf_report_return(next, now);
   }
   // Last, since the clock and the off-CPU interval go by the wait.
-  if (lf_contains(&lf_unreported_waiters, next->pid)) lf_end_unreported_wait(lf_address_of(next), next->pid);
+  if (lf_unreported_wait_of(next->pid)) lf_end_unreported_wait(lf_address_of(next), next->pid);
   return 0;
 }
 

@@ -78,9 +78,7 @@ LF_INLINE void lf_stop_clock(__u32 tid) {
 }
 
 LF_INLINE int lf_is_in_timed_wait(__u32 tid) {
-  const struct lf_wait_set* set = lf_wait_set_of(tid);
-  const __u64* tids = set ? (const __u64*)set->tids : 0;
-  const struct lf_wait* wait = tids && (tids[0] | tids[1] | tids[2] | tids[3]) ? lf_sleeping_wait_of(tid) : 0;
+  const struct lf_wait* wait = lf_unlikely_wait_of(tid);
   return wait && wait->since;
 }
 

@@ -53,6 +53,7 @@ __noinline int lf_sample_holder(struct lf_tick* tick, __u64 task, __u32 evidence
   } else {
     sample->switches = lf_switch_count(task);
     if (lf_lacks_throttles(sample->tid, sample->switches, state)) cpu->off_cpu_holder = task;
+    lf_note_task(sample->tid);
     if (!lf_contains(&lf_off_cpu_holders, sample->tid)) lf_insert(&lf_off_cpu_holders, sample->tid);
   }
   return lf_send_sample(tick, state, span);

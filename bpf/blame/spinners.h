@@ -56,6 +56,7 @@ LF_INLINE void lf_begin_spin(void* context, struct lf_spin* spin, __u32 lock_cla
   spin->total.slot = LF_NO_SLOT;
   spin->since = wait->since;
   spin->owner = spin->of_owner.time = 0;
+  lf_note_task(tid);
   spin->address = address;
 }
 
@@ -145,7 +146,7 @@ LF_INLINE int lf_goes_on_from_spin(const __u64* arguments) {
          lf_end_spin(&cpu->spin);
 }
 
-LF_INLINE void lf_end_spin_at_switch(void) {
-  struct lf_blame_cpu* cpu = lf_blame_settings.times_spins ? lf_here() : 0;
+LF_INLINE void lf_end_spin_at_switch(__u32 leaving) {
+  struct lf_blame_cpu* cpu = lf_blame_settings.times_spins && lf_is_noted(leaving) ? lf_here() : 0;
   if (cpu && cpu->spin.address) lf_end_spin(&cpu->spin);
 }

@@ -5,6 +5,7 @@
 #include "bpf/abi/blame.h"
 #include "bpf/kernel/objects.h"
 #include "bpf/track/describe.h"
+#include "bpf/track/noted_tasks.h"
 
 // One run of one CPU's timer.
 struct lf_tick {
@@ -40,6 +41,14 @@ struct lf_spin {
   struct lf_wait_total total;
 };
 
+// A thread that a mutex of its own process has named. Looking it up by its number takes twenty reads.
+struct lf_known_owner {
+  __u32 process, number;
+  __u64 task, started;
+};
+
+enum { LF_KNOWN_OWNERS = 32 };
+
 struct lf_blame_cpu {
   struct lf_spin spin;
   __u64 running;          // The task on this CPU. It is kept only if hooks record holds.
@@ -54,9 +63,10 @@ struct lf_blame_cpu {
   __u64 use_sampled_at;
   struct lf_cpu_use use;
   __u64 is_reporting;
-  __u64 wants_stack;     // An lf_stack_wanted.
-  __u64 off_cpu_holder;  // A holder that this tick has found off the CPU.
-  struct lf_tick tick;   // The latest. It would not fit on the stack.
+  __u64 wants_stack;                                    // An lf_stack_wanted.
+  __u64 off_cpu_holder;                                 // A holder that this tick has found off the CPU.
+  struct lf_tick tick;                                  // The latest. It would not fit on the stack.
+  struct lf_known_owner known_owners[LF_KNOWN_OWNERS];  // Only the program on sched_switch uses them.
 };
 
 const volatile struct lf_blame_settings lf_blame_settings = {};
@@ -67,8 +77,9 @@ struct lf_blame_control lf_control = {};
 struct lf_task_set lf_wakers = {};
 
 LF_INLINE void lf_follow_process(__u32 process) {
-  if (lf_blame_settings.follows_wakers && process && !lf_contains(&lf_wakers, process))
-    lf_insert(&lf_wakers, process);
+  if (!lf_blame_settings.follows_wakers || !process || lf_contains(&lf_wakers, process)) return;
+  lf_note_task(process);
+  lf_insert(&lf_wakers, process);
 }
 
 LF_ARRAY(lf_blame_cpus, struct lf_blame_cpu);

@@ -74,6 +74,8 @@ LF_INLINE int lf_continues(const struct lf_wait_total* total, const struct lf_wa
       total->reads != (__u32)lf_waits_to_read(wait) ||
       total->end < lf_latest_waiter_of(wait->lock.address)->reported)
     return 0;
+  if ((wait->classes & LF_FUTEX_CLASSES) && !wait->has_ended_unseen)
+    return total->operation.syscall == LF_SYS_FUTEX;
   return (total->operation.flags & LF_IN_KERNEL_THREAD) ||
          lf_syscall_of(task) ==
              (total->operation.flags & LF_IN_SYSCALL ? total->operation.syscall : LF_NO_SYSCALL);

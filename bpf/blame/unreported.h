@@ -61,6 +61,16 @@ __noinline __u64 lf_noted_owner(__u32 entry, __u64 held_since) {
              : 0;
 }
 
+LF_INLINE void lf_set_owner(struct lf_hold* hold, __u64 owner, __u64 started,
+                            const struct lf_unreported_wait* found, __u64 now) {
+  hold->owner_started = started;
+  hold->owner = owner;
+  hold->owner_number = found->owner;
+  hold->traits = found->traits;
+  lf_order_stores();  // Or a tick could take the owner of an earlier hold for this one's.
+  hold->owner_seen = now;
+}
+
 // Returns the task that it has noted, or 0.
 __noinline __u64 lf_note_owner(struct lf_wait* wait, __u64 waiter, const struct lf_unreported_wait* found,
                                __u64 now) {
@@ -82,17 +92,14 @@ __noinline __u64 lf_note_owner(struct lf_wait* wait, __u64 waiter, const struct 
     owner = lf_owner_of_file_lock(hold, waiter, found->owner, found->blocker);
   }
   const int is_task = lf_is_kernel_address(owner) && owner != LF_NO_ANSWER;
-  hold->owner_started = is_task ? LF_OF_TASK(owner, start_time) : 0;
-  hold->owner = owner;
-  hold->owner_number = found->owner;
-  hold->traits = found->traits;
-  lf_order_stores();  // Or a tick could take the owner of an earlier hold for this one's.
-  hold->owner_seen = now;
+  lf_set_owner(hold, owner, is_task ? LF_OF_TASK(owner, start_time) : 0, found, now);
   return is_task ? owner : 0;
 }
 
-// Notes what a new wait for a futex or a file lock tells of that lock.
-__noinline int lf_note_user_wait(struct lf_wait* wait, __u64 waiter, const struct lf_unreported_wait* found) {
+// Notes what a new wait for a futex or a file lock tells of that lock. Returns its owner, if that is marked
+// as a holder now.
+__noinline __u64 lf_note_user_wait(struct lf_wait* wait, __u64 waiter,
+                                   const struct lf_unreported_wait* found) {
   if (!wait || !found || !(wait->classes & LF_USER_LOCK_CLASSES)) return 0;
   const __u64 now = bpf_ktime_get_ns();
   lf_begin_try(wait, lf_tid_of(waiter), found->owner, found->traits);
@@ -103,6 +110,32 @@ __noinline int lf_note_user_wait(struct lf_wait* wait, __u64 waiter, const struc
   lf_note_user_lock(owner);
   const __u32 tid = lf_tid_of(owner);
   if (!lf_contains(&lf_user_lock_holders, tid)) lf_insert(&lf_user_lock_holders, tid);
+  return owner;
+}
+
+// The same for the current task as it leaves its CPU. A mutex that is fought over names the same few threads
+// again and again, so this remembers them.
+__noinline int lf_note_own_user_wait(struct lf_wait* wait, const struct lf_unreported_wait* found) {
+  struct lf_blame_cpu* cpu = lf_here();
+  if (!wait || !found || !cpu) return 0;
+  const __u64 ids = bpf_get_current_pid_tgid();
+  struct lf_hold* hold = lf_hold_at(wait->entry - 1U);
+  struct lf_known_owner* known = &cpu->known_owners[lf_within(found->owner, LF_KNOWN_OWNERS)];
+  const int is_futex = (wait->classes & LF_FUTEX_CLASSES) != 0;
+  // If the lock has had another owner by that number, that one may have exited with it.
+  if (is_futex && wait->is_timed && wait->entry - 1U < LF_CONTENDED_ENTRIES &&
+      known->number == found->owner && known->process == ids >> 32 &&
+      !(found->traits & LF_IN_SHARED_MEMORY) &&
+      (hold->owner_number != found->owner || hold->owner_started == known->started) &&
+      LF_OF_TASK(known->task, start_time) == known->started && LF_OF_TASK(known->task, mm)) {
+    lf_begin_try(wait, ids, found->owner, found->traits);
+    hold->file_lock = 0;
+    lf_set_owner(hold, known->task, known->started, found, bpf_ktime_get_ns());
+    return 0;
+  }
+  const __u64 owner = lf_note_user_wait(wait, bpf_get_current_task(), found);
+  if (is_futex && owner && LF_OF_TASK(owner, tgid) == (int)(ids >> 32))
+    *known = (struct lf_known_owner){ids >> 32, found->owner, owner, LF_OF_TASK(owner, start_time)};
   return 0;
 }
 
@@ -157,7 +190,7 @@ LF_INLINE void lf_begin_unreported_wait(__u64* arguments, __u32 tid) {
   *lf_cpu_time_at_wait(tid) =
       (struct lf_cpu_time){tid, ((struct task_struct*)arguments[1])->se.sum_exec_runtime};
   lf_publish_wait(wait, found->address);
-  lf_note_user_wait(wait, task, found);
+  lf_note_own_user_wait(wait, found);
   lf_sample_waiter_if_due(wait, task, found);
 }
 
@@ -167,7 +200,7 @@ __noinline int lf_end_unreported_wait(__u64 task, __u32 tid) {
     lf_note_late_end(task, tid);
     return 0;
   }
-  struct lf_wait* wait = lf_wait_on_arriving(tid);
+  struct lf_wait* wait = lf_unreported_wait_of(tid);
   if (!wait) return 0;
   __u64 now = bpf_ktime_get_ns();
   if (task == bpf_get_current_task()) {

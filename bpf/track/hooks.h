@@ -193,7 +193,7 @@ int lf_wait_ends(const __u64* arguments) {
 SEC("?tp_btf/sched_switch")
 int lf_wait_switch(const __u64* arguments) {
   const __u32 leaving = bpf_get_current_pid_tgid(), coming = ((struct task_struct*)arguments[2])->pid;
-  struct lf_wait* wait = lf_wait_on_arriving(coming);
+  struct lf_wait* wait = lf_unreported_wait_of(coming);
   if (wait) lf_close_wait(wait, coming);
   const struct lf_unreported_wait* found = lf_wait_on_leaving(arguments);
   wait = found ? lf_open_unreported_wait(leaving, found) : 0;

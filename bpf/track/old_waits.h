@@ -44,7 +44,7 @@ LF_INLINE int lf_goes_on(const struct lf_old_wait* old) {
 LF_INLINE struct lf_wait* lf_open_old_wait(const struct lf_old_wait* old) {
   const __u32 tid = lf_tid_of(old->task);
   if (!lf_goes_on(old) || lf_sleeping_wait_of(tid)) return 0;
-  if (old->flags >> LF_WAIT_CLASS_SHIFT) lf_insert(&lf_unreported_waiters, tid);
+  if (old->flags >> LF_WAIT_CLASS_SHIFT) lf_note_task(tid);
   return lf_open_wait(tid, old->address, old->flags);
 }
 

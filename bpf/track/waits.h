@@ -34,6 +34,13 @@ LF_INLINE struct lf_wait* lf_sleeping_wait_of(__u32 tid) {
   return wait;
 }
 
+// The same for the paths of every switch, where the set is nearly always empty and a call costs more.
+LF_INLINE struct lf_wait* lf_unlikely_wait_of(__u32 tid) {
+  const struct lf_wait_set* set = lf_wait_set_of(tid);
+  const __u64* tids = set ? (const __u64*)set->tids : 0;
+  return tids && (tids[0] | tids[1] | tids[2] | tids[3]) ? lf_sleeping_wait_of(tid) : 0;
+}
+
 LF_INLINE struct lf_contended_set* lf_contended_set_at(__u32 index) {
   return bpf_map_lookup_elem(&lf_contended, &index);
 }

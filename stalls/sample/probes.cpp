@@ -237,6 +237,7 @@ void Probes::follow_processes(std::span<const std::uint32_t> processes) {
   bool has_new = false;
   for (const std::uint32_t process : processes) {
     const __u64 bit = __u64{1} << process % 64;
+    std::atomic_ref(skeleton_->bss->lf_noted_tasks[process % LF_NOTED_TASKS]) = 1;
     has_new |= (std::atomic_ref(skeleton_->bss->lf_wakers.words[process % LF_MAX_TASKS / 64]).fetch_or(bit) &
                 bit) == 0;
   }

@@ -31,9 +31,9 @@ __noinline int lf_waits_for_futex(struct lf_unreported_wait* wait, struct lf_sta
   struct lf_futex_call* call = &wait->futex;
   *call = lf_futex_call_of(made.arguments);
   if (!lf_may_wait_for_lock(call)) return 0;
-  call->space = (__u64)LF_OF_TASK(top->task, mm);
+  const __u64 mm = call->space = (__u64)LF_OF_TASK(top->task, mm);
   if (!(call->operation & LF_FUTEX_PRIVATE)) lf_find_shared_futex(call, top);
-  if (call->space != (__u64)LF_OF_TASK(top->task, mm)) wait->traits |= LF_IN_SHARED_MEMORY;
+  if (call->space != mm) wait->traits |= LF_IN_SHARED_MEMORY;
   if (call->timeout) wait->traits |= LF_HAS_TIMEOUT;
   wait->lock_class = LF_FUTEX_UNSURE;
   return 1;

@@ -3,6 +3,7 @@
 // are seen at sched_switch, so a lock that is free pays nothing.
 #pragma once
 
+#include "bpf/track/noted_tasks.h"
 #include "bpf/track/unreported/find.h"
 #include "bpf/track/unreported/grace_period.h"
 #include "bpf/track/wait_updates.h"
@@ -21,9 +22,6 @@ struct {
   __type(value, struct lf_switch_scratch);
 } lf_switch_scratch SEC(".maps");
 
-// It spares every other switch a search of the table.
-static struct lf_task_set lf_unreported_waiters;
-
 // For sched_waking, which like sched_switch runs with interrupts off, and so can share its memory.
 LF_INLINE int lf_is_woken_in_passing(const struct lf_wait* wait, void* context) {
   const __u32 only = 0;
@@ -33,12 +31,18 @@ LF_INLINE int lf_is_woken_in_passing(const struct lf_wait* wait, void* context) 
          lf_is_backing_off(&scratch->callers);
 }
 
+// A quick test, with the arguments of sched_switch.
+LF_INLINE int lf_may_leave_to_wait(const __u64* arguments) {
+  const __u32 state = arguments[3];
+  return state != 0 && !(__u8)arguments[0] &&
+         lf_may_be_unreported_wait(state, lf_syscall_register_of((void*)arguments[1]));
+}
+
 // The wait of the task that leaves, from the arguments of sched_switch. Null if it has none.
 LF_INLINE struct lf_unreported_wait* lf_wait_on_leaving(const __u64* arguments) {
   struct task_struct* previous = (void*)arguments[1];
   const __u32 state = arguments[3], only = 0;
-  if ((__u8)arguments[0] || state == 0 || !lf_may_be_unreported_wait(state, lf_syscall_register_of(previous)))
-    return 0;
+  if (!lf_may_leave_to_wait(arguments)) return 0;
   struct lf_switch_scratch* scratch = bpf_map_lookup_elem(&lf_switch_scratch, &only);
   if (!scratch || (!(state & LF_TASK_INTERRUPTIBLE) && lf_sleeping_wait_of(previous->pid))) return 0;
   // The arguments are on its stack, just below the scheduler's frames.
@@ -54,14 +58,12 @@ LF_INLINE struct lf_unreported_wait* lf_wait_on_leaving(const __u64* arguments) 
 
 // The caller publishes it.
 LF_INLINE struct lf_wait* lf_open_unreported_wait(__u32 tid, const struct lf_unreported_wait* found) {
-  lf_insert(&lf_unreported_waiters, tid);
+  lf_note_task(tid);
   return lf_open_wait(tid, found->address, found->lock_class << LF_WAIT_CLASS_SHIFT);
 }
 
-// The wait of the task that comes to the CPU. The caller closes it.
-LF_INLINE struct lf_wait* lf_wait_on_arriving(__u32 tid) {
-  if (!lf_contains(&lf_unreported_waiters, tid)) return 0;
-  lf_remove(&lf_unreported_waiters, tid);
-  struct lf_wait* wait = lf_sleeping_wait_of(tid);
+// Null unless the task has a wait that its return to a CPU has to close.
+LF_INLINE struct lf_wait* lf_unreported_wait_of(__u32 tid) {
+  struct lf_wait* wait = lf_is_noted(tid) ? lf_unlikely_wait_of(tid) : 0;
   return wait && wait->is_unreported ? wait : 0;
 }

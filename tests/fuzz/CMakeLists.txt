@@ -2,8 +2,11 @@ get_property(libraries GLOBAL PROPERTY lockfilter_libraries)
 list(FILTER libraries EXCLUDE REGEX "attach|kernel|record|snapshot|sample|watch") # no fuzzer reaches them
 foreach(library IN LISTS libraries)
   target_compile_options(${library} PRIVATE -fsanitize=fuzzer-no-link)
-  # With the sanitizers, these would take minutes to optimise.
-  if(NOT library MATCHES "report|stalls|output")
+  if(library MATCHES "report|stalls|output")
+    # With the sanitizers, these would take minutes to optimise. They read no magic numbers, and tracing their
+    # comparisons took a third of each run.
+    target_compile_options(${library} PRIVATE -fno-sanitize-coverage=trace-cmp)
+  else()
     target_compile_options(${library} PRIVATE -O1)
   endif()
 endforeach()

@@ -9,6 +9,9 @@ lockfilter_executable(filter_bench SOURCES filter.cpp USES lockfilter_attach sto
 lockfilter_skeleton(baseline)
 lockfilter_executable(hooks_bench SOURCES hooks.cpp USES lockfilter_attach baseline_skeleton)
 
+lockfilter_skeleton(floor)
+lockfilter_executable(floor SOURCES floor.cpp USES lockfilter_kernel floor_skeleton)
+
 lockfilter_executable(holds_bench SOURCES holds.cpp USES lockfilter_attach test_support)
 
 lockfilter_executable(locks_bench SOURCES locks.cpp USES lockfilter_attach PkgConfig::libdw nlohmann_json::nlohmann_json)

@@ -1,24 +1,21 @@
 #!/usr/bin/env bash
 # What blame -p costs on this machine, beside perf lock contention -b -o.
 set -euo pipefail
+source tests/bench/tools.bash
 perf=$(tools/build-perf)
+stalls=$PWD/build/examples/stalls
 lockfilter=$PWD/build/lockfilter
 load=$PWD/build/tests/bench/blame_load
 scratch=$(mktemp -d)
 trap 'jobs -p | xargs -r kill 2>/dev/null; rm -rf "$scratch"' EXIT
+cd "$scratch"
 
-start() { # TOOL PID: returns once it is attached
+start_tool() { # TOOL PID
   case $1 in
-    blame) "$lockfilter" blame -p "$2" >"$scratch/out" 2>&1 & ;;
-    perf) "$perf" lock contention -b -o -p "$2" >"$scratch/out" 2>&1 & ;;
-    alone) sleep 1000 & ;;
+    blame) start "$lockfilter" blame -p "$2" ;;
+    perf) start "$perf" lock contention -b -o -p "$2" ;;
+    alone) start sleep 1000 ;;
   esac
-  tool=$!
-  # perf does not say when it has started, but only then does it pause.
-  until grep -qE 'watching|pause|nanosleep|sigsuspend' "$scratch/out" "/proc/$tool/wchan"; do
-    kill -0 $tool || { cat "$scratch/out" >&2 && exit 1; }
-    sleep 0.1
-  done
 }
 
 slowdown() { # WORKLOAD ROUNDS TOOL...
@@ -27,13 +24,11 @@ slowdown() { # WORKLOAD ROUNDS TOOL...
   local pid=$COPROC_PID
   for _ in $(seq "$2"); do
     for name in alone "${@:3}"; do
-      : >"$scratch/out"
-      start "$name" "$pid"
+      start_tool "$name" "$pid"
       echo >&"${COPROC[1]}"
       read -r time <&"${COPROC[0]}"
       printf '%s ' "$time"
-      kill $tool
-      wait $tool || true
+      stop "$tool"
     done
     echo
   done >"$scratch/times"
@@ -49,7 +44,7 @@ slowdown() { # WORKLOAD ROUNDS TOOL...
 }
 
 crowd() { # LOCKS
-  build/examples/stalls stuck "$1" 10000 >"$scratch/ready" &
+  "$stalls" stuck "$1" 10000 >"$scratch/ready" &
   local pid=$!
   until [[ -s $scratch/ready ]]; do sleep 0.1; done
   /usr/bin/time -f %M -o "$scratch/memory" "$lockfilter" blame -p $pid --duration 2s --top 0 --format json 2>/dev/null |

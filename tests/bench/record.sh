@@ -42,7 +42,7 @@ printf "perf's file is %.0f times the size\n\n" \
   "$(jq -n "$(stat -c %s "$scratch/perf.data") / $(stat -c %s "$scratch/lockfilter.data")")"
 
 # A virtual machine's timer cannot fire 50,000 times a second, so page faults supply the samples.
-for options in '-g -c 3' '-g -c 1' '-g -m 256M -c 1' '--call-graph fp -c 1'; do
+for options in '-g -c 4' '-g -c 3' '-g -c 2' '-g -c 1' '--call-graph fp -c 1'; do
   # shellcheck disable=SC2086 # one word an argument
   build/lockfilter record "!$filter" -e faults $options -o "$scratch/lockfilter.data" --format json --duration 3s \
     -- $workload touch 2>/dev/null |

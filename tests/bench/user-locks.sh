@@ -19,6 +19,7 @@ seconds() { # TOOL SYSBENCH_OPTION...: the time that sysbench gives for its work
   : >"$scratch/out"
   case $1 in
     blame) "$lockfilter" blame -p $program >"$scratch/out" 2>&1 & ;;
+    floor) build/tests/bench/floor target >"$scratch/out" 2>&1 & ;;
     bpftrace) bpftrace -B line -e "$script" $program >"$scratch/out" 2>&1 & ;;
     alone) echo watching >"$scratch/out" && sleep 1000 & ;;
   esac
@@ -57,7 +58,7 @@ if [[ -n ${GUEST_NAME:-} ]]; then
   exit
 fi
 
-tools=blame
+tools="blame floor"
 echo "Wall time, as the median (and quartiles) of interleaved rounds:"
 slowdown mutex --threads=4 --mutex-num=1 --mutex-locks=400000 --mutex-loops=100
 slowdown threads --threads=16 --events=1000 --time=0

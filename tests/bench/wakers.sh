@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# What following wakers costs PostgreSQL and memcached at full load, beside perf sched record. Then the tests' table
-# of stalls, and their calm servers for a minute each.
+# What following wakers costs PostgreSQL and memcached at full load, beside perf sched record and the floor. Then the
+# tests' table of stalls, and their calm servers for a minute each.
 set -euo pipefail
 source tests/bench/postgres.bash
 lockfilter=${1:-$PWD/build/lockfilter}
@@ -18,6 +18,7 @@ rate() {
 rate_with() { # TOOL PID
   case $1 in
     blame) "$lockfilter" blame --tree -p "$2" &>"$scratch/out" & ;;
+    floor) build/tests/bench/floor target &>"$scratch/out" & ;;
     perf) perf sched record -o "$scratch/perf.data" -p "$(pgrep -d, -P "$2" | sed 's/$/,/')$2" &>"$scratch/out" & ;;
   esac
   local tool=$!
@@ -30,16 +31,17 @@ rate_with() { # TOOL PID
 # The machine's speed drifts, so each rate is set against those just before and after it.
 throughput() { # NAME PID
   local tool before with after
-  for tool in ${TOOLS:-blame perf}; do
-    after=$(rate)
-    for _ in $(seq "${ROUNDS:-15}"); do
+  after=$(rate)
+  for _ in $(seq "${ROUNDS:-15}"); do
+    for tool in ${TOOLS:-blame floor perf}; do
       before=$after with=$(rate_with "$tool" "$2") after=$(rate)
-      echo "[$before, $with, $after]"
-    done | jq -rs --arg name "$1" --arg tool "$tool" '
+      echo "[$before, $with, $after, \"$tool\"]"
+    done
+  done | jq -rs --arg name "$1" '
       def spread: sort | map(. * 1000 | round / 1000) |
         "\(.[length / 2 | floor]) (\(.[length / 4 | floor]) to \(.[length * 3 / 4 | floor]))";
-      "\($name): alone \(map(.[0]) | spread) a second; times that with \($tool): \(map(2 * .[1] / (.[0] + .[2])) | spread)"'
-  done
+      group_by(.[3])[] |
+      "\($name): alone \(map(.[0]) | spread) a second; times that with \(.[0][3]): \(map(2 * .[1] / (.[0] + .[2])) | spread)"'
 }
 
 start_postgres "$scratch"

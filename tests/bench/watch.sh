@@ -3,36 +3,8 @@
 # cover the whole machine are in guests.
 # usage: watch.sh [KERNEL...]
 set -euo pipefail
-
-start() { # COMMAND...: returns once the tool has started. perf does not say when, but only then does it pause.
-  "$@" >out 2>&1 &
-  tool=$!
-  until grep -qE 'watching|pause|nanosleep|sigsuspend' out "/proc/$tool/wchan"; do
-    kill -0 $tool || { cat out >&2 && exit 1; }
-    sleep 0.1
-  done
-}
-
-stop() { # PID...
-  kill "$@"
-  wait "$@" || true
-}
-
-bystanders() {
-  local steps=("$build/tests/bench/blame_load" steps) command
-  "${steps[@]}" >results
-  for command in "lockfilter watch --dir incidents" "lockfilter blame -a" "perf lock contention -ab"; do
-    # shellcheck disable=SC2086 # it is a list of words
-    start $command
-    "${steps[@]}" >>results
-    stop $tool
-  done
-  jq -Rrs --arg kernel "$GUEST_NAME" '
-    [["a pipe round trip", "a map and unmap", "an uncontended mutex", "an uncontended pthread mutex", "a computation"]] +
-    [splits("\n") | select(. != "") | [splits(" ") | select(. != "") | tonumber]] | transpose[] |
-    def ratio($i): .[$i] / .[1] * 10000 | round / 10000;
-    "\($kernel)  \(.[0]): times as many instructions with watch \(ratio(2)), blame \(ratio(3)), perf \(ratio(4))"' results
-}
+# shellcheck source=tests/bench/tools.bash
+source "$(dirname "$0")/tools.bash"
 
 start_stalls() { # ARGUMENT... of tests/watch/cued.cpp
   rm -rf incidents lengths
@@ -48,20 +20,20 @@ stall() { # COUNT
   sleep 1
 }
 
-# These two count the tool's supervisor too. Pages that both have count twice.
-cpu_ns() { for pid in $tool $(pgrep -P $tool); do cat "/proc/$pid"/task/*/schedstat; done | awk '{ sum += $1 } END { printf "%.0f", sum }'; }
+# With its supervisor. Pages that both have count twice.
 resident() { for pid in $(pgrep -P $tool) $tool; do awk '/VmRSS/ { printf "%.1f ", $2 / 1024 }' "/proc/$pid/status"; done; }
 
-idle_cost() {
+idle_cost() { # THREADS COMMAND...
   local command before
-  start_stalls futex 1 1 0 1000
-  for command in "lockfilter watch --dir incidents" "lockfilter blame" "perf lock contention -b"; do
+  echo "With $1 idle threads:"
+  start_stalls futex 1 1 0 "$1"
+  for command in "${@:2}"; do
     # shellcheck disable=SC2086 # it is a list of words
     start $command -p $cued
-    sleep 1
+    sleep 3
     before=$(cpu_ns)
-    sleep 20
-    echo "  $command: $(jq -n "($(cpu_ns) - $before) / 20e9 * 1e5 | round / 1e3")% of one CPU; MiB resident: $(resident)"
+    sleep 40
+    echo "  $command: $(jq -n "($(cpu_ns) - $before) / 40e9 * 1e5 | round / 1e3")% of one CPU; MiB resident: $(resident)"
     stop $tool
   done
   stop $cued
@@ -103,7 +75,7 @@ storms() { # KIND MILLISECONDS
 
 if [[ -n ${GUEST_NAME:-} ]]; then
   build=$1 PATH=$1:$PWD:$PATH
-  bystanders
+  bystanders "$build" "" "lockfilter watch --dir incidents" "perf lock contention -ab"
   memory 250ms 600 2 1
   exit
 fi
@@ -112,16 +84,17 @@ build=$PWD/build share=$(mktemp -d)
 trap 'jobs -p | xargs -r kill 2>/dev/null; rm -rf "$share"' EXIT
 cp "$(tools/build-perf)" "$share/perf"
 (($# > 0)) || set -- 6.12 7.3
-for kernel; do GUEST_SHARE=$share GUEST_ICOUNT=1 tools/guest "$kernel" "$(realpath "$0")" "$build"; done
+for kernel; do GUEST_SHARE=$share GUEST_ICOUNT=1 tools/guest "$kernel+transparent_hugepage=never" "$(realpath "$0")" "$build"; done
 
 cd "$share"
 PATH=$build:$share:$PATH
-echo "With 1,000 idle threads:"
-idle_cost
+idle_cost 1000 "lockfilter watch --dir incidents" "lockfilter blame" "perf lock contention -b"
+idle_cost 30000 "lockfilter watch --dir incidents"
 echo "MiB resident, of watch and of its supervisor:"
 memory 20ms 45 250 4
 echo "Stalls at random times:"
-for kind in mutex futex flock busy spin; do catches $kind 400 250; done
+for kind in mutex futex flock busy; do catches $kind 400 250; done
+catches spin 200 125 # Its holder is one read, which a fast machine ends within 250 ms.
 echo "Storms:"
 storms futex 150
 storms mutex 15

@@ -38,8 +38,8 @@ crowd() { # LOCKS THREADS
 }
 
 start stuck 1 1
-start_up=$(medians "$lockfilter why -p $stall")
-echo "start-up, with one thread that is stuck: $start_up ms"
+read -r start_up symbols < <(medians "$lockfilter why -p $stall" "cat /proc/kallsyms")
+echo "start-up, with one thread that is stuck: $start_up ms; cat /proc/kallsyms $symbols ms"
 stop
 crowd 1 1000
 crowd 1 10000

@@ -75,9 +75,10 @@ class Types::Index {
   /// Those that may have that name.
   std::vector<Id> candidates(std::string_view name) const {
     std::vector<Id> ids = base_ ? base_->candidates(name) : std::vector<Id>{};
-    const auto its_hash = [](std::uint64_t entry) { return entry >> 32; };
-    for (const std::uint64_t entry : std::ranges::equal_range(entries_, hash_of(name), {}, its_hash))
-      ids.push_back(static_cast<Id>(entry));
+    const std::uint64_t hash = hash_of(name);
+    for (auto entry = std::ranges::lower_bound(entries_, hash << 32);
+         entry != entries_.end() && *entry >> 32 == hash; ++entry)
+      ids.push_back(static_cast<Id>(*entry));
     return ids;
   }
 

@@ -78,7 +78,10 @@ void TaskList::add_new_tasks() {
   constexpr unsigned listings_for_a_verdict = 8;
   ++listings_;
   std::ranges::stable_sort(tasks_, {}, &lf_listed_task::tid);
-  tasks_.erase(std::ranges::unique(tasks_, {}, &lf_listed_task::tid).begin(), tasks_.end());
+  const auto are_alike = [](const lf_listed_task& one, const lf_listed_task& other) {
+    return one.tid == other.tid;
+  };
+  tasks_.erase(std::unique(tasks_.begin(), tasks_.end(), are_alike), tasks_.end());
   const std::size_t known_count = tasks_.size();
   for (const lf_listed_task& task : records_from<lf_listed_task>(skeleton_->progs.lf_list_tasks)) {
     const std::span known(tasks_.data(), known_count);

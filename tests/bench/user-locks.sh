@@ -2,9 +2,13 @@
 # What blame -p costs programs that fight for pthread mutexes, beside a bpftrace script that traces futex calls, and
 # how its total compares with a program's own.
 set -euo pipefail
+# shellcheck source=tests/bench/tools.bash
+source "$(dirname "$0")/tools.bash"
+self=$(realpath "$0") checkout=$PWD
 lockfilter=${1:-$PWD/build/lockfilter}
 scratch=$(mktemp -d)
 trap 'jobs -p | xargs -r kill -KILL 2>/dev/null; rm -rf "$scratch"' EXIT
+cd "$scratch"
 
 # shellcheck disable=SC2016 # they are bpftrace's
 script='tracepoint:syscalls:sys_enter_futex /pid == $1/ { @start[tid] = nsecs; @lock[tid] = args->uaddr }
@@ -16,23 +20,16 @@ seconds() { # TOOL SYSBENCH_OPTION...: the time that sysbench gives for its work
   mkfifo "$scratch/go"
   { read -r <"$scratch/go" && exec sysbench "${@:2}" run; } >"$scratch/result" &
   local program=$!
-  : >"$scratch/out"
   case $1 in
-    blame) "$lockfilter" blame -p $program >"$scratch/out" 2>&1 & ;;
-    floor) build/tests/bench/floor target >"$scratch/out" 2>&1 & ;;
-    bpftrace) bpftrace -B line -e "$script" $program >"$scratch/out" 2>&1 & ;;
-    alone) echo watching >"$scratch/out" && sleep 1000 & ;;
+    blame) start "$lockfilter" blame -p $program ;;
+    floor) start "$checkout/build/tests/bench/floor" target ;;
+    bpftrace) start bpftrace -B line -e "$script" $program ;;
+    alone) start sleep 1000 ;;
   esac
-  local tool=$!
-  until grep -q watching "$scratch/out"; do
-    kill -0 $tool || { cat "$scratch/out" >&2 && exit 1; }
-    sleep 0.05
-  done
   echo >"$scratch/go"
   wait $program
-  [[ $1 != alone ]] || pkill -P $tool || true
-  kill $tool 2>/dev/null || true
-  wait $tool || true
+  kill "$tool" 2>/dev/null || true
+  wait "$tool" || true
   rm "$scratch/go"
   awk '/total time:/ { print $3 + 0 }' "$scratch/result"
 }
@@ -65,7 +62,7 @@ slowdown threads --threads=16 --events=1000 --time=0
 
 echo "Total waiting:"
 for scene in normal pi readers; do
-  coproc build/tests/unreported/mutexes $scene
+  coproc "$checkout"/build/tests/unreported/mutexes $scene
   program=$COPROC_PID
   read -r <&"${COPROC[0]}"
   own() { kill -USR1 "$program" && read -r "$1" <&"${COPROC[0]}"; }
@@ -84,4 +81,4 @@ for scene in normal pi readers; do
 done
 
 echo "Instructions, in a guest with one CPU:"
-GUEST_ICOUNT=1 tools/guest 6.12 "$(realpath "$0")" "$lockfilter"
+GUEST_ICOUNT=1 "$checkout/tools/guest" 6.12 "$self" "$lockfilter"

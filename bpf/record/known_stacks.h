@@ -82,8 +82,8 @@ __noinline int lf_has_found_just_frames(const struct lf_known_stacks* known) {
   return 1;
 }
 
-// Remembers where the frames of `stack` lie between `context` and `end`. That costs half as much as
-// unwinding, so it is tried only now and then.
+// Remembers where the frames of `stack` lie between `context` and `end`. That reads the whole stack
+// and often fails, so it is tried only now and then.
 __noinline int lf_learn_stack(struct lf_known_stacks* known, __u32 set, __u32 stack, __u64 context,
                               __u64 end) {
   enum { MISSES_FOR_A_TRY = 4 };

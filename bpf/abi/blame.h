@@ -47,6 +47,7 @@ struct lf_blame_settings {
 // What both sides write while the programs run.
 struct lf_blame_control {
   __u64 started, stopped;
+  __u64 hooks_open_waits;  // Only during a session, so that none leaves a wait whose end goes unseen.
   // The programs set these two, and user space clears them to learn whether they still hold.
   __u64 has_waits;      // Something waits, so the timers have to be fast.
   __u64 keeps_history;  // A holder has yet to be named, so it matters what every task does.

@@ -10,7 +10,7 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 SEC("raw_tp/contention_begin")
 int lf_blame_begins(__u64* arguments) {
-  if (!lf_control.started || lf_control.stopped || lf_goes_on_from_spin(arguments)) return 0;
+  if (!lf_control.hooks_open_waits || lf_control.stopped || lf_goes_on_from_spin(arguments)) return 0;
   const __u32 tid = bpf_get_current_pid_tgid();
   struct lf_wait* wait = lf_open_wait(tid, arguments[0], arguments[1]);
   if (!wait) return 0;
@@ -48,16 +48,15 @@ LF_INLINE __u64 lf_is_noted_or_in_noted_process(const struct task_struct* task) 
   return lf_is_noted(task->pid) | lf_is_noted(task->tgid);
 }
 
-LF_INLINE int lf_is_either_accounted_for(const struct task_struct* one, const struct task_struct* other) {
-  return lf_blame_settings.accounts_for_time && (lf_is_followed(one->pid) || lf_is_followed(other->pid));
+LF_INLINE int lf_may_be_accounted_for(const struct task_struct* task) {
+  return lf_blame_settings.accounts_for_time && lf_is_followed(task->pid);
 }
 
 // This and the next run for every task of the machine, and mostly return at once.
 SEC("tp_btf/sched_waking")
 int lf_blame_waking(__u64* arguments) {
   struct task_struct* woken = (void*)arguments[0];
-  if (!(lf_is_noted_or_in_noted_process(woken) | lf_control.keeps_history) &&
-      !lf_is_either_accounted_for(woken, woken))
+  if (!(lf_is_noted_or_in_noted_process(woken) | lf_control.keeps_history) && !lf_may_be_accounted_for(woken))
     return 0;
   lf_clock_wake_up(arguments, woken);
   if (lf_control.keeps_history) {
@@ -77,7 +76,7 @@ int lf_blame_switch(__u64* arguments) {
   struct task_struct* next = (void*)arguments[2];
   if (!(lf_is_noted_or_in_noted_process(previous) | lf_is_noted_or_in_noted_process(next) |
         lf_control.keeps_history) &&
-      !LF_HOOKS_SLEEPING_LOCKS && !lf_is_either_accounted_for(previous, next) &&
+      !LF_HOOKS_SLEEPING_LOCKS && !lf_may_be_accounted_for(previous) && !lf_may_be_accounted_for(next) &&
       !lf_may_leave_to_wait(arguments))
     return 0;
   lf_end_spin_at_switch(previous->pid);
@@ -142,7 +141,9 @@ int lf_blame_exec(const __u64* arguments) { return lf_follow_exec(arguments); }
 
 SEC("?iter/task")
 int lf_find_named(struct bpf_iter__task* context) {
-  if (context->task) lf_follow_if_named(lf_address_of(context->task));
+  const __u64 task = context->task ? lf_address_of(context->task) : 0;
+  if (task && lf_blame_settings.stays_loaded) lf_follow_only_if_named(task);
+  if (task && !lf_blame_settings.stays_loaded) lf_follow_if_named(task);
   return 0;
 }
 

@@ -174,7 +174,7 @@ LF_INLINE struct lf_cpu_time* lf_cpu_time_at_wait(__u32 tid) {
 // With the arguments of sched_switch.
 LF_INLINE void lf_begin_unreported_wait(__u64* arguments, __u32 tid) {
   const struct lf_unreported_wait* found = lf_wait_on_leaving(arguments);
-  if (!found || !lf_control.started || lf_control.stopped) return;
+  if (!found || !lf_control.hooks_open_waits || lf_control.stopped) return;
   if (found->lock_class == LF_FUTEX_UNSURE && *lf_idle_futex_at(found->address) == found->address) return;
   const __u64 task = bpf_get_current_task();
   // A futex's waiter holds no lock of the kernel's. So outside the target it matters only in a process that

@@ -67,6 +67,11 @@ LF_INLINE void lf_follow_if_named(__u64 task) {
   if (lf_is_task_named(task)) lf_set_followed(lf_tid_of(task), 1);
 }
 
+// Where no hook has followed forks, a number may have gone to another task.
+LF_INLINE void lf_follow_only_if_named(__u64 task) {
+  lf_set_followed(lf_tid_of(task), lf_is_task_named(task));
+}
+
 // For sched_process_fork (parent, child). Every new task is put in or out, so a reused ID inherits nothing.
 LF_INLINE int lf_follow_fork(const __u64* arguments) {
   lf_set_followed(lf_tid_of(arguments[1]), lf_is_followed(bpf_get_current_pid_tgid()));

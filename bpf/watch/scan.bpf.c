@@ -52,8 +52,7 @@ __noinline int lf_waits_to_write(__u64 task) {
 }
 
 __noinline int lf_is_in_target(__u64 task) {
-  // No hook follows forks, and a number may have gone to another task.
-  if (!lf_target.is_system_wide) lf_set_followed(lf_tid_of(task), lf_is_task_named(task));
+  if (!lf_target.is_system_wide) lf_follow_only_if_named(task);
   return lf_is_target(task, lf_tid_of(task));
 }
 

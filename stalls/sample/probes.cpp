@@ -112,12 +112,15 @@ void Probes::tend_slow_timers() {
     next_hotplug_check_ = now + between_hotplug_checks_ns;
     timers_->follow_hotplug();
   }
-  const bool may_spin = now < control().spun_at + 2 * selection->settings.slow_period;
-  if (control().long_spin_at != long_spin_at_ || (may_spin && now < control().started + longest_kept_ns))
+  if (control().long_spin_at != long_spin_at_ || (may_spin() && now < control().started + longest_kept_ns))
     return;
   has_spin_to_tell_ = false;
   drain();
   start_counting();
+}
+
+bool Probes::may_spin() const {
+  return kernel::monotonic_time() < control().spun_at + 2 * selection->settings.slow_period;
 }
 
 bool Probes::has_found_long_spin() {
@@ -136,15 +139,19 @@ void Probes::set_named(unsigned classes, bool are_named) {
   named = are_named ? named | classes : named & ~__u64{classes};
 }
 
+// Detaching can take as long as a spin, which the timers must be able to report meanwhile. So it comes last.
 void Probes::detach() {
-  links_.clear();
   receiver_ = nullptr;
   failure_ = nullptr;
-  waits_seen_at_ = {};
-  clear_arrays(skeleton_->obj);
-  drain();
+  if (std::atomic_ref(skeleton_->bss->lf_control.hooks_open_waits).exchange(0) != 0) {
+    waits_seen_at_ = {};
+    has_spin_to_tell_ = false;
+    clear_arrays(skeleton_->obj);
+    drain();
+    start_counting();
+  }
+  links_.clear();
   missed_before_ = missed_runs();
-  start_counting();
 }
 
 Probes::~Probes() = default;
@@ -162,6 +169,7 @@ void Probes::start(UserStacks& user_stacks, Receiver receiver) {
   skeleton_->bss->lf_control.instant_bits = std::bit_width(selection->settings.period);
   sleeps_counted_since_ = std::chrono::steady_clock::now();
   if (!std::exchange(has_spin_to_tell_, false) && !has_found_long_spin()) start_counting();
+  std::atomic_ref(skeleton_->bss->lf_control.hooks_open_waits) = 1;
   if (selection->settings.accounts_for_time) run_iterator(skeleton_->progs.lf_start_clocks);
   for (const OldWait& wait : find_old_waits(tracker_.tracking(), skeleton_->progs.lf_find_sleepers))
     add(wait);

@@ -33,13 +33,15 @@ class Probes {
   void attach();
   /// For watch, which keeps the slow timers throughout. They find spinners, whose reports stay in the ring.
   void attach_timers();
-  void detach();  ///< All but the timers. It also empties the tables, for the next time.
+  void detach();  ///< All but the timers. After a session it also empties the tables, for the next.
 
   // For a caller that has only the timers attached:
   /// Call it once before attach_timers().
   void find_wait_functions() { wait_functions_ = wait_functions_of(*machine); }
   /// Drops what has been reported, unless a spin may be going on. Call it now and then.
   void tend_slow_timers();
+  /// Whether a spin may be going on.
+  bool may_spin() const;
   /// Whether a spin has lasted half of Options::over since the last call.
   bool has_found_long_spin();
   /// A thread that the timers have often found spinning since the last call, or 0.

@@ -167,7 +167,11 @@ void Watcher::follow(std::uint64_t now) {
   // A waiter that has been woken is no longer among those, and has yet to end its wait.
   const bool awaits_an_end =
       session_ && std::ranges::any_of(incidents_.waiting(), [&](auto tid) { return !waiters.contains(tid); });
-  if (!keeps_hooks && !awaits_an_end && (wants_hooks_ || (kernel_ && !has_any_to_follow))) {
+  // Sleep would forget when a spin began, so it is given the time to prove long.
+  const bool awaits_a_spin =
+      session_ && probes_->may_spin() && monotonic_time() < needed_hooks_at_ + over_ns_;
+  if (keeps_hooks || awaits_an_end) needed_hooks_at_ = now;
+  if (!keeps_hooks && !awaits_an_end && !awaits_a_spin && (wants_hooks_ || (kernel_ && !has_any_to_follow))) {
     take_in_waits(true);
     sleep();
   }

@@ -79,7 +79,8 @@ class Watcher {
 
   std::uint64_t next_scan_ = 0, next_snapshot_ = 0, next_explanation_ = 0, next_wake_ = 0, woke_at_ = 0,
                 snapshot_taken_at_ = 0, adopted_spinners_at_ = 0, keeps_hooks_until_ = 0,
-                next_snapshot_of_hangs_ = 0, next_module_check_ = 0, measured_until_ = 0;
+                needed_hooks_at_ = 0, next_snapshot_of_hangs_ = 0, next_module_check_ = 0,
+                measured_until_ = 0;
   Health health_;
   std::vector<std::string> warnings_;
   std::set<std::string> past_warnings_;

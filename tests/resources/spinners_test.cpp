@@ -106,17 +106,45 @@ TEST(GuestSpinners, InotifyWalksADirectorysNegativeDentries) {
   EXPECT_GT(blame.share("watcher", "fsnotify") + blame.share("watcher", "__fsnotify"), 0.5) << blame;
 }
 
+void hold_spinlock_for_600_ms() {
+  pin_to_cpu(0);
+  const AtEnd unpin{[] { pin_to_cpu(-1); }};
+  act(formatted("slab_spin.take {} slab_spin.drop", repeated(12, "delay=50000")));
+}
+
 TEST(GuestSpinners, WatchFindsALongSpinForASpinlockWithItsSlowTimers) {
   const Scratch scratch;
   guest_kernel();
   const Watch watch(scratch.path("dir"), {"-p", std::to_string(::getpid())});
   const Hammer waiter("slab_spin.take slab_spin.drop", 1);
-  pin_to_cpu(0);
-  const AtEnd unpin{[] { pin_to_cpu(-1); }};
-  act(formatted("slab_spin.take {} slab_spin.drop", repeated(12, "delay=50000")));
+  hold_spinlock_for_600_ms();
   const Json incident = await_incident(
       scratch.path("dir"), {{"/locks/0/kind", "spinlock"}, {"/ongoing", false}, {"/trigger", "wait"}});
   EXPECT_EQ(incident.at("locks").at(0).at("victims").at(0).at("tid"), waiter.tid());
+  EXPECT_NEAR(incident.at("locks").at(0).at("longest_ns"), 600e6, 200e6);
+}
+
+TEST(GuestSpinners, WatchKeepsASpinThatBeginsAndEndsWhileItDetachesItsHooks) {
+  const Scratch scratch;
+  guest_kernel();
+  const Watch watch(scratch.path("dir"), {"-p", std::to_string(::getpid())});
+  Actor holder, sleeper;
+  holder.act("mutex_a.take");
+  sleeper.block_on("mutex_a.take mutex_a.drop");
+  await_incident(scratch.path("dir"), {{"/root/tid", holder.tid()}});
+  holder.act(formatted("at={} chosen.mutex mutex_a.drop", hex(module_symbol("tracepoints_mutex"))));
+  sleeper.finish();
+  // Its thread that detaches has to wait for that mutex.
+  EXPECT_TRUE(eventually([&] { return watch.has_thread_in("tracepoint_probe_unregister"); }));
+  int spinner = 0;
+  {
+    const Hammer waiter("slab_spin.take slab_spin.drop", 1);
+    spinner = waiter.tid();
+    hold_spinlock_for_600_ms();
+  }
+  holder.act("chosen.end_mutex");
+  const Json incident =
+      await_incident(scratch.path("dir"), {{"/locks/0/victims/0/tid", spinner}, {"/ongoing", false}});
   EXPECT_NEAR(incident.at("locks").at(0).at("longest_ns"), 600e6, 200e6);
 }
 

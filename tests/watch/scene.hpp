@@ -80,6 +80,12 @@ class Watch : public Process {
         });
   }
   bool is_asleep() const { return count_of("bpf_link") == 0; }
+  bool has_thread_in(std::string_view function) const {
+    return std::ranges::any_of(
+        std::filesystem::directory_iterator(folder_in_proc() + "/task"), [&](const auto& thread) {
+          return try_read_file(thread.path() / "stack").value_or("").find(function) != std::string::npos;
+        });
+  }
 
   Outcome stop() {
     signal(SIGTERM);

@@ -4,7 +4,8 @@
 // A tick that interrupts the spin puts a wait in the table, and each such tick stands for one period of it.
 // The spinner cannot be preempted, so the rest is known to its CPU alone. The wait ends at the first tick
 // that finds something else there, at a context switch, or as the task begins another wait. If the task gives
-// up spinning and queues for that same rwsem, the tracepoints take the wait over.
+// up spinning and queues for that same rwsem, the tracepoints take the wait over. While watch has none
+// attached, the ticks of that CPU go on timing it.
 #pragma once
 
 #include "bpf/blame/spun_owners.h"
@@ -55,6 +56,7 @@ LF_INLINE void lf_begin_spin(void* context, struct lf_spin* spin, __u32 lock_cla
   lf_start_total(&spin->total, wait, task, tid);
   spin->total.slot = LF_NO_SLOT;
   spin->since = wait->since;
+  spin->task = task;
   spin->owner = spin->of_owner.time = 0;
   lf_note_task(tid);
   spin->address = address;
@@ -91,6 +93,24 @@ __noinline int lf_extend_spin(struct lf_spin* spin, __u64 now) {
   return 0;
 }
 
+// For a spinner that has left this CPU with no tracepoint to see it. Returns whether its wait may go on.
+__noinline int lf_follow_to_queue(struct lf_spin* spin, __u64 now) {
+  if (!spin || LF_IS_REALTIME || !lf_blame_settings.stays_loaded ||
+      spin->total.lock.lock_class != LF_RWSEM_WRITE)
+    return 0;
+  const __u64 sleeps = LF_OF_TASK(spin->task, nvcsw) - spin->nvcsw,
+              preemptions = LF_OF_TASK(spin->task, nivcsw) - spin->nivcsw;
+  // The task that made it give up spinning can preempt it before it has queued. Any more, and it may have had
+  // the lock.
+  if (sleeps > 1 || preemptions > 1 || lf_is_on_cpu(spin->task)) return 0;
+  if (sleeps == 0) return !lf_control.hooks_open_waits;
+  if (!spin->is_queued && !lf_has_just_queued(spin->address, spin->task)) return 0;
+  spin->is_queued = 1;
+  lf_extend_spin(spin, now);
+  if (lf_control.hooks_open_waits) spin->address = 0;  // They will see its end.
+  return 1;
+}
+
 // Then a tick tells nothing of what the task does.
 __noinline int lf_has_interrupted_softirq(void) {
   return lf_machine.hardirq_shift && lf_context(1) == LF_IN_SOFTIRQ;
@@ -115,8 +135,10 @@ static __noinline void lf_time_spin(void* context, struct lf_blame_cpu* cpu, int
   spin->is_spinning = lock_class != LF_NO_CLASS;
   if (spin->is_spinning) lf_follow_spinner();
   if (lf_blame_settings.stays_loaded) lf_note_spinner(spin, lock_class != LF_NO_CLASS ? tid : 0);
-  if (spin->address &&
-      (spin->total.tid != tid || (spin->address != address && !lf_has_interrupted_softirq())))
+  const int has_left = spin->address && spin->total.tid != tid;
+  const int goes_on_elsewhere = has_left && !address && lf_follow_to_queue(spin, now);
+  if (has_left ? !goes_on_elsewhere
+               : spin->address && spin->address != address && !lf_has_interrupted_softirq())
     lf_end_spin(spin);
   spin->period = lf_span_of_tick(now - cpu->tick.time);
   if (address && !lf_sleeping_wait_of(tid) && !lf_spinning_wait_of(tid))
@@ -124,8 +146,12 @@ static __noinline void lf_time_spin(void* context, struct lf_blame_cpu* cpu, int
   const struct lf_wait* spinning = lf_spinning_wait_of(tid);
   if (spinning && spinning->is_timed) __sync_fetch_and_add(&lf_control.interrupted_spin_ns, spin->period);
   if (in_kernel) lf_note_hidden_spin(cpu->registers, spin->period);
+  if (!spin->address || goes_on_elsewhere) return;
+  spin->is_queued = 0;
+  spin->nvcsw = LF_OF_TASK(spin->task, nvcsw);
+  spin->nivcsw = LF_OF_TASK(spin->task, nivcsw);
   lf_extend_spin(spin, now);
-  if (spin->address) lf_note_running_owner(spin, lf_wait_of_spin(spin), now);
+  lf_note_running_owner(spin, lf_wait_of_spin(spin), now);
 }
 
 // Leaves a task's spin for an rwsem in the table, as a wait that the tracepoints will end.
@@ -148,5 +174,6 @@ LF_INLINE int lf_goes_on_from_spin(const __u64* arguments) {
 
 LF_INLINE void lf_end_spin_at_switch(__u32 leaving) {
   struct lf_blame_cpu* cpu = lf_blame_settings.times_spins && lf_is_noted(leaving) ? lf_here() : 0;
-  if (cpu && cpu->spin.address) lf_end_spin(&cpu->spin);
+  if (cpu && cpu->spin.address && cpu->spin.total.tid == leaving && lf_control.hooks_open_waits)
+    lf_end_spin(&cpu->spin);
 }

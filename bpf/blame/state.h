@@ -32,6 +32,8 @@ struct lf_spin {
   __u64 address;                   // Of the lock, or 0 if there is no such task.
   __u64 since;                     // When its wait began, which tells that wait from a later one.
   __u64 seen, period;              // By the latest tick, which came that long after the one before.
+  __u64 task, nvcsw, nivcsw;       // Its counts are of when it last spun.
+  __u64 is_queued;                 // Whether it has been seen asleep in the lock's queue since.
   __u64 owner;                     // The latest that its ticks have found.
   struct lf_lock_sample of_owner;  // Its time is 0 unless it is yet to be reported.
   struct lf_activity owners_activity;

@@ -95,6 +95,22 @@ LF_INLINE __u32 lf_has_waiters(__u32 lock_class, __u64 lock) {
                lf_any_bit(LF_LAST_SPINNER(rw_semaphore, lock), ~0ULL));
 }
 
+// Whether that task is among the latest to have queued for an rwsem. Not on PREEMPT_RT.
+LF_INLINE int lf_has_just_queued(__u64 rwsem, __u64 task) {
+  enum { LATEST = 8 };
+  // Where first_waiter has replaced wait_list, as in 7.3, the lock points into the ring and is no part of it.
+  const __u64 head = LF_HAS(rw_semaphore, wait_list) ? rwsem + LF_OFFSET(rw_semaphore, wait_list) : 0;
+  __u64 node = head;
+  if (LF_HAS(rw_semaphore___7, first_waiter))
+    node = lf_word_at(rwsem + LF_OFFSET(rw_semaphore___7, first_waiter)) + LF_OFFSET(rwsem_waiter, list);
+  for (int i = 0; i < LATEST; i++) {
+    node = lf_word_at(node + LF_OFFSET(list_head, prev));
+    if (node == head || node == LF_NO_ANSWER) return 0;
+    if (lf_word_at(node - LF_OFFSET(rwsem_waiter, list) + LF_OFFSET(rwsem_waiter, task)) == task) return 1;
+  }
+  return 0;
+}
+
 // At lock:contended_release, which on PREEMPT_RT comes before a reader has been counted out.
 LF_INLINE __u64 lf_readers_left_at_release(__u64 rwsem) {
   const __u64 readers = lf_holders(LF_RWSEM_READ, rwsem);

@@ -36,6 +36,16 @@ struct rw_semaphore {
     long counter;
   } count, owner;
   struct optimistic_spin_queue osq;
+  struct list_head wait_list;
+};
+
+struct rw_semaphore___7 {
+  void* first_waiter;
+};
+
+struct rwsem_waiter {
+  struct list_head list;
+  struct task_struct* task;
 };
 
 // On PREEMPT_RT, a mutex and a spinlock start with an rt_mutex_base, an rwsem and an rwlock with this.

@@ -105,6 +105,7 @@ void Incidents::add(ExplainedWait wait) {
     return note(place.group, wait);
   }
 
+  if (!leave_out_counted_part(wait)) return;
   const auto group = group_for(wait);
   if (group->waits.size() < Stall::max_waits) {
     keep(group, wait);
@@ -112,6 +113,18 @@ void Incidents::add(ExplainedWait wait) {
     ++group->waits_left_out;
   }
   note(group, wait);
+}
+
+/// Scans find only the sleep of a wait that began as a spin. The whole is reported once the hooks are
+/// attached, which can be after its end. Returns whether any of it is left.
+bool Incidents::leave_out_counted_part(ExplainedWait& wait) {
+  const auto counted = ended_unseen_.find(wait.victim.identity());
+  if (counted == ended_unseen_.end() || !wait.is_over) return true;
+  const std::uint64_t began = std::max(counted->second.first, wait.began),
+                      ended = std::min(counted->second.second, wait.ended);
+  if (ended <= began) return true;
+  wait.began < began ? wait.ended -= ended - began : wait.began = ended;
+  return wait.length() >= gap_within_stall(over_ns_);
 }
 
 void Incidents::keep(Groups::iterator group, const ExplainedWait& wait) {
@@ -184,7 +197,8 @@ void Incidents::extend(std::uint32_t tid, std::uint64_t now) {
 void Incidents::end(std::uint32_t tid) {
   const auto known = open_.extract(tid);
   if (!known) return;
-  known.mapped().wait->is_over = true;
+  ExplainedWait& wait = *known.mapped().wait;
+  if (!std::exchange(wait.is_over, true)) ended_unseen_[wait.victim.identity()] = {wait.began, wait.ended};
   --known.mapped().group->open_waits;
 }
 
@@ -200,6 +214,7 @@ void Incidents::add_warning(const std::string& warning) {
 }
 
 std::vector<IncidentVersion> Incidents::take_due(std::uint64_t now, bool is_last_call) {
+  std::erase_if(ended_unseen_, [&](const auto& entry) { return now > entry.second.second + 60 * second_ns; });
   std::vector<IncidentVersion> due;
   for (auto group = groups_.begin(); group != groups_.end();) {
     // A wait that began just before the end is known to be long only that much later.

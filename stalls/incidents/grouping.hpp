@@ -44,6 +44,7 @@ class Incidents {
   };
 
   bool belongs_in(const Group& group, const ExplainedWait& wait) const;
+  bool leave_out_counted_part(ExplainedWait& wait);
   void keep(Groups::iterator group, const ExplainedWait& wait);
   void note(Groups::iterator group, const ExplainedWait& wait);
   void absorb(Groups::iterator group, Groups::iterator other);
@@ -53,6 +54,8 @@ class Incidents {
   std::uint64_t over_ns_;
   Groups groups_;
   std::map<std::uint32_t, Place> open_;  ///< By thread ID.
+  /// When each task's latest wait began and ended, if nothing but a scan has told of that end.
+  std::map<std::pair<std::uint32_t, std::uint64_t>, std::pair<std::uint64_t, std::uint64_t>> ended_unseen_;
   Repeats repeats_;
 };
 

@@ -112,9 +112,7 @@ void Probes::tend_slow_timers() {
     next_hotplug_check_ = now + between_hotplug_checks_ns;
     timers_->follow_hotplug();
   }
-  if (control().long_spin_at != long_spin_at_ || (may_spin() && now < control().started + longest_kept_ns))
-    return;
-  has_spin_to_tell_ = false;
+  if (has_long_spin() || (may_spin() && now < control().started + longest_kept_ns)) return;
   drain();
   start_counting();
 }
@@ -123,11 +121,11 @@ bool Probes::may_spin() const {
   return kernel::monotonic_time() < control().spun_at + 2 * selection->settings.slow_period;
 }
 
-bool Probes::has_found_long_spin() {
+bool Probes::has_long_spin() const { return control().long_spin_at > long_spin_at_; }
+
+bool Probes::take_long_spin() {
   const std::uint64_t latest = control().long_spin_at;
-  const bool is_new = latest > std::exchange(long_spin_at_, latest);
-  has_spin_to_tell_ |= is_new;
-  return is_new;
+  return latest > std::exchange(long_spin_at_, latest);
 }
 
 std::uint32_t Probes::take_frequent_spinner() {
@@ -145,7 +143,6 @@ void Probes::detach() {
   failure_ = nullptr;
   if (std::atomic_ref(skeleton_->bss->lf_control.hooks_open_waits).exchange(0) != 0) {
     waits_seen_at_ = {};
-    has_spin_to_tell_ = false;
     clear_arrays(skeleton_->obj);
     drain();
     start_counting();
@@ -168,7 +165,7 @@ void Probes::start(UserStacks& user_stacks, Receiver receiver) {
     set_named(LF_BIT(LF_SPIN), true);
   skeleton_->bss->lf_control.instant_bits = std::bit_width(selection->settings.period);
   sleeps_counted_since_ = std::chrono::steady_clock::now();
-  if (!std::exchange(has_spin_to_tell_, false) && !has_found_long_spin()) start_counting();
+  if (!has_long_spin()) start_counting();
   std::atomic_ref(skeleton_->bss->lf_control.hooks_open_waits) = 1;
   if (selection->settings.accounts_for_time) run_iterator(skeleton_->progs.lf_start_clocks);
   for (const OldWait& wait : find_old_waits(tracker_.tracking(), skeleton_->progs.lf_find_sleepers))

@@ -42,8 +42,10 @@ class Probes {
   void tend_slow_timers();
   /// Whether a spin may be going on.
   bool may_spin() const;
-  /// Whether a spin has lasted half of Options::over since the last call.
-  bool has_found_long_spin();
+  /// Whether a spin has lasted half of Options::over since the last take. Its reports then stay in the ring,
+  /// for the next session.
+  bool has_long_spin() const;
+  bool take_long_spin();
   /// A thread that the timers have often found spinning since the last call, or 0.
   std::uint32_t take_frequent_spinner();
   void slow_timers_down() { timers_->set_fast(false); }
@@ -120,7 +122,6 @@ class Probes {
   std::size_t sleeps_ = 0;
   std::optional<lf_wait_functions> wait_functions_;
   std::uint64_t long_spin_at_ = 0, next_hotplug_check_ = 0;
-  bool has_spin_to_tell_ = false;
 };
 
 }  // namespace lockfilter::stalls::sample

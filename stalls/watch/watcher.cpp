@@ -136,6 +136,7 @@ std::vector<IncidentVersion> Watcher::step() {
     ++health_.errors;
     warn(formatted("a wait may have been missed: {}", error.what()));
     sleep();
+    probes_->take_long_spin();  // Or it would try to wake for that one for ever.
     next_wake_ = next_snapshot_ = monotonic_time() + second;
   }
   return incidents_.take_due(monotonic_time());
@@ -152,8 +153,7 @@ void Watcher::follow(std::uint64_t now) {
   }
   listen_to_timers(now);
   if (needs_hooks(now)) keeps_hooks_until_ = now + hooks_outlive_need_by;
-  const bool keeps_hooks =
-      now < keeps_hooks_until_ || storms_.wants_hooks(now) || (has_spin_to_tell_ && !session_);
+  const bool keeps_hooks = now < keeps_hooks_until_ || storms_.wants_hooks(now) || probes_->has_long_spin();
   if (!session_ && now >= next_wake_ && keeps_hooks) wake(now);
   if (session_) {
     adopt_spinners();
@@ -180,11 +180,8 @@ void Watcher::follow(std::uint64_t now) {
 void Watcher::listen_to_timers(std::uint64_t now) {
   if (!session_ && !hooks_.has_only_timers()) return;
   if (const std::uint32_t tid = probes_->take_frequent_spinner()) storms_.suspect(tid, now);
-  if (probes_->has_found_long_spin()) {
-    keeps_hooks_until_ = now + hooks_outlive_need_by;
-    has_spin_to_tell_ = !session_;
-  }
-  if (!session_ && !has_spin_to_tell_) probes_->tend_slow_timers();
+  if (!session_) return probes_->tend_slow_timers();
+  if (probes_->take_long_spin()) keeps_hooks_until_ = now + hooks_outlive_need_by;
 }
 
 void Watcher::measure_storms(bool is_last_time) {
@@ -210,7 +207,6 @@ void Watcher::wake(std::uint64_t now) {
   losses_so_far_ = {};
   session_.emplace(probes_, kernel()).start();
   measured_until_ = monotonic_time();
-  has_spin_to_tell_ = false;
 }
 
 /// The tracepoints miss those that began earlier.
@@ -319,7 +315,6 @@ void Watcher::add(std::vector<lf_wait_total> long_waits, bool are_over) {
 void Watcher::sleep() {
   session_.reset();
   if (std::exchange(wants_hooks_, false)) hooks_.detach();
-  has_spin_to_tell_ = false;
   slow_devices_.clear();
   snapshot_.reset();
   kernel_.reset();

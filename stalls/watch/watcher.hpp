@@ -75,7 +75,6 @@ class Watcher {
   Losses losses_so_far_;
   std::set<std::string> slow_devices_;
   bool wants_hooks_ = false;
-  bool has_spin_to_tell_ = false;  ///< The ring has its reports, which only a session takes in.
 
   std::uint64_t next_scan_ = 0, next_snapshot_ = 0, next_explanation_ = 0, next_wake_ = 0, woke_at_ = 0,
                 snapshot_taken_at_ = 0, adopted_spinners_at_ = 0, keeps_hooks_until_ = 0,

@@ -74,6 +74,7 @@ TEST(GuestSpinners, AThreadCallsMmapWhileAnotherForks) {
 
   const Watch watch(scratch.path("dir"), {"-p", cued.id(), "--over", "50ms"});
   for (int stalls = 1; stalls <= 4; ++stalls) {
+    ASSERT_TRUE(eventually([&] { return watch.is_asleep(); }));
     ASSERT_GT(cued.stall(), 75e6);
     await_incident(
         scratch.path("dir"),
@@ -146,6 +147,25 @@ TEST(GuestSpinners, WatchKeepsASpinThatBeginsAndEndsWhileItDetachesItsHooks) {
   const Json incident =
       await_incident(scratch.path("dir"), {{"/locks/0/victims/0/tid", spinner}, {"/ongoing", false}});
   EXPECT_NEAR(incident.at("locks").at(0).at("longest_ns"), 600e6, 200e6);
+}
+
+// Neither part is as long as --over, and the spin is too short to wake watch.
+TEST(GuestSpinners, WatchTimesASpinAndTheSleepThatFollowsAsOneWait) {
+  const Scratch scratch;
+  guest_kernel();
+  const Watch watch(scratch.path("dir"),
+                    {"-p", std::to_string(::getpid()), "--over", "2s", "--share", "off"});
+  Actor holder, waiter;
+  pin_to_cpu(0, holder.tid());
+  pin_to_cpu(1, waiter.tid());
+  holder.start(formatted("rwsem_a.write {} sleep=1700 rwsem_a.end_write", repeated(16, "delay=50000")));
+  ::usleep(50'000);
+  waiter.act("timed=rwsem_a.write rwsem_a.end_write");
+  holder.finish();
+  const TrueTime wait = true_times().at(0);
+  const Json incident = await_incident(scratch.path("dir"), {{"/ongoing", false}});
+  EXPECT_EQ(incident.at("root").at("tid"), holder.tid());
+  EXPECT_NEAR(incident.at("locks").at(0).at("longest_ns"), wait.after - wait.before, 200e6);
 }
 
 TEST(GuestSpinners, LockWaitingKeepsJustTheSamplesOfASpin) {

@@ -48,6 +48,16 @@ TEST_F(Grouping, WaitsWithOneRootAreOneIncidentOnceNoMoreCanJoin) {
   EXPECT_EQ(incidents.count(), 0);
 }
 
+TEST_F(Grouping, AWaitThatIsReportedWholeAfterItsSleepHasBeenSavedCountsOnce) {
+  incidents.add(explained(victim, mutex, 1200, 1500, a, /*is_over=*/false));
+  incidents.end(victim);
+  EXPECT_EQ(due_at(2000).at(0).report.incident.stalled_ns, 300 * ms);
+  incidents.add(explained(victim, mutex, 1000, 1520, a));
+  const Incident incident = due_at(4000).at(0).report.incident;
+  EXPECT_EQ(std::tuple(incident.repeats, incident.stalled_ns, incident.longest_ns),
+            std::tuple(1, 520 * ms, 520 * ms));
+}
+
 TEST_F(Grouping, TheClassOfAStaticLockIsItsVariable) {
   static_name = "locks[3]";
   incidents.add(explained(victim, mutex, 1000, 1400, a));

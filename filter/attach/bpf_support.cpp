@@ -169,17 +169,15 @@ std::optional<std::uint32_t> run_by_hand(const bpf_program* program,
   return run.retval;
 }
 
-std::string run_iterator(const bpf_program* program) {
+void run_iterator(const bpf_program* program, const std::function<void(std::string_view)>& take) {
   const LinkPtr link{bpf_program__attach(program)};
   const Fd scan{link ? bpf_iter_create(bpf_link__fd(link.get())) : -1};
   if (!scan) throw errno_error("cannot scan the tasks");
-  std::string bytes;
   std::array<char, 1 << 15> chunk;
   while (const ssize_t count = TEMP_FAILURE_RETRY(::read(scan.get(), chunk.data(), chunk.size()))) {
     if (count < 0 && errno != EAGAIN) throw errno_error("cannot scan the tasks");
-    if (count > 0) bytes.append(chunk.data(), count);
+    if (count > 0 && take) take({chunk.data(), static_cast<std::size_t>(count)});
   }
-  return bytes;
 }
 
 std::uint64_t recursion_misses(const bpf_program* program) {

@@ -4,7 +4,6 @@
 #include <linux/bpf.h>
 
 #include <cstdint>
-#include <cstring>
 #include <functional>
 #include <initializer_list>
 #include <memory>
@@ -105,14 +104,17 @@ std::optional<std::uint32_t> run_by_hand(const bpf_program* program,
                                          std::initializer_list<std::uint64_t> arguments = {},
                                          std::optional<unsigned> cpu = {});
 
-/// All that an iterator program writes in one pass.
-std::string run_iterator(const bpf_program* program);
+/// Makes one pass with an iterator program, and hands over what that writes, piece by piece.
+void run_iterator(const bpf_program* program, const std::function<void(std::string_view)>& take = {});
 
 template <class Record>
 std::vector<Record> records_from(const bpf_program* iterator) {
-  const std::string bytes = run_iterator(iterator);
-  std::vector<Record> records(bytes.size() / sizeof(Record));
-  if (!records.empty()) std::memcpy(records.data(), bytes.data(), records.size() * sizeof(Record));
+  std::vector<Record> records;
+  std::size_t size = 0;
+  run_iterator(iterator, [&](std::string_view piece) {
+    records.resize((size + piece.size() + sizeof(Record) - 1) / sizeof(Record));
+    size += piece.copy(reinterpret_cast<char*>(records.data()) + size, piece.size());
+  });
   return records;
 }
 

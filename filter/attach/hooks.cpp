@@ -161,7 +161,7 @@ void Hooks::attach(const Tracker& tracker) {
   for (unsigned cpu = 0; LF_IS(LF_PERCPU_READ, tracking.watches.classes) && cpu < possible_cpus(); ++cpu)
     run_by_hand(program("lf_percpu_start"), {}, cpu);
   if (!run_by_hand(program("lf_arm"))) throw errno_error("cannot start the lock hooks");
-  if (tracking.watches.notes_earlier_calls && !run_iterator(program("lf_find_earlier_calls")).empty())
+  if (tracking.watches.notes_earlier_calls && !records_from<char>(program("lf_find_earlier_calls")).empty())
     links_.push_back(attach_hook(program("lf_kernel_thread_rests")));
   if (!tracking.keeps_waits()) return;
   for (const OldWait& wait : find_old_waits(tracking, program("lf_find_sleepers")))

@@ -9,6 +9,7 @@ std::vector<ReportedSleep> LongSleeps::with_stacks(std::span<const lf_open_time>
   constexpr std::size_t max_unwound = 2000;
   std::size_t unwound = 0;
   std::vector<ReportedSleep> sleeps;
+  sleeps.reserve(open.size());
   for (const lf_open_time& task : open) {
     if (task.sleep.interval.returned == 0) continue;
     lf_off_cpu_interval& interval =

@@ -26,12 +26,14 @@ bool has_stuck_wait(std::span<const lf_wait_total> unfinished) {
 void add_stuck_tasks(Report& findings, const Snapshot& snapshot, std::span<const lf_wait_total> counted) {
   std::set<std::pair<std::uint32_t, std::uint64_t>> tasks;
   for (const lf_wait_total& wait : counted) tasks.emplace(wait.waiter.tid, wait.waiter.started);
+  const auto is_left = [&](const Snapshot::Entry& entry) {
+    // The sleeps have the ordinary waits, with all their length.
+    return entry.is_victim && !tasks.contains(entry.link.task.identity()) &&
+           !(findings.times && entry.is_in_ordinary_sleep);
+  };
+  if (std::ranges::none_of(snapshot.entries, is_left)) return;
   const auto rest = std::make_shared<Snapshot>(snapshot);
-  for (Snapshot::Entry& entry : rest->entries) {
-    entry.is_victim &= !tasks.contains(entry.link.task.identity());
-    // The sleeps have those waits, with all their length.
-    if (findings.times && entry.is_in_ordinary_sleep) entry.is_victim = false;
-  }
+  for (Snapshot::Entry& entry : rest->entries) entry.is_victim = is_left(entry);
   findings.stuck = find_stuck(rest);
 
   // Only the part of each wait that fell in the run.
@@ -216,11 +218,12 @@ bool Session::needs_last_snapshot(std::span<const ReportedSleep> open) {
 
 void Session::stop() {
   probes_->stop();
-  if (settings_.follows_wakers) open_at_stop_ = probes_->open_times();
+  auto open_times = settings_.follows_wakers ? probes_->open_times() : std::vector<lf_open_time>{};
+  open_times_at_stop_ = transformed(open_times, &lf_open_time::times);
   unfinished_at_stop_ = unfinished_waits(probes_->control().stopped);
   has_unfinished_to_show_ = options_.over.count() > 0;
   drain_with_totals();
-  std::vector<ReportedSleep> open = long_sleeps_.with_stacks(open_at_stop_);
+  std::vector<ReportedSleep> open = long_sleeps_.with_stacks(std::exchange(open_times, {}));
   for (ReportedSleep& sleep : open) check_for_go(sleep);
   probes_->fetch_stacks();
   const auto deadline = std::chrono::steady_clock::now() + timeout_for_holders;
@@ -282,8 +285,9 @@ Report Session::findings(std::size_t count, bool with_negligible) {
   std::optional<Times> times;
   if (settings_.accounts_for_time) {
     std::vector<lf_times> parts = probes_->times();
-    for (const lf_open_time& task : is_running ? probes_->open_times() : open_at_stop_)
-      parts.push_back(task.times);
+    std::ranges::copy(
+        is_running ? transformed(probes_->open_times(), &lf_open_time::times) : open_times_at_stop_,
+        std::back_inserter(parts));
     times = attributor_.times(std::move(parts), accounts, run());
   }
   accounts.keep_if([this](LockId lock, const Account& account) {

@@ -97,7 +97,7 @@ class Session {
   std::vector<std::string> warnings_ = probes_->selection->warnings;
   std::uint64_t totals_read_at_ = 0;
   std::vector<lf_wait_total> unfinished_at_stop_;
-  std::vector<lf_open_time> open_at_stop_;
+  std::vector<lf_times> open_times_at_stop_;
   bool has_unfinished_to_show_ = false;
   std::shared_ptr<const Snapshot> snapshot_;  ///< From the end, if anything may have been stuck then.
 };

@@ -253,14 +253,30 @@ std::vector<Address> possible_mentions(const Code& code, Address begin, Address 
   const std::uint32_t span = end - begin;
   const std::uint32_t absolute = begin - code.relocation;
   const std::uint32_t relative = begin - code.address - 8;
+  const std::string_view bytes(reinterpret_cast<const char*>(code.bytes.data()), code.bytes.size());
   std::vector<Address> places;
-  for (std::size_t i = 0; i + 4 <= code.bytes.size(); ++i) {
-    std::uint32_t value = 0;
-    std::memcpy(&value, &code.bytes[i], sizeof value);
-    if (value - absolute < span || static_cast<std::uint32_t>(value + i - relative) < span + 4) [[unlikely]] {
-      places.push_back(code.address + i);
-    }
+  // Within one piece of code the third byte of such an address has few values, which memchr() finds quickly.
+  constexpr std::size_t piece_size = 8 << 10;
+  for (std::size_t start = 0; start + 4 <= bytes.size(); start += piece_size) {
+    const std::string_view third_bytes =
+        bytes.substr(start + 2, std::min(piece_size, bytes.size() - start - 3));
+    const auto search = [&](std::uint32_t least, std::uint64_t count) {
+      for (std::uint64_t high = least >> 16; high <= (least + std::min<std::uint64_t>(count, 1 << 24)) >> 16;
+           ++high) {
+        for (std::size_t at = -1;
+             (at = third_bytes.find(static_cast<char>(high), at + 1)) != std::string_view::npos;) {
+          std::uint32_t value = 0;
+          std::memcpy(&value, &bytes[start + at], sizeof value);
+          if (value - absolute < span || static_cast<std::uint32_t>(value + start + at - relative) < span + 4)
+            places.push_back(code.address + start + at);
+        }
+      }
+    };
+    search(absolute, span);
+    search(relative - start - piece_size, span + piece_size + 4);
   }
+  std::ranges::sort(places);
+  places.erase(std::unique(places.begin(), places.end()), places.end());
   return places;
 }
 

@@ -1,5 +1,9 @@
 #include <gtest/gtest.h>
 
+#include <cstring>
+#include <random>
+#include <set>
+
 #include "arch/instruction.hpp"
 #include "base/text.hpp"
 #include "tests/support/process.hpp"
@@ -32,6 +36,25 @@ TEST(Decoder, AgreesWithObjdumpOnLengthsAndTargets) {
     ++checked;
   }
   EXPECT_GT(checked, 100'000);
+}
+
+TEST(Decoder, FindsEachPlaceThatMayMentionAVariable) {
+  std::mt19937 random(1);  // NOLINT(*msc*): the same cases in each run.
+  for (int round = 0; round < 200; ++round) {
+    std::vector<std::uint8_t> bytes(4 + random() % 100'000);
+    const arch::Address text = 0xffffffff81000000 + random() % (1 << 24),
+                        variable = text + random() % (1 << 26), size = 1 + random() % (2 << round % 18);
+    std::set<arch::Address> planted;
+    for (std::size_t at = (bytes.size() - 4) % 997; at + 4 <= bytes.size(); at += 997) {
+      const arch::Address named = variable + random() % size, next_instruction = text + at + 4 + random() % 5;
+      const std::uint32_t operand = random() % 2 == 0 ? named : named - next_instruction;
+      std::memcpy(&bytes[at], &operand, sizeof operand);
+      planted.insert(text + at);
+    }
+    const auto found = arch::x86::processor.possible_mentions({bytes, text}, variable, variable + size);
+    ASSERT_TRUE(std::ranges::includes(found, planted)) << round;
+    ASSERT_LE(found.size(), 2 * planted.size()) << round;
+  }
 }
 
 }  // namespace

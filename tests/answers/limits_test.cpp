@@ -66,7 +66,7 @@ TEST_F(GuestLimits, CpuMaxIsSetAboveTheHolder) {
 
 TEST_F(GuestLimits, AHolderWhoseCpuWeTakeToLookIsStillBusyOnIt) {
   const Caller app("app", waiting_behind(compute));
-  const Json why = Json::parse(must_run({"taskset", "1", lockfilter_path, "why", "--format", "json"}));
+  const Json why = parse_json(must_run({"taskset", "1", lockfilter_path, "why", "--format", "json"}));
   EXPECT_EQ(why.at("chains").at(0).at("cause"), "cpu") << why;
 }
 

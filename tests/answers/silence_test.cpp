@@ -23,7 +23,7 @@ using testing::HasSubstr;
 
 TEST(Members, ThisKernelHasAllThatAreRead) {
   for (const Json& check :
-       Json::parse(must_run({lockfilter_path, "doctor", "--format", "json"})).at("checks")) {
+       parse_json(must_run({lockfilter_path, "doctor", "--format", "json"})).at("checks")) {
     const bool is_wanted = check.at("name") == "struct members" || check.at("name") == "user memory";
     EXPECT_TRUE(!is_wanted || check.at("ok") == true) << check;
   }

@@ -131,7 +131,7 @@ TEST(GuestBlame, FollowsACgroupInAPidNamespaceThroughHotplug) {
   const Outcome outcome =
       run({"unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", script, lockfilter_path, stalls_path});
   ASSERT_EQ(outcome.status, 0) << outcome;
-  const Json locks = Json::parse(outcome.out).at("locks");
+  const Json locks = parse_json(outcome.out).at("locks");
   const Json& holder = locks.at(0).at("holders").at(0);
   EXPECT_EQ(holder.at("comm"), "sleeper") << outcome;
   EXPECT_EQ(holder.at("cgroup"), "/victims");

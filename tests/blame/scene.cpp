@@ -12,8 +12,8 @@ void await_watching(const Process& blame) {
 
 void expect_to_be_read_back(const std::string& json) {
   const std::string again = stalls::to_json(stalls::from_json(json));
-  if (again == json) return;  // The tests are not optimised: parsing both takes seconds in a guest.
-  EXPECT_THAT(Json::diff(Json::parse(json), Json::parse(again)), testing::IsEmpty());
+  if (again == json) return;
+  EXPECT_THAT(Json::diff(parse_json(json), parse_json(again)), testing::IsEmpty());
 }
 
 Blame::Blame(const Words& arguments, const std::function<void(const Process&)>& meanwhile) {
@@ -29,7 +29,7 @@ Blame::Blame(const Words& arguments, const std::function<void(const Process&)>& 
   const std::size_t start = outcome.out.find('{');
   if (outcome.status != 0 || start == std::string::npos)
     throw std::runtime_error(testing::PrintToString(outcome));
-  json = Json::parse(outcome.out.substr(start));
+  json = parse_json(outcome.out.substr(start));
   expect_to_be_read_back(outcome.out.substr(start));
   for (const Json& each : json.at("locks")) {
     auto sum = each.at("handoff_ns").get<std::uint64_t>() + each.at("unknown_ns").get<std::uint64_t>();

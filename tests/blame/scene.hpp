@@ -2,14 +2,11 @@
 
 #include <gmock/gmock.h>
 
-#include <nlohmann/json.hpp>
-
+#include "tests/support/json.hpp"
 #include "tests/support/process.hpp"
 #include "tests/support/stalls.hpp"
 
 namespace lockfilter::test {
-
-using Json = nlohmann::json;
 
 /// A run of lockfilter blame. It checks that each lock's shares add up to its waiting, and the sleeps to
 /// their time.

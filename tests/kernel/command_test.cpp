@@ -5,12 +5,12 @@
 #include <algorithm>
 #include <csignal>
 #include <filesystem>
-#include <nlohmann/json.hpp>
 
 #include "base/process.hpp"
 #include "base/text.hpp"
 #include "filter/attach/perf_event.hpp"
 #include "tests/support/errors.hpp"
+#include "tests/support/json.hpp"
 #include "tests/support/perf.hpp"
 #include "tests/support/scratch.hpp"
 
@@ -117,7 +117,7 @@ TEST(AttachCommand, FiltersARunningPerfUntilItExits) {
 
   const Outcome outcome = lockfilter.wait();
   ASSERT_EQ(outcome.status, 0) << outcome;
-  const auto counters = nlohmann::json::parse(outcome.out);
+  const auto counters = parse_json(outcome.out);
   const auto names = perf_script(scratch.path("data"), "comm");
   EXPECT_THAT(names, Each("kept"));
   EXPECT_GT(names.size(), 0);

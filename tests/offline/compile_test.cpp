@@ -1,8 +1,6 @@
 // Evidence and compiling, for a kernel that is small enough to know by heart.
 #include <gmock/gmock.h>
 
-#include <nlohmann/json.hpp>
-
 #include "base/text.hpp"
 #include "bpf/abi/page_heads.h"
 #include "bpf/abi/task_state.h"
@@ -11,6 +9,7 @@
 #include "kallsyms/classify.hpp"
 #include "tests/offline/tiny_kernel.hpp"
 #include "tests/support/errors.hpp"
+#include "tests/support/json.hpp"
 #include "tests/support/process.hpp"
 
 namespace lockfilter::test {
@@ -174,7 +173,7 @@ TEST_F(Offline, AnInlinedReleaseIsExit4) {
 }
 
 TEST_F(Offline, JsonHasThePromisedKeys) {
-  const auto compiled = nlohmann::json::parse(
+  const auto compiled = parse_json(
       command({"compile", "lock_held(wrapper) && lock_held(mmap_lock):W", "--format", "json"}).out);
   EXPECT_EQ(compiled["version"], 1);
   EXPECT_EQ(compiled["warnings"].size(), 1);
@@ -182,7 +181,7 @@ TEST_F(Offline, JsonHasThePromisedKeys) {
   EXPECT_EQ(compiled["locks"][0]["kind"], "mutex");
   EXPECT_EQ(compiled["locks"][0]["evidence"], "call-site");
   EXPECT_TRUE(compiled["locks"][1]["address"].is_null());
-  const auto listed = nlohmann::json::parse(command({"locks", "wrapper", "--format", "json"}).out);
+  const auto listed = parse_json(command({"locks", "wrapper", "--format", "json"}).out);
   EXPECT_EQ(listed["locks"][0]["address"], compiled["locks"][0]["address"]);
 }
 
@@ -214,8 +213,8 @@ TEST(Commands, RefusedHooksAreExit4WithWhatWouldWork) {
   EXPECT_THAT(outcome.err, Says("exec_update_lock", "function hooks",
                                 "lock_held(current->signal->exec_update_lock):W needs none"));
 
-  const auto report = nlohmann::json::parse(
-      run({"env", "LOCKFILTER_WITHOUT=hooks", lockfilter_path, "doctor", "--format", "json"}).out);
+  const auto report =
+      parse_json(run({"env", "LOCKFILTER_WITHOUT=hooks", lockfilter_path, "doctor", "--format", "json"}).out);
   std::map<std::string, nlohmann::json> checks;
   for (const auto& check : report["checks"]) checks[check["name"]] = check;
   EXPECT_EQ(checks["filters"]["ok"], true);

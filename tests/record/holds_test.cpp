@@ -1,11 +1,10 @@
 // Holds of mmap_lock, which tracepoints time on any kernel, and the logic that needs no kernel.
 #include "tests/record/holds.hpp"
 
-#include <nlohmann/json.hpp>
-
 #include "base/text.hpp"
 #include "profile/record/long_holds.hpp"
 #include "profile/record/off_cpu.hpp"
+#include "tests/support/json.hpp"
 
 namespace lockfilter::test {
 namespace {
@@ -23,8 +22,7 @@ Words with_workload(Words arguments) {
 
 TEST(Holds, EachIsOneEventWithTheStackThatTookTheLock) {
   const Recording recording(with_workload({"lock_held(mmap_lock):W", "--holds", "-g"}));
-  const auto json =
-      nlohmann::json::parse(run_lockfilter({"report", "-i", recording.path, "--format", "json"}).out);
+  const auto json = parse_json(run_lockfilter({"report", "-i", recording.path, "--format", "json"}).out);
   std::uint64_t flips = 0;
   for (const auto& site : json["events"].back()["holds"]) {
     if (site["stack"].dump().find("workload::flip") == std::string::npos) continue;

@@ -1,13 +1,12 @@
 #include <gmock/gmock.h>
 #include <unistd.h>
 
-#include <nlohmann/json.hpp>
-
 #include "base/file.hpp"
 #include "base/text.hpp"
 #include "profile/report/formats.hpp"
 #include "tests/report/story.hpp"
 #include "tests/support/browser.hpp"
+#include "tests/support/json.hpp"
 #include "tests/support/process.hpp"
 #include "tests/support/scratch.hpp"
 
@@ -55,10 +54,10 @@ TEST_F(Report, GroupsByTheKeysGiven) {
 }
 
 TEST_F(Report, Json) {
-  const auto json = nlohmann::json::parse(report({"--format", "json"}));
+  const auto json = parse_json(report({"--format", "json"}));
   EXPECT_EQ(json["samples"], story_samples);
   const auto& rows = json["events"][0]["rows"];
-  EXPECT_EQ(rows[0], nlohmann::json::parse(R"({"samples": 1, "time_ns": 6000000, "lock": "cgroup_mutex",
+  EXPECT_EQ(rows[0], parse_json(R"({"samples": 1, "time_ns": 6000000, "lock": "cgroup_mutex",
       "comm": "mover", "pid": 10, "tid": 10, "cgroup": "/movers", "state": "sleeping",
       "stack": ["__schedule", "rcu_sync_enter", "cgroup_procs_write"]})"));
   EXPECT_EQ(rows.back()["comm"], printable(hostile));
@@ -103,7 +102,7 @@ TEST_F(Report, ProtocDecodesPprof) {
 }
 
 TEST_F(Report, ATraceHasEachThreadsStacksOverTime) {
-  const auto trace = nlohmann::json::parse(report({"--format", "trace"}));
+  const auto trace = parse_json(report({"--format", "trace"}));
   Words of_mover;
   for (const auto& event : trace.at("traceEvents")) {
     if (event.at("tid") != 10 || event.at("ph") != "X") continue;

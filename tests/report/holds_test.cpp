@@ -3,11 +3,10 @@
 
 #include <gmock/gmock.h>
 
-#include <nlohmann/json.hpp>
-
 #include "profile/perfdata/bytes.hpp"
 #include "profile/report/formats.hpp"
 #include "tests/report/story.hpp"
+#include "tests/support/json.hpp"
 #include "tests/support/process.hpp"
 #include "tests/support/scratch.hpp"
 
@@ -74,8 +73,8 @@ hold: 16.1 ms in 102 holds
 TEST(HoldsReport, JsonHasEachSite) {
   const Scratch scratch;
   const std::string path = write_holds(scratch.path("perf.data"));
-  const auto json = nlohmann::json::parse(
-      run_lockfilter({"report", "-i", path, "--format", "json", "--sort", "count"}).out);
+  const auto json =
+      parse_json(run_lockfilter({"report", "-i", path, "--format", "json", "--sort", "count"}).out);
   EXPECT_FALSE(json["events"][0].contains("holds"));
   auto site = json["events"][1]["holds"][0];
   EXPECT_EQ(site["histogram"].back(), R"({"from_ns": 100000, "below_ns": 200000, "count": 1})"_json);

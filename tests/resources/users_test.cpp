@@ -52,7 +52,7 @@ TEST(GuestUsers, AHolderIsQueuedBehindAnotherContainersLoad) {
                     "a CPU; sh[^\n]* has had [0-9]+% of that CPU\n"));
   // It takes the other CPU, so that it is no user itself.
   const Json why =
-      Json::parse(must_run({"taskset", "2", lockfilter_path, "why", "--format", "json", "-p", app.id()}));
+      parse_json(must_run({"taskset", "2", lockfilter_path, "why", "--format", "json", "-p", app.id()}));
   expect_main_user(root_of(why.at("chains").at(0)), "no-cpu", hog, noisy.path);
 }
 

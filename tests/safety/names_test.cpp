@@ -1,11 +1,11 @@
 // A real task, program, function and cgroup with hostile names, through every output.
 #include <filesystem>
-#include <nlohmann/json.hpp>
 
 #include "base/file.hpp"
 #include "base/text.hpp"
 #include "tests/record/recording.hpp"
 #include "tests/support/errors.hpp"
+#include "tests/support/json.hpp"
 
 namespace lockfilter::test {
 namespace {
@@ -60,7 +60,7 @@ TEST_F(Names, StayTextInReports) {
     return expect_text({"report", "-i", recording, "--by", "comm,cgroup,stack", "--format", format});
   };
   EXPECT_THAT(report("text"), Says(escaped));
-  const auto rows = nlohmann::json::parse(report("json")).at("events").at(0).at("rows");
+  const auto rows = parse_json(report("json")).at("events").at(0).at("rows");
   expect_task(rows.at(0));
   // A thread that is off the CPU at the start has no user stack, and can be the heaviest row.
   Words frames;
@@ -78,9 +78,7 @@ TEST_F(Names, StayTextInBlame) {
               Says("%  " + escaped, "victims: " + escaped));
   EXPECT_THAT(expect_text({"report", "-i", recording}), Says(escaped));
   const auto lock =
-      nlohmann::json::parse(expect_text({"blame", "-p", pid, "--duration", "1s", "--format", "json"}))
-          .at("locks")
-          .at(0);
+      parse_json(expect_text({"blame", "-p", pid, "--duration", "1s", "--format", "json"})).at("locks").at(0);
   expect_task(lock.at("holders").at(0));
   expect_task(lock.at("victims").at(0));
 }
@@ -91,9 +89,8 @@ TEST(NativeNames, AKernelSymbolStaysTextAndIsListedByAddress) {
       "kallsyms",
       formatted("ffffffff82000000 d {}_mutex\t[{}]\nffffffff82000020 d next\n", hostile, hostile));
   EXPECT_THAT(expect_text({"locks", "--kallsyms", kallsyms}), Says("\n0xffffffff82000000 ", escaped));
-  const auto lock = nlohmann::json::parse(expect_text({"locks", "--kallsyms", kallsyms, "--format", "json"}))
-                        .at("locks")
-                        .at(0);
+  const auto lock =
+      parse_json(expect_text({"locks", "--kallsyms", kallsyms, "--format", "json"})).at("locks").at(0);
   EXPECT_EQ(lock.at("module"), escaped);
 }
 

@@ -1,8 +1,9 @@
 pkg_check_modules(fuse3 REQUIRED IMPORTED_TARGET fuse3)
 
+lockfilter_library(test_json SOURCES json.cpp USES nlohmann_json::nlohmann_json)
 lockfilter_library(test_support
   SOURCES disk.cpp hanging_fuse.cpp perf.cpp process.cpp sampler.cpp scratch.cpp
-  USES lockfilter_base GTest::gmock_main nlohmann_json::nlohmann_json PkgConfig::fuse3)
+  USES lockfilter_base test_json GTest::gmock_main PkgConfig::fuse3)
 target_compile_definitions(test_support PUBLIC
   LOCKFILTER_SOURCE_DIR="${PROJECT_SOURCE_DIR}" LOCKFILTER_BINARY_DIR="${PROJECT_BINARY_DIR}")
 # Optimising tests costs more time than it saves.

@@ -83,7 +83,7 @@ TEST(Doctor, NeverSendsAUserToDoctor) {
     if (arch::is_arm64) lacking.insert("RCU readers");
     if (arch::is_arm64 && guest == "6.1") lacking.insert({"variables", "function hooks"});
     if (arch::is_arm64 && guest != "7.3") lacking.insert("slab caches");  // Its spinlocks are inlined.
-    for (const Json& check : Json(Json::parse(outcome.out).at("checks"))) {
+    for (const Json& check : Json(parse_json(outcome.out).at("checks"))) {
       if (check.at("name") == "PMU") {
         EXPECT_EQ(check.at("gives").dump().find("no samples") != std::string::npos, arch::is_arm64) << check;
       } else {

@@ -66,7 +66,7 @@ class StuckLock {
   }
 
   void expect_blamed(const std::string& findings) const {
-    const Json json = Json::parse(findings);
+    const Json json = parse_json(findings);
     if (!has_owner_) return;
     const Json lock = lock_named(json, name_);
     EXPECT_EQ(lock.at("holders").at(0).at("tid"), holder_.tid()) << lock;
@@ -197,7 +197,7 @@ TEST(GuestStuckLocks, CgroupsHaveNamesWhileAMkdirWaitsForCgroupMutex) {
       lock.start(for_a_moment({"record", "cgroup == /jam", "-a", "-F", "100", "-o", scratch.path("data")}));
   const Outcome blamed = outcome_of(blame);
   lock.expect_blamed(blamed.out);
-  EXPECT_EQ(Json::parse(blamed.out).at("locks").at(0).at("victims").at(0).at("cgroup"), "/jam") << blamed;
+  EXPECT_EQ(parse_json(blamed.out).at("locks").at(0).at("victims").at(0).at("cgroup"), "/jam") << blamed;
   EXPECT_EQ(outcome_of(record).status, 0);
   EXPECT_THAT(run_lockfilter({"report", "-i", scratch.path("data"), "--by", "cgroup"}).out,
               Says("100.0%", "/jam"));

@@ -33,7 +33,7 @@ TEST(GuestTargets, AUnitAContainerOrAPodStandsForItsCgroupInEachCommand) {
                             mkdir -p db.service/pod$0/$1 x/db2.service db2; echo $2 >db.service/pod$0/$1/cgroup.procs)",
             uid, id, inside.victim()});
   const auto victims_with = [](const Words& command) {
-    const Json answer = Json::parse(must_run(Words{lockfilter_path} + command + Words{"--format", "json"}));
+    const Json answer = parse_json(must_run(Words{lockfilter_path} + command + Words{"--format", "json"}));
     std::vector<pid_t> victims;
     for (const Json& chain : answer.at("chains")) victims.push_back(chain.at("links").at(0).at("pid"));
     return victims;
@@ -93,9 +93,9 @@ TEST(NativeTargets, TimesAreRightInATimeNamespace) {
   const Scratch scratch;
   const Stall stall({"stuck"});
   const auto shifted = [&](const std::string& arguments) {
-    return Json::parse(run_script(scratch.path(), "unshare --time --fork --monotonic=100000 $0 " + arguments +
-                                                      " --duration 200ms --format json")
-                           .out);
+    return parse_json(run_script(scratch.path(), "unshare --time --fork --monotonic=100000 $0 " + arguments +
+                                                     " --duration 200ms --format json")
+                          .out);
   };
   const Json recorded = shifted("record 'pid > 0' -t " + stall.victim());
   EXPECT_THAT(recorded.at("off_cpu_ns").get<double>(), testing::AllOf(testing::Ge(2e8), testing::Lt(1e11)))
@@ -118,7 +118,7 @@ TEST(GuestTargets, AHolderOutsideOurNamespacesHasACgroupAndAWarning) {
   stall.await_waits(10);
   scratch.write("enough", "");
   const Outcome outcome = outcome_of(blame);
-  const Json holder = lock_named(Json::parse(outcome.out), "cgroup_mutex").at("holders").at(0);
+  const Json holder = lock_named(parse_json(outcome.out), "cgroup_mutex").at("holders").at(0);
   EXPECT_EQ(holder.at("comm"), "mover") << outcome;
   EXPECT_EQ(holder.at("pid"), 0);
   EXPECT_THAT(holder.at("cgroup").get<std::string>(), testing::AnyOf("/../left", "/../right"));

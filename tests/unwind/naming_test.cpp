@@ -4,10 +4,10 @@
 #include <sys/mman.h>
 
 #include <filesystem>
-#include <nlohmann/json.hpp>
 
 #include "profile/perfdata/writer.hpp"
 #include "profile/unwind/build_id_cache.hpp"
+#include "tests/support/json.hpp"
 #include "tests/support/scratch.hpp"
 #include "tests/unwind/caller.hpp"
 
@@ -56,7 +56,7 @@ class NamingTest : public testing::Test {
     options.insert(options.begin(), {"report", "-i", recording, "--format", "json"});
     const Outcome outcome = run_lockfilter(options);
     EXPECT_EQ(outcome.status, 0) << outcome;
-    const auto json = nlohmann::json::parse(outcome.out);
+    const auto json = parse_json(outcome.out);
     return {json["events"][0]["rows"][0]["stack"], json["warnings"]};
   }
 

@@ -7,8 +7,8 @@ namespace {
 Json pod_in_manual() {
   const std::string manual = LOCKFILTER_SOURCE_DIR "/docs/guide/kubernetes.md";
   const std::string program = "import json, sys, yaml; json.dump(yaml.safe_load(sys.stdin), sys.stdout)";
-  return Json::parse(must_run({"sh", "-c", "sed -n '/^```yaml/,/^```$/{/```/!p}' $0 | python3 -c \"$1\"",
-                               manual, program}))
+  return parse_json(must_run({"sh", "-c", "sed -n '/^```yaml/,/^```$/{/```/!p}' $0 | python3 -c \"$1\"",
+                              manual, program}))
       .at("spec")
       .at("template")
       .at("spec");

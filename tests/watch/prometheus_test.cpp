@@ -55,7 +55,7 @@ TEST(NativePrometheus, TheShippedRuleFiresAtTheFirstStall) {
   ASSERT_TRUE(eventually([&] { return !query("root:lockfilter_stalled_seconds:rate5m").empty(); }));
   EXPECT_THAT(query("300 * victim:lockfilter_stalled_seconds:rate5m > bool 0.7"), Says("victim=", "=> 1 @"));
   const Json dashboard =
-      Json::parse(read_file(LOCKFILTER_SOURCE_DIR "/tools/packaging/lockfilter.dashboard.json"));
+      parse_json(read_file(LOCKFILTER_SOURCE_DIR "/tools/packaging/lockfilter.dashboard.json"));
   for (const Json& panel : dashboard.at("panels")) {
     std::string expression = panel.at("targets").at(0).at("expr");
     expression.replace(expression.find("$instance"), 9, ".*");

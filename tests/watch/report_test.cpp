@@ -12,7 +12,7 @@ class NativeIncidents : public testing::Test {
  protected:
   /// The saved one, with some changes.
   std::string add(const std::string& name, const Json& changes) {
-    Json incident = Json::parse(read_file(saved_incident));
+    Json incident = parse_json(read_file(saved_incident));
     incident["id"] = name;
     incident.merge_patch(changes);
     std::filesystem::create_directories(std::filesystem::path(scratch.path(name)).parent_path());
@@ -29,7 +29,7 @@ class NativeIncidents : public testing::Test {
 
 /// The saved one, with only its longest chain: frontend, mover, linker and backup.
 Json with_one_chain() {
-  Json incident = Json::parse(read_file(saved_incident));
+  Json incident = parse_json(read_file(saved_incident));
   incident["chains"] = Json::array({incident.at("chains").at(0)});
   incident["locks"] = Json::array({incident.at("locks").at(0)});
   incident["locks"][0]["holders"] = Json::array({incident.at("locks").at(0).at("holders").at(0)});
@@ -91,7 +91,7 @@ TEST_F(NativeIncidents, AreRankedAcrossMachinesAndBadFilesAreSkipped) {
                    "cut.json: it is damaged", "deep.json: it is damaged",
                    "huge.json: it is larger than 64 MiB", "skipped 1 file with neither", "notes.txt"));
   EXPECT_EQ(split(outcome.err, '\n').size(), 6) << outcome.err;
-  const Json json = Json::parse(text_from({"report", "-i", scratch.path(), "--format", "json"}));
+  const Json json = parse_json(text_from({"report", "-i", scratch.path(), "--format", "json"}));
   EXPECT_EQ(json.at("ranking").at(0).at("hosts"), Json::array({"web1", "web2"}));
   EXPECT_EQ(json.at("incidents").size(), 3);
 
@@ -199,7 +199,7 @@ TEST_F(NativeIncidents, AStallThatTwoRunsSawCountsOnce) {
   const auto seen = [&](char run, int number, Json changes) {
     changes["id"] = formatted("lockfilter-20261229T112905.785Z-00000000000{}-{}", run, number);
     add(formatted("{}{}.json", run, number), changes);
-    return Json::parse(shell("$0 report -i . --format json").out).at("incidents");
+    return parse_json(shell("$0 report -i . --format json").out).at("incidents");
   };
   seen('a', 1, {{"duration_ns", 2'600'000'000}});
   const Json once = seen('b', 1, {{"started", "2026-12-29T11:29:05.791Z"}, {"duration_ns", 2'700'000'000}});
@@ -232,7 +232,7 @@ TEST_F(NativeIncidents, AGuessMakesTheRestOfItsChainProbableInEachFormat) {
   add("fact.json", {{"duration_ns", 1}});
   EXPECT_THAT(shell("$0 report -i .").out,
               ContainsRegex("mutex  probably backup  [^\n]*\n1 ns [^\n]*mutex  backup "));
-  const Json ranking = Json::parse(shell("$0 report -i . --format json").out).at("ranking");
+  const Json ranking = parse_json(shell("$0 report -i . --format json").out).at("ranking");
   EXPECT_EQ(ranking.at(0).at("root_is_guess"), true);
   EXPECT_EQ(ranking.at(1).at("root_is_guess"), false);
 }

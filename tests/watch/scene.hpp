@@ -17,7 +17,7 @@ inline std::vector<Json> incidents_in(const std::string& folder) {
   for (const auto& entry : std::filesystem::directory_iterator(folder)) {
     const std::string name = entry.path().filename();
     if (!name.starts_with("lockfilter-")) continue;
-    if (const auto text = try_read_file(entry.path())) by_name[name] = Json::parse(*text);
+    if (const auto text = try_read_file(entry.path())) by_name[name] = parse_json(*text);
   }
   std::vector<Json> incidents;
   incidents.reserve(by_name.size());
@@ -38,7 +38,6 @@ inline std::string summaries_in(const std::string& folder) {
 inline Json await_incident(const std::string& folder, const std::map<std::string, Json>& wanted) {
   Json found;
   const auto is_wanted = [&](const Json& incident) {
-    found = incident;
     return std::ranges::all_of(wanted, [&](const auto& entry) {
       const Json::json_pointer key(entry.first);
       return incident.contains(key) && incident.at(key) == entry.second;
@@ -46,7 +45,11 @@ inline Json await_incident(const std::string& folder, const std::map<std::string
   };
   const auto has_come = [&] {
     ::usleep(100'000);
-    return std::filesystem::exists(folder) && std::ranges::any_of(incidents_in(folder), is_wanted);
+    if (!std::filesystem::exists(folder)) return false;
+    for (Json& incident : incidents_in(folder)) {
+      if (is_wanted(found = std::move(incident))) return true;
+    }
+    return false;
   };
   if (!eventually(has_come, std::chrono::seconds{60}))
     throw std::runtime_error(formatted("no incident has {}:\n{}The last is {}", Json(wanted).dump(),

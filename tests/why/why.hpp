@@ -23,7 +23,7 @@ struct Why {
     command.insert(command.end(), arguments.begin(), arguments.end());
     const std::string json = must_run(command);
     expect_to_be_read_back(json);
-    chains = Json::parse(json).at("chains");
+    chains = parse_json(json).at("chains");
   }
 
   /// The chain that has this thread among its victims.

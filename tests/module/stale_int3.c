@@ -24,6 +24,7 @@ static void rewrite(volatile u8* code) {
 }
 
 static int on_trap(struct notifier_block* self, unsigned long event, void* data) {
+  (void)self;
   struct pt_regs* regs = ((struct die_args*)data)->regs;
   if (event != DIE_INT3 || user_mode(regs) || *(u8*)(regs->ip - 1) == INT3) return NOTIFY_DONE;
   traps++;

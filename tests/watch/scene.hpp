@@ -47,7 +47,8 @@ inline Json await_incident(const std::string& folder, const std::map<std::string
     ::usleep(100'000);
     if (!std::filesystem::exists(folder)) return false;
     for (Json& incident : incidents_in(folder)) {
-      if (is_wanted(found = std::move(incident))) return true;
+      found = std::move(incident);
+      if (is_wanted(found)) return true;
     }
     return false;
   };

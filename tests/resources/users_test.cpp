@@ -135,11 +135,12 @@ TEST(GuestWithManyCpus, AWorkItemWaitsForACpuThatARealTimeTaskKeeps) {
       END { for (i = cpus - 1; i > 0 && used[i]; i--); print i })",
        "/proc/interrupts"}));
   // Otherwise other tasks get 50 ms of each second. Since 6.12 a server of the fair scheduler gives them
-  // that.
+  // that, but 7.3 sets up none for a CPU that comes online after the boot.
   const auto leave_others = [cpu](const std::string& limit_us, const std::string& server_ns) {
     write_setting("/proc/sys/kernel/sched_rt_runtime_us", limit_us);
-    const std::string server = formatted("/sys/kernel/debug/sched/fair_server/cpu{}/runtime", cpu);
-    if (std::filesystem::exists(server)) write_setting(server, server_ns);
+    const std::string server = formatted("/sys/kernel/debug/sched/fair_server/cpu{}/", cpu);
+    if (try_read_file(server + "period").value_or("0\n") != "0\n")
+      write_setting(server + "runtime", server_ns);
   };
   leave_others("-1", "0");
   std::optional<Process> spinner;

@@ -242,6 +242,9 @@ void Session::stop() {
   } catch (const Error& error) {
     warn(formatted("tasks that are still stuck were not followed further: {}", error.what()));
   }
+  // A tick that was under way at the stop reports its sample late, and that needs its stack too.
+  probes_->drain();
+  probes_->fetch_stacks();
   attributor_.finish(open);
   const std::array readers{&kernel::paths_reader, &kernel::objects_reader};
   const Report found = findings(1);

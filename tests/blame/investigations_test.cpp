@@ -1,4 +1,5 @@
 // Stalls whose culprit is known. It must come first in blame, and in a recording of the lock's holders.
+#include <sys/resource.h>
 #include <csignal>
 
 #include "arch/host.hpp"
@@ -182,6 +183,9 @@ TEST(Investigation, OneStallAmongThousandsOfShortWaits) {
 
 TEST(Investigation, AHolderWaitsForAnotherLock) {
   const Stall stall({"chain"});
+  // Beside other tests the holder would mostly wait for a CPU, which is another stall.
+  const pid_t middle = children_of(stall.pid()).at(1);
+  ASSERT_EQ(::setpriority(PRIO_PROCESS, middle, -20), 0);
   const Blame blame({"-p", stall.victim()}, for_waits(stall, 20));
   ASSERT_EQ(blame.holder().at("comm"), "middle") << blame;
   std::map<std::string, std::uint64_t> awaited;

@@ -158,7 +158,8 @@ TEST(GuestSpinners, WatchTimesASpinAndTheSleepThatFollowsAsOneWait) {
   Actor holder, waiter;
   pin_to_cpu(0, holder.tid());
   pin_to_cpu(1, waiter.tid());
-  holder.start(formatted("rwsem_a.write {} sleep=1700 rwsem_a.end_write", repeated(16, "delay=50000")));
+  holder.act("rwsem_a.write");
+  holder.start(formatted("{} sleep=1700 rwsem_a.end_write", repeated(16, "delay=50000")));
   ::usleep(50'000);
   waiter.act("timed=rwsem_a.write rwsem_a.end_write");
   holder.finish();

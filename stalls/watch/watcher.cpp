@@ -181,7 +181,8 @@ void Watcher::listen_to_timers(std::uint64_t now) {
   if (!session_ && !hooks_.has_only_timers()) return;
   if (const std::uint32_t tid = probes_->take_frequent_spinner()) storms_.suspect(tid, now);
   if (!session_) return probes_->tend_slow_timers();
-  if (probes_->take_long_spin()) keeps_hooks_until_ = now + hooks_outlive_need_by;
+  // If the spinner has gone to sleep, a scan can take as long as --over to find it.
+  if (probes_->take_long_spin()) keeps_hooks_until_ = now + std::max(hooks_outlive_need_by, over_ns_);
 }
 
 void Watcher::measure_storms(bool is_last_time) {

@@ -35,7 +35,8 @@ struct Clues {
   std::optional<std::uint64_t> holders;
   /// For what a device holds more often than a task: only a task that is blocked in turn will do.
   bool needs_blocked_task = false;
-  bool spins = false;  ///< Then its holder is on a CPU.
+  bool spins = false;                           ///< Then its holder is on a CPU.
+  bool (*may_hold)(const Activity&) = nullptr;  ///< For what is held only within certain calls.
 };
 
 /// What is known of the tasks that the kernel's own structs lead to.

@@ -4,6 +4,11 @@
 namespace lockfilter::stalls::snapshot {
 namespace {
 
+/// An open and the reading of a folder may look up a name too.
+bool looks_up_names(const Activity& activity) {
+  return activity.passes_through({"lookup", "open", "readdir", "iterate_dir"});
+}
+
 class LookupFinder : public Finder {
  public:
   using Finder::Finder;
@@ -23,7 +28,7 @@ class LookupFinder : public Finder {
         formatted("{}{}{}", folder, folder.ends_with('/') ? "" : "/",
                   table_.machine.memory().text_at(structs_.read(*dentry, "dentry", "d_name.name")));
     return Wait{.what = {"lookup", path, "a lookup of " + printable(path), "looks up " + printable(path)},
-                .clues = Clues{.held = *dentry, .holders = 1}};
+                .clues = Clues{.held = *dentry, .holders = 1, .may_hold = looks_up_names}};
   }
 
  private:

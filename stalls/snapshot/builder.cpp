@@ -303,7 +303,7 @@ class Builder {
 
   TaskTable& table_;
   std::vector<std::pair<const WaitKind*, std::unique_ptr<Finder>>> finders_;
-  StackSearch stacks_{table_};
+  StackSearch stacks_{table_, [this](const lf_task_view& task) { return is_stuck(task); }};
   std::unordered_map<Address, std::unique_ptr<Wait>> waits_;  ///< By task, as is the next.
   std::unordered_map<Address, std::size_t> entries_;
   std::unordered_map<Address, std::size_t> processes_;  ///< Each by one of its threads.

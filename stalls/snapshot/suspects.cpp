@@ -47,12 +47,20 @@ bool StackSearch::could_hold_lock(const lf_task_view& task) {
   return !is_in_own_code;
 }
 
+/// A kernel thread gets no signals, so it sleeps interruptibly to show that it is idle. Its stack still has
+/// the words of its last job, and those addresses may belong to other objects by now.
+bool StackSearch::awaits_work(const lf_task_view& task) {
+  return (task.stack.activity.flags & LF_IN_KERNEL_THREAD) != 0 &&
+         (task.kernel_state & LF_TASK_INTERRUPTIBLE) != 0 &&
+         !table_.activity_of(task).passes_through({"worker_thread"}) && !is_stuck_(task);
+}
+
 void StackSearch::read_stacks() {
   mentions_.emplace();
   for (std::uint32_t index = 0; index < table_.tasks.size(); ++index) {
     const lf_task_view& task = table_.tasks[index];
     // What a task that runs has on its stack is from some earlier time.
-    if (task.state == LF_RUNNING || !could_hold_lock(task)) continue;
+    if (task.state == LF_RUNNING || !could_hold_lock(task) || awaits_work(task)) continue;
     candidates_.push_back(&task);
     const std::vector<__u64> words = table_.words_of(task);
     const std::vector<bool> is_in_use = words_in_use(words, addresses_in(task.stack));
@@ -87,7 +95,7 @@ std::vector<const lf_task_view*> StackSearch::running_suspects(Address lock) {
 }
 
 std::vector<const lf_task_view*> StackSearch::suspects(const Clues& clues) {
-  constexpr unsigned is_latest = 1, has_it = 2, is_blocked = 4, uses_it = 8;
+  constexpr unsigned is_latest = 1, has_it = 2, is_stuck = 4, uses_it = 8;
   if (clues.spins) return running_suspects(clues.held);
   if (!mentions_) read_stacks();
   std::map<const lf_task_view*, unsigned> signs;
@@ -110,8 +118,9 @@ std::vector<const lf_task_view*> StackSearch::suspects(const Clues& clues) {
 
   std::vector<const lf_task_view*> tasks;
   for (auto& [task, own] : signs) {
-    own |= lf_is_blocked(task->kernel_state) ? is_blocked : 0;
-    if (!clues.needs_blocked_task || (own & (is_blocked | uses_it)) == (is_blocked | uses_it))
+    if (clues.may_hold && !clues.may_hold(table_.activity_of(*task))) continue;
+    own |= is_stuck_(*task) ? is_stuck : 0;
+    if (!clues.needs_blocked_task || (lf_is_blocked(task->kernel_state) && (own & uses_it) != 0))
       tasks.push_back(task);
   }
   std::ranges::stable_sort(tasks, std::greater{}, [&](const lf_task_view* task) {

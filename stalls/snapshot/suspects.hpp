@@ -9,7 +9,9 @@ namespace lockfilter::stalls::snapshot {
 /// the code of a function on its stack. But a stack also has words from earlier calls.
 class StackSearch {
  public:
-  explicit StackSearch(TaskTable& table) : table_(table) {}
+  using TaskTest = std::function<bool(const lf_task_view&)>;
+
+  StackSearch(TaskTable& table, TaskTest is_stuck) : table_(table), is_stuck_(std::move(is_stuck)) {}
 
   /// The likeliest first. Its waiters are among them.
   std::vector<const lf_task_view*> suspects(const Clues& clues);
@@ -22,6 +24,7 @@ class StackSearch {
   };
 
   bool could_hold_lock(const lf_task_view& task);
+  bool awaits_work(const lf_task_view& task);
   /// For a lock that spins, whose holder must be on a CPU.
   std::vector<const lf_task_view*> running_suspects(Address lock);
   void read_stacks();
@@ -29,6 +32,7 @@ class StackSearch {
   Address last_mention(const kallsyms::Function& function, Address address);
 
   TaskTable& table_;
+  TaskTest is_stuck_;
   std::optional<std::vector<Mention>> mentions_;  ///< In order of their words.
   std::vector<const lf_task_view*> candidates_;
   std::map<std::pair<Address, Address>, Address> last_mentions_;

@@ -148,9 +148,11 @@ class MadeUpKernel : public Replay, public snapshot::KernelReader {
     events_.clear();
   }
 
+  snapshot::TaskTable read_tasks() { return {machine, *this, *this, names_, snapshot::Delay::until_stuck}; }
+
   /// As why does.
   Report take_report() {
-    snapshot::TaskTable table(machine, *this, *this, names_, snapshot::Delay::until_stuck);
+    snapshot::TaskTable table = read_tasks();
     const auto taken = std::make_shared<const Snapshot>(take_snapshot(table));
     return {.command = Report::Command::why, .stuck = find_stuck(taken), .warnings = taken->warnings};
   }

@@ -1,6 +1,7 @@
 #include <random>
 
 #include "stalls/output/chain_text.hpp"
+#include "stalls/snapshot/suspects.hpp"
 #include "tests/replay/made_up_kernel.hpp"
 
 namespace lockfilter::stalls {
@@ -68,6 +69,64 @@ TEST_F(Snapshots, FindTheChildOfVforkByItsPointerIntoTheParentsStack) {
   set(address_of(b), "task_struct", "vfork_done", parent.stack_start + 16);
   EXPECT_THAT(cause_text(take_report().stuck.at(0).chain),
               testing::StartsWith("b has yet to call exec after vfork"));
+}
+
+TEST_F(Snapshots, SuspectOnlyATaskThatLooksUpANameOfHoldingUpALookup) {
+  const Address dentry = address_of(victim) + 0x30000, root = dentry + 0x1000, super_block = root + 0x1000;
+  for (const Address each : {dentry, root}) {
+    set(each, "dentry", "d_sb", super_block);
+    set(each, "dentry", "d_parent", root);
+  }
+  set(super_block, "super_block", "s_root", root);
+  const bool has_union = machine.kernel().types().member("dentry", "d_u").has_value();
+  set(dentry, "dentry", has_union ? "d_u.d_in_lookup_hash.pprev" : "d_in_lookup_hash.pprev", root);
+
+  put_to_sleep(victim, LF_TASK_UNINTERRUPTIBLE, 500 * ms,
+               frames({"d_alloc_parallel", "lookup_slow", "syscall"}), {dentry});
+  put_to_sleep(a, LF_TASK_INTERRUPTIBLE, 600 * ms, frames({"lookup_slow", "syscall"}), {dentry});
+  // It once used another dentry that lay at the same address.
+  put_to_sleep(b, LF_TASK_INTERRUPTIBLE, 9000 * ms, frames({"read", "syscall"}), {dentry});
+  const Report report = take_report();
+  const std::vector<Link>& links = report.stuck.at(0).chain.links;
+  EXPECT_EQ(links.at(1).task.comm, "a");
+  EXPECT_EQ(links.at(0).suspects->count, 1);
+}
+
+class StaleWords : public MadeUpKernel {
+ protected:
+  /// It has the lock's address on its stack.
+  void sleeps(Tid tid, std::uint64_t ns, std::uint32_t flags, std::string_view function = "read") {
+    lf_frames stack = frames({function});
+    stack.activity.flags = LF_ACTIVITY_IS_KNOWN | flags;
+    put_to_sleep(tid, LF_TASK_INTERRUPTIBLE, ns, stack, {rwsem.address});
+  }
+
+  /// Their names, the likeliest first.
+  std::string suspects(std::optional<Tid> stuck = {}, Address latest_holder = 0) {
+    snapshot::TaskTable table = read_tasks();
+    snapshot::StackSearch search(table, [&](const lf_task_view& task) { return task.tid == stuck; });
+    std::string names;
+    for (const lf_task_view* task : search.suspects({.held = rwsem.address, .latest_holder = latest_holder}))
+      names += task->id.comm;
+    return names;
+  }
+};
+
+TEST_F(StaleWords, MakeNoSuspectOfAKernelThreadThatAwaitsWork) {
+  sleeps(a, 9000 * ms, LF_IN_KERNEL_THREAD);
+  EXPECT_EQ(suspects(), "");
+  EXPECT_EQ(suspects(a), "a");
+  EXPECT_EQ(suspects({}, address_of(a)), "a");
+  // An idle worker sleeps in another state, so this one is at work.
+  sleeps(b, 9000 * ms, LF_IN_KERNEL_THREAD, "worker_thread");
+  EXPECT_EQ(suspects(), "b");
+}
+
+TEST_F(StaleWords, PutNoTaskBeforeOneThatIsStuck) {
+  sleeps(a, 9000 * ms, LF_IN_SYSCALL);
+  sleeps(b, 500 * ms, LF_IN_SYSCALL);
+  EXPECT_EQ(suspects(), "ab");
+  EXPECT_EQ(suspects(b), "ba");
 }
 
 TEST_F(Snapshots, FindAThrottledWriterWhereverThePassFallsAmongItsSleeps) {

@@ -30,6 +30,8 @@ inline kallsyms::SymbolTable made_up_symbols() {
       ffffffff81000b00 T process_backlog
       ffffffff81000c00 T net_rx_action
       ffffffff81000d00 T irq_exit_rcu
+      ffffffff81000e00 T lookup_slow
+      ffffffff81000f00 T d_alloc_parallel
       ffffffff81001000 T __sched_text_start
       ffffffff81001100 T mutex_lock
       ffffffff81001200 T rt_spin_lock

@@ -22,8 +22,8 @@ namespace {
 using testing::HasSubstr;
 
 TEST(Members, ThisKernelHasAllThatAreRead) {
-  for (const Json& check :
-       parse_json(must_run({lockfilter_path, "doctor", "--format", "json"})).at("checks")) {
+  const Json doctor = parse_json(must_run({lockfilter_path, "doctor", "--format", "json"}));
+  for (const Json& check : doctor.at("checks")) {
     const bool is_wanted = check.at("name") == "struct members" || check.at("name") == "user memory";
     EXPECT_TRUE(!is_wanted || check.at("ok") == true) << check;
   }

@@ -248,6 +248,16 @@ bool enters(Address target, Address function) {
   return target == function || target == function - 9 || target == function - 10;
 }
 
+/// Visits each offset in `bytes` that has the third byte of one of `count` numbers from `least` on.
+void find_third_bytes(std::string_view bytes, std::uint32_t least, std::uint64_t count, const auto& visit) {
+  const std::uint64_t most = least + std::min<std::uint64_t>(count, 1 << 24);
+  for (std::uint64_t high = least >> 16; high <= most >> 16; ++high) {
+    const auto byte = static_cast<char>(high);
+    for (std::size_t at = bytes.find(byte); at != std::string_view::npos; at = bytes.find(byte, at + 1))
+      visit(at);
+  }
+}
+
 std::vector<Address> possible_mentions(const Code& code, Address begin, Address end) {
   // An address takes 32 bits: absolute, or relative to the instruction's end, which is up to 4 bytes on.
   const std::uint32_t span = end - begin;
@@ -260,20 +270,14 @@ std::vector<Address> possible_mentions(const Code& code, Address begin, Address 
   for (std::size_t start = 0; start + 4 <= bytes.size(); start += piece_size) {
     const std::string_view third_bytes =
         bytes.substr(start + 2, std::min(piece_size, bytes.size() - start - 3));
-    const auto search = [&](std::uint32_t least, std::uint64_t count) {
-      for (std::uint64_t high = least >> 16; high <= (least + std::min<std::uint64_t>(count, 1 << 24)) >> 16;
-           ++high) {
-        for (std::size_t at = -1;
-             (at = third_bytes.find(static_cast<char>(high), at + 1)) != std::string_view::npos;) {
-          std::uint32_t value = 0;
-          std::memcpy(&value, &bytes[start + at], sizeof value);
-          if (value - absolute < span || static_cast<std::uint32_t>(value + start + at - relative) < span + 4)
-            places.push_back(code.address + start + at);
-        }
-      }
+    const auto check = [&](std::size_t offset) {
+      std::uint32_t value = 0;
+      std::memcpy(&value, &bytes[start + offset], sizeof value);
+      if (value - absolute < span || static_cast<std::uint32_t>(value + start + offset - relative) < span + 4)
+        places.push_back(code.address + start + offset);
     };
-    search(absolute, span);
-    search(relative - start - piece_size, span + piece_size + 4);
+    find_third_bytes(third_bytes, absolute, span, check);
+    find_third_bytes(third_bytes, relative - start - piece_size, span + piece_size + 4, check);
   }
   std::ranges::sort(places);
   places.erase(std::unique(places.begin(), places.end()), places.end());

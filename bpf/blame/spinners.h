@@ -137,9 +137,9 @@ static __noinline void lf_time_spin(void* context, struct lf_blame_cpu* cpu, int
   if (lf_blame_settings.stays_loaded) lf_note_spinner(spin, lock_class != LF_NO_CLASS ? tid : 0);
   const int has_left = spin->address && spin->total.tid != tid;
   const int goes_on_elsewhere = has_left && !address && lf_follow_to_queue(spin, now);
-  if (has_left ? !goes_on_elsewhere
-               : spin->address && spin->address != address && !lf_has_interrupted_softirq())
-    lf_end_spin(spin);
+  const int has_lock =
+      !has_left && spin->address && spin->address != address && !lf_has_interrupted_softirq();
+  if (has_lock || (has_left && !goes_on_elsewhere)) lf_end_spin(spin);
   spin->period = lf_span_of_tick(now - cpu->tick.time);
   if (address && !lf_sleeping_wait_of(tid) && !lf_spinning_wait_of(tid))
     lf_begin_spin(context, spin, lock_class, address, now);

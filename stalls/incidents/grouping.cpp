@@ -123,7 +123,11 @@ bool Incidents::leave_out_counted_part(ExplainedWait& wait) {
   const std::uint64_t began = std::max(counted->second.first, wait.began),
                       ended = std::min(counted->second.second, wait.ended);
   if (ended <= began) return true;
-  wait.began < began ? wait.ended -= ended - began : wait.began = ended;
+  if (wait.began < began) {
+    wait.ended -= ended - began;
+  } else {
+    wait.began = ended;
+  }
   return wait.length() >= gap_within_stall(over_ns_);
 }
 

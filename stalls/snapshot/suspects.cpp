@@ -8,6 +8,9 @@
 namespace lockfilter::stalls::snapshot {
 namespace {
 
+/// The signs that a task is a holder. Each outweighs all before it.
+constexpr unsigned is_latest = 1, has_it = 2, is_stuck = 4, uses_it = 8;
+
 /// For each word of a stack, whether it is surely still in use: it is in the scheduler's or a lock's frames,
 /// or where a function saves its caller's registers. `frames` are the return addresses outside those.
 std::vector<bool> words_in_use(std::span<const __u64> words, std::span<const __u64> frames) {
@@ -94,9 +97,7 @@ std::vector<const lf_task_view*> StackSearch::running_suspects(Address lock) {
   return at_it.empty() ? in_kernel : at_it;
 }
 
-std::vector<const lf_task_view*> StackSearch::suspects(const Clues& clues) {
-  constexpr unsigned is_latest = 1, has_it = 2, is_stuck = 4, uses_it = 8;
-  if (clues.spins) return running_suspects(clues.held);
+std::map<const lf_task_view*, unsigned> StackSearch::signs_of_holding(const Clues& clues) {
   if (!mentions_) read_stacks();
   std::map<const lf_task_view*, unsigned> signs;
   for (const Address clue : {clues.held, clues.object}) {
@@ -115,7 +116,12 @@ std::vector<const lf_task_view*> StackSearch::suspects(const Clues& clues) {
   }
   if (const lf_task_view* latest = table_.task_at(clues.latest_holder); latest && could_hold_lock(*latest))
     signs[latest] |= is_latest;
+  return signs;
+}
 
+std::vector<const lf_task_view*> StackSearch::suspects(const Clues& clues) {
+  if (clues.spins) return running_suspects(clues.held);
+  std::map<const lf_task_view*, unsigned> signs = signs_of_holding(clues);
   std::vector<const lf_task_view*> tasks;
   for (auto& [task, own] : signs) {
     if (clues.may_hold && !clues.may_hold(table_.activity_of(*task))) continue;

@@ -28,6 +28,7 @@ class StackSearch {
   /// For a lock that spins, whose holder must be on a CPU.
   std::vector<const lf_task_view*> running_suspects(Address lock);
   void read_stacks();
+  std::map<const lf_task_view*, unsigned> signs_of_holding(const Clues& clues);
   /// The last place at which that function may mention the address, or 0.
   Address last_mention(const kallsyms::Function& function, Address address);
 

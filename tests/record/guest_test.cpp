@@ -56,8 +56,9 @@ TEST_F(Guest, TheHolderOfCgroupMutexIsAsleep) {
 TEST_F(Guest, TheHolderOfRtnlMutexIsIpAddingAndDeleting) {
   load_module("veth");
   const Scratch scratch;
+  // A timer falls into each of the two calls in about half of the rounds.
   const std::string batch =
-      scratch.write("batch", join(Words(15, "link add near type veth peer name far\nlink del near\n"), ""));
+      scratch.write("batch", join(Words(45, "link add near type veth peer name far\nlink del near\n"), ""));
   const Stall stall({"rtnl"});
   const Recording recording({"lock_held(rtnl_mutex)", "-a", "-g", "-F", "500", "--", "ip", "-batch", batch});
   const auto by_ip = [](std::string_view function, State state) {

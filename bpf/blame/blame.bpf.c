@@ -178,7 +178,7 @@ int lf_adopt_wait(const __u64* arguments) {
       (struct lf_cpu_time){lf_tid_of(old.task), LF_OF_TASK(old.task, se.sum_exec_runtime)};
   lf_note_user_wait(wait, old.task, &found);
   lf_publish_old_wait(wait, &old);
-  lf_sample_waiter_if_due(wait, old.task, &found);
+  lf_sample_waiter_if_due(wait, old.task, &found, 0);
   return 0;
 }
 

@@ -139,9 +139,18 @@ __noinline int lf_note_own_user_wait(struct lf_wait* wait, const struct lf_unrep
   return 0;
 }
 
-__noinline int lf_sample_waiter_if_due(const struct lf_wait* wait, __u64 waiter,
-                                       const struct lf_unreported_wait* found) {
-  if (!wait || !found) return 0;
+// User space could read it too, but by then the task may be in another call. Old waits are adopted one by
+// one.
+LF_INLINE int lf_copy_sleepers_stack(struct lf_futex_sample* futex, __u64 task, __u64 top) {
+  static struct lf_user_stack chunks;
+  lf_copy_user_stack(&chunks, task, sizeof futex->stack / LF_USER_CHUNK + 2);
+  const __u64 offset = top % LF_USER_CHUNK;
+  return chunks.size >= offset + sizeof futex->stack &&
+         bpf_probe_read_kernel(futex->stack, sizeof futex->stack, chunks.bytes[0] + offset) == 0;
+}
+
+LF_INLINE int lf_sample_waiter_if_due(const struct lf_wait* wait, __u64 waiter,
+                                      const struct lf_unreported_wait* found, const int is_current) {
   const int is_futex = (wait->classes & LF_FUTEX_CLASSES) != 0;
   struct lf_waiter_stack* report = lf_start_waiter_sample_if_due(
       wait, waiter, is_futex && !(found->traits & LF_IN_SHARED_MEMORY) ? lf_program_of(waiter) : 0);
@@ -152,13 +161,18 @@ __noinline int lf_sample_waiter_if_due(const struct lf_wait* wait, __u64 waiter,
     futex->lock_class = found->lock_class;
     futex->traits = found->traits;
     lf_describe_user_context(&futex->context, waiter);
-    const void* top = (void*)futex->context.registers[LF_USER_SP_AT / sizeof(__u64)];
-    const int is_copied =
-        waiter == bpf_get_current_task() && bpf_probe_read_user(futex->stack, sizeof futex->stack, top) == 0;
+    const __u64 top = futex->context.registers[LF_USER_SP_AT / sizeof(__u64)];
+    const int is_copied = is_current ? bpf_probe_read_user(futex->stack, sizeof futex->stack, (void*)top) == 0
+                                     : lf_copy_sleepers_stack(futex, waiter, top);
     futex->size = is_copied ? sizeof futex->stack : 0;
   }
   lf_submit(report);
   return 0;
+}
+
+__noinline int lf_sample_own_unreported_wait(const struct lf_wait* wait,
+                                             const struct lf_unreported_wait* found) {
+  return wait && found && lf_sample_waiter_if_due(wait, bpf_get_current_task(), found, 1);
 }
 
 // A task's CPU time as its wait began. Tasks that share one of these overwrite each other's.
@@ -191,7 +205,7 @@ LF_INLINE void lf_begin_unreported_wait(__u64* arguments, __u32 tid) {
       (struct lf_cpu_time){tid, ((struct task_struct*)arguments[1])->se.sum_exec_runtime};
   lf_publish_wait(wait, found->address);
   lf_note_own_user_wait(wait, found);
-  lf_sample_waiter_if_due(wait, task, found);
+  lf_sample_own_unreported_wait(wait, found);
 }
 
 // The task comes to a CPU. Or else it leaves one, since the kernel has skipped our program as it came.

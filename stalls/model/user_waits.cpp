@@ -31,9 +31,10 @@ const std::vector<UserWait> user_waits{
 };
 
 const std::vector<std::pair<std::string_view, std::vector<std::string_view>>> glibc_locks{
-  {"glibc::malloc", {"malloc", "calloc", "realloc", "memalign", "free", "arena_get"}},
-  {"glibc::loader", {"_dl_", "dlopen", "dlclose", "dlsym", "dladdr", "dl_iterate_phdr", "ld-linux"}},
-  {"glibc::stdio",  {"_IO_", "printf", "scanf", "put", "getc", "gets", "getdelim", "fwrite", "fread", "fflush", "fclose", "fseek", "flockfile"}},
+  {"glibc::malloc", {"malloc", "calloc", "realloc", "memalign", "valloc", "free", "arena_get", "mallinfo", "mallopt"}},
+  {"glibc::loader", {"_dl_", "dlopen", "dlmopen", "dlclose", "dlsym", "dlvsym", "dladdr", "dl_iterate_phdr", "ld-linux"}},
+  {"glibc::stdio",  {"_IO_", "printf", "scanf", "put", "getc", "gets", "getdelim", "fwrite", "fread", "fflush", "fclose", "fseek", "flockfile",
+                     "ftell", "fgetpos", "fsetpos", "rewind", "feof", "ferror", "clearerr", "setvbuf"}},
 };
 // clang-format on
 

@@ -192,5 +192,14 @@ TEST_F(WakeUps, EachRowOfTheTableIsToldByItsFunctionsAndItsCall) {
   EXPECT_EQ(class_of("futex", {"syscall", "flush(ProcSleep*, Unsafe_Park&)"}), "none");
 }
 
+// A lock is named by its first waiter, which may be in any of the functions that take it.
+TEST(GlibcLocks, AreToldByTheirRarerTakersToo) {
+  for (const auto& [function, lock_class] : std::map<std::string, std::string>{{"mallinfo2", "glibc::malloc"},
+                                                                               {"dlvsym", "glibc::loader"},
+                                                                               {"ftello", "glibc::stdio"},
+                                                                               {"pthread_mutex_lock", ""}})
+    EXPECT_EQ(glibc_class_of(std::vector<std::string>{"__lll_lock_wait_private", function}), lock_class);
+}
+
 }  // namespace
 }  // namespace lockfilter::stalls

@@ -4,15 +4,17 @@
 #include <csignal>
 
 #include "base/text.hpp"
-#include "tests/blame/scene.hpp"
 #include "tests/held/truth.hpp"
 #include "tests/record/recording.hpp"
+#include "tests/why/why.hpp"
 
 namespace lockfilter::test {
 namespace {
 
 TEST(GuestGracePeriods, AreBlamedOnTheReaderAndNotOnATaskThatOnlyRuns) {
   guest_kernel();
+  pin_grace_period_thread(0);
+  const AtEnd unpin{[] { pin_grace_period_thread(-1); }};
   Process victim([] {
     ::prctl(PR_SET_NAME, "victim");
     pin_to_cpu(0);
@@ -28,7 +30,7 @@ TEST(GuestGracePeriods, AreBlamedOnTheReaderAndNotOnATaskThatOnlyRuns) {
   };
   const Blame blame({"--lock", "rcu", "-p", std::to_string(victim.pid())}, [&](const Process&) {
     const Process reader(on_cpu(1, "reader", "rcu.read task.loop rcu.end_read task.nap"));
-    const Process timer(on_cpu(0, "timer", "sleep=400 task.free"));
+    const Process timer(on_cpu(0, "timer", "sleep=800 task.free"));
     const Process decoy(on_cpu(0, "decoy", "work=1 task.nap"));
     await_name(reader, "reader");
     await_name(decoy, "decoy");

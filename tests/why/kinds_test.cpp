@@ -130,8 +130,12 @@ TEST(GuestWhy, AGracePeriodLeadsToWhoDelaysIt) {
     run({"sh", "-c", "taskset -p $0 $1; for irq in /proc/irq/*/smp_affinity; do echo $0 >$irq; done", mask,
          std::to_string(::getpid())});
   };
-  const AtEnd unpin{[&] { use_cpus("3"); }};
+  const AtEnd unpin{[&] {
+    use_cpus("3");
+    pin_grace_period_thread(-1);
+  }};
   use_cpus("1");
+  pin_grace_period_thread(0);
   EXPECT_EQ(Why({"-p", std::to_string(::getpid())}).chains, Json::array());
   const Process reader([&] {
     ::prctl(PR_SET_NAME, "reader");

@@ -4,6 +4,7 @@
 #include <list>
 
 #include "base/text.hpp"
+#include "examples/pin_to_cpu.hpp"
 #include "tests/blame/scene.hpp"
 
 namespace lockfilter::test {
@@ -75,6 +76,11 @@ class Caller : public Process {
       throw std::runtime_error(formatted("{} does not wait", name));
   }
 };
+
+/// Queued behind a reader that spins, RCU's own thread could not even begin a grace period.
+inline void pin_grace_period_thread(int cpu) {
+  pin_to_cpu(cpu, std::stoi(must_run({"pgrep", "-x", "rcu_(preempt|sched)"})));
+}
 
 /// Acts as the test ends, however it does.
 struct AtEnd {

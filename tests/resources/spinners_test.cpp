@@ -184,7 +184,7 @@ TEST(GuestSpinners, LockWaitingKeepsJustTheSamplesOfASpin) {
     Filter waiting(compile(formatted("lock_waiting({})", lock), guest_kernel())),
         others(compile(formatted("!lock_waiting({})", lock), guest_kernel()));
     const auto kept_by =
-        [&, script = formatted("repeat=40 {0}.{1} {0}.{2} work=2", lock, take, drop)](Filter& filter) {
+        [&, script = formatted("repeat=120 {0}.{1} {0}.{2} work=2", lock, take, drop)](Filter& filter) {
           Sampler sampler(software_event(PERF_COUNT_SW_CPU_CLOCK, 1'000'000));
           const Attachment attachment = filter.attach(sampler.fd());
           return sampler.during([&] { act(script); });

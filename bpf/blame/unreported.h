@@ -160,6 +160,7 @@ LF_INLINE int lf_sample_waiter_if_due(const struct lf_wait* wait, __u64 waiter,
     futex->user_address = found->user_address;
     futex->lock_class = found->lock_class;
     futex->traits = found->traits;
+    futex->is_old = !is_current;
     lf_describe_user_context(&futex->context, waiter);
     const __u64 top = futex->context.registers[LF_USER_SP_AT / sizeof(__u64)];
     const int is_copied = is_current ? bpf_probe_read_user(futex->stack, sizeof futex->stack, (void*)top) == 0

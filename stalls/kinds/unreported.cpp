@@ -120,8 +120,10 @@ NamedLock name_of(const lf_unreported_wait& wait, const lf_task_view& waiter,
                   const KernelReader& kernel_reader, KernelFacts& kernel) {
   const LockKind kind = kallsyms::kind_of(static_cast<lf_class>(wait.lock_class), false);
   kernel::WaiterSample waiter_sample{wait.address, kind};
-  const lf_futex_sample futex{wait.user_address, wait.lock_class, 0, static_cast<__u16>(wait.traits),
-                              kernel_reader.user_context(waiter)};
+  const lf_futex_sample futex{.user_address = wait.user_address,
+                              .lock_class = static_cast<__u16>(wait.lock_class),
+                              .traits = static_cast<__u16>(wait.traits),
+                              .context = kernel_reader.user_context(waiter)};
   if (kind == LockKind::futex)
     waiter_sample.bytes = {reinterpret_cast<const std::uint8_t*>(&futex), sizeof futex};
   return {{wait.range != 0 ? lf_range_key(wait.address, wait.range) : wait.address, kind},

@@ -87,7 +87,7 @@ ObjectPtr Futexes::describe(const kernel::WaiterSample& waiter_sample, ObjectPtr
   const std::vector<std::string> functions = stacks_.frames_of(stack);
   object.is_idle = !is_lock(futex, stack, places);
   if (object.is_idle) {
-    idle_.push_back({waiter_sample.address, futex.size != 0 || before});
+    idle_.push_back({waiter_sample.address, (futex.size != 0 && futex.is_old == 0) || before});
     return before ? before : std::make_shared<const kernel::LockObject>(std::move(object));
   }
 

@@ -64,7 +64,7 @@ TEST(NativeFutexes, ThreadsThatIdleWaitForNoLock) {
   EXPECT_EQ(Why({"-p", program.id()}).chains, Json::array());
 }
 
-// The stack of a wait from before the start is read late, and by then may show something else.
+// The next wait at that address is looked at anew.
 TEST(NativeFutexes, AnOldWaitThatLooksIdleDoesNotHideItsLock) {
   const Ready program({mutexes_path, "disguised"});
   const Blame blame({"-p", program.id()}, [&](const Process&) {

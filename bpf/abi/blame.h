@@ -15,10 +15,12 @@ enum {
   LF_QUEUED_TASKS = 8,
   LF_SIGHTINGS_OF_SPINNER = 3,  // In 8 ticks.
   LF_TOTAL_BITS = 8,
-  LF_IDLE_FUTEX_BITS = 10,
-  LF_UNTIL_NEXT_WAIT = 1,  // In the key of an idle futex, whose low bits are free.
   LF_TOTALS = 1 << LF_TOTAL_BITS,
-  LF_NO_SLOT = 1 << 30  // Of a total that is only reported, once it is done.
+  LF_IDLE_FUTEX_BITS = 10,
+  // In the key of an idle futex, whose low bits are free:
+  LF_UNTIL_NEXT_WAIT = 1,
+  LF_BEING_CHECKED = 2,  // Its waits are timed, but ticks still pass it over.
+  LF_NO_SLOT = 1 << 30   // Of a total that is only reported, once it is done.
 };
 
 struct lf_selected {
@@ -249,8 +251,8 @@ struct lf_futex_sample {
   __u64 user_address;
   __u16 lock_class;
   __u16 size;  // 0 if the waiter's memory was out of reach.
-  __u16 traits;
-  __u16 is_old;  // The wait began before we attached.
+  __u32 traits;
+  __u64 switches;  // The waiter's count in this sleep. 0 if whoever asks will check that it has stayed.
   struct lf_user_context context;
   __u8 stack[LF_BYTES_AROUND_LOCK - 48 - sizeof(struct lf_user_context)];
 };

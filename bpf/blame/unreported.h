@@ -13,12 +13,14 @@ LF_INLINE __u64* lf_idle_futex_at(__u64 key) {
 }
 
 LF_INLINE int lf_is_idle_futex(__u64 key) {
-  return (*lf_idle_futex_at(key) & ~(__u64)LF_UNTIL_NEXT_WAIT) == key;
+  return (*lf_idle_futex_at(key) & ~(__u64)(LF_UNTIL_NEXT_WAIT | LF_BEING_CHECKED)) == key;
 }
 
 // Has user space classify it again, by the wait that is beginning.
-LF_INLINE void lf_doubt_idle_futex(__u64 key) {
-  *lf_idle_futex_at(key) = 0;
+LF_INLINE void lf_doubt_idle_futex(__u64 key, int is_surely_lock) {
+  __u64* mark = lf_idle_futex_at(key);
+  if (!is_surely_lock && (*mark & LF_BEING_CHECKED)) return;
+  *mark = is_surely_lock ? 0 : key | LF_BEING_CHECKED;
   lf_latest_waiter_of(key)->address = 0;
 }
 
@@ -160,7 +162,7 @@ LF_INLINE int lf_sample_waiter_if_due(const struct lf_wait* wait, __u64 waiter,
     futex->user_address = found->user_address;
     futex->lock_class = found->lock_class;
     futex->traits = found->traits;
-    futex->is_old = !is_current;
+    futex->switches = lf_switch_count(waiter);
     lf_describe_user_context(&futex->context, waiter);
     const __u64 top = futex->context.registers[LF_USER_SP_AT / sizeof(__u64)];
     const int is_copied = is_current ? bpf_probe_read_user(futex->stack, sizeof futex->stack, (void*)top) == 0
@@ -198,7 +200,8 @@ LF_INLINE void lf_begin_unreported_wait(__u64* arguments, __u32 tid) {
   if (is_futex && !lf_is_target(task, tid) && !lf_has_user_locks(task) &&
       !lf_contains(&lf_wakers, bpf_get_current_pid_tgid() >> 32))
     return;
-  if (is_futex && lf_is_idle_futex(found->address)) lf_doubt_idle_futex(found->address);
+  if (is_futex && lf_is_idle_futex(found->address))
+    lf_doubt_idle_futex(found->address, found->lock_class != LF_FUTEX_UNSURE);
   struct lf_wait* wait = lf_open_unreported_wait(tid, found);
   if (!wait) return;
   lf_start_timing(wait, task, tid, 0, lf_range_key(found->address, found->range));

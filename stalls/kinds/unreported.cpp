@@ -28,7 +28,11 @@ class UnreportedFinder : public Finder {
     const auto [known, is_new] = locks_.try_emplace({found.address, found.range});
     if (is_new) known->second = name_of(found, sleeper.view, table_.kernel_reader, table_.kernel);
     const NamedLock& lock = known->second;
-    if (!lock.object || lock.object->is_idle) return std::nullopt;
+    if (!lock.object || lock.object->is_idle) {
+      // The stack of one that has run since says nothing of the futex's other waiters.
+      if (is_new && !table_.kernel_reader.is_still_asleep(sleeper.view)) locks_.erase(known);
+      return std::nullopt;
+    }
 
     Wait wait{.what = WaitsFor::of(lock),
               .reads = found.lock_class == LF_FLOCK_READ || found.lock_class == LF_FUTEX_READ,
@@ -122,7 +126,7 @@ NamedLock name_of(const lf_unreported_wait& wait, const lf_task_view& waiter,
   kernel::WaiterSample waiter_sample{wait.address, kind};
   const lf_futex_sample futex{.user_address = wait.user_address,
                               .lock_class = static_cast<__u16>(wait.lock_class),
-                              .traits = static_cast<__u16>(wait.traits),
+                              .traits = static_cast<__u32>(wait.traits),
                               .context = kernel_reader.user_context(waiter)};
   if (kind == LockKind::futex)
     waiter_sample.bytes = {reinterpret_cast<const std::uint8_t*>(&futex), sizeof futex};

@@ -68,6 +68,15 @@ bool Futexes::is_lock(const lf_futex_sample& futex, std::uint32_t stack,
       });
 }
 
+std::uint32_t Futexes::stack_of(const lf_futex_sample& futex, std::vector<Address>& places) {
+  if (futex.size != 0) {
+    const std::size_t size = std::min<std::size_t>(futex.size, sizeof futex.stack);
+    return stacks_.number_of(futex.context, {reinterpret_cast<const char*>(futex.stack), size}, &places);
+  }
+  return futex.switches != 0 ? stacks_.number_if_stayed(futex.context, futex.switches, &places)
+                             : stacks_.number_of(futex.context, &places);
+}
+
 ObjectPtr Futexes::describe(const kernel::WaiterSample& waiter_sample, ObjectPtr before) {
   lf_futex_sample futex{};
   if (waiter_sample.bytes.size() < offsetof(lf_futex_sample, stack)) return before;
@@ -76,21 +85,25 @@ ObjectPtr Futexes::describe(const kernel::WaiterSample& waiter_sample, ObjectPtr
   // A private futex's key comes back in a process that gets the same mm.
   if ((futex.traits & LF_IN_SHARED_MEMORY) == 0) object.identity = {futex.context.program};
   if (before && before->identity != object.identity) before = nullptr;
-  if (before && !before->is_idle) return before;
+  const bool was_lock = before && !before->is_idle, is_unsure = futex.lock_class == LF_FUTEX_UNSURE;
+  if (was_lock && !is_unsure) return before;
 
-  const std::string copy = futex.size != 0
-                               ? std::string(reinterpret_cast<const char*>(futex.stack),
-                                             std::min<std::size_t>(futex.size, sizeof futex.stack))
-                               : stacks_.stack_of(futex.context);
   std::vector<Address> places;
-  const std::uint32_t stack = copy.empty() ? 0 : stacks_.number_of(futex.context, copy, &places);
-  const std::vector<std::string> functions = stacks_.frames_of(stack);
+  const std::uint32_t stack = stack_of(futex, places);
   object.is_idle = !is_lock(futex, stack, places);
-  if (object.is_idle) {
-    idle_.push_back({waiter_sample.address, (futex.size != 0 && futex.is_old == 0) || before});
-    return before ? before : std::make_shared<const kernel::LockObject>(std::move(object));
-  }
+  // A lock's memory can go to a condition variable, but it takes a function's name to tell that.
+  if (was_lock && (!object.is_idle || is_named_for_lock(stacks_.frames_of(stack)).value_or(true)))
+    return before;
 
+  using enum FutexVerdict::Kind;
+  const bool was_idle = before && before->is_idle;
+  if (is_unsure)
+    verdicts_.push_back({waiter_sample.address, !object.is_idle ? lock : was_idle ? idle_again : seems_idle});
+  if (!object.is_idle) return name_lock(futex, stack, std::move(object));
+  return was_idle ? before : std::make_shared<const kernel::LockObject>(std::move(object));
+}
+
+ObjectPtr Futexes::name_lock(const lf_futex_sample& futex, std::uint32_t stack, kernel::LockObject object) {
   const auto pid = static_cast<int>(futex.context.pid);
   if (pid != 0) object.name = variables_.name_at(pid, futex.context.mm, futex.user_address);
   if (!stacks_.is_current(futex.context)) object.name.clear();
@@ -103,8 +116,8 @@ ObjectPtr Futexes::describe(const kernel::WaiterSample& waiter_sample, ObjectPtr
     object.exact_name = formatted("pthread({})@{}", object.name, pid);
 
   const lf_futex_call call = futex_call_in(futex.context);
-  const bool is_once =
-      futex.lock_class == LF_FUTEX_UNSURE && waits_for_once(call, functions) && !lf_is_like_rusts(&call);
+  const bool is_once = futex.lock_class == LF_FUTEX_UNSURE &&
+                       waits_for_once(call, stacks_.frames_of(stack)) && !lf_is_like_rusts(&call);
   if (is_once) object.lock_class = kernel::once_class;
   if (is_once) object.name = demangled(object.name);
   if (const std::string_view own = is_once ? "" : glibc_class_of(stacks_.frames_in_glibc(stack));

@@ -6,10 +6,12 @@
 
 namespace lockfilter::stalls::sample {
 
-struct IdleFutex {
+/// What a waiter's stack has told of a futex whose words do not show a lock.
+struct FutexVerdict {
+  enum class Kind { lock, seems_idle, idle_again };
+
   Address key = 0;
-  /// Not if it goes by a stack that was read later, when the wait may have been over.
-  bool is_certain = true;
+  Kind kind = Kind::lock;
 };
 
 /// Names the locks that futexes are words of.
@@ -20,16 +22,18 @@ class Futexes {
 
   /// The sample's bytes are an lf_futex_sample.
   ObjectPtr describe(const kernel::WaiterSample& waiter_sample, ObjectPtr before);
-  /// The futexes that have turned out to be no locks since the last call.
-  std::vector<IdleFutex> take_idle() { return std::exchange(idle_, {}); }
+  /// Since the last call.
+  std::vector<FutexVerdict> take_verdicts() { return std::exchange(verdicts_, {}); }
 
  private:
+  std::uint32_t stack_of(const lf_futex_sample& futex, std::vector<Address>& places);
+  ObjectPtr name_lock(const lf_futex_sample& futex, std::uint32_t stack, kernel::LockObject object);
   bool is_lock(const lf_futex_sample& futex, std::uint32_t stack, std::span<const Address> places) const;
 
   const LiveMachine& machine_;
   UserStacks& stacks_;
   ProcessVariables& variables_;
-  std::vector<IdleFutex> idle_;
+  std::vector<FutexVerdict> verdicts_;
 };
 
 }  // namespace lockfilter::stalls::sample

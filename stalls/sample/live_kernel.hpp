@@ -44,7 +44,7 @@ class LiveKernel : public KernelFacts {
   UserStacks& user_stacks() { return user_stacks_; }
   void list_static_locks() { static_locks_->list_now(); }
   kernel::ObjectNames& object_names() { return objects_.names(); }
-  std::vector<IdleFutex> take_idle_futexes() { return futexes_.take_idle(); }
+  std::vector<FutexVerdict> take_futex_verdicts() { return futexes_.take_verdicts(); }
 
  private:
   LiveKernel(const LiveMachine& machine, std::shared_ptr<kernel::LockNames> static_locks);

@@ -15,7 +15,7 @@ std::vector<ReportedSleep> LongSleeps::with_stacks(std::span<const lf_open_time>
     lf_off_cpu_interval& interval =
         sleeps.emplace_back(ReportedSleep{task.sleep, stack_pointer_in(task.context), true}).interval;
     if (!attributor_.is_for_lock(interval) && unwound++ < max_unwound)
-      interval.stack.user_stack = stacks_.number_of(interval, task.context);
+      interval.stack.user_stack = stacks_.number_if_stayed(task.context, interval.switches);
   }
   return sleeps;
 }

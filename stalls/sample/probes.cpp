@@ -201,9 +201,23 @@ bool Probes::keeps_history() const { return std::atomic_ref(skeleton_->bss->lf_c
 
 void Probes::stop_keeping_history() { std::atomic_ref(skeleton_->bss->lf_control.keeps_history) = 0; }
 
-void Probes::ignore_futex(Address key, bool is_certain) {
-  skeleton_->bss->lf_control.idle_futexes[lf_hash(key, LF_IDLE_FUTEX_BITS)] =
-      is_certain ? key : key | LF_UNTIL_NEXT_WAIT;
+void Probes::mark_idle_futexes(std::span<const FutexVerdict> verdicts) {
+  constexpr std::uint64_t between_checks_ns = 1'000'000'000;
+  const std::span marks(skeleton_->bss->lf_control.idle_futexes);
+  if (const std::uint64_t now = kernel::monotonic_time(); now >= next_futex_check_) {
+    next_futex_check_ = now + between_checks_ns;
+    // The report for one that is being checked may have been lost.
+    for (__u64& mark : marks)
+      mark = mark == 0 || (mark & LF_BEING_CHECKED) != 0 ? 0 : mark | LF_UNTIL_NEXT_WAIT;
+  }
+  for (const auto [key, kind] : verdicts) {
+    __u64& mark = marks[lf_hash(key, LF_IDLE_FUTEX_BITS)];
+    switch (kind) {
+      case FutexVerdict::Kind::lock: mark = 0; break;
+      case FutexVerdict::Kind::seems_idle: mark = key | LF_UNTIL_NEXT_WAIT; break;
+      case FutexVerdict::Kind::idle_again: mark = key; break;
+    }
+  }
 }
 
 void Probes::drain() {
@@ -214,7 +228,7 @@ void Probes::drain() {
 void Probes::fetch_stacks() const {
   for (auto& [interval, context] :
        records_from<lf_off_cpu_holder>(skeleton_->progs.lf_find_off_cpu_holders)) {
-    interval.stack.user_stack = user_stacks_->number_of(interval, context);
+    interval.stack.user_stack = user_stacks_->number_if_stayed(context, interval.switches);
     receiver_(interval);
   }
 }

@@ -10,6 +10,7 @@
 #include "kernel/timers.hpp"
 #include "stalls/attribution/attributor.hpp"
 #include "stalls/attribution/findings.hpp"
+#include "stalls/sample/futexes.hpp"
 #include "stalls/sample/selection.hpp"
 #include "stalls/sample/user_stacks.hpp"
 
@@ -68,8 +69,9 @@ class Probes {
   /// Whether every task's off-CPU intervals are reported. The kernel turns that on when it needs it.
   bool keeps_history() const;
   void stop_keeping_history();
-  /// Waits on it count as sleeps from now on. If that is not certain, the next one is still reported.
-  void ignore_futex(Address key, bool is_certain);
+  /// Waits on an idle futex count as sleeps. Its memory can go to a lock, so one of them is still reported
+  /// each second. Call it often.
+  void mark_idle_futexes(std::span<const FutexVerdict> verdicts);
 
   /// Reports what has happened since the last call.
   void drain();
@@ -121,7 +123,7 @@ class Probes {
   std::chrono::steady_clock::time_point waits_seen_at_, sleeps_counted_since_;
   std::size_t sleeps_ = 0;
   std::optional<lf_wait_functions> wait_functions_;
-  std::uint64_t long_spin_at_ = 0, next_hotplug_check_ = 0;
+  std::uint64_t long_spin_at_ = 0, next_hotplug_check_ = 0, next_futex_check_ = 0;
 };
 
 }  // namespace lockfilter::stalls::sample

@@ -129,7 +129,7 @@ void Session::collect_now() {
   } else {
     probes_->drain();
   }
-  for (const auto [key, is_certain] : kernel_->take_idle_futexes()) probes_->ignore_futex(key, is_certain);
+  probes_->mark_idle_futexes(kernel_->take_futex_verdicts());
   const std::uint64_t timeout = history_outlives_need_by.count() + 2 * settings_.period;
   if (probes_->keeps_history() && now >= attributor_.last_unnamed_sample() + timeout) {
     probes_->stop_keeping_history();

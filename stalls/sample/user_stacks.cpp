@@ -61,15 +61,16 @@ std::uint32_t UserStacks::number_of(const lf_user_context& context, std::vector<
   return stack.empty() ? 0 : number_of(context, stack, places);
 }
 
-std::uint32_t UserStacks::number_of(const lf_off_cpu_interval& interval, const lf_user_context& context) {
+std::uint32_t UserStacks::number_if_stayed(const lf_user_context& context, std::uint64_t switches,
+                                           std::vector<Address>* places) {
   const std::string stack = stack_of(context);
   const kallsyms::StructReader structs{machine_.kernel().types(), machine_.memory()};
   const auto of_task = [&](std::string_view member) {
     return structs.read(context.task, "task_struct", member);
   };
   const bool has_stayed = !stack.empty() && structs.read<char>(context.task, "task_struct", "on_cpu") == 0 &&
-                          of_task("nvcsw") + of_task("nivcsw") == interval.switches;
-  return has_stayed ? number_of(context, stack) : 0;
+                          of_task("nvcsw") + of_task("nivcsw") == switches;
+  return has_stayed ? number_of(context, stack, places) : 0;
 }
 
 void UserStacks::read_maps_if_stale(const lf_user_context& context) {

@@ -31,12 +31,12 @@ class UserStacks {
   std::uint32_t number_of(const lf_user_stack& copy);
   /// Unwinds a task that is asleep, by reading its stack from user space.
   std::uint32_t number_of(const lf_user_context& context, std::vector<Address>* places = nullptr);
-  /// The same, but 0 unless the task is still in that interval.
-  std::uint32_t number_of(const lf_off_cpu_interval& interval, const lf_user_context& context);
+  /// The same, but 0 if the task has run since it had that count of context switches.
+  std::uint32_t number_if_stayed(const lf_user_context& context, std::uint64_t switches,
+                                 std::vector<Address>* places = nullptr);
   /// `stack` is from the stack pointer on. `places` gets the address in each frame, leaf first.
   std::uint32_t number_of(const lf_user_context& context, std::string_view stack,
                           std::vector<Address>* places = nullptr);
-  std::string stack_of(const lf_user_context& context) const;
   /// Whether its process still runs that program, so that its mm is not another's.
   bool is_current(const lf_user_context& context) const;
 
@@ -60,6 +60,7 @@ class UserStacks {
     std::shared_ptr<std::vector<perfdata::Mmap>> maps;  ///< Only if addresses are kept.
   };
 
+  std::string stack_of(const lf_user_context& context) const;
   void read_maps_if_stale(const lf_user_context& context);
 
   const LiveMachine& machine_;

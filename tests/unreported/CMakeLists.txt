@@ -9,5 +9,5 @@ add_custom_target(rust_mutex_program DEPENDS rust_mutex)
 lockfilter_test(unreported_test
   SOURCES files_test.cpp filters_test.cpp futexes_test.cpp kernel_objects_test.cpp
   USES blame_support record_support truth_support tests_by_place
-  NATIVE BLAMES LONG */recursive:*/adaptive:*/robust:*/heap:*/standard:*/writers:*/posix:*/ofd)
+  NATIVE BLAMES LONG NativeReuse.*:*/recursive:*/adaptive:*/robust:*/heap:*/standard:*/writers:*/posix:*/ofd)
 add_dependencies(unreported_test mutexes rust_mutex_program stalls)

@@ -64,16 +64,31 @@ TEST(NativeFutexes, ThreadsThatIdleWaitForNoLock) {
   EXPECT_EQ(Why({"-p", program.id()}).chains, Json::array());
 }
 
-// The next wait at that address is looked at anew.
-TEST(NativeFutexes, AnOldWaitThatLooksIdleDoesNotHideItsLock) {
-  const Ready program({mutexes_path, "disguised"});
-  const Blame blame({"-p", program.id()}, [&](const Process&) {
+Blame blame_on_cue(const std::string& scene) {
+  const Ready program({mutexes_path, scene});
+  return Blame({"-p", program.id()}, [&](const Process&) {
     program.signal(SIGHUP);
-    ASSERT_TRUE(eventually([&] { return program.out().ends_with("contended\n"); }));
+    ASSERT_TRUE(eventually([&] { return program.out().ends_with("done\n"); }));
   });
+}
+
+void expect_bare_lock(const Blame& blame) {
   ASSERT_GT(blame.json.at("lock_count"), 0) << blame;
   EXPECT_EQ(blame.lock().at("object"), "bare_word") << blame;
   EXPECT_EQ(blame.holder().at("comm"), "holder") << blame;
+}
+
+// The next wait at that address is looked at anew.
+TEST(NativeFutexes, AnOldWaitThatLooksIdleDoesNotHideItsLock) { expect_bare_lock(blame_on_cue("disguised")); }
+
+TEST(NativeReuse, ALockIsSeenWhereAConditionVariableWas) {
+  expect_bare_lock(blame_on_cue("condition-then-lock"));
+}
+
+TEST(NativeReuse, AConditionVariableIsNotTakenForTheLockThatWasThere) {
+  const Blame blame = blame_on_cue("lock-then-condition");
+  ASSERT_EQ(blame.json.at("lock_count"), 1) << blame;
+  for (const Json& victim : blame.lock().at("victims")) EXPECT_EQ(victim.at("comm"), "victim") << blame;
 }
 
 TEST(NativeFutexes, TheTextNamesTheMutexTheThreadAndItsFunction) {

@@ -138,27 +138,71 @@ void idle() {
   while (bare_word.exchange(2) != 0) ::syscall(SYS_futex, &bare_word, FUTEX_WAIT_PRIVATE, 2, nullptr);
 }
 
-/// A lock whose first waiter has a stack that shows none. SIGHUP starts the contention.
-void disguised() {
+[[gnu::noinline]] void await_bare_condition() {
+  ::syscall(SYS_futex, &bare_word, FUTEX_WAIT_PRIVATE, 2, nullptr);
+  compute(1);
+}
+
+void release_bare_word() {
+  bare_word = 0;
+  ::syscall(SYS_futex, &bare_word, FUTEX_WAKE_PRIVATE, 3);
+}
+
+/// Runs `scene` at SIGHUP, and then prints "done".
+void on_cue(const Step& scene) {
   static sigset_t cue;
   ::sigaddset(&cue, SIGHUP);
   ::sigprocmask(SIG_BLOCK, &cue, nullptr);
+  start("starter", [scene] {
+    ::sigwaitinfo(&cue, nullptr);
+    scene();
+    ::dprintf(STDOUT_FILENO, "done\n");
+    ::pause();
+  });
+}
+
+void contend_for_bare_word(std::int64_t ns) {
+  release_bare_word();
+  contend(take_bare_lock, release_bare_word, take_bare_lock);
+  while (waited_ns < ns) ::usleep(10'000);
+}
+
+/// A new thread waits on the word for 100 ms, so many times.
+void wait_on_bare_word(int times, const char* name, void (*wait)()) {
+  for (int i = 0; i < times; ++i) {
+    bare_word = 2;
+    const std::jthread waiter([=] {
+      ::prctl(PR_SET_NAME, name);
+      wait();
+    });
+    ::usleep(100'000);
+    release_bare_word();
+  }
+}
+
+/// A lock whose first waiter has a stack that shows none.
+void disguised() {
+  on_cue([] { contend_for_bare_word(1'000'000'000); });
   bare_word = 2;
   start("early", [] {
     ::syscall(SYS_futex, &bare_word, FUTEX_WAIT_PRIVATE, 2, nullptr);
     ::pause();
   });
-  start("starter", [] {
-    const Step release = [] {
-      bare_word = 0;
-      ::syscall(SYS_futex, &bare_word, FUTEX_WAKE_PRIVATE, 3);
-    };
-    ::sigwaitinfo(&cue, nullptr);
-    release();
-    contend(take_bare_lock, release, take_bare_lock);
-    while (waited_ns < 1'000'000'000) ::usleep(10'000);
-    ::dprintf(STDOUT_FILENO, "contended\n");
-    ::pause();
+}
+
+void condition_then_lock() {
+  on_cue([] {
+    wait_on_bare_word(5, "idler", await_bare_condition);
+    contend_for_bare_word(3'000'000'000);
+  });
+}
+
+void lock_then_condition() {
+  on_cue([] {
+    wait_on_bare_word(3, "victim", take_bare_lock);
+    // A lock's waiter is reported once in two seconds.
+    ::usleep(2'100'000);
+    wait_on_bare_word(5, "idler", await_bare_condition);
   });
 }
 
@@ -213,6 +257,8 @@ int main(int argc, char** argv) {
       {"writers", rwlock(::pthread_rwlock_rdlock, ::pthread_rwlock_wrlock)},
       {"idle", idle},
       {"disguised", disguised},
+      {"condition-then-lock", condition_then_lock},
+      {"lock-then-condition", lock_then_condition},
       {"deadlock", deadlock},
       {"alone",
        [] {

@@ -4,6 +4,8 @@
 
 #include "bpf/abi/blame.h"
 
+enum { LF_CHOSEN_TASKS = 64 };
+
 enum lf_runtime { LF_NO_RUNTIME, LF_PYTHON, LF_JAVA, LF_POSTGRES };
 
 struct lf_task_view {

@@ -12,6 +12,9 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 __u64 lf_direct_map = 0;
 
+// If there are any, a pass views only these.
+__u64 lf_chosen_tasks[LF_CHOSEN_TASKS] = {};
+
 // Only one program runs at a time.
 struct lf_task_view lf_task_view = {};
 struct lf_lock_view lf_lock_view = {};
@@ -47,10 +50,18 @@ LF_INLINE void lf_view(__u64 task) {
   lf_identify(&view->id, task);
 }
 
+// An iterator can be given a thread ID, but before 6.12 it may then find only the leader of a process.
+__noinline int lf_is_chosen(__u64 task) {
+  for (int i = 0; i < LF_CHOSEN_TASKS && lf_chosen_tasks[i]; i++) {
+    if (lf_chosen_tasks[i] == task) return 1;
+  }
+  return !lf_chosen_tasks[0];
+}
+
 SEC("iter/task")
 int lf_view_tasks(struct bpf_iter__task* context) {
   struct task_struct* const visited = context->task;
-  if (!visited || (visited->__state & LF_TASK_DEAD)) return 0;
+  if (!visited || !lf_is_chosen(lf_address_of(visited)) || (visited->__state & LF_TASK_DEAD)) return 0;
   if (!lf_target.is_system_wide) lf_follow_if_named(lf_address_of(visited));
   lf_view(lf_address_of(visited));
   lf_take_stack_of(visited, &lf_task_view.stack);

@@ -107,13 +107,15 @@ std::optional<std::uint32_t> run_by_hand(const bpf_program* program,
 /// Makes one pass with an iterator program, and hands over what that writes, piece by piece.
 void run_iterator(const bpf_program* program, const std::function<void(std::string_view)>& take = {});
 
+/// `meanwhile` is called between two pieces.
 template <class Record>
-std::vector<Record> records_from(const bpf_program* iterator) {
+std::vector<Record> records_from(const bpf_program* iterator, const std::function<void()>& meanwhile = {}) {
   std::vector<Record> records;
   std::size_t size = 0;
   run_iterator(iterator, [&](std::string_view piece) {
     records.resize((size + piece.size() + sizeof(Record) - 1) / sizeof(Record));
     size += piece.copy(reinterpret_cast<char*>(records.data()) + size, piece.size());
+    if (meanwhile) meanwhile();
   });
   return records;
 }

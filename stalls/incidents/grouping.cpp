@@ -104,8 +104,17 @@ void Incidents::add(ExplainedWait wait) {
     if (wait.is_over) end(tid);
     return note(place.group, wait);
   }
+  if (leave_out_counted_part(wait)) add_new(wait);
+}
 
-  if (!leave_out_counted_part(wait)) return;
+void Incidents::add_stand_in(const ExplainedWait& wait) {
+  const auto known = open_.find(wait.victim.tid);
+  if (known != open_.end() && (known->second.wait->began < wait.ended || !wait.is_over)) return;
+  if (wait.is_over) ended_unseen_[wait.victim.identity()] = {wait.began, wait.ended};
+  add_new(wait);
+}
+
+void Incidents::add_new(const ExplainedWait& wait) {
   const auto group = group_for(wait);
   if (group->waits.size() < Stall::max_waits) {
     keep(group, wait);

@@ -13,6 +13,8 @@ class Incidents {
 
   /// It replaces what is known of the same wait, unless that tells more.
   void add(ExplainedWait wait);
+  /// For one that nothing but scans has timed. Its task may be in a later wait by now.
+  void add_stand_in(const ExplainedWait& wait);
   /// The threads whose waits go on.
   std::vector<std::uint32_t> waiting() const;
   bool is_waiting(std::uint32_t tid) const { return open_.contains(tid); }
@@ -45,6 +47,7 @@ class Incidents {
 
   bool belongs_in(const Group& group, const ExplainedWait& wait) const;
   bool leave_out_counted_part(ExplainedWait& wait);
+  void add_new(const ExplainedWait& wait);
   void keep(Groups::iterator group, const ExplainedWait& wait);
   void note(Groups::iterator group, const ExplainedWait& wait);
   void absorb(Groups::iterator group, Groups::iterator other);

@@ -49,4 +49,9 @@ std::string warning_about_slow_scans(std::uint64_t between_looks_ns, std::uint64
       report::format_time(between_looks_ns), report::format_time(over_ns + between_looks_ns));
 }
 
+std::string warning_about_late_scan(std::uint64_t gap_ns) {
+  return formatted("watch did not get to scan for {}, so a wait that ended in that time may be missing",
+                   report::format_time(gap_ns));
+}
+
 }  // namespace lockfilter::stalls

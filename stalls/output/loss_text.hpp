@@ -14,5 +14,6 @@ std::vector<std::string> warnings_about_spinners(const Report& report, const lf_
 
 /// For watch, when it looks at idle threads less often than it scans.
 std::string warning_about_slow_scans(std::uint64_t between_looks_ns, std::uint64_t over_ns);
+std::string warning_about_late_scan(std::uint64_t gap_ns);
 
 }  // namespace lockfilter::stalls

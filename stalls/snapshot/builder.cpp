@@ -12,6 +12,19 @@ namespace {
 
 constexpr std::size_t max_listed = 64;
 
+void name_wait(Link& link, const Wait& wait) {
+  if (wait.what.lock) {
+    link.wait_for(*wait.what.lock, wait.reads);
+    if (wait.cause != Cause::other) link.wait_without_holder(wait.cause);
+    return;
+  }
+  if (!wait.what.kind.empty()) link.waits_for = wait.what;
+  link.cause = wait.cause;
+  link.cause_object = wait.cause_object;
+  link.limit = {};
+  if (!wait.limit.file.empty()) link.set_cause(Cause::io_limit, wait.limit);
+}
+
 class Builder {
  public:
   explicit Builder(TaskTable& table) : table_(table) {
@@ -51,6 +64,22 @@ class Builder {
     for (const lf_task_view* task : maybe_idle) settle_idleness(entry_of(*task));
     add_users();
     snapshot_.warnings = table_.warnings;
+    return std::move(snapshot_);
+  }
+
+  Snapshot waits() {
+    for (const lf_task_view& task : table_.tasks) {
+      const Wait* wait = wait_of(task);
+      // The other end may be missing from the table, so the channel tells whether it is on this machine.
+      const bool writes_to_peer = wait && task.channel.writes && wait->what.kind == "peer";
+      if (!is_stuck(task) && !writes_to_peer) continue;
+      Snapshot::Entry& entry = snapshot_.entries[entry_of(task)];
+      if (!wait) continue;
+      entry.is_in_ordinary_sleep = wait->is_ordinary && !writes_to_peer;
+      name_wait(entry.link, *wait);
+      // It takes all tasks to tell that a lock's owner is gone.
+      if (wait->what.lock && wait->cause != Cause::disk) entry.link.wait_for(*wait->what.lock, wait->reads);
+    }
     return std::move(snapshot_);
   }
 
@@ -283,17 +312,11 @@ class Builder {
     entry.is_in_ordinary_sleep = wait->is_ordinary;
     entry.stack_pointer = wait->stack_pointer;
     entry.link.suspects = holders.suspects;
+    name_wait(entry.link, *wait);
     if (!wait->what.lock) {
-      if (!wait->what.kind.empty()) entry.link.waits_for = wait->what;
-      entry.link.cause = wait->cause;
-      entry.link.cause_object = wait->cause_object;
-      entry.link.limit = {};
-      if (!wait->limit.file.empty()) entry.link.set_cause(Cause::io_limit, wait->limit);
       if (wait->is_ordinary && !entry.next.empty()) add_user_stack(entry.next.front());
       return;
     }
-    entry.link.wait_for(*wait->what.lock, wait->reads);
-    if (wait->cause != Cause::other) entry.link.wait_without_holder(wait->cause);
     if (views_[index]->state == LF_RUNNING) name_operation(index);
     if (entry.next.empty()) return;
     // The registers of a task that runs may be from an earlier call, unless it holds a lock of the kernel's.
@@ -322,5 +345,7 @@ void require_addresses(const LiveMachine& machine) {
 }
 
 Snapshot take_snapshot(TaskTable& table) { return Builder(table).snapshot(); }
+
+Snapshot find_waits(TaskTable& table) { return Builder(table).waits(); }
 
 }  // namespace lockfilter::stalls::snapshot

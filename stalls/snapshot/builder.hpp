@@ -13,4 +13,8 @@ void require_addresses(const LiveMachine& machine);
 /// time.
 Snapshot take_snapshot(TaskTable& table);
 
+/// Finds what the table's tasks wait for, and follows none to a holder. The caller checks that they have not
+/// run meanwhile.
+Snapshot find_waits(TaskTable& table);
+
 }  // namespace lockfilter::stalls::snapshot

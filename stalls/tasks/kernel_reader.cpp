@@ -25,8 +25,16 @@ void BpfReader::use_addresses_of(const LiveMachine& machine) const {
   skeleton_->bss->lf_direct_map = machine.user_memory().direct_map();
 }
 
-std::vector<lf_task_view> BpfReader::tasks() const {
-  return records_from<lf_task_view>(skeleton_->progs.lf_view_tasks);
+std::vector<lf_task_view> BpfReader::tasks_of(const Pass& pass) const {
+  const auto choose = [&, places = std::span(skeleton_->bss->lf_chosen_tasks)] {
+    std::ranges::fill(places, 0);
+    std::copy_n(pass.chosen.begin(), std::min(pass.chosen.size(), places.size()), places.begin());
+  };
+  choose();
+  return records_from<lf_task_view>(skeleton_->progs.lf_view_tasks, [&] {
+    pass.meanwhile();
+    choose();
+  });
 }
 
 lf_task_view BpfReader::task_at(Address task) const {

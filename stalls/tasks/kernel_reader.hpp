@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <thread>
 
 #include "bpf/abi/why.h"
@@ -10,6 +11,14 @@ struct why_bpf;
 
 namespace lockfilter::stalls::snapshot {
 
+/// One pass over the tasks.
+struct Pass {
+  /// If there are any, it has only these. There may be up to LF_CHOSEN_TASKS.
+  std::vector<Address> chosen;
+  /// Called now and then, for work that cannot wait. That may include another pass.
+  std::function<void()> meanwhile = [] {};
+};
+
 /// All that a snapshot or a scan asks about tasks and locks, and the clock that it goes by. The tests make
 /// one up.
 class KernelReader {
@@ -17,7 +26,8 @@ class KernelReader {
   virtual ~KernelReader() = default;
 
   /// The tasks of our PID namespace.
-  virtual std::vector<lf_task_view> tasks() const = 0;
+  std::vector<lf_task_view> tasks() const { return tasks_of({}); }
+  virtual std::vector<lf_task_view> tasks_of(const Pass& pass) const = 0;
   /// Any other, with no stack.
   virtual lf_task_view task_at(Address task) const = 0;
   /// Whether the task with that start has not run since it had that count of context switches.
@@ -45,7 +55,7 @@ class BpfReader : public KernelReader {
   /// Without them, it finds few of the waits that the kernel does not report.
   void use_addresses_of(const LiveMachine& machine) const;
 
-  std::vector<lf_task_view> tasks() const override;
+  std::vector<lf_task_view> tasks_of(const Pass& pass) const override;
   lf_task_view task_at(Address task) const override;
   bool has_not_run(Address task, std::uint64_t started, std::uint64_t switches) const override;
   std::optional<lf_lock_view> lock(const lf_lock_id& lock) const override;

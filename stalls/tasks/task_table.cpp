@@ -3,7 +3,7 @@
 namespace lockfilter::stalls::snapshot {
 
 TaskTable::TaskTable(const LiveMachine& live, const KernelReader& loaded, KernelFacts& facts,
-                     kernel::ObjectNames& object_names, Delay given, EarlierSnapshot before)
+                     kernel::ObjectNames& object_names, Delay given, EarlierSnapshot before, const Pass& pass)
     : machine(live),
       kernel_reader(loaded),
       kernel(facts),
@@ -11,9 +11,10 @@ TaskTable::TaskTable(const LiveMachine& live, const KernelReader& loaded, Kernel
       structs{live.kernel().types(), live.memory()},
       delay(given),
       retries(live, loaded),
-      tasks(given == Delay::none ? loaded.tasks() : retries.tasks_with_attempts()),
+      tasks(given == Delay::none ? loaded.tasks_of(pass) : retries.tasks_with_attempts()),
       taken_at(loaded.now()),
       earlier(std::move(before)),
+      meanwhile_(pass.meanwhile),
       stacks_(facts) {
   for (const lf_task_view& task : tasks) by_address_[task.task] = &task;
   for_next_snapshot.taken_at = taken_at;
@@ -30,7 +31,7 @@ const lf_task_view* TaskTable::task_at(Address task) {
 }
 
 std::vector<__u64> TaskTable::words_of(const lf_task_view& task) const {
-  meanwhile();
+  meanwhile_();
   return words_between(structs.memory, task.stack_start, task.stack_end);
 }
 

@@ -55,8 +55,11 @@ struct EarlierSnapshot {
 /// The machine's tasks as one pass has found them, and the means to read and name what they wait for.
 class TaskTable {
  public:
+  /// `pass` serves Delay::none. A table of chosen tasks is quick to make, but is no place to look for a
+  /// holder.
   TaskTable(const LiveMachine& live, const KernelReader& loaded, KernelFacts& facts,
-            kernel::ObjectNames& object_names, Delay given, EarlierSnapshot before = {});
+            kernel::ObjectNames& object_names, Delay given, EarlierSnapshot before = {},
+            const Pass& pass = {});
 
   /// It also finds a task that the pass has not visited. Null unless there is a task at that address.
   const lf_task_view* task_at(Address task);
@@ -98,10 +101,9 @@ class TaskTable {
   bool has_named_target = false;
   std::set<std::string> devices;  ///< Those whose users are wanted, even if no task waits for them now.
   std::vector<std::string> warnings;
-  /// Called as each stack is read, for work that cannot wait until the snapshot is done.
-  std::function<void()> meanwhile = [] {};
 
  private:
+  const std::function<void()> meanwhile_;  ///< The pass's. It is also called as each stack is read.
   std::deque<lf_task_view> unvisited_;
   std::map<const kernel::Reader*, std::optional<StructReader>> readers_;
   std::unordered_map<Address, const lf_task_view*> by_address_;

@@ -53,6 +53,8 @@ Watcher::Watcher(const sample::Options& options)
       tasks_(machine_, target_, least_sleep(over_ns_), options.share),
       scanner_(machine_, kernel_reader_, least_sleep(over_ns_),
                [this]() -> KernelFacts& { return *kernel(); }),
+      first_looks_(over_ns_, scanner_,
+                   [this](std::vector<Address> tasks) { return find_waits(std::move(tasks)); }),
       hooks_(probes_),
       incidents_(over_ns_),
       storms_(options.share),
@@ -119,18 +121,39 @@ bool Watcher::needs_hooks(std::uint64_t now) {
   });
 }
 
+void Watcher::scan(std::uint64_t now) {
+  if (const std::uint64_t gap_ns = now - scanned_at_;
+      scanned_at_ != 0 && gap_ns > std::max(over_ns_, 2 * longest_gap_ns_)) {
+    longest_gap_ns_ = gap_ns;
+    warnings_.push_back(warning_about_late_scan(gap_ns));
+  }
+  scanned_at_ = now;
+  next_scan_ = std::max(next_scan_ + between_scans(over_ns_), now + between_scans(over_ns_) / 2);
+  for (const lf_scanned_task& idle : scanner_.update(tasks_.scan())) tasks_.set_idle(idle);
+  for (const std::uint32_t tid : tasks_.frequent_waiters()) storms_.suspect(tid, now);
+  ++health_.scans;
+  if (tasks_.turns() > 1) warn(warning_about_slow_scans(tasks_.turns() * between_scans(over_ns_), over_ns_));
+  if (scanner_.has_missed_futex()) warn(std::string(snapshot::unreadable_futex));
+}
+
+void Watcher::check_waiters() {
+  const std::uint64_t start = monotonic_time();
+  if (start >= next_scan_) scan(start);
+  const std::uint64_t now = monotonic_time();
+  Waiters& waiters = scanner_.waiters();
+  for (auto waiter = waiters.begin(); waiter != waiters.end();)
+    waiter = is_followed(waiter->second, now) && !scanner_.still_waits(waiter->second) ? waiters.erase(waiter)
+                                                                                       : std::next(waiter);
+  first_looks_.update(now, session_.has_value());
+  // With thousands of waiters this takes a while, and a snapshot must still get on.
+  const std::uint64_t end = monotonic_time();
+  next_check_ = end + std::max(between_steps(over_ns_), 2 * (end - start));
+}
+
 std::vector<IncidentVersion> Watcher::step() {
   try {
-    if (const std::uint64_t now = monotonic_time(); now >= next_scan_) {
-      next_scan_ = std::max(next_scan_ + between_scans(over_ns_), now + between_scans(over_ns_) / 2);
-      for (const lf_scanned_task& idle : scanner_.update(tasks_.scan())) tasks_.set_idle(idle);
-      for (const std::uint32_t tid : tasks_.frequent_waiters()) storms_.suspect(tid, now);
-      ++health_.scans;
-      if (tasks_.turns() > 1)
-        warn(warning_about_slow_scans(tasks_.turns() * between_scans(over_ns_), over_ns_));
-    }
-    if (scanner_.has_missed_futex()) warn(std::string(snapshot::unreadable_futex));
     follow_modules(monotonic_time());
+    check_waiters();
     follow(monotonic_time());
   } catch (const std::exception& error) {
     ++health_.errors;
@@ -143,10 +166,7 @@ std::vector<IncidentVersion> Watcher::step() {
 }
 
 void Watcher::follow(std::uint64_t now) {
-  Waiters& waiters = scanner_.waiters();
-  for (auto waiter = waiters.begin(); waiter != waiters.end();)
-    waiter = is_followed(waiter->second, now) && !scanner_.still_waits(waiter->second) ? waiters.erase(waiter)
-                                                                                       : std::next(waiter);
+  const Waiters& waiters = scanner_.waiters();
   if (session_ && now - woke_at_ >= longest_session + over_ns_) {
     take_in_waits(true);
     sleep();
@@ -161,6 +181,7 @@ void Watcher::follow(std::uint64_t now) {
   }
   update_snapshot(monotonic_time());
   take_in_waits(false);
+  take_in_first_looks(false);
 
   const bool has_any_to_follow =
       std::ranges::any_of(waiters, [&](const auto& entry) { return is_followed(entry.second, now); });
@@ -219,10 +240,19 @@ void Watcher::adopt_spinners() {
   adopted_spinners_at_ = monotonic_time();
 }
 
-void Watcher::take_snapshot() {
+Snapshot Watcher::find_waits(std::vector<Address> tasks) {
   snapshot::TaskTable table(machine_, kernel_reader_, *kernel(), kernel()->object_names(),
-                            snapshot::Delay::none, std::move(earlier_snapshot_));
-  if (session_) table.meanwhile = [this] { probes_->drain(); };
+                            snapshot::Delay::none, {}, {.chosen = std::move(tasks)});
+  return snapshot::find_waits(table);
+}
+
+void Watcher::take_snapshot() {
+  const auto meanwhile = [this] {
+    if (session_) probes_->drain();
+    if (monotonic_time() >= next_check_) check_waiters();
+  };
+  snapshot::TaskTable table(machine_, kernel_reader_, *kernel(), kernel()->object_names(),
+                            snapshot::Delay::none, std::move(earlier_snapshot_), {.meanwhile = meanwhile});
   table.devices = std::exchange(slow_devices_, {});
   snapshot_ = std::make_shared<const Snapshot>(snapshot::take_snapshot(table));
   earlier_snapshot_ = std::move(table.for_next_snapshot);
@@ -248,17 +278,23 @@ void Watcher::update_snapshot(std::uint64_t now) {
 
   take_snapshot();
   // What the snapshot has found of a task that has run since is of another wait.
-  std::erase_if(began, [&](const auto& entry) { return !scanner_.still_waits(waiters.at(entry.first)); });
+  std::erase_if(began, [&](const auto& entry) {
+    const auto waiter = waiters.find(entry.first);
+    return waiter == waiters.end() || waiter->second.began != entry.second ||
+           !scanner_.still_waits(waiter->second);
+  });
   for (ExplainedWait& wait : explain_each(began, *snapshot_, now)) {
     waiters.at(wait.victim.tid).is_in_snapshot = true;
     began.erase(wait.victim.tid);
-    incidents_.add(std::move(wait));
+    add(std::move(wait));
   }
   // The rest only had words of an earlier wait on their stacks, unless they are between two attempts.
   for (const auto& [tid, since] : began) {
     Waiter& waiter = waiters.at(tid);
-    waiter.is_in_snapshot |= !waiter.attempt;
-    if (!waiter.attempt && waiter.kind != Waiter::Kind::lock && !incidents_.is_waiting(tid))
+    if (waiter.attempt) continue;
+    waiter.is_in_snapshot = true;
+    first_looks_.settle(tid, since, now);
+    if (waiter.kind != Waiter::Kind::lock && !incidents_.is_waiting(tid))
       tasks_.set_idle(waiters.extract(tid).mapped().task);
   }
   for (const std::string& warning : snapshot_->warnings) warn(warning);
@@ -309,8 +345,21 @@ void Watcher::add(std::vector<lf_wait_total> long_waits, bool are_over) {
   if (long_waits.empty() || !session_) return;
   for (ExplainedWait& wait : session_->explain(long_waits, snapshot_)) {
     wait.is_over = are_over;
-    incidents_.add(std::move(wait));
+    add(std::move(wait));
   }
+}
+
+void Watcher::add(ExplainedWait wait) {
+  first_looks_.settle(wait.victim.tid, wait.began, wait.ended);
+  incidents_.add(std::move(wait));
+}
+
+void Watcher::take_in_first_looks(bool is_last_call) {
+  const FirstLooks::Ended ended = first_looks_.take_ended(is_last_call);
+  for (const ExplainedWait& wait : ended.waits) incidents_.add_stand_in(wait);
+  const Losses losses{.untimed_waits = ended.lost};
+  incidents_.add_losses(losses);
+  health_.losses += losses;
 }
 
 void Watcher::sleep() {
@@ -335,6 +384,7 @@ std::chrono::milliseconds Watcher::pause() const {
 
 std::vector<IncidentVersion> Watcher::finish() {
   take_in_waits(true);
+  take_in_first_looks(true);
   return incidents_.take_due(monotonic_time(), /*is_last_call=*/true);
 }
 

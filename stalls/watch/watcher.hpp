@@ -5,6 +5,7 @@
 #include "stalls/sample/live_kernel.hpp"
 #include "stalls/sample/session.hpp"
 #include "stalls/tasks/task_table.hpp"
+#include "stalls/watch/first_looks.hpp"
 #include "stalls/watch/hooks.hpp"
 #include "stalls/watch/modules.hpp"
 #include "stalls/watch/scanner.hpp"
@@ -39,15 +40,21 @@ class Watcher {
  private:
   bool is_followed(const Waiter& waiter, std::uint64_t now) const;
   bool needs_hooks(std::uint64_t now);
+  void scan(std::uint64_t now);
+  /// Finds the waits that have begun, grown long or ended. A snapshot is interrupted for this.
+  void check_waiters();
   void follow(std::uint64_t now);
   void wake(std::uint64_t now);
   void adopt_spinners();
   void listen_to_timers(std::uint64_t now);
   void measure_storms(bool is_last_time);
+  Snapshot find_waits(std::vector<Address> tasks);
   void take_snapshot();
   void update_snapshot(std::uint64_t now);
   void take_in_waits(bool is_last_time);
+  void take_in_first_looks(bool is_last_call);
   void add(std::vector<lf_wait_total> long_waits, bool are_over);
+  void add(ExplainedWait wait);
   void sleep();
   void follow_modules(std::uint64_t now);
   /// For the incidents that are under way, and once for whoever runs us.
@@ -63,6 +70,7 @@ class Watcher {
   snapshot::BpfReader kernel_reader_;
   TaskList tasks_;
   TaskScanner scanner_;
+  FirstLooks first_looks_;
   Hooks hooks_;
   Incidents incidents_;
   StormMeter storms_;
@@ -79,7 +87,7 @@ class Watcher {
   std::uint64_t next_scan_ = 0, next_snapshot_ = 0, next_explanation_ = 0, next_wake_ = 0, woke_at_ = 0,
                 snapshot_taken_at_ = 0, adopted_spinners_at_ = 0, keeps_hooks_until_ = 0,
                 needed_hooks_at_ = 0, next_snapshot_of_hangs_ = 0, next_module_check_ = 0,
-                measured_until_ = 0;
+                measured_until_ = 0, next_check_ = 0, scanned_at_ = 0, longest_gap_ns_ = 0;
   Health health_;
   std::vector<std::string> warnings_;
   std::set<std::string> past_warnings_;

@@ -49,8 +49,8 @@ memory() { # OVER MILLISECONDS COUNT ROUNDS
   stop $tool $cued
 }
 
-catches() { # KIND MILLISECONDS OVER_MILLISECONDS
-  start_stalls "$1" "$2" 20 400 1000
+catches() { # KIND MILLISECONDS OVER_MILLISECONDS [THREADS]
+  start_stalls "$1" "$2" 20 400 "${4:-1000}"
   start lockfilter watch --dir incidents -p $cued --over "$3ms"
   stall 20
   stop $tool $cued
@@ -95,6 +95,8 @@ memory 20ms 45 250 4
 echo "Stalls at random times:"
 for kind in mutex futex flock busy; do catches $kind 400 250; done
 catches spin 200 125 # Its holder is one read, which a fast machine ends within 250 ms.
+echo "Stalls that may be over before a snapshot of 15,000 threads is:"
+catches vfork 75 50 15000
 echo "Storms:"
 storms futex 150
 storms mutex 15

@@ -42,8 +42,11 @@ class MadeUpMachine : public LiveMachine {
 
 class MadeUpKernel : public Replay, public snapshot::KernelReader {
  public:
-  std::vector<lf_task_view> tasks() const override {
+  std::vector<lf_task_view> tasks_of(const snapshot::Pass& pass) const override {
     auto views = transformed(tasks_, [&](const auto& entry) { return view_of(entry.second); });
+    std::erase_if(views, [&](const lf_task_view& view) {
+      return !pass.chosen.empty() && std::ranges::count(pass.chosen, view.task) == 0;
+    });
     sleep_for(std::chrono::nanoseconds(pass_ns));
     return views;
   }
@@ -150,6 +153,11 @@ class MadeUpKernel : public Replay, public snapshot::KernelReader {
 
   snapshot::TaskTable read_tasks() { return {machine, *this, *this, names_, snapshot::Delay::until_stuck}; }
 
+  Snapshot find_waits(std::vector<Address> chosen) {
+    snapshot::TaskTable table{machine, *this, *this, names_, snapshot::Delay::none, {}, {std::move(chosen)}};
+    return snapshot::find_waits(table);
+  }
+
   /// As why does.
   Report take_report() {
     snapshot::TaskTable table = read_tasks();
@@ -163,10 +171,9 @@ class MadeUpKernel : public Replay, public snapshot::KernelReader {
     std::uint64_t left = 0;  ///< The CPU.
   };
 
-  /// No process has so high a number, so none is taken for the test's own.
   static lf_task_id id_of(Tid tid) {
     lf_task_id id = task(tid);
-    id.pid = id.tid = 5'000'000 + tid;
+    id.pid = 5'000'000 + tid;  // No process has so high a number, so none is taken for the test's own.
     return id;
   }
 

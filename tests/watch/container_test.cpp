@@ -118,7 +118,7 @@ TEST(GuestDaemonSet, NamesAnotherUsersMutexInAPod) {
   EXPECT_EQ(incident.at("host"), trim(must_run({"uname", "-n"})));
   EXPECT_THAT(read_file(node.path("var/lib/node_exporter/lockfilter.prom")),
               Says("lockfilter_stalls_total{"));
-  EXPECT_THAT(container.err(), testing::Not(Says("warning")));
+  EXPECT_THAT(warnings_in(container.err()), testing::IsEmpty());
 }
 
 }  // namespace

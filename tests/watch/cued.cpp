@@ -3,6 +3,7 @@
 // It starts THREADS idle threads and prints "ready". At each SIGUSR1, "victim" then waits COUNT times for a
 // lock that "holder" keeps for that long, each time after a pause of one to two times PAUSE milliseconds. It
 // prints the nanoseconds of each wait.
+#include <sched.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -97,6 +98,22 @@ Lock file_position() {
   return {hold, rewind, true};
 }
 
+/// No lock at all, so that no hook times the wait. The victim is blocked until its child, "holder", exits.
+Lock vfork_child() {
+  const auto child = [](void* /*unused*/) {
+    ::prctl(PR_SET_NAME, "holder");
+    ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+    return ::usleep(microseconds(asked_length).count());
+  };
+  return {[](milliseconds) {},
+          [child] {
+            std::vector<char> stack(64 << 10);
+            ::waitpid(::clone(child, stack.data() + stack.size(), CLONE_VM | CLONE_VFORK | SIGCHLD, nullptr),
+                      nullptr, 0);
+          },
+          true};
+}
+
 Clock::duration time_of_fork() {
   const Clock::time_point start = Clock::now();
   const pid_t child = ::fork();
@@ -147,9 +164,9 @@ Clock::duration stall(const Lock& lock, milliseconds length) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  const std::map<std::string, Lock (*)()> kinds{{"mutex", pipe_mutex},        {"futex", pthread_mutex},
-                                                {"busy", busy_pthread_mutex}, {"flock", file_lock},
-                                                {"spin", file_position},      {"fork", mmap_lock}};
+  const std::map<std::string, Lock (*)()> kinds{
+      {"mutex", pipe_mutex},   {"futex", pthread_mutex}, {"busy", busy_pthread_mutex}, {"flock", file_lock},
+      {"spin", file_position}, {"fork", mmap_lock},      {"vfork", vfork_child}};
   if (argc < 3 || !kinds.contains(argv[1])) return 2;
   const auto number = [&](int index, int usual) { return index < argc ? std::atoi(argv[index]) : usual; };
   sigset_t cue;

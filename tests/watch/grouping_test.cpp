@@ -1,5 +1,6 @@
 // Which waits make one incident, and when that is saved. Times are in milliseconds.
 #include "stalls/incidents/grouping.hpp"
+#include "base/vectors.hpp"
 #include "stalls/incidents/storm_meter.hpp"
 #include "tests/waits/replay.hpp"
 
@@ -56,6 +57,18 @@ TEST_F(Grouping, AWaitThatIsReportedWholeAfterItsSleepHasBeenSavedCountsOnce) {
   const Incident incident = due_at(4000).at(0).report.incident;
   EXPECT_EQ(std::tuple(incident.repeats, incident.stalled_ns, incident.longest_ns),
             std::tuple(1, 520 * ms, 520 * ms));
+}
+
+TEST_F(Grouping, AStandInIsAWaitOfItsOwnUnlessThatWaitIsKnown) {
+  incidents.add(explained(victim, mutex, 1400, 1700, a, /*is_over=*/false));
+  incidents.add_stand_in(explained(victim, mutex, 1410, 1690, {}));
+  EXPECT_EQ(incidents.count(), 1);
+  incidents.add_stand_in(explained(victim, other_mutex, 1000, 1300, {}));
+  // The hooks may tell of it later.
+  incidents.add(explained(victim, mutex, 1400, 1800, a));
+  incidents.add(explained(victim, other_mutex, 1000, 1310, {}));
+  EXPECT_THAT(transformed(due_at(4000), [](const auto& each) { return each.report.incident.stalled_ns; }),
+              testing::UnorderedElementsAre(300 * ms, 400 * ms));
 }
 
 TEST_F(Grouping, TheClassOfAStaticLockIsItsVariable) {

@@ -71,6 +71,7 @@ TEST(NativeBacklog, StacksThatFillTheRingDoNotCrowdOutTheEndOfAWait) {
   EXPECT_EQ(incident.at("losses").at("lost_wait_ns"), 0);
   EXPECT_NEAR(lock.at("longest_ns"), length_ns, 0.05 * length_ns);
   EXPECT_EQ(lock.at("holders").at(0).at("comm"), "holder") << lock;
+  EXPECT_THAT(watch.err(), Says("watch did not get to scan for"));
 }
 
 TEST(GuestKinds, EachOfTheKernelsLocksThatSleep) {

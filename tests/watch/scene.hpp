@@ -58,6 +58,16 @@ inline Json await_incident(const std::string& folder, const std::map<std::string
   return found;
 }
 
+/// The warnings that watch has printed, but for that of a late scan, which is true of any slow guest.
+inline Words warnings_in(const std::string& printed) {
+  Words warnings;
+  for (const std::string_view line : split(printed, '\n')) {
+    if (line.find("warning") != line.npos && line.find("did not get to scan") == line.npos)
+      warnings.emplace_back(line);
+  }
+  return warnings;
+}
+
 /// lockfilter watch, under way.
 class Watch : public Process {
  public:

@@ -54,7 +54,7 @@ TEST(GuestSurvival, CpusThatGoAndComeWhileItSleepsAndWhileItIsAwake) {
   ASSERT_TRUE(eventually([&] { return watch.count_of("perf_event") > 0; }));
   for (const char* setting : {"1", "0", "1"}) write_setting(online, setting);
   EXPECT_GT(await_incident(scratch.path("dir"), holders_stall).at("locks").at(0).at("samples"), 0);
-  EXPECT_THAT(watch.err(), testing::Not(Says("warning")));
+  EXPECT_THAT(warnings_in(watch.err()), testing::IsEmpty());
 }
 
 TEST(GuestSurvival, MemoryPressure) {

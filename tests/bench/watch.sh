@@ -57,7 +57,7 @@ catches() { # KIND MILLISECONDS OVER_MILLISECONDS [THREADS]
   jq -rs --arg kind "$1" --argjson over "$3" --slurpfile lengths <(tail -n +2 lengths) '
     def stalls: map(.repeats) | add;
     "  \($kind): \($lengths | map(. / 1e6 | round | select(. > $over)) | "\(length) stalls of \(min) to \(max)") ms; \(stalls) caught, " +
-    "\(map(select(.root.comm == "holder")) | stalls) with the right root"' incidents/*
+    "\(map(select(.root.comm == "holder")) | stalls // 0) with the right root"' incidents/*
 }
 
 # Each storm has a process of its own, and is 4 s of waits.
@@ -96,6 +96,7 @@ echo "Stalls at random times:"
 for kind in mutex futex flock busy; do catches $kind 400 250; done
 catches spin 200 125 # Its holder is one read, which a fast machine ends within 250 ms.
 echo "Stalls that may be over before a snapshot of 15,000 threads is:"
+catches vfork 375 250 15000
 catches vfork 75 50 15000
 echo "Storms:"
 storms futex 150

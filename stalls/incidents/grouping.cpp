@@ -107,11 +107,12 @@ void Incidents::add(ExplainedWait wait) {
   if (leave_out_counted_part(wait)) add_new(wait);
 }
 
-void Incidents::add_stand_in(const ExplainedWait& wait) {
+void Incidents::add_stand_in(ExplainedWait wait) {
   const auto known = open_.find(wait.victim.tid);
   if (known != open_.end() && (known->second.wait->began < wait.ended || !wait.is_over)) return;
-  if (wait.is_over) ended_unseen_[wait.victim.identity()] = {wait.began, wait.ended};
-  add_new(wait);
+  const std::pair whole(wait.began, wait.ended);
+  if (leave_out_counted_part(wait)) add_new(wait);
+  if (wait.is_over) ended_unseen_[wait.victim.identity()] = whole;
 }
 
 void Incidents::add_new(const ExplainedWait& wait) {

@@ -14,7 +14,7 @@ class Incidents {
   /// It replaces what is known of the same wait, unless that tells more.
   void add(ExplainedWait wait);
   /// For one that nothing but scans has timed. Its task may be in a later wait by now.
-  void add_stand_in(const ExplainedWait& wait);
+  void add_stand_in(ExplainedWait wait);
   /// The threads whose waits go on.
   std::vector<std::uint32_t> waiting() const;
   bool is_waiting(std::uint32_t tid) const { return open_.contains(tid); }

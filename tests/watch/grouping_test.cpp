@@ -71,6 +71,13 @@ TEST_F(Grouping, AStandInIsAWaitOfItsOwnUnlessThatWaitIsKnown) {
               testing::UnorderedElementsAre(300 * ms, 400 * ms));
 }
 
+TEST_F(Grouping, AStandInAddsOnlyWhatWasNotCounted) {
+  incidents.add(explained(victim, mutex, 1000, 1500, a, /*is_over=*/false));
+  incidents.end(victim);
+  incidents.add_stand_in(explained(victim, mutex, 1000, 1700, {}));
+  EXPECT_EQ(due_at(4000).at(0).report.wait_ns, 700 * ms);
+}
+
 TEST_F(Grouping, TheClassOfAStaticLockIsItsVariable) {
   static_name = "locks[3]";
   incidents.add(explained(victim, mutex, 1000, 1400, a));

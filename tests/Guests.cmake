@@ -62,7 +62,7 @@ lockfilter_boot(guest@7.3-blame 7.3 SUITES
   "blame_test=${by_module}:*Throttled:*NeverWakes:GuestObjects.*:GuestGracePeriods.*"
   "record_test=GuestCycles.*"
   "wakers_test=*Wakers*/relayed:*Stay*/poll"
-  "answers_test=Members.*:UserMemory.*:*CpuMax*:*IoMax*Writes:*Dirty*")
+  "answers_test=Members.*:UserMemory.*:*CpuMax*:*IoMax*Writes:*Dirty*:RandomStalls.*")
 
 lockfilter_boot(guest@6.12-rt 6.12-rt SUITES
   "held_test=Blocking.*:Waiting.AWaiter*:Held.*Mutexes:Held.A*Rwsem:Held.MmapLock:Held.Named*:Held.Percpu*:Held.Rcu*:Resolve.Kinds*:Resolve.Listed*:InObjects.ANamed*"

@@ -87,8 +87,13 @@ TEST(NativeReuse, ALockIsSeenWhereAConditionVariableWas) {
 
 TEST(NativeReuse, AConditionVariableIsNotTakenForTheLockThatWasThere) {
   const Blame blame = blame_on_cue("lock-then-condition");
-  ASSERT_EQ(blame.json.at("lock_count"), 1) << blame;
-  for (const Json& victim : blame.lock().at("victims")) EXPECT_EQ(victim.at("comm"), "victim") << blame;
+  // Threads that come and go may also meet at a lock of the kernel's.
+  std::set<std::string> victims;
+  for (const Json& lock : blame.json.at("locks")) {
+    if (lock.value("object", Json{}) != "bare_word") continue;
+    for (const Json& victim : lock.at("victims")) victims.insert(victim.at("comm").get<std::string>());
+  }
+  EXPECT_THAT(victims, testing::ElementsAre("victim")) << blame;
 }
 
 TEST(NativeFutexes, TheTextNamesTheMutexTheThreadAndItsFunction) {

@@ -1,6 +1,7 @@
 // Passes over a few chosen tasks, which watch makes while a snapshot of all would take too long.
 #include "stalls/sample/live_kernel.hpp"
 #include "stalls/snapshot/builder.hpp"
+#include "tests/support/disk.hpp"
 #include "tests/watch/scene.hpp"
 
 namespace lockfilter::test {
@@ -8,7 +9,7 @@ namespace {
 
 namespace snapshot = stalls::snapshot;
 
-class NativePasses : public testing::Test {
+class Passes : public testing::Test {
  protected:
   void SetUp() override {
     reader.load();
@@ -21,8 +22,8 @@ class NativePasses : public testing::Test {
     return found != tasks.end() ? found->task : throw std::runtime_error("there is no such task");
   }
 
-  /// The class of what it waits for, with the cause, once it waits in that call.
-  std::string wait_of(pid_t tid, std::string_view operation) {
+  /// `wanted` is its operation, the class of what it waits for, and the cause. Other waits may come first.
+  void expect_wait(pid_t tid, const std::string& wanted) {
     const Address task = task_numbered(tid);
     std::string found;
     eventually([&] {
@@ -30,12 +31,12 @@ class NativePasses : public testing::Test {
                                 {{task}});
       for (const stalls::Snapshot::Entry& entry : snapshot::find_waits(table).entries) {
         EXPECT_THAT(entry.next, testing::IsEmpty());
-        if (entry.link.operation.name == operation && reader.is_still_asleep(table.tasks.at(0)))
-          found = formatted("{} {}", entry.link.awaited_class(), name_of(entry.link.cause));
+        found = formatted("{} {} {}", entry.link.operation.name, entry.link.awaited_class(),
+                          name_of(entry.link.cause));
       }
-      return !found.empty();
+      return found == wanted;
     });
-    return found;
+    EXPECT_EQ(found, wanted);
   }
 
   const std::shared_ptr<const LiveMachine> machine = LiveMachine::open({});
@@ -44,7 +45,7 @@ class NativePasses : public testing::Test {
   stalls::sample::LiveKernel kernel{*machine};
 };
 
-TEST_F(NativePasses, OneThatInterruptsAnotherHasOnlyItsOwnTasks) {
+TEST_F(Passes, OneThatInterruptsAnotherHasOnlyItsOwnTasks) {
   const Cued cued({"futex", "1", "1", "0", "200"});
   const Address chosen = task_numbered(cued.pid());
   std::size_t interruptions = 0;
@@ -59,21 +60,33 @@ TEST_F(NativePasses, OneThatInterruptsAnotherHasOnlyItsOwnTasks) {
   EXPECT_GT(interruptions, 2);
 }
 
-TEST_F(NativePasses, NameAWaitWithoutItsHolder) {
-  for (const auto& [kind, operation, wait] :
-       std::vector<std::array<std::string, 3>>{{"futex", "futex", "futex lock"},
-                                               {"flock", "flock", "flock lock"},
-                                               {"vfork", "clone", "sleep child"}}) {
+TEST_F(Passes, NameAWaitWithoutItsHolder) {
+  for (const auto& [kind, wait] :
+       {std::pair("futex", "futex futex lock"), std::pair("flock", "flock flock lock"),
+        std::pair("vfork", "clone sleep child")}) {
     const Cued cued({kind, "600000"});
     cued.signal(SIGUSR1);
-    EXPECT_EQ(wait_of(cued.pid(), operation), wait);
+    expect_wait(cued.pid(), wait);
   }
   const Process writer([] {
     std::array<int, 2> ends{};
     const std::vector<char> bytes(1 << 20);
     return ::pipe(ends.data()) == 0 && ::write(ends[1], bytes.data(), bytes.size()) > 0 ? 0 : 1;
   });
-  EXPECT_EQ(wait_of(writer.pid(), "write"), "peer pipe");
+  expect_wait(writer.pid(), "write peer pipe");
+}
+
+using GuestPasses = Passes;
+
+TEST_F(GuestPasses, NameAWaitForADisk) {
+  const Disk disk("ext4");
+  disk.suspend();
+  Callers callers([&] { disk.resume(); });
+  const auto reading = [&] {
+    return ::execlp("dd", "dd", formatted("if=/dev/{}", disk.device()).c_str(), "of=/dev/null",
+                    "iflag=direct", "count=1", nullptr);
+  };
+  expect_wait(callers.add("dd", reading).pid(), "read disk disk");
 }
 
 }  // namespace

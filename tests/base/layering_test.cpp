@@ -54,7 +54,7 @@ const std::map<std::string, std::string> uses{
   {"stalls/sample",      "grammar bpf/abi filter/compile filter/attach kernel profile/perfdata profile/unwind profile/report "
                          "profile/record stalls/model stalls/attribution stalls/output stalls/snapshot"},
   {"stalls/watch",       "kallsyms bpf/abi filter/attach kernel stalls/model stalls/incidents stalls/tasks stalls/kinds "
-                         "stalls/output stalls/snapshot stalls/sample"},
+                         "stalls/attribution stalls/output stalls/snapshot stalls/sample"},
   {"cli",                "grammar kallsyms filter/compile filter/attach kernel profile/report profile/record stalls/output "
                          "stalls/incidents stalls/kinds stalls/snapshot stalls/sample stalls/watch"},
 };

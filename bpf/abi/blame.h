@@ -249,9 +249,9 @@ struct lf_user_stack {
 // For a futex, this is in place of the bytes of an lf_waiter_stack.
 struct lf_futex_sample {
   __u64 user_address;
-  __u16 lock_class;
+  __u32 lock_class;
   __u16 size;  // 0 if the waiter's memory was out of reach.
-  __u32 traits;
+  __u16 traits;
   __u64 switches;  // The waiter's count in this sleep. 0 if whoever asks will check that it has stayed.
   struct lf_user_context context;
   __u8 stack[LF_BYTES_AROUND_LOCK - 48 - sizeof(struct lf_user_context)];

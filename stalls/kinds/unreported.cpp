@@ -125,8 +125,8 @@ NamedLock name_of(const lf_unreported_wait& wait, const lf_task_view& waiter,
   const LockKind kind = kallsyms::kind_of(static_cast<lf_class>(wait.lock_class), false);
   kernel::WaiterSample waiter_sample{wait.address, kind};
   const lf_futex_sample futex{.user_address = wait.user_address,
-                              .lock_class = static_cast<__u16>(wait.lock_class),
-                              .traits = static_cast<__u32>(wait.traits),
+                              .lock_class = wait.lock_class,
+                              .traits = static_cast<__u16>(wait.traits),
                               .context = kernel_reader.user_context(waiter)};
   if (kind == LockKind::futex)
     waiter_sample.bytes = {reinterpret_cast<const std::uint8_t*>(&futex), sizeof futex};

@@ -69,16 +69,16 @@ class Builder {
 
   Snapshot waits() {
     for (const lf_task_view& task : table_.tasks) {
-      const Wait* wait = wait_of(task);
+      Wait* wait = wait_of(task);
       // The other end may be missing from the table, so the channel tells whether it is on this machine.
       const bool writes_to_peer = wait && task.channel.writes && wait->what.kind == "peer";
       if (!is_stuck(task) && !writes_to_peer) continue;
       Snapshot::Entry& entry = snapshot_.entries[entry_of(task)];
       if (!wait) continue;
       entry.is_in_ordinary_sleep = wait->is_ordinary && !writes_to_peer;
-      name_wait(entry.link, *wait);
       // It takes all tasks to tell that a lock's owner is gone.
-      if (wait->what.lock && wait->cause != Cause::disk) entry.link.wait_for(*wait->what.lock, wait->reads);
+      if (wait->cause == Cause::owner_exited || wait->cause == Cause::forked) wait->cause = Cause::other;
+      name_wait(entry.link, *wait);
     }
     return std::move(snapshot_);
   }
